@@ -1,0 +1,35 @@
+"""Summarize audio of any length, in fixed memory, into seconds that stand for the whole."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from musum_stream.core.gaussian import Gaussian as Gaussian
+    from musum_stream.core.gaussian import kl_divergence as kl_divergence
+    from musum_stream.core.settings import Settings as Settings
+    from musum_stream.errors import MusumError as MusumError
+    from musum_stream.summarizer import Summarizer as Summarizer
+    from musum_stream.summary import Summary as Summary
+
+# Loaded on first use, so that the command line starts without numpy and FFmpeg.
+_MODULES = {
+    "Gaussian": "core.gaussian",
+    "MusumError": "errors",
+    "Settings": "core.settings",
+    "Summarizer": "summarizer",
+    "Summary": "summary",
+    "kl_divergence": "core.gaussian",
+}
+__all__ = [*_MODULES]
+
+
+def __getattr__(name: str) -> object:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,46 @@
+"""From samples as they arrive, in any type and number of channels, to clean mono floats."""
+
+import numpy as np
+
+from musum_stream.core.arrays import Audio, Pcm
+from musum_stream.core.settings import MAX_CHANNELS
+from musum_stream.errors import UsageError
+
+# 240 dB over full scale. Only damage is louder, and its power would overflow a float32.
+LOUDEST = 1e12
+
+
+def check_pcm(block: Pcm) -> None:
+    if block.dtype.kind != "f" and (block.dtype.kind not in "iu" or block.dtype.itemsize > 4):
+        raise UsageError(
+            f"samples must be floats, or integer PCM of 8, 16 or 32 bits, not {block.dtype}."
+        )
+    if not (block.ndim == 1 or (block.ndim == 2 and 1 <= block.shape[1] <= MAX_CHANNELS)):
+        raise UsageError(
+            f"audio must have the shape (n,) or (n, channels), with at most {MAX_CHANNELS} "
+            f"channels, not {block.shape}. For librosa's (channels, n), pass its transpose."
+        )
+
+
+def to_mono(block: Pcm) -> Audio:
+    """Return the mean of the channels, at a full scale of 1, as a new array."""
+    with np.errstate(invalid="ignore", over="ignore"):  # zero_invalid deals with those
+        first, *others = np.atleast_2d(block.astype(np.float32, copy=False).T)
+        # Adding columns is several times faster than a mean along so short an axis.
+        mono = first + others[0] if others else first.copy()
+        for channel in others[1:]:
+            mono += channel
+        full_scale = 1 if block.dtype.kind == "f" else 2 ** (8 * block.dtype.itemsize - 1)
+        mono *= 1 / (full_scale * (1 + len(others)))
+    if block.dtype.kind == "u":
+        mono -= 1
+    return mono
+
+
+def zero_invalid(y: Audio) -> int:
+    """Zero NaNs, infinities and impossible values in place, and return how many there were."""
+    if y.min(initial=0) > -LOUDEST and y.max(initial=0) < LOUDEST:
+        return 0
+    invalid = ~(np.abs(y) < LOUDEST)
+    y[invalid] = 0
+    return int(invalid.sum())

@@ -1,0 +1,12 @@
+"""Picks that ignore what the frames sound like."""
+
+import numpy as np
+from numpy.random import Generator
+
+from musum_stream.core.render import Selection
+from musum_stream.core.snapshot import Snapshot
+
+
+def random(snapshot: Snapshot, k: int, rng: Generator) -> Selection:
+    """Frames at random, in time order: the yardstick behind `kl_random`."""
+    return Selection(np.sort(rng.choice(len(snapshot.frames), k, replace=False)))

@@ -9,7 +9,7 @@ from numpy.random import Generator
 from musum_stream.core.render import Selection
 from musum_stream.core.snapshot import Snapshot
 from musum_stream.errors import UsageError
-from musum_stream.methods import sampler, uniform
+from musum_stream.methods import refined, sampler, uniform
 
 
 @dataclass(frozen=True)
@@ -22,12 +22,13 @@ class Method:
 METHODS = {
     method.name: method
     for method in [
+        Method("refined", refined.select),
         Method("gaussian", sampler.select),
         Method("gaussian-no-shift", partial(sampler.select, mean_shift=False)),
         Method("random", uniform.random),
     ]
 }
-DEFAULT_METHOD = "gaussian"
+DEFAULT_METHOD = "refined"
 
 
 def find_method(method: str | Method) -> Method:

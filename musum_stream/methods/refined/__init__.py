@@ -1,0 +1,34 @@
+"""The default method: the sampler's picks, crossfaded, then improved by listening back."""
+
+from numpy.random import Generator
+
+from musum_stream.core.frames import measure
+from musum_stream.core.gaussian import kl_divergence
+from musum_stream.core.render import Selection, render
+from musum_stream.core.snapshot import Snapshot
+from musum_stream.methods import sampler, uniform
+from musum_stream.methods.refined.search import search
+from musum_stream.methods.refined.views import views_of
+
+FADE = 660  # samples, at the default settings
+
+
+def select(snapshot: Snapshot, k: int, rng: Generator) -> Selection:
+    """Choose k frames whose rendered audio loses little, and never more than a random pick."""
+
+    def kl(selection: Selection) -> float:
+        summary = measure(render(snapshot, selection), snapshot.settings).model
+        return kl_divergence(snapshot.model, summary) if summary.count else float("inf")
+
+    # Drawn first, this is the very pick behind `kl_random`.
+    yardstick = uniform.random(snapshot, k, rng)
+    if k == len(snapshot.frames):
+        return yardstick
+    start = sampler.select(snapshot, k, rng).indices
+    views = views_of(snapshot)
+    faded = search(snapshot, views, Selection(start, snapshot.settings.scaled(FADE)), rng)
+    if kl(faded) <= kl(yardstick) / 2:
+        return faded
+    # On a steady tone, a crossfade does more harm than a cut.
+    cut = search(snapshot, views[:1], Selection(start), rng)
+    return min(yardstick, faded, cut, key=kl)

@@ -12,7 +12,7 @@ import soxr
 from musum_stream.core.arrays import Audio
 from musum_stream.core.features import SILENCE
 
-BATCH_SAMPLES = 2**17  # at the output rate: long enough to hide Python, short enough to cache
+BATCH_SECONDS = 5  # long enough to hide Python, short enough to cache
 FILTER_REACH = 512  # at the lower rate: soxr's HQ filter has died away well within this
 
 
@@ -27,9 +27,8 @@ class Resampler:
         self.sr = sr
         self._target_sr = target_sr
         period = sr // math.gcd(sr, target_sr)  # input samples between points on both grids
-        ratio = sr / target_sr
-        self._context = period * math.ceil(FILTER_REACH * max(ratio, 1) / period)
-        self._batch = period * math.ceil(BATCH_SAMPLES * min(ratio, 4) / period)
+        self._context = period * math.ceil(FILTER_REACH * max(sr / target_sr, 1) / period)
+        self._batch = period * math.ceil(BATCH_SECONDS * sr / period)
         self._buffer = np.empty(self._batch + 2 * self._context, np.float32)
         self._filled = self._context
         self._started = False

@@ -1,0 +1,65 @@
+"""From bytes to blocks. FFmpeg decodes; our part is to account for every second."""
+
+import re
+from collections.abc import Iterator
+
+import av
+
+from musum_stream.errors import SourceError
+from musum_stream.sources.base import Block, Gap
+from musum_stream.sources.decoding.bytestream import ByteStream
+from musum_stream.sources.decoding.container import (
+    PacketFilter,
+    best_audio,
+    decode_container,
+    open_container,
+)
+from musum_stream.sources.decoding.ogg import CAPTURE, decode_ogg
+from musum_stream.sources.decoding.raw import RawFormat, decode_raw
+from musum_stream.sources.decoding.tags import tag_length
+from musum_stream.sources.decoding.wav import WAV_START, decode_wav
+
+SIGNATURE = re.compile(
+    rb"RIFF|RIFX|RF64|BW64|riff|OggS|fLaC|FORM|caff|wvpk|TTA1|MAC |FLV\x01|#!AMR|nut/|\.snd"
+    rb"|ID3[\x02-\x04]|\x1a\x45\xdf\xa3|\x30\x26\xb2\x75|....ftyp",
+    re.DOTALL,
+)
+# MPEG audio, ADTS, AC-3 and transport streams begin with a sync word, as PCM can by chance.
+SYNC_WORD = re.compile(rb"\xff[\xe2-\xfd]|\x0b\x77|\x47\x40")
+SYNC_EVIDENCE = 8192
+
+
+def decode(
+    stream: ByteStream, raw: RawFormat | None = None, keep: PacketFilter = iter
+) -> Iterator[Block | Gap]:
+    """Yield all the audio in a stream. `raw` says what it is if it has no header.
+
+    `keep` filters compressed packets before they are decoded. A SourceError from here holds only
+    the cause, for the caller to put the source's name to.
+    """
+    if raw is not None and not _has_header(stream):
+        return decode_raw(stream.pieces(), raw)
+    while stream.peek(3) == b"ID3" and (length := tag_length(stream.peek(10))):
+        stream.skip(length)  # cover art would use up the probe
+    head = stream.peek(12)
+    if WAV_START.match(head):
+        return decode_wav(stream)
+    if head.startswith(CAPTURE):
+        return decode_ogg(stream, keep)
+    stream.seek(0)
+    return decode_container(stream, stream.may_wait, keep)
+
+
+def _has_header(stream: ByteStream) -> bool:
+    head = stream.peek(8)
+    if SIGNATURE.match(head):
+        return True
+    if not SYNC_WORD.match(head):
+        return False
+    sample = ByteStream.from_bytes(stream.peek(SYNC_EVIDENCE))
+    try:
+        with open_container(sample, format_whitelist="mp3,aac,ac3,eac3,mpegts") as container:
+            packets = [packet for packet in container.demux(best_audio(container)) if packet.size]
+            return len(packets) > 3 and all(packet.decode() for packet in packets[1:-1])
+    except (SourceError, av.FFmpegError):
+        return False

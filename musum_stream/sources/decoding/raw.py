@@ -1,0 +1,56 @@
+"""PCM with no container: any of FFmpeg's raw formats."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import cast
+
+import av
+
+from musum_stream.core.settings import MAX_CHANNELS, check_range, check_rate
+from musum_stream.errors import UsageError
+from musum_stream.sources.base import Block
+from musum_stream.sources.decoding.packets import frame_samples
+
+SAMPLE_BYTES = {"u8": 1, "s8": 1, "mulaw": 1, "alaw": 1, "vidc": 1} | {
+    f"{kind}{bits}{order}": bits // 8
+    for kind, widths in [("s", (16, 24, 32)), ("u", (16, 24, 32)), ("f", (32, 64))]
+    for bits in widths
+    for order in ("le", "be")
+}
+
+
+@dataclass(frozen=True)
+class RawFormat:
+    """What headerless PCM is. `format` is FFmpeg's name, so s24le is three bytes a sample."""
+
+    rate: int
+    channels: int
+    format: str = "s16le"
+
+    def __post_init__(self) -> None:
+        check_rate(self.rate)
+        check_range("the number of channels", self.channels, 1, MAX_CHANNELS)
+        if self.format not in SAMPLE_BYTES:
+            raise UsageError(
+                f"there is no raw format {self.format!r}. Choose from {', '.join(SAMPLE_BYTES)}."
+            )
+
+    @property
+    def stride(self) -> int:
+        """Bytes in one sample of every channel."""
+        return SAMPLE_BYTES[self.format] * self.channels
+
+
+def decode_raw(pieces: Iterable[bytes], raw: RawFormat) -> Iterator[Block]:
+    """Decode each piece as it comes. FFmpeg's demuxers would hold bytes back to fill a packet."""
+    decoder = cast(av.AudioCodecContext, av.CodecContext.create(f"pcm_{raw.format}", "r"))
+    decoder.sample_rate = raw.rate
+    decoder.layout = "mono"  # interleaved channels are only a shape
+    unfinished = b""  # a read can end in the middle of a sample
+    for piece in pieces:
+        data = unfinished + piece
+        whole = len(data) - len(data) % raw.stride
+        unfinished = data[whole:]
+        if whole:
+            for frame in decoder.decode(av.Packet(data[:whole])):
+                yield Block(frame_samples(frame).reshape(-1, raw.channels), raw.rate)

@@ -1,0 +1,132 @@
+"""Audio from a path, a file object, a named pipe or standard input."""
+
+import contextlib
+import io
+import os
+import re
+import stat
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO
+
+from musum_stream.errors import SourceError, UsageError
+from musum_stream.sources.base import Block, Gap, Source
+from musum_stream.sources.decoding import decode
+from musum_stream.sources.decoding.bytestream import PIECE, ByteStream
+from musum_stream.sources.decoding.packets import NotAudioError
+from musum_stream.sources.decoding.raw import RawFormat
+
+# FFmpeg can tell these only by their suffix. Every other format is told by its content.
+HEADERLESS_CODECS = {".aptx", ".aptxhd", ".dfpwm", ".g722", ".g729", ".gsm", ".sbc"}
+PLAYLIST = re.compile(rb"\W*(ffconcat|EXTM3U|playlist\]|.*<MPD)", re.IGNORECASE | re.DOTALL)
+RAW_HINT = "For raw PCM, say what it is, for example --rate 44100 --channels 2 --format s16le."
+
+
+class FileSource(Source):
+    """Anything that FFmpeg reads, video included, from a path or a binary file object.
+
+    `raw` describes the audio if it turns out to have no header.
+    """
+
+    def __init__(
+        self,
+        file: str | os.PathLike[str] | IO[bytes],
+        raw: RawFormat | None = None,
+        name: str | None = None,
+    ) -> None:
+        self._raw = raw
+        self._owned = contextlib.ExitStack()
+        if isinstance(file, str | os.PathLike):
+            self.name = name or os.fspath(file)
+            self.file = os.path.abspath(file)
+            file = self._owned.enter_context(_open(file))
+        else:
+            if isinstance(file, io.TextIOBase):
+                raise UsageError("the file is open as text. Open it with mode 'rb'.")
+            path = getattr(file, "name", None)
+            self.file = os.path.abspath(path) if isinstance(path, str) else path
+            self.name = name or (path if isinstance(path, str) else "the file object")
+        self.stem = Path(self.name).stem
+        self._stream = ByteStream.from_file(file)
+        if (suffix := Path(self.name).suffix.lower()) in HEADERLESS_CODECS:
+            self._stream.name = f"audio{suffix}"
+        self.live = _is_pipe(file)
+        if self.live:
+            _widen_pipe(file)
+
+    @property
+    def progress(self) -> float | None:
+        size = self._stream.size
+        return min(self._stream.tell() / size, 1) if size else None
+
+    def __iter__(self) -> Iterator[Block | Gap]:
+        with self._owned:
+            head = self._stream.peek(256 if self._stream.seekable() else 1)
+            has_audio = False
+            try:
+                for item in decode(self._stream, self._raw) if head else ():
+                    has_audio |= isinstance(item, Block)
+                    yield item
+            except NotAudioError as error:
+                raise SourceError(self._why_no_audio(head)) from error
+            except (SourceError, UsageError) as error:
+                raise SourceError(f"cannot read {self.name}: {str(error).rstrip('.')}.") from error
+            if not has_audio:
+                raise SourceError(self._why_no_audio(head, is_known_format=True))
+            if self._stream.error:
+                yield Gap(None, f"the rest could not be read ({self._stream.error})")
+
+    def _why_no_audio(self, head: bytes, is_known_format: bool = False) -> str:
+        if self._stream.error:
+            return f"cannot read {self.name}: {self._stream.error}."
+        if not head:
+            return f"{self.name} is empty."
+        if PLAYLIST.match(head):
+            return f"{self.name} is a playlist, not audio. Name the file or URL that it lists."
+        if is_known_format:
+            hint = "" if self._stream.seekable() else " An MP4 may need to be named, not piped."
+            return f"{self.name} holds no audio that can be decoded.{hint}"
+        if self.live:
+            return f"{self.name} has no audio header. {RAW_HINT}"
+        return f"{self.name} is not audio that FFmpeg knows, or its header is damaged.\n{RAW_HINT}"
+
+
+class PipeSource(FileSource):
+    """Standard input, with a header or as raw PCM."""
+
+    def __init__(self, raw: RawFormat | None = None) -> None:
+        if sys.stdin is None or sys.stdin.isatty():
+            raise UsageError("nothing is piped to standard input. Pipe audio in, or name a file.")
+        # Unbuffered: a thread that waits inside sys.stdin's lock would abort Python at exit.
+        file = open(sys.stdin.fileno(), "rb", buffering=0, closefd=False)  # noqa: SIM115
+        super().__init__(file, raw, name="standard input")
+        self.stem = "stdin"
+
+
+def _open(path: str | os.PathLike[str]) -> IO[bytes]:
+    try:
+        return open(path, "rb", buffering=0)
+    except FileNotFoundError as error:
+        raise SourceError(f"cannot read {path}: there is no such file.") from error
+    except IsADirectoryError as error:
+        raise SourceError(f"{path} is a folder. For all its files, use musum batch.") from error
+    except OSError as error:
+        raise SourceError(f"cannot read {path}: {error.strerror}.") from error
+
+
+def _is_pipe(file: IO[bytes]) -> bool:
+    try:
+        mode = os.fstat(file.fileno()).st_mode
+    except (AttributeError, OSError):
+        return False
+    return stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode)
+
+
+def _widen_pipe(file: IO[bytes]) -> None:
+    """With room for seconds of audio, a recorder outlasts our start-up and reads are few."""
+    if sys.platform == "linux":
+        import fcntl
+
+        with contextlib.suppress(OSError):
+            fcntl.fcntl(file, fcntl.F_SETPIPE_SZ, PIECE)

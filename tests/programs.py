@@ -1,0 +1,117 @@
+"""Running musum, and the real programs that it is tested with."""
+
+import json
+import os
+import queue
+import shutil
+import socket
+import subprocess
+import sys
+import threading
+import time
+
+import pytest
+
+MUSUM = [sys.executable, "-m", "musum_stream"]
+PATIENCE = 60  # seconds; only a hang comes near it
+
+
+def need(program):
+    """Return a program's path. Without it a test is skipped, but under CI it fails."""
+    if path := shutil.which(program):
+        return path
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{program} is not installed")
+
+
+def ffmpeg(*arguments):
+    """Run FFmpeg, and return what it wrote to stdout."""
+    command = [need("ffmpeg"), "-nostdin", "-v", "error", "-y", *map(str, arguments)]
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + PATIENCE
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.05)
+    return result
+
+
+def parse_event(line):
+    return json.loads(line, parse_constant=lambda name: pytest.fail(f"{name} is not JSON"))
+
+
+class Finished:
+    """A command that has ended."""
+
+    def __init__(self, code, stdout, stderr):
+        self.code, self.stdout, self.stderr = code, stdout, stderr.decode(errors="replace")
+        assert "Traceback" not in self.stderr, self.stderr
+
+    def events(self, kind):
+        events = map(parse_event, self.stdout.splitlines())
+        return [event for event in events if event["event"] == kind]
+
+    @property
+    def summary(self):
+        assert self.code == 0, self.stderr
+        return self.events("summary")[-1]
+
+
+def musum(*arguments, input=b"", **options):
+    """Run the command to its end."""
+    command = [*MUSUM, *map(str, arguments)]
+    done = subprocess.run(command, input=input, capture_output=True, timeout=300, **options)
+    return Finished(done.returncode, done.stdout, done.stderr)
+
+
+class Running:
+    """`musum ... --json` in the background, with a pipe to its stdin. Use it in a `with`."""
+
+    def __init__(self, *arguments, **options):
+        pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+        command = [*MUSUM, *map(str, arguments), "--json"]
+        self.process = subprocess.Popen(command, **pipes | options)
+        self._lines = []
+        self._unseen = queue.Queue()
+        self._reader = threading.Thread(target=self._read, daemon=True)
+        self._reader.start()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *error):
+        self.process.kill()
+        self.process.wait()
+
+    def _read(self):
+        for line in self.process.stdout or ():
+            self._lines.append(line)
+            self._unseen.put(line)
+        self._unseen.put(None)
+
+    def feed(self, data):
+        self.process.stdin.write(data)
+        self.process.stdin.flush()
+
+    def next(self, kind, where=lambda event: True):
+        """Wait for the next event of a kind."""
+        deadline = time.monotonic() + PATIENCE
+        while line := self._unseen.get(timeout=max(deadline - time.monotonic(), 0)):
+            if (event := parse_event(line))["event"] == kind and where(event):
+                return event
+            assert time.monotonic() < deadline, f"no {kind} event came"
+        pytest.fail(f"it ended with no {kind} event: {self.process.stderr.read()}")
+
+    def finish(self, signal=None):
+        """Send a signal, if any, and wait for the end."""
+        if signal is not None:
+            self.process.send_signal(signal)
+        code = self.process.wait(PATIENCE)
+        self._reader.join(PATIENCE)
+        return Finished(code, b"".join(self._lines), self.process.stderr.read())

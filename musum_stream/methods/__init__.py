@@ -7,9 +7,10 @@ from functools import partial
 from numpy.random import Generator
 
 from musum_stream.core.render import Selection
+from musum_stream.core.settings import check_range
 from musum_stream.core.snapshot import Snapshot
 from musum_stream.errors import UsageError
-from musum_stream.methods import refined, sampler, uniform
+from musum_stream.methods import phrases, rankers, refined, sampler, sections, uniform
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,22 @@ class Method:
     whole_track: bool = False  # a reservoir will not do: it needs every frame
 
 
+RANKERS: dict[str, phrases.Ranker] = {
+    "lexrank": rankers.lexrank,
+    "grasshopper": rankers.grasshopper,
+    "lsa": rankers.lsa,
+    "mmr": rankers.mmr,
+    "support-sets": rankers.support_sets,
+}
+
+
+def phrase_method(name: str, vocabulary: float = phrases.DEFAULT_VOCABULARY) -> Method:
+    """Return one of RANKERS as a method, with this share of a track's terms as its vocabulary."""
+    check_range("the vocabulary", vocabulary, 0.001, 1)
+    select = partial(phrases.select, rank=RANKERS[name], vocabulary=vocabulary)
+    return Method(name, select, whole_track=True)
+
+
 METHODS = {
     method.name: method
     for method in [
@@ -26,6 +43,12 @@ METHODS = {
         Method("gaussian", sampler.select),
         Method("gaussian-no-shift", partial(sampler.select, mean_shift=False)),
         Method("random", uniform.random),
+        Method("even", uniform.even, whole_track=True),
+        Method("beginning", sections.beginning, whole_track=True),
+        Method("middle", sections.middle, whole_track=True),
+        Method("end", sections.end, whole_track=True),
+        Method("avs", sections.average_similarity, whole_track=True),
+        *map(phrase_method, RANKERS),
     ]
 }
 DEFAULT_METHOD = "refined"

@@ -10,3 +10,8 @@ from musum_stream.core.snapshot import Snapshot
 def random(snapshot: Snapshot, k: int, rng: Generator) -> Selection:
     """Frames at random, in time order: the yardstick behind `kl_random`."""
     return Selection(np.sort(rng.choice(len(snapshot.frames), k, replace=False)))
+
+
+def even(snapshot: Snapshot, k: int, rng: Generator) -> Selection:
+    """The middle frame of each of k equal stretches."""
+    return Selection((2 * np.arange(k) + 1) * len(snapshot.frames) // (2 * k))

@@ -10,6 +10,10 @@ if TYPE_CHECKING:
     from musum_stream.core.gaussian import kl_divergence as kl_divergence
     from musum_stream.core.settings import Settings as Settings
     from musum_stream.errors import MusumError as MusumError
+    from musum_stream.run import Plan as Plan
+    from musum_stream.run import Run as Run
+    from musum_stream.run.summarize import summarize as summarize
+    from musum_stream.sources import open_source as open_source
     from musum_stream.summarizer import Summarizer as Summarizer
     from musum_stream.summary import Summary as Summary
 
@@ -17,10 +21,14 @@ if TYPE_CHECKING:
 _MODULES = {
     "Gaussian": "core.gaussian",
     "MusumError": "errors",
+    "Plan": "run",
+    "Run": "run",
     "Settings": "core.settings",
     "Summarizer": "summarizer",
     "Summary": "summary",
     "kl_divergence": "core.gaussian",
+    "open_source": "sources",
+    "summarize": "run.summarize",
 }
 __all__ = [*_MODULES]
 

@@ -23,3 +23,7 @@ class OutputError(MusumError):
 
 class StateError(MusumError):
     """A saved state is damaged, in use, or does not fit."""
+
+
+class GapWarning(UserWarning):
+    """Part of the source was missed, damaged or left unread."""

@@ -10,13 +10,14 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
+from musum_stream.core.drift import DRIFT_SECONDS
 from musum_stream.core.features import BANDS
 from musum_stream.core.frames import Frames
 from musum_stream.core.gaussian import Gaussian
 from musum_stream.core.pcm import LOUDEST
 from musum_stream.core.reservoir import capacity_for
 from musum_stream.core.settings import MAX_DURATION, Settings, check_duration, check_rate
-from musum_stream.core.snapshot import DRIFT_SECONDS, Snapshot
+from musum_stream.core.snapshot import Snapshot
 from musum_stream.errors import StateError
 from musum_stream.output import StrPath, atomic_write
 

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from musum_stream import state
 from musum_stream.core.analysis import Analysis
 from musum_stream.core.arrays import Pcm
+from musum_stream.core.drift import Drift
 from musum_stream.core.gaussian import Gaussian, kl_divergence
 from musum_stream.core.pcm import check_pcm, to_mono, zero_invalid
 from musum_stream.core.reservoir import CANDIDATES_PER_PICK, capacity_for
@@ -161,7 +162,11 @@ class Summarizer:
     @property
     def drift(self) -> float | None:
         """How far the last 30 s of sound are from the whole stream. None before any sound."""
-        return self.snapshot().drift
+        return self.snapshot().drift.value
+
+    def settled_drift(self) -> Drift:
+        """Return the drift as of the last whole batch, which is seconds old and costs nothing."""
+        return self._analysis.drift
 
     def merge(self, other: Summarizer) -> Summarizer:
         """Take in what `other` has heard, as if it followed this stream, and return self."""
@@ -175,13 +180,9 @@ class Summarizer:
 
     def save(self, path: StrPath) -> None:
         """Write the state, readable by its owner alone: it holds minutes of the audio itself."""
-        state.write(path, self.freeze())
-
-    def freeze(self) -> state.State:
-        """Return what `save` would write now."""
         if self.whole_track:
             raise UsageError("a state holds a reservoir, so a whole track cannot be saved.")
-        return state.State(self.snapshot(), self.sr, self.max_duration)
+        state.write(path, state.State(self.snapshot(), self.sr, self.max_duration))
 
     @classmethod
     def load(cls, path: StrPath) -> Summarizer:

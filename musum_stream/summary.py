@@ -7,6 +7,7 @@ import io
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import soundfile
@@ -21,6 +22,9 @@ from musum_stream.core.snapshot import Snapshot
 from musum_stream.errors import OutputError, SilenceError, UsageError
 from musum_stream.methods import DEFAULT_METHOD, METHODS, Method, find_method
 from musum_stream.output import StrPath, atomic_write, check_distinct
+
+if TYPE_CHECKING:
+    from musum_stream.sources import Gap
 
 FORMATS = (".wav", ".flac")
 STEADY_FRAMES = 54  # twice the model's size: with fewer, its covariance is barely determined
@@ -42,6 +46,7 @@ class Summary:
     silent: float  # seconds of that which were silence
     original: Gaussian = field(repr=False)  # the source's log-mel model
     original_raw: Gaussian = field(repr=False)  # and that of its samples
+    gaps: tuple[Gap, ...] = ()  # what `summarize` found lost or damaged in the source
     source: StrPath | None = field(default=None, repr=False)  # the file that it must not replace
 
     @property
@@ -66,6 +71,11 @@ class Summary:
     def kl_raw(self) -> float:
         """The same over the samples themselves."""
         return kl_divergence(self.original_raw, self._measured.raw, ridge=0)
+
+    @property
+    def steady(self) -> bool:
+        """Are there enough frames for the KL to mean much?"""
+        return self.model.count >= STEADY_FRAMES
 
     @cached_property
     def _measured(self) -> Measurement:

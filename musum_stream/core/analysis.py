@@ -8,13 +8,14 @@ import numpy as np
 
 from musum_stream.core.arrays import Audio, Floats
 from musum_stream.core.blas import single_threaded_blas
+from musum_stream.core.drift import Drift
 from musum_stream.core.features import BANDS
 from musum_stream.core.frames import Frames, measure
 from musum_stream.core.gaussian import Gaussian
 from musum_stream.core.resampling import Resampler
 from musum_stream.core.reservoir import Reservoir
 from musum_stream.core.settings import Settings
-from musum_stream.core.snapshot import DRIFT_SECONDS, Snapshot
+from musum_stream.core.snapshot import Snapshot
 
 
 class Analysis:
@@ -23,9 +24,8 @@ class Analysis:
     def __init__(self, settings: Settings, sr: int, capacity: int) -> None:
         self.settings = settings
         self.reservoir = Reservoir(capacity)
-        self._model = Gaussian.empty(BANDS)
+        self.drift = Drift(settings, Gaussian.empty(BANDS), np.empty((0, BANDS), np.float32))
         self._raw = Gaussian.empty(1)
-        self._recent: Floats = np.empty((0, BANDS), np.float32)
         self._silent = 0.0
         self._missed = 0.0
         self._heard_before = 0.0
@@ -71,10 +71,10 @@ class Analysis:
         frames = self.reservoir.frames
         return Snapshot(
             self.settings,
-            self._model,
+            self.drift.model,
             self._raw,
             frames[np.argsort(frames.times, kind="stable")],
-            self._recent,
+            self.drift.recent,
             self.heard,
             self._silent,
             self._missed,
@@ -118,11 +118,9 @@ class Analysis:
         self._add(found.model, found.raw, found.features, silent)
 
     def _add(self, model: Gaussian, raw: Gaussian, features: Floats, silent: float) -> None:
-        self._model += model
+        self.drift += Drift(self.settings, model, features)
         self._raw += raw
         self._silent += silent
-        kept = self.settings.frames_in(DRIFT_SECONDS)
-        self._recent = np.concatenate([self._recent, features])[-kept:]
 
     def _next_times(self, count: int) -> Floats:
         """Return the source times of the next frames, and forget the gaps that they have passed."""

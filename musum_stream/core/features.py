@@ -7,6 +7,7 @@ import numpy as np
 from musum_stream.core.arrays import Audio, Floats
 
 BANDS = 26
+TO_DB = 10 / np.log(10)  # features are natural logarithms of power
 SILENCE = 1e-5  # a frame whose standard deviation is under this holds no sound
 
 # Slaney's mel scale is linear up to a knee and logarithmic above it.

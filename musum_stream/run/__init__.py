@@ -1,0 +1,25 @@
+"""The one loop from a source to events, for files, pipes, radio and microphones alike."""
+
+from musum_stream.run.events import (
+    AlertEvent,
+    ErrorEvent,
+    Event,
+    GapEvent,
+    SilenceEvent,
+    StatusEvent,
+    SummaryEvent,
+)
+from musum_stream.run.loop import Run
+from musum_stream.run.plan import Plan
+
+__all__ = [
+    "AlertEvent",
+    "ErrorEvent",
+    "Event",
+    "GapEvent",
+    "Plan",
+    "Run",
+    "SilenceEvent",
+    "StatusEvent",
+    "SummaryEvent",
+]

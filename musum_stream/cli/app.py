@@ -1,0 +1,57 @@
+"""The `musum` application and its commands."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from musum_stream import __version__
+from musum_stream.cli import compare, merge, summarize
+from musum_stream.cli.console import report_error
+from musum_stream.errors import MusumError, UsageError
+
+app = typer.Typer(
+    name="musum",
+    add_completion=False,
+    no_args_is_help=True,
+    # Plain help starts faster, and plain errors are never cut up by a box.
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+app.command()(summarize.summarize)
+app.command()(compare.compare)
+app.command()(merge.merge)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"musum {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _musum(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Summarize audio of any length into seconds that machines can analyse in its place.
+
+    \b
+    Examples:
+      musum summarize song.mp3 -d 5
+      musum compare song.mp3 song.summary.wav --plot loss.png
+      musum summarize mic -o room.wav
+      musum batch music/ -o small/ -d 5
+    """
+
+
+def run() -> None:
+    """Run a command. Exit 0 when done, 1 if the input or output failed, 2 on wrong usage."""
+    try:
+        app(prog_name="musum")
+    except MusumError as error:
+        report_error(str(error))
+        sys.exit(2 if isinstance(error, UsageError) else 1)

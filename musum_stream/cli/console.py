@@ -1,0 +1,25 @@
+"""Words for people, on stderr."""
+
+import re
+import sys
+from contextlib import suppress
+
+CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+
+
+def printable(text: str) -> str:
+    """Keep a file name or a tag from being taken for commands to the terminal."""
+    return CONTROL.sub("?", text.encode(errors="replace").decode())
+
+
+def say(message: str) -> None:
+    with suppress(OSError):  # nobody is reading
+        print(printable(message), file=sys.stderr, flush=True)
+
+
+def report_error(message: str) -> None:
+    say(f"Error: {message}")
+
+
+def is_terminal() -> bool:
+    return sys.stderr is not None and sys.stderr.isatty()

@@ -1,0 +1,57 @@
+"""Signals and the Enter key, turned into requests to a run."""
+
+import os
+import signal
+import threading
+from contextlib import suppress
+from types import FrameType
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from musum_stream.run import Run
+
+
+class Controls:
+    """Made before anything slow, so that no early signal kills a live run."""
+
+    def __init__(self, expect_live: bool) -> None:
+        self.is_stopping = False
+        self._expect_live = expect_live
+        self._is_requested = self._may_request = False
+        self._run: Run | None = None
+        signal.signal(signal.SIGINT, self._stop)
+        signal.signal(signal.SIGTERM, self._stop)
+        if os.name == "posix":
+            signal.signal(signal.SIGUSR1, self._request)
+            if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # as nohup leaves it
+                signal.signal(signal.SIGHUP, self._stop)
+
+    def attach(self, run: "Run", may_request: bool) -> None:
+        self._run = run
+        self._may_request = may_request
+        if self._is_requested:
+            self._request()
+        if self.is_stopping:
+            self._stop(signal.SIGINT)
+        if run.source.live and os.name == "posix" and os.isatty(2):
+            threading.Thread(target=self._watch_keys, name="musum-keys", daemon=True).start()
+
+    def _stop(self, number: int, frame: FrameType | None = None) -> None:
+        self.is_stopping = True
+        if self._run is not None and self._run.source.live:
+            self._run.stop()
+        elif self._run is not None or not self._expect_live:
+            raise SystemExit(128 + number)  # a part of a file must not pass for all of it
+
+    def _request(self, *signal_arguments: object) -> None:
+        self._is_requested = True
+        if self._run is not None and self._may_request:
+            self._run.request_summary()
+
+    def _watch_keys(self) -> None:
+        # The terminal itself, since stdin may be the audio. In the background, a read would stop
+        # the whole process unless SIGTTIN is blocked; then it only fails.
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTTIN])
+        with suppress(OSError), open("/dev/tty", "rb", buffering=0) as terminal:
+            while terminal.read(1024):
+                self._request()

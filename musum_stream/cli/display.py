@@ -1,0 +1,109 @@
+"""What a terminal shows while a run goes on."""
+
+import math
+from collections import deque
+from collections.abc import Iterable
+
+from rich.console import Console, Group, RenderableType
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.table import Table
+from rich.text import Text
+
+from musum_stream.cli.console import printable
+from musum_stream.cli.times import format_time
+from musum_stream.cli.wording import number
+from musum_stream.run import Event, GapEvent, Run, StatusEvent, SummaryEvent
+
+WIDTH = 40
+BARS = "▁▂▃▄▅▆▇█"
+QUIETEST = -70  # dBFS at the left end of the meter
+
+
+class Display(Live):
+    """A progress bar for a file; for a live source, its level, online KL, drift and gaps."""
+
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._statuses: deque[StatusEvent] = deque(maxlen=WIDTH)
+        self._gaps = 0
+        self._missed = 0.0
+        self._written = "nothing yet"
+        super().__init__(
+            console=Console(stderr=True),
+            refresh_per_second=2 if run.source.live else 8,
+            transient=True,
+            redirect_stdout=False,
+        )
+
+    def __enter__(self) -> "Display":
+        super().__enter__()
+        return self
+
+    def say(self, message: str) -> None:
+        self.console.print(Text(message), soft_wrap=True)
+
+    def show(self, event: Event) -> None:
+        match event:
+            case StatusEvent():
+                self._statuses.append(event)
+            case GapEvent(seconds):
+                self._gaps += 1
+                self._missed += seconds or 0
+            case SummaryEvent(_, path):
+                self._written = f"{path} at {event.time.astimezone():%H:%M:%S}"
+
+    def get_renderable(self) -> RenderableType:
+        return self._live_panel() if self._run.source.live else self._progress()
+
+    def _progress(self) -> RenderableType:
+        run = self._run
+        done = run.source.progress
+        if run.plan.stop_after:
+            done = max(done or 0, run.heard / run.plan.stop_after)
+        row = Table.grid(padding=(0, 1))
+        row.add_row(
+            _plain(run.source.name[-WIDTH:]),
+            ProgressBar(None if done is None else 1, done or 0, width=30),
+            f"{format_time(run.heard)} heard",
+        )
+        return row
+
+    def _live_panel(self) -> RenderableType:
+        title = Text.assemble("Listening to ", (printable(self._run.source.name), "bold"))
+        if not (statuses := list(self._statuses)):
+            return title
+        now = statuses[-1]
+        rows = Table.grid(padding=(0, 2))
+        rows.add_column(style="dim", no_wrap=True)
+        rows.add_row(
+            "Heard", Text.assemble(format_time(now.heard), "  ", _plain(now.trouble, "red"))
+        )
+        rows.add_row("Level", _meter(now.level) + f" {now.level:.0f} dBFS")
+        rows.add_row("KL", _sparkline(each.kl for each in statuses) + f" {number(now.kl)}")
+        rows.add_row("Drift", _sparkline(each.drift for each in statuses) + f" {number(now.drift)}")
+        rows.add_row("Gaps", f"{self._gaps}, {format_time(self._missed)}" if self._gaps else "none")
+        rows.add_row("Wrote", _plain(self._written))
+        return Group(
+            title, rows, Text("Enter writes a summary now. Ctrl-C writes it and ends.", "dim")
+        )
+
+
+def _plain(text: str | None, style: str = "") -> Text:
+    return Text(printable(text or ""), style)
+
+
+def _meter(level: float) -> Text:
+    lit = round(WIDTH * min(max(1 - level / QUIETEST, 0), 1))
+    return Text.assemble(
+        ("█" * lit, "red" if level > -6 else "green"), ("·" * (WIDTH - lit), "dim")
+    )
+
+
+def _sparkline(values: Iterable[float | None]) -> Text:
+    """Draw values on a log scale that spans at least a factor of two, so that noise stays flat."""
+    logs = [math.log2(max(value, 1e-3)) for value in values if value is not None]
+    low = min(logs, default=0)
+    span = max(max(logs, default=0) - low, 1)
+    bars = "".join(BARS[round((value - low) / span * (len(BARS) - 1))] for value in logs)
+    return Text.assemble((bars.ljust(WIDTH), "cyan"))

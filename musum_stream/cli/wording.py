@@ -1,0 +1,70 @@
+"""Events, in words that need no theory."""
+
+from musum_stream.cli.times import format_time
+from musum_stream.run.events import (
+    AlertEvent,
+    ComparisonEvent,
+    ErrorEvent,
+    Event,
+    GapEvent,
+    SilenceEvent,
+    StateEvent,
+    StatusEvent,
+    SummaryEvent,
+)
+from musum_stream.summary import STEADY_FRAMES
+
+UNSTEADY = f" Under {STEADY_FRAMES} frames the covariance is barely determined, so the KL is rough."
+ALERTS = {"dead_air": "dead air", "recovered": "sound is back", "change": "the sound has changed"}
+
+
+def describe(event: Event) -> str:
+    match event:
+        case SummaryEvent(summary, path):
+            return (
+                f"Wrote {path or 'to standard output'}: {format_time(summary.duration)} "
+                f"at {summary.sr} Hz, from {format_time(summary.heard)}. "
+                f"KL {summary.kl:.3g}, {beside_random(summary.kl, summary.kl_random)}."
+                + ("" if summary.steady else UNSTEADY)
+            )
+        case ComparisonEvent(path, kl, kl_raw, duration, steady):
+            return (
+                f"{path} ({format_time(duration)}): KL {kl:.4g} on log-mel features, "
+                f"{kl_raw:.3g} on raw samples." + ("" if steady else UNSTEADY)
+            )
+        case StateEvent(path, heard):
+            return f"Wrote {path}: a state that has heard {format_time(heard)}."
+        case StatusEvent(heard, kl, drift, level, trouble):
+            line = f"Heard {format_time(heard)}, level {level:.0f} dBFS, "
+            line += f"KL {number(kl)}, drift {number(drift)}"
+            return f"{line} ({trouble})" if trouble else line
+        case GapEvent(seconds, reason):
+            return f"Gap{f' of {format_time(seconds)}' if seconds else ''}: {reason}."
+        case AlertEvent(kind, at, level):
+            return f"Alert at {format_time(at)}: {ALERTS[kind]} ({level:.0f} dBFS)."
+        case SilenceEvent(path, heard):
+            return f"Only silence in {format_time(heard)}, so {path or 'it'} was not written."
+        case ErrorEvent(message):
+            return f"Warning: {message}"
+    raise TypeError(event)
+
+
+def number(value: float | None) -> str:
+    if value is None:
+        return "-"
+    return f"{value:.3g}" if value < 1000 else f"{value:,.0f}"
+
+
+def beside_random(kl: float, kl_random: float) -> str:
+    if max(kl, kl_random) < 1e-6:
+        return "no loss: it holds all of the sound"
+    ratio = kl_random / max(kl, 1e-9)
+    if ratio >= 1.1:
+        return f"{_times(ratio)}× less loss than a random pick"
+    if ratio > 1 / 1.1:
+        return "about the loss of a random pick"
+    return f"{_times(kl / max(kl_random, 1e-9))}× more loss than a random pick"
+
+
+def _times(ratio: float) -> str:
+    return f"{ratio:.1f}" if ratio < 3 else f"{ratio:,.0f}"

@@ -1,0 +1,106 @@
+"""What a run reports. The command line prints these, and with --json writes one a line."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields
+from datetime import UTC, datetime
+from typing import Any, ClassVar, Literal, TypeAlias
+
+from musum_stream.summary import Summary
+
+
+@dataclass(frozen=True, kw_only=True)
+class Event:
+    event: ClassVar[str]
+    time: datetime = field(default_factory=lambda: datetime.now(UTC))
+
+    def to_dict(self) -> dict[str, Any]:
+        values = {each.name: getattr(self, each.name) for each in fields(self)}
+        time = self.time.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+        return {"event": self.event, **values, "time": time}
+
+    def to_json(self, source: str) -> str:
+        return json.dumps({"event": self.event, "source": source} | self.to_dict(), allow_nan=False)
+
+
+Emit: TypeAlias = Callable[[Event], None]
+
+
+@dataclass(frozen=True)
+class SummaryEvent(Event):
+    """A summary was made and, if it has a path, written there."""
+
+    event = "summary"
+    summary: Summary
+    path: str | None
+
+    def to_dict(self) -> dict[str, Any]:
+        values = super().to_dict()
+        del values["summary"]
+        names = ["method", "seed", "sr", "kl", "kl_random", "duration", "heard", "silent", "steady"]
+        return values | {name: getattr(self.summary, name) for name in names}
+
+
+@dataclass(frozen=True)
+class ComparisonEvent(Event):
+    event = "comparison"
+    path: str
+    kl: float
+    kl_raw: float
+    duration: float
+    steady: bool
+
+
+@dataclass(frozen=True)
+class StateEvent(Event):
+    """States were merged into one."""
+
+    event = "state"
+    path: str
+    heard: float
+
+
+@dataclass(frozen=True)
+class StatusEvent(Event):
+    """About once a second on a live source."""
+
+    event = "status"
+    heard: float  # seconds that the next summary will stand for
+    kl: float | None  # the online KL
+    drift: float | None
+    level: float  # dBFS, without DC
+    trouble: str | None  # why the source is down, while it is
+
+
+@dataclass(frozen=True)
+class GapEvent(Event):
+    """Audio was missed, damaged or left unread."""
+
+    event = "gap"
+    seconds: float | None
+    reason: str
+
+
+@dataclass(frozen=True)
+class AlertEvent(Event):
+    event = "alert"
+    kind: Literal["dead_air", "recovered", "change"]
+    at: float  # seconds into the stream
+    level: float
+
+
+@dataclass(frozen=True)
+class SilenceEvent(Event):
+    """A summary was due, but there was no sound to make it from."""
+
+    event = "silence"
+    path: str | None
+    heard: float
+
+
+@dataclass(frozen=True)
+class ErrorEvent(Event):
+    """Something failed that a live run can go on without, such as a write."""
+
+    event = "error"
+    message: str

@@ -1,0 +1,78 @@
+"""What a run is asked to do."""
+
+from dataclasses import dataclass
+
+from musum_stream.core.settings import (
+    DEFAULT_FRAME,
+    DEFAULT_SR,
+    MAX_CHANNELS,
+    Settings,
+    TargetRate,
+    check_range,
+)
+from musum_stream.errors import UsageError
+from musum_stream.methods import DEFAULT_METHOD, Method, find_method
+from musum_stream.output import StrPath
+from musum_stream.summarizer import DEFAULT_MAX_DURATION, Summarizer
+from musum_stream.summary import audio_format, check_request
+
+LONGEST_TIME = 10 * 366 * 86400
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    """The options of `musum summarize`, by the same names. Times are in seconds."""
+
+    out: StrPath | None = None  # with none, summaries are only yielded
+    duration: float | None = None
+    method: str | Method = DEFAULT_METHOD
+    seed: int = 0
+    target_sr: TargetRate = DEFAULT_SR
+    frame: float = DEFAULT_FRAME
+    channel: int | None = None  # from 1; with none, the mean of all
+    stop_after: float | None = None
+    every: float | None = None
+    window: float | None = None
+    state: StrPath | None = None
+    dead_air: float = 20.0
+    dead_level: float = -50.0
+    on_alert: str | None = None
+
+    def __post_init__(self) -> None:
+        check_request(self.duration, self.seed)
+        Settings.for_input(48000, self.target_sr, self.frame)
+        if self.out is not None:
+            audio_format(self.out)
+        if self.channel is not None:
+            check_range("the channel", self.channel, 1, MAX_CHANNELS)
+        check_range("the dead level", self.dead_level, -119, 0, "dBFS")
+        for what, seconds in [
+            ("the time to stop after", self.stop_after),
+            ("the time between summaries", self.every),
+            ("the window", self.window),
+            ("the dead-air time", self.dead_air),
+        ]:
+            if seconds is not None:
+                check_range(what, seconds, 0.1, LONGEST_TIME, "seconds")
+        if self.whole_track and self.state is not None:
+            raise self.refuse_whole_track("a state")
+
+    @property
+    def whole_track(self) -> bool:
+        return find_method(self.method).whole_track
+
+    def refuse_whole_track(self, what: str) -> UsageError:
+        return UsageError(
+            f"{find_method(self.method).name} needs the whole track, so it cannot work with "
+            f"{what}. Use refined, gaussian or random."
+        )
+
+    def new_summarizer(self, sr: int, like: Settings | None = None) -> Summarizer:
+        """Return an empty summarizer. `like` fixes what "native" has come to mean."""
+        return Summarizer(
+            sr,
+            target_sr=like.target_sr if like else self.target_sr,
+            frame=self.frame,
+            max_duration=max(self.duration or 0, DEFAULT_MAX_DURATION),
+            whole_track=self.whole_track,
+        )

@@ -1,0 +1,82 @@
+"""`summarize`: the run loop in one call."""
+
+import os
+import warnings
+from dataclasses import replace
+
+from numpy.typing import ArrayLike
+
+from musum_stream.core.settings import DEFAULT_FRAME, DEFAULT_SR, TargetRate
+from musum_stream.errors import GapWarning, UsageError
+from musum_stream.methods import DEFAULT_METHOD, Method
+from musum_stream.run.events import GapEvent, SummaryEvent
+from musum_stream.run.loop import Run
+from musum_stream.run.plan import Plan
+from musum_stream.sources import ArraySource, Gap, Source, SourceLike
+from musum_stream.summary import Summary
+
+
+def summarize(
+    source: SourceLike | ArrayLike,
+    duration: float | None = None,
+    method: str | Method = DEFAULT_METHOD,
+    seed: int = 0,
+    *,
+    sr: int | None = None,
+    target_sr: TargetRate = DEFAULT_SR,
+    frame: float = DEFAULT_FRAME,
+    channel: int | None = None,
+    stop_after: float | None = None,
+) -> Summary:
+    """Listen to a source to its end, and return a few seconds that stand for it.
+
+    Args:
+        source: A path, a URL, a binary file object, a Source, or an array of shape (n,),
+            (n, channels) or (channels, n).
+        duration: Seconds wanted. By default a quarter of the sound, between 3 and 30.
+        method: "refined", the paper's "gaussian", or any other in `methods.METHODS`.
+        seed: The same audio, settings and seed give the same summary.
+        sr: The sample rate of an array, in Hz.
+        target_sr: The rate of the analysis and of the summary, or "native".
+        frame: The length of a frame, in seconds.
+        channel: Hear only this channel, counted from 1, and not the mean of all.
+        stop_after: Seconds of audio to hear at most. Radio and microphones need it.
+
+    Audio that was lost is listed in the summary's `gaps`, and raises a GapWarning.
+
+    >>> import numpy as np
+    >>> noise = np.random.default_rng(0).normal(size=20 * 22050)
+    >>> summary = summarize(noise, duration=5, sr=22050)
+    >>> summary.y.shape, summary.kl < summary.kl_random
+    ((110200,), True)
+    """
+    plan = Plan(
+        duration=duration,
+        method=method,
+        seed=seed,
+        target_sr=target_sr,
+        frame=frame,
+        channel=channel,
+        stop_after=stop_after,
+    )
+    run = Run(_as_source(source, sr), plan)
+    gaps, summaries = [], []
+    for event in run:
+        if isinstance(event, GapEvent):
+            gaps.append(Gap(event.seconds, event.reason))
+        elif isinstance(event, SummaryEvent):
+            summaries.append(event.summary)
+    if gaps:
+        more = f", and {len(gaps) - 1} more gaps" if len(gaps) > 1 else ""
+        warnings.warn(f"{run.source.name}: {gaps[0].reason}{more}", GapWarning, stacklevel=2)
+    return replace(summaries[-1], gaps=tuple(gaps))
+
+
+def _as_source(source: object, sr: int | None) -> SourceLike:
+    if isinstance(source, str | os.PathLike | Source) or hasattr(source, "read"):
+        if sr is not None:
+            raise UsageError("sr is for arrays: other sources state their own. See target_sr.")
+        return source  # type: ignore[return-value]
+    if sr is None:
+        raise UsageError("an array does not say what its sample rate is. Give sr=.")
+    return ArraySource(source, sr)  # type: ignore[arg-type]

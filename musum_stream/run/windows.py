@@ -1,0 +1,117 @@
+"""The stretches that a run is cut into, their files, and resuming the first from its state.
+
+A run without --window is one window with no end.
+"""
+
+import math
+import os
+from dataclasses import dataclass
+from itertools import count
+
+from musum_stream.core.settings import Settings
+from musum_stream.errors import StateError, UsageError
+from musum_stream.output import check_distinct, check_writable, make_folder
+from musum_stream.run.checkpoint import Checkpoint
+from musum_stream.run.plan import Plan
+from musum_stream.run.templates import Template
+from musum_stream.sources import Source
+from musum_stream.summarizer import Summarizer
+
+
+@dataclass(eq=False)
+class Window:
+    end: float  # in seconds since the run began
+    out: str | None
+    checkpoint: Checkpoint | None
+    summarizer: Summarizer | None = None  # made when the first audio says what its rate is
+    fresh: float = 0.0  # seconds heard in this run
+
+
+class Windows:
+    def __init__(self, source: Source, plan: Plan, start: float) -> None:
+        self._source = source
+        self._plan = plan
+        self._start = start
+        self._length = plan.window or math.inf
+        # Live windows follow the UTC clock, so the first began before the run did.
+        self._head = start % self._length if source.live and plan.window else 0.0
+        self._templates = [None if t is None else Template(t) for t in (plan.out, plan.state)]
+        self._index = -1
+
+    def first(self) -> Window:
+        """Return the first window, having raised whatever can be known to fail."""
+        plan = self._plan
+        if plan.window is None:
+            out, state = (
+                None if path is None else os.fspath(path) for path in (plan.out, plan.state)
+            )
+            window = Window(math.inf, out, Checkpoint(state) if state else None)
+        else:
+            horizon = self._head + (plan.stop_after or math.inf)
+            for template in filter(None, self._templates):
+                template.check_unique(self._start - self._head, plan.window, horizon)
+            window = self.at(0, may_resume=self._source.live)
+        paths = [window.out, window.checkpoint.path if window.checkpoint else None]
+        if len({os.path.realpath(path) for path in paths if path}) < sum(map(bool, paths)):
+            raise UsageError("the summary and the state need different names.")
+        for path in filter(None, paths):
+            check_distinct(path, self._source.file)
+            if plan.window:
+                make_folder(os.path.dirname(path))
+            check_writable(path)
+        if window.checkpoint:
+            window.checkpoint.claim()
+            try:
+                window.summarizer = self._resume(window.checkpoint.path)
+            except BaseException:
+                window.checkpoint.release()
+                raise
+        return window
+
+    def at(self, elapsed: float, may_resume: bool = False) -> Window:
+        """Return the window that holds this moment, under names that no earlier one has."""
+        number = math.floor((elapsed + self._head) / self._length)
+        begins = number * self._length - self._head
+        moment = round(self._start + begins, 3)
+        is_numbered = any(template and template.has_index for template in self._templates)
+        for attempt in count(1):
+            self._index += 1
+            out, state = names = [
+                template.name(self._index, moment, attempt) if template else None
+                for template in self._templates
+            ]
+            if not any(name and os.path.lexists(name) for name in names):
+                break
+            # A state named after this very window is what a restart goes on from.
+            if may_resume and not is_numbered and state and self._is_unfinished(state):
+                break
+        return Window(begins + self._length, out, Checkpoint(state) if state else None)
+
+    def check_resumed(self, window: Window, sr: int) -> None:
+        """Check a resumed window's settings again, now that the source's rate is known."""
+        if window.checkpoint and window.summarizer:
+            self._check_settings(window.checkpoint.path, window.summarizer, sr)
+
+    def _is_unfinished(self, state: str) -> bool:
+        return os.path.exists(state) and Summarizer.load(state).heard < self._length
+
+    def _resume(self, path: str) -> Summarizer | None:
+        if not os.path.exists(path):
+            return None
+        saved = Summarizer.load(path)
+        # Until audio comes, "native" may be whatever the state has.
+        self._check_settings(path, saved, sr=saved.settings.target_sr)
+        summarizer = self._plan.new_summarizer(saved.sr, like=saved.settings).merge(saved)
+        try:
+            summarizer.check_duration(self._plan.duration)
+        except UsageError as error:
+            raise StateError(f"cannot resume from {path}: {error}") from error
+        return summarizer
+
+    def _check_settings(self, path: str, summarizer: Summarizer, sr: int) -> None:
+        saved = summarizer.settings
+        if saved != (wanted := Settings.for_input(sr, self._plan.target_sr, self._plan.frame)):
+            raise StateError(
+                f"{path} has other settings: frames of {saved}, not {wanted}. "
+                f"Use --frame {saved.frame:g} --target-sr {saved.target_sr}, or another state."
+            )

@@ -1,0 +1,50 @@
+"""Long inputs, joined from a folder of music and kept between runs."""
+
+import subprocess
+from pathlib import Path
+
+from benchmarks.measure import FFMPEG
+
+SUFFIXES = {".flac", ".m4a", ".mp3", ".oga", ".ogg", ".opus", ".wav"}
+HOUR = 3600
+CD = ["-f", "s16le", "-ar", "44100", "-ac", "2"]
+ENCODERS = {
+    ".mp3": ["-b:a", "128k"],
+    ".opus": ["-b:a", "96k"],
+    ".m4a": ["-b:a", "128k"],
+    ".flac": [],
+    ".wav": ["-rf64", "auto"],
+    ".pcm": CD,
+}
+
+
+class Inputs:
+    def __init__(self, music: Path, cache: Path) -> None:
+        self._music = music
+        self.cache = cache
+        cache.mkdir(parents=True, exist_ok=True)
+
+    def get(self, seconds: int, suffix: str) -> Path:
+        """Return CD-quality music of this length. Past an hour, it repeats."""
+        path = self.cache / f"{seconds}{suffix}"
+        if not path.exists():
+            draft = path.with_stem("draft")
+            source = [*CD, "-stream_loop", "-1", "-i", self._hour()]
+            command = [*FFMPEG, *source, "-t", str(seconds), *ENCODERS[suffix], draft]
+            subprocess.run(command, check=True)
+            draft.replace(path)
+        return path
+
+    def _hour(self) -> Path:
+        path = self.cache / "joined.pcm"
+        if not path.exists():
+            tracks = sorted(p for p in self._music.rglob("*") if p.suffix.lower() in SUFFIXES)
+            if not tracks:
+                raise SystemExit(f"There is no music in {self._music}.")
+            draft = path.with_stem("draft")
+            with draft.open("wb") as file:
+                for track in tracks:
+                    if draft.stat().st_size < HOUR * 44100 * 4:
+                        subprocess.run([*FFMPEG, "-i", track, *CD, "-"], stdout=file, check=True)
+            draft.replace(path)
+        return path

@@ -1,0 +1,122 @@
+"""Every interface, on a small and a large input, beside its peer in the same run."""
+
+import argparse
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from benchmarks.inputs import CD, HOUR, Inputs
+from benchmarks.measure import (
+    MUSUM,
+    Cost,
+    ffmpeg_decode,
+    measure,
+    print_header,
+    print_row,
+    side_by_side,
+)
+
+SONG = 240
+METHODS = ("gaussian", "refined")
+LENGTHS = {SONG: "4 min", HOUR: "1 h", 10 * HOUR: "10 h"}
+FORMATS = {".mp3": "MP3", ".opus": "Opus", ".m4a": "AAC", ".flac": "FLAC", ".wav": "WAV"}
+
+Job = Callable[[], Cost]
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    peer_name: str
+    # Called only for rows that are run, since long inputs take minutes to make.
+    jobs: Callable[[], dict[str, Job]]  # the peer, then ours by method
+
+
+def rows(inputs: Inputs) -> Iterator[Row]:
+    out = inputs.cache / "summary.wav"
+
+    def ours(*source: str | Path, feed: list[str | Path] | None = None) -> dict[str, Job]:
+        command = [*MUSUM, "summarize", *source, "-o", out, "--method"]
+        return {method: partial(measure, [*command, method], feed) for method in METHODS}
+
+    def file(seconds: int, suffix: str) -> dict[str, Job]:
+        path = inputs.get(seconds, suffix)
+        return {"peer": partial(measure, ffmpeg_decode(path)), **ours(path)}
+
+    def pipe(seconds: int, suffix: str) -> dict[str, Job]:
+        feed = ["cat", *[inputs.get(min(seconds, HOUR), suffix)] * max(seconds // HOUR, 1)]
+        is_raw = suffix == ".pcm"
+        peer = partial(measure, ffmpeg_decode("-", *(CD if is_raw else [])), feed)
+        described = ["--rate", "44100", "--channels", "2"] if is_raw else []
+        return {"peer": peer, **ours("-", *described, feed=feed)}
+
+    def compare(seconds: int) -> dict[str, Job]:
+        path = inputs.get(seconds, ".mp3")
+        measure([*MUSUM, "summarize", inputs.get(SONG, ".mp3"), "-o", out, "--method", "random"])
+        job = partial(measure, [*MUSUM, "compare", path, out])
+        return {"peer": partial(measure, ffmpeg_decode(path)), "": job}
+
+    def script(seconds: int) -> dict[str, Job]:
+        path = inputs.get(seconds, ".mp3")
+        peer = [sys.executable, "-m", "benchmarks.librosa_script", path, out]
+        return {"peer": partial(measure, peer), **ours(path)}
+
+    def array(seconds: int) -> dict[str, Job]:
+        job = partial(in_memory, "array", inputs.get(HOUR, ".pcm"), str(seconds))
+        return {name: partial(job, name) for name in ("librosa", *METHODS)}
+
+    def update(size: int) -> dict[str, Job]:
+        job = partial(in_memory, "update", inputs.get(HOUR, ".pcm"), str(HOUR), str(size))
+        return {"peer": lambda: Cost(HOUR, 0, 0), "": job}
+
+    def start() -> dict[str, Job]:
+        peer = partial(measure, [sys.executable, "-c", "import numpy, typer"])
+        return {"peer": peer, "": partial(measure, [*MUSUM, "--help"])}
+
+    for suffix, name in FORMATS.items():
+        for seconds in (SONG, HOUR, 10 * HOUR) if suffix == ".wav" else (SONG, HOUR):
+            yield Row(f"{name} file, {LENGTHS[seconds]}", "FFmpeg", partial(file, seconds, suffix))
+    for seconds, length in LENGTHS.items():
+        yield Row(f"Raw PCM on stdin, {length}", "FFmpeg", partial(pipe, seconds, ".pcm"))
+    for seconds in SONG, HOUR:
+        length = LENGTHS[seconds]
+        yield Row(f"MP3 on stdin, {length}", "FFmpeg", partial(pipe, seconds, ".mp3"))
+        yield Row(f"`compare` on MP3, {length}", "FFmpeg", partial(compare, seconds))
+        yield Row(f"MP3 from process start, {length}", "librosa", partial(script, seconds))
+        yield Row(f"`summarize` on an array, {length}", "librosa", partial(array, seconds))
+    for size in 64, 256, 4096:
+        yield Row(f"`update` by {size} samples, 1 h", "real time", partial(update, size))
+    yield Row("`musum --help`", "importing numpy, typer", start)
+
+
+def in_memory(*arguments: str | Path) -> Cost:
+    cost = measure([sys.executable, "-m", "benchmarks.in_memory", *arguments])
+    wall, cpu, held = map(float, cost.output.split()[-3:])
+    return Cost(wall, cpu, cost.peak - held)
+
+
+def main(argv: list[str]) -> None:
+    parser = argparse.ArgumentParser(prog="scripts/benchmark speed", description=__doc__)
+    parser.add_argument("music", type=Path, help="a folder of music")
+    parser.add_argument("--cache", type=Path, default=Path("build/benchmark"), help="needs 10 GB")
+    parser.add_argument("--only", nargs="+", default=[""], help="run rows whose name holds one")
+    parser.add_argument("--repeats", type=int, default=3)
+    arguments = parser.parse_args(argv)
+    print_header("Job", "Peer", "Its wall s", "Method", "Wall s", "Ratio", "CPU s", "Peak MiB")
+    for row in rows(Inputs(arguments.music, arguments.cache)):
+        if not any(word.lower() in row.name.lower() for word in arguments.only):
+            continue
+        jobs = row.jobs()
+        peer, *costs = side_by_side(list(jobs.values()), arguments.repeats)
+        lead = [row.name, row.peer_name, f"{peer.wall:.2f}"]
+        for method, cost in zip(list(jobs)[1:], costs, strict=True):
+            ratio = cost.wall / peer.wall
+            shown = f"{ratio:.2f}×" if ratio > 0.01 else f"1/{1 / ratio:,.0f}"
+            print_row(*lead, method, f"{cost.wall:.2f}", shown, f"{cost.cpu:.2f}", round(cost.peak))
+            lead = [""] * 3
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

@@ -1,0 +1,16 @@
+# Sourced by the other scripts: `use_venv EXTRAS` makes .venv if need be, and puts it on PATH.
+# PYTHON chooses the interpreter, and MUSUM_VENV another folder.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+
+use_venv() {
+    local venv=${MUSUM_VENV:-$root/.venv}
+    local stamp=$venv/installed-${1:-base}
+    [ -x "$venv/bin/pip" ] || "${PYTHON:-python3}" -m venv "$venv"
+    if ! cmp -s "$root/pyproject.toml" "$stamp"; then
+        echo "Installing musum-stream${1:+[$1]} in $venv" >&2
+        "$venv/bin/python" -m pip install --quiet --editable "$root${1:+[$1]}"
+        cp "$root/pyproject.toml" "$stamp"
+    fi
+    export PATH=$venv/bin:$PATH
+}

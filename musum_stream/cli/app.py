@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from musum_stream import __version__
-from musum_stream.cli import batch, compare, evaluate, merge, summarize
+from musum_stream.cli import batch, compare, devices, evaluate, merge, summarize
 from musum_stream.cli.console import report_error
 from musum_stream.errors import MusumError, UsageError
 
@@ -21,6 +21,7 @@ app = typer.Typer(
 )
 app.command()(summarize.summarize)
 app.command()(compare.compare)
+app.command()(devices.devices)
 app.command()(batch.batch)
 app.command()(evaluate.evaluate)
 app.command()(merge.merge)

@@ -38,6 +38,7 @@ class Source(ABC):
     stem: str  # for naming files after it
     live: bool = False  # it has no set end, so stopping it is the normal way to finish
     file: str | int | None = None  # the path or descriptor that no output may replace
+    trouble: str | None = None  # why a live source is down, for as long as it is
 
     @abstractmethod
     def __iter__(self) -> Iterator[Block | Gap]: ...

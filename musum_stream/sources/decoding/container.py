@@ -12,10 +12,15 @@ from av.stream import Discard
 from musum_stream.errors import SourceError
 from musum_stream.sources.base import Block, Gap
 from musum_stream.sources.decoding.bytestream import ByteStream
-from musum_stream.sources.decoding.packets import NotAudioError, PacketDecoder, Packets
+from musum_stream.sources.decoding.packets import (
+    KeptPackets,
+    NotAudioError,
+    PacketDecoder,
+    Packets,
+)
 from musum_stream.sources.decoding.tags import without_tags
 
-PacketFilter: TypeAlias = Callable[[Packets], Packets]
+PacketFilter: TypeAlias = Callable[[Packets], KeptPackets]
 
 # FFmpeg makes up the timestamps of these formats, so a jump in them means nothing.
 UNTIMED = {"mp3", "aac", "wav"}

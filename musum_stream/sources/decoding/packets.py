@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from typing import Any, TypeAlias, cast
 
 import av
@@ -19,6 +21,16 @@ DTYPES = {**format_dtypes, "s64": "i8"}
 BLOCK_SAMPLES = 2**16
 JITTER = 0.06  # seconds by which honest timestamps stray from the count of samples
 JUNK_EVIDENCE = 2**17  # bytes that fail to decode before we ask whether this is audio at all
+
+
+@dataclass(frozen=True)
+class Replayed:
+    """A packet that was heard before. It only primes the decoder for the packets after it."""
+
+    packet: av.Packet[Any]
+
+
+KeptPackets: TypeAlias = Iterable["av.Packet[Any] | Gap | Replayed"]
 
 
 class NotAudioError(SourceError):
@@ -56,10 +68,14 @@ class PacketDecoder:
         """Where the audio so far ends, on the container's own clock."""
         return self.seconds + max(self._lead or 0, 0)
 
-    def decode(self, packets: Packets) -> Iterator[Block | Gap]:
+    def decode(self, packets: KeptPackets) -> Iterator[Block | Gap]:
         for packet in packets:
             if isinstance(packet, Gap):
                 yield from self._lose(packet)
+                continue
+            if isinstance(packet, Replayed):
+                with contextlib.suppress(av.FFmpegError):
+                    self._codec.decode(packet.packet)
                 continue
             try:
                 frames = self._codec.decode(packet)

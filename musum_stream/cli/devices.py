@@ -1,0 +1,37 @@
+"""`musum devices`."""
+
+from dataclasses import asdict, dataclass
+
+import typer
+
+from musum_stream.cli import options
+from musum_stream.cli.console import printable, say
+
+
+def devices(as_json: options.Json = False) -> None:
+    """List the microphones and line-ins.
+
+    \b
+    Name one by its number, or by part of its name, which outlasts a restart:
+      musum summarize mic:2
+      musum summarize mic:usb
+    """
+    from musum_stream.run import Event
+    from musum_stream.sources.microphone import input_devices
+    from musum_stream.sources.microphone.devices import Device
+
+    @dataclass(frozen=True)
+    class DeviceEvent(Device, Event):
+        event = "device"
+
+    found = input_devices()
+    if not found:
+        say("There is no input device.")
+    for device in found:
+        source = f"mic:{device.number}"
+        if as_json:
+            typer.echo(DeviceEvent(**asdict(device)).to_json(source))
+        else:
+            channels = f"{device.channels} channel{'s' * (device.channels > 1)}"
+            details = f"{device.system}, {device.sr} Hz, {channels}{', default' * device.default}"
+            typer.echo(printable(f"{source:<7} {device.name} ({details})"))

@@ -1,0 +1,88 @@
+"""Measuring what a live source missed, by setting the audio that came against the clock."""
+
+import sys
+import time
+from collections.abc import Iterator
+
+from musum_stream.sources.base import Block, Gap
+
+DRIFT = 1e-3  # a sender's clock may run this much slower than ours, and nothing is missing
+CATCH_UP = 1.5  # seconds for which a source that is back may send a backlog
+LONGEST_BACKLOG = 60.0  # seconds of audio
+SLACKS_TO_SETTLE = 5
+NEGLIGIBLE = 0.1  # seconds; the clock cannot tell less than this from a late delivery
+
+
+def now() -> float:
+    """Seconds on a clock that is never set, and that runs on while a Linux computer sleeps."""
+    if sys.platform == "linux":
+        return time.clock_gettime(time.CLOCK_BOOTTIME)
+    return time.monotonic()
+
+
+class Timeline:
+    """Puts Gaps among a live source's Blocks, so that the two together span the time elapsed.
+
+    Audio can arrive late but never early. So its lag behind the clock is taken at its least over
+    a while, and what a source has not made up by then is lost.
+    """
+
+    def __init__(self, slack: float) -> None:
+        """A lasting lag of over `slack` seconds is a loss, even if the source saw nothing wrong."""
+        self._slack = slack
+        self._edge: float | None = None  # the time up to which audio is accounted for
+        self._interruption: str | None = None
+        self._held: list[Block | Gap] = []  # what followed an interruption of unknown length
+        self._late_since: float | None = None
+        self._first_lag = self._least_lag = 0.0
+
+    def interrupt(self, reason: str) -> Iterator[Block | Gap]:
+        """Note a break. Its Gap comes once the audio is back, and so its length is known."""
+        if self._held:
+            yield from self._settle(self._least_lag)
+        self._interruption = self._interruption or reason
+        self._late_since = None
+
+    def add(self, item: Block | Gap, arrival: float) -> Iterator[Block | Gap]:
+        """Take the source's next item. A Gap right after a break states that break's length."""
+        if self._edge is None:
+            self._edge = arrival
+        if isinstance(item, Gap) and item.seconds is not None:
+            if item.seconds > arrival - self._edge + LONGEST_BACKLOG:  # a wild timestamp
+                item = Gap(max(arrival - self._edge, 0), item.reason)
+            if self._interruption and not self._held:
+                item, self._interruption = Gap(item.seconds, self._interruption), None
+        self._edge = min(self._edge + (item.seconds or 0) * (1 + DRIFT), arrival)
+        if self._interruption:
+            self._held.append(item)
+        else:
+            yield item
+        yield from self._judge(arrival - self._edge, arrival)
+
+    def finish(self, end: float) -> Iterator[Block | Gap]:
+        """Account for the time up to the end of listening."""
+        if self._held:
+            yield from self._settle(self._least_lag)
+        if self._edge is not None and (self._interruption or end - self._edge > self._slack):
+            yield from self._settle(end - self._edge)
+
+    def _judge(self, lag: float, arrival: float) -> Iterator[Block | Gap]:
+        if not self._interruption and lag <= self._slack:
+            self._late_since = None
+            return
+        is_catching_up = not self._interruption and lag < self._first_lag - self._slack
+        if self._late_since is None or is_catching_up:
+            self._late_since, self._first_lag, self._least_lag = arrival, lag, lag
+        self._least_lag = min(self._least_lag, lag)
+        patience = CATCH_UP if self._interruption else SLACKS_TO_SETTLE * self._slack
+        is_full = sum(item.seconds or 0 for item in self._held) > LONGEST_BACKLOG
+        if arrival - self._late_since >= patience or lag < NEGLIGIBLE or is_full:
+            yield from self._settle(self._least_lag)
+
+    def _settle(self, lag: float) -> Iterator[Block | Gap]:
+        assert self._edge is not None
+        lost = lag if lag >= NEGLIGIBLE else 0.0
+        self._edge += lost
+        items = [Gap(lost, self._interruption or "less audio came than time passed"), *self._held]
+        self._interruption, self._held, self._late_since = None, [], None
+        yield from items

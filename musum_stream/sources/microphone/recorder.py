@@ -41,6 +41,7 @@ class Recorder:
         )
         self._requests = cast(IO[bytes], self._process.stdin)
         self._messages = cast(IO[bytes], self._process.stdout)
+        self._has_audio = False
 
     def list_inputs(self) -> list[Device]:
         return [Device(**fields) for fields in self._receive()]
@@ -52,6 +53,7 @@ class Recorder:
             self._requests.write(json.dumps(choice | {"backlog": backlog}).encode() + b"\n")
             self._requests.flush()
         while audio := self._receive():
+            self._has_audio = True
             data, stamp, dropped, overflowed = audio
             block = Block(np.frombuffer(data, np.float32).reshape(-1, channels), device.sr)
             yield Capture(
@@ -62,6 +64,8 @@ class Recorder:
         """End the recording, from any thread. What is queued can still be taken."""
         with contextlib.suppress(OSError):
             self._requests.close()
+        if not self._has_audio:  # it may be stuck in opening a frozen device, deaf to its stdin
+            self._process.kill()
 
     def kill(self) -> None:
         self.stop()

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from musum_stream.errors import SourceError
 from musum_stream.sources.base import Block, Gap
 from musum_stream.sources.decoding import decode
-from musum_stream.sources.decoding.bytestream import ByteStream
 from musum_stream.sources.decoding.packets import KeptPackets, NotAudioError, Packets
 from musum_stream.sources.decoding.raw import RawFormat
+from musum_stream.sources.radio.batching import BatchingStream
 from musum_stream.sources.radio.replay import ReplayFilter
 from musum_stream.sources.radio.response import CLOSED, STALL
 from musum_stream.sources.radio.tuner import Body
@@ -23,7 +23,7 @@ class EndlessStream:
         self._body = body
         self._replay = replay
         self._raw = raw
-        self._stream = ByteStream.from_pieces(self._pieces())
+        self._stream = BatchingStream.from_pieces(self._pieces())
         self._last_audio = now()
 
     def __iter__(self) -> Iterator[Block | Gap]:
@@ -40,7 +40,10 @@ class EndlessStream:
                         self._last_audio = now()
             except SourceError as error:
                 cause = NOT_AUDIO if isinstance(error, NotAudioError) else str(error)
-        raise SourceError(str(self._stream.error or cause))
+        cause = str(self._stream.error or cause)
+        if cause == CLOSED and not has_audio:
+            cause += " before any audio came"
+        raise SourceError(cause)
 
     def _pieces(self) -> Iterator[bytes]:
         yield self._body.head

@@ -14,6 +14,7 @@ from musum_stream.sources.decoding.bytestream import ByteStream
 from musum_stream.sources.decoding.container import QUICK_PROBE, best_audio, open_container
 from musum_stream.sources.decoding.tags import tag_length
 from musum_stream.sources.radio import address
+from musum_stream.sources.radio.batching import BatchingStream
 from musum_stream.sources.radio.client import Client
 from musum_stream.sources.radio.playlist import Resource, Segment, SegmentList, read_playlist
 from musum_stream.sources.radio.response import STALL
@@ -55,7 +56,7 @@ class HlsReader:
                 if len(undecoded) >= MOST_MISSES and sum(undecoded) > STALL:
                     return
 
-        stream = ByteStream.from_pieces(pieces())
+        stream = BatchingStream.from_pieces(pieces())
         with contextlib.suppress(SourceError):  # what it cost is in `undecoded`
             for item in decode(stream):
                 if isinstance(item, Block):
@@ -118,7 +119,7 @@ class HlsReader:
                 if is_new_run:
                     header = self._fetch(base, segment.header) if segment.header else b""
                 data = self._fetch(base, segment.media)
-                _check_audio(header + data)
+                _check_audio(header, data)
             except SourceError as error:
                 if (misses := misses + 1) >= MOST_MISSES or self._client.closed.is_set():
                     raise
@@ -156,12 +157,13 @@ class HlsReader:
         return data
 
 
-def _check_audio(segment: bytes) -> None:
-    """An error page among the segments would derail the decoder, with no word of what was lost."""
+def _check_audio(header: bytes, data: bytes) -> None:
+    """An error page or a cut-off fragment of MP4 would derail the decoder for segments to come."""
     with (
         contextlib.suppress(SourceError, av.FFmpegError),
-        open_container(ByteStream.from_bytes(segment), **QUICK_PROBE) as container,
+        open_container(ByteStream.from_bytes(header + data), **QUICK_PROBE) as container,
     ):
-        if any(packet.size for packet in container.demux(best_audio(container))):
+        packets = [packet for packet in container.demux(best_audio(container)) if packet.size]
+        if packets and not (header and any(packet.is_corrupt for packet in packets)):
             return
-    raise SourceError("it holds no audio")
+    raise SourceError("it is damaged, or holds no audio")

@@ -12,9 +12,15 @@ from musum_stream.errors import SourceError
 from musum_stream.sources.decoding.bytestream import ByteStream
 
 LARGEST_LIST = 2**22  # bytes; HLS that can be wound back for hours comes near
+MOST_HLS_LINES = 100_000  # over a day of two-second segments
 LONGEST_SEGMENT = 3600.0  # seconds
 PLS_ENTRY = re.compile(r"file\d+\s*=(.*)", re.IGNORECASE)
-HLS_TAG = re.compile(r"^#EXT-X-(TARGETDURATION|STREAM-INF)", re.MULTILINE)
+HLS_TAG = re.compile(r"#EXT-X-(TARGETDURATION|STREAM-INF)")
+# The parser is spared all other tags: some take it quadratic time, and a bad date stops it.
+NEEDED_LINE = re.compile(
+    r"[^#]|#EXTINF|#EXT-X-(BYTERANGE|DISCONTINUITY$|ENDLIST|MAP|MEDIA|PLAYLIST-TYPE|STREAM|TARGET)"
+)
+ENCRYPTION = re.compile(r"#EXT-X-KEY:(?!.*METHOD=NONE)")
 VIDEO_CODEC = re.compile(r"avc|hvc|hev|av01|vp0")
 
 
@@ -54,20 +60,22 @@ def read_playlist(stream: ByteStream) -> list[str] | SegmentList:
     if len(data) > LARGEST_LIST:
         raise SourceError(f"it is a list of over {LARGEST_LIST >> 20} MB")
     text = data.decode("utf-8-sig", "replace")
-    if HLS_TAG.search(text):
-        return _read_hls(text)
     lines = [line.strip() for line in text.splitlines()]
+    if any(map(HLS_TAG.match, lines)):
+        return _read_hls(lines)
     if "[playlist]" in map(str.lower, lines):
         return [entry[1] for line in lines if (entry := PLS_ENTRY.match(line))]
     return [line for line in lines if line and not line.startswith("#")]
 
 
-def _read_hls(text: str) -> list[str] | SegmentList:
+def _read_hls(lines: list[str]) -> list[str] | SegmentList:
+    if any(map(ENCRYPTION.match, lines)):
+        raise SourceError("it is encrypted HLS, which is not supported")
+    needed = list(filter(NEEDED_LINE.match, lines))
+    if len(needed) > MOST_HLS_LINES:
+        raise SourceError(f"its HLS playlist has over {MOST_HLS_LINES:,} lines")
     try:
-        # The parser takes time by the square of the number of keys, so they are looked for here.
-        if re.search(r"^\s?#EXT-X-KEY:(?!METHOD=NONE)", text, re.MULTILINE):
-            raise SourceError("it is encrypted HLS, which is not supported")
-        parsed = m3u8.parse(text)
+        parsed = m3u8.parse("\n".join(needed))
         if parsed["is_variant"]:
             return _renditions(parsed)
         target = min(max(float(parsed["targetduration"]), 1), LONGEST_SEGMENT)

@@ -1,0 +1,50 @@
+import functools
+
+import pytest
+from programs import ffmpeg
+from servers import Icecast, VirtualMicrophone, WebServer
+
+
+@pytest.fixture
+def station():
+    with Icecast() as icecast:
+        yield icecast
+
+
+@pytest.fixture
+def microphone(monkeypatch):
+    with VirtualMicrophone() as pulse:
+        for name, value in pulse.variables.items():
+            monkeypatch.setenv(name, value)
+        yield pulse
+
+
+@pytest.fixture
+def web():
+    with WebServer() as server:
+        yield server
+
+
+@pytest.fixture
+def other_web():
+    with WebServer() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def encoded(song, tmp_path_factory):
+    """Return the song as a file with this suffix, made with these options to FFmpeg."""
+
+    @functools.cache
+    def encode(suffix, *options):
+        path = tmp_path_factory.mktemp("encoded") / f"song.{suffix}"
+        ffmpeg("-i", song, *options, path)
+        return path
+
+    return encode
+
+
+@pytest.fixture(scope="session")
+def mp3(encoded):
+    """Twenty seconds of bare MP3 frames, at 16,000 bytes a second."""
+    return encoded("mp3", "-b:a", "128k", "-write_xing", 0, "-id3v2_version", 0).read_bytes()

@@ -1,0 +1,141 @@
+"""Live streams from a scripted server, which can cut a connection at any byte."""
+
+import gc
+import os
+import re
+import threading
+
+import numpy as np
+import pytest
+from listening import Heard, Listening
+from programs import wait_until
+from servers import broadcast, not_found
+
+from musum_stream.errors import SourceError
+from musum_stream.sources import RadioSource, reconnecting
+from musum_stream.sources.radio import endless, replay
+
+
+def ogg_pages(data):
+    return [page.start() for page in re.finditer(b"OggS", data)]
+
+
+@pytest.mark.parametrize("codec", ["mp3", "aac", "ogg", "opus"])
+def test_audio_is_seamless_across_a_reconnection_that_replays(web, encoded, mp3, tmp_path, codec):
+    data = mp3 if codec == "mp3" else encoded(codec).read_bytes()
+    (tmp_path / "whole").write_bytes(data)
+    whole = Heard(tmp_path / "whole").samples
+    cut = len(data) // 2 + 77
+    if codec in ("ogg", "opus"):
+        pages = ogg_pages(data)
+        again = data[: pages[2]] + data[pages[7] :]
+    else:
+        again = data[len(data) // 3 :]
+    url = web.serve("/live", broadcast(data[:cut]), broadcast(again), not_found)
+    with Listening(url) as radio:
+        radio.wait_for_trouble("HTTP 404")
+    assert len(radio.gaps) == 2
+    assert len(whole) - 2400 < len(radio.samples) <= len(whole)
+    # AAC's decoder makes up noise, which differs from one decoder to the next.
+    tolerance = 0.05 if codec == "aac" else 1e-3
+    np.testing.assert_allclose(radio.samples, whole[: len(radio.samples)], atol=tolerance)
+
+
+def test_a_replay_whose_end_is_held_up_is_still_a_replay(web, mp3):
+    def replay_then_pause(request):
+        request.reply(200, mp3[16_000:80_000])
+        web.stopping.wait(replay.BURST + 1)
+        request.wfile.write(mp3[80_000:160_000])
+
+    url = web.serve("/live", broadcast(mp3[:80_000]), replay_then_pause, not_found)
+    with Listening(url) as radio:
+        radio.wait_for_trouble("HTTP 404")
+    assert radio.seconds == pytest.approx(10, abs=0.1)
+
+
+def test_silence_at_a_reconnection_does_not_hide_the_music_after_it(web, encoded):
+    options = ["-b:a", "128k", "-write_xing", 0, "-id3v2_version", 0]
+    data = encoded("mp3", "-af", "volume=0:enable='between(t,4,12)'", *options).read_bytes()
+    first, second = data[: 8 * 16000], data[11 * 16000 :]
+    with Listening(web.serve("/live", broadcast(first), broadcast(second), not_found)) as radio:
+        radio.wait_for_trouble("HTTP 404")
+    sound = np.count_nonzero(radio.samples[:, 0]) / 44100
+    assert sound == pytest.approx(12, abs=0.3)
+
+
+def test_shoutcast_is_understood(web, mp3):
+    def shoutcast(request):
+        request.wfile.write(b"ICY 200 OK\r\nicy-name:Test\r\n\r\n" + mp3)
+        request.stall()
+
+    with Listening(web.serve("/;", shoutcast)) as radio:
+        radio.wait(lambda: radio.seconds > 19)
+    assert radio.source.live
+    assert radio.source.stem == "127.0.0.1"
+
+
+def test_icy_headers_make_a_stream_live_whatever_length_it_states(web, mp3):
+    url = web.serve("/live", lambda request: request.send_file(mp3, icy_br=128), not_found)
+    with Listening(url) as radio:
+        radio.wait_for_trouble("HTTP 404")
+
+
+def test_a_recording_in_place_of_the_stream_is_not_heard_over_and_over(web, mp3):
+    with Listening(web.serve("/live", broadcast(mp3[:32000]), mp3)) as radio:
+        radio.wait_for_trouble("a recording")
+    assert radio.seconds < 2.1
+
+
+def test_retries_begin_at_once_and_back_off_to_30_seconds(web, mp3, monkeypatch):
+    source = RadioSource(web.serve("/live", broadcast(mp3), not_found))
+    pauses = []
+
+    def wait(seconds):
+        if seconds or (source.trouble and not pauses):
+            pauses.append(seconds)
+        return len(pauses) == 10
+
+    monkeypatch.setattr(source._closed, "wait", wait)
+    list(source)
+    assert pauses == [0, 0.5, 1, 2, 4, 8, 16, 30, 30, 30]
+
+
+def test_closing_ends_a_wait_for_a_server_that_does_not_answer(web, mp3, monkeypatch):
+    monkeypatch.setattr("musum_stream.sources.radio.client.STALL", 3600)
+    monkeypatch.setattr("musum_stream.sources.radio.client.ANSWER_TIMEOUT", 3600)
+    with Listening(web.serve("/a", broadcast(mp3), lambda request: request.stall())) as radio:
+        radio.wait(lambda: len(web.requests) == 2)
+    with Listening(web.serve("/b", broadcast(mp3, then_stall=True))) as radio:
+        radio.wait(lambda: radio.seconds > 19)
+
+
+def test_bytes_that_stop_being_audio_cause_a_reconnection(web, mp3, monkeypatch):
+    def turns_to_zeros(request):
+        request.reply(200, mp3)
+        while not web.stopping.wait(0.05):
+            request.wfile.write(bytes(100))
+
+    monkeypatch.setattr(endless, "STALL", 1)
+    with Listening(web.serve("/live", turns_to_zeros, not_found)) as radio:
+        radio.wait_for_trouble("HTTP 404")
+    assert "not audio" in radio.gaps[-1].reason
+
+
+def test_a_stream_that_never_was_audio_fails(web):
+    url = web.serve("/live", broadcast(bytes(range(200)) * 2000))
+    with pytest.raises(SourceError, match="cannot read http"):
+        Heard(url)
+    assert len(web.requests) == 1
+
+
+def test_reconnections_leave_no_threads_or_sockets_behind(web, mp3, monkeypatch):
+    def in_use():
+        gc.collect()
+        return threading.active_count() + len(os.listdir("/dev/fd"))
+
+    monkeypatch.setattr(reconnecting, "FIRST_PAUSE", 0)
+    before = in_use()
+    with Listening(web.serve("/live", *[broadcast(mp3[:8000]), not_found] * 100)) as radio:
+        radio.wait(lambda: len(web.requests) > 200)
+        wait_until(lambda: in_use() <= before + 6)
+    assert radio.seconds < 1

@@ -1,0 +1,146 @@
+"""Which source a string means, TLS, and keeping secrets."""
+
+import base64
+import os
+import signal
+import subprocess
+import sys
+import traceback
+from pathlib import Path
+
+import pytest
+from listening import Heard
+from programs import Running, free_port, musum
+from servers import WebServer, broadcast, not_found, redirect
+
+from musum_stream.errors import SourceError
+from musum_stream.sources import FileSource, open_source
+from musum_stream.sources.radio import address
+
+TOKEN = "9f8e7d6c5b4a39281706f5e4d3c2b1a0"
+
+
+def with_login(url, login="anna:sesame"):
+    return url.replace("://", f"://{login}@")
+
+
+def test_the_scheme_may_be_in_any_case(web, mp3):
+    assert Heard(web.serve("/a.mp3", mp3).replace("http", "HtTp")).seconds > 19
+
+
+@pytest.mark.parametrize("name", ["mic", "mic:1", "list.m3u", "http:a.mp3"])
+def test_a_path_is_always_a_file(folder, mp3, name):
+    Path(name).write_bytes(mp3)
+    assert isinstance(Heard(Path(name)).source, FileSource)
+
+
+def test_reading_a_file_loads_no_network_or_sound_library(song):
+    script = (
+        "import sys; from musum_stream.sources import open_source; list(open_source(sys.argv[1]));"
+        "print({'ssl', 'http', 'sounddevice', 'm3u8'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script, song]).strip() == b"set()"
+
+
+@pytest.mark.parametrize(
+    ("url", "cause"),
+    [
+        ("rtsp://anna:sesame@127.0.0.1/live", "rtsp://"),
+        ("file:///sesame.wav", "file://"),
+        ("http://anna:sesame/x@127.0.0.1/live", "not a valid"),
+        ("http://anna:sesame@[127.0.0.1/live", "not a valid"),
+        ("http://anna:sesame@/live", "not a valid"),
+        ("http://anna:sesame@127.0.0.1:{port}/a b\x01?sesame", "connection refused"),
+    ],
+)
+def test_a_bad_url_is_refused_without_its_password(url, cause):
+    with pytest.raises(SourceError, match=cause) as raised:
+        open_source(url.format(port=free_port()))
+    assert "sesame" not in "".join(traceback.format_exception(raised.value))
+
+
+@pytest.mark.parametrize(
+    ("path", "shown", "stem"),
+    [
+        ("/jazz/live-128k.mp3?token=x#y", "/jazz/live-128k.mp3", "live-128k"),
+        ("/BBCRadio3/2024/index.m3u8", "/BBCRadio3/2024/index.m3u8", "index"),
+        (f"/{TOKEN}/live.aac", "/…/live.aac", "live"),
+        (f"/{TOKEN}.mp3", "/…", "station.example"),
+        ("/123e4567-e89b-12d3-a456-426614174000", "/…", "station.example"),
+        ("/xK3pQz7L/live", "/…/live", "live"),
+        ("/token/sesame/live", "/token/…/live", "live"),
+        ("/exp=1~hmac=abc/live;jsessionid=sesame", "/…/live", "live"),
+        ("/..%2F..%2Fetc", "/…", "station.example"),
+        ("", "", "station.example"),
+    ],
+)
+def test_a_name_keeps_words_and_hides_tokens(path, shown, stem):
+    url = f"https://anna:sesame@station.example:8443{path}"
+    assert address.public_name(url) == f"https://station.example:8443{shown}"
+    assert address.public_stem(url) == stem
+
+
+@pytest.mark.parametrize("by", ["redirect", "list"])
+def test_a_password_goes_to_its_own_server_and_no_other(web, other_web, mp3, by):
+    lead_to = redirect if by == "redirect" else str.encode
+    second = web.serve("/second", lead_to(other_web.serve("/a.mp3", mp3)))
+    Heard(with_login(web.serve("/first", lead_to(second)), "anna:open%2Fsesame"))
+    login = "Basic " + base64.b64encode(b"anna:open/sesame").decode()
+    assert [request.headers["Authorization"] for request in web.requests] == [login] * 2
+    assert [request.headers["Authorization"] for request in other_web.requests] == [None]
+
+
+def test_a_password_follows_an_upgrade_to_tls_but_no_downgrade():
+    plain, secure = "http://station.example/a", "https://station.example/a"
+    assert address.follow(with_login(plain), secure) == with_login(secure)
+    assert address.follow(with_login(secure), plain) == plain
+
+
+def test_a_proxy_is_used_if_one_is_set(web, other_web, mp3, monkeypatch):
+    monkeypatch.setenv("http_proxy", web.url)
+    monkeypatch.setenv("no_proxy", "")
+    web.serve(f"{other_web.url}/a.mp3", mp3)
+    assert Heard(f"{other_web.url}/a.mp3").seconds > 19
+    assert not other_web.requests
+
+
+def test_no_secret_reaches_any_output(web, mp3, folder):
+    url = web.serve(f"/{TOKEN}/live.mp3", broadcast(mp3), not_found)
+    with Running(
+        "summarize", with_login(url) + "?key=sesame", "-d", 1, "--state", "s.musum"
+    ) as run:
+        run.next("status", lambda event: event.get("trouble"))
+        done = run.finish(signal.SIGTERM)
+    assert done.summary["source"] == f"{web.url}/…/live.mp3"
+    files = b"".join(path.name.encode() + path.read_bytes() for path in folder.iterdir())
+    for secret in (b"sesame", b"anna:", TOKEN.encode()):
+        assert secret not in done.stdout + done.stderr.encode() + files
+
+
+def test_redirects_cannot_loop_or_leave_http(web, song):
+    with pytest.raises(SourceError, match="redirects without end"):
+        open_source(web.serve("/loop", redirect("/loop")))
+    with pytest.raises(SourceError, match="not an http"):
+        open_source(web.serve("/local", redirect(song.as_uri())))
+
+
+def test_a_server_that_does_not_speak_http_is_named(web):
+    with pytest.raises(SourceError, match="does not answer in HTTP"):
+        open_source(web.serve("/a", lambda request: request.wfile.write(b"220 hello\r\n")))
+    with pytest.raises(SourceError, match="HTTP 401"):
+        open_source(web.serve("/b", lambda request: request.wfile.write(b"ICY 401 Full\r\n\r\n")))
+
+
+def test_tls_is_verified_for_streams_and_for_segments(web, mp3, folder):
+    with WebServer(tls_folder=folder) as secure:
+        url = secure.serve("/a.mp3", mp3)
+        hls = f"#EXTM3U\n#EXT-X-TARGETDURATION:20\n#EXTINF:20,\n{url}\n#EXT-X-ENDLIST"
+        with pytest.raises(SourceError, match="certificate is not trusted"):
+            open_source(url)
+        with pytest.raises(SourceError, match="certificate is not trusted"):
+            Heard(web.serve("/a.m3u8", hls.encode()))
+        assert not secure.requests
+        trusting = os.environ | {"SSL_CERT_FILE": str(secure.certificate)}
+        assert musum("summarize", url, "-d", 1, "--json", env=trusting).summary["heard"] > 19
+        other_name = musum("summarize", url.replace("127.0.0.1", "localhost"), env=trusting)
+        assert "Hostname mismatch" in other_name.stderr

@@ -3,6 +3,7 @@
 import os
 import secrets
 import stat
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -51,6 +52,14 @@ def check_distinct(path: StrPath, source: StrPath | int | None) -> None:
             raise OutputError(f"cannot write {path}: it is the source. Choose another name.")
 
 
+def remove_drafts(path: StrPath) -> None:
+    """Delete what a run that was killed while writing `path` left behind."""
+    target = Path(os.path.realpath(path))
+    with suppress(OSError):
+        for draft in target.parent.glob(_draft_name(target, "*")):
+            draft.unlink()
+
+
 def make_folder(folder: StrPath) -> None:
     with _reporting_failure(folder):
         os.makedirs(os.path.abspath(folder), exist_ok=True)
@@ -68,14 +77,18 @@ def _reporting_failure(path: StrPath) -> Iterator[None]:
 
 @contextmanager
 def _draft(target: Path, mode: int) -> Iterator[tuple[Path, BinaryIO]]:
-    # A name of fixed length: the target's own may already be as long as names can be.
-    draft = target.with_name(f".musum-{secrets.token_hex(8)}.part")
+    draft = target.with_name(_draft_name(target, secrets.token_hex(6)))
     try:
         with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
             yield draft, file
     finally:
         with suppress(OSError):
             draft.unlink()
+
+
+def _draft_name(target: Path, tag: str) -> str:
+    # Of fixed length: the target's own name may already be as long as names can be.
+    return f".musum-{zlib.crc32(os.fsencode(target.name)):08x}-{tag}.part"
 
 
 def _is_stream(path: StrPath) -> bool:

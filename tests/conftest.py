@@ -1,3 +1,4 @@
+import hypothesis
 import numpy as np
 import pytest
 import soundfile
@@ -18,3 +19,8 @@ def folder(tmp_path, monkeypatch):
     """An empty working folder."""
     monkeypatch.chdir(tmp_path)
     return tmp_path
+
+
+# Property tests are seeded, and a busy machine must not fail them.
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis.settings.load_profile("seeded")

@@ -23,3 +23,8 @@ def music(seconds, sr=22050, seed=0):
 
 def tone(seconds, sr=22050, hz=1000):
     return (0.25 * np.sin(2 * np.pi * hz * np.arange(round(seconds * sr)) / sr)).astype(np.float32)
+
+
+def pcm(y):
+    """Floats as s16le bytes."""
+    return (np.clip(y, -1, 1) * 32767).astype("<i2").tobytes()

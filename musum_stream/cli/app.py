@@ -1,7 +1,7 @@
 """The `musum` application and its commands."""
 
 import sys
-from typing import Annotated
+from typing import Annotated, cast
 
 import typer
 
@@ -13,7 +13,6 @@ from musum_stream.errors import MusumError, UsageError
 app = typer.Typer(
     name="musum",
     add_completion=False,
-    no_args_is_help=True,
     # Plain help starts faster, and plain errors are never cut up by a box.
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
@@ -54,7 +53,10 @@ def _musum(
 def run() -> None:
     """Run a command. Exit 0 when done, 1 if the input or output failed, 2 on wrong usage."""
     try:
-        app(prog_name="musum")
+        sys.exit(app(sys.argv[1:] or ["--help"], prog_name="musum", standalone_mode=False))
+    except typer.TyperException as error:
+        report_error(f"{cast(typer.BadParameter, error).format_message()}\nSee musum --help.")
+        sys.exit(2)
     except MusumError as error:
         report_error(str(error))
         sys.exit(2 if isinstance(error, UsageError) else 1)

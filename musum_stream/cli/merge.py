@@ -61,7 +61,7 @@ def merge(
             checkpoint = Checkpoint(out)
             checkpoint.claim()
             stack.callback(checkpoint.release)
-        merged = _merge_all(states, duration)
+        merged = merge_all(states, duration)
         if to_state:
             merged.save(out)
             reporter.report(StateEvent(out, merged.heard))
@@ -70,7 +70,7 @@ def merge(
             reporter.report(SummaryEvent(merged.summary(duration, method, seed).write(out), out))
 
 
-def _merge_all(paths: list[str], duration: float | None) -> "Summarizer":
+def merge_all(paths: list[str], duration: float | None) -> "Summarizer":
     from musum_stream.summarizer import Summarizer
 
     merged: Summarizer | None = None

@@ -9,7 +9,9 @@ from musum_stream.run.level import STEP
 CHANGE_INTERVAL = 5.0  # seconds of audio between looks at the drift
 CHANGE_WARM_UP = 60.0
 DRIFT_FLOOR = 100  # without it, a uniform opening makes ordinary music look like a fault
-CHANGE_DELTA = 2
+# Ordinary music stays under e^1.5 times the floor. A telephone line can be as low as 15 times.
+CHANGE_DELTA = 1.5
+CHANGE_THRESHOLD = 2
 MOST_DEFERRED = 240
 
 
@@ -58,7 +60,9 @@ class ChangeDetector:
                 return False
             from river.drift import PageHinkley
 
-            self._test = PageHinkley(delta=CHANGE_DELTA, threshold=5, mode="up", min_instances=12)
+            self._test = PageHinkley(
+                min_instances=12, delta=CHANGE_DELTA, threshold=CHANGE_THRESHOLD, mode="up"
+            )
         for value in self._deferred:
             self._test.update(value)
         self._deferred.clear()

@@ -1,6 +1,6 @@
 """What time it is in a stream, for cutting it into windows."""
 
-import time
+from time import time as wall_time
 
 SLACK = 2.0  # seconds by which audio may come late without the clock jumping ahead
 SLEW = 0.001  # sound cards run fast by a tenth of this at most
@@ -13,10 +13,9 @@ class StreamClock:
     """
 
     def __init__(self, live: bool) -> None:
-        self.start = time.time()
+        self.start = self._last_slew = wall_time()
         self._live = live
         self.elapsed = 0.0  # kept apart from `start`, whose size would round samples away
-        self._last_sync = time.monotonic()
 
     def advance(self, seconds: float) -> None:
         self.elapsed += seconds
@@ -29,10 +28,10 @@ class StreamClock:
     def sync(self) -> None:
         if not self._live:
             return
-        ahead = self.start + self.elapsed - time.time()
-        since = time.monotonic() - self._last_sync
+        now = wall_time()
+        ahead, since = self.start + self.elapsed - now, now - self._last_slew
         if ahead < -SLACK:
             self.elapsed -= ahead + SLACK / 2
         elif since > 60:
             self.elapsed -= min(max(ahead, -SLEW * since), SLEW * since)
-            self._last_sync += since
+            self._last_slew = now

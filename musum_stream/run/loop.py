@@ -101,6 +101,7 @@ class Run:
             self._is_abandoned = True
             self._reader.abandon()
             self._writer.abandon()
+            listening.join()  # a thread that is inside soxr when Python exits aborts the process
             if checkpoint := self._listener.window.checkpoint:
                 checkpoint.release()
 

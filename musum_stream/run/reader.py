@@ -15,9 +15,10 @@ from musum_stream.core.features import SILENCE
 from musum_stream.core.pcm import check_pcm, to_mono, zero_invalid
 from musum_stream.core.settings import check_rate
 from musum_stream.errors import SourceError, UsageError
+from musum_stream.run.alerts import CHANGE_INTERVAL
 from musum_stream.run.level import LevelMeter
 from musum_stream.run.plan import Plan
-from musum_stream.sources import Block, Gap, Source
+from musum_stream.sources import Gap, Source
 
 BACKLOG = 8  # blocks
 PATIENCE = 0.1  # seconds that a thread waits before it looks at anything else
@@ -80,8 +81,8 @@ class Reader:
 
     def _read(self) -> None:
         try:
-            for item in self._source:
-                self._put(self._prepare(item) if isinstance(item, Block) else item)
+            for item in self._items():
+                self._put(item)
                 if self._abandoned or self._seconds_left <= 0:
                     break
         except Exception as error:
@@ -89,20 +90,29 @@ class Reader:
         else:
             self._put(None)
 
+    def _items(self) -> Iterator[Arrival | Gap]:
+        for item in self._source:
+            if isinstance(item, Gap):
+                yield item
+                continue
+            try:
+                check_pcm(item.samples)
+                sr = check_rate(item.sr)
+            except UsageError as error:
+                raise SourceError(f"cannot read {self._source.name}: {error}") from error
+            longest = int(CHANGE_INTERVAL * sr)  # the monitor looks between blocks
+            for start in range(0, len(item.samples), longest):
+                yield self._prepare(item.samples[start : start + longest], sr)
+
     def _put(self, item: Arrival | Gap | Exception | None) -> None:
         while not self._abandoned:
             with suppress(queue.Full):
                 return self._queue.put(item, timeout=PATIENCE)
         return None
 
-    def _prepare(self, block: Block) -> Arrival:
-        try:
-            check_pcm(block.samples)
-            sr = check_rate(block.sr)
-        except UsageError as error:
-            raise SourceError(f"cannot read {self._source.name}: {error}") from error
-        samples = self._choose_channel(block.samples)
-        if block.seconds > self._seconds_left - 0.5 / sr:
+    def _prepare(self, samples: Pcm, sr: int) -> Arrival:
+        samples = self._choose_channel(samples)
+        if len(samples) > self._seconds_left * sr - 0.5:
             samples = samples[: round(self._seconds_left * sr)]
             self._seconds_left = 0
         self._seconds_left -= len(samples) / sr

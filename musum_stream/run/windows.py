@@ -10,7 +10,7 @@ from itertools import count
 
 from musum_stream.core.settings import Settings
 from musum_stream.errors import StateError, UsageError
-from musum_stream.output import check_distinct, check_writable, make_folder
+from musum_stream.output import check_distinct, check_writable, make_folder, remove_drafts
 from musum_stream.run.checkpoint import Checkpoint
 from musum_stream.run.plan import Plan
 from musum_stream.run.templates import Template
@@ -66,6 +66,8 @@ class Windows:
             except BaseException:
                 window.checkpoint.release()
                 raise
+            for path in filter(None, paths):  # with the lock held, nobody else is writing them
+                remove_drafts(path)
         return window
 
     def at(self, elapsed: float, may_resume: bool = False) -> Window:
@@ -76,14 +78,11 @@ class Windows:
         is_numbered = any(template and template.has_index for template in self._templates)
         for attempt in count(1):
             self._index += 1
-            out, state = names = [
-                template.name(self._index, moment, attempt) if template else None
-                for template in self._templates
-            ]
-            if not any(name and os.path.lexists(name) for name in names):
+            out, state = self._names(moment, attempt)
+            if not _any_exists([out, state]):
                 break
             # A state named after this very window is what a restart goes on from.
-            if may_resume and not is_numbered and state and self._is_unfinished(state):
+            if may_resume and not is_numbered and self._is_unfinished(moment, attempt):
                 break
         return Window(begins + self._length, out, Checkpoint(state) if state else None)
 
@@ -92,8 +91,15 @@ class Windows:
         if window.checkpoint and window.summarizer:
             self._check_settings(window.checkpoint.path, window.summarizer, sr)
 
-    def _is_unfinished(self, state: str) -> bool:
-        return os.path.exists(state) and Summarizer.load(state).heard < self._length
+    def _names(self, moment: float, attempt: int) -> list[str | None]:
+        return [
+            each.name(self._index, moment, attempt) if each else None for each in self._templates
+        ]
+
+    def _is_unfinished(self, moment: float, attempt: int) -> bool:
+        """Has this window a state, and no successor, as it would if the clock were set back?"""
+        _, state = self._names(moment, attempt)
+        return _any_exists([state]) and not _any_exists(self._names(moment + self._length, attempt))
 
     def _resume(self, path: str) -> Summarizer | None:
         if not os.path.exists(path):
@@ -115,3 +121,7 @@ class Windows:
                 f"{path} has other settings: frames of {saved}, not {wanted}. "
                 f"Use --frame {saved.frame:g} --target-sr {saved.target_sr}, or another state."
             )
+
+
+def _any_exists(names: list[str | None]) -> bool:
+    return any(name and os.path.lexists(name) for name in names)

@@ -3,9 +3,7 @@
 import asyncio
 import json
 import secrets
-import threading
 from collections.abc import Awaitable, Callable
-from concurrent.futures import Future
 from importlib.resources import files
 from typing import Any, TypeAlias
 
@@ -101,20 +99,14 @@ class SummaryMaker:
 
     async def wav(self) -> bytes:
         if self._making is None or self._making.done():
-            result: Future[bytes] = Future()
-            # Not an executor's thread, which Python would wait for at exit.
-            threading.Thread(target=self._make, args=[result], daemon=True).start()
-            self._making = asyncio.wrap_future(result)
+            self._making = asyncio.create_task(asyncio.to_thread(self._make))
         return await asyncio.shield(self._making)  # one client leaving must not cancel the rest
 
-    def _make(self, result: Future[bytes]) -> None:
+    def _make(self) -> bytes:
         plan = self._run.plan
-        try:
-            if (summarizer := self._run.summarizer) is None:
-                raise SilenceError("no audio has arrived.")
-            result.set_result(summarizer.summary(plan.duration, plan.method, plan.seed).to_wav())
-        except Exception as error:
-            result.set_exception(error)
+        if (summarizer := self._run.summarizer) is None:
+            raise SilenceError("no audio has arrived.")
+        return summarizer.summary(plan.duration, plan.method, plan.seed).to_wav()
 
 
 def _spectra(run: Run) -> dict[str, Any] | None:

@@ -4,6 +4,7 @@ import os
 import secrets
 import socket
 import threading
+from contextlib import ExitStack
 
 import uvicorn
 
@@ -13,6 +14,7 @@ from musum_stream.web.history import History
 from musum_stream.web.routes import make_app
 
 HOST = "127.0.0.1"
+PARTING_SECONDS = 1.0  # for downloads that are under way
 
 
 class Server:
@@ -25,16 +27,14 @@ class Server:
             cause = os.strerror(error.errno or 0)
             raise OutputError(f"cannot serve on port {port}: {cause}. Choose another.") from error
         self._history = History()
-        self._server: uvicorn.Server | None = None
+        self._exit = ExitStack()
+        self._exit.enter_context(self._socket)
 
     def __enter__(self) -> "Server":
         return self
 
     def __exit__(self, *error: object) -> None:
-        if self._server is None:
-            self._socket.close()
-        else:
-            self._server.should_exit = True
+        self._exit.close()
 
     def start(self, run: Run) -> str:
         """Begin to serve, and return the line that tells the user where."""
@@ -45,9 +45,11 @@ class Server:
         config = uvicorn.Config(
             app, log_config=None, log_level="error", access_log=False, lifespan="off", ws="none"
         )
-        self._server = uvicorn.Server(config)
-        serve = self._server.run
-        threading.Thread(target=serve, args=[[self._socket]], name="musum-web", daemon=True).start()
+        server = uvicorn.Server(config)
+        thread = threading.Thread(target=server.run, args=[[self._socket]], daemon=True)
+        thread.start()
+        self._exit.callback(thread.join, PARTING_SECONDS)
+        self._exit.callback(setattr, server, "should_exit", True)
         port = self._socket.getsockname()[1]
         # A token that the user chose lasts, so it stays out of logs.
         return f"Live page: http://{HOST}:{port}/?token={'$MUSUM_TOKEN' if fixed_token else token}"

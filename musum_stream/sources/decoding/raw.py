@@ -11,7 +11,7 @@ from musum_stream.errors import UsageError
 from musum_stream.sources.base import Block
 from musum_stream.sources.decoding.packets import frame_samples
 
-SAMPLE_BYTES = {"u8": 1, "s8": 1, "mulaw": 1, "alaw": 1, "vidc": 1} | {
+SAMPLE_BYTES = {"u8": 1, "s8": 1, "mulaw": 1, "alaw": 1} | {
     f"{kind}{bits}{order}": bits // 8
     for kind, widths in [("s", (16, 24, 32)), ("u", (16, 24, 32)), ("f", (32, 64))]
     for bits in widths

@@ -1,0 +1,34 @@
+import librosa
+import matplotlib.image
+import oracle
+import pytest
+import soundfile
+from programs import musum
+from signals import music
+
+pytestmark = pytest.mark.usefixtures("folder")
+
+
+def test_both_kls_match_an_independent_measure(song):
+    soundfile.write("other.wav", music(6, 16000) + 0.01, 16000)
+    other, itself = musum("compare", song, "other.wav", song, "--json").events("comparison")
+    samples = [librosa.load(path)[0] for path in (song, "other.wav")]
+    whole_frames = [y[: len(y) // 1102 * 1102, None].astype(float) for y in samples]
+    assert other["kl"] == pytest.approx(oracle.kl_of_files(song, "other.wav"), rel=0.02)
+    assert other["kl_raw"] == pytest.approx(oracle.kl(*whole_frames, ridge=0), rel=1e-3)
+    assert itself["kl"] == pytest.approx(0, abs=1e-9)
+
+
+def test_the_plot_is_drawn_whatever_the_names(song):
+    soundfile.write(r"_$\oops$ 歌.wav", music(3), 22050)
+    result = musum("compare", song, r"_$\oops$ 歌.wav", "--plot", "loss.png")
+    assert (result.code, result.stderr) == (0, "")
+    assert b"on log-mel features" in result.stdout
+    assert matplotlib.image.imread("loss.png").std() > 0.1
+
+
+def test_a_silent_summary_is_an_error_that_names_it(song):
+    soundfile.write("blank.wav", 0 * music(3), 22050)
+    result = musum("compare", song, "blank.wav")
+    assert result.code == 1
+    assert "blank.wav holds only silence" in result.stderr

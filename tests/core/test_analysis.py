@@ -1,0 +1,81 @@
+import librosa
+import numpy as np
+import oracle
+import pytest
+import soxr
+from signals import music
+
+from musum_stream import Summarizer
+from musum_stream.core.features import mel_filters
+from musum_stream.core.pcm import to_mono
+from musum_stream.core.resampling import Resampler
+
+
+@pytest.mark.parametrize(
+    ("sr", "size", "bands"),
+    [(22050, 1102, 26), (8000, 401, 26), (1800, 180, 26), (48000, 4096, 96)],
+)
+def test_mel_filters_are_librosas(sr, size, bands):
+    expected = librosa.filters.mel(sr=sr, n_fft=size, n_mels=bands).T
+    np.testing.assert_allclose(mel_filters(sr, size, bands), expected, atol=1e-7)
+
+
+@pytest.mark.parametrize("sr", [8000, 22050, 35467, 44100, 48000, 192000])
+def test_resampling_in_batches_equals_soxr_in_one_go(sr):
+    y = music(12, sr)
+    resampler = Resampler(sr, 22050)
+    ours = np.concatenate([batch.copy() for batch in resampler.push(y)] + [resampler.finish()])
+    assert len(ours) == 12 * 22050
+    np.testing.assert_allclose(ours[200:], soxr.resample(y, sr, 22050)[200:], atol=2e-5)
+
+
+@pytest.mark.parametrize(("target_sr", "frame"), [(22050, 0.05), (16000, 0.1), ("native", 0.025)])
+def test_the_model_is_that_of_librosas_features(target_sr, frame):
+    y = music(13, 44100)
+    summarizer = Summarizer(44100, target_sr=target_sr, frame=frame)
+    summarizer.update(y)
+    sr, length = summarizer.settings.target_sr, summarizer.settings.frame_length
+    resampled = soxr.resample(y, 44100, sr)
+    features = oracle.log_mel(resampled, sr, length)
+    snapshot = summarizer.snapshot()
+    np.testing.assert_allclose(snapshot.frames.features, features, atol=2e-3)
+    np.testing.assert_allclose(snapshot.model.covariance, np.cov(features.T, bias=True), atol=1e-4)
+    samples = resampled[: len(features) * length].astype(np.float64)
+    assert snapshot.raw.covariance[0, 0] == pytest.approx(samples.var(), rel=1e-5)
+    assert snapshot.raw.mean[0] == pytest.approx(samples.mean(), abs=1e-7)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "samples"),
+    [
+        ("u1", [192, 128]),
+        ("i1", [64, 0]),
+        ("<i2", [2**14, 0]),
+        (">i2", [2**14, 0]),
+        ("i4", [2**30, 0]),
+        ("f8", [0.5, 0]),
+    ],
+)
+def test_every_sample_type_has_a_full_scale_of_one(dtype, samples):
+    assert to_mono(np.array([samples], dtype)).tolist() == [0.25]
+
+
+def test_a_change_of_rate_keeps_the_frames_and_their_times():
+    y = music(12)
+    summarizer = Summarizer(22050)
+    summarizer.update(y[: 6 * 22050])
+    summarizer.update(soxr.resample(y[6 * 22050 :], 22050, 48000), sr=48000)
+    assert summarizer.heard == pytest.approx(12)
+    frames = summarizer.snapshot().frames
+    np.testing.assert_allclose(frames.times, np.arange(240) * 1102 / 22050)
+    np.testing.assert_allclose(frames.features[130:, :20], oracle.log_mel(y)[130:, :20], atol=0.01)
+
+
+def test_drift_compares_the_last_thirty_seconds_with_the_whole():
+    y = np.concatenate([music(40), 0.1 * music(20, seed=1)])
+    summarizer = Summarizer(22050)
+    assert summarizer.drift is None
+    summarizer.update(y)
+    rows = oracle.log_mel(y)
+    expected = oracle.kl(rows, rows[-600:]) + oracle.kl(rows[-600:], rows)
+    assert summarizer.drift == pytest.approx(expected, rel=1e-3)

@@ -1,0 +1,59 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+from musum_stream.core.frames import Frames
+from musum_stream.core.reservoir import Reservoir, capacity_for
+from musum_stream.core.settings import Settings
+
+TRIALS = 300
+
+
+def numbered(start, stop):
+    frames = Frames.blank(stop - start)
+    frames.times[:] = np.arange(start, stop)
+    frames.snippets[:] = [np.zeros(1)] * len(frames)
+    return frames
+
+
+def filled(start, stop, seed, capacity=20):
+    reservoir = Reservoir(capacity, seed)
+    for first in range(start, stop, 30):
+        reservoir.offer(numbered(first, min(first + 30, stop)))
+    return reservoir
+
+
+def assert_uniform(samples, population):
+    assert all(len(set(sample)) == len(sample) == 20 for sample in samples)
+    counts = np.bincount(np.concatenate(samples).astype(int), minlength=population)
+    assert stats.chisquare(counts).pvalue > 0.001
+    assert stats.chisquare(counts.reshape(5, -1).sum(axis=1)).pvalue > 0.001
+
+
+def test_every_frame_is_as_likely_to_be_held():
+    assert_uniform([filled(0, 200, seed).frames.times for seed in range(TRIALS)], 200)
+
+
+@pytest.mark.parametrize("split", [10, 40, 100, 190])
+def test_a_merge_is_uniform_for_any_lengths_and_equal_seeds(split):
+    samples = []
+    for seed in range(TRIALS):
+        first, second = filled(0, split, seed), filled(split, 200, seed)
+        first.merge(second.frames, second.seen)
+        first.offer(numbered(200, 250))
+        samples.append(first.frames.times)
+    assert_uniform(samples, 250)
+
+
+def test_a_merge_shrinks_to_the_smaller_reservoir_to_stay_uniform():
+    samples = []
+    for seed in range(TRIALS):
+        large, small = filled(0, 50, seed, capacity=80), filled(50, 200, seed)
+        large.merge(small.frames, small.seen)
+        samples.append(large.frames.times)
+    assert_uniform(samples, 200)
+
+
+def test_the_reservoir_has_four_candidates_for_each_pick_and_at_least_8192():
+    assert capacity_for(5, Settings()) == 8192
+    assert capacity_for(600, Settings()) == 4 * 12005

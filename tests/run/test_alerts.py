@@ -1,0 +1,99 @@
+import json
+import signal
+from pathlib import Path
+
+import numpy as np
+import pytest
+import soxr
+from programs import Running, musum, wait_until
+from river.drift import PageHinkley
+from signals import music, pcm, tone
+
+import musum_stream as ms
+from musum_stream.run import AlertEvent, hook
+from musum_stream.run.alerts import ChangeDetector
+from musum_stream.run.level import LevelMeter
+from musum_stream.sources import ArraySource
+
+pytestmark = pytest.mark.usefixtures("folder")
+
+RAW = ["summarize", "-", "--rate", "22050", "--channels", "1", "--method", "gaussian"]
+MUSIC = music(60)
+
+
+def alerts(*parts, window=60, **plan):
+    source = ArraySource(np.concatenate(parts), 22050)
+    events = ms.Run(source, ms.Plan(method="random", window=window, **plan))
+    return [event for event in events if isinstance(event, AlertEvent)]
+
+
+def test_the_level_is_rms_without_dc():
+    meter = LevelMeter()
+    levels = [
+        level for block in np.split(tone(1, 8000) + 0.5, 10) for level in meter.measure(block, 8000)
+    ]
+    assert levels == pytest.approx([20 * np.log10(0.25 / np.sqrt(2))] * 4, abs=1e-3)
+
+
+def test_dead_air_is_raised_once_a_spell_and_a_short_pause_is_none():
+    hiss = np.random.default_rng(0).normal(0, 1e-3, 14 * 22050)
+    sound = MUSIC[: 4 * 22050]
+    found = alerts(sound, hiss[: 4 * 22050], sound, hiss, sound, 0 * hiss, dead_air=5)
+    assert [event.kind for event in found] == ["dead_air", "recovered", "dead_air"]
+    assert [event.at for event in found] == pytest.approx([17, 26, 35], abs=0.3)
+    assert [round(found[0].level), found[2].level] == [-60, -120]
+
+
+def test_a_file_without_windows_raises_no_alerts():
+    assert alerts(MUSIC, 0 * MUSIC, window=None) == []
+
+
+@pytest.mark.parametrize("window", [20, 3600])
+@pytest.mark.parametrize("fault", ["static", "hum", "telephone"])
+def test_a_fault_raises_a_change_within_a_minute_across_windows(fault, window):
+    sound = {
+        "static": np.random.default_rng(0).normal(0, 0.1, len(MUSIC)),
+        "hum": tone(60, hz=50),
+        "telephone": soxr.resample(soxr.resample(MUSIC, 22050, 8000), 8000, 22050),
+    }[fault]
+    [event] = alerts(MUSIC, MUSIC, MUSIC, sound, sound, window=window)
+    assert event.kind == "change"
+    assert 180 < event.at <= 240
+
+
+def test_putting_off_the_detector_changes_none_of_its_answers():
+    rng = np.random.default_rng(0)
+    for calm in 5, 100, 500:
+        drifts = [*rng.uniform(10, 448, calm), *rng.lognormal(5, 2.5, 200)]
+        ours = ChangeDetector()
+        plain = PageHinkley(delta=1.5, threshold=2, mode="up", min_instances=12)
+        expected = [plain.update(np.log(max(d, 100))) or plain.drift_detected for d in drifts]
+        assert [ours.has_changed(drift) for drift in drifts] == expected
+        assert any(expected)
+
+
+def test_dead_air_while_nothing_arrives_reaches_the_command_as_json():
+    log = Path("alerts.jsonl")
+    with Running(*RAW, "--dead-air", 1, "--on-alert", f"cat >> {log}") as run:
+        dead = run.next("alert")
+        run.feed(pcm(music(3)))
+        recovered = run.next("alert")
+        wait_until(lambda: log.exists() and log.read_text().count("\n") >= 2)
+        assert run.finish(signal.SIGINT).code == 0
+    assert (dead["kind"], recovered["kind"]) == ("dead_air", "recovered")
+    assert list(map(json.loads, log.read_text().splitlines()))[:2] == [dead, recovered]
+
+
+@pytest.mark.parametrize(("command", "errors"), [("sleep 20", 0), ("echo oops; exit 3", 1)])
+def test_a_command_that_hangs_or_fails_does_not_disturb_the_run(command, errors):
+    audio = pcm(np.concatenate([music(4), np.zeros(25 * 22050)]))
+    result = musum(*RAW, "--on-alert", command, "--json", input=audio)
+    assert result.summary["heard"] == pytest.approx(29)
+    assert len(result.events("error")) >= errors
+
+
+def test_a_command_that_hangs_is_stopped(monkeypatch):
+    monkeypatch.setattr(hook, "TIME_LIMIT", 0.1)
+    events = []
+    hook.Hook("sleep 20", events.append).send("{}")
+    assert "stopped" in wait_until(lambda: events)[0].message

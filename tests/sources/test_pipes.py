@@ -1,0 +1,80 @@
+import io
+import itertools
+
+import numpy as np
+import pytest
+import soundfile
+from programs import ffmpeg
+
+from musum_stream.core.pcm import to_mono
+from musum_stream.errors import SourceError
+from musum_stream.sources import Block, FileSource, RawFormat
+from musum_stream.sources.decoding.raw import SAMPLE_BYTES
+
+
+class Pipe(io.RawIOBase):
+    """Gives its pieces one read at a time, and cannot seek."""
+
+    def __init__(self, pieces):
+        self._pieces = iter(pieces)
+
+    def read(self, size):
+        return next(self._pieces, b"")
+
+
+def trickle(data, size=1001):
+    return Pipe(data[start : start + size] for start in range(0, len(data), size))
+
+
+def mono(source):
+    return np.concatenate([to_mono(block.samples) for block in source])
+
+
+@pytest.mark.parametrize("name", SAMPLE_BYTES)
+def test_every_raw_format_survives_reads_that_end_in_mid_sample(song, name):
+    data = ffmpeg("-i", song, "-t", 1, "-f", name, "-")
+    expected = soundfile.read(song, 44100)[0].mean(axis=1)
+    heard = mono(FileSource(trickle(data), RawFormat(44100, 2, name)))
+    np.testing.assert_allclose(heard, expected, atol=0.02 if SAMPLE_BYTES[name] == 1 else 1e-7)
+
+
+@pytest.mark.parametrize(
+    "muxer", ["wav", "flac", "ogg", "au", "matroska", "adts", "mpegts", "mp3 -id3v2_version 0"]
+)
+@pytest.mark.parametrize("raw", [None, RawFormat(8000, 1)], ids=["alone", "described wrongly"])
+def test_a_header_is_found_and_wins(song, muxer, raw):
+    items = list(FileSource(trickle(ffmpeg("-i", song, "-t", 5, "-f", *muxer.split(), "-")), raw))
+    assert all(isinstance(item, Block) and item.sr == 44100 for item in items)
+    assert sum(item.seconds for item in items) == pytest.approx(5, abs=0.1)
+
+
+def test_pcm_that_begins_like_an_mp3_frame_is_still_pcm(song):
+    data = b"\xff\xfb\x90\x00" + ffmpeg("-i", song, "-t", 1, "-f", "s16le", "-")
+    assert len(mono(FileSource(trickle(data), RawFormat(44100, 2)))) == 44101
+
+
+@pytest.mark.parametrize("muxer", ["s16le", "f32le", "u8"])
+def test_pcm_with_no_description_is_refused(song, muxer):
+    with pytest.raises(SourceError, match="--rate"):
+        list(FileSource(trickle(ffmpeg("-i", song, "-f", muxer, "-"), 65536)))
+
+
+@pytest.mark.parametrize("stated", [0x7FFFF000, 0xFFFFFFFF])
+def test_a_piped_wav_is_heard_past_4_gib(song, stated):
+    header = song.read_bytes()[:40] + stated.to_bytes(4, "little")
+    pipe = Pipe(itertools.chain([header], itertools.repeat(b"\1\2\3\4" * 2**16, 17000)))
+    assert sum(len(block.samples) for block in FileSource(pipe)) == 17000 * 2**16
+
+
+@pytest.mark.parametrize(("muxer", "held"), [("wav", 0), ("mp3", 0.1)])
+def test_what_has_arrived_is_yielded_before_the_next_read(song, muxer, held):
+    data = ffmpeg("-i", song, "-t", 2, "-f", muxer, "-")
+    blocks, seconds_when_idle = [], []
+
+    def then_idle():
+        yield data
+        seconds_when_idle.append(sum(block.seconds for block in blocks))
+
+    for block in FileSource(Pipe(then_idle())):
+        blocks.append(block)
+    assert seconds_when_idle[0] >= 2 - held

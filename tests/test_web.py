@@ -1,0 +1,140 @@
+import asyncio
+import io
+import os
+import signal
+import socket
+import threading
+from types import SimpleNamespace
+from urllib.error import HTTPError
+from urllib.request import ProxyHandler, build_opener
+
+import numpy as np
+import pytest
+import soundfile
+from playwright.sync_api import expect, sync_playwright
+from programs import PATIENCE, Running, free_port, musum, need
+from prometheus_client.parser import text_string_to_metric_families
+from signals import music, pcm
+
+import musum_stream as ms
+from musum_stream.methods import Method, uniform
+from musum_stream.web.routes import SummaryMaker
+
+pytestmark = pytest.mark.usefixtures("folder")
+
+RAW = ["summarize", "-", "--rate", "22050", "--channels", "1", "--method", "gaussian"]
+AUDIO = pcm(music(12))
+
+
+def get(url):
+    try:
+        with build_opener(ProxyHandler({})).open(url, timeout=PATIENCE) as response:
+            return response.status, response.read()
+    except HTTPError as error:
+        return error.code, error.read()
+
+
+@pytest.fixture
+def served():
+    with Running(*RAW, "--serve", 0, "--dead-air", 2, "-o", "<img src=x>.wav") as run:
+        run.url = run.process.stderr.readline().decode().split()[-1]
+        run.root, run.token = run.url.split("/?token=")
+        yield run
+
+
+def test_audio_and_the_page_need_the_token(served):
+    for path in "/", "/now.json", "/summary.wav":
+        for query in "", "?token=", f"?token={served.token[:-1]}", "?token=%C3%A9":
+            assert get(served.root + path + query)[0] == 403
+    assert get(served.url)[0] == 200
+    with pytest.raises(ConnectionRefusedError):  # it is bound to one address, not to all
+        socket.create_connection(("127.0.0.2", served.root.rsplit(":")[-1]))
+
+
+def test_a_summary_on_request_is_that_of_all_that_was_heard(served):
+    url = f"{served.root}/summary.wav?token={served.token}"
+    assert get(url)[0] == 503
+    served.feed(AUDIO)
+    served.next("status", lambda status: status["heard"] > 11.9)
+    expected = ms.summarize(np.frombuffer(AUDIO, "<i2"), method="gaussian", sr=22050)
+    assert np.array_equal(soundfile.read(io.BytesIO(get(url)[1]))[0], expected.y)
+    assert os.listdir() == []
+
+
+def test_metrics_need_no_token_and_follow_the_events(served):
+    served.feed(AUDIO)
+    served.next("alert")
+    served.next("status", lambda status: status["kl"])
+    families = list(text_string_to_metric_families(get(f"{served.root}/metrics")[1].decode()))
+    values = {(s.name, *s.labels.values()): s.value for each in families for s in each.samples}
+    assert all(family.name.startswith("musum_") for family in families)
+    assert values["musum_heard_seconds_total",] == pytest.approx(12)
+    assert values["musum_dead_air",] == values["musum_alerts_total", "dead_air"] == 1
+    assert values["musum_kl_nats",] > 0
+
+
+def test_a_fixed_token_works_and_is_never_shown():
+    port = free_port()
+    with Running(*RAW, "--serve", port, env=os.environ | {"MUSUM_TOKEN": "sesame"}) as run:
+        run.feed(AUDIO)
+        run.next("status")
+        assert get(f"http://127.0.0.1:{port}/?token=sesame")[0] == 200
+        busy = musum(*RAW, "--serve", port)
+        result = run.finish(signal.SIGTERM)
+    assert result.code == 0
+    assert "sesame" not in result.stderr + result.stdout.decode()
+    assert busy.code == 1
+    assert "in use" in busy.stderr
+
+
+def test_requests_that_pile_up_share_one_computation():
+    calls, release = [], threading.Event()
+
+    def select(*arguments):
+        calls.append(release.wait(PATIENCE))
+        return uniform.random(*arguments)
+
+    summarizer = ms.Summarizer(22050)
+    summarizer.update(music(4))
+    maker = SummaryMaker(
+        SimpleNamespace(summarizer=summarizer, plan=ms.Plan(method=Method("", select)))
+    )
+
+    async def pile_up():
+        requests = [asyncio.create_task(maker.wav()) for _ in range(20)]
+        await asyncio.sleep(0)
+        requests.pop().cancel()
+        release.set()
+        return await asyncio.gather(*requests)
+
+    answers = []
+    # On a thread: Playwright may have left an event loop on this one.
+    thread = threading.Thread(target=lambda: answers.extend(asyncio.run(pile_up())))
+    thread.start()
+    thread.join(PATIENCE)
+    assert (len(answers), len(set(answers)), calls) == (19, 1, [True])
+
+
+def test_the_page_shows_the_run_and_downloads_a_summary_in_chromium(served):
+    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+    expect.set_options(timeout=PATIENCE * 1000)
+    served.feed(AUDIO)
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=need("chromium"), args=quiet).new_page()
+        requests, errors = [], []
+        page.on("request", lambda request: requests.append(request.url))
+        page.on("pageerror", lambda error: errors.append(error))
+        page.on("console", lambda message: errors.append(message.text))
+        page.goto(served.url)
+        expect(page.locator("#heard")).to_have_text("12.0 s")
+        expect(page.locator("#health")).to_have_text("Dead air")
+        expect(page.locator("#spectrum .summary")).to_have_count(3)
+        served.process.send_signal(signal.SIGUSR1)
+        expect(page.locator("#events")).to_contain_text("Wrote <img src=x>.wav")
+        with page.expect_download() as download:
+            page.click("#download")
+        assert soundfile.info(download.value.path()).duration == pytest.approx(3, abs=0.05)
+        assert errors == []
+        assert all(url.startswith(served.root) for url in requests)
+        served.finish(signal.SIGTERM)
+        expect(page.locator("#health")).to_have_text("musum is not answering")

@@ -52,7 +52,7 @@ def describe(event: Event) -> str:
 def number(value: float | None) -> str:
     if value is None:
         return "-"
-    return f"{value:.3g}" if value < 1000 else f"{value:,.0f}"
+    return f"{round(value, 6):.3g}" if value < 1000 else f"{value:,.0f}"
 
 
 def beside_random(kl: float, kl_random: float) -> str:

@@ -68,7 +68,7 @@ export function timeChart(svg, points, marks, logarithmic) {
 export function spectrumChart(svg, { hz, stream, summary }) {
   const edge = ({ mean, spread }, sign) => mean.map((value, band) => value + sign * spread[band]);
   const yTicks = steps(Math.min(...edge(stream, -1)), Math.max(...edge(stream, 1)), 20);
-  const xTicks = steps(0, hz.length - 1, 5).map((band) => [band, `${compact.format(hz[band])} Hz`]);
+  const xTicks = steps(0, hz.length - 1, 5).map((band) => [band, `${(hz[band] / 1000).toFixed(1)} kHz`]);
   const { x, y } = axes(svg, [0, hz.length - 1], xTicks, yTicks.map((level) => [level, level]));
   const trace = (values) => values.map((value, band) => `${x(band)},${y(value)}`);
   const outline = [...trace(edge(stream, 1)), ...trace(edge(stream, -1)).reverse()];

@@ -1,5 +1,6 @@
 """What `batch` and `evaluate` share: their options, their progress bar and their way to end."""
 
+import logging
 import signal
 import time
 from collections.abc import Iterator, Mapping
@@ -61,6 +62,7 @@ def showing_progress() -> Iterator["Progress"]:
             left = display.tasks[-1].time_remaining
             say(f"{stage}: {done} of {total}{f', {format_time(left)} left' if left else ''}.")
 
+    logging.disable()  # Dask logs tracebacks for what our errors say in a line
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         with display:

@@ -23,7 +23,7 @@ from musum_stream.offline.collection import (
 from musum_stream.offline.ledger import Ledger, fingerprint, open_ledger
 from musum_stream.offline.table import column_key, write_table
 from musum_stream.offline.workers import Failure, Progress, Workers
-from musum_stream.output import check_distinct, make_folder
+from musum_stream.output import check_distinct, make_folder, remove_drafts
 from musum_stream.run import Plan
 from musum_stream.run.summarize import summarize
 
@@ -38,7 +38,6 @@ OPTIONS = [
     "frame",
     "channel",
 ]  # those of a plan that count
-DRAFTS = ".musum-*.part"  # what atomic_write leaves when it is killed
 CLAIMED: dict[str, Any] = {}  # the ledger's entry for a summary that has been started
 
 
@@ -113,17 +112,14 @@ class _Batch:
     def _survey(self) -> int:
         """Count the tracks that are left to do, and clear up after a run that was killed."""
         to_do = 0
-        untidy = {self._output}
+        remove_drafts(self._output / MANIFEST)
         for track in self._collection:
             if self._finished(track):
                 self.tally.skipped += 1
                 continue
             to_do += 1
             if self._ledger.get(track.name) == CLAIMED:
-                untidy.add((self._output / track.name).parent)
-        for folder in untidy:
-            for draft in folder.glob(DRAFTS):
-                draft.unlink()
+                remove_drafts(self._output / track.name)
         return to_do
 
     def _recipe(self, track: Track) -> list[object]:

@@ -3,6 +3,7 @@
 import os
 import re
 from pathlib import Path, PureWindowsPath
+from unicodedata import normalize
 
 from musum_stream.offline.table import PATH_COLUMN, Table, fold
 
@@ -29,7 +30,7 @@ def read_paths(table: Table) -> dict[int, Path]:
 
 def read_classes(table: Table, name: str) -> dict[int, str]:
     """Return the class of each row that has one."""
-    classes = _present(table, name)
+    classes = {row: normalize("NFKC", cell) for row, cell in _present(table, name).items()}
     first_rows: dict[str, int] = {}
     for row, label in classes.items():
         first = first_rows.setdefault(fold(label), row)

@@ -1,5 +1,6 @@
 """What a label file says of its tracks, and the proxy tasks that follow from it."""
 
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,7 +21,7 @@ class Labels:
     paths: dict[int, Path]
     targets: list[tuple[type[Task], str, Mapping[int, Any]]]
     groups: Mapping[int, object]
-    notes: list[str]  # on missing values
+    notes: list[str]  # on missing and doubtful values
 
     def tasks(self, rows: Sequence[int], seed: int) -> list[Task]:
         """Return the tasks on the tracks of these rows."""
@@ -44,8 +45,9 @@ def read_labels(
             raise table.error(row, f"{problem} Keep one row for each file.")
 
     targets: list[tuple[type[Task], str, Mapping[int, Any]]] = []
+    classes = read_classes(table, classify) if classify else {}
     if classify:
-        targets.append((Classification, classify, read_classes(table, classify)))
+        targets.append((Classification, classify, classes))
     for name in {column_key(name): name for name in regress}.values():
         targets.append((Regression, name, read_numbers(table, name)))
     notes = [
@@ -53,6 +55,9 @@ def read_labels(
         for _, name, values in targets
         if (lacking := paths.keys() - values)
     ]
+    sizes = Counter(classes.values())
+    if alone := [row for row, label in classes.items() if sizes[label] == 1]:
+        notes.append(f"no other track shares the {classify} of {_name_rows(alone)}: a misspelling?")
     groups: Mapping[int, object] = read_groups(table, group) if group else paths
     if lacking := paths.keys() - groups:
         notes.append(f"{group} is missing in {_name_rows(lacking)}, left out of every task.")

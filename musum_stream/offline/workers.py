@@ -8,7 +8,14 @@ import os
 import signal
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
+from concurrent.futures import (
+    FIRST_COMPLETED,
+    BrokenExecutor,
+    CancelledError,
+    Executor,
+    Future,
+    wait,
+)
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from itertools import islice
@@ -126,15 +133,25 @@ def _run_on_cluster(
         def submit(task: Task) -> Future[Any]:
             return executor.submit(_attempt, work, task)
 
+        def outcome(future: Future[Any]) -> Result | Failure:
+            try:
+                return future.result()
+            except KilledWorker:
+                return DIED
+            except CancelledError:
+                raise MusumError(f"lost the scheduler at {address}. Run again to go on.") from None
+            except Exception as error:  # not the task's own: _attempt has caught those
+                raise MusumError(f"the cluster at {address} failed: {error!r}") from None
+
         # Dask blames every task that a dead worker held, so those are tried again one by one.
         suspects = []
         for task, future in _as_completed(submit, tasks, 4 * sum(client.nthreads().values())):
-            if isinstance(future.exception(), KilledWorker):
+            if (result := outcome(future)) is DIED:
                 suspects.append(task)
             else:
-                yield task, future.result()
+                yield task, result
         for task, future in _as_completed(submit, suspects, 1):
-            yield task, DIED if isinstance(future.exception(), KilledWorker) else future.result()
+            yield task, outcome(future)
 
 
 def _as_completed(

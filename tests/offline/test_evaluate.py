@@ -121,6 +121,13 @@ def test_long_tracks_are_sampled_as_summarize_samples_them(folder):
     assert len(snapshots[setup].frames) == 8192 < len(snapshots[FULL].frames)
 
 
+def test_a_lone_class_and_a_missing_group_are_pointed_out(folder):
+    Path("labels.csv").write_text("path,genre,artist\na,pop,x\nb,pop,\nc,pop.,y\n")
+    lone, missing = read_labels(Path("labels.csv"), "genre", [], "artist").notes
+    assert "genre of row 4" in lone
+    assert "artist is missing in row 3" in missing
+
+
 def test_a_file_listed_twice_is_refused(folder):
     Path("labels.csv").write_text("path,genre\na.wav,x\n./a.wav,y\n")
     with pytest.raises(TableError, match=r"row 3: .* row 2"):

@@ -107,6 +107,11 @@ def test_spellings_of_an_artist_are_one_group(load):
     assert len(set(read_groups(table, "artist").values())) == 2
 
 
+def test_a_class_is_the_same_however_its_accents_are_composed(load):
+    table = load("path,genre\na,forr\u00f3\nb,forro\u0301\n")
+    assert set(read_classes(table, "genre").values()) == {"forró"}
+
+
 def test_paths_are_local_files_whatever_they_look_like(load, tmp_path):
     paths = read_paths(load("path\nmic\n-\nhttp://localhost/a.mp3\n"))
     assert all(tmp_path in path.parents for path in paths.values())

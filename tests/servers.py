@@ -78,11 +78,15 @@ class Icecast(Programs):
         </icecast>""")
 
     def start(self):
-        # Its log is watched and not its port: a request that comes too early can crash it.
-        log = self.folder / "error.log"
-        log.unlink(missing_ok=True)
-        self.server = self.spawn("icecast2", "-c", self.folder / "icecast.xml")
-        wait_until(lambda: log.exists() and "stats thread started" in log.read_text())
+        (self.folder / "ready.txt").write_text("ready")
+        self.server = None
+        wait_until(self._is_up)
+
+    def _is_up(self):
+        # A request that comes while Icecast is starting can crash it.
+        if self.server is None or self.server.poll() is not None:
+            self.server = self.spawn("icecast2", "-c", self.folder / "icecast.xml")
+        return _answers(f"http://127.0.0.1:{self.port}/ready.txt")
 
     def play(self, song, codec="mp3", *options):
         """Broadcast a file over and over, in real time."""

@@ -13,7 +13,6 @@ from urllib.parse import quote, unquote_to_bytes
 
 import certifi
 
-from musum_stream import __version__
 from musum_stream.errors import SourceError
 from musum_stream.sources.radio import address
 from musum_stream.sources.radio.response import NETWORK_ERRORS, STALL, Response, cause_of
@@ -84,7 +83,7 @@ class Client:
 
 def _request(url: str, headers: dict[str, str]) -> urllib.request.Request:
     parts = address.split(url)
-    headers = headers | {"User-Agent": f"musum-stream/{__version__}", "Accept": "*/*"}
+    headers = headers | {"User-Agent": "musum-stream", "Accept": "*/*"}
     if parts.username is not None:
         login = unquote_to_bytes(_escape(f"{parts.username}:{parts.password or ''}"))
         headers["Authorization"] = f"Basic {base64.b64encode(login).decode()}"

@@ -1,11 +1,17 @@
 """The `musum` command, also `python -m musum_stream`."""
 
+import gc
 import os
 
 
 def main() -> None:
     # Before numpy loads: OpenBLAS would start a thread for each core, and we use none of them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(50_000)  # imports make many objects and no garbage
+    # If stdout is closed, the next file opened would take its number and be sent the events.
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
+        pass
+    os.close(descriptor)
     from musum_stream.cli.app import run
 
     run()

@@ -10,7 +10,8 @@ use_venv() {
     if ! cmp -s "$root/pyproject.toml" "$stamp"; then
         echo "Installing musum-stream${1:+[$1]} in $venv" >&2
         "$venv/bin/python" -m pip install --quiet --editable "$root${1:+[$1]}"
-        cp "$root/pyproject.toml" "$stamp"
+        # Every extra brings the base with it.
+        tee "$stamp" "$venv/installed-base" <"$root/pyproject.toml" >/dev/null
     fi
     export PATH=$venv/bin:$PATH
 }

@@ -1,9 +1,11 @@
 import asyncio
 import io
 import os
+import re
 import signal
 import socket
 import threading
+from pathlib import Path
 from types import SimpleNamespace
 from urllib.error import HTTPError
 from urllib.request import ProxyHandler, build_opener
@@ -71,6 +73,8 @@ def test_metrics_need_no_token_and_follow_the_events(served):
     assert values["musum_heard_seconds_total",] == pytest.approx(12)
     assert values["musum_dead_air",] == values["musum_alerts_total", "dead_air"] == 1
     assert values["musum_kl_nats",] > 0
+    rules = (Path(__file__).parent.parent / "examples/prometheus-rules.yml").read_text()
+    assert set(re.findall(r"musum_\w+", rules)) <= {name for name, *_ in values}
 
 
 def test_a_fixed_token_works_and_is_never_shown():

@@ -56,7 +56,7 @@ def compare(
         channel=channel,
         stop_after=stop_after,
     )
-    source = open_source(original, options.raw_format(rate, channels, format))
+    source = open_source(original, options.raw_format(rate, channels, format), channel)
     others = [open_source(summary) for summary in summaries]
     if plot is not None:
         from musum_stream.cli.plot import image_format, plot_comparison

@@ -3,6 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Iterable
+from contextlib import suppress
 
 from rich.console import Console, Group, RenderableType
 from rich.live import Live
@@ -41,7 +42,8 @@ class Display(Live):
         return self
 
     def say(self, message: str) -> None:
-        self.console.print(Text(message), soft_wrap=True)
+        with suppress(OSError):  # the terminal has gone, and the summary is still to be written
+            self.console.print(Text(message), soft_wrap=True)
 
     def show(self, event: Event) -> None:
         match event:

@@ -111,7 +111,7 @@ def summarize(
             from musum_stream.web import Server
 
             server = stack.enter_context(Server(serve))
-        opened = open_source(source, raw)
+        opened = open_source(source, raw, channel)
         if out is None:
             plan = replace(plan, out=_default_out(opened, window))
         run = Run(opened, plan)

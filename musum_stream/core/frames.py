@@ -68,7 +68,7 @@ def measure(y: Audio, settings: Settings) -> Measurement:
     frames = y[: len(y) // length * length].reshape(-1, length)
     means = frames.mean(axis=1, keepdims=True)
     centred = frames - means
-    scatters = np.einsum("ij,ij->i", centred, centred)
+    scatters = np.vecdot(centred, centred)
     sounding = np.flatnonzero(scatters >= SILENCE**2 * length)
     if len(sounding) < len(frames):
         frames = frames[sounding]

@@ -31,7 +31,8 @@ def to_mono(block: Pcm) -> Audio:
         for channel in others[1:]:
             mono += channel
         full_scale = 1 if block.dtype.kind == "f" else 2 ** (8 * block.dtype.itemsize - 1)
-        mono *= 1 / (full_scale * (1 + len(others)))
+        if (divisor := full_scale * (1 + len(others))) != 1:
+            mono *= 1 / divisor
     if block.dtype.kind == "u":
         mono -= 1
     return mono

@@ -26,6 +26,7 @@ class Run:
 
     Reading, analysing and summarizing each have a thread, so a slow consumer loses no audio.
     Leaving the loop early abandons the run, and writes nothing more: to finish, call `stop`.
+    On a live source, so does Ctrl-C.
 
         for event in Run("http://station.example/live.mp3", Plan(out="now.wav", every=600)):
             print(event)
@@ -35,8 +36,8 @@ class Run:
         self, source: SourceLike, plan: Plan | None = None, listen_only: bool = False
     ) -> None:
         """Open the source and check the outputs. With `listen_only`, nothing is summarized."""
-        self.source = open_source(source)
         self.plan = plan = plan or Plan()
+        self.source = open_source(source, channel=plan.channel)
         self._listen_only = listen_only
         self._events: queue.SimpleQueue[Event | Exception | None] = queue.SimpleQueue()
         self._is_requested = self._is_stopping = self._is_abandoned = False
@@ -112,6 +113,10 @@ class Run:
                 return self._events.get(timeout=PATIENCE)
             except queue.Empty:
                 continue
+            except KeyboardInterrupt:
+                if self._is_stopping or not self.source.live:
+                    raise
+                self.stop()
 
     def _emit(self, event: Event) -> None:
         if isinstance(event, AlertEvent) and self._hook:

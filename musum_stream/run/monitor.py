@@ -23,6 +23,7 @@ class Monitor:
         self._last_arrival = time.monotonic()
         self._heard = 0.0
         self._missed = 0.0
+        self._last_at = 0.0
         self._next_look = CHANGE_WARM_UP
 
     @property
@@ -62,4 +63,6 @@ class Monitor:
         self, kind: Literal["dead_air", "recovered", "change"] | None, level: float, wait: float = 0
     ) -> None:
         if kind is not None:
-            self._emit(AlertEvent(kind, self._heard + self._missed + wait, level))
+            # A stall that no gap accounts for must not put the next alert before this one.
+            self._last_at = max(self._last_at, self._heard + self._missed + wait)
+            self._emit(AlertEvent(kind, self._last_at, level))

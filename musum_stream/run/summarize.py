@@ -40,7 +40,7 @@ def summarize(
         target_sr: The rate of the analysis and of the summary, or "native".
         frame: The length of a frame, in seconds.
         channel: Hear only this channel, counted from 1, and not the mean of all.
-        stop_after: Seconds of audio to hear at most. Radio and microphones need it.
+        stop_after: Seconds of audio to hear at most. Ctrl-C also ends a live source.
 
     Audio that was lost is listed in the summary's `gaps`, and raises a GapWarning.
 

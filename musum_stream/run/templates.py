@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from musum_stream.errors import UsageError
 from musum_stream.output import StrPath
 
+CODE = re.compile(r"%[-_0]?[%a-zA-Z]")
 INDEX = re.compile(r"\{index(?::(0?\d)d?)?\}")
 MINUTE, HOUR, DAY = 60, 3600, 86400
 # The spans after which a strftime field comes round again.
@@ -24,9 +25,7 @@ class Template:
 
         If earlier attempts gave names that were taken, one with no {index} ends in -2, -3...
         """
-        moment = datetime.fromtimestamp(start, UTC)
-        # Code by code, so that the rest of the name is never touched by the C library.
-        dated = re.sub(r"%[-_0]?[%a-zA-Z]", lambda code: moment.strftime(code[0]), self.text)
+        dated = CODE.sub(lambda code: _expand(code[0], start), self.text)
         if attempt > 1 and not self.has_index:
             stem, suffix = os.path.splitext(dated)
             return f"{stem}-{attempt}{suffix}"
@@ -47,3 +46,8 @@ class Template:
                     f"the template {self.text} would give two windows the name {name}. "
                     "Add {index}, or a full date and time such as %Y-%m-%d/%H%M%S."
                 )
+
+
+def _expand(code: str, moment: float) -> str:
+    # The C library's %s would read the UTC fields as local time.
+    return str(int(moment)) if code == "%s" else datetime.fromtimestamp(moment, UTC).strftime(code)

@@ -12,7 +12,7 @@ from typing import IO
 
 from musum_stream.errors import SourceError, UsageError
 from musum_stream.sources.base import Block, Gap, Source
-from musum_stream.sources.decoding import decode
+from musum_stream.sources.decoding import SIGNATURE, decode
 from musum_stream.sources.decoding.bytestream import PIECE, ByteStream
 from musum_stream.sources.decoding.packets import NotAudioError
 from musum_stream.sources.decoding.raw import RawFormat
@@ -60,9 +60,12 @@ class FileSource(Source):
         size = self._stream.size
         return min(self._stream.tell() / size, 1) if size else None
 
+    def close(self) -> None:
+        self._owned.close()  # once reading has begun, the reader has taken this over
+
     def __iter__(self) -> Iterator[Block | Gap]:
-        with self._owned:
-            head = self._stream.peek(256 if self._stream.seekable() else 1)
+        with self._owned.pop_all():
+            head = self._stream.peek(256 if self._stream.seekable() else 8)
             has_audio = False
             try:
                 for item in decode(self._stream, self._raw) if head else ():
@@ -87,9 +90,11 @@ class FileSource(Source):
         if is_known_format:
             hint = "" if self._stream.seekable() else " An MP4 may need to be named, not piped."
             return f"{self.name} holds no audio that can be decoded.{hint}"
+        if SIGNATURE.match(head):
+            return f"cannot read {self.name}: its header is damaged, or it is cut off."
         if self.live:
             return f"{self.name} has no audio header. {RAW_HINT}"
-        return f"{self.name} is not audio that FFmpeg knows, or its header is damaged.\n{RAW_HINT}"
+        return f"{self.name} is not audio that FFmpeg knows.\n{RAW_HINT}"
 
 
 class PipeSource(FileSource):
@@ -100,6 +105,8 @@ class PipeSource(FileSource):
             raise UsageError("nothing is piped to standard input. Pipe audio in, or name a file.")
         # Unbuffered: a thread that waits inside sys.stdin's lock would abort Python at exit.
         file = open(sys.stdin.fileno(), "rb", buffering=0, closefd=False)  # noqa: SIM115
+        with contextlib.suppress(OSError):
+            os.set_blocking(file.fileno(), True)  # or a pause would read as the end
         super().__init__(file, raw, name="standard input")
         self.stem = "stdin"
 

@@ -43,11 +43,11 @@ def test_audio_is_seamless_across_a_reconnection_that_replays(web, encoded, mp3,
 
 def test_a_replay_whose_end_is_held_up_is_still_a_replay(web, mp3):
     def replay_then_pause(request):
-        request.reply(200, mp3[16_000:80_000])
+        request.reply(200, mp3[16_000:120_000])
         web.stopping.wait(replay.BURST + 1)
-        request.wfile.write(mp3[80_000:160_000])
+        request.wfile.write(mp3[120_000:160_000])
 
-    url = web.serve("/live", broadcast(mp3[:80_000]), replay_then_pause, not_found)
+    url = web.serve("/live", broadcast(mp3[:120_000]), replay_then_pause, not_found)
     with Listening(url) as radio:
         radio.wait_for_trouble("HTTP 404")
     assert radio.seconds == pytest.approx(10, abs=0.1)
@@ -61,6 +61,18 @@ def test_silence_at_a_reconnection_does_not_hide_the_music_after_it(web, encoded
         radio.wait_for_trouble("HTTP 404")
     sound = np.count_nonzero(radio.samples[:, 0]) / 44100
     assert sound == pytest.approx(12, abs=0.3)
+
+
+@pytest.mark.parametrize("suffix", ["mp3", "aac"])
+@pytest.mark.parametrize("bitrate", ["32k", "320k"])
+def test_a_station_joined_in_mid_frame_plays_from_its_first_bytes(web, encoded, suffix, bitrate):
+    data = encoded(suffix, "-b:a", bitrate).read_bytes()
+    for start in range(5000, 6000, 111):
+        route = broadcast(data[start : start + 32_000], then_stall=True)
+        with Listening(web.serve("/live", route)) as radio:
+            radio.wait(lambda: radio.blocks)
+        assert radio.blocks[0].sr == 44100
+        assert not any("sent nothing" in gap.reason for gap in radio.gaps)
 
 
 def test_shoutcast_is_understood(web, mp3):

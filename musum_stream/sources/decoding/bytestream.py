@@ -17,6 +17,8 @@ class ByteStream:
     A failed read ends the stream, and is kept in `error`.
     """
 
+    probe_size = 2**16  # the most bytes that FFmpeg may wait for, to tell the format
+
     def __init__(self, fetch: Callable[[int], bytes], file: IO[bytes] | None = None) -> None:
         """`fetch(n)` waits for bytes, and gives about n at most. With a `file`, it can seek."""
         self.name = ""  # FFmpeg takes a hint from its suffix

@@ -25,7 +25,7 @@ PacketFilter: TypeAlias = Callable[[Packets], KeptPackets]
 # FFmpeg makes up the timestamps of these formats, so a jump in them means nothing.
 UNTIMED = {"mp3", "aac", "wav"}
 # With the default probe, a live stream would start seconds late.
-QUICK_PROBE = {"formatprobesize": "65536", "analyzeduration": "500000"}
+QUICK_PROBE = {"analyzeduration": "500000"}
 MOST_FAILED_READS = 100
 PADDING = 0.25  # seconds by which codecs' delay and padding can leave a stated length unmet
 
@@ -58,7 +58,7 @@ def decode_container(
 ) -> Iterator[Block | Gap]:
     """Decode the default audio track of the container that starts at the stream's position."""
     if not stream.seekable():
-        options |= QUICK_PROBE
+        options |= QUICK_PROBE | {"formatprobesize": str(stream.probe_size)}
     with open_container(stream, **options) as container:
         audio = best_audio(container)
         for other in container.streams:

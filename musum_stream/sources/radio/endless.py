@@ -7,9 +7,9 @@ from musum_stream.sources.base import Block, Gap
 from musum_stream.sources.decoding import decode
 from musum_stream.sources.decoding.packets import KeptPackets, NotAudioError, Packets
 from musum_stream.sources.decoding.raw import RawFormat
-from musum_stream.sources.radio.batching import BatchingStream
 from musum_stream.sources.radio.replay import ReplayFilter
 from musum_stream.sources.radio.response import CLOSED, STALL
+from musum_stream.sources.radio.stream import StationStream
 from musum_stream.sources.radio.tuner import Body
 from musum_stream.sources.timeline import now
 
@@ -23,7 +23,7 @@ class EndlessStream:
         self._body = body
         self._replay = replay
         self._raw = raw
-        self._stream = BatchingStream.from_pieces(self._pieces())
+        self._stream = StationStream.from_pieces(self._pieces())
         self._last_audio = now()
 
     def __iter__(self) -> Iterator[Block | Gap]:

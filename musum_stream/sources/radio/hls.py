@@ -14,10 +14,10 @@ from musum_stream.sources.decoding.bytestream import ByteStream
 from musum_stream.sources.decoding.container import QUICK_PROBE, best_audio, open_container
 from musum_stream.sources.decoding.tags import tag_length
 from musum_stream.sources.radio import address
-from musum_stream.sources.radio.batching import BatchingStream
 from musum_stream.sources.radio.client import Client
 from musum_stream.sources.radio.playlist import Resource, Segment, SegmentList, read_playlist
 from musum_stream.sources.radio.response import STALL
+from musum_stream.sources.radio.stream import StationStream
 from musum_stream.sources.radio.tuner import Hls
 from musum_stream.sources.timeline import now
 
@@ -56,7 +56,7 @@ class HlsReader:
                 if len(undecoded) >= MOST_MISSES and sum(undecoded) > STALL:
                     return
 
-        stream = BatchingStream.from_pieces(pieces())
+        stream = StationStream.from_pieces(pieces())
         with contextlib.suppress(SourceError):  # what it cost is in `undecoded`
             for item in decode(stream):
                 if isinstance(item, Block):

@@ -39,7 +39,9 @@ def report(labelled, tmp_path_factory):
     folder = shutil.copytree(labelled.parent, tmp_path_factory.mktemp("report") / "set")
     text = labelled.read_text().replace("genre", MARKUP).replace("5,1.22", "5,")
     (folder / "labels.csv").write_text(text + "<b>.wav,clean,other,1\n")
-    options = "--regress power --group artist --methods gaussian,middle,lsa --durations 3,4"
+    options = (
+        "--regress power --group artist --methods gaussian,middle,lsa --durations 3,4 --jobs 1"
+    )
     done = musum(
         "evaluate", "labels.csv", "-o", "out", "--classify", MARKUP, *options.split(), cwd=folder
     )

@@ -1,5 +1,6 @@
 """Workers on this machine, and on a real Dask cluster of two processes."""
 
+import csv
 import logging
 import os
 import signal
@@ -11,6 +12,7 @@ import pytest
 from distributed import LocalCluster
 from programs import free_port, musum
 
+from musum_stream import summarize
 from musum_stream.errors import MusumError
 from musum_stream.offline import workers
 from musum_stream.offline.workers import DIED, Failure, Workers
@@ -52,15 +54,23 @@ def test_tasks_are_drawn_only_as_they_are_needed():
     assert next(tasks) <= 7
 
 
-@pytest.mark.parametrize("command", ["batch", "evaluate"])
-def test_a_cluster_gives_the_same_results(scheduler, labelled, folder, command):
-    options, table = {
-        "batch": ("-d 3 --method gaussian", "manifest.csv"),
-        "evaluate": ("--classify genre --methods gaussian --durations 3", "results.csv"),
-    }[command]
-    for output, where in {"here": ["--jobs", 1], "there": ["--scheduler", scheduler]}.items():
-        assert musum(command, labelled, "-o", output, *options.split(), *where).code == 0
-    assert Path("there", table).read_text() == Path("here", table).read_text()
+def test_a_cluster_writes_the_same_summaries(scheduler, labelled, folder):
+    assert (
+        musum("batch", labelled, "-o", "out", "--method", "gaussian", "--scheduler", scheduler).code
+        == 0
+    )
+    for source in labelled.parent.glob("*.wav"):
+        assert (
+            Path("out", source.name).read_bytes() == summarize(source, method="gaussian").to_wav()
+        )
+
+
+def test_a_cluster_evaluates_to_the_same_loss(scheduler, labelled, folder):
+    options = ["--methods", "gaussian", "--durations", 3, "--scheduler", scheduler]
+    assert musum("evaluate", labelled, "-o", "out", *options).code == 0
+    _, row = csv.DictReader(Path("out/results.csv").read_text().splitlines())
+    losses = [summarize(source, 3, "gaussian").kl for source in labelled.parent.glob("*.wav")]
+    assert float(row["kl"]) == pytest.approx(sum(losses) / 12)
 
 
 def test_an_absent_scheduler_is_named(monkeypatch):

@@ -4,6 +4,7 @@ These are joblib's process pool and Dask's executor, without `joblib.Parallel` o
 worker dies, that gives up every task on a local pool, and waits for ever on Dask.
 """
 
+import gc
 import os
 import signal
 import threading
@@ -18,6 +19,7 @@ from concurrent.futures import (
 )
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from functools import cache
 from itertools import islice
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
@@ -36,6 +38,8 @@ ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_
 Progress: TypeAlias = Callable[
     [str, int, int], None
 ]  # told the stage, how many are done, of how many
+
+_freeze_once = cache(gc.freeze)
 
 
 @dataclass(frozen=True)
@@ -166,6 +170,10 @@ def _as_completed(
 
 
 def _attempt(work: Callable[[Task], Result], task: Task) -> Result | Failure:
+    # A run's parts refer to one another, so its frames stay until Python looks for cycles:
+    # left to itself, only after hundreds of megabytes. Frozen, the modules are not searched.
+    _freeze_once()
+    gc.collect()
     try:
         return work(task)
     except MusumError as error:

@@ -64,15 +64,20 @@ def test_silence_at_a_reconnection_does_not_hide_the_music_after_it(web, encoded
 
 
 @pytest.mark.parametrize("suffix", ["mp3", "aac"])
-@pytest.mark.parametrize("bitrate", ["32k", "320k"])
-def test_a_station_joined_in_mid_frame_plays_from_its_first_bytes(web, encoded, suffix, bitrate):
-    data = encoded(suffix, "-b:a", bitrate).read_bytes()
-    for start in range(5000, 6000, 111):
-        route = broadcast(data[start : start + 32_000], then_stall=True)
-        with Listening(web.serve("/live", route)) as radio:
-            radio.wait(lambda: radio.blocks)
-        assert radio.blocks[0].sr == 44100
-        assert not any("sent nothing" in gap.reason for gap in radio.gaps)
+def test_a_slow_station_joined_in_mid_frame_plays_from_its_first_bytes(web, encoded, suffix):
+    data = encoded(suffix, "-b:a", "32k").read_bytes()
+    with Listening(web.serve("/live", broadcast(data[5000:30_000], then_stall=True))) as radio:
+        radio.wait(lambda: radio.blocks)
+    assert not any("sent nothing" in gap.reason for gap in radio.gaps)
+
+
+@pytest.mark.parametrize("suffix", ["mp3", "aac"])
+def test_a_station_can_be_joined_at_any_byte(web, encoded, suffix):
+    data = encoded(suffix, "-b:a", "128k").read_bytes()
+    for start in range(1000, 200_000, 1999):
+        station = iter(RadioSource(web.serve("/live", broadcast(data[start : start + 80_000]))))
+        assert next(station).sr == 44100
+        station.close()
 
 
 def test_shoutcast_is_understood(web, mp3):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import os
 from collections.abc import Callable, Iterator
-from typing import IO
+from typing import IO, Self
 
 PIECE = 2**20
 PLENTY = 2**16  # more than any one packet of audio needs
@@ -43,7 +43,7 @@ class ByteStream:
         return cls(fetch, file if seekable else None)
 
     @classmethod
-    def from_pieces(cls, pieces: Iterator[bytes]) -> ByteStream:
+    def from_pieces(cls, pieces: Iterator[bytes]) -> Self:
         filled = filter(None, pieces)
         return cls(lambda size: next(filled, b""))
 

@@ -31,6 +31,7 @@ class EndlessStream:
         has_audio = False
         cause = "its audio has ended"
         with self._body.response:
+            self._stream.shorten_probe()
             try:
                 for item in decode(self._stream, self._raw, self._keep):
                     has_audio |= isinstance(item, Block)

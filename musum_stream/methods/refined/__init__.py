@@ -1,4 +1,9 @@
-"""The default method: the sampler's picks, crossfaded, then improved by listening back."""
+"""The default method: the sampler's picks, crossfaded, then improved by listening back.
+
+From the bottom up: `views` are analyses of the rendered audio, `targets` say what each should find,
+and `loss` how far off it is. `listener` renders and analyses, `guesses` foresee what it will hear,
+`draft` keeps the swaps that help, and `search` runs the rounds.
+"""
 
 from numpy.random import Generator
 
@@ -25,7 +30,7 @@ def select(snapshot: Snapshot, k: int, rng: Generator) -> Selection:
     if k == len(snapshot.frames):
         return yardstick
     start = sampler.select(snapshot, k, rng).indices
-    views = views_of(snapshot)
+    views = views_of(snapshot, k)
     faded = search(snapshot, views, Selection(start, snapshot.settings.scaled(FADE)), rng)
     if kl(faded) <= kl(yardstick) / 2:
         return faded

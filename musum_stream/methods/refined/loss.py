@@ -1,4 +1,10 @@
-"""The loss in one view, as a function of one matrix that a swap changes by addition."""
+"""The loss in one view, as a function of one matrix that a swap changes by addition.
+
+A summary's *moments* M are the mean of a aᵀ over its windows' points, plus the target's ridge.
+With a = [1, z] they hold the mean and the covariance of z at once, and
+
+    KL(target ‖ summary) = (tr M⁻¹ + log det M − dimensions) / 2
+"""
 
 from __future__ import annotations
 
@@ -8,75 +14,76 @@ from functools import cached_property
 import numpy as np
 
 from musum_stream.core.arrays import Floats
-from musum_stream.core.gaussian import Gaussian
 
-PRIOR = 0.3  # windows' worth of the target mixed in, so that a few windows still have a loss
-
-
-class Target:
-    """The Gaussian that a summary should have in one view."""
-
-    def __init__(self, model: Gaussian, ridge: float) -> None:
-        whitening = model.whitening(ridge)
-        self._mean = model.mean.astype(np.float32)
-        self._whitening = np.pad(whitening, ((0, 0), (1, 0))).astype(np.float32)
-        self.ridge = np.pad(ridge * whitening.T @ whitening, (1, 0))
-
-    def points(self, features: Floats) -> Floats:
-        """Return [1, z] for (..., d) features, where z is whitened by the target."""
-        points = transform(features - self._mean, self._whitening)
-        points[..., 0] = 1
-        return points
-
-
-def transform(points: Floats, matrix: Floats) -> Floats:
-    """Return points @ matrix as one product: numpy would make one for each leading row."""
-    return (points.reshape(-1, len(matrix)) @ matrix).reshape(*points.shape[:-1], -1)
-
-
-def outer_sum(points: Floats) -> Floats:
-    rows = points.reshape(-1, points.shape[-1]).astype(np.float64)
-    return rows.T @ rows
+PRIOR = 0.02  # windows' worth of the target mixed in, so that a few windows have a finite loss
 
 
 @dataclass(frozen=True, eq=False)
 class Loss:
-    moments: Floats
-    count: float
+    """One view's weighted KL, and how swaps would change it.
+
+    Points come in groups, as (groups, windows, d): a group is the windows of one frame or swap.
+    """
+
+    moments: Floats  # (d, d), in float64 so that swaps leave no rounding behind
+    count: float  # windows in the summary
     weight: float
 
     @classmethod
-    def of(cls, points: Floats, target: Target, weight: float) -> Loss:
+    def of(cls, points: Floats, ridge: Floats, weight: float) -> Loss:
         count = points[..., 0].size + PRIOR
-        moments = (outer_sum(points) + PRIOR * np.eye(points.shape[-1])) / count + target.ridge
-        return cls(moments, count, weight)
+        total = _outer_sum(points) + PRIOR * np.eye(points.shape[-1])
+        return cls(total / count + ridge, count, weight)
 
     def swapped(self, old: Floats, new: Floats) -> Loss:
-        return replace(self, moments=self.moments + (outer_sum(new) - outer_sum(old)) / self.count)
+        """Return the loss with the old points taken out and the new ones put in."""
+        return replace(
+            self, moments=self.moments + (_outer_sum(new) - _outer_sum(old)) / self.count
+        )
 
-    @cached_property
+    @property
     def value(self) -> float:
-        variances = np.linalg.eigvalsh(self.moments)
+        variances, _ = self._principal_axes
         return self.weight * float((1 / variances + np.log(variances) - 1).sum()) / 2
 
-    @cached_property
-    def _axes(self) -> tuple[Floats, Floats]:
-        variances, axes = np.linalg.eigh(self.moments)
-        scaling = axes / np.sqrt(variances * self.count)
-        return scaling.astype(np.float32), ((1 - 1 / variances) / 2).astype(np.float32)
-
     def scaled(self, points: Floats) -> Floats:
-        return transform(points, self._axes[0])
+        """Return points b in the coordinates where M is the identity and a window adds b bᵀ."""
+        variances, axes = self._principal_axes
+        scaling = (axes / np.sqrt(variances * self.count)).astype(np.float32)
+        # Flat, this is one product. numpy would else make one for each group.
+        return (points.reshape(-1, len(scaling)) @ scaling).reshape(points.shape)
 
     def slope(self, scaled: Floats) -> Floats:
-        return np.einsum("nwd,nwd->nd", scaled, scaled) @ self._axes[1]
+        """Return the first-order change in KL from adding each group of scaled points."""
+        variances, _ = self._principal_axes
+        gradient = ((1 - 1 / variances) / 2).astype(np.float32)
+        return np.einsum("gwd,gwd->gd", scaled, scaled) @ gradient
 
-    def estimate(self, old: Floats, new: Floats) -> Floats:
-        old, new = self.scaled(old), self.scaled(new)
-        size = overlap(new, new) + overlap(old, old) - 2 * overlap(old, new)
-        return self.weight * (self.slope(new) - self.slope(old) + size / 4)
+    def effects(self, old: Floats, new: Floats) -> tuple[Floats, Floats]:
+        """Return what each swap changes alone, and what each two add to that when both are made.
+
+        The first, (swaps,), is exact. The second, (swaps, swaps), is right to second order.
+        """
+        variances, _ = self._principal_axes
+        points = self.scaled(np.concatenate([new, old], axis=1))
+        signs = np.repeat(np.array([1, -1], np.float32), new.shape[1])
+
+        # Woodbury's identity needs only a matrix with a row for each window that changes.
+        rows = points.astype(np.float64)
+        capacitance = np.diag(signs) + rows @ rows.mT
+        log_det_change = np.linalg.slogdet(capacitance).logabsdet
+        trace_change = -np.linalg.trace(np.linalg.solve(capacitance, rows / variances @ rows.mT))
+        alone = (trace_change + log_det_change) / 2
+
+        moment_changes = (points.mT * signs @ points).reshape(len(points), -1)
+        together = moment_changes @ moment_changes.T / 2
+        return self.weight * alone, self.weight * together
+
+    @cached_property
+    def _principal_axes(self) -> tuple[Floats, Floats]:
+        return np.linalg.eigh(self.moments)
 
 
-def overlap(first: Floats, second: Floats) -> Floats:
-    products = first @ second.transpose(0, 2, 1)
-    return np.einsum("nij,nij->n", products, products)
+def _outer_sum(points: Floats) -> Floats:
+    rows = points.reshape(-1, points.shape[-1]).astype(np.float64)
+    return rows.T @ rows

@@ -1,124 +1,78 @@
-"""The search: swap frames for others, and keep the swaps that lower the rendered audio's loss."""
-
-from functools import partial
+"""The search: guess at good swaps, listen to them, keep those that help, and repeat."""
 
 import numpy as np
 from numpy.random import Generator
 
-from musum_stream.core.arrays import Floats, Indices
-from musum_stream.core.gaussian import Gaussian
-from musum_stream.core.render import Selection, render
+from musum_stream.core.arrays import Indices
+from musum_stream.core.render import Selection
 from musum_stream.core.snapshot import Snapshot
-from musum_stream.methods.refined.guesses import guess_changes, strangeness
-from musum_stream.methods.refined.loss import Loss, Target
-from musum_stream.methods.refined.views import View, hear, starts_in_snippet
+from musum_stream.methods.refined.draft import SPACING, Draft
+from musum_stream.methods.refined.guesses import insertion_costs, removal_costs, strangeness
+from musum_stream.methods.refined.listener import Listener
+from musum_stream.methods.refined.views import View
 
-ROUNDS = 40
-TRIALS = 64
-CANDIDATES = 1024
-SPACING = 3
-BATCH = 64
-PASSAGE = np.arange(-2, 3)
+# The budget is a count and never a time, so that results repeat.
+ROUNDS = 36
+SLOTS_PER_ROUND = 24  # a long summary gets more rounds: one for every so many slots
+TRIALS = 64  # swaps rendered in a round, at most
+SLOTS_GUESSED = 200  # the trials' slots are the best of so many
+PAIRS_GUESSED = 40_000  # and their frames the best of so many pairs of a slot and a candidate
 
-
-class Search:
-    def __init__(self, snapshot: Snapshot, views: list[View], start: Selection) -> None:
-        self.snapshot, self.views, self.fade = snapshot, views, start.fade
-        self.picks = start.indices.copy()
-        frames = snapshot.frames
-        starts = partial(starts_in_snippet, settings=snapshot.settings)
-        batches = [
-            hear(views, frames.audio(slice(row, row + BATCH)), starts)
-            for row in range(0, len(frames), BATCH)
-        ]
-        self.targets, self.own = [], []
-        for view, parts in zip(views, zip(*batches, strict=True), strict=True):
-            features = np.concatenate(parts)
-            model = view.known or Gaussian.fit(features.reshape(-1, features.shape[-1]))
-            self.targets.append(Target(model, view.ridge))
-            self.own.append(self.targets[-1].points(features))
-        spread = np.sqrt(np.trace(snapshot.model.covariance) + 1e-4)
-        self.timbres = ((frames.features - snapshot.model.mean) / spread).astype(np.float32)
-        k = len(self.picks)
-        self.touched = []
-        self.heard = []
-        slots = np.arange(k)
-        batches = [
-            self.listen(slots[row : row + BATCH], self.picks[row : row + BATCH], 0)
-            for row in range(0, k, BATCH)
-        ]
-        for view, parts in zip(views, zip(*batches, strict=True), strict=True):
-            points = np.concatenate(parts)
-            self.heard.append(points.reshape(-1, points.shape[-1]))
-            rows = points.shape[1]
-            reach = view.windows.reach * rows // view.windows.per_frame
-            self.touched.append(
-                (slots[:, None] * rows + np.arange(-reach, rows + reach)) % (k * rows)
-            )
-        self.losses = [
-            Loss.of(heard, target, view.weight)
-            for heard, target, view in zip(self.heard, self.targets, views, strict=True)
-        ]
-
-    def listen(self, slots: Indices, rows: Indices, reach: int = 1) -> list[Floats]:
-        length = self.snapshot.settings.frame_length
-        passages = self.picks[(slots[:, None] + PASSAGE) % len(self.picks)]
-        passages[:, 2] = rows
-        audio = render(self.snapshot, Selection(passages.ravel(), self.fade))
-        heard = hear(
-            self.views,
-            audio.reshape(len(slots), -1),
-            lambda w: 2 * length + w.starts(w.touched if reach else np.arange(w.per_frame), length),
-        )
-        return [target.points(x) for target, x in zip(self.targets, heard, strict=True)]
-
-    def improve(self, rng: Generator) -> None:
-        k = len(self.picks)
-        unused = np.delete(np.arange(len(self.snapshot.frames)), self.picks)
-        candidates = rng.permutation(unused)[:CANDIDATES]
-        slots = rng.permutation(k // SPACING)[: min(TRIALS, len(candidates))]
-        slots = (slots * SPACING + rng.integers(k)) % k
-        total = sum(loss.value for loss in self.losses)
-        around = (
-            self.timbres[self.picks[slots - 1]] + self.timbres[self.picks[(slots + 1) % k]]
-        ) / 2
-        guesses = strangeness(around, self.timbres[candidates]) * float(2 * np.sqrt(abs(total)) / k)
-        for loss, own in zip(self.losses, self.own, strict=True):
-            guesses += guess_changes(loss, own[self.picks[slots]], own[candidates], k)
-        trials = np.tile(np.arange(len(slots)), TRIALS // len(slots))[: len(candidates)]
-        rows = np.empty_like(trials)
-        for trial, slot in enumerate(trials):
-            best = guesses[slot].argmin()
-            guesses[:, best] = np.inf
-            rows[trial] = candidates[best]
-        slots = slots[trials]
-        new = self.listen(slots, rows)
-        old = [
-            heard[touched[slots]] for heard, touched in zip(self.heard, self.touched, strict=True)
-        ]
-        changes = np.sum(
-            [x.estimate(a, b) for x, a, b in zip(self.losses, old, new, strict=True)], 0
-        )
-        done = set()
-        for trial in np.argsort(changes)[: np.count_nonzero(changes < 0)]:
-            slot = slots[trial]
-            if slot in done:
-                continue
-            losses = [
-                x.swapped(a[trial], b[trial]) for x, a, b in zip(self.losses, old, new, strict=True)
-            ]
-            if (value := sum(loss.value for loss in losses)) < total:
-                total, self.losses = value, losses
-                done.add(slot)
-                self.picks[slot] = rows[trial]
-                for heard, touched, points in zip(self.heard, self.touched, new, strict=True):
-                    heard[touched[slot]] = points[trial]
+STRANGENESS_WEIGHT = 2.0
 
 
 def search(snapshot: Snapshot, views: list[View], start: Selection, rng: Generator) -> Selection:
-    if not SPACING <= len(start.indices) < len(snapshot.frames):
+    """Improve a selection. A new frame takes the slot of the old one; nothing is sorted again."""
+    k = len(start.indices)
+    trials = min(TRIALS, k // SPACING, len(snapshot.frames) - k)
+    if trials == 0:
         return start
-    state = Search(snapshot, views, start)
-    for _ in range(ROUNDS):
-        state.improve(rng)
-    return Selection(state.picks, start.fade)
+    draft = Draft(Listener(snapshot, views, start.fade), start.indices)
+    least_loss, best_picks = draft.loss, start.indices
+    for temperature in np.linspace(1, 0, max(ROUNDS, k // SLOTS_PER_ROUND)):
+        slots = choose_slots(draft, trials, rng)
+        rows = choose_rows(draft, slots, draw_candidates(draft, slots, rng))
+        # To get out of local minima, a swap may at first add as much as one slot's share of loss.
+        draft.try_swaps(slots, rows, tolerance=temperature * draft.loss / k)
+        if draft.loss < least_loss:
+            least_loss, best_picks = draft.loss, draft.picks.copy()
+    return Selection(best_picks, start.fade)
+
+
+def choose_slots(draft: Draft, count: int, rng: Generator) -> Indices:
+    """Return well-spaced slots whose frames would be missed the least."""
+    k = len(draft.picks)
+    slots = (rng.integers(k) + SPACING * rng.permutation(k // SPACING)[:SLOTS_GUESSED]) % k
+    costs = np.zeros(len(slots))
+    for loss, heard in zip(draft.losses, draft.points, strict=True):
+        costs += removal_costs(loss, heard[slots])
+    return slots[np.argsort(costs, kind="stable")[:count]]
+
+
+def draw_candidates(draft: Draft, slots: Indices, rng: Generator) -> Indices:
+    """Return unused frames at random, and those that lie next to these slots' in the source.
+
+    The latter make a small change, or continue a neighbour without a join.
+    """
+    total = len(draft.listener.snapshot.frames)
+    drawn = rng.random(total) < PAIRS_GUESSED / len(slots) / (total - len(draft.picks))
+    current, (before, after) = draft.picks[slots], draft.neighbours(slots).T
+    drawn.put([current - 1, current + 1, before + 1, after - 1], True, mode="clip")
+    drawn[draft.picks] = False
+    return np.flatnonzero(drawn)
+
+
+def choose_rows(draft: Draft, slots: Indices, candidates: Indices) -> Indices:
+    """Return the most promising candidate for each slot, and none twice."""
+    listener = draft.listener
+    typical_slope = max(draft.loss, 0) ** 0.5 / len(draft.picks)
+    costs = strangeness(listener.snapshot, draft.neighbours(slots), candidates)
+    costs *= STRANGENESS_WEIGHT * typical_slope
+    for loss, heard, own in zip(draft.losses, draft.points, listener.own_points, strict=True):
+        costs += insertion_costs(loss, heard[slots], own[candidates])
+    rows = np.empty_like(slots)
+    for trial, slot_costs in enumerate(costs):
+        best = slot_costs.argmin()
+        rows[trial] = candidates[best]
+        costs[:, best] = np.inf
+    return rows

@@ -1,119 +1,136 @@
-"""Views: the analyses through which the search listens to a summary."""
+"""Views: the analyses through which the search listens to a summary.
 
-from collections.abc import Callable, Sequence
+Users analyse a summary with windows of their own, which straddle its joins. So besides the
+model's analysis there are short windows, which hear clicks, and long ones, which hear pitch.
+"""
+
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cached_property, partial
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from musum_stream.core.arrays import Audio, Floats, Indices
 from musum_stream.core.features import BANDS, floored_log, mel_filters, power_spectrum
-from musum_stream.core.gaussian import RIDGE, Gaussian
-from musum_stream.core.settings import Settings
+from musum_stream.core.gaussian import Gaussian
 from musum_stream.core.snapshot import Snapshot
 from musum_stream.methods.refined.chroma import chroma_filters
+from musum_stream.methods.refined.targets import Joint, Marginals, Power, Target
 
+SHORT_WINDOW = 512  # samples, at the default settings
+SHORT_BANDS = 40
+LONG_BANDS = 96
 CEPSTRA = 24
-CEPSTRUM_BANDS = 96
+BRIEF_FRAMES = 300  # a longer summary gets its means and deviations close without being told
 
 
 @dataclass(frozen=True)
 class Windows:
-    """Windows of one size, spread evenly over every frame."""
+    """Windows of one size, spread evenly over every frame and numbered from a frame's first."""
 
     size: int
     per_frame: int
-    reach: int  # how many of each neighbour's windows hear a frame too
-    transform: Callable[[Audio], Floats] = power_spectrum
+
+    def own(self) -> Indices:
+        """Return the numbers of a frame's windows."""
+        return np.arange(self.per_frame)
+
+    def touched(self) -> Indices:
+        """Return those, and the nearest of each neighbour. The others barely hear the frame."""
+        return np.arange(-1, self.per_frame + 1)
 
     def starts(self, numbers: Indices, frame_length: int) -> Indices:
-        """Return where windows begin. Window 0 is the first of the frame that starts at 0."""
+        """Return where windows begin, in samples from the start of the frame."""
         centres = (numbers + 0.5) * frame_length / self.per_frame
         return np.floor(centres - self.size / 2).astype(np.intp)
 
-    @property
-    def touched(self) -> Indices:
-        """The numbers of the windows that hear frame 0."""
-        return np.arange(-self.reach, self.per_frame + self.reach)
 
-    def cut(self, audio: Audio, starts: Indices) -> Floats:
-        """Return the transform of (rows, samples) audio, as (rows, starts, values)."""
-        return self.transform(sliding_window_view(audio, self.size, axis=1)[:, starts])
+@dataclass(frozen=True, eq=False)
+class Excerpts:
+    """The audio in some windows. Views that share windows share their spectra too."""
+
+    samples: Audio  # (windows, size)
+
+    @cached_property
+    def power(self) -> Floats:
+        return power_spectrum(self.samples)
+
+
+@dataclass(frozen=True, eq=False)
+class Analysis:
+    windows: Windows
+    features: Callable[[Excerpts], Floats]
 
 
 @dataclass(frozen=True, eq=False)
 class View:
-    windows: Windows
-    describe: Callable[[Floats], Floats]  # from the windows' transform to features
+    analysis: Analysis
+    aim: Callable[[Floats], Target]  # given the features of the reservoir's frames
     weight: float
-    known: Gaussian | None = None  # the stream's own model, where the pipeline keeps one
-    ridge: float = RIDGE
 
 
-def log_bands(power: Floats, filters: Floats) -> Floats:
-    return floored_log(power @ filters)
+def log_bands(excerpts: Excerpts, filters: Floats) -> Floats:
+    return floored_log(excerpts.power @ filters)
 
 
-@cache
-def _cosines() -> Floats:
-    """The first columns of the orthonormal DCT-II."""
-    phases = np.outer(np.arange(CEPSTRUM_BANDS) + 0.5, np.arange(CEPSTRA)) / CEPSTRUM_BANDS
-    cosines = np.cos(np.pi * phases)
-    return (cosines / np.linalg.norm(cosines, axis=0)).astype(np.float32)
+def cepstra(excerpts: Excerpts, filters: Floats, cosines: Floats) -> Floats:
+    return log_bands(excerpts, filters) @ cosines
 
 
-def cepstra(power: Floats, filters: Floats) -> Floats:
-    return log_bands(power, filters) @ _cosines()
+def chroma(excerpts: Excerpts, filters: Floats) -> Floats:
+    """Return the power in each pitch class, as a vector of unit length."""
+    classes = excerpts.power @ filters
+    return classes / (np.linalg.norm(classes, axis=1, keepdims=True) + 1e-30)
 
 
-def chroma(power: Floats, filters: Floats) -> Floats:
-    """Return each pitch class's power over that of the strongest."""
-    classes = power @ filters
-    return classes / (classes.max(axis=-1, keepdims=True) + 1e-30)
+def amplitude(excerpts: Excerpts, offset: float) -> Floats:
+    """Return the root mean square about the stream's constant offset."""
+    centred = excerpts.samples - offset
+    return np.sqrt(np.vecdot(centred, centred) / centred.shape[1])[:, None]
 
 
-def spread(windows: Audio) -> Floats:
-    """Return two samples with the mean and the variance of each window's many."""
-    mean = windows.mean(axis=-1, keepdims=True)
-    centred = windows - mean
-    deviation = np.sqrt(np.vecdot(centred, centred) / windows.shape[-1])[..., None]
-    return np.concatenate([mean - deviation, mean + deviation], axis=-1)
-
-
-def views_of(snapshot: Snapshot) -> list[View]:
-    """Return the views for a stream. The first is the model's own analysis."""
+def views_of(snapshot: Snapshot, k: int) -> list[View]:
+    """Return the views for a summary of k frames. The first is the model's own."""
     settings = snapshot.settings
-    sr = settings.target_sr
-    frame = Windows(settings.frame_length, per_frame=1, reach=1)
-    short = Windows(settings.scaled(512), per_frame=4, reach=1)
-    long = Windows(settings.snippet_length, per_frame=2, reach=1)
-    samples = Windows(settings.frame_length, per_frame=1, reach=1, transform=spread)
-    return [
-        View(
-            frame, partial(log_bands, filters=mel_filters(sr, frame.size, BANDS)), 2, snapshot.model
-        ),
-        View(short, partial(log_bands, filters=mel_filters(sr, short.size, 40)), 1),
-        View(long, partial(cepstra, filters=mel_filters(sr, long.size, CEPSTRUM_BANDS)), 1),
-        View(long, partial(chroma, filters=chroma_filters(sr, long.size)), 1),
-        View(samples, lambda pairs: pairs.reshape(-1, 1), 100, snapshot.raw, ridge=0),
+    sr, offset, power = settings.target_sr, snapshot.raw.mean.item(), snapshot.raw.covariance.item()
+    frame = Windows(settings.frame_length, per_frame=1)
+    short = Windows(_quick_size(settings.scaled(SHORT_WINDOW)), per_frame=4)
+    long = Windows(_quick_size(settings.snippet_length), per_frame=2)
+
+    # Relative to the stream's power, so that even a silent window is the same at any level.
+    short_mel = mel_filters(sr, short.size, SHORT_BANDS) / power
+    long_mel = mel_filters(sr, long.size, LONG_BANDS) / power
+    pitch_classes = chroma_filters(sr, long.size) / power
+
+    model = Analysis(frame, partial(log_bands, filters=mel_filters(sr, frame.size, BANDS)))
+    detail = Analysis(short, partial(log_bands, filters=short_mel))
+    timbre = Analysis(long, partial(cepstra, filters=long_mel, cosines=_cosines(LONG_BANDS)))
+    harmony = Analysis(long, partial(chroma, filters=pitch_classes))
+    level = Analysis(frame, partial(amplitude, offset=offset))
+    views = [
+        # The model and the level are known for the whole stream; the rest, for the reservoir.
+        View(model, lambda _: Joint(snapshot.model), weight=3),
+        View(detail, _joint, weight=2),
+        View(timbre, _joint, weight=1.5),
+        View(harmony, _joint, weight=1),
+        View(level, lambda _: Power(power), weight=60),
     ]
+    if k <= BRIEF_FRAMES:
+        views.append(View(timbre, Marginals, weight=5 / Marginals.EPSILON**2))
+    return views
 
 
-def hear(views: Sequence[View], audio: Audio, starts: Callable[[Windows], Indices]) -> list[Floats]:
-    """Return each view's (rows, windows, d) features of (rows, samples) audio."""
-    transforms = {each: each.cut(audio, starts(each)) for each in {view.windows for view in views}}
-    heard = []
-    for view in views:
-        transform = transforms[view.windows]
-        features = view.describe(transform.reshape(-1, transform.shape[-1]))
-        heard.append(features.reshape(len(audio), -1, features.shape[-1]))
-    return heard
+def _joint(features: Floats) -> Joint:
+    return Joint(Gaussian.fit(features))
 
 
-def starts_in_snippet(windows: Windows, settings: Settings) -> Indices:
-    """Return a frame's own windows, or one centred window where its snippet cannot hold them."""
-    starts = settings.margin + windows.starts(np.arange(windows.per_frame), settings.frame_length)
-    if starts[0] < 0:
-        return np.array([(settings.snippet_length - windows.size) // 2])
-    return starts
+def _quick_size(size: int) -> int:
+    """Round down to four binary digits: with no large prime factor, the FFT is quick."""
+    step = 2 ** max(size.bit_length() - 4, 0)
+    return size // step * step
+
+
+def _cosines(bands: int) -> Floats:
+    """Return the first columns of the orthonormal DCT-II."""
+    cosines = np.cos(np.pi / bands * np.outer(np.arange(bands) + 0.5, np.arange(CEPSTRA)))
+    return (cosines / np.linalg.norm(cosines, axis=0)).astype(np.float32)

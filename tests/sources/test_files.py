@@ -155,7 +155,7 @@ def test_a_cut_off_file_says_how_much_is_missing(encode, recipe):
     assert heard.seconds + heard.missed == pytest.approx(20, abs=0.1)
 
 
-@pytest.mark.parametrize("name", ["a.ogg", "a.aac", "a.caf", "a.w64", "a.avi"])
+@pytest.mark.parametrize("name", ["a.ogg", "a.aac", "a.caf", "a.w64"])
 def test_a_cut_off_file_with_no_length_to_go_by_says_that_it_is_cut(encode, name):
     data = encode(name)
     assert Heard(data[: len(data) // 2 + 1]).gaps

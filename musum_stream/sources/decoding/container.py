@@ -76,11 +76,16 @@ def decode_container(
 
 def _demux(container: InputContainer, audio: av.AudioStream) -> Packets:
     failures = 0
+    is_cut = False
     while failures < MOST_FAILED_READS:
         try:
             for packet in container.demux(audio):
                 failures = 0
+                if packet.size:
+                    is_cut = packet.is_corrupt
                 yield packet
+            if is_cut and container.size:  # on a pipe, the last packet is short in any case
+                yield Gap(None, "the file ends in the middle of a packet")
             return
         except av.FFmpegError as error:
             if not failures:

@@ -68,10 +68,9 @@ def compare_speed(tracks: list[Path], scratch: Path, repeats: int) -> None:
         print_row(method, jobs, *figures(cost), *(ratios if jobs > 1 else ["", ""]))
 
 
-def compare_sizes(track: Path, scratch: Path, most: int) -> None:
+def compare_sizes(scratch: Path, most: int) -> None:
     clip = scratch / "clip.wav"
-    trim = ["-af", "silenceremove=start_periods=1", "-t", "0.5"]
-    subprocess.run([*FFMPEG, "-i", track, *trim, clip], check=True)
+    subprocess.run([*FFMPEG, "-f", "lavfi", "-i", "anoisesrc=d=0.5:seed=0", clip], check=True)
     print_header("Half-second files", "Run", "Wall s", "CPU s", "Peak MiB")
     for count in most // 10, most:
         music = link_all(scratch / str(count), [clip] * count)
@@ -95,7 +94,7 @@ def main(argv: list[str]) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         compare_speed(tracks, Path(scratch), arguments.repeats)
         print()
-        compare_sizes(tracks[0], Path(scratch), arguments.files)
+        compare_sizes(Path(scratch), arguments.files)
 
 
 if __name__ == "__main__":

@@ -19,7 +19,7 @@ from concurrent.futures import (
 )
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from itertools import islice
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
@@ -32,8 +32,12 @@ Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 CLUSTER_TIMEOUT = 30  # seconds to wait for the scheduler, and then for its first worker
-# The workers already fill the cores, and a pool of BLAS threads takes time to start.
-ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
+WORKER_ENVIRONMENT = {
+    # The workers already fill the cores, and a pool of BLAS threads takes time to start.
+    **dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1"),
+    # Each track has new threads, and glibc would keep a freed reservoir for each of them.
+    "MALLOC_ARENA_MAX": "1",
+}
 
 Progress: TypeAlias = Callable[
     [str, int, int], None
@@ -86,8 +90,8 @@ def _run_here(
 
     def submit(task: Task) -> Future[Any]:
         if not idle:
-            options = {"initializer": _tie_to_parent, "initargs": [lifeline], "env": ONE_THREAD}
-            idle.append(loky.ProcessPoolExecutor(1, **options))
+            tie = partial(_tie_to_parent, lifeline)
+            idle.append(loky.ProcessPoolExecutor(1, initializer=tie, env=WORKER_ENVIRONMENT))
         pool = idle.pop()
         try:
             future = pool.submit(_attempt, work, task)

@@ -12,8 +12,8 @@ from musum_stream.methods.refined.listener import Listener
 from musum_stream.methods.refined.views import View
 
 # The budget is a count and never a time, so that results repeat.
-ROUNDS = 36
-SLOTS_PER_ROUND = 24  # a long summary gets more rounds: one for every so many slots
+ROUNDS = 33
+SLOTS_PER_EXTRA_ROUND = 50
 TRIALS = 64  # swaps rendered in a round, at most
 SLOTS_GUESSED = 200  # the trials' slots are the best of so many
 PAIRS_GUESSED = 40_000  # and their frames the best of so many pairs of a slot and a candidate
@@ -29,7 +29,7 @@ def search(snapshot: Snapshot, views: list[View], start: Selection, rng: Generat
         return start
     draft = Draft(Listener(snapshot, views, start.fade), start.indices)
     least_loss, best_picks = draft.loss, start.indices
-    for temperature in np.linspace(1, 0, max(ROUNDS, k // SLOTS_PER_ROUND)):
+    for temperature in np.linspace(1, 0, ROUNDS + k // SLOTS_PER_EXTRA_ROUND):
         slots = choose_slots(draft, trials, rng)
         rows = choose_rows(draft, slots, draw_candidates(draft, slots, rng))
         # To get out of local minima, a swap may at first add as much as one slot's share of loss.

@@ -113,7 +113,7 @@ def views_of(snapshot: Snapshot, k: int) -> list[View]:
         View(detail, _joint, weight=2),
         View(timbre, _joint, weight=1.5),
         View(harmony, _joint, weight=1),
-        View(level, lambda _: Power(power), weight=60),
+        View(level, lambda _: Power(power), weight=150),
     ]
     if k <= BRIEF_FRAMES:
         views.append(View(timbre, Marginals, weight=5 / Marginals.EPSILON**2))

@@ -1,0 +1,77 @@
+"""What a user's own tools find in audio: librosa's analyses, which share no code with ours."""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+
+import librosa
+import numpy as np
+
+from musum_stream.core.arrays import Audio, Floats
+from musum_stream.core.features import SILENCE
+from musum_stream.core.gaussian import RIDGE, Gaussian, kl_divergence
+
+SR = 22050
+FRAME = 1102
+WINDOW, HOP = 2048, 512  # librosa's defaults
+
+
+def power(y: Audio, window: int = WINDOW, hop: int = HOP) -> Floats:
+    """Return the (bins, windows) spectrogram, without the windows that are silence."""
+    is_sound = librosa.util.frame(y, frame_length=window, hop_length=hop).std(axis=0) >= SILENCE
+    return np.abs(librosa.stft(y, n_fft=window, hop_length=hop, center=False)[:, is_sound]) ** 2
+
+
+def log_mel(y: Audio, window: int, hop: int, bands: int) -> Floats:
+    mel = librosa.feature.melspectrogram(S=power(y, window, hop), n_fft=window, n_mels=bands)
+    return np.log(mel + 1e-10 * mel.sum(axis=0) + 1e-30)
+
+
+def mfcc(y: Audio) -> Floats:
+    return librosa.feature.mfcc(S=librosa.power_to_db(librosa.feature.melspectrogram(S=power(y))))
+
+
+def shape(y: Audio) -> Floats:
+    """The logs of the spectral centroid, bandwidth, roll-off and flatness."""
+    magnitude = np.sqrt(power(y))
+    hertz = [
+        librosa.feature.spectral_centroid(S=magnitude),
+        librosa.feature.spectral_bandwidth(S=magnitude),
+        librosa.feature.spectral_rolloff(S=magnitude),
+    ]
+    return np.vstack([*np.log1p(hertz), np.log(librosa.feature.spectral_flatness(S=magnitude))])
+
+
+def samples(y: Audio) -> Floats:
+    frames = librosa.util.frame(y, frame_length=FRAME, hop_length=FRAME)
+    return frames[:, frames.std(axis=0) >= SILENCE].reshape(1, -1)
+
+
+# Each gives (features, windows). The search has no view that resembles the last three.
+ANALYSES: dict[str, Callable[[Audio], Floats]] = {
+    "logmel": partial(log_mel, window=FRAME, hop=FRAME, bands=26),
+    "mfcc": mfcc,
+    "fbank": partial(log_mel, window=551, hop=220, bands=40),
+    "chroma": lambda y: librosa.feature.chroma_stft(S=power(y), tuning=0),
+    "raw": samples,
+    "mel64": partial(log_mel, window=1024, hop=256, bands=64),
+    "contrast": lambda y: librosa.feature.spectral_contrast(S=np.sqrt(power(y))),
+    "shape": shape,
+}
+
+
+class Original:
+    """A track's Gaussian under every analysis, to hold its summaries against."""
+
+    def __init__(self, y: Audio) -> None:
+        self._models = {name: _model(y, name) for name in ANALYSES}
+
+    def losses(self, summary: Audio, names: Iterable[str]) -> dict[str, float]:
+        """Return KL(original ‖ summary) under the named analyses."""
+        return {
+            name: kl_divergence(self._models[name], _model(summary, name), RIDGE * (name != "raw"))
+            for name in names
+        }
+
+
+def _model(y: Audio, name: str) -> Gaussian:
+    return Gaussian.fit(ANALYSES[name](y).T)

@@ -1,0 +1,189 @@
+"""The refined method's views, loss and guesses, each against an independent answer."""
+
+import librosa
+import numpy as np
+import oracle
+import pytest
+import scipy.fft
+from signals import music
+
+from musum_stream.core.gaussian import Gaussian
+from musum_stream.core.render import Selection, render
+from musum_stream.methods.refined.chroma import chroma_filters
+from musum_stream.methods.refined.draft import Draft, best_swaps
+from musum_stream.methods.refined.guesses import insertion_costs, removal_costs, strangeness
+from musum_stream.methods.refined.listener import Listener
+from musum_stream.methods.refined.loss import Loss
+from musum_stream.methods.refined.targets import Joint, Marginals, Power
+from musum_stream.methods.refined.views import Excerpts, views_of
+from musum_stream.summarizer import Summarizer
+
+SR, FRAME, FADE, K = 22050, 1102, 660, 90
+MODEL, DETAIL, TIMBRE, HARMONY, LEVEL = range(5)
+
+
+@pytest.fixture(scope="module")
+def y():
+    return music(20)
+
+
+@pytest.fixture(scope="module")
+def snapshot(y):
+    summarizer = Summarizer(SR)
+    summarizer.update(y)
+    return summarizer.snapshot()
+
+
+@pytest.fixture(scope="module")
+def listener(snapshot):
+    return Listener(snapshot, views_of(snapshot, K), FADE)
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+def log_mel(window, bands):
+    size = len(window)
+    mel = librosa.feature.melspectrogram(y=window, n_fft=size, n_mels=bands, center=False)[:, 0]
+    return np.log(mel + 1e-10 * mel.sum())
+
+
+def by_librosa(view, window, y):
+    relative = window / y.std()
+    if view == MODEL:
+        return log_mel(window, 26)
+    if view == DETAIL:
+        return log_mel(relative, 40)
+    if view == TIMBRE:
+        return scipy.fft.dct(log_mel(relative, 96), norm="ortho")[:24]
+    if view == HARMONY:
+        return librosa.feature.chroma_stft(y=window, tuning=0, norm=2, center=False)[:, 0]
+    return librosa.feature.rms(y=window - y.mean(), frame_length=FRAME, center=False)[:, 0]
+
+
+@pytest.mark.parametrize(
+    ("view", "size"), [(MODEL, 1102), (DETAIL, 512), (TIMBRE, 2048), (HARMONY, 2048), (LEVEL, 1102)]
+)
+def test_each_view_finds_what_librosa_does(y, listener, view, size):
+    analysis = listener.views[view].analysis
+    assert analysis.windows.size == size
+    windows = y[: 12 * size].reshape(12, size)
+    expected = [by_librosa(view, window, y) for window in windows]
+    np.testing.assert_allclose(analysis.features(Excerpts(windows)), expected, atol=0.01, rtol=1e-3)
+
+
+@pytest.mark.parametrize(("sr", "size"), [(22050, 2048), (8000, 704), (48000, 4096)])
+def test_chroma_filters_equal_librosas_above_0_hz(sr, size):
+    expected = librosa.filters.chroma(sr=sr, n_fft=size).T
+    np.testing.assert_allclose(chroma_filters(sr, size)[1:], expected[1:], atol=1e-5)
+
+
+def loss_of(target, features):
+    return Loss.of(target.points(features), target.ridge, weight=1)
+
+
+def test_a_joint_targets_loss_is_the_kl(rng):
+    mixing = rng.normal(size=(6, 6)) * [1, 1, 1, 1, 1, 0.001]  # the last is under the ridge
+    stream, summary = rng.normal(size=(5000, 6)) @ mixing, rng.normal(0.2, 1.3, (300, 6)) @ mixing
+    loss = loss_of(Joint(Gaussian.fit(stream)), summary)
+    assert loss.value == pytest.approx(oracle.kl(stream, summary), rel=1e-3)
+
+
+def test_a_marginal_targets_loss_is_that_of_means_and_variances_alone(rng):
+    stream = rng.normal(size=(200_000, 2))
+    target = Marginals(stream)
+
+    def loss(summary):
+        return loss_of(target, summary).value / Marginals.EPSILON**2
+
+    assert loss(stream + np.array([0.2, 0])) == pytest.approx(0.2**2 / 2, rel=0.1)
+    assert loss(stream * [1, 1.1]) == pytest.approx((1.1**2 - 1) ** 2 / 4, rel=0.2)
+    assert (
+        loss(stream[:, [0, 0]]) < 0.02
+    )  # perfectly correlated, which a joint target would not bear
+
+
+def test_a_power_targets_loss_is_the_kl_of_the_samples(rng):
+    stream, summary = rng.normal(0, 2, (100_000, 1)), rng.normal(0, 3, (100_000, 1))
+    amplitudes = np.sqrt((summary.reshape(100, -1) ** 2).mean(axis=1, keepdims=True))
+    loss = loss_of(Power(stream.var()), amplitudes)
+    assert loss.value == pytest.approx(oracle.kl(stream, summary, ridge=0), rel=0.01)
+
+
+def random_swaps(rng, frames):
+    """Return a loss, the points of its frames, and new points for the first eight."""
+    points = rng.normal(size=(frames, 3, 5)).astype(np.float32)
+    new = rng.normal(size=(8, 3, 5)).astype(np.float32)
+    return Loss.of(points, np.zeros((5, 5)), weight=2), points, new
+
+
+def recomputed(points, new, swaps):
+    points = points.copy()
+    points[swaps] = new[swaps]
+    return Loss.of(points, np.zeros((5, 5)), weight=2).value
+
+
+def test_the_effect_of_one_swap_is_exact(rng):
+    loss, points, new = random_swaps(rng, frames=10)
+    alone, _ = loss.effects(points[:8], new)
+    expected = [recomputed(points, new, [swap]) - loss.value for swap in range(8)]
+    np.testing.assert_allclose(alone, expected, atol=1e-5)
+
+
+def test_the_effect_of_two_swaps_is_right_to_second_order(rng):
+    loss, points, new = random_swaps(rng, frames=3000)
+    alone = [recomputed(points, new, [swap]) - loss.value for swap in range(8)]
+    extra = [
+        recomputed(points, new, [0, n]) - loss.value - alone[0] - alone[n] for n in range(1, 8)
+    ]
+    _, together = loss.effects(points[:8], new)
+    np.testing.assert_allclose(together[0, 1:], extra, atol=0.1 * np.abs(extra).max())
+
+
+def test_guesses_are_right_where_joins_change_nothing(rng):
+    loss, points, new = random_swaps(rng, frames=3000)
+    guesses = removal_costs(loss, points[:8]) + insertion_costs(loss, points[:8], new).diagonal()
+    expected = [recomputed(points, new, [swap]) - loss.value for swap in range(8)]
+    np.testing.assert_allclose(guesses, expected, atol=0.02 * np.abs(expected).max())
+
+
+def test_the_least_strange_candidate_is_the_nearest_to_both_neighbours(snapshot):
+    features, candidates = snapshot.frames.features, np.arange(100, 300)
+    distances = ((features[candidates, None] - features[[3, 50]]) ** 2).sum(axis=(1, 2))
+    assert strangeness(snapshot, np.array([[3, 50]]), candidates).argmin() == distances.argmin()
+
+
+def test_of_two_swaps_that_mend_the_same_fault_only_the_better_is_kept():
+    together = np.array([[0, 3, 0, 0], [3, 0, -2, 0], [0, -2, 0, 0], [0, 0, 0, 0]], float)
+    assert best_swaps(np.array([-1.0, -2, 1, 1]), together).tolist() == [1, 2]
+
+
+def test_a_draft_hears_the_windows_of_the_audio_as_rendered(snapshot, listener, rng):
+    picks = rng.permutation(len(snapshot.frames))[:K]
+    audio = render(snapshot, Selection(picks, FADE))
+    draft = Draft(listener, picks)
+    for view, target, points in zip(listener.views, listener.targets, draft.points, strict=True):
+        size, per_frame = view.analysis.windows.size, view.analysis.windows.per_frame
+        starts = np.floor((np.arange(K * per_frame) + 0.5) * FRAME / per_frame - size / 2)
+        windows = audio.take(starts.astype(int)[:, None] + np.arange(size), mode="wrap")
+        expected = target.points(view.analysis.features(Excerpts(windows)))
+        np.testing.assert_allclose(points.reshape(expected.shape), expected, atol=1e-3)
+
+
+def test_the_loss_kept_swap_by_swap_is_that_of_a_full_recomputation(y, snapshot, listener, rng):
+    start = rng.permutation(len(snapshot.frames))[:K]
+    draft = Draft(listener, start)
+    for offset in range(12):
+        unused = np.setdiff1d(np.arange(len(snapshot.frames)), draft.picks)
+        draft.try_swaps((np.arange(0, K, 3) + offset) % K, rng.permutation(unused)[: K // 3])
+    assert np.sum(draft.picks != start) > K / 3
+    assert draft.loss < 0.7 * Draft(listener, start).loss
+    # Not to the last digit: windows that barely hear a swap are not analysed again.
+    for kept, fresh in zip(draft.losses, Draft(listener, draft.picks).losses, strict=True):
+        assert kept.value == pytest.approx(fresh.value, rel=0.05, abs=0.01)
+
+    audio = render(snapshot, Selection(draft.picks, FADE))
+    kl = oracle.kl(oracle.log_mel(y), oracle.log_mel(audio))
+    assert draft.losses[MODEL].value / draft.losses[MODEL].weight == pytest.approx(kl, rel=0.01)

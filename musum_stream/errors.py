@@ -1,5 +1,12 @@
 """The errors that users meet. Each message names the cause and, if there is one, the remedy."""
 
+import re
+
+
+def without_secrets(text: str) -> str:
+    """Hide the login and the query of what may be a mistyped URL, before quoting it."""
+    return re.sub(r"[^\s/]*:[^\s/]*@|\?[^\s=]*=\S*", "…", text)
+
 
 class MusumError(Exception):
     """Base of every error that is the input's or the caller's doing rather than a bug."""

@@ -17,7 +17,7 @@ from musum_stream.core.blas import single_threaded_blas
 from musum_stream.core.frames import Measurement, measure
 from musum_stream.core.gaussian import Gaussian, kl_divergence
 from musum_stream.core.render import render
-from musum_stream.core.settings import Settings, check_duration, check_range
+from musum_stream.core.settings import Settings, check_duration, check_whole
 from musum_stream.core.snapshot import Snapshot
 from musum_stream.errors import OutputError, SilenceError, UsageError
 from musum_stream.methods import DEFAULT_METHOD, METHODS, Method, find_method
@@ -119,7 +119,10 @@ class Summary:
 
 def _encode(y: Audio, sr: int, container: str, subtype: str) -> bytes:
     buffer = io.BytesIO()
-    soundfile.write(buffer, y, sr, subtype, format=container)
+    try:
+        soundfile.write(buffer, y, sr, subtype, format=container)
+    except soundfile.LibsndfileError as error:
+        raise OutputError(f"{container} cannot hold audio at {sr} Hz. Write a .wav.") from error
     return buffer.getvalue()
 
 
@@ -137,7 +140,7 @@ def audio_format(path: StrPath) -> str:
 def check_request(duration: float | None, seed: int) -> None:
     if duration is not None:
         check_duration(duration)
-    check_range("the seed", seed, 0, 2**64)
+    check_whole("the seed", seed, 0, 2**63 - 1)
 
 
 def check_sound(snapshot: Snapshot, name: str = "the audio") -> None:

@@ -1,11 +1,14 @@
+import gc
 import io
 import subprocess
 import sys
+import weakref
 
 import numpy as np
 import oracle
 import pytest
 import soundfile
+from programs import wait_until
 from signals import music
 
 import musum_stream as ms
@@ -85,6 +88,8 @@ def test_a_block_that_could_be_misread_is_refused(block, cause):
         (lambda: ms.summarize(Y, 601, sr=22050), "duration"),
         (lambda: ms.summarize(Y, float("nan"), sr=22050), "duration"),
         (lambda: ms.summarize(Y, method="best", sr=22050), "no method 'best'"),
+        (lambda: ms.summarize(Y, sr=22050, seed=1.5), "seed"),
+        (lambda: ms.summarize(Y, sr=22050, target_sr="high"), "target rate"),
         (lambda: ms.Summarizer(10**9), "sample rate"),
         (lambda: ms.Summarizer(22050, frame=0), "frame"),
         (lambda: ms.Summarizer(22050, max_duration=10).summary(11), "max_duration"),
@@ -119,3 +124,15 @@ def test_summarizing_a_file_imports_nothing_heavy(song):
     modules = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
     assert "av" in modules
     assert not modules & {"librosa", "matplotlib", "river", "scipy", "sklearn", "sounddevice"}
+
+
+def test_a_finished_run_frees_its_frames_without_the_cycle_collector(song):
+    gc.disable()
+    try:
+        run = ms.Run(song, ms.Plan(duration=1))
+        list(run)
+        snippet = weakref.ref(run.snapshot().frames.snippets[0])
+        del run
+        wait_until(lambda: snippet() is None)
+    finally:
+        gc.enable()

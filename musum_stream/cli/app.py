@@ -8,7 +8,7 @@ import typer
 from musum_stream import __version__
 from musum_stream.cli import batch, compare, devices, evaluate, merge, summarize
 from musum_stream.cli.console import report_error
-from musum_stream.errors import MusumError, UsageError
+from musum_stream.errors import MusumError, UsageError, without_secrets
 
 app = typer.Typer(
     name="musum",
@@ -55,8 +55,12 @@ def run() -> None:
     try:
         sys.exit(app(sys.argv[1:] or ["--help"], prog_name="musum", standalone_mode=False))
     except typer.TyperException as error:
-        report_error(f"{cast(typer.BadParameter, error).format_message()}\nSee musum --help.")
+        message = without_secrets(cast(typer.BadParameter, error).format_message())
+        report_error(f"{message}\nSee musum --help.")
         sys.exit(2)
+    except OSError as error:  # such as a full stdout
+        report_error(f"{error}.")
+        sys.exit(1)
     except MusumError as error:
         report_error(str(error))
         sys.exit(2 if isinstance(error, UsageError) else 1)

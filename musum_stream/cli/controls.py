@@ -3,6 +3,7 @@
 import os
 import signal
 import threading
+import time
 from contextlib import suppress
 from types import FrameType
 from typing import TYPE_CHECKING
@@ -10,12 +11,15 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from musum_stream.run import Run
 
+INSISTENCE = 5.0  # seconds after a first signal from which another ends the run at once
+
 
 class Controls:
     """Made before anything slow, so that no early signal kills a live run."""
 
     def __init__(self, expect_live: bool) -> None:
         self.is_stopping = False
+        self._stopped_at = 0.0
         self._expect_live = expect_live
         self._is_requested = self._may_request = False
         self._run: Run | None = None
@@ -32,12 +36,16 @@ class Controls:
         if self._is_requested:
             self._request()
         if self.is_stopping:
+            self._stopped_at = time.monotonic()
             self._stop(signal.SIGINT)
         if run.source.live and os.name == "posix" and os.isatty(2):
             threading.Thread(target=self._watch_keys, name="musum-keys", daemon=True).start()
 
     def _stop(self, number: int, frame: FrameType | None = None) -> None:
-        self.is_stopping = True
+        if not self.is_stopping:
+            self.is_stopping, self._stopped_at = True, time.monotonic()
+        elif time.monotonic() - self._stopped_at > INSISTENCE:
+            os._exit(128 + number)  # the last write is stuck, and the user has asked again
         if self._run is not None and self._run.source.live:
             self._run.stop()
         elif self._run is not None or not self._expect_live:

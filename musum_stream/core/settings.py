@@ -1,6 +1,7 @@
 """The settings of the analysis, and the limits on everything that a user can set."""
 
 from dataclasses import dataclass
+from numbers import Integral, Real
 from typing import Literal, TypeAlias
 
 from musum_stream.errors import UsageError
@@ -13,14 +14,20 @@ DEFAULT_FRAME_LENGTH = 1102
 DEFAULT_MARGIN = 473  # a frame and its two margins hold one window of 2,048 samples
 
 MAX_CHANNELS = 64
-MAX_DURATION = 600.0
+MAX_DURATION = 600
 MIN_FRAME_LENGTH = 64  # fewer samples leave mel bands empty
 
 
 def check_range(what: str, value: float, lowest: float, highest: float, unit: str = "") -> None:
-    if not lowest <= value <= highest:
-        limits = f"{lowest:,g} and {highest:,g} {unit}".rstrip()
-        raise UsageError(f"{what} must be between {limits}, not {value:,}.")
+    if not (isinstance(value, Real) and lowest <= value <= highest):
+        limits = f"{lowest:,} and {highest:,} {unit}".rstrip()
+        raise UsageError(f"{what} must be between {limits}, not {value}.")
+
+
+def check_whole(what: str, value: int, lowest: int, highest: int) -> None:
+    if not isinstance(value, Integral):
+        raise UsageError(f"{what} must be a whole number, not {value!r}.")
+    check_range(what, value, lowest, highest)
 
 
 def check_rate(sr: float, what: str = "the sample rate", highest: int = 768_000) -> int:

@@ -1,21 +1,26 @@
 """What time it is in a stream, for cutting it into windows."""
 
+from collections import deque
 from time import time as wall_time
 
 SLACK = 2.0  # seconds by which audio may come late without the clock jumping ahead
-SLEW = 0.001  # sound cards run fast by a tenth of this at most
+STEADY = 0.3  # seconds by which a lead may wander while audio comes at its own pace
+LOOK_SECONDS = 3.0
+LOOKS = 10  # enough to span the bursts that HLS comes in
 
 
 class StreamClock:
-    """Seconds since the epoch at the next sample. It runs on the audio, so windows are exact.
+    """The time at the next sample. It runs on the audio, so that windows are exact.
 
-    On a live source it is also held to the wall clock, through stalls and through weeks.
+    On a live source it is also held to the wall clock: through stalls, after a backlog, and over
+    weeks of a sound card's error. Only audio that keeps coming faster than it plays runs ahead.
     """
 
     def __init__(self, live: bool) -> None:
-        self.start = self._last_slew = wall_time()
-        self._live = live
+        self.start = self._last_look = wall_time()
         self.elapsed = 0.0  # kept apart from `start`, whose size would round samples away
+        self._live = live
+        self._leads: deque[float] = deque(maxlen=LOOKS)
 
     def advance(self, seconds: float) -> None:
         self.elapsed += seconds
@@ -26,12 +31,14 @@ class StreamClock:
             self.elapsed += seconds
 
     def sync(self) -> None:
-        if not self._live:
-            return
         now = wall_time()
-        ahead, since = self.start + self.elapsed - now, now - self._last_slew
-        if ahead < -SLACK:
-            self.elapsed -= ahead + SLACK / 2
-        elif since > 60:
-            self.elapsed -= min(max(ahead, -SLEW * since), SLEW * since)
-            self._last_slew = now
+        lead = self.start + self.elapsed - now
+        if lead < -SLACK:
+            self.elapsed -= lead + SLACK / 2
+        elif abs(now - self._last_look) >= LOOK_SECONDS:
+            self._last_look = now
+            if abs(lead) > STEADY and any(abs(lead - past) < STEADY for past in self._leads):
+                self.elapsed -= lead
+                self._leads.clear()
+            else:
+                self._leads.append(lead)

@@ -2,9 +2,11 @@
 
 import os
 import queue
+import shlex
 import signal
 import subprocess
 import threading
+import time
 from contextlib import suppress
 
 from musum_stream.run.events import Emit, ErrorEvent
@@ -16,9 +18,11 @@ BACKLOG = 100
 
 class Hook:
     def __init__(self, command: str, emit: Emit) -> None:
-        self._command = command
+        is_file = os.path.isfile(command)
+        self._command = shlex.quote(os.path.abspath(command)) if is_file else command
         self._emit = emit
         self._alerts: queue.Queue[str | None] = queue.Queue()
+        self._deadline = float("inf")
         self._thread = threading.Thread(target=self._dispatch, name="musum-hook", daemon=True)
         self._thread.start()
 
@@ -29,38 +33,46 @@ class Hook:
             self._report("is too slow, so an alert was not sent to it")
 
     def close(self) -> None:
+        """Start the command for every alert that is left, soon. Those calls may outlive us."""
+        self._deadline = time.monotonic() + HEAD_START
         self._alerts.put(None)
-        self._thread.join(HEAD_START / 2)
+        self._thread.join()
 
     def _dispatch(self) -> None:
         while (alert := self._alerts.get()) is not None:
-            call = threading.Thread(target=self._call, args=[alert], daemon=True)
-            call.start()
-            call.join(HEAD_START)
+            try:
+                process = self._start(alert)
+            except OSError as error:
+                self._report(f"could not be started: {error.strerror}")
+                continue
+            watcher = threading.Thread(target=self._watch, args=[process], daemon=True)
+            watcher.start()
+            watcher.join(min(HEAD_START, self._deadline - time.monotonic()))
 
-    def _call(self, alert: str) -> None:
+    def _start(self, alert: str) -> subprocess.Popen[bytes]:
+        # Its output goes nowhere: it must not mix with our events, or hold our pipes open.
+        process = subprocess.Popen(
+            self._command,
+            shell=True,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+        assert process.stdin is not None
+        with suppress(BrokenPipeError), process.stdin:
+            process.stdin.write(f"{alert}\n".encode())
+        return process
+
+    def _watch(self, process: subprocess.Popen[bytes]) -> None:
         try:
-            # Its output goes nowhere: it must not mix with our events, or hold our pipes open.
-            process = subprocess.Popen(
-                os.path.abspath(self._command) if os.path.isfile(self._command) else self._command,
-                shell=not os.path.isfile(self._command),
-                stdin=subprocess.PIPE,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-                start_new_session=True,
-            )
-            process.communicate(f"{alert}\n".encode(), TIME_LIMIT)
-        except OSError as error:
-            self._report(f"could not be started: {error.strerror}")
+            if code := process.wait(TIME_LIMIT):
+                self._report(f"failed with exit code {code}{' (not found)' * (code == 127)}")
         except subprocess.TimeoutExpired:
             with suppress(OSError):
                 os.killpg(process.pid, signal.SIGKILL)
             process.wait()
             self._report(f"was stopped after {TIME_LIMIT:g} s")
-        else:
-            if process.returncode:
-                cause = " (not found)" if process.returncode == 127 else ""
-                self._report(f"failed with exit code {process.returncode}{cause}")
 
     def _report(self, what: str) -> None:
         # Not the command itself: it may hold a token.

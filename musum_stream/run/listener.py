@@ -5,7 +5,6 @@ import time
 
 from musum_stream.core.arrays import Audio
 from musum_stream.core.gaussian import kl_divergence
-from musum_stream.core.settings import Settings
 from musum_stream.run.clock import StreamClock
 from musum_stream.run.events import Emit, GapEvent, StatusEvent
 from musum_stream.run.monitor import Monitor
@@ -39,7 +38,7 @@ class Listener:
         self.window = self._windows.first()
         self._monitor = monitor
         self._schedule = Schedule(source.live)
-        self._settings: Settings | None = None
+        self._last_summarizer: Summarizer | None = None
         self._position = 0.0  # in the source: heard and missed
         self._next_every = plan.every or math.inf
         self._began = time.monotonic()
@@ -114,11 +113,11 @@ class Listener:
     def _summarizer(self, sr: int) -> Summarizer:
         window = self.window
         if window.summarizer is None:
-            window.summarizer = self._plan.new_summarizer(sr, like=self._settings)
-            window.summarizer.skip(self._position)  # so that times count from the source's start
-        elif self._settings is None:
+            window.summarizer = self._plan.new_summarizer(sr, like=self._last_summarizer)
+            window.offset = self._position
+        elif self._last_summarizer is None:
             self._windows.check_resumed(window, sr)
-        self._settings = window.summarizer.settings
+        self._last_summarizer = window.summarizer
         return window.summarizer
 
     def _miss(self, gap: Gap) -> None:
@@ -135,7 +134,7 @@ class Listener:
         moment = self._clock.elapsed + tolerance
         if moment >= self.window.end:
             self.submit(Task.SUMMARY | Task.STATE | Task.CLOSE)
-            self.window = self._windows.at(moment + EPSILON)
+            self.window = self._windows.turn(moment + EPSILON)
             self._schedule = Schedule(self._source.live)
             self._next_every = self._plan.every or math.inf
 

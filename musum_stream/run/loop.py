@@ -1,24 +1,22 @@
 """The run loop: a source and a plan in, events out."""
 
-import queue
 import threading
 from collections.abc import Iterator
 
 from musum_stream.core.snapshot import Snapshot
-from musum_stream.errors import MusumError, SilenceError
-from musum_stream.run.events import AlertEvent, Event, GapEvent, StatusEvent
-from musum_stream.run.hook import Hook
+from musum_stream.errors import SilenceError
+from musum_stream.run.events import Event, GapEvent
 from musum_stream.run.listener import Listener
+from musum_stream.run.mailbox import Mailbox
 from musum_stream.run.monitor import Monitor
 from musum_stream.run.plan import Plan
-from musum_stream.run.reader import PATIENCE, Reader
+from musum_stream.run.reader import Reader
 from musum_stream.run.writer import Task, Writer
 from musum_stream.sources import SourceLike, open_source
 from musum_stream.summarizer import Summarizer
 from musum_stream.summary import check_sound
 
 CATCH_UP_SECONDS = 0.5
-STATUS_BACKLOG = 64  # events; a consumer further behind than this is spared the statuses
 
 
 class Run:
@@ -39,16 +37,16 @@ class Run:
         self.plan = plan = plan or Plan()
         self.source = open_source(source, channel=plan.channel)
         self._listen_only = listen_only
-        self._events: queue.SimpleQueue[Event | Exception | None] = queue.SimpleQueue()
+        self._mailbox = Mailbox(self.source.name, plan.on_alert)
+        emit = self._mailbox.emit
         self._is_requested = self._is_stopping = self._is_abandoned = False
-        self._hook: Hook | None = None
         try:
             if self.source.live and plan.whole_track:
                 raise plan.refuse_whole_track("a live source")
-            self._writer = Writer(self.source, plan, self._emit)
+            self._writer = Writer(self.source, plan, emit)
             is_monitored = (self.source.live or bool(plan.window)) and not listen_only
-            monitor = Monitor(plan, self._emit) if is_monitored else None
-            self._listener = Listener(self.source, plan, self._writer, monitor, self._emit)
+            monitor = Monitor(plan, emit) if is_monitored else None
+            self._listener = Listener(self.source, plan, self._writer, monitor, emit)
         except BaseException:
             self.source.close()
             raise
@@ -87,16 +85,12 @@ class Run:
         return snapshot
 
     def __iter__(self) -> Iterator[Event]:
-        if self.plan.on_alert:
-            self._hook = Hook(self.plan.on_alert, self._emit)
         self._reader.start()
         self._writer.start()
         listening = threading.Thread(target=self._listen, name="musum-listener", daemon=True)
         listening.start()
         try:
             while (event := self._next_event()) is not None:
-                if isinstance(event, Exception):
-                    raise event
                 yield event
         finally:
             self._is_abandoned = True
@@ -106,23 +100,14 @@ class Run:
             if checkpoint := self._listener.window.checkpoint:
                 checkpoint.release()
 
-    def _next_event(self) -> Event | Exception | None:
-        while True:
-            try:
-                # A signal that lands on another thread is handled only when this one wakes.
-                return self._events.get(timeout=PATIENCE)
-            except queue.Empty:
-                continue
-            except KeyboardInterrupt:
-                if self._is_stopping or not self.source.live:
-                    raise
-                self.stop()
-
-    def _emit(self, event: Event) -> None:
-        if isinstance(event, AlertEvent) and self._hook:
-            self._hook.send(event.to_json(self.source.name))
-        if not isinstance(event, StatusEvent) or self._events.qsize() < STATUS_BACKLOG:
-            self._events.put(event)
+    def _next_event(self) -> Event | None:
+        try:
+            return self._mailbox.take()
+        except KeyboardInterrupt:
+            if self._is_stopping or not self.source.live:
+                raise
+            self.stop()
+            return self._mailbox.take()
 
     def _listen(self) -> None:
         outcome = None
@@ -132,9 +117,7 @@ class Run:
                 self._finish()
         except Exception as error:
             outcome = error
-        if self._hook:
-            self._hook.close()
-        self._events.put(outcome)
+        self._mailbox.close(outcome)
 
     def _follow_source(self) -> None:
         reader, listener = self._reader, self._listener
@@ -151,11 +134,11 @@ class Run:
             if self._is_stopping:
                 self.source.close()
                 self._catch_up()
-        except (MusumError, OSError) as error:
+        except Exception as error:
             # A source that fails for good must not take hours of listening with it.
             if not (reader.ended and self.source.live and listener.heard):
                 raise
-            self._emit(GapEvent(None, f"the source failed: {error}"))
+            self._mailbox.emit(GapEvent(None, f"the source failed: {error}".rstrip(".")))
 
     def _catch_up(self) -> None:
         for item in self._reader.catch_up(CATCH_UP_SECONDS):

@@ -1,5 +1,6 @@
 """What a run is asked to do."""
 
+import os
 from dataclasses import dataclass
 
 from musum_stream.core.settings import (
@@ -9,6 +10,7 @@ from musum_stream.core.settings import (
     Settings,
     TargetRate,
     check_range,
+    check_whole,
 )
 from musum_stream.errors import UsageError
 from musum_stream.methods import DEFAULT_METHOD, Method, find_method
@@ -41,10 +43,13 @@ class Plan:
     def __post_init__(self) -> None:
         check_request(self.duration, self.seed)
         Settings.for_input(48000, self.target_sr, self.frame)
+        for path in self.out, self.state:
+            if path is not None and not os.path.basename(path):
+                raise UsageError(f"{os.fspath(path)!r} is not the name of a file.")
         if self.out is not None:
             audio_format(self.out)
         if self.channel is not None:
-            check_range("the channel", self.channel, 1, MAX_CHANNELS)
+            check_whole("the channel", self.channel, 1, MAX_CHANNELS)
         check_range("the dead level", self.dead_level, -119, 0, "dBFS")
         for what, seconds in [
             ("the time to stop after", self.stop_after),
@@ -67,12 +72,14 @@ class Plan:
             f"{what}. Use refined, gaussian or random."
         )
 
-    def new_summarizer(self, sr: int, like: Settings | None = None) -> Summarizer:
-        """Return an empty summarizer. `like` fixes what "native" has come to mean."""
+    def new_summarizer(self, sr: int, like: Summarizer | None = None) -> Summarizer:
+        """Return an empty summarizer. One that it is `like` fixes "native", and a least size."""
         return Summarizer(
             sr,
-            target_sr=like.target_sr if like else self.target_sr,
+            target_sr=like.settings.target_sr if like else self.target_sr,
             frame=self.frame,
-            max_duration=max(self.duration or 0, DEFAULT_MAX_DURATION),
+            max_duration=max(
+                self.duration or 0, like.max_duration if like else DEFAULT_MAX_DURATION
+            ),
             whole_track=self.whole_track,
         )

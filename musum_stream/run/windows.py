@@ -5,11 +5,12 @@ A run without --window is one window with no end.
 
 import math
 import os
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import count
 
 from musum_stream.core.settings import Settings
-from musum_stream.errors import StateError, UsageError
+from musum_stream.errors import MusumError, StateError, UsageError
 from musum_stream.output import check_distinct, check_writable, make_folder, remove_drafts
 from musum_stream.run.checkpoint import Checkpoint
 from musum_stream.run.plan import Plan
@@ -24,6 +25,7 @@ class Window:
     out: str | None
     checkpoint: Checkpoint | None
     summarizer: Summarizer | None = None  # made when the first audio says what its rate is
+    offset: float = 0.0  # seconds into the source at which that audio came
     fresh: float = 0.0  # seconds heard in this run
 
 
@@ -50,7 +52,7 @@ class Windows:
             horizon = self._head + (plan.stop_after or math.inf)
             for template in filter(None, self._templates):
                 template.check_unique(self._start - self._head, plan.window, horizon)
-            window = self.at(0, may_resume=self._source.live)
+            window = self._at(0, may_resume=self._source.live)
         paths = [window.out, window.checkpoint.path if window.checkpoint else None]
         if len({os.path.realpath(path) for path in paths if path}) < sum(map(bool, paths)):
             raise UsageError("the summary and the state need different names.")
@@ -70,21 +72,31 @@ class Windows:
                 remove_drafts(path)
         return window
 
-    def at(self, elapsed: float, may_resume: bool = False) -> Window:
+    def _at(self, elapsed: float, may_resume: bool = False) -> Window:
         """Return the window that holds this moment, under names that no earlier one has."""
         number = math.floor((elapsed + self._head) / self._length)
         begins = number * self._length - self._head
         moment = round(self._start + begins, 3)
-        is_numbered = any(template and template.has_index for template in self._templates)
-        for attempt in count(1):
+        numbered = [each for each in self._templates if each and each.has_index]
+        self._index += 1
+        while _any_exists([each.name(self._index, moment) for each in numbered]):
             self._index += 1
+        for attempt in count(1):
             out, state = self._names(moment, attempt)
-            if not _any_exists([out, state]):
-                break
             # A state named after this very window is what a restart goes on from.
-            if may_resume and not is_numbered and self._is_unfinished(moment, attempt):
+            is_resumed = may_resume and not numbered and self._is_unfinished(moment, attempt)
+            if is_resumed or not _any_exists([out, state]):
                 break
         return Window(begins + self._length, out, Checkpoint(state) if state else None)
+
+    def turn(self, elapsed: float) -> Window:
+        """Return a later window, with its state claimed before another run can take it."""
+        window = self._at(elapsed)
+        if window.checkpoint:
+            with suppress(MusumError):  # its first write will try again, and report
+                make_folder(os.path.dirname(window.checkpoint.path))
+                window.checkpoint.claim()
+        return window
 
     def check_resumed(self, window: Window, sr: int) -> None:
         """Check a resumed window's settings again, now that the source's rate is known."""
@@ -107,7 +119,7 @@ class Windows:
         saved = Summarizer.load(path)
         # Until audio comes, "native" may be whatever the state has.
         self._check_settings(path, saved, sr=saved.settings.target_sr)
-        summarizer = self._plan.new_summarizer(saved.sr, like=saved.settings).merge(saved)
+        summarizer = self._plan.new_summarizer(saved.sr, like=saved).merge(saved)
         try:
             summarizer.check_duration(self._plan.duration)
         except UsageError as error:

@@ -118,7 +118,8 @@ class Writer:
                 self._emit(SilenceEvent(window.out, heard))
         elif is_wanted or Task.REFRESH in job.tasks:
             summary = make_summary(snapshot, plan.duration, plan.method, plan.seed)
-            window.summarizer.latest = summary = replace(summary, source=self._file())
+            summary = replace(summary, times=summary.times + window.offset, source=self._file())
+            window.summarizer.latest = summary
             if is_wanted:
                 self._save_summary(summary, window)
                 self._reported = (window, heard)

@@ -4,18 +4,19 @@ import contextlib
 import io
 import os
 import re
-import stat
 import sys
+import threading
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
-from musum_stream.errors import SourceError, UsageError
+from musum_stream.errors import SourceError, UsageError, without_secrets
 from musum_stream.sources.base import Block, Gap, Source
 from musum_stream.sources.decoding import SIGNATURE, decode
-from musum_stream.sources.decoding.bytestream import PIECE, ByteStream
+from musum_stream.sources.decoding.bytestream import ByteStream
 from musum_stream.sources.decoding.packets import NotAudioError
 from musum_stream.sources.decoding.raw import RawFormat
+from musum_stream.sources.pipes import is_pipe, pipe_stream
 
 # FFmpeg can tell these only by their suffix. Every other format is told by its content.
 HEADERLESS_CODECS = {".aptx", ".aptxhd", ".dfpwm", ".g722", ".g729", ".gsm", ".sbc"}
@@ -42,18 +43,17 @@ class FileSource(Source):
             self.file = os.path.abspath(file)
             file = self._owned.enter_context(_open(file))
         else:
-            if isinstance(file, io.TextIOBase):
-                raise UsageError("the file is open as text. Open it with mode 'rb'.")
+            if isinstance(file, io.TextIOBase) or getattr(file, "closed", False):
+                raise UsageError("the file is closed, or open as text. Open it with mode 'rb'.")
             path = getattr(file, "name", None)
             self.file = os.path.abspath(path) if isinstance(path, str) else path
             self.name = name or (path if isinstance(path, str) else "the file object")
         self.stem = Path(self.name).stem
-        self._stream = ByteStream.from_file(file)
+        self.live = is_pipe(file)
+        self._closed = threading.Event()
+        self._stream = pipe_stream(file, self._closed) if self.live else ByteStream.from_file(file)
         if (suffix := Path(self.name).suffix.lower()) in HEADERLESS_CODECS:
             self._stream.name = f"audio{suffix}"
-        self.live = _is_pipe(file)
-        if self.live:
-            _widen_pipe(file)
 
     @property
     def progress(self) -> float | None:
@@ -61,24 +61,30 @@ class FileSource(Source):
         return min(self._stream.tell() / size, 1) if size else None
 
     def close(self) -> None:
+        self._closed.set()
         self._owned.close()  # once reading has begun, the reader has taken this over
 
     def __iter__(self) -> Iterator[Block | Gap]:
         with self._owned.pop_all():
             head = self._stream.peek(256 if self._stream.seekable() else 8)
-            has_audio = False
+            is_guess = not SIGNATURE.match(head)  # what little decodes may do so by chance
+            has_audio, failure = False, ""
             try:
                 for item in decode(self._stream, self._raw) if head else ():
                     has_audio |= isinstance(item, Block)
-                    yield item
-            except NotAudioError as error:
-                raise SourceError(self._why_no_audio(head)) from error
+                    # A pipe that we cut ourselves is not damaged.
+                    if isinstance(item, Block) or not self._closed.is_set():
+                        yield item
             except (SourceError, UsageError) as error:
-                raise SourceError(f"cannot read {self.name}: {str(error).rstrip('.')}.") from error
-            if not has_audio:
+                failure = str(error).rstrip(".") or "it is not audio"
+                if isinstance(error, NotAudioError) and (not has_audio or is_guess):
+                    raise SourceError(self._why_no_audio(head)) from error
+                if not has_audio:
+                    raise SourceError(f"cannot read {self.name}: {failure}.") from error
+            if not has_audio and not self._closed.is_set():
                 raise SourceError(self._why_no_audio(head, is_known_format=True))
-            if self._stream.error:
-                yield Gap(None, f"the rest could not be read ({self._stream.error})")
+            if cause := self._stream.error or failure:
+                yield Gap(None, f"the rest could not be read ({cause})")
 
     def _why_no_audio(self, head: bytes, is_known_format: bool = False) -> str:
         if self._stream.error:
@@ -105,8 +111,6 @@ class PipeSource(FileSource):
             raise UsageError("nothing is piped to standard input. Pipe audio in, or name a file.")
         # Unbuffered: a thread that waits inside sys.stdin's lock would abort Python at exit.
         file = open(sys.stdin.fileno(), "rb", buffering=0, closefd=False)  # noqa: SIM115
-        with contextlib.suppress(OSError):
-            os.set_blocking(file.fileno(), True)  # or a pause would read as the end
         super().__init__(file, raw, name="standard input")
         self.stem = "stdin"
 
@@ -115,25 +119,10 @@ def _open(path: str | os.PathLike[str]) -> IO[bytes]:
     try:
         return open(path, "rb", buffering=0)
     except FileNotFoundError as error:
-        raise SourceError(f"cannot read {path}: there is no such file.") from error
+        raise SourceError(
+            f"cannot read {without_secrets(str(path))}: there is no such file."
+        ) from error
     except IsADirectoryError as error:
         raise SourceError(f"{path} is a folder. For all its files, use musum batch.") from error
     except OSError as error:
-        raise SourceError(f"cannot read {path}: {error.strerror}.") from error
-
-
-def _is_pipe(file: IO[bytes]) -> bool:
-    try:
-        mode = os.fstat(file.fileno()).st_mode
-    except (AttributeError, OSError):
-        return False
-    return stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode)
-
-
-def _widen_pipe(file: IO[bytes]) -> None:
-    """With room for seconds of audio, a recorder outlasts our start-up and reads are few."""
-    if sys.platform == "linux":
-        import fcntl
-
-        with contextlib.suppress(OSError):
-            fcntl.fcntl(file, fcntl.F_SETPIPE_SZ, PIECE)
+        raise SourceError(f"cannot read {without_secrets(str(path))}: {error.strerror}.") from error

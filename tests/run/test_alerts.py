@@ -97,3 +97,12 @@ def test_a_command_that_hangs_is_stopped(monkeypatch):
     events = []
     hook.Hook("sleep 20", events.append).send("{}")
     assert "stopped" in wait_until(lambda: events)[0].message
+
+
+def test_every_alert_reaches_a_slow_script_though_the_run_has_ended():
+    script = Path("page me")
+    script.write_text("cat >> got; sleep 1")
+    script.chmod(0o755)
+    spell = [MUSIC[:22050], np.zeros(3 * 22050)]
+    assert len(alerts(*spell * 4, dead_air=2, on_alert="page me")) == 7
+    wait_until(lambda: Path("got").read_text().count("\n") == 7)

@@ -127,3 +127,16 @@ def test_many_states_merge_in_the_memory_of_a_few():
             tracemalloc.stop()
 
     assert peak(100) < 1.1 * peak(30)
+
+
+def test_resuming_keeps_the_size_that_a_state_was_made_with():
+    save("s.musum", music(2), max_duration=150)
+    musum(*KEPT, input=TEN_SECONDS)
+    assert ms.Summarizer.load("s.musum").max_duration == 150
+
+
+def test_a_resumed_run_that_hears_nothing_still_ends_with_its_summary():
+    save("s.musum", music(4))
+    with Running(*KEPT) as run:
+        run.next("status")
+        assert run.finish(signal.SIGTERM).summary["heard"] == 4

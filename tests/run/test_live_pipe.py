@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 import soundfile
-from programs import MUSUM, Running, musum, need, wait_until
+from programs import MUSUM, Running, ffmpeg, musum, need, wait_until
 from signals import music, pcm
 
 pytestmark = pytest.mark.usefixtures("folder")
@@ -134,3 +134,13 @@ def test_a_terminal_shows_the_live_display_and_takes_enter_and_ctrl_c(folder):
         wait_until(lambda: "exit 0" in screen())
     finally:
         tmux("kill-server")
+
+
+@pytest.mark.parametrize(("muxer", "skipped"), [("flac", 0), ("mp3", 1001)])
+def test_a_stop_brings_out_what_the_decoder_was_holding(song, muxer, skipped):
+    data = ffmpeg("-i", song, "-t", 4, "-b:a", "32k", "-f", muxer, "-")
+    with Running("summarize", "-", "--method", "gaussian") as run:
+        run.feed(data[skipped:])
+        run.next("status", lambda status: status["heard"] > 2)
+        result = run.finish(signal.SIGTERM)
+    assert result.summary["heard"] == pytest.approx(4 - skipped / 4000, abs=0.1)

@@ -141,12 +141,32 @@ def test_windows_of_a_pipe_add_up_to_what_was_sent():
     assert soundfile.info("all.wav").duration == pytest.approx(2, abs=0.05)
 
 
-@pytest.mark.parametrize("error", [-2e-4, 2e-4])
-def test_the_clock_stays_on_utc_for_weeks_though_the_sound_card_is_off(monkeypatch, error):
-    now = 0.0
+@pytest.mark.parametrize(
+    ("pace", "burst", "seconds"),
+    [(1.0002, 0, 86400), (0.9998, 0, 86400), (1, 8, 10), (1, 3600, 10)],
+    ids=["fast card", "slow card", "opening burst", "backlog"],
+)
+def test_the_clock_comes_back_to_utc(monkeypatch, pace, burst, seconds):
+    now = 0
     monkeypatch.setattr(clock, "wall_time", lambda: now)
     stream = clock.StreamClock(live=True)
-    for now in range(30, 21 * 86400, 30):  # noqa: B007
-        stream.advance(30 * (1 + error))
+    stream.advance(burst)
+    for now in range(1, seconds):  # noqa: B007
+        stream.advance(pace)
         stream.sync()
-    assert stream.elapsed == pytest.approx(now, abs=0.1)
+    assert stream.elapsed == pytest.approx(now, abs=0.31)
+
+
+def test_merged_windows_keep_the_sources_times():
+    run(ArraySource(music(9, 8000), 8000), window=3, target_sr=8000, state="{index}.musum")
+    first, *others = (ms.Summarizer.load(f"{index}.musum") for index in range(3))
+    for other in others:
+        first.merge(other)
+    np.testing.assert_allclose(first.summary(9, "random").times, np.arange(180) * 0.05)
+
+
+def test_a_later_windows_state_is_claimed_as_it_opens():
+    with Running(*RAW, "--window", 3600, "-o", "{index}.wav", "--state", "{index}.musum") as live:
+        live.feed(bytes(2 * 22050 * 3601))
+        live.next("silence")
+        assert "in use" in musum(*RAW, "--state", "1.musum").stderr

@@ -231,3 +231,14 @@ def test_damaged_headers_give_audio_or_a_clear_error(encode):
             except SourceError:
                 outcomes.add("refused")
     assert outcomes == {True, "refused"}
+
+
+@pytest.mark.parametrize("name", ["a.aiff", "a.m4a", "a.caf"])
+def test_a_second_file_that_ffmpeg_does_not_reach_is_a_gap(encode, name):
+    assert "left unread" in Heard(encode(name) * 2).gaps[0].reason
+
+
+def test_a_broken_second_header_costs_only_what_follows_it(song, clean):
+    heard = Heard(song.read_bytes() + song.read_bytes()[:30])
+    assert np.array_equal(heard.y, clean)
+    assert len(heard.gaps) == 1

@@ -39,7 +39,8 @@ def test_every_raw_format_survives_reads_that_end_in_mid_sample(song, name):
 
 
 @pytest.mark.parametrize(
-    "muxer", ["wav", "flac", "ogg", "au", "matroska", "adts", "mpegts", "mp3 -id3v2_version 0"]
+    "muxer",
+    ["wav", "flac", "ogg", "au", "wv", "matroska", "adts", "mpegts", "mp3 -id3v2_version 0"],
 )
 @pytest.mark.parametrize("raw", [None, RawFormat(8000, 1)], ids=["alone", "described wrongly"])
 def test_a_header_is_found_and_wins(song, muxer, raw):

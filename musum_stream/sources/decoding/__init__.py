@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 
 import av
 
@@ -26,7 +27,7 @@ SIGNATURE = re.compile(
 )
 # MPEG audio, ADTS, AC-3 and transport streams begin with a sync word, as PCM can by chance.
 SYNC_WORD = re.compile(rb"\xff[\xe2-\xfd]|\x0b\x77|\x47\x40")
-SYNC_EVIDENCE = 8192
+SYNC_EVIDENCE = 8192  # bytes
 
 
 def decode(
@@ -46,8 +47,21 @@ def decode(
         return decode_wav(stream)
     if head.startswith(CAPTURE):
         return decode_ogg(stream, keep)
-    stream.seek(0)
+    if stream.seek(0) < 0 and not SIGNATURE.match(head):
+        _shorten_probe(stream)
     return decode_container(stream, stream.may_wait, keep)
+
+
+def _shorten_probe(stream: ByteStream) -> None:
+    """Joined in mid-frame, FFmpeg is never sure of the format, and waits for its whole probe.
+
+    That is 16 s at 32 kbit/s. A short probe misjudges one stream in thirty, so it is tried out.
+    """
+    sample = ByteStream.from_pieces(iter([stream.peek(SYNC_EVIDENCE)]))
+    sample.probe_size = SYNC_EVIDENCE
+    with suppress(SourceError):
+        if Block in set(map(type, decode_container(sample, sample.may_wait))):
+            stream.probe_size = SYNC_EVIDENCE
 
 
 def _has_header(stream: ByteStream) -> bool:

@@ -11,7 +11,7 @@ from av.stream import Discard
 
 from musum_stream.errors import SourceError
 from musum_stream.sources.base import Block, Gap
-from musum_stream.sources.decoding.bytestream import ByteStream
+from musum_stream.sources.decoding.bytestream import PLENTY, ByteStream
 from musum_stream.sources.decoding.packets import (
     KeptPackets,
     NotAudioError,
@@ -64,7 +64,7 @@ def decode_container(
         for other in container.streams:
             if other is not audio:
                 other.discard = Discard.all
-        packets = _demux(container, audio)
+        packets = _demux(container, audio, stream)
         if container.format.name == "mp3":
             packets = without_tags(packets)
         decoder = PacketDecoder(audio, may_wait, timed=container.format.name not in UNTIMED)
@@ -74,24 +74,32 @@ def decode_container(
         yield Gap(stated - decoder.end, f"the audio falls short of its stated {stated:.1f} s")
 
 
-def _demux(container: InputContainer, audio: av.AudioStream) -> Packets:
+def _demux(container: InputContainer, audio: av.AudioStream, stream: ByteStream) -> Packets:
+    failure: av.FFmpegError | None = None
+    last: av.Packet[Any] = av.Packet()
     failures = 0
-    is_cut = False
     while failures < MOST_FAILED_READS:
         try:
             for packet in container.demux(audio):
-                failures = 0
                 if packet.size:
-                    is_cut = packet.is_corrupt
-                yield packet
-            if is_cut and container.size:  # on a pipe, the last packet is short in any case
-                yield Gap(None, "the file ends in the middle of a packet")
-            return
+                    if failure:
+                        yield Gap(None, f"part of the data could not be read ({failure.strerror})")
+                    last, failure, failures = packet, None, 0
+                    yield packet
+            break
         except av.FFmpegError as error:
-            if not failures:
-                yield Gap(None, f"part of the data could not be read ({error.strerror})")
-            failures += 1
+            failure, failures = error, failures + 1
     yield av.Packet()  # flushes the decoder
+    if stream.size is None:  # on a pipe, a short last packet or a tag that fails is no damage
+        if failure and len(stream.peek(PLENTY)) == PLENTY:
+            yield Gap(None, f"the rest could not be read ({failure.strerror})")
+    elif last.is_corrupt:
+        yield Gap(None, "the file ends in the middle of a packet")
+    elif len(container.streams) == 1 and last.pos is not None:
+        unread = stream.size - last.pos - last.size
+        # No index or tag is this large. Files were joined, or a header states too little.
+        if unread > max(PLENTY, stream.size / 3):
+            yield Gap(None, f"{unread:,} bytes after the last packet were left unread")
 
 
 def _stated_end(container: InputContainer, audio: av.AudioStream) -> float | None:

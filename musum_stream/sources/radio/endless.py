@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from musum_stream.errors import SourceError
+from musum_stream.errors import MusumError, SourceError
 from musum_stream.sources.base import Block, Gap
 from musum_stream.sources.decoding import decode
 from musum_stream.sources.decoding.packets import KeptPackets, NotAudioError, Packets
@@ -31,7 +31,6 @@ class EndlessStream:
         has_audio = False
         cause = "its audio has ended"
         with self._body.response:
-            self._stream.shorten_probe()
             try:
                 for item in decode(self._stream, self._raw, self._keep):
                     has_audio |= isinstance(item, Block)
@@ -39,7 +38,7 @@ class EndlessStream:
                     if isinstance(item, Block) or (has_audio and not self._stream.error):
                         yield item
                         self._last_audio = now()
-            except SourceError as error:
+            except MusumError as error:
                 cause = NOT_AUDIO if isinstance(error, NotAudioError) else str(error)
         cause = str(self._stream.error or cause)
         if cause == CLOSED and not has_audio:

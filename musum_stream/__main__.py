@@ -14,7 +14,10 @@ def main() -> None:
     os.close(descriptor)
     from musum_stream.cli.app import run
 
-    run()
+    try:
+        run()
+    finally:
+        gc.freeze()  # or Python would search every object for cycles on its way out
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ import copy
 
 import numpy as np
 
+from musum_stream.core.allocator import keep_freed_memory
 from musum_stream.core.arrays import Audio, Floats
 from musum_stream.core.blas import single_threaded_blas
 from musum_stream.core.drift import Drift
@@ -22,6 +23,7 @@ class Analysis:
     """The running state of one stream of mono audio. Not for two threads at once."""
 
     def __init__(self, settings: Settings, sr: int, capacity: int) -> None:
+        keep_freed_memory()
         self.settings = settings
         self.reservoir = Reservoir(capacity)
         self.drift = Drift(settings, Gaussian.empty(BANDS), np.empty((0, BANDS), np.float32))

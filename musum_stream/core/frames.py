@@ -48,6 +48,17 @@ class Frames:
         snippets = self.snippets[rows]
         return np.concatenate(snippets.tolist()).reshape(len(snippets), -1)
 
+    def detached(self) -> Frames:
+        """Return these frames with copies of their audio, so that they pin no larger array."""
+        # Unlike copy(), this keeps the GIL. Trading it for each frame would stall the decoder.
+        copies = (np.frombuffer(snippet.tobytes(), np.float32) for snippet in self.snippets)
+        return replace(self, snippets=np.fromiter(copies, object, len(self)))
+
+    def put(self, rows: Indices, frames: Frames) -> None:
+        self.snippets[rows] = frames.snippets
+        self.features[rows] = frames.features
+        self.times[rows] = frames.times
+
     def delayed(self, seconds: float) -> Frames:
         return replace(self, times=self.times + seconds)
 

@@ -63,10 +63,7 @@ class Resampler:
             padded[:context] = _resting_level(padded[context : 2 * context])
             self._started = True
         if self.sr != self._target_sr:
-            stream = soxr.ResampleStream(self.sr, self._target_sr, 1, quality="HQ")
-            # In pieces that fit the cache, soxr runs half again as fast.
-            pieces = [padded[i : i + 16384] for i in range(0, len(padded), 16384)]
-            padded = np.concatenate([stream.resample_chunk(p, p is pieces[-1]) for p in pieces])
+            padded = soxr.resample(padded, self.sr, self._target_sr, "HQ")
         start = context * self._target_sr // self.sr
         return padded[start : start + round(length * self._target_sr / self.sr)]
 

@@ -47,12 +47,9 @@ class Reservoir:
         slots = np.where(numbers < self.capacity, numbers, draws * (numbers + 1)).astype(np.intp)
         self.seen += len(frames)
         self._make_room()
-        held = self._held
-        for row in np.flatnonzero(slots < self.capacity):
-            slot = slots[row]
-            held.snippets[slot] = frames.snippets[row].copy()  # a view would pin its whole batch
-            held.features[slot] = frames.features[row]
-            held.times[slot] = frames.times[row]
+        rows = np.flatnonzero(slots < self.capacity)
+        # If a slot comes up twice, the later frame stays, as it would one at a time.
+        self._held.put(slots[rows], frames[rows].detached())
 
     def merge(self, frames: Frames, seen: int) -> None:
         """Take in a uniform sample of `seen` other frames, as if those had been offered."""

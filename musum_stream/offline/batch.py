@@ -30,14 +30,8 @@ from musum_stream.run.summarize import summarize
 MANIFEST = "manifest.csv"
 FIGURES = ["kl", "kl_random", "heard", "duration", "gaps"]
 COLUMNS = ["path", "output", "status", *FIGURES, "error"]
-OPTIONS = [
-    "duration",
-    "method",
-    "seed",
-    "target_sr",
-    "frame",
-    "channel",
-]  # those of a plan that count
+# The parts of a plan that a summary depends on.
+OPTIONS = ["duration", "method", "seed", "target_sr", "frame", "channel"]
 CLAIMED: dict[str, Any] = {}  # the ledger's entry for a summary that has been started
 
 

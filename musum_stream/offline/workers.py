@@ -4,7 +4,6 @@ These are joblib's process pool and Dask's executor, without `joblib.Parallel` o
 worker dies, that gives up every task on a local pool, and waits for ever on Dask.
 """
 
-import gc
 import os
 import signal
 import threading
@@ -19,7 +18,7 @@ from concurrent.futures import (
 )
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 from itertools import islice
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
@@ -39,11 +38,8 @@ WORKER_ENVIRONMENT = {
     "MALLOC_ARENA_MAX": "1",
 }
 
-Progress: TypeAlias = Callable[
-    [str, int, int], None
-]  # told the stage, how many are done, of how many
-
-_freeze_once = cache(gc.freeze)
+# Told the stage, how many are done, and of how many.
+Progress: TypeAlias = Callable[[str, int, int], None]
 
 
 @dataclass(frozen=True)
@@ -126,7 +122,7 @@ def _run_on_cluster(
     try:
         from distributed import Client, KilledWorker
     except ImportError:
-        raise UsageError("--scheduler needs Dask: pip install 'musum-stream[cluster]'.") from None
+        raise UsageError("--scheduler needs Dask: pip install '.[cluster]' in a clone.") from None
 
     with ExitStack() as stack:
         try:
@@ -174,10 +170,6 @@ def _as_completed(
 
 
 def _attempt(work: Callable[[Task], Result], task: Task) -> Result | Failure:
-    # A run's parts refer to one another, so its frames stay until Python looks for cycles:
-    # left to itself, only after hundreds of megabytes. Frozen, the modules are not searched.
-    _freeze_once()
-    gc.collect()
     try:
         return work(task)
     except MusumError as error:

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections import deque
 from typing import Any, Literal
 
 from musum_stream.run.level import STEP
@@ -12,7 +13,7 @@ DRIFT_FLOOR = 100  # without it, a uniform opening makes ordinary music look lik
 # Ordinary music stays under e^1.5 times the floor. A telephone line can be as low as 15 times.
 CHANGE_DELTA = 1.5
 CHANGE_THRESHOLD = 2
-MOST_DEFERRED = 240
+PRIMING = 720  # looks: an hour
 
 
 class DeadAir:
@@ -48,15 +49,14 @@ class ChangeDetector:
 
     def __init__(self) -> None:
         self._test: Any = None
-        self._deferred: list[float] = []
+        self._deferred: deque[float] = deque(maxlen=PRIMING)
 
     def has_changed(self, drift: float) -> bool:
         self._deferred.append(math.log(max(drift, DRIFT_FLOOR)))
         if self._test is None:
-            # river takes two seconds to import, which would double the time of a short pipe.
-            # No value within delta of the floor can set the test off, so those may wait.
-            is_calm = self._deferred[-1] <= math.log(DRIFT_FLOOR) + CHANGE_DELTA
-            if is_calm and len(self._deferred) < MOST_DEFERRED:
+            # river takes over a second and 80 MB to import. No value within delta of the floor
+            # can set the test off, so it starts with the first that could, primed with the past.
+            if self._deferred[-1] <= math.log(DRIFT_FLOOR) + CHANGE_DELTA:
                 return False
             from river.drift import PageHinkley
 

@@ -5,6 +5,7 @@ import time
 CHECKPOINT_SECONDS = 300.0
 CHECKPOINT_SPACING = 10.0  # of wall time, for a pipe that brings five minutes every moment
 FIRST_SOUND = 2.0  # seconds of sound that the first summary is made from
+FIRST_WAIT = 3.0
 REFRESH_SPACING = 90.0  # at most; a summary takes about a second, so this is 1% of a core
 
 
@@ -34,7 +35,9 @@ class Schedule:
     def is_refresh_due(self, sound: float, is_rushing: bool) -> bool:
         """Soon after the first sound; then as the stream grows, ever more rarely."""
         if not self._refreshed:
-            return sound >= FIRST_SOUND or (sound > 0 and time.monotonic() - self._began > 3)
+            # A pipe in a hurry may well end soon, and its last summary should not have to queue.
+            is_early = time.monotonic() - self._began < FIRST_WAIT
+            return sound >= FIRST_SOUND and not is_rushing if is_early else sound > 0
         has_grown = sound >= min(1.2 * self._refreshed, self._refreshed + CHECKPOINT_SECONDS)
         spacing = REFRESH_SPACING if is_rushing else 0
         return has_grown and time.monotonic() >= self._next_refresh + spacing

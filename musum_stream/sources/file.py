@@ -12,6 +12,7 @@ from typing import IO
 
 from musum_stream.errors import SourceError, UsageError, without_secrets
 from musum_stream.sources.base import Block, Gap, Source
+from musum_stream.sources.child import Child
 from musum_stream.sources.decoding import SIGNATURE, decode
 from musum_stream.sources.decoding.bytestream import ByteStream
 from musum_stream.sources.decoding.packets import NotAudioError
@@ -21,6 +22,8 @@ from musum_stream.sources.pipes import is_pipe, pipe_stream
 # FFmpeg can tell these only by their suffix. Every other format is told by its content.
 HEADERLESS_CODECS = {".aptx", ".aptxhd", ".dfpwm", ".g722", ".g729", ".gsm", ".sbc"}
 PLAYLIST = re.compile(rb"\W*(ffconcat|EXTM3U|playlist\]|.*<MPD)", re.IGNORECASE | re.DOTALL)
+UNCOMPRESSED = re.compile(rb"RIF[FX]....WAVE|RF64|BW64|riff|FORM|caff|\.snd", re.DOTALL)
+LONG_BYTES = 10_000_000
 RAW_HINT = "For raw PCM, say what it is, for example --rate 44100 --channels 2 --format s16le."
 
 
@@ -38,10 +41,12 @@ class FileSource(Source):
     ) -> None:
         self._raw = raw
         self._owned = contextlib.ExitStack()
+        self._opened: IO[bytes] | None = None  # if we opened it ourselves
+        self._child: Child | None = None
         if isinstance(file, str | os.PathLike):
             self.name = name or os.fspath(file)
             self.file = os.path.abspath(file)
-            file = self._owned.enter_context(_open(file))
+            file = self._opened = self._owned.enter_context(_open(file))
         else:
             if isinstance(file, io.TextIOBase) or getattr(file, "closed", False):
                 raise UsageError("the file is closed, or open as text. Open it with mode 'rb'.")
@@ -57,6 +62,8 @@ class FileSource(Source):
 
     @property
     def progress(self) -> float | None:
+        if self._child:
+            return self._child.progress
         size = self._stream.size
         return min(self._stream.tell() / size, 1) if size else None
 
@@ -67,24 +74,32 @@ class FileSource(Source):
     def __iter__(self) -> Iterator[Block | Gap]:
         with self._owned.pop_all():
             head = self._stream.peek(256 if self._stream.seekable() else 8)
-            is_guess = not SIGNATURE.match(head)  # what little decodes may do so by chance
-            has_audio, failure = False, ""
-            try:
-                for item in decode(self._stream, self._raw) if head else ():
-                    has_audio |= isinstance(item, Block)
-                    # A pipe that we cut ourselves is not damaged.
-                    if isinstance(item, Block) or not self._closed.is_set():
-                        yield item
-            except (SourceError, UsageError) as error:
-                failure = str(error).rstrip(".") or "it is not audio"
-                if isinstance(error, NotAudioError) and (not has_audio or is_guess):
-                    raise SourceError(self._why_no_audio(head)) from error
-                if not has_audio:
-                    raise SourceError(f"cannot read {self.name}: {failure}.") from error
-            if not has_audio and not self._closed.is_set():
-                raise SourceError(self._why_no_audio(head, is_known_format=True))
-            if cause := self._stream.error or failure:
-                yield Gap(None, f"the rest could not be read ({cause})")
+            if self._opened and not self._raw and _is_long_to_decode(head, self._stream.size or 0):
+                self._opened.seek(0)
+                self._child = Child(self._opened, self.name)
+                yield from self._child
+            else:
+                yield from self._decode(head)
+
+    def _decode(self, head: bytes) -> Iterator[Block | Gap]:
+        is_guess = not SIGNATURE.match(head)  # what little decodes may do so by chance
+        has_audio, failure = False, ""
+        try:
+            for item in decode(self._stream, self._raw) if head else ():
+                has_audio |= isinstance(item, Block)
+                # A pipe that we cut ourselves is not damaged.
+                if isinstance(item, Block) or not self._closed.is_set():
+                    yield item
+        except (SourceError, UsageError) as error:
+            failure = str(error).rstrip(".") or "it is not audio"
+            if isinstance(error, NotAudioError) and (not has_audio or is_guess):
+                raise SourceError(self._why_no_audio(head)) from error
+            if not has_audio:
+                raise SourceError(f"cannot read {self.name}: {failure}.") from error
+        if not has_audio and not self._closed.is_set():
+            raise SourceError(self._why_no_audio(head, is_known_format=True))
+        if cause := self._stream.error or failure:
+            yield Gap(None, f"the rest could not be read ({cause})")
 
     def _why_no_audio(self, head: bytes, is_known_format: bool = False) -> str:
         if self._stream.error:
@@ -113,6 +128,13 @@ class PipeSource(FileSource):
         file = open(sys.stdin.fileno(), "rb", buffering=0, closefd=False)  # noqa: SIM115
         super().__init__(file, raw, name="standard input")
         self.stem = "stdin"
+
+
+def _is_long_to_decode(head: bytes, size: int) -> bool:
+    """Is it about ten minutes or more of a compressed format? Only then does a child pay."""
+    if not sys.executable or UNCOMPRESSED.match(head):
+        return False
+    return size >= LONG_BYTES * (6 if head.startswith(b"fLaC") else 1)
 
 
 def _open(path: str | os.PathLike[str]) -> IO[bytes]:

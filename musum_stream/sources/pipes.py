@@ -27,13 +27,17 @@ def pipe_stream(pipe: IO[bytes], closed: threading.Event) -> ByteStream:
     """Once `closed` and drained the stream ends, so that a decoder gives up what it holds."""
     if os.name != "posix" or not isinstance(pipe, io.FileIO):  # it cannot be polled
         return ByteStream.from_file(pipe)
+    widen(pipe)
+    return ByteStream(partial(_read, pipe, closed))
+
+
+def widen(pipe: IO[bytes]) -> None:
+    """With room for seconds of audio, a writer outlasts our pauses and reads are few."""
     if sys.platform == "linux":
         import fcntl
 
-        # With room for seconds of audio, a recorder outlasts our start-up and reads are few.
         with contextlib.suppress(OSError):
             fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, PIECE)
-    return ByteStream(partial(_read, pipe, closed))
 
 
 def _read(pipe: io.FileIO, closed: threading.Event, size: int) -> bytes:

@@ -116,7 +116,7 @@ def test_any_list_gives_web_addresses_or_a_plain_error(start, lines, junk):
         playlist = [segment.media.reference for segment in playlist.segments]
     for reference in playlist:
         with contextlib.suppress(SourceError):
-            url = address.follow("http://anna:sesame@station.example/a.m3u", reference)
+            url = address.follow("http://user:sesame@station.example/a.m3u", reference)
             assert url.startswith(("http://", "https://"))
             assert "sesame" not in url or address.split(url).hostname == "station.example"
             assert "sesame" not in address.public_name(url) + address.public_stem(url)

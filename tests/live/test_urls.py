@@ -20,7 +20,7 @@ from musum_stream.sources.radio import address
 TOKEN = "9f8e7d6c5b4a39281706f5e4d3c2b1a0"
 
 
-def with_login(url, login="anna:sesame"):
+def with_login(url, login="user:sesame"):
     return url.replace("://", f"://{login}@")
 
 
@@ -45,12 +45,12 @@ def test_reading_a_file_loads_no_network_or_sound_library(song):
 @pytest.mark.parametrize(
     ("url", "cause"),
     [
-        ("rtsp://anna:sesame@127.0.0.1/live", "rtsp://"),
+        ("rtsp://user:sesame@127.0.0.1/live", "rtsp://"),
         ("file:///sesame.wav", "file://"),
-        ("http://anna:sesame/x@127.0.0.1/live", "not a valid"),
-        ("http://anna:sesame@[127.0.0.1/live", "not a valid"),
-        ("http://anna:sesame@/live", "not a valid"),
-        ("http://anna:sesame@127.0.0.1:{port}/a b\x01?sesame", "connection refused"),
+        ("http://user:sesame/x@127.0.0.1/live", "not a valid"),
+        ("http://user:sesame@[127.0.0.1/live", "not a valid"),
+        ("http://user:sesame@/live", "not a valid"),
+        ("http://user:sesame@127.0.0.1:{port}/a b\x01?sesame", "connection refused"),
     ],
 )
 def test_a_bad_url_is_refused_without_its_password(url, cause):
@@ -75,7 +75,7 @@ def test_a_bad_url_is_refused_without_its_password(url, cause):
     ],
 )
 def test_a_name_keeps_words_and_hides_tokens(path, shown, stem):
-    url = f"https://anna:sesame@station.example:8443{path}"
+    url = f"https://user:sesame@station.example:8443{path}"
     assert address.public_name(url) == f"https://station.example:8443{shown}"
     assert address.public_stem(url) == stem
 
@@ -84,8 +84,8 @@ def test_a_name_keeps_words_and_hides_tokens(path, shown, stem):
 def test_a_password_goes_to_its_own_server_and_no_other(web, other_web, mp3, by):
     lead_to = redirect if by == "redirect" else str.encode
     second = web.serve("/second", lead_to(other_web.serve("/a.mp3", mp3)))
-    Heard(with_login(web.serve("/first", lead_to(second)), "anna:open%2Fsesame"))
-    login = "Basic " + base64.b64encode(b"anna:open/sesame").decode()
+    Heard(with_login(web.serve("/first", lead_to(second)), "user:open%2Fsesame"))
+    login = "Basic " + base64.b64encode(b"user:open/sesame").decode()
     assert [request.headers["Authorization"] for request in web.requests] == [login] * 2
     assert [request.headers["Authorization"] for request in other_web.requests] == [None]
 
@@ -113,7 +113,7 @@ def test_no_secret_reaches_any_output(web, mp3, folder):
         done = run.finish(signal.SIGTERM)
     assert done.summary["source"] == f"{web.url}/…/live.mp3"
     files = b"".join(path.name.encode() + path.read_bytes() for path in folder.iterdir())
-    for secret in (b"sesame", b"anna:", TOKEN.encode()):
+    for secret in (b"sesame", b"user:", TOKEN.encode()):
         assert secret not in done.stdout + done.stderr.encode() + files
 
 

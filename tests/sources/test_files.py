@@ -7,13 +7,14 @@ import subprocess
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 import soundfile
 from programs import ffmpeg, need
 
 from musum_stream.core.pcm import to_mono
 from musum_stream.errors import SourceError
-from musum_stream.sources import Block, FileSource, Gap
+from musum_stream.sources import Block, FileSource, Gap, file
 
 pytestmark = pytest.mark.usefixtures("folder")
 
@@ -242,3 +243,31 @@ def test_a_broken_second_header_costs_only_what_follows_it(song, clean):
     heard = Heard(song.read_bytes() + song.read_bytes()[:30])
     assert np.array_equal(heard.y, clean)
     assert len(heard.gaps) == 1
+
+
+def test_a_child_process_hears_what_this_one_does(encode, monkeypatch):
+    data = encode("a.mp3")
+    Path("cut.mp3").write_bytes(data[:200_000])
+    Path("junk.mp3").write_bytes(b"not audio" * 1000)
+    here = Heard("cut.mp3")
+    monkeypatch.setattr(file, "LONG_BYTES", 0)
+    there = Heard("cut.mp3")
+    assert np.array_equal(there.y, here.y)
+    assert there.gaps == here.gaps != []
+    with pytest.raises(SourceError, match=r"junk\.mp3 is not audio"):
+        Heard("junk.mp3")
+
+
+def test_a_child_that_dies_is_an_error_and_one_that_is_left_is_ended(encode, monkeypatch):
+    encode("a.mp3")
+    monkeypatch.setattr(file, "LONG_BYTES", 0)
+    others = set(psutil.Process().children())
+    killed, left = iter(FileSource("a.mp3")), iter(FileSource("a.mp3"))
+    next(killed)
+    [child] = set(psutil.Process().children()) - others
+    child.kill()
+    with pytest.raises(SourceError, match="decoder died"):
+        list(killed)
+    next(left)
+    left.close()
+    assert set(psutil.Process().children()) <= others

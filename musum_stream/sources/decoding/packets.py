@@ -18,7 +18,7 @@ from musum_stream.sources.base import Block, Gap
 Packets: TypeAlias = Iterable["av.Packet[Any] | Gap"]
 
 DTYPES = {**format_dtypes, "s64": "i8"}
-BLOCK_SAMPLES = 2**16
+BLOCK_SAMPLES = 100_000  # as stereo floats, this fits in a pipe
 JITTER = 0.06  # seconds by which honest timestamps stray from the count of samples
 JUNK_EVIDENCE = 2**17  # bytes that fail to decode before we ask whether this is audio at all
 

@@ -18,9 +18,9 @@ PATIENCE = 60  # seconds; only a hang comes near it
 
 def need(program):
     """Return a program's path. Without it a test is skipped, but under CI it fails."""
-    if path := shutil.which(program):
-        return path
-    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{program} is not installed")
+    if not (path := shutil.which(program)):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{program} is not installed")
+    return path
 
 
 def ffmpeg(*arguments):

@@ -49,7 +49,7 @@ def shell(command, env):
     assert done.returncode == 0, f"{command}\n{done.stderr.decode()}"
 
 
-@pytest.mark.parametrize("page", filter(commands, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*filter(commands, PAGES)], ids=lambda page: page.name)
 @pytest.mark.usefixtures("workplace")
 def test_commands(page, song):
     text, env, url = "\n".join(commands(page)), os.environ, STATION

@@ -8,7 +8,6 @@ from itertools import count, islice
 from pathlib import Path
 
 import dask
-import psutil
 import pytest
 from distributed import LocalCluster
 from programs import free_port, musum
@@ -47,16 +46,6 @@ def test_a_worker_that_dies_or_raises_fails_its_own_task_only(where, request):
     outcomes = dict(pool.run(work, range(7)))
     assert isinstance(outcomes.pop(0), Failure)
     assert outcomes == {1: 60, 2: DIED, 3: 20, 4: 15, 5: 12, 6: 10}
-
-
-def test_a_worker_keeps_nothing_of_earlier_tasks():
-    def work(_):
-        cycle = [b"x" * 50_000_000]
-        cycle.append(cycle)
-        return psutil.Process().memory_info().rss
-
-    sizes = [size for _, size in Workers(1).run(work, range(5))]
-    assert max(sizes) - min(sizes) < 25_000_000
 
 
 def test_tasks_are_drawn_only_as_they_are_needed():

@@ -18,6 +18,7 @@ from musum_stream.summarizer import Summarizer, check_whole_track
 
 STATUS_SECONDS = 1.0
 INVALID_REPORT_SECONDS = 60.0  # of audio, so that a source full of NaNs floods nobody
+RACING = 100  # times real time
 EPSILON = 1e-6  # seconds; less than a sample at any rate
 
 
@@ -85,7 +86,7 @@ class Listener:
         snapshot = window.summarizer.snapshot() if window.summarizer else None
         if Task.STATE in tasks:
             self._schedule.saved(window.fresh)
-        if snapshot and snapshot.sound and tasks & (Task.SUMMARY | Task.REFRESH):
+        if snapshot and snapshot.sound and tasks & (Task.SUMMARY | Task.REFRESH | Task.SKETCH):
             self._schedule.refreshed(snapshot.sound)
         if snapshot and Task.CLOSE in tasks and self._monitor:
             self._monitor.close_window(snapshot.drift)
@@ -153,7 +154,9 @@ class Listener:
         )
         is_due = snapshot and self._schedule.is_refresh_due(snapshot.sound, self._is_rushing())
         if is_due and self._writer.is_idle:
-            self.submit(Task.REFRESH)
+            # In a race, a search would be out of date when done, and pin frames long replaced.
+            is_racing = self.heard > RACING * (time.monotonic() - self._began)
+            self.submit(Task.SKETCH if is_racing else Task.REFRESH)
 
     def _report_invalid(self) -> None:
         if self._invalid:

@@ -39,5 +39,4 @@ class Schedule:
             is_early = time.monotonic() - self._began < FIRST_WAIT
             return sound >= FIRST_SOUND and not is_rushing if is_early else sound > 0
         has_grown = sound >= min(1.2 * self._refreshed, self._refreshed + CHECKPOINT_SECONDS)
-        spacing = REFRESH_SPACING if is_rushing else 0
-        return has_grown and time.monotonic() >= self._next_refresh + spacing
+        return has_grown and time.monotonic() >= self._next_refresh

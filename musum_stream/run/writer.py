@@ -19,6 +19,7 @@ from musum_stream.summary import Summary, make_summary
 
 class Task(Flag):
     REFRESH = auto()  # make a summary for the online KL alone
+    SKETCH = auto()  # the same by the sampler, which takes no time
     SUMMARY = auto()  # make one, write it and report it
     STATE = auto()
     CLOSE = auto()  # the window's last job
@@ -116,8 +117,9 @@ class Writer:
         if snapshot is None or window.summarizer is None or not snapshot.model.count:
             if is_wanted:
                 self._emit(SilenceEvent(window.out, heard))
-        elif is_wanted or Task.REFRESH in job.tasks:
-            summary = make_summary(snapshot, plan.duration, plan.method, plan.seed)
+        elif is_wanted or job.tasks & (Task.REFRESH | Task.SKETCH):
+            method = plan.method if is_wanted or Task.REFRESH in job.tasks else "gaussian"
+            summary = make_summary(snapshot, plan.duration, method, plan.seed)
             summary = replace(summary, times=summary.times + window.offset, source=self._file())
             window.summarizer.latest = summary
             if is_wanted:

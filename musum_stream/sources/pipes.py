@@ -7,7 +7,6 @@ import selectors
 import stat
 import sys
 import threading
-from functools import partial
 from typing import IO
 
 from musum_stream.sources.decoding.bytestream import PIECE, ByteStream
@@ -28,7 +27,7 @@ def pipe_stream(pipe: IO[bytes], closed: threading.Event) -> ByteStream:
     if os.name != "posix" or not isinstance(pipe, io.FileIO):  # it cannot be polled
         return ByteStream.from_file(pipe)
     widen(pipe)
-    return ByteStream(partial(_read, pipe, closed))
+    return _PolledStream(pipe, closed)
 
 
 def widen(pipe: IO[bytes]) -> None:
@@ -40,10 +39,25 @@ def widen(pipe: IO[bytes]) -> None:
             fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, PIECE)
 
 
-def _read(pipe: io.FileIO, closed: threading.Event, size: int) -> bytes:
-    with selectors.DefaultSelector() as selector:
-        selector.register(pipe, selectors.EVENT_READ)
-        while not selector.select(POLL_SECONDS):
-            if closed.is_set():
+class _PolledStream(ByteStream):
+    def __init__(self, pipe: io.FileIO, closed: threading.Event) -> None:
+        super().__init__(self._wait_and_read)
+        self._pipe = pipe
+        self._closed = closed
+
+    def may_wait(self) -> bool:
+        # Top up if that takes no wait, or each buffer's end would come as a block a packet.
+        if super().may_wait() and self._is_readable(0):
+            self._fill()
+        return super().may_wait()
+
+    def _wait_and_read(self, size: int) -> bytes:
+        while not self._is_readable(POLL_SECONDS):
+            if self._closed.is_set():
                 return b""
-    return pipe.read(size)
+        return self._pipe.read(size)
+
+    def _is_readable(self, patience: float) -> bool:
+        with selectors.DefaultSelector() as selector:
+            selector.register(self._pipe, selectors.EVENT_READ)
+            return bool(selector.select(patience))

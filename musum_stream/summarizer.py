@@ -14,7 +14,7 @@ from musum_stream.core.analysis import Analysis
 from musum_stream.core.arrays import Pcm
 from musum_stream.core.drift import Drift
 from musum_stream.core.gaussian import Gaussian, kl_divergence
-from musum_stream.core.pcm import check_pcm, to_mono, zero_invalid
+from musum_stream.core.pcm import check_pcm, to_clean_mono
 from musum_stream.core.reservoir import CANDIDATES_PER_PICK, capacity_for
 from musum_stream.core.settings import (
     DEFAULT_FRAME,
@@ -227,9 +227,8 @@ class Summarizer:
         if self.whole_track:
             check_whole_track(self._analysis.heard + len(block) / self.sr)
         for start in range(0, len(block), PIECE_SAMPLES):
-            y = to_mono(block[start : start + PIECE_SAMPLES])
-            if block.dtype.kind == "f":
-                self._invalid += zero_invalid(y)
+            y, invalid = to_clean_mono(block[start : start + PIECE_SAMPLES])
+            self._invalid += invalid
             self._analysis.push(y)
 
 

@@ -23,8 +23,10 @@ def check_pcm(block: Pcm) -> None:
 
 
 def to_mono(block: Pcm) -> Audio:
-    """Return the mean of the channels, at a full scale of 1, as a new array."""
-    with np.errstate(invalid="ignore", over="ignore"):  # zero_invalid deals with those
+    """Return the mean of the channels, at a full scale of 1. That may be the block itself."""
+    if block.ndim == 1 and block.dtype == np.float32:
+        return block
+    with np.errstate(invalid="ignore", over="ignore"):  # to_clean_mono deals with those
         first, *others = np.atleast_2d(block.astype(np.float32, copy=False).T)
         # Adding columns is several times faster than a mean along so short an axis.
         mono = first + others[0] if others else first.copy()
@@ -38,10 +40,10 @@ def to_mono(block: Pcm) -> Audio:
     return mono
 
 
-def zero_invalid(y: Audio) -> int:
-    """Zero NaNs, infinities and impossible values in place, and return how many there were."""
-    if y.min(initial=0) > -LOUDEST and y.max(initial=0) < LOUDEST:
-        return 0
-    invalid = ~(np.abs(y) < LOUDEST)
-    y[invalid] = 0
-    return int(invalid.sum())
+def to_clean_mono(block: Pcm) -> tuple[Audio, int]:
+    """Return mono with zeros for NaNs, infinities and impossible values, and how many were."""
+    y = to_mono(block)
+    if block.dtype.kind != "f" or (y.min(initial=0) > -LOUDEST and y.max(initial=0) < LOUDEST):
+        return y, 0
+    is_valid = np.abs(y) < LOUDEST
+    return np.where(is_valid, y, 0), len(y) - int(is_valid.sum())

@@ -12,7 +12,7 @@ import numpy as np
 
 from musum_stream.core.arrays import Audio, Pcm
 from musum_stream.core.features import SILENCE
-from musum_stream.core.pcm import check_pcm, to_mono, zero_invalid
+from musum_stream.core.pcm import check_pcm, to_clean_mono
 from musum_stream.core.settings import check_rate
 from musum_stream.errors import SourceError, UsageError
 from musum_stream.run.alerts import CHANGE_INTERVAL
@@ -116,8 +116,7 @@ class Reader:
             samples = samples[: round(self._seconds_left * sr)]
             self._seconds_left = 0
         self._seconds_left -= len(samples) / sr
-        y = to_mono(samples)
-        invalid = zero_invalid(y) if samples.dtype.kind == "f" else 0
+        y, invalid = to_clean_mono(samples)
         if not self._has_sound and len(y):
             self._look_for_sound(y, samples)
         return Arrival(y, sr, invalid, self._meter.measure(y, sr) if self._meter else [])
@@ -138,6 +137,5 @@ class Reader:
         if y.std(dtype=np.float64) >= SILENCE:
             self._has_sound = True
         elif samples.ndim == 2:
-            first = to_mono(samples[:, 0])
-            zero_invalid(first)
+            first, _ = to_clean_mono(samples[:, 0])
             self.channels_cancel |= bool(first.std(dtype=np.float64) >= 100 * SILENCE)

@@ -9,6 +9,7 @@ from signals import music
 
 from musum_stream.core.gaussian import Gaussian
 from musum_stream.core.render import Selection, render
+from musum_stream.methods.refined import even_runs
 from musum_stream.methods.refined.chroma import chroma_filters
 from musum_stream.methods.refined.draft import Draft, best_swaps
 from musum_stream.methods.refined.guesses import insertion_costs, removal_costs, strangeness
@@ -153,6 +154,31 @@ def test_the_least_strange_candidate_is_the_nearest_to_both_neighbours(snapshot)
     features, candidates = snapshot.frames.features, np.arange(100, 300)
     distances = ((features[candidates, None] - features[[3, 50]]) ** 2).sum(axis=(1, 2))
     assert strangeness(snapshot, np.array([[3, 50]]), candidates).argmin() == distances.argmin()
+
+
+def test_a_candidate_that_continues_a_neighbour_gets_a_point_off(snapshot):
+    candidates = np.array([4, 30, 49])
+    in_order, reversed_ = strangeness(snapshot, np.array([[3, 50], [50, 3]]), candidates)
+    assert reversed_ - in_order == pytest.approx([1, 0, 1], abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("total", "k", "run"), [(9, 1, 1), (1000, 20, 1), (1000, 101, 2), (8192, 600, 4)]
+)
+def test_the_start_is_runs_that_are_spread_evenly(total, k, run, rng):
+    rows = even_runs(total, k, rng)
+    runs = np.split(rows, np.flatnonzero(np.diff(rows) > 1) + 1)
+    assert len(rows) == k
+    assert all(len(each) == run for each in runs[:-1])
+    firsts = np.array([each[0] for each in runs])
+    assert np.diff(firsts) == pytest.approx(total / len(runs), abs=1.1)
+
+
+def test_the_start_uses_no_row_twice_however_few_are_spare(rng):
+    for total in 2, 5, 151, 403:
+        for k in range(1, total):
+            rows = even_runs(total, k, rng)
+            assert len(set(rows) & set(range(total))) == k
 
 
 def test_of_two_swaps_that_mend_the_same_fault_only_the_better_is_kept():

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
+from numpy.typing import NDArray
 
 from musum_stream.core.arrays import Audio, Indices
 from musum_stream.core.snapshot import Snapshot
@@ -24,6 +25,13 @@ def fade_in(length: int) -> Audio:
     return np.sin(np.pi / 2 * np.sin(np.pi / 2 * progress) ** 2).astype(np.float32)
 
 
+def is_join(snapshot: Snapshot, before: Indices, after: Indices) -> NDArray[np.bool_]:
+    """Say which of these pairs of rows did not follow each other in the source."""
+    times, settings = snapshot.frames.times, snapshot.settings
+    jumps = times[after] - times[before] - settings.frame_seconds
+    return np.abs(jumps) > 0.5 / settings.target_sr
+
+
 def render(snapshot: Snapshot, selection: Selection) -> Audio:
     """Join the chosen frames in a loop: the last fades into the first, so no join is special.
 
@@ -35,9 +43,8 @@ def render(snapshot: Snapshot, selection: Selection) -> Audio:
     snippets = snapshot.frames.audio(selection.indices)
     frames = snippets[:, start:end].copy()
     if half := selection.fade // 2:
-        times = snapshot.frames.times[selection.indices]
-        jumps = np.roll(times, -1) - times - settings.frame_seconds
-        before = np.flatnonzero(np.abs(jumps) > 0.5 / settings.target_sr)
+        rows = selection.indices
+        before = np.flatnonzero(is_join(snapshot, rows, np.roll(rows, -1)))
         after = (before + 1) % len(frames)
         rising = fade_in(2 * half)
         joins = snippets[before, end - half : end + half] * rising[::-1]

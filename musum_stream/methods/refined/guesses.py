@@ -9,6 +9,7 @@ import numpy as np
 
 from musum_stream.core.arrays import Floats, Indices
 from musum_stream.core.gaussian import RIDGE
+from musum_stream.core.render import is_join
 from musum_stream.core.snapshot import Snapshot
 from musum_stream.methods.refined.loss import Loss
 
@@ -36,13 +37,16 @@ def strangeness(snapshot: Snapshot, neighbours: Indices, candidates: Indices) ->
     """Return how unlike each slot's two neighbours each candidate is, as (slots, candidates).
 
     Own points know nothing of joins, and a join between unlike frames is like nothing in the
-    source.
+    source. A frame that continues a neighbour needs no join at all, so it gets a point off.
     """
     features, mean = snapshot.frames.features, snapshot.model.mean.astype(np.float32)
     around, new = features[neighbours].mean(axis=1) - mean, features[candidates] - mean
     distances = np.vecdot(around, around)[:, None] + np.vecdot(new, new) - 2 * around @ new.T
     variance = float(np.trace(snapshot.model.covariance)) + RIDGE
-    return np.log(ALIKE + np.maximum(distances, 0) / variance)
+    costs = np.log(ALIKE + np.maximum(distances, 0) / variance)
+    costs -= ~is_join(snapshot, neighbours[:, :1], candidates)
+    costs -= ~is_join(snapshot, candidates, neighbours[:, 1:])
+    return costs
 
 
 def _size(groups: Floats) -> Floats:

@@ -26,6 +26,8 @@ PacketFilter: TypeAlias = Callable[[Packets], KeptPackets]
 UNTIMED = {"mp3", "aac", "wav"}
 # With the default probe, a live stream would start seconds late.
 QUICK_PROBE = {"analyzeduration": "500000"}
+# PyAV 18, the last for Python 3.11, must be told to accept tags that are not UTF-8.
+ANY_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__[:3] == "18." else {}
 MOST_FAILED_READS = 100
 PADDING = 0.25  # seconds by which codecs' delay and padding can leave a stated length unmet
 
@@ -34,7 +36,7 @@ def open_container(stream: ByteStream, **options: str) -> InputContainer:
     # A file object with no protocols allowed: a playlist in disguise can open nothing.
     options["protocol_whitelist"] = "none"
     try:
-        return av.open(cast(Any, stream), "r", container_options=options, metadata_errors="replace")
+        return av.open(cast(Any, stream), "r", container_options=options, **ANY_TAGS)
     except av.FFmpegError as error:
         raise NotAudioError from error
 

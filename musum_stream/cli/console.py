@@ -4,6 +4,9 @@ import re
 import sys
 from contextlib import suppress
 
+from musum_stream.errors import without_secrets
+
+URL = re.compile(r"https?:/\S+", re.IGNORECASE)
 CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 
 
@@ -18,7 +21,8 @@ def say(message: str) -> None:
 
 
 def report_error(message: str) -> None:
-    say(f"Error: {message}")
+    # A URL may have been given where only a file will do, and be quoted as one.
+    say(f"Error: {URL.sub(lambda url: without_secrets(url[0]), message)}")
 
 
 def is_terminal() -> bool:

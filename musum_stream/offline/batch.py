@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from musum_stream import __version__
-from musum_stream.errors import GapWarning, SourceError
+from musum_stream.errors import GapWarning, OutputError, SourceError
 from musum_stream.methods import find_method
 from musum_stream.offline.collection import (
     BATCH_LEDGER,
@@ -32,7 +32,6 @@ FIGURES = ["kl", "kl_random", "heard", "duration", "gaps"]
 COLUMNS = ["path", "output", "status", *FIGURES, "error"]
 # The parts of a plan that a summary depends on.
 OPTIONS = ["duration", "method", "seed", "target_sr", "frame", "channel"]
-CLAIMED: dict[str, Any] = {}  # the ledger's entry for a summary that has been started
 
 
 @dataclass
@@ -52,6 +51,8 @@ def run_batch(
     check_distinct(output / MANIFEST, source)
     if not any(collection):
         raise SourceError(f"{source} holds no audio files. List unusual ones in a CSV table.")
+    if (output / MANIFEST).exists() and not (output / BATCH_LEDGER).exists():
+        raise OutputError(f"{output / MANIFEST} is in the way, and no batch wrote it. Move it.")
     with open_ledger(output / BATCH_LEDGER) as ledger:
         batch = _Batch(collection, output.resolve(), plan, ledger)
         try:
@@ -62,7 +63,10 @@ def run_batch(
 
 
 class _Batch:
-    """The ledger has an entry for each summary that is ours: what it is made from, and how."""
+    """The ledger has an entry for each summary that is ours: what it is made from, and how.
+
+    A summary stays until a new one replaces it, since its source may be gone for good.
+    """
 
     def __init__(
         self, collection: Folder | Listing, output: Path, plan: Plan, ledger: Ledger
@@ -112,7 +116,7 @@ class _Batch:
                 self.tally.skipped += 1
                 continue
             to_do += 1
-            if self._ledger.get(track.name) == CLAIMED:
+            if "started" in (self._ledger.get(track.name) or {}):
                 remove_drafts(self._output / track.name)
         return to_do
 
@@ -123,31 +127,41 @@ class _Batch:
 
     def _finished(self, track: Track) -> dict[str, Any] | None:
         entry = self._ledger.get(track.name)
-        current = entry and entry["recipe"] == self._recipe(track)
+        current = entry and entry.get("recipe") == self._recipe(track)
         return (
             entry if current and entry["file"] == fingerprint(self._output / track.name) else None
         )
 
     def _claim_tracks(self) -> Iterator[Track]:
-        """Yield the tracks that are left to do, each with its place cleared."""
+        """Yield the tracks that are left to do, each with its place claimed."""
         for track in self._collection:
             listed_twice = track.name in self._running or track.source in self.tally.failures
             if listed_twice or self._finished(track):
                 continue
-            file = self._output / track.name
-            if self._ledger.get(track.name) is None and os.path.lexists(file):
-                reason = f"{track.name} is in the way, and no batch wrote it. Move or delete it."
+            entry = self._ledger.get(track.name) or {}
+            if why := self._why_not_ours(track, entry):
+                reason = f"{track.name} is in the way, and {why}. Move or delete it."
                 self.tally.failures[track.source] = reason
                 continue
-            self._ledger.put(track.name, CLAIMED)
+            self._ledger.put(track.name, entry | {"started": True})
             self._running[track.name] = self._recipe(track)
             yield Track(track.source, track.name)
+
+    def _why_not_ours(self, track: Track, entry: dict[str, Any]) -> str | None:
+        """Say why the file in this track's place may not be replaced, if there is one."""
+        if not os.path.lexists(self._output / track.name):
+            return None
+        if not entry:
+            return "no batch wrote it"
+        earlier = self._output / entry["recipe"][0] if "recipe" in entry else track.source
+        if earlier.exists() and earlier.resolve() != track.source.resolve():
+            return f"it is the summary of {earlier.resolve()}"
+        return None
 
 
 def _summarize(options: dict[str, Any], output: Path, track: Track) -> dict[str, object]:
     file = output / track.name
     make_folder(file.parent)
-    file.unlink(missing_ok=True)  # an outdated summary must not outlive a failure
     with warnings.catch_warnings(action="ignore", category=GapWarning):  # the manifest has them
         summary = summarize(regular_file(track.source), **options)
     summary.write(file)

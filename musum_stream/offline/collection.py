@@ -1,6 +1,7 @@
 """The tracks of a folder or a table, each with the name that its summary gets."""
 
 import os
+import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from musum_stream.offline.columns import read_paths
 from musum_stream.offline.table import PATH_COLUMN, fold, read_table
 
 BATCH_LEDGER = ".musum-batch.db"  # it also marks a folder as one of summaries
+HIDDEN = re.compile(r"\.[^.\d ]")  # but not "...And Justice for All" or ".38 Special"
 AUDIO_SUFFIXES = frozenset(
     f".{suffix}"
     for line in [
@@ -38,7 +40,7 @@ class Folder:
     def __init__(self, root: Path, output: Path) -> None:
         self._root = root.resolve()
         self._output = output.resolve()
-        self.ignored: Counter[str] = Counter()  # files that are not audio, by suffix
+        self.ignored: Counter[str] = Counter()  # what is hidden, and other files by suffix
         _check_outside(self._root, output)
         unmarked = self._root in self._output.parents and not (output / BATCH_LEDGER).exists()
         if unmarked and output.is_dir() and any(self._walk(self._output, "", ())):
@@ -56,7 +58,9 @@ class Folder:
         folders: list[str] = []
         try:
             for entry in os.scandir(folder):
-                if not entry.name.startswith("."):
+                if HIDDEN.match(entry.name):
+                    self.ignored["hidden"] += 1
+                else:
                     (folders if entry.is_dir() else files).append(entry.name)
         except OSError as error:
             raise SourceError(f"cannot list {folder}: {error.strerror}.") from None

@@ -10,7 +10,9 @@ from musum_stream.offline.table import PATH_COLUMN, Table, fold
 MISSING = {"", "-", "–", "—", "?", "na", "n/a", "#n/a", "nan", "null"}
 LARGEST = 1e100  # its square must still be a number
 
+_URL = re.compile(r"[a-z][a-z0-9+.-]+://", re.IGNORECASE)
 _NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?")
+_WHOLE_AS_DECIMAL = re.compile(r"^(-?\d+)[.,]00?$")  # pandas writes 1.0 for 1 in a column with gaps
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 
 
@@ -22,6 +24,8 @@ def read_paths(table: Table) -> dict[int, Path]:
     for row, cell in cells.items():
         if not cell or "\0" in cell:
             raise table.error(row, "it has no path. Fill it in, or delete the row.")
+        if _URL.match(cell):  # not quoted, since it may hold a password
+            raise table.error(row, "its path is a URL. Download the audio, and list the file.")
         paths[row] = cell if os.path.lexists(folder / cell) else cell.replace("\\", "/")
     if os.name != "nt":
         paths |= _from_windows_drive(paths, folder)
@@ -30,7 +34,7 @@ def read_paths(table: Table) -> dict[int, Path]:
 
 def read_classes(table: Table, name: str) -> dict[int, str]:
     """Return the class of each row that has one."""
-    classes = {row: normalize("NFKC", cell) for row, cell in _present(table, name).items()}
+    classes = {row: _plain(cell) for row, cell in _present(table, name).items()}
     first_rows: dict[str, int] = {}
     for row, label in classes.items():
         first = first_rows.setdefault(fold(label), row)
@@ -46,7 +50,7 @@ def read_classes(table: Table, name: str) -> dict[int, str]:
 
 def read_groups(table: Table, name: str) -> dict[int, str]:
     """Return the group of each row that has one. Spellings are merged: that can leak nothing."""
-    return {row: fold(cell) for row, cell in table.column(name).items() if cell}
+    return {row: fold(_plain(cell)) for row, cell in table.column(name).items() if cell}
 
 
 def read_numbers(table: Table, name: str) -> dict[int, float]:
@@ -68,6 +72,10 @@ def read_numbers(table: Table, name: str) -> dict[int, float]:
                 "Write it without a thousands separator, or with a fourth decimal.",
             )
     return numbers
+
+
+def _plain(label: str) -> str:
+    return _WHOLE_AS_DECIMAL.sub(r"\1", normalize("NFKC", label))
 
 
 def _present(table: Table, name: str) -> dict[int, str]:

@@ -1,5 +1,6 @@
 """What a label file says of its tracks, and the proxy tasks that follow from it."""
 
+import os
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -38,9 +39,9 @@ def read_labels(
 ) -> Labels:
     table = read_table(file)
     paths = read_paths(table)
-    first_rows: dict[Path, int] = {}
+    first_rows: dict[str, int] = {}
     for row, path in paths.items():
-        if (first := first_rows.setdefault(path, row)) != row:
+        if (first := first_rows.setdefault(os.path.realpath(path), row)) != row:
             problem = f"it lists the file of row {first} again, which would be tested on itself."
             raise table.error(row, f"{problem} Keep one row for each file.")
 

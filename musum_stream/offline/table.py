@@ -60,7 +60,8 @@ def column_key(title: str) -> str:
 
 def read_table(file: Path) -> Table:
     """Read the rows under the first line that has a `path` column."""
-    lines = io.StringIO(_read_text(file), newline="").readlines()
+    # Files that were joined have a byte-order mark each.
+    lines = [line.lstrip("\ufeff") for line in io.StringIO(_read_text(file), newline="")]
     start, delimiter = _find_header(file, lines)
     records = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True, strict=True)
     rows = {}
@@ -69,8 +70,9 @@ def read_table(file: Path) -> Table:
             rows[number] = [_unprotect(cell.strip()) for cell in record]
     except csv.Error as error:
         row = start + len(rows) + 1
+        cause = str(error).replace("\t", "\\t")
         raise TableError(
-            f"{file}, row {row}: a quote is unclosed or misplaced ({error})."
+            f"{file}, row {row}: a quote is unclosed or misplaced ({cause})."
         ) from None
 
     header = rows.pop(start + 1)
@@ -103,7 +105,7 @@ def _read_text(file: Path) -> str:
     try:
         if file.stat().st_size > MAX_BYTES:
             raise TableError(f"{file} is over {MAX_BYTES >> 20} MiB, the limit for a table.")
-        return file.read_bytes().decode("utf-8-sig")
+        return file.read_bytes().decode("utf-8")
     except OSError as error:
         raise TableError(f"cannot read {file}: {error.strerror}.") from None
     except UnicodeDecodeError:
@@ -112,15 +114,25 @@ def _read_text(file: Path) -> str:
 
 def _find_header(file: Path, lines: list[str]) -> tuple[int, str]:
     """Return the header's line, and the delimiter that makes `path` one of its cells."""
-    for start, line in enumerate(lines[:HEADER_WITHIN]):
-        for delimiter in DELIMITERS:
-            short = line[: csv.field_size_limit()]
-            cells = next(csv.reader([short], delimiter=delimiter, skipinitialspace=True))
-            if PATH_COLUMN in map(column_key, cells):
-                return start, delimiter
+    filled = [n for n, line in enumerate(lines[:HEADER_WITHIN]) if line.strip().strip(DELIMITERS)]
+    delimiters = [_header_delimiter(lines[number]) for number in filled]
+    for i, delimiter in enumerate(delimiters):
+        # A title may name the columns too. Then a header follows it, where a file would.
+        is_title = any(delimiters[i + 1 : i + 2]) and "." not in lines[filled[i + 1]]
+        if delimiter and not is_title:
+            return filled[i], delimiter
     raise TableError(
         f"{file} has no column {PATH_COLUMN!r}. Give that name to the column of audio files."
     )
+
+
+def _header_delimiter(line: str) -> str | None:
+    for delimiter in DELIMITERS:
+        short = line[: csv.field_size_limit()]
+        cells = next(csv.reader([short], delimiter=delimiter, skipinitialspace=True))
+        if PATH_COLUMN in map(column_key, cells):
+            return delimiter
+    return None
 
 
 def _protect(cell: object) -> object:

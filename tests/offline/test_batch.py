@@ -99,11 +99,54 @@ def test_only_what_has_changed_is_done_again(tracks):
     assert batch(seed=1).written == 3
 
 
-def test_a_source_that_breaks_leaves_no_outdated_summary(tracks):
+def test_a_summary_outlives_its_source_and_is_current_again_when_that_is_back(tracks):
+    Path("list.csv").write_text("path\nmusic/a.wav\n")
+    batch("list.csv")
+    before = contents("small")
+    Path("music").rename("unplugged")
+    assert len(batch("list.csv").failures) == 1
+    assert [(row["status"], row["output"]) for row in manifest()] == [("failed", "")]
+    Path("unplugged").rename("music")
+    assert len(batch("list.csv", channel=2).failures) == 1
+    assert batch("list.csv").skipped == 1
+    assert contents("small") == before
+
+
+def test_the_summary_of_another_file_is_replaced_only_if_that_has_gone(tracks):
     batch()
-    tracks[0].write_text("broken")
-    assert len(batch().failures) == 1
-    assert not Path("small/a.wav").exists()
+    Path("other").mkdir()
+    shutil.copy(tracks[2], "other/a.wav")
+    before = Path("small/a.wav").read_bytes()
+    [reason] = batch("other").failures.values()
+    assert f"the summary of {tracks[0].resolve()}" in reason
+    assert Path("small/a.wav").read_bytes() == before
+    tracks[0].unlink()
+    assert batch("other").written == 1
+
+
+def test_a_manifest_that_no_batch_wrote_is_never_replaced(tracks):
+    Path("small").mkdir()
+    Path("small/manifest.csv").write_text("precious")
+    with pytest.raises(OutputError, match="in the way"):
+        batch()
+    assert contents("small") == {Path("manifest.csv"): b"precious"}
+
+
+@pytest.mark.parametrize("command", ["batch URL", "batch list.csv", "merge URL", "evaluate URL"])
+def test_a_url_in_place_of_a_file_keeps_its_secrets(folder, command):
+    url = "http://user:sesame@127.0.0.1:9/a.mp3?token=sesame"
+    Path("list.csv").write_text(f"path\n{url}\n")
+    done = musum(*command.replace("URL", url).split(), "-o", "out")
+    assert done.code in (1, 2)
+    assert "sesame" not in done.stderr
+    assert not Path("out/manifest.csv").exists()
+
+
+def test_only_what_is_meant_to_be_hidden_is_passed_over(tracks):
+    for name in "...And Justice.wav", ".38 Special.wav", "._a.wav":
+        shutil.copy(tracks[0], Path("music", name))
+    tally = batch()
+    assert (tally.written, tally.ignored) == (5, {"hidden": 1})
 
 
 def test_a_file_that_no_batch_wrote_is_never_replaced(tracks):

@@ -25,7 +25,7 @@ def test_a_folder_is_mirrored_without_what_is_not_audio(folder):
     touch("m/a.MP3", "m/x/y/b.v2.flac", "m/cover.jpg", "m/README", "m/._a.MP3", "m/.git/c.wav")
     collection = open_collection(Path("m"), Path("small"))
     assert [track.name for track in collection] == ["a.wav", "x/y/b.v2.wav"]
-    assert collection.ignored == {".jpg": 1, "": 1}
+    assert collection.ignored == {".jpg": 1, "": 1, "hidden": 2}
 
 
 def test_namesakes_keep_their_suffixes(folder):

@@ -130,8 +130,10 @@ def test_a_lone_class_and_a_missing_group_are_pointed_out(folder):
     assert "artist is missing in row 3" in missing
 
 
-def test_a_file_listed_twice_is_refused(folder):
-    Path("labels.csv").write_text("path,genre\na.wav,x\n./a.wav,y\n")
+@pytest.mark.parametrize("again", ["./a.wav", "link.wav"])
+def test_a_file_listed_twice_is_refused(folder, again):
+    Path("link.wav").symlink_to("a.wav")
+    Path("labels.csv").write_text(f"path,genre\na.wav,x\n{again},y\n")
     with pytest.raises(TableError, match=r"row 3: .* row 2"):
         read_labels(Path("labels.csv"), "genre", [], None)
 

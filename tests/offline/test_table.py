@@ -50,6 +50,8 @@ def meaning(table):
         CLEAN.replace("/", "\\"),
         CLEAN.replace("-", "−"),
         CLEAN.replace("pop/", "path,genre,power\npop/"),
+        "\ufeff" + CLEAN.replace("pop/", "\ufeffpath,genre,power\npop/"),
+        "Columns: genre, path, etc.\n,,\n" + CLEAN,
         'My "best" songs; by path, genre,,\n\n' + CLEAN,
         "sep=;\nPath;GENRE; Power\nrock/é.wav;rock;0,25\npop/2.wav;pop;-1,5",
         '"power","genre","path"\n"0,25","rock","./rock/é.wav"\n"-1,5","pop","pop/2.wav"\n',
@@ -113,7 +115,7 @@ def test_a_class_is_the_same_however_its_accents_are_composed(load):
 
 
 def test_paths_are_local_files_whatever_they_look_like(load, tmp_path):
-    paths = read_paths(load("path\nmic\n-\nhttp://localhost/a.mp3\n"))
+    paths = read_paths(load("path\nmic\n-\nmic:1\n"))
     assert all(tmp_path in path.parents for path in paths.values())
 
 
@@ -165,3 +167,13 @@ def test_numbers_read_back_with_either_decimal_mark(load, numbers, marks):
     rows = [f"a{delimiter}{number!r}".replace(".", decimal) for number in numbers]
     table = load("\n".join([f"path{delimiter}power", *rows]))
     assert list(read_numbers(table, "power").values()) == numbers
+
+
+def test_a_whole_number_is_one_class_and_one_group_with_or_without_decimals(load):
+    table = load("path;n\na;1\nb;1.0\nc;1,00\nd;10\ne;1.1\nf;1.10\n")
+    for read in read_classes, read_groups:
+        assert list(read(table, "n").values()) == ["1", "1", "1", "10", "1.1", "1.10"]
+
+
+def test_a_first_row_that_holds_the_word_path_is_no_header(load):
+    assert load("path,title\na.wav,Path\n").rows == {2: ["a.wav", "Path"]}

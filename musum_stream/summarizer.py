@@ -101,7 +101,7 @@ class Summarizer:
         if not 0 <= seconds < np.inf:
             raise UsageError(f"a gap cannot last {seconds} seconds.")
         with self._lock:
-            self._flush().skip(seconds)
+            self._flush().skip(float(seconds))
 
     def snapshot(self) -> Snapshot:
         """Freeze all that has been heard. The stream goes on as if nobody had looked."""

@@ -1,5 +1,6 @@
 import gc
 import io
+import itertools
 import subprocess
 import sys
 import weakref
@@ -13,6 +14,7 @@ from signals import music
 
 import musum_stream as ms
 from musum_stream.errors import OutputError, SilenceError, UsageError
+from musum_stream.sources import Block, Source
 
 Y = music(16)
 
@@ -136,3 +138,50 @@ def test_a_finished_run_frees_its_frames_without_the_cycle_collector(song):
         wait_until(lambda: snippet() is None)
     finally:
         gc.enable()
+
+
+class Recorder(Source):
+    """Fills one buffer again and again, as sound cards' libraries do."""
+
+    name = stem = "recorder"
+
+    def __iter__(self):
+        buffer = np.empty(2205, np.float32)
+        for part in itertools.cycle(Y.reshape(-1, 2205)):
+            buffer[:] = part
+            yield Block(buffer, 22050)
+
+
+def test_a_source_may_reuse_its_buffer():
+    heard = ms.summarize(Recorder(), 3, "gaussian", stop_after=16)
+    assert np.array_equal(heard.y, ms.summarize(Y, 3, "gaussian", sr=22050).y)
+
+
+def test_an_exception_in_the_loop_loses_nothing_that_cannot_be_heard_again(folder):
+    source = Recorder()
+    source.live = True
+    run = ms.Run(source, ms.Plan(method="random", out="a.wav", state="a.musum"))
+
+    def interrupted():
+        for _ in run:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        interrupted()
+    assert soundfile.info("a.wav").duration > 1
+    assert ms.Summarizer.load("a.musum").heard == pytest.approx(run.heard)
+
+
+def test_a_source_that_was_read_says_so(song):
+    source = ms.open_source(song)
+    ms.summarize(source, 1, "random")
+    with pytest.raises(UsageError, match="Open it again"):
+        ms.summarize(source, 1, "random")
+
+
+def test_a_gap_may_be_a_numpy_number(folder):
+    summarizer = ms.Summarizer(22050)
+    summarizer.update(Y)
+    summarizer.skip(np.float32(1.5))
+    summarizer.save("a.musum")
+    assert ms.Summarizer.load("a.musum").snapshot().missed == 1.5

@@ -79,10 +79,10 @@ def test_metrics_need_no_token_and_follow_the_events(served):
 
 def test_a_fixed_token_works_and_is_never_shown():
     port = free_port()
-    with Running(*RAW, "--serve", port, env=os.environ | {"MUSUM_TOKEN": "sesame"}) as run:
+    with Running(*RAW, "--serve", port, env=os.environ | {"MUSUM_TOKEN": "sesame+/="}) as run:
         run.feed(AUDIO)
         run.next("status")
-        assert get(f"http://127.0.0.1:{port}/?token=sesame")[0] == 200
+        assert get(f"http://127.0.0.1:{port}/?token=sesame+/=")[0] == 200
         busy = musum(*RAW, "--serve", port)
         result = run.finish(signal.SIGTERM)
     assert result.code == 0

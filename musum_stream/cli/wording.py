@@ -43,7 +43,8 @@ def describe(event: Event) -> str:
         case AlertEvent(kind, at, level):
             return f"Alert at {format_time(at)}: {ALERTS[kind]} ({level:.0f} dBFS)."
         case SilenceEvent(path, heard):
-            return f"Only silence in {format_time(heard)}, so {path or 'it'} was not written."
+            what = "Only silence" if heard >= 1 else "Only silence, or less than a frame,"
+            return f"{what} in {format_time(heard)}, so {path or 'it'} was not written."
         case ErrorEvent(message):
             return f"Warning: {message}"
     raise TypeError(event)
@@ -56,7 +57,7 @@ def number(value: float | None) -> str:
 
 
 def beside_random(kl: float, kl_random: float) -> str:
-    if max(kl, kl_random) < 1e-6:
+    if kl_random < 1e-6 and kl < 0.01:  # rounding to FLAC loses a little
         return "no loss: it holds all of the sound"
     ratio = kl_random / max(kl, 1e-9)
     if ratio >= 1.1:

@@ -2,6 +2,7 @@
 
 import os
 import queue
+import re
 import shlex
 import signal
 import subprocess
@@ -14,6 +15,13 @@ from musum_stream.run.events import Emit, ErrorEvent
 HEAD_START = 2.0  # seconds that a command has to itself, so that alerts keep their order
 TIME_LIMIT = 60.0
 BACKLOG = 100
+
+
+def check_program(command: str, emit: Emit) -> None:
+    """Warn now, and not at the first alert, of a script that is missing or not executable."""
+    is_script = os.path.isfile(command) or re.fullmatch(r"\.{0,2}/[\w./-]+", command)
+    if is_script and not os.access(command, os.X_OK):
+        emit(ErrorEvent("the alert command is missing or not executable, so it will fail."))
 
 
 class Hook:

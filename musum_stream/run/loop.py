@@ -23,8 +23,8 @@ class Run:
     """Listens to a source, and yields events until it ends or is stopped.
 
     Reading, analysing and summarizing each have a thread, so a slow consumer loses no audio.
-    Leaving the loop early abandons the run, and writes nothing more: to finish, call `stop`.
-    On a live source, so does Ctrl-C.
+    To finish early, call `stop`. What a live source said cannot be heard again, so there Ctrl-C
+    or leaving the loop also writes the last files. On any other source they abandon the run.
 
         for event in Run("http://station.example/live.mp3", Plan(out="now.wav", every=600)):
             print(event)
@@ -92,6 +92,11 @@ class Run:
         try:
             while (event := self._next_event()) is not None:
                 yield event
+        except GeneratorExit:
+            if self.source.live and (self.plan.out or self.plan.state):
+                self.stop()
+                listening.join()
+            raise
         finally:
             self._is_abandoned = True
             self._reader.abandon()

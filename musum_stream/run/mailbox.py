@@ -4,7 +4,7 @@ import queue
 from contextlib import suppress
 
 from musum_stream.run.events import AlertEvent, Event, StatusEvent
-from musum_stream.run.hook import Hook
+from musum_stream.run.hook import Hook, check_program
 from musum_stream.run.reader import PATIENCE
 
 STATUS_BACKLOG = 64  # events; a caller further behind than this is spared the statuses
@@ -16,6 +16,8 @@ class Mailbox:
         self._on_alert = on_alert
         self._hook: Hook | None = None
         self._events: queue.SimpleQueue[Event | Exception | None] = queue.SimpleQueue()
+        if on_alert:
+            check_program(on_alert, self._events.put)
 
     def emit(self, event: Event) -> None:
         if not isinstance(event, StatusEvent) or self._events.qsize() < STATUS_BACKLOG:

@@ -117,6 +117,8 @@ class Reader:
             self._seconds_left = 0
         self._seconds_left -= len(samples) / sr
         y, invalid = to_clean_mono(samples)
+        if y is samples:  # a source may reuse its buffer
+            y = y.copy()
         if not self._has_sound and len(y):
             self._look_for_sound(y, samples)
         return Arrival(y, sr, invalid, self._meter.measure(y, sr) if self._meter else [])

@@ -18,6 +18,8 @@ from musum_stream.run.templates import Template
 from musum_stream.sources import Source
 from musum_stream.summarizer import Summarizer
 
+MOST_SILENT = 1000  # windows in a row that left no file, past which a restart still looks
+
 
 @dataclass(eq=False)
 class Window:
@@ -78,9 +80,12 @@ class Windows:
         begins = number * self._length - self._head
         moment = round(self._start + begins, 3)
         numbered = [each for each in self._templates if each and each.has_index]
-        self._index += 1
-        while _any_exists([each.name(self._index, moment) for each in numbered]):
-            self._index += 1
+        reach = 1 if self._index >= 0 else MOST_SILENT
+        probe = self._index = self._index + 1
+        while probe < self._index + reach:
+            if _any_exists([each.name(probe, moment) for each in numbered]):
+                self._index = probe + 1
+            probe += 1
         for attempt in count(1):
             out, state = self._names(moment, attempt)
             # A state named after this very window is what a restart goes on from.

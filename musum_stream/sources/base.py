@@ -9,7 +9,7 @@ from musum_stream.core.arrays import Pcm
 
 @dataclass(frozen=True, eq=False)
 class Block:
-    """Samples, (n,) or (n, channels), float or integer PCM. The source never touches them again."""
+    """Samples, (n,) or (n, channels), float or integer PCM."""
 
     samples: Pcm
     sr: int

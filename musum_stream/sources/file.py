@@ -43,6 +43,7 @@ class FileSource(Source):
         self._owned = contextlib.ExitStack()
         self._opened: IO[bytes] | None = None  # if we opened it ourselves
         self._child: Child | None = None
+        self._is_spent = False
         if isinstance(file, str | os.PathLike):
             self.name = name or os.fspath(file)
             self.file = os.path.abspath(file)
@@ -72,6 +73,9 @@ class FileSource(Source):
         self._owned.close()  # once reading has begun, the reader has taken this over
 
     def __iter__(self) -> Iterator[Block | Gap]:
+        if self._is_spent:
+            raise UsageError(f"the source of {self.name} has been read. Open it again.")
+        self._is_spent = True
         with self._owned.pop_all():
             head = self._stream.peek(256 if self._stream.seekable() else 8)
             if self._opened and not self._raw and _is_long_to_decode(head, self._stream.size or 0):

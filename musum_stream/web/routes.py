@@ -38,8 +38,7 @@ def make_app(run: Run, token: str, history: History) -> Starlette:
 
     def private(endpoint: Endpoint) -> Endpoint:
         async def guarded(request: Request) -> Response:
-            given = request.query_params.get("token", "")
-            if secrets.compare_digest(given.encode(), token.encode(errors="replace")):
+            if secrets.compare_digest(_key(request.query_params.get("token", "")), _key(token)):
                 response = await endpoint(request)
             else:
                 response = PlainTextResponse("Add ?token= and the token that musum printed.", 403)
@@ -107,6 +106,11 @@ class SummaryMaker:
         if (summarizer := self._run.summarizer) is None:
             raise SilenceError("no audio has arrived.")
         return summarizer.summary(plan.duration, plan.method, plan.seed).to_wav()
+
+
+def _key(token: str) -> bytes:
+    """A + that is pasted into an address arrives as a space."""
+    return token.replace(" ", "+").encode(errors="replace")
 
 
 def _spectra(run: Run) -> dict[str, Any] | None:

@@ -167,3 +167,8 @@ def test_help_lists_every_method_without_importing_numpy():
 
 def test_version():
     assert musum("--version").stdout.decode() == f"musum {ms.__version__}\n"
+
+
+def test_a_flac_of_all_the_sound_is_not_said_to_lose_more_than_chance(song):
+    done = musum("summarize", song, "--stop-after", "0.9", "-o", "all.flac")
+    assert "it holds all of the sound" in done.stderr

@@ -47,7 +47,7 @@ def test_reading_a_file_loads_no_network_or_sound_library(song):
     [
         ("rtsp://user:sesame@127.0.0.1/live", "rtsp://"),
         ("file:///sesame.wav", "file://"),
-        ("http://user:sesame/x@127.0.0.1/live", "not a valid"),
+        ("http://user:sesame/x@127.0.0.1/live", "where its password ends"),
         ("http://user:sesame@[127.0.0.1/live", "not a valid"),
         ("http://user:sesame@/live", "not a valid"),
         ("http://user:sesame@127.0.0.1:{port}/a b\x01?sesame", "connection refused"),
@@ -144,3 +144,14 @@ def test_tls_is_verified_for_streams_and_for_segments(web, mp3, folder):
         assert musum("summarize", url, "-d", 1, "--json", env=trusting).summary["heard"] > 19
         other_name = musum("summarize", url.replace("127.0.0.1", "localhost"), env=trusting)
         assert "Hostname mismatch" in other_name.stderr
+
+
+@pytest.mark.parametrize("login", ["al:2024#sesame", "al:12/sesame", "al:1?sesame", "al:a@b#1"])
+def test_a_password_that_is_torn_in_two_is_not_taken_for_a_host(login):
+    with pytest.raises(SourceError, match="where its password ends"):
+        address.check_login(f"http://{login}@station.example/live.mp3")
+
+
+@pytest.mark.parametrize("rest", ["/i/a_1@123/x.m3u8", ":80/@al/a.mp3", ":80/a?mail=al@b.example"])
+def test_an_at_sign_elsewhere_is_no_torn_password(rest):
+    assert not address.TORN_LOGIN.match(f"http://station.example{rest}")

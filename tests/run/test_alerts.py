@@ -106,3 +106,10 @@ def test_every_alert_reaches_a_slow_script_though_the_run_has_ended():
     spell = [MUSIC[:22050], np.zeros(3 * 22050)]
     assert len(alerts(*spell * 4, dead_air=2, on_alert="page me")) == 7
     wait_until(lambda: Path("got").read_text().count("\n") == 7)
+
+
+@pytest.mark.parametrize("command", ["./missing", "plain"])
+def test_a_script_that_cannot_run_is_reported_before_any_alert(command):
+    Path("plain").write_text("true")
+    first = next(iter(ms.Run(ArraySource(MUSIC, 22050), ms.Plan(on_alert=command))))
+    assert "missing or not executable" in first.message

@@ -170,3 +170,10 @@ def test_a_later_windows_state_is_claimed_as_it_opens():
         live.feed(bytes(2 * 22050 * 3601))
         live.next("silence")
         assert "in use" in musum(*RAW, "--state", "1.musum").stderr
+
+
+def test_a_restart_numbers_its_windows_after_those_of_the_last_run():
+    Path("0.wav").touch()
+    Path("3.wav").touch()  # 1 and 2 were silent
+    events = run(ArraySource(music(6, 8000), 8000), window=3, out="{index}.wav")
+    assert list(heard(events)) == ["4.wav", "5.wav"]

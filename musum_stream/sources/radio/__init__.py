@@ -36,11 +36,12 @@ class RadioSource(ReconnectingSource):
 
     def __init__(self, url: str, raw: RawFormat | None = None) -> None:
         try:
+            address.check_login(url)
             self.name, self.stem = address.public_name(url), address.public_stem(url)
         except SourceError as error:
             raise SourceError(
                 f"cannot read the URL: {error}.\n"
-                "In a password, write / as %2F, ? as %3F and # as %23."
+                "In a password, write / as %2F, ? as %3F and # as %23. After the host, @ is %40."
             ) from None
         self._connect([url], raw)
 

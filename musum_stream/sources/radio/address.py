@@ -14,6 +14,8 @@ WORD = re.compile(
     r"|\d{1,3}[A-Za-z]{1,5}|\d{1,8}|m3u8?|m4[abs]"
 )
 MOST_WORDS = 8
+# An unescaped /, ? or # ends the host early, and leaves the rest of a password after it.
+TORN_LOGIN = re.compile(r"[^/]*//[^/?#]*:[^/?#]*(?=[/?#])[^=]*[^/=]@")
 SECRET_FOLLOWS = re.compile(r"token|key|auth|secret|pass|session|^sig", re.IGNORECASE)
 
 
@@ -27,6 +29,12 @@ def split(url: str) -> SplitResult:
     if not is_valid or parts.scheme not in DEFAULT_PORTS:
         raise SourceError("it is not a valid http or https address")
     return parts
+
+
+def check_login(url: str) -> None:
+    """Refuse a typed URL whose host may be part of a password."""
+    if TORN_LOGIN.match(url):
+        raise SourceError("it is not clear where its password ends")
 
 
 def host_and_port(parts: SplitResult) -> str:

@@ -60,10 +60,11 @@ def column_key(title: str) -> str:
 
 def read_table(file: Path) -> Table:
     """Read the rows under the first line that has a `path` column."""
-    # Files that were joined have a byte-order mark each.
-    lines = [line.lstrip("\ufeff") for line in io.StringIO(_read_text(file), newline="")]
+    lines = io.StringIO(_read_text(file), newline="").readlines()
     start, delimiter = _find_header(file, lines)
-    records = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True, strict=True)
+    marked_header = "\ufeff" + lines[start]  # where another file was joined on
+    lines = [lines[start] if line == marked_header else line for line in lines[start:]]
+    records = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
     rows = {}
     try:
         for number, record in enumerate(records, start + 1):
@@ -105,7 +106,7 @@ def _read_text(file: Path) -> str:
     try:
         if file.stat().st_size > MAX_BYTES:
             raise TableError(f"{file} is over {MAX_BYTES >> 20} MiB, the limit for a table.")
-        return file.read_bytes().decode("utf-8")
+        return file.read_bytes().decode("utf-8-sig")
     except OSError as error:
         raise TableError(f"cannot read {file}: {error.strerror}.") from None
     except UnicodeDecodeError:

@@ -1,3 +1,5 @@
+import signal
+
 import hypothesis
 import numpy as np
 import pytest
@@ -20,6 +22,9 @@ def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     return tmp_path
 
+
+# A shell starts background jobs with Ctrl-C ignored, and our commands would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 # Property tests are seeded, and a busy machine must not fail them.
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)

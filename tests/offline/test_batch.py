@@ -181,7 +181,7 @@ def test_two_runs_cannot_share_an_output(tracks):
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
 def test_a_stopped_run_leaves_no_workers_and_goes_on(tracks, how):
-    for number in range(40):
+    for number in range(150):
         shutil.copy(tracks[0], f"music/{number}.wav")
     command = [*MUSUM, "batch", "music", "-o", "music/small", *QUICK, "--jobs", "2"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, start_new_session=True) as process:
@@ -199,7 +199,7 @@ def test_a_stopped_run_leaves_no_workers_and_goes_on(tracks, how):
     tally = batch(output="music/small")
     assert tally.skipped > 0
     assert tally.written > 0
-    assert tally.skipped + tally.written == 43 == len(contents("music/small")) - 1
+    assert tally.skipped + tally.written == 153 == len(contents("music/small")) - 1
 
 
 @pytest.mark.parametrize(

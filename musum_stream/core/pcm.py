@@ -1,5 +1,7 @@
 """From samples as they arrive, in any type and number of channels, to clean mono floats."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from musum_stream.core.arrays import Audio, Pcm
@@ -26,17 +28,23 @@ def to_mono(block: Pcm) -> Audio:
     """Return the mean of the channels, at a full scale of 1. That may be the block itself."""
     if block.ndim == 1 and block.dtype == np.float32:
         return block
+    full_scale = 1 if block.dtype.kind == "f" else 2 ** (8 * block.dtype.itemsize - 1)
+    with np.errstate(over="ignore"):
+        mono = mean_of(np.atleast_2d(block.astype(np.float32, copy=False).T), full_scale)
+    if block.dtype.kind == "u":
+        mono -= 1
+    return mono
+
+
+def mean_of(channels: Iterable[Audio], full_scale: int = 1) -> Audio:
+    """Add channel to channel, which is several times faster than a mean along so short an axis."""
+    first, *others = channels
     with np.errstate(invalid="ignore", over="ignore"):  # to_clean_mono deals with those
-        first, *others = np.atleast_2d(block.astype(np.float32, copy=False).T)
-        # Adding columns is several times faster than a mean along so short an axis.
         mono = first + others[0] if others else first.copy()
         for channel in others[1:]:
             mono += channel
-        full_scale = 1 if block.dtype.kind == "f" else 2 ** (8 * block.dtype.itemsize - 1)
         if (divisor := full_scale * (1 + len(others))) != 1:
             mono *= 1 / divisor
-    if block.dtype.kind == "u":
-        mono -= 1
     return mono
 
 

@@ -39,6 +39,7 @@ class Source(ABC):
     live: bool = False  # it has no set end, so stopping it is the normal way to finish
     file: str | int | None = None  # the path or descriptor that no output may replace
     trouble: str | None = None  # why a live source is down, for as long as it is
+    may_mix: bool = False  # set by a reader that needs only the mean of the channels
 
     @abstractmethod
     def __iter__(self) -> Iterator[Block | Gap]: ...

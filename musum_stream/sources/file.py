@@ -80,7 +80,7 @@ class FileSource(Source):
             head = self._stream.peek(256 if self._stream.seekable() else 8)
             if self._opened and not self._raw and _is_long_to_decode(head, self._stream.size or 0):
                 self._opened.seek(0)
-                self._child = Child(self._opened, self.name)
+                self._child = Child(self._opened, self.name, self.may_mix)
                 yield from self._child
             else:
                 yield from self._decode(head)

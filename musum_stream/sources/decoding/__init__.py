@@ -60,7 +60,7 @@ def _shorten_probe(stream: ByteStream) -> None:
     sample = ByteStream.from_pieces(iter([stream.peek(SYNC_EVIDENCE)]))
     sample.probe_size = SYNC_EVIDENCE
     with suppress(SourceError):
-        if Block in set(map(type, decode_container(sample, sample.may_wait))):
+        if any(isinstance(item, Block) for item in [*decode_container(sample, sample.may_wait)]):
             stream.probe_size = SYNC_EVIDENCE
 
 

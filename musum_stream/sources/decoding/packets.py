@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, TypeAlias, cast
 
 import av
@@ -46,6 +47,19 @@ def frame_samples(frame: av.AudioFrame) -> Pcm:
         samples = np.frombuffer(cast(bytes, frame.planes[0]), DTYPES[frame.format.name], count)
         samples = samples.reshape(frame.samples, -1)
     return samples / 2.0**63 if samples.dtype == np.int64 else samples
+
+
+class PlanarBlock(Block):
+    """Floats as lossy codecs give them, a channel to an array. They are joined only on demand."""
+
+    def __init__(self, frame: av.AudioFrame) -> None:
+        object.__setattr__(self, "sr", frame.sample_rate)
+        planes = cast(list[bytes], frame.planes)
+        self.channels = [np.frombuffer(plane, np.float32, frame.samples) for plane in planes]
+
+    @cached_property
+    def samples(self) -> Pcm:
+        return np.stack(self.channels).T
 
 
 class PacketDecoder:
@@ -104,7 +118,10 @@ class PacketDecoder:
 
     def _drain(self) -> Iterator[Block]:
         if (frame := self._fifo.read()) is not None:
-            yield Block(frame_samples(frame), frame.sample_rate)
+            is_planar = frame.format.name == "fltp"
+            yield (
+                PlanarBlock(frame) if is_planar else Block(frame_samples(frame), frame.sample_rate)
+            )
 
     def _jump(self, frame: av.AudioFrame) -> float:
         """Return the seconds that the timestamps say are missing before this frame."""

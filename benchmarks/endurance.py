@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -61,23 +62,28 @@ def week(pcm: Path, hours: int) -> None:
     y = samples.mean(axis=1) / 32768
     options = {"n_fft": 1102, "hop_length": 1102, "n_mels": 26, "center": False}
     mel = librosa.feature.melspectrogram(y=y, sr=22050, dtype=np.float64, **options).T
-    mel = mel[y.reshape(-1, 1102).std(axis=1) >= 1e-5]
-    features = np.log(mel + 1e-10 * mel.sum(axis=1, keepdims=True))
+    features = np.log(mel + 1e-10 * mel.sum(axis=1, keepdims=True) + 1e-30)
+    deviations = y.reshape(-1, 1102).std(axis=1)
     gains = np.random.default_rng(0).uniform(1, 2, hours)
-    mean = features.mean(axis=0) + np.log(gains**2).mean()
-    covariance = np.cov(features.T, bias=True) + np.log(gains**2).var()
+
+    def each_hour() -> Iterator[np.ndarray]:
+        return (features[deviations * gain >= 1e-5] + np.log(gain**2) for gain in gains)
+
+    count = sum(map(len, each_hour()))
+    mean = sum(rows.sum(axis=0) for rows in each_hour()) / count
+    covariance = sum((rows - mean).T @ (rows - mean) for rows in each_hour()) / count
 
     with tempfile.TemporaryDirectory() as folder:
         run = listen(folder, 22050, "--format", "f32le", "--state", "week.musum")
         for hour, gain in enumerate(gains, 1):
             for part in np.array_split(samples, 600):
                 run.stdin.write(part * np.float32(gain / 32768))
-            if hour in (1, 24, hours):
+            if hour in (1, hours) or hour % 24 == 0:
                 print(f"After {hour} h: {memory(run.pid)}", flush=True)
         run.communicate()
         model = ms.Summarizer.load(Path(folder, "week.musum")).model
     print(
-        f"{model.count:,} frames, against {len(features) * hours:,} in the float64 reference. "
+        f"{model.count:,} frames, against {count:,} in the float64 reference. "
         f"Largest difference: {np.abs(model.mean - mean).max():.1e} in the mean, "
         f"{np.abs(model.covariance - covariance).max():.1e} in the covariance."
     )

@@ -12,6 +12,9 @@ from typing import IO
 from musum_stream.sources.decoding.bytestream import PIECE, ByteStream
 
 POLL_SECONDS = 0.03
+BRISK_SECONDS = 0.001
+GATHER_SECONDS = 0.05
+TRICKLE_BYTES = 2**15
 
 
 def is_pipe(file: IO[bytes]) -> bool:
@@ -44,6 +47,7 @@ class _PolledStream(ByteStream):
         super().__init__(self._wait_and_read)
         self._pipe = pipe
         self._closed = closed
+        self._last_read = 0
 
     def may_wait(self) -> bool:
         # Top up if that takes no wait, or each buffer's end would come as a block a packet.
@@ -52,10 +56,15 @@ class _PolledStream(ByteStream):
         return super().may_wait()
 
     def _wait_and_read(self, size: int) -> bytes:
+        # Each read wakes two threads, so what comes at the pace of sound is left to gather.
+        if self._last_read < TRICKLE_BYTES and not self._is_readable(BRISK_SECONDS):
+            self._closed.wait(GATHER_SECONDS)
         while not self._is_readable(POLL_SECONDS):
             if self._closed.is_set():
                 return b""
-        return self._pipe.read(size)
+        data = self._pipe.read(size)
+        self._last_read = len(data)
+        return data
 
     def _is_readable(self, patience: float) -> bool:
         with selectors.DefaultSelector() as selector:

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
-from benchmarks.inputs import SUFFIXES
+from benchmarks.inputs import tracks_in
 from benchmarks.measure import (
     FFMPEG,
     MUSUM,
@@ -86,7 +86,7 @@ def main(argv: list[str]) -> None:
     parser.add_argument("--files", type=int, default=10_000, help="in the large collection")
     parser.add_argument("--repeats", type=int, default=1)
     arguments = parser.parse_args(argv)
-    tracks = sorted(path for path in arguments.music.rglob("*") if path.suffix.lower() in SUFFIXES)
+    tracks = tracks_in(arguments.music)
     if not tracks:
         parser.error(f"there is no music in {arguments.music}")
     wanted = min(arguments.tracks or len(tracks), len(tracks))

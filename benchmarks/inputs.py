@@ -18,6 +18,10 @@ ENCODERS = {
 }
 
 
+def tracks_in(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.rglob("*") if path.suffix.lower() in SUFFIXES)
+
+
 class Inputs:
     def __init__(self, music: Path, cache: Path) -> None:
         self._music = music
@@ -38,7 +42,7 @@ class Inputs:
     def _hour(self) -> Path:
         path = self.cache / "joined.pcm"
         if not path.exists():
-            tracks = sorted(p for p in self._music.rglob("*") if p.suffix.lower() in SUFFIXES)
+            tracks = tracks_in(self._music)
             if not tracks:
                 raise SystemExit(f"There is no music in {self._music}.")
             draft = path.with_stem("draft")

@@ -12,7 +12,7 @@ import librosa
 from matplotlib.figure import Figure
 from matplotlib.ticker import FormatStrFormatter
 
-from benchmarks.inputs import SUFFIXES
+from benchmarks.inputs import tracks_in
 from benchmarks.measure import print_header, print_row
 from benchmarks.quality_analyses import ANALYSES, SR, Original
 from benchmarks.quality_selectors import OUTSIDE
@@ -95,7 +95,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("--figure", type=Path, help="draw loss against length in this PNG")
     parser.add_argument("--ours-only", action="store_true", help="leave out the outside selectors")
     options = parser.parse_args(argv)
-    tracks = sorted(path for path in options.folder.rglob("*") if path.suffix.lower() in SUFFIXES)
+    tracks = tracks_in(options.folder)
     if not tracks:
         raise SystemExit(f"There is no music in {options.folder}.")
     methods = [METHODS[name] for name in ("refined", "gaussian", "random")]

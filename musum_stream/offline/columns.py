@@ -6,11 +6,11 @@ from pathlib import Path, PureWindowsPath
 from unicodedata import normalize
 
 from musum_stream.offline.table import PATH_COLUMN, Table, fold
+from musum_stream.sources import URL_SCHEME
 
 MISSING = {"", "-", "–", "—", "?", "na", "n/a", "#n/a", "nan", "null"}
 LARGEST = 1e100  # its square must still be a number
 
-_URL = re.compile(r"[a-z][a-z0-9+.-]+://", re.IGNORECASE)
 _NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?")
 _WHOLE_AS_DECIMAL = re.compile(r"^(-?\d+)[.,]00?$")  # pandas writes 1.0 for 1 in a column with gaps
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
@@ -24,7 +24,7 @@ def read_paths(table: Table) -> dict[int, Path]:
     for row, cell in cells.items():
         if not cell or "\0" in cell:
             raise table.error(row, "it has no path. Fill it in, or delete the row.")
-        if _URL.match(cell):  # not quoted, since it may hold a password
+        if URL_SCHEME.match(cell):  # not quoted, since it may hold a password
             raise table.error(row, "its path is a URL. Download the audio, and list the file.")
         paths[row] = cell if os.path.lexists(folder / cell) else cell.replace("\\", "/")
     if os.name != "nt":

@@ -128,8 +128,8 @@ def _find_header(file: Path, lines: list[str]) -> tuple[int, str]:
 
 
 def _header_delimiter(line: str) -> str | None:
+    short = line[: csv.field_size_limit()]
     for delimiter in DELIMITERS:
-        short = line[: csv.field_size_limit()]
         cells = next(csv.reader([short], delimiter=delimiter, skipinitialspace=True))
         if PATH_COLUMN in map(column_key, cells):
             return delimiter

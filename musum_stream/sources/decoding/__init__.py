@@ -60,7 +60,8 @@ def _shorten_probe(stream: ByteStream) -> None:
     sample = ByteStream.from_pieces(iter([stream.peek(SYNC_EVIDENCE)]))
     sample.probe_size = SYNC_EVIDENCE
     with suppress(SourceError):
-        if any(isinstance(item, Block) for item in [*decode_container(sample, sample.may_wait)]):
+        items = list(decode_container(sample, sample.may_wait))  # junk may fail only at its end
+        if any(isinstance(item, Block) for item in items):
             stream.probe_size = SYNC_EVIDENCE
 
 

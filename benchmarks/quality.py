@@ -16,9 +16,9 @@ from benchmarks.inputs import tracks_in
 from benchmarks.measure import print_header, print_row
 from benchmarks.quality_analyses import ANALYSES, SR, Original
 from benchmarks.quality_selectors import OUTSIDE
+from musum_stream.compose import make_summary
 from musum_stream.methods import METHODS, Method
 from musum_stream.summarizer import Summarizer
-from musum_stream.summary import make_summary
 
 TABLE_SECONDS = (5, 30)
 FIGURE_SECONDS = (3, 5, 10, 30, 60)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from musum_stream import state
+from musum_stream.compose import default_duration, make_summary
 from musum_stream.core.analysis import Analysis
 from musum_stream.core.arrays import Pcm
 from musum_stream.core.drift import Drift
@@ -27,8 +27,9 @@ from musum_stream.core.settings import (
 from musum_stream.core.snapshot import Snapshot
 from musum_stream.errors import StateError, UsageError
 from musum_stream.methods import DEFAULT_METHOD, Method
-from musum_stream.output import StrPath
-from musum_stream.summary import Summary, default_duration, make_summary
+from musum_stream.store import state
+from musum_stream.store.files import StrPath
+from musum_stream.summary import Summary
 
 DEFAULT_MAX_DURATION = 100.0
 WHOLE_TRACK_LIMIT = 2 * 3600.0  # seconds; at the default settings, every frame of that is 1.2 GB

@@ -1,4 +1,4 @@
-"""A summary: its audio, what it lost, and how it is made from a snapshot and written."""
+"""A summary: its audio, what it lost, and how it is written."""
 
 from __future__ import annotations
 
@@ -16,12 +16,9 @@ from musum_stream.core.arrays import Audio, Floats
 from musum_stream.core.blas import single_threaded_blas
 from musum_stream.core.frames import Measurement, measure
 from musum_stream.core.gaussian import Gaussian, kl_divergence
-from musum_stream.core.render import render
-from musum_stream.core.settings import Settings, check_duration, check_whole
-from musum_stream.core.snapshot import Snapshot
-from musum_stream.errors import OutputError, SilenceError, UsageError
-from musum_stream.methods import DEFAULT_METHOD, METHODS, Method, find_method
-from musum_stream.output import StrPath, atomic_write, check_distinct
+from musum_stream.core.settings import Settings
+from musum_stream.errors import OutputError, UsageError
+from musum_stream.store.files import StrPath, atomic_write, check_distinct
 
 if TYPE_CHECKING:
     from musum_stream.sources import Gap
@@ -30,6 +27,15 @@ FORMATS = (".wav", ".flac")
 STEADY_FRAMES = 54  # twice the model's size: with fewer, its covariance is barely determined
 FLAC_FULL_SCALE = 2**23
 MOST_CLIPPED = 0.01  # loud masters decode to a few samples over full scale; more is another sound
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What a summary is of, as its tags say."""
+
+    name: str | None = None  # without folders or secrets
+    digest: str | None = None  # tells a file from its namesakes
+    state: str | None = None  # stands for the state that it was made with
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +52,11 @@ class Summary:
     silent: float  # seconds of that which were silence
     original: Gaussian = field(repr=False)  # the source's log-mel model
     original_raw: Gaussian = field(repr=False)  # and that of its samples
+    spans: tuple[
+        tuple[float, float], ...
+    ] = ()  # (start, end) in the source of each unbroken stretch
+    embedder: str | None = None  # the name of the network that chose it
+    origin: Origin = field(default=Origin(), repr=False)
     gaps: tuple[Gap, ...] = ()  # what `summarize` found lost or damaged in the source
     source: StrPath | None = field(default=None, repr=False)  # the file that it must not replace
 
@@ -135,61 +146,3 @@ def audio_format(path: StrPath) -> str:
             "A lossy format would change what it measures."
         )
     return suffix
-
-
-def check_request(duration: float | None, seed: int) -> None:
-    if duration is not None:
-        check_duration(duration)
-    check_whole("the seed", seed, 0, 2**63 - 1)
-
-
-def check_sound(snapshot: Snapshot, name: str = "the audio") -> None:
-    if snapshot.model.count:
-        return
-    if snapshot.silent:
-        raise SilenceError(f"{name} holds only silence ({snapshot.heard:.1f} s of it).")
-    raise SilenceError(
-        f"{name} is too short to tell sound from silence: {snapshot.heard:.3g} s, "
-        f"and one frame is {snapshot.settings.frame:g} s."
-    )
-
-
-def default_duration(snapshot: Snapshot) -> float:
-    """A quarter of the sound, between 3 and 30 s: never a whole song, and never too few frames."""
-    return min(max(snapshot.sound / 4, 3), 30)
-
-
-def make_summary(
-    snapshot: Snapshot,
-    duration: float | None = None,
-    method: str | Method = DEFAULT_METHOD,
-    seed: int = 0,
-) -> Summary:
-    """Choose frames and join them. No summary is longer than the sound heard."""
-    check_request(duration, seed)
-    method = find_method(method)
-    check_sound(snapshot)
-    if method.whole_track and len(snapshot.frames) < snapshot.model.count:
-        raise UsageError(
-            f"{method.name} needs the whole track, and only a sample of it was kept. "
-            "Listen with Summarizer(whole_track=True)."
-        )
-    if duration is None:
-        duration = default_duration(snapshot)
-    k = min(snapshot.settings.frames_in(duration), len(snapshot.frames))
-    with single_threaded_blas():
-        selection = method.select(snapshot, k, np.random.default_rng(seed))
-        yardstick = METHODS["random"].select(snapshot, k, np.random.default_rng(seed))
-        random_model = measure(render(snapshot, yardstick), snapshot.settings).model
-    return Summary(
-        y=render(snapshot, selection),
-        times=snapshot.frames.times[selection.indices],
-        settings=snapshot.settings,
-        method=method.name,
-        seed=seed,
-        kl_random=kl_divergence(snapshot.model, random_model),
-        heard=snapshot.heard,
-        silent=snapshot.silent,
-        original=snapshot.model,
-        original_raw=snapshot.raw,
-    )

@@ -9,10 +9,10 @@ import pytest
 from signals import music, tone
 
 from musum_stream import Summarizer
+from musum_stream.compose import make_summary
 from musum_stream.core.frames import Frames
 from musum_stream.errors import UsageError
 from musum_stream.methods import METHODS
-from musum_stream.summary import make_summary
 
 FRAME = 1102
 SR = 22050

@@ -44,10 +44,10 @@ def compare(
     """
     from musum_stream.cli.wording import describe
     from musum_stream.core.gaussian import kl_divergence
-    from musum_stream.output import check_distinct, check_writable
     from musum_stream.run import Plan
     from musum_stream.run.events import ComparisonEvent
     from musum_stream.sources import open_source
+    from musum_stream.store.files import check_distinct, check_writable
     from musum_stream.summary import STEADY_FRAMES
 
     plan = Plan(

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from musum_stream.cli.console import is_terminal, report_error, say
-from musum_stream.cli.times import format_time
+from musum_stream.units import format_time
 
 if TYPE_CHECKING:
     from musum_stream.offline.workers import Progress

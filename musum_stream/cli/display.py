@@ -12,9 +12,9 @@ from rich.table import Table
 from rich.text import Text
 
 from musum_stream.cli.console import printable
-from musum_stream.cli.times import format_time
 from musum_stream.cli.wording import number
 from musum_stream.run import Event, GapEvent, Run, StatusEvent, SummaryEvent
+from musum_stream.units import format_time
 
 WIDTH = 40
 BARS = "▁▂▃▄▅▆▇█"

@@ -8,8 +8,8 @@ import typer
 
 from musum_stream.cli import dataset, options
 from musum_stream.cli.console import say
-from musum_stream.cli.times import parse_time
 from musum_stream.errors import UsageError
+from musum_stream.units import parse_time
 
 Item = TypeVar("Item")
 
@@ -48,10 +48,10 @@ def evaluate(
       musum evaluate labels.csv -o report/ --classify genre --group artist
       musum evaluate labels.csv -o report/ --regress power --methods refined,middle --durations 2,5
     """
+    from musum_stream.compose import check_request
     from musum_stream.methods import METHODS
     from musum_stream.offline.setups import make_grid
     from musum_stream.offline.workers import Workers
-    from musum_stream.summary import check_request
 
     check_request(None, seed)
     workers = Workers(jobs, scheduler)

@@ -36,12 +36,12 @@ def merge(
       musum merge archive/2027-01-*/*.musum -o january.musum
     """
     from musum_stream.cli.reporter import Reporter
-    from musum_stream.output import check_distinct, check_writable
+    from musum_stream.compose import check_sound
     from musum_stream.run import Plan, SummaryEvent
     from musum_stream.run.checkpoint import Checkpoint
     from musum_stream.run.events import StateEvent
-    from musum_stream.state import SUFFIX
-    from musum_stream.summary import check_sound
+    from musum_stream.store.files import check_distinct, check_writable
+    from musum_stream.store.state import SUFFIX
 
     to_state = out.lower().endswith(SUFFIX)
     plan = Plan(out=None if to_state else out, duration=duration, method=method, seed=seed)

@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from musum_stream.cli.times import parse_time
 from musum_stream.errors import UsageError
+from musum_stream.units import parse_time
 
 if TYPE_CHECKING:
     from musum_stream.core.settings import TargetRate

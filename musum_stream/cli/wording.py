@@ -1,6 +1,5 @@
 """Events, in words that need no theory."""
 
-from musum_stream.cli.times import format_time
 from musum_stream.run.events import (
     AlertEvent,
     ComparisonEvent,
@@ -13,6 +12,7 @@ from musum_stream.run.events import (
     SummaryEvent,
 )
 from musum_stream.summary import STEADY_FRAMES
+from musum_stream.units import format_time
 
 UNSTEADY = f" Under {STEADY_FRAMES} frames the covariance is barely determined, so the KL is rough."
 ALERTS = {"dead_air": "dead air", "recovered": "sound is back", "change": "the sound has changed"}

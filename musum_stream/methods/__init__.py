@@ -10,7 +10,8 @@ from musum_stream.core.render import Selection
 from musum_stream.core.settings import check_range
 from musum_stream.core.snapshot import Snapshot
 from musum_stream.errors import UsageError
-from musum_stream.methods import phrases, rankers, refined, sampler, sections, uniform
+from musum_stream.methods import refined, sampler
+from musum_stream.methods.baselines import phrases, rankers, sections, uniform
 
 
 @dataclass(frozen=True)

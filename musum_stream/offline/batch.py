@@ -23,9 +23,9 @@ from musum_stream.offline.collection import (
 from musum_stream.offline.ledger import Ledger, fingerprint, open_ledger
 from musum_stream.offline.table import column_key, write_table
 from musum_stream.offline.workers import Failure, Progress, Workers
-from musum_stream.output import check_distinct, make_folder, remove_drafts
 from musum_stream.run import Plan
 from musum_stream.run.summarize import summarize
+from musum_stream.store.files import check_distinct, make_folder, remove_drafts
 
 MANIFEST = "manifest.csv"
 FIGURES = ["kl", "kl_random", "heard", "duration", "gaps"]

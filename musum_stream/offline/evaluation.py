@@ -14,7 +14,7 @@ from musum_stream.offline.report import FILES, write_report
 from musum_stream.offline.results import Results, features_of, score_setup
 from musum_stream.offline.setups import FULL, SetUp
 from musum_stream.offline.workers import Failure, Progress, Workers
-from musum_stream.output import check_distinct
+from musum_stream.store.files import check_distinct
 
 CACHE = ".musum-evaluate.db"
 

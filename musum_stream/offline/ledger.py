@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from musum_stream.errors import OutputError
-from musum_stream.output import make_folder
+from musum_stream.store.files import make_folder
 
 
 class Ledger:

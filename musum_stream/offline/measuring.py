@@ -7,6 +7,7 @@ from typing import TypedDict
 
 import numpy as np
 
+from musum_stream.compose import make_summary
 from musum_stream.core.arrays import Audio
 from musum_stream.core.blas import single_threaded_blas
 from musum_stream.core.frames import measure
@@ -14,7 +15,6 @@ from musum_stream.core.gaussian import kl_divergence
 from musum_stream.core.render import Selection, render
 from musum_stream.offline.listening import listen
 from musum_stream.offline.setups import FULL, SetUp
-from musum_stream.summary import make_summary
 
 
 class Measures(TypedDict):

@@ -12,7 +12,7 @@ from musum_stream.offline.figure import draw
 from musum_stream.offline.results import Results
 from musum_stream.offline.table import write_table
 from musum_stream.offline.verdict import RULES, verdicts
-from musum_stream.output import atomic_write
+from musum_stream.store.files import atomic_write
 
 RESULTS, CORRELATIONS, FIGURE, PAGE = FILES = (
     "results.csv",

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from musum_stream.errors import MusumError
-from musum_stream.output import atomic_write
+from musum_stream.store.files import atomic_write
 
 PATH_COLUMN = "path"
 DELIMITERS = ",;\t|"

@@ -5,9 +5,11 @@ from musum_stream.run.events import (
     ErrorEvent,
     Event,
     GapEvent,
+    NoticeEvent,
     SilenceEvent,
     StatusEvent,
     SummaryEvent,
+    TitleEvent,
 )
 from musum_stream.run.loop import Run
 from musum_stream.run.plan import Plan
@@ -17,9 +19,11 @@ __all__ = [
     "ErrorEvent",
     "Event",
     "GapEvent",
+    "NoticeEvent",
     "Plan",
     "Run",
     "SilenceEvent",
     "StatusEvent",
     "SummaryEvent",
+    "TitleEvent",
 ]

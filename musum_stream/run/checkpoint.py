@@ -4,9 +4,9 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from musum_stream import state
 from musum_stream.errors import OutputError, StateError
-from musum_stream.output import StrPath, check_writable
+from musum_stream.store import state
+from musum_stream.store.files import StrPath, check_writable
 
 
 class Checkpoint:

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from musum_stream.errors import MusumError, OutputError
-from musum_stream.output import make_folder
 from musum_stream.run.events import Emit, ErrorEvent
+from musum_stream.store.files import make_folder
 
 RETRY_SECONDS = 5.0
 WAITING_BYTES = 2**30  # past this, the largest file that waits is given up: a state before audio

@@ -3,10 +3,14 @@
 import json
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any, ClassVar, Literal, TypeAlias
 
 from musum_stream.summary import Summary
+
+
+def _iso(time: datetime) -> str:
+    return time.isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -16,8 +20,7 @@ class Event:
 
     def to_dict(self) -> dict[str, Any]:
         values = {each.name: getattr(self, each.name) for each in fields(self)}
-        time = self.time.isoformat(timespec="milliseconds").replace("+00:00", "Z")
-        return {"event": self.event, **values, "time": time}
+        return {"event": self.event, **values, "time": _iso(self.time)}
 
     def to_json(self, source: str) -> str:
         return json.dumps({"event": self.event, "source": source} | self.to_dict(), allow_nan=False)
@@ -82,11 +85,37 @@ class GapEvent(Event):
 
 
 @dataclass(frozen=True)
+class NoticeEvent(Event):
+    """Something was done otherwise than asked: a file was skipped, or channels were not mixed."""
+
+    event = "notice"
+    message: str
+
+
+@dataclass(frozen=True)
+class TitleEvent(Event):
+    """A station said what is playing."""
+
+    event = "title"
+    title: str
+
+
+@dataclass(frozen=True)
 class AlertEvent(Event):
     event = "alert"
     kind: Literal["dead_air", "recovered", "change"]
     at: float  # seconds into the stream
     level: float
+    seconds: float | None = None  # how long the spell of dead air has lasted, or did
+    cause: str | None = None  # of dead air: the source's trouble, if it has any
+
+    @property
+    def since(self) -> datetime | None:
+        """When the spell began."""
+        return None if self.seconds is None else self.time - timedelta(seconds=self.seconds)
+
+    def to_dict(self) -> dict[str, Any]:
+        return super().to_dict() | {"since": self.since and _iso(self.since)}
 
 
 @dataclass(frozen=True)

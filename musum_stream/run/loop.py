@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Iterator
 
+from musum_stream.compose import check_sound
 from musum_stream.core.snapshot import Snapshot
 from musum_stream.errors import SilenceError
 from musum_stream.run.events import Event, GapEvent
@@ -14,7 +15,6 @@ from musum_stream.run.reader import Reader
 from musum_stream.run.writer import Task, Writer
 from musum_stream.sources import SourceLike, open_source
 from musum_stream.summarizer import Summarizer
-from musum_stream.summary import check_sound
 
 CATCH_UP_SECONDS = 0.5
 

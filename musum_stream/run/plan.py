@@ -1,8 +1,11 @@
 """What a run is asked to do."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
 
+from musum_stream.compose import check_request
 from musum_stream.core.settings import (
     DEFAULT_FRAME,
     DEFAULT_SR,
@@ -14,9 +17,9 @@ from musum_stream.core.settings import (
 )
 from musum_stream.errors import UsageError
 from musum_stream.methods import DEFAULT_METHOD, Method, find_method
-from musum_stream.output import StrPath
+from musum_stream.store.files import StrPath
 from musum_stream.summarizer import DEFAULT_MAX_DURATION, Summarizer
-from musum_stream.summary import audio_format, check_request
+from musum_stream.summary import audio_format
 
 LONGEST_TIME = 10 * 366 * 86400
 
@@ -39,6 +42,20 @@ class Plan:
     dead_air: float = 20.0
     dead_level: float = -50.0
     on_alert: str | None = None
+    notify: tuple[str, ...] = field(default=(), repr=False)  # Apprise URLs, which are secrets
+    embedder: Any = None
+    encoding: str | None = None  # with none, by the suffix of `out`
+    overwrite: bool = False
+    start: float = 0.0
+    track: int | None = None  # from 1
+    header: tuple[str, ...] = field(default=(), repr=False)  # "Name: value", maybe secret
+    start_time: str | datetime | None = None
+    time_from_name: str | None = None
+    tz: str | None = None
+    archive: StrPath | None = None
+    name: str | None = None
+    keep: float | None = None
+    max_disk: int | None = None  # bytes
 
     def __post_init__(self) -> None:
         check_request(self.duration, self.seed)

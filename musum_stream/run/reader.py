@@ -44,7 +44,7 @@ class Reader:
         self.channels_cancel = False  # so far the channels have had sound, and their mean none
         self._source = source
         self._channel = plan.channel
-        source.may_mix = plan.channel is None
+        setattr(source, "may_mix", plan.channel is None)  # noqa: B010
         self._seconds_left = plan.stop_after or math.inf
         self._meter = LevelMeter() if measure_levels else None
         self._has_sound = False

@@ -6,7 +6,7 @@ import re
 from datetime import UTC, datetime
 
 from musum_stream.errors import UsageError
-from musum_stream.output import StrPath
+from musum_stream.store.files import StrPath
 
 CODE = re.compile(r"%[-_0]?[%a-zA-Z]")
 INDEX = re.compile(r"\{index(?::(0?\d)d?)?\}")

@@ -11,11 +11,11 @@ from itertools import count
 
 from musum_stream.core.settings import Settings
 from musum_stream.errors import MusumError, StateError, UsageError
-from musum_stream.output import check_distinct, check_writable, make_folder, remove_drafts
 from musum_stream.run.checkpoint import Checkpoint
 from musum_stream.run.plan import Plan
 from musum_stream.run.templates import Template
 from musum_stream.sources import Source
+from musum_stream.store.files import check_distinct, check_writable, make_folder, remove_drafts
 from musum_stream.summarizer import Summarizer
 
 MOST_SILENT = 1000  # windows in a row that left no file, past which a restart still looks

@@ -7,14 +7,15 @@ from dataclasses import dataclass, replace
 from enum import Flag, auto
 from functools import partial
 
-from musum_stream import state
+from musum_stream.compose import make_summary
 from musum_stream.core.snapshot import Snapshot
 from musum_stream.run.delivery import Delivery, Parcel
 from musum_stream.run.events import Emit, SilenceEvent, SummaryEvent
 from musum_stream.run.plan import Plan
 from musum_stream.run.windows import Window
 from musum_stream.sources import Source
-from musum_stream.summary import Summary, make_summary
+from musum_stream.store import state
+from musum_stream.summary import Summary
 
 
 class Task(Flag):

@@ -7,7 +7,7 @@ from typing import IO, TYPE_CHECKING, TypeAlias
 
 from musum_stream.errors import SourceError
 from musum_stream.sources.array import ArraySource
-from musum_stream.sources.base import Block, Gap, Source
+from musum_stream.sources.base import Block, Gap, Item, Notice, Part, Source
 from musum_stream.sources.decoding.raw import RawFormat
 from musum_stream.sources.file import FileSource, PipeSource
 from musum_stream.sources.microphone import MicrophoneSource
@@ -20,7 +20,10 @@ __all__ = [
     "Block",
     "FileSource",
     "Gap",
+    "Item",
     "MicrophoneSource",
+    "Notice",
+    "Part",
     "PipeSource",
     "RadioSource",
     "RawFormat",

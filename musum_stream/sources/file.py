@@ -44,6 +44,7 @@ class FileSource(Source):
         self._opened: IO[bytes] | None = None  # if we opened it ourselves
         self._child: Child | None = None
         self._is_spent = False
+        self.may_mix = False
         if isinstance(file, str | os.PathLike):
             self.name = name or os.fspath(file)
             self.file = os.path.abspath(file)

@@ -15,7 +15,7 @@ from musum_stream.core.frames import measure
 from musum_stream.core.gaussian import kl_divergence
 from musum_stream.core.render import Selection, render
 from musum_stream.core.snapshot import Snapshot
-from musum_stream.methods import uniform
+from musum_stream.methods.baselines import uniform
 from musum_stream.methods.refined.search import search
 from musum_stream.methods.refined.views import views_of
 

@@ -19,7 +19,7 @@ from musum_stream.core.reservoir import capacity_for
 from musum_stream.core.settings import MAX_DURATION, Settings, check_duration, check_rate
 from musum_stream.core.snapshot import Snapshot
 from musum_stream.errors import StateError
-from musum_stream.output import StrPath, atomic_write
+from musum_stream.store.files import StrPath, atomic_write
 
 SUFFIX = ".musum"
 MAGIC = b"MUSUM\n"

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from musum_stream.core.arrays import Floats
-from musum_stream.methods.phrases import best_first, cosines, tf_idf
-from musum_stream.methods.timbre import unit_rows
+from musum_stream.methods.baselines.phrases import best_first, cosines, tf_idf
+from musum_stream.methods.baselines.timbre import unit_rows
 
 DAMPING = 0.85  # how often the random walk follows an edge, rather than jumping anywhere
 RELEVANCE = 0.7  # MMR's λ

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from musum_stream.cli.times import parse_time
+from musum_stream.units import parse_time
 
 
 @pytest.mark.parametrize(

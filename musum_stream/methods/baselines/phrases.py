@@ -11,7 +11,7 @@ from threadpoolctl import ThreadpoolController
 from musum_stream.core.arrays import Floats, Indices
 from musum_stream.core.render import Selection
 from musum_stream.core.snapshot import Snapshot
-from musum_stream.methods.timbre import mfcc
+from musum_stream.methods.baselines.timbre import mfcc
 
 TERM_SECONDS = 0.5
 PHRASE_TERMS = 10

@@ -5,7 +5,7 @@ from numpy.random import Generator
 
 from musum_stream.core.render import Selection
 from musum_stream.core.snapshot import Snapshot
-from musum_stream.methods.timbre import mfcc, unit_rows
+from musum_stream.methods.baselines.timbre import mfcc, unit_rows
 
 
 def beginning(snapshot: Snapshot, k: int, rng: Generator) -> Selection:

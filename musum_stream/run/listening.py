@@ -1,0 +1,66 @@
+"""Listening to a source from start to end, on the caller's thread."""
+
+import math
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from typing import cast
+
+from musum_stream.compose import check_sound
+from musum_stream.core.snapshot import Snapshot
+from musum_stream.errors import SilenceError
+from musum_stream.run.plan import Plan
+from musum_stream.sources import Block, Gap, Item, Notice, Source
+from musum_stream.summarizer import Summarizer
+
+
+@dataclass(frozen=True)
+class Heard:
+    snapshots: list[Snapshot]  # one for each plan
+    gaps: list[Gap]
+    notices: list[str]
+
+
+def programme(source: Source, plan: Plan) -> Iterator[Item]:
+    """Yield what a plan asks to hear of a source, and then close it."""
+    left = plan.stop_after or math.inf
+    items = cast("Generator[Item]", source.programme(plan.channel))
+    with closing(source), closing(items):
+        for item in items:
+            if isinstance(item, Block):
+                if len(item.samples) > left * item.sr - 0.5:
+                    yield Block(item.samples[: round(left * item.sr)], item.sr)
+                    return
+                left -= item.seconds
+            yield item
+
+
+def listen(
+    source: Source, plans: Sequence[Plan], progress: Callable[[float], None] | None = None
+) -> Heard:
+    """Decode once, and hear it as each plan would. The first says which channel, and how long.
+
+    `progress` is told the seconds heard so far.
+    """
+    summarizers: list[Summarizer] = []
+    gaps, notices, heard = [], [], 0.0
+    for item in programme(source, plans[0]):
+        match item:
+            case Block(samples, sr):
+                summarizers = summarizers or [plan.new_summarizer(sr) for plan in plans]
+                for summarizer in summarizers:
+                    summarizer.update(samples, sr)
+                heard += item.seconds
+                if progress:
+                    progress(heard)
+            case Gap(seconds, _, kind):
+                gaps.append(item)
+                for summarizer in summarizers if kind != "zeroed" else ():
+                    summarizer.skip(seconds or 0)
+            case Notice(message):
+                notices.append(message)
+    if not summarizers:
+        raise SilenceError(f"nothing but silence came from {source.name}: no audio arrived.")
+    snapshots = [summarizer.snapshot() for summarizer in summarizers]
+    check_sound(snapshots[0], source.name)
+    return Heard(snapshots, gaps, notices)

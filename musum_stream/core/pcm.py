@@ -55,3 +55,20 @@ def to_clean_mono(block: Pcm) -> tuple[Audio, int]:
         return y, 0
     is_valid = np.abs(y) < LOUDEST
     return np.where(is_valid, y, 0), len(y) - int(is_valid.sum())
+
+
+def clean_channels(block: Pcm) -> tuple[Audio, int]:
+    """Return (channels, n) at a full scale of 1, which may be a view, and a count of bad samples.
+
+    Where any channel is NaN, infinite or impossibly loud, all are zero.
+    """
+    channels = np.atleast_2d(block.T)
+    if block.dtype.kind != "f":
+        scaled = np.multiply(channels, 2.0 ** (1 - 8 * block.itemsize), dtype=np.float32)
+        return scaled - 1 if block.dtype.kind == "u" else scaled, 0
+    with np.errstate(over="ignore"):
+        channels = channels.astype(np.float32, copy=False)
+    if channels.min(initial=0) > -LOUDEST and channels.max(initial=0) < LOUDEST:
+        return channels, 0
+    is_valid = (np.abs(channels) < LOUDEST).all(axis=0)
+    return np.where(is_valid, channels, 0), len(is_valid) - int(is_valid.sum())

@@ -2,6 +2,8 @@
 
 import os
 import re
+from collections.abc import Sequence
+from datetime import datetime, tzinfo
 from importlib import import_module
 from typing import IO, TYPE_CHECKING, TypeAlias
 
@@ -37,18 +39,29 @@ URL_SCHEME = re.compile(r"\s*([a-z][a-z0-9+.-]+)://", re.IGNORECASE)
 
 
 def open_source(
-    source: SourceLike, raw: RawFormat | None = None, channel: int | None = None
+    source: SourceLike | Sequence[SourceLike],
+    raw: RawFormat | None = None,
+    channel: int | None = None,
+    *,
+    start: float = 0.0,
+    track: int | None = None,
+    header: Sequence[str] = (),
+    start_time: datetime | str | None = None,
+    time_from_name: str | None = None,
+    tz: tzinfo | str | None = None,
 ) -> Source:
     """Open a file, a URL, a station list, "-" (standard input), "mic" or "mic:NAME".
 
     A Path is always a file. `channel`, from 1, is one that a microphone's blocks must include.
     """
+    if isinstance(source, Sequence) and not isinstance(source, str):
+        (source,) = source
     if isinstance(source, Source):
         return source
     if not isinstance(source, str):
-        return FileSource(source, raw)
+        return FileSource(source, raw, start=start, track=track)
     if source == "-":
-        return PipeSource(raw)
+        return PipeSource(raw, start=start, track=track)
     if source == "mic" or source.startswith("mic:"):
         return MicrophoneSource(source[4:] or None, channel)
     url = URL_SCHEME.match(source)
@@ -61,7 +74,7 @@ def open_source(
         from musum_stream.sources.radio import RadioSource
 
         return RadioSource(source, raw) if url else RadioSource.from_list(source, raw)
-    return FileSource(source, raw)
+    return FileSource(source, raw, start=start, track=track)
 
 
 def __getattr__(name: str) -> object:

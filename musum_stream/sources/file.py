@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import IO
 
 from musum_stream.errors import SourceError, UsageError, without_secrets
-from musum_stream.sources.base import Block, Gap, Source
+from musum_stream.sources.base import Block, Gap, Part, Source
 from musum_stream.sources.child import Child
 from musum_stream.sources.decoding import SIGNATURE, decode
 from musum_stream.sources.decoding.bytestream import ByteStream
@@ -38,6 +38,9 @@ class FileSource(Source):
         file: str | os.PathLike[str] | IO[bytes],
         raw: RawFormat | None = None,
         name: str | None = None,
+        *,
+        start: float = 0.0,
+        track: int | None = None,
     ) -> None:
         self._raw = raw
         self._owned = contextlib.ExitStack()
@@ -57,6 +60,9 @@ class FileSource(Source):
             self.name = name or (path if isinstance(path, str) else "the file object")
         self.stem = Path(self.name).stem
         self.live = is_pipe(file)
+        self.site = Path(os.path.abspath(self.name)).parent.name
+        if self._opened and not self.live:
+            self.parts = [Part(self.name, str(self.file), track, start)]
         self._closed = threading.Event()
         self._stream = pipe_stream(file, self._closed) if self.live else ByteStream.from_file(file)
         if (suffix := Path(self.name).suffix.lower()) in HEADERLESS_CODECS:
@@ -126,12 +132,14 @@ class FileSource(Source):
 class PipeSource(FileSource):
     """Standard input, with a header or as raw PCM."""
 
-    def __init__(self, raw: RawFormat | None = None) -> None:
+    def __init__(
+        self, raw: RawFormat | None = None, *, start: float = 0.0, track: int | None = None
+    ) -> None:
         if sys.stdin is None or sys.stdin.isatty():
             raise UsageError("nothing is piped to standard input. Pipe audio in, or name a file.")
         # Unbuffered: a thread that waits inside sys.stdin's lock would abort Python at exit.
         file = open(sys.stdin.fileno(), "rb", buffering=0, closefd=False)  # noqa: SIM115
-        super().__init__(file, raw, name="standard input")
+        super().__init__(file, raw, name="standard input", start=start, track=track)
         self.stem = "stdin"
 
 

@@ -1,0 +1,150 @@
+"""Mixing channels to mono, so that the programme is heard even where their mean cancels it."""
+
+from __future__ import annotations
+
+import copy
+
+import numpy as np
+from numpy.typing import NDArray
+
+from musum_stream.core.arrays import Audio, Floats, Pcm
+from musum_stream.core.features import SILENCE
+from musum_stream.core.pcm import clean_channels, mean_of
+
+# A mix's power is judged as a share of what unrelated channels would give. For two channels of
+# one level, that is 1 plus their correlation.
+CANCELLED = 0.2
+RESTORED = 0.7
+PROOF = 80  # cells, or two seconds: spaced microphones can put a whole note in antiphase
+POINTS = 64  # samples that are looked at in each cell
+POINTS_A_SECOND = 2600
+
+
+class Mixer:
+    """Gives the mean of the channels. Where that cancels, it first inverts some of them.
+
+    The audio is judged in cells at fixed positions, so the size of the blocks changes nothing.
+    From a cell that calls for a change, audio is held until the change is proved or disproved.
+    At other times, which for ordinary stereo is nearly always, nothing is held.
+
+    >>> y = np.random.default_rng(0).normal(size=48000).astype(np.float32)
+    >>> mixer = Mixer(sr=16000)
+    >>> np.array_equal(mixer.mix(np.c_[y, -y]), y), mixer.inverted
+    (True, (2,))
+    """
+
+    def __init__(self, sr: int) -> None:
+        self.sr = sr
+        self.invalid = 0  # samples that were NaN or infinite, and so were taken as zero
+        self._stride = sr // POINTS_A_SECOND | 1  # odd, so that test tones do not alias to zero
+        self._reset(channels=1)
+
+    @property
+    def inverted(self) -> tuple[int, ...]:
+        """The channels, from 1, that are being inverted."""
+        return tuple(number for number, sign in enumerate(self._signs, 1) if sign < 0)
+
+    @property
+    def held(self) -> int:
+        """Samples that have been taken and not yet given."""
+        return sum(piece.shape[1] for piece in self._held)
+
+    def copy(self) -> Mixer:
+        return copy.copy(self)  # no attribute is changed in place
+
+    def mix(self, block: Pcm) -> Audio:
+        """Take (n,) or (n, channels) of any PCM, and return a new array of what is now settled."""
+        channels, invalid = clean_channels(block)
+        self.invalid += invalid
+        mixed = []
+        if len(channels) != len(self._signs):
+            mixed.append(self.flush())
+            self._reset(len(channels))
+        mixed += self._mix(channels) if len(channels) > 1 else [channels[0].copy()]
+        return mixed[0] if len(mixed) == 1 else np.concatenate(mixed)
+
+    def flush(self) -> Audio:
+        """Return what is held, as at the end or before a gap."""
+        if self._doubt is not None and not self._is_settled:
+            self._signs = self._better_signs(self._doubt)  # it is all the evidence there is
+        return self._release(np.empty((len(self._signs), 0), np.float32))
+
+    def _reset(self, channels: int) -> None:
+        self._signs: tuple[int, ...] = (1,) * channels
+        self._is_settled = False  # some sound has borne the signs out
+        self._position = 0
+        self._points = np.empty((channels, 0), np.float32)  # of the unfinished cell
+        self._held: tuple[Audio, ...] = ()
+        # The channels' scatter, and its count of cells, since the signs came into doubt.
+        self._doubt: Floats | None = np.zeros((channels, channels))
+        self._cells = 0
+
+    def _mix(self, channels: Audio) -> list[Audio]:
+        cell = POINTS * self._stride
+        first_end = cell - self._position % cell
+        scatters = self._scatters(channels)
+        suspects = self._is_wrong(scatters)
+        mixed, given = [], 0
+        for index in range(len(scatters)) if self._doubt is not None or suspects.any() else ():
+            if self._doubt is None and not suspects[index]:
+                continue
+            signs, was_in_doubt = self._signs, self._doubt is not None
+            self._weigh(scatters[index])
+            if was_in_doubt != (self._doubt is not None):
+                end = first_end + index * cell
+                mixed.append(self._release(channels[:, given:end]))
+                given = end
+            if self._signs != signs:
+                suspects = self._is_wrong(scatters)
+        if self._doubt is None:
+            mixed.append(self._release(channels[:, given:]))
+        else:
+            self._held += (channels[:, given:].copy(),)
+        return mixed or [np.empty(0, np.float32)]
+
+    def _scatters(self, channels: Audio) -> Floats:
+        """Return (cells, channels, channels) for the cells that end in this block."""
+        new = channels[:, -self._position % self._stride :: self._stride]
+        points = np.concatenate([self._points, new], axis=1)
+        self._position += channels.shape[1]
+        cell = POINTS * self._stride
+        whole = (self._position // cell - (self._position - channels.shape[1]) // cell) * POINTS
+        self._points = points[:, whole:]
+        cells = points[:, :whole].reshape(len(points), -1, POINTS)
+        cells = cells - cells.mean(axis=2, keepdims=True)
+        return np.einsum("acp,bcp->cab", cells, cells)
+
+    def _weigh(self, scatter: Floats) -> None:
+        doubt = scatter.astype(np.float64) if self._doubt is None else self._doubt + scatter
+        self._doubt, self._cells = doubt, self._cells + 1
+        is_wrong = self._is_wrong(doubt)
+        if is_wrong and self._cells < PROOF:
+            return
+        if is_wrong:
+            self._signs = self._better_signs(doubt)
+        self._is_settled |= bool(_has_sound(doubt))
+        self._doubt, self._cells = None, 0
+
+    def _is_wrong(self, scatter: Floats) -> NDArray[np.bool_]:
+        unrelated = np.einsum("...aa->...", scatter)
+        of_mean = scatter.sum(axis=(-2, -1))
+        if not self.inverted:
+            return (of_mean < CANCELLED * unrelated) & _has_sound(scatter)
+        of_mix = np.einsum("...ab,a,b->...", scatter, self._signs, self._signs)
+        is_wrong = (of_mix < CANCELLED * unrelated) | (of_mean > RESTORED * unrelated)
+        return is_wrong & _has_sound(scatter)
+
+    def _better_signs(self, scatter: Floats) -> tuple[int, ...]:
+        if scatter.sum() >= CANCELLED * scatter.trace():
+            return (1,) * len(scatter)
+        signs = np.where(scatter[scatter.diagonal().argmax()] < 0, -1, 1)
+        return tuple((signs * signs[0]).tolist())
+
+    def _release(self, channels: Audio) -> Audio:
+        if self._held:
+            channels, self._held = np.concatenate([*self._held, channels], axis=1), ()
+        return mean_of(y if sign > 0 else -y for y, sign in zip(channels, self._signs, strict=True))
+
+
+def _has_sound(scatter: Floats) -> NDArray[np.bool_]:
+    return np.einsum("...aa->...", scatter) > POINTS * SILENCE**2

@@ -6,10 +6,12 @@ from musum_stream.run.events import (
     ErrorEvent,
     Event,
     GapEvent,
+    NoticeEvent,
     SilenceEvent,
     StateEvent,
     StatusEvent,
     SummaryEvent,
+    TitleEvent,
 )
 from musum_stream.summary import STEADY_FRAMES
 from musum_stream.units import format_time
@@ -40,14 +42,27 @@ def describe(event: Event) -> str:
             return f"{line} ({trouble})" if trouble else line
         case GapEvent(seconds, reason):
             return f"Gap{f' of {format_time(seconds)}' if seconds else ''}: {reason}."
-        case AlertEvent(kind, at, level):
-            return f"Alert at {format_time(at)}: {ALERTS[kind]} ({level:.0f} dBFS)."
+        case AlertEvent(_, at):
+            return f"Alert at {format_time(at)}: {_alert(event)}."
+        case NoticeEvent(message):
+            return f"Note: {message}"
+        case TitleEvent(title):
+            return f"Now playing: {title}"
         case SilenceEvent(path, heard):
             what = "Only silence" if heard >= 1 else "Only silence, or less than a frame,"
             return f"{what} in {format_time(heard)}, so {path or 'it'} was not written."
         case ErrorEvent(message):
             return f"Warning: {message}"
     raise TypeError(event)
+
+
+def _alert(alert: AlertEvent) -> str:
+    words, since = ALERTS[alert.kind], alert.since
+    if alert.kind == "recovered" and alert.seconds is not None:
+        return f"{words}, after {format_time(alert.seconds)} of dead air"
+    if since is not None:
+        words += f" since {since.astimezone():%H:%M:%S}"
+    return f"{words} ({alert.cause.rstrip('.') if alert.cause else f'{alert.level:.0f} dBFS'})"
 
 
 def number(value: float | None) -> str:

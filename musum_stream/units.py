@@ -1,4 +1,4 @@
-"""Lengths of time, as people type them and read them."""
+"""Lengths of time and sizes on disk, as people type them and read them."""
 
 import re
 
@@ -16,6 +16,8 @@ UNITS = {
 }
 NUMBER = r"(?:[0-9]{1,12}(?:\.[0-9]*)?|\.[0-9]+)"
 TERM = re.compile(rf"({NUMBER}) ?([a-z]+)")
+SIZE = re.compile(rf"({NUMBER}) ?(?:([kmgt])(i?))?(?:b|bytes?)?")
+PREFIXES = "kMGT"
 LONGEST = 64  # characters
 
 
@@ -25,8 +27,7 @@ def parse_time(text: str) -> float:
     >>> parse_time("1h30m"), parse_time("2,5 s")
     (5400.0, 2.5)
     """
-    # Before three digits a comma could be either mark: 1,500.
-    typed = re.sub(r",(?=[0-9]{1,2}(?![0-9]))", ".", text.strip().lower())
+    typed = _tidy(text)
     if len(typed) <= LONGEST:
         if re.fullmatch(rf"-?{NUMBER}(e[+-]?[0-9]{{1,2}})?", typed):
             return float(typed)
@@ -51,3 +52,33 @@ def format_time(seconds: float) -> str:
     if not hours:
         return f"{minute}:{second:02}"
     return f"{f'{days} d ' if days else ''}{hour}:{minute:02}:{second:02}"
+
+
+def parse_size(text: str) -> int:
+    """Return the bytes in 50G, 500MB or 1.5 GiB. Only an "i" makes it powers of 1024.
+
+    >>> parse_size("50G"), parse_size("1,5 KiB")
+    (50000000000, 1536)
+    """
+    if len(text) > LONGEST or not (match := SIZE.fullmatch(_tidy(text))):
+        raise ValueError(f"{text[:LONGEST]!r} is not a size. Write it as 500MB, 50G or 1.5GiB.")
+    number, prefix, binary = match.groups()
+    power = PREFIXES.lower().index(prefix) + 1 if prefix else 0
+    return round(float(number) * int((1024 if binary else 1000) ** power))
+
+
+def format_size(size: float) -> str:
+    """
+    >>> [format_size(size) for size in (512, 1500, 999_999, 50e9)]
+    ['512 B', '1.5 kB', '1 MB', '50 GB']
+    """
+    for prefix in ["", *PREFIXES[:-1]]:
+        if size < 999.5:
+            return f"{size:.3g} {prefix}B"
+        size /= 1000
+    return f"{size:,.4g} {PREFIXES[-1]}B"
+
+
+def _tidy(text: str) -> str:
+    # Before three digits a comma could be either mark: 1,500.
+    return re.sub(r",(?=[0-9]{1,2}(?![0-9]))", ".", text.strip().lower())

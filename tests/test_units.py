@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from musum_stream.units import parse_time
+from musum_stream.units import parse_size, parse_time
 
 
 @pytest.mark.parametrize(
@@ -27,3 +27,17 @@ def test_any_text_is_a_finite_time_or_is_refused(text):
         assert math.isfinite(parse_time(text))
     except ValueError as error:
         assert "not a time" in str(error)  # noqa: PT017
+
+
+@pytest.mark.parametrize(
+    ("text", "size"),
+    [("50G", 50e9), ("500MB", 500e6), ("1.5 GiB", 1.5 * 2**30), ("2,5 tb", 2.5e12), ("800", 800)],
+)
+def test_sizes_are_read_as_people_type_them(text, size):
+    assert parse_size(text) == size
+
+
+@pytest.mark.parametrize("text", ["", "G", "-1G", "1,500MB", "5 iB", "inf", "5 acres"])
+def test_unclear_sizes_are_refused(text):
+    with pytest.raises(ValueError, match="not a size"):
+        parse_size(text)

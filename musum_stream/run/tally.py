@@ -58,22 +58,25 @@ class Tally:
         self.counts[event.kind if isinstance(event, AlertEvent) else event.event] += 1
         match event:
             case StatusEvent():
-                return self._record_status(event)
+                self._record_status(event)
             case SummaryEvent(summary, path):
-                return self._record_summary(Written(path, event.time, summary.heard, summary.kl))
+                self._written.append(Written(path, event.time, summary.heard, summary.kl))
+                if getattr(event, "final", True):
+                    self.last_full = self._written[-1]
             case AlertEvent("change"):
                 self.change = event
-                return self._alerts.append(event)
             case AlertEvent(kind):
                 self.spell = event if kind == "dead_air" else None
-                return self._alerts.append(event)
             case GapEvent(seconds):
                 self.missed += seconds or 0
             case ErrorEvent():
                 self.error = event
             case TitleEvent(title):
                 self.title = title
-        self._others.setdefault(event.event, deque(maxlen=OTHERS_KEPT)).append(event)
+        if isinstance(event, AlertEvent):
+            self._alerts.append(event)
+        elif not isinstance(event, StatusEvent | SummaryEvent):
+            self._others.setdefault(event.event, deque(maxlen=OTHERS_KEPT)).append(event)
 
     def recall(self, alerts: Iterable[AlertEvent], last_full: Written | None) -> None:
         """Begin with what earlier runs left. It is history, so it counts for nothing."""
@@ -108,7 +111,3 @@ class Tally:
         row = np.array([now, status.level, status.kl, status.drift], float)
         for span, step in STEPS.items():
             self._series[span][int(now // step) % POINTS] = row
-
-    def _record_summary(self, written: Written) -> None:
-        self._written.append(written)
-        self.last_full = written

@@ -1,11 +1,6 @@
 """The errors that users meet. Each message names the cause and, if there is one, the remedy."""
 
-import re
-
-
-def without_secrets(text: str) -> str:
-    """Hide the login and the query of what may be a mistyped URL, before quoting it."""
-    return re.sub(r"[^\s/]*:[^\s/]*@|\?[^\s=]*=\S*", "…", text)
+from musum_stream.redaction import without_secrets as without_secrets
 
 
 class MusumError(Exception):

@@ -4,9 +4,8 @@ import re
 import sys
 from contextlib import suppress
 
-from musum_stream.errors import without_secrets
+from musum_stream.redaction import without_secrets
 
-URL = re.compile(r"https?:/\S+", re.IGNORECASE)
 CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 
 
@@ -22,7 +21,7 @@ def say(message: str) -> None:
 
 def report_error(message: str) -> None:
     # A URL may have been given where only a file will do, and be quoted as one.
-    say(f"Error: {URL.sub(lambda url: without_secrets(url[0]), message)}")
+    say(f"Error: {without_secrets(message)}")
 
 
 def is_terminal() -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import IO, cast
 
@@ -34,7 +34,15 @@ class RadioSource(ReconnectingSource):
 
     longest_pause = 30.0
 
-    def __init__(self, url: str, raw: RawFormat | None = None) -> None:
+    def __init__(
+        self,
+        url: str,
+        raw: RawFormat | None = None,
+        *,
+        header: Sequence[str] = (),
+        start: float = 0.0,
+        track: int | None = None,
+    ) -> None:
         try:
             address.check_login(url)
             self.name, self.stem = address.public_name(url), address.public_stem(url)
@@ -46,7 +54,15 @@ class RadioSource(ReconnectingSource):
         self._connect([url], raw)
 
     @classmethod
-    def from_list(cls, path: str | os.PathLike[str], raw: RawFormat | None = None) -> RadioSource:
+    def from_list(
+        cls,
+        path: str | os.PathLike[str],
+        raw: RawFormat | None = None,
+        *,
+        header: Sequence[str] = (),
+        start: float = 0.0,
+        track: int | None = None,
+    ) -> RadioSource:
         """Open the first http or https station that plays in a local .pls or .m3u file."""
         try:
             with open(path, "rb") as file:

@@ -20,12 +20,12 @@ from musum_stream.offline.collection import (
     open_collection,
     regular_file,
 )
-from musum_stream.offline.ledger import Ledger, fingerprint, open_ledger
 from musum_stream.offline.table import column_key, write_table
 from musum_stream.offline.workers import Failure, Progress, Workers
 from musum_stream.run import Plan
 from musum_stream.run.summarize import summarize
 from musum_stream.store.files import check_distinct, make_folder, remove_drafts
+from musum_stream.store.ledger import Ledger, fingerprint, open_ledger
 
 MANIFEST = "manifest.csv"
 FIGURES = ["kl", "kl_random", "heard", "duration", "gaps"]

@@ -8,13 +8,13 @@ from pathlib import Path
 from musum_stream import __version__
 from musum_stream.errors import SourceError
 from musum_stream.offline.labels import Labels
-from musum_stream.offline.ledger import Ledger, fingerprint, open_ledger
 from musum_stream.offline.measuring import Job, Measures, measure_track
 from musum_stream.offline.report import FILES, write_report
 from musum_stream.offline.results import Results, features_of, score_setup
 from musum_stream.offline.setups import FULL, SetUp
 from musum_stream.offline.workers import Failure, Progress, Workers
 from musum_stream.store.files import check_distinct
+from musum_stream.store.ledger import Ledger, fingerprint, open_ledger
 
 CACHE = ".musum-evaluate.db"
 

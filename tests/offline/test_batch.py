@@ -18,8 +18,8 @@ from musum_stream import Plan, summarize
 from musum_stream.errors import OutputError
 from musum_stream.offline.batch import run_batch
 from musum_stream.offline.collection import BATCH_LEDGER
-from musum_stream.offline.ledger import open_ledger
 from musum_stream.offline.workers import Workers
+from musum_stream.store.ledger import open_ledger
 
 QUICK = ["-d", "3", "--method", "gaussian"]
 

@@ -3,39 +3,29 @@
 from __future__ import annotations
 
 import base64
-import io
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
-import soundfile
 
+from musum_stream import __version__
 from musum_stream.core.arrays import Audio, Floats
 from musum_stream.core.blas import single_threaded_blas
 from musum_stream.core.frames import Measurement, measure
 from musum_stream.core.gaussian import Gaussian, kl_divergence
 from musum_stream.core.settings import Settings
-from musum_stream.errors import OutputError, UsageError
+from musum_stream.errors import OutputError
+from musum_stream.store.audio import Encoding, find_encoding
 from musum_stream.store.files import StrPath, atomic_write, check_distinct
+from musum_stream.store.tags import Origin as Origin
+from musum_stream.store.tags import Spans, Tags
 
 if TYPE_CHECKING:
     from musum_stream.sources import Gap
 
-FORMATS = (".wav", ".flac")
 STEADY_FRAMES = 54  # twice the model's size: with fewer, its covariance is barely determined
-FLAC_FULL_SCALE = 2**23
 MOST_CLIPPED = 0.01  # loud masters decode to a few samples over full scale; more is another sound
-
-
-@dataclass(frozen=True)
-class Origin:
-    """What a summary is of, as its tags say."""
-
-    name: str | None = None  # without folders or secrets
-    digest: str | None = None  # tells a file from its namesakes
-    state: str | None = None  # stands for the state that it was made with
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,11 +42,10 @@ class Summary:
     silent: float  # seconds of that which were silence
     original: Gaussian = field(repr=False)  # the source's log-mel model
     original_raw: Gaussian = field(repr=False)  # and that of its samples
-    spans: tuple[
-        tuple[float, float], ...
-    ] = ()  # (start, end) in the source of each unbroken stretch
+    spans: Spans = ()  # (start, end) in the source of each unbroken stretch
     embedder: str | None = None  # the name of the network that chose it
     origin: Origin = field(default=Origin(), repr=False)
+    gain: float = 1.0  # under 1 where a file could not hold the source's level
     gaps: tuple[Gap, ...] = ()  # what `summarize` found lost or damaged in the source
     source: StrPath | None = field(default=None, repr=False)  # the file that it must not replace
 
@@ -93,31 +82,73 @@ class Summary:
         with single_threaded_blas():
             return measure(self.y, self.settings)
 
-    def write(self, path: StrPath) -> Summary:
-        """Write 32-bit float WAV or 24-bit FLAC, and return the summary as the file holds it."""
+    def write(self, path: StrPath, encoding: str | None = None) -> Summary:
+        """Write a file, and return the summary as it holds it. The suffix implies an encoding."""
         check_distinct(path, self.source)
-        if audio_format(path) == ".flac":
-            written = self._quantised()
-            data = _encode(written.y, self.sr, "FLAC", "PCM_24")
-        else:
-            written, data = self, self.to_wav()
+        data, written = self.encode(find_encoding(encoding, path).name)
         with atomic_write(path) as file:
             file.write(data)
         return written
 
     def to_wav(self) -> bytes:
         """Return the bytes of a 32-bit float WAV file."""
-        data = bytearray(_encode(self.y, self.sr, "WAV", "FLOAT"))
-        # libsndfile stamps the time into a PEAK chunk; equal audio should make equal files.
-        if (peak := data.find(b"PEAK", 0, data.index(b"data"))) >= 0:
-            data[peak + 12 : peak + 16] = bytes(4)
-        return bytes(data)
+        return self.encode("wav")[0]
 
-    def _quantised(self) -> Summary:
+    def encode(self, encoding: str | None = None) -> tuple[bytes, Summary]:
+        """Return the bytes of a tagged file, and the summary as any tool decodes them.
+
+        `encoding` is "wav" (32-bit float, the default), "flac" (24-bit), "flac16" or "opus".
+        """
+        codec = find_encoding(encoding)
+        codec.check_rate(self.sr)
+        gain = self._least_harmful_gain(codec)
+        decoded, checksum = self._through(codec, gain)
+        if not decoded.model.count:
+            raise OutputError(f"this audio is so quiet that {codec.name} would hold only silence.")
+        comment = decoded._tags(codec, checksum).to_comment()
+        return codec.encode(self._scaled(gain), self.sr, comment), decoded
+
+    def _least_harmful_gain(self, codec: Encoding) -> float:
+        """Keep the level, unless clipping the peaks would lose more than lowering it does."""
+        peak = float(max(self.y.max(), -self.y.min()))
+        if peak <= 1 or not codec.clips:
+            return 1.0
         if np.mean(np.abs(self.y) > 1) > MOST_CLIPPED:
-            raise OutputError("FLAC would clip this audio, which is over full scale. Write a .wav.")
-        steps = np.clip(np.rint(self.y * FLAC_FULL_SCALE), -FLAC_FULL_SCALE, FLAC_FULL_SCALE - 1)
-        return replace(self, y=(steps / FLAC_FULL_SCALE).astype(np.float32))
+            return 1 / peak
+
+        def loss(gain: float) -> float:
+            decoded, _ = self._through(codec, gain)
+            return decoded.kl if decoded.model.count else np.inf
+
+        return min(1.0, 1 / peak, key=loss)
+
+    def _through(self, codec: Encoding, gain: float) -> tuple[Summary, str]:
+        y, checksum = codec.round_trip(self._scaled(gain), self.sr)
+        return (self if y is self.y else replace(self, y=y, gain=self.gain * gain)), checksum
+
+    def _scaled(self, gain: float) -> Audio:
+        return self.y if gain == 1 else self.y * np.float32(gain)
+
+    def _tags(self, codec: Encoding, checksum: str) -> Tags:
+        return Tags(
+            version=__version__,
+            method=self.method,
+            embedder=self.embedder,
+            seed=int(self.seed),
+            settings=self.settings,
+            origin=self.origin,
+            heard=self.heard,
+            silent=self.silent,
+            kl=self.kl,
+            kl_random=self.kl_random,
+            kl_raw=self.kl_raw,
+            steady=bool(self.steady),
+            encoding=codec.name,
+            gain=self.gain,
+            samples=len(self.y),
+            checksum=checksum,
+            spans=self.spans,
+        )
 
     def _repr_html_(self) -> str:
         """Play in a notebook."""
@@ -128,21 +159,5 @@ class Summary:
         )
 
 
-def _encode(y: Audio, sr: int, container: str, subtype: str) -> bytes:
-    buffer = io.BytesIO()
-    try:
-        soundfile.write(buffer, y, sr, subtype, format=container)
-    except soundfile.LibsndfileError as error:
-        raise OutputError(f"{container} cannot hold audio at {sr} Hz. Write a .wav.") from error
-    return buffer.getvalue()
-
-
 def audio_format(path: StrPath) -> str:
-    """Return the suffix that says how `path` is written. With none, such as /dev/null, WAV."""
-    suffix = Path(path).suffix.lower() or ".wav"
-    if suffix not in FORMATS:
-        raise UsageError(
-            f"cannot write {path}: a summary is .wav or .flac. "
-            "A lossy format would change what it measures."
-        )
-    return suffix
+    return find_encoding(path=path).suffix

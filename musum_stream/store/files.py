@@ -1,9 +1,10 @@
 """Files that appear whole or not at all, and never in place of their source."""
 
+import errno
 import os
 import secrets
 import stat
-import zlib
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -13,12 +14,24 @@ from musum_stream.errors import OutputError
 
 StrPath: TypeAlias = str | os.PathLike[str]
 
+DRAFT = ".musum-{}.part"  # of fixed length: the target's name may be as long as names can be
+LASTING = {errno.ENAMETOOLONG, errno.EILSEQ, errno.EINVAL, errno.EISDIR, errno.EPIPE}
+
+
+class NameTakenError(OutputError):
+    """A file that may not be replaced is in the way. Another name would do."""
+
+
+class TemporaryOutputError(OutputError):
+    """The same write can succeed later: the disk is full, say, or the folder is away."""
+
 
 @contextmanager
-def atomic_write(path: StrPath, mode: int = 0o666) -> Iterator[BinaryIO]:
-    """Yield a hidden file beside `path`, then sync it and move it into place.
+def atomic_write(path: StrPath, mode: int = 0o666, *, replace: bool = True) -> Iterator[BinaryIO]:
+    """Yield a hidden draft beside `path`, then sync it and move it into place.
 
-    A device or a named pipe cannot be replaced, so it is written to directly.
+    Without `replace`, a name that exists by then raises `NameTakenError`. A device or a named pipe
+    cannot be replaced, so it is written to directly.
     """
     with _reporting_failure(path):
         if _is_stream(path):
@@ -26,12 +39,16 @@ def atomic_write(path: StrPath, mode: int = 0o666) -> Iterator[BinaryIO]:
                 yield file
             return
         target = Path(os.path.realpath(path))
-        with _draft(target, mode) as (draft, file):
+        with _draft(target.parent, mode) as (draft, file):
             yield file
             file.flush()
             os.fsync(file.fileno())
-            file.close()
-            os.replace(draft, target)
+            if sys.platform == "win32":  # it moves no open file; elsewhere closing would unlock it
+                file.close()
+            if replace:
+                os.replace(draft, target)
+            elif not _link_if_free(draft, target):
+                raise NameTakenError(f"cannot write {path}: that name has been taken.")
         _sync_folder(target.parent)
 
 
@@ -41,7 +58,7 @@ def check_writable(path: StrPath) -> None:
         if os.path.isdir(path):
             raise OutputError(f"cannot write {path}: it is a folder. Name a file in it.")
         if not _is_stream(path):
-            with _draft(Path(os.path.realpath(path)), 0o600):
+            with _draft(Path(os.path.realpath(path)).parent, 0o600):
                 pass
 
 
@@ -49,15 +66,21 @@ def check_distinct(path: StrPath, source: StrPath | int | None) -> None:
     """Refuse an output that is the source (a path or a descriptor) under any name."""
     with suppress(OSError):  # a file that does not exist is not the source
         if source is not None and os.path.samestat(os.stat(path), os.stat(source)):
-            raise OutputError(f"cannot write {path}: it is the source. Choose another name.")
+            raise NameTakenError(f"cannot write {path}: it is the source. Choose another name.")
 
 
-def remove_drafts(path: StrPath) -> None:
-    """Delete what a run that was killed while writing `path` left behind."""
-    target = Path(os.path.realpath(path))
+def remove_drafts(place: StrPath) -> None:
+    """Delete what killed runs left in a folder, or beside a file. Running writers keep theirs."""
+    place = Path(os.path.realpath(place))
     with suppress(OSError):
-        for draft in target.parent.glob(_draft_name(target, "*")):
-            draft.unlink()
+        for draft in (place if place.is_dir() else place.parent).glob(DRAFT.format("*")):
+            with suppress(OSError):
+                if sys.platform == "win32":  # it deletes no open file
+                    draft.unlink()
+                else:
+                    with open(draft, "r+b", buffering=0) as file:
+                        _lock(file)
+                        draft.unlink()
 
 
 def make_folder(folder: StrPath) -> None:
@@ -69,26 +92,46 @@ def make_folder(folder: StrPath) -> None:
 def _reporting_failure(path: StrPath) -> Iterator[None]:
     try:
         yield
-    except FileNotFoundError as error:
-        raise OutputError(f"cannot write {path}: its folder does not exist.") from error
     except OSError as error:
-        raise OutputError(f"cannot write {path}: {error.strerror or error}.") from error
+        kind = OutputError if error.errno in LASTING else TemporaryOutputError
+        cause = "its folder does not exist" if error.errno == errno.ENOENT else error.strerror
+        raise kind(f"cannot write {path}: {cause or error}.") from error
 
 
 @contextmanager
-def _draft(target: Path, mode: int) -> Iterator[tuple[Path, BinaryIO]]:
-    draft = target.with_name(_draft_name(target, secrets.token_hex(6)))
+def _draft(folder: Path, mode: int) -> Iterator[tuple[Path, BinaryIO]]:
+    """Yield a new file, locked for as long as its writer lives."""
+    while True:
+        draft = folder / DRAFT.format(secrets.token_hex(8))
+        try:
+            with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+                with suppress(OSError):  # where nobody can lock, nobody removes drafts
+                    _lock(file, wait=True)
+                if draft.exists():  # else it was removed in the moment before the lock
+                    yield draft, file
+                    return
+        finally:
+            with suppress(OSError):
+                draft.unlink()
+
+
+def _lock(file: BinaryIO, wait: bool = False) -> None:
+    if sys.platform != "win32":
+        import fcntl
+
+        fcntl.flock(file, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
+
+
+def _link_if_free(draft: Path, target: Path) -> bool:
     try:
-        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
-            yield draft, file
-    finally:
-        with suppress(OSError):
-            draft.unlink()
-
-
-def _draft_name(target: Path, tag: str) -> str:
-    # Of fixed length: the target's own name may already be as long as names can be.
-    return f".musum-{zlib.crc32(os.fsencode(target.name)):08x}-{tag}.part"
+        os.link(draft, target)
+    except OSError:  # the name is taken, or this is FAT, which has no links
+        try:
+            target.touch(exist_ok=False)
+        except FileExistsError:
+            return False
+        os.replace(draft, target)
+    return True
 
 
 def _is_stream(path: StrPath) -> bool:

@@ -1,0 +1,227 @@
+"""The encodings of a summary: samples and a comment to a file's bytes, and back.
+
+The same samples and comment always give the same bytes.
+"""
+
+from __future__ import annotations
+
+import io
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+import numpy as np
+import soxr
+import xxhash
+
+from musum_stream.core.arrays import Audio
+from musum_stream.errors import OutputError, UsageError
+from musum_stream.store.files import StrPath
+
+BLOCK = 2**16  # samples handed to a codec at a time, so that it copies little
+LONGEST_TRAILER = 4096  # bytes after the audio that may be a tag editor's, and not more audio
+OPUS_SR = 48_000  # every decoder gives this rate, whatever went in
+OPUS_BIT_RATE = 64_000
+
+
+class Decoded(NamedTuple):
+    y: Audio  # at the summary's rate
+    checksum: str  # of what the file stores; any edit or conversion changes it
+
+
+class Encoding:
+    """A way to store mono audio with a comment."""
+
+    name: str
+    suffix: str
+    clips: bool  # beyond full scale, in the file or in the tools that read it
+
+    def check_rate(self, sr: int) -> None:
+        """Refuse a sample rate that cannot be stored."""
+
+    def encode(self, y: Audio, sr: int, comment: str) -> bytes:
+        raise NotImplementedError
+
+    def decode(self, file: BinaryIO, sr: int, samples: int) -> Decoded:
+        """Read what `encode` wrote, or raise ValueError."""
+        raise NotImplementedError
+
+    def round_trip(self, y: Audio, sr: int) -> Decoded:
+        return self.decode(io.BytesIO(self.encode(y, sr, "")), sr, len(y))
+
+
+class _Wav(Encoding):
+    name, suffix, clips = "wav", ".wav", False
+
+    def encode(self, y: Audio, sr: int, comment: str) -> bytes:
+        # libsndfile would stamp the time of writing into the header.
+        def chunk(name: bytes, body: bytes) -> bytes:
+            return struct.pack("<4sI", name, len(body)) + body + bytes(len(body) % 2)
+
+        samples = np.ascontiguousarray(y, "<f4")
+        header = (
+            chunk(b"fmt ", struct.pack("<HHIIHHH", 3, 1, sr, 4 * sr, 4, 32, 0))  # float, mono
+            + chunk(b"fact", struct.pack("<I", len(y)))
+            + chunk(b"LIST", b"INFO" + chunk(b"ICMT", comment.encode() + b"\0"))
+            + struct.pack("<4sI", b"data", samples.nbytes)
+        )
+        riff = struct.pack("<4sI4s", b"RIFF", 4 + len(header) + samples.nbytes, b"WAVE")
+        return b"".join([riff, header, samples.data])
+
+    def decode(self, file: BinaryIO, sr: int, samples: int) -> Decoded:
+        return _read_lossless(file, "WAV", "FLOAT", sr, samples)
+
+    def round_trip(self, y: Audio, sr: int) -> Decoded:
+        return _lossless(y)
+
+
+@dataclass
+class _Flac(Encoding):
+    name: str
+    bits: int
+    suffix, clips = ".flac", True
+
+    def check_rate(self, sr: int) -> None:
+        if sr >= 2**16 and sr % 10:  # a frame's header has 16 bits for it, in ones or in tens
+            raise OutputError(f"FLAC cannot hold audio at {sr} Hz. Write a .wav.")
+
+    def encode(self, y: Audio, sr: int, comment: str) -> bytes:
+        import soundfile
+
+        buffer = io.BytesIO()
+        with soundfile.SoundFile(buffer, "w", sr, 1, f"PCM_{self.bits}", format="FLAC") as flac:
+            flac.comment = comment
+            for block in _blocks(y):
+                flac.write(self._steps(block).astype(np.int32) << (32 - self.bits))
+        return buffer.getvalue()
+
+    def decode(self, file: BinaryIO, sr: int, samples: int) -> Decoded:
+        return _read_lossless(file, "FLAC", f"PCM_{self.bits}", sr, samples)
+
+    def round_trip(self, y: Audio, sr: int) -> Decoded:
+        steps = self._steps(y)
+        steps /= 2 ** (self.bits - 1)
+        steps += 0  # integers have no negative zero
+        return _lossless(steps)
+
+    def _steps(self, y: Audio) -> Audio:
+        # Dither would fill the bands that the source leaves empty.
+        full_scale = 2 ** (self.bits - 1)
+        steps = np.clip(y, -1, 1 - 1 / full_scale, dtype=np.float32)
+        steps *= full_scale
+        return np.rint(steps, out=steps)
+
+
+class _Opus(Encoding):
+    name, suffix, clips = "opus", ".opus", True
+
+    def check_rate(self, sr: int) -> None:
+        if sr > OPUS_SR:
+            raise OutputError(f"Opus cannot hold audio at {sr} Hz. Write a .flac or a .wav.")
+
+    def encode(self, y: Audio, sr: int, comment: str) -> bytes:
+        import av
+
+        # Ogg's serial number is to differ between files, and would be random.
+        serial = xxhash.xxh32_intdigest(comment.encode()) // 2
+        options = {"fflags": "+bitexact", "serial_offset": str(serial)}
+        buffer = io.BytesIO()
+        with av.open(buffer, "w", "opus", container_options=options) as ogg:
+            stream = ogg.add_stream("libopus", OPUS_SR, layout="mono", format="flt")
+            stream.bit_rate = OPUS_BIT_RATE
+            stream.metadata["comment"] = comment
+            position = 0
+            for block in _resampled(_blocks(y), sr, OPUS_SR):
+                frame = av.AudioFrame.from_ndarray(block[np.newaxis], "flt", "mono")
+                frame.sample_rate, frame.pts = OPUS_SR, position
+                position += len(block)
+                ogg.mux(stream.encode(frame))
+            ogg.mux(stream.encode(None))
+        return buffer.getvalue()
+
+    def decode(self, file: BinaryIO, sr: int, samples: int) -> Decoded:
+        import av
+
+        # Decoders round differently, so the checksum is that of the packets.
+        checksum = xxhash.xxh3_64()
+
+        def blocks() -> Iterator[Audio]:
+            with av.open(file, "r", "ogg", metadata_errors="replace") as ogg:
+                if [stream.codec_context.name for stream in ogg.streams.audio] != ["opus"]:
+                    raise ValueError("it is not one stream of Opus")
+                for packet in ogg.demux():
+                    checksum.update(bytes(packet))
+                    for frame in ogg.streams.audio[0].decode(packet):
+                        yield frame.to_ndarray()[0].astype(np.float32, copy=False)
+
+        y, filled = np.zeros(samples + 1, np.float32), 0  # resampling twice may round up
+        with _as_value_error(av.FFmpegError):
+            for block in _resampled(blocks(), OPUS_SR, sr):
+                if filled + len(block) > len(y):
+                    raise ValueError("it is longer than its tags say")
+                y[filled : filled + len(block)] = block
+                filled += len(block)
+        return Decoded(y[:samples], checksum.hexdigest())
+
+
+# The first with a suffix is what that suffix means.
+ENCODINGS = {each.name: each for each in (_Wav(), _Flac("flac", 24), _Flac("flac16", 16), _Opus())}
+
+
+def find_encoding(name: str | None = None, path: StrPath | None = None) -> Encoding:
+    """Return the encoding that is named, or else the one that the suffix of `path` means.
+
+    With no suffix, as on stdout or /dev/null, any will do, and the default is WAV.
+
+    >>> find_encoding(path="a.FLAC").name, find_encoding("flac16", "a.flac").name
+    ('flac', 'flac16')
+    """
+    suffix = Path(path).suffix.lower() if path else ""
+    fitting = [each for each in ENCODINGS.values() if suffix in ("", each.suffix)]
+    if name is None:
+        if not fitting:
+            raise UsageError(f"cannot write {path}: a summary is .wav or .flac, or .opus (lossy).")
+        return fitting[0]
+    if not (named := ENCODINGS.get(name.lower())):
+        raise UsageError(f"there is no encoding {name!r}. Choose from {', '.join(ENCODINGS)}.")
+    if named not in fitting:
+        raise UsageError(f"cannot write {path} as {named.name}: name it {named.suffix}.")
+    return named
+
+
+def _lossless(y: Audio) -> Decoded:
+    return Decoded(y, xxhash.xxh3_64_hexdigest(np.ascontiguousarray(y, "<f4").data))
+
+
+def _read_lossless(file: BinaryIO, container: str, subtype: str, sr: int, samples: int) -> Decoded:
+    import soundfile
+
+    with _as_value_error(soundfile.SoundFileError), soundfile.SoundFile(file) as sound:
+        found = sound.format, sound.subtype, sound.samplerate, sound.channels, sound.frames
+        if found != (container, subtype, sr, 1, samples):
+            raise ValueError("its format or length is not what its tags say")
+        y = sound.read(dtype="float32")
+        if len(file.read(LONGEST_TRAILER)) == LONGEST_TRAILER:
+            raise ValueError("more follows the length that its header states")
+        return _lossless(y)
+
+
+@contextmanager
+def _as_value_error(kind: type[Exception]) -> Iterator[None]:
+    try:
+        yield
+    except kind as error:
+        raise ValueError("it cannot be decoded") from error
+
+
+def _blocks(y: Audio) -> Iterator[Audio]:
+    return (y[start : start + BLOCK] for start in range(0, len(y), BLOCK))
+
+
+def _resampled(blocks: Iterator[Audio], sr: int, target_sr: int) -> Iterator[Audio]:
+    resampler = soxr.ResampleStream(sr, target_sr, 1, quality="HQ")
+    yield from filter(len, map(resampler.resample_chunk, blocks))
+    yield from filter(len, [resampler.resample_chunk(np.zeros(0, np.float32), last=True)])

@@ -1,0 +1,78 @@
+"""The one rule for what a summary may be written over."""
+
+import json
+import os
+import sqlite3
+from collections.abc import Iterable
+from contextlib import closing, suppress
+from pathlib import Path
+
+from musum_stream.errors import SourceError
+from musum_stream.store.files import NameTakenError, StrPath, check_distinct
+from musum_stream.store.tags import NotSummaryError, Origin, load
+
+BATCH_LEDGER = ".musum-batch.db"
+
+
+def check_replaceable(
+    path: StrPath,
+    *,
+    sources: Iterable[StrPath | int | None] = (),
+    overwrite: bool = False,
+    only_of: Origin | None = None,
+) -> None:
+    """Raise `NameTakenError` if writing a summary to `path` would destroy something.
+
+    Only a summary may be replaced. At a name that the user did not choose, it must be one of the
+    same file or state as `only_of`. With `overwrite`, anything may be but the `sources`, which
+    are paths or descriptors.
+    """
+    for source in sources:
+        check_distinct(path, source)
+    if overwrite or not _holds_data(path):
+        return
+    try:
+        origin = load(path).origin
+    except SourceError as error:
+        if not _is_in_a_batch(path):
+            why = error.reason if isinstance(error, NotSummaryError) else "it cannot be read"
+            raise _in_the_way(path, f"is not known to be a summary ({why})") from None
+        origin = Origin()
+    if only_of is not None and not _is_same(origin, only_of):
+        named = f" ({origin.name})" if origin.name else ""
+        raise _in_the_way(path, f"is the summary of other audio{named}")
+
+
+def _in_the_way(path: StrPath, why: str) -> NameTakenError:
+    return NameTakenError(
+        f"{path} is in the way, and {why}. Choose another name with -o, or add --overwrite."
+    )
+
+
+def _holds_data(path: StrPath) -> bool:
+    """Devices, named pipes and empty files have nothing to lose."""
+    return Path(path).is_block_device() or (os.path.isfile(path) and os.path.getsize(path) > 0)
+
+
+def _is_same(found: Origin, wanted: Origin) -> bool:
+    if found.state and found.state == wanted.state:
+        return True
+    return found.digest is not None and found.digest == wanted.digest
+
+
+def _is_in_a_batch(path: StrPath) -> bool:
+    """Does a batch's record vouch for this file, as it is now? Those of 0.1.0 have no tags."""
+    file = Path(path).resolve()
+    for folder in file.parents:
+        # Immutable, so that looking takes no lock and leaves no journal.
+        address = f"{(folder / BATCH_LEDGER).as_uri()}?mode=ro&immutable=1"
+        with (
+            suppress(sqlite3.Error, OSError, ValueError),
+            closing(sqlite3.connect(address, uri=True)) as ledger,
+        ):
+            key = json.dumps(file.relative_to(folder).as_posix())
+            status = file.stat()
+            for (entry,) in ledger.execute("SELECT value FROM work WHERE key = ?", [key]):
+                if json.loads(entry).get("file") == [status.st_size, status.st_mtime_ns]:
+                    return True
+    return False

@@ -1,0 +1,167 @@
+"""What a summary's file says of itself: one JSON object, in the comment tag of any encoding."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from dataclasses import asdict, dataclass, field, fields, replace
+from typing import Any, BinaryIO, TypeAlias
+
+from musum_stream.core.arrays import Audio
+from musum_stream.core.settings import MAX_DURATION, Settings
+from musum_stream.errors import SourceError
+from musum_stream.store.audio import ENCODINGS
+from musum_stream.store.files import StrPath
+
+Spans: TypeAlias = tuple[tuple[float, float], ...]
+
+SOFTWARE = "musum-stream"
+OPENING = re.compile(rb'\{"software":"%b",' % SOFTWARE.encode())
+LONGEST_COMMENT = 2000  # bytes; libsndfile skips a WAV's longer ones
+LONGEST_TEXT = 255  # bytes, as in a file's name
+HEAD = 2**16  # all three containers keep their tags before their audio
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What a summary is of, as its tags say."""
+
+    name: str | None = None  # without folders or secrets
+    digest: str | None = None  # tells a file from its namesakes
+    state: str | None = None  # stands for the state that it was made with
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Tags:
+    """How a summary was made, under `Summary`'s names. Nothing here comes from a clock."""
+
+    version: str
+    method: str
+    embedder: str | None = None
+    seed: int
+    settings: Settings
+    origin: Origin
+    heard: float
+    silent: float
+    kl: float
+    kl_random: float
+    kl_raw: float
+    steady: bool
+    encoding: str
+    gain: float
+    samples: int
+    checksum: str  # of the audio, since editors and FFmpeg carry tags over to other audio
+    spans: Spans = field(default=(), repr=False)
+
+    @property
+    def sr(self) -> int:
+        return self.settings.target_sr
+
+    @property
+    def duration(self) -> float:
+        return self.samples / self.sr
+
+    def as_dict(self) -> dict[str, Any]:
+        """Return the tags side by side, as the comment has them."""
+        tags: dict[str, Any] = {}
+        for each in fields(Tags):
+            value = getattr(self, each.name)
+            tags |= asdict(value) if isinstance(value, Settings | Origin) else {each.name: value}
+        return tags
+
+    def to_comment(self) -> str:
+        spans = tuple((round(start, 6), round(end, 6)) for start, end in self.spans)
+        tags = {"software": SOFTWARE} | replace(self, spans=spans).as_dict()
+        tags = {key: _tidy(value) for key, value in tags.items() if value not in (None, ())}
+        comment = json.dumps(tags, ensure_ascii=False, separators=(",", ":"))
+        if len(comment.encode()) > LONGEST_COMMENT and spans:
+            return replace(self, spans=()).to_comment()
+        return comment
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class StoredSummary(Tags):
+    """A summary as `load` finds it in a file."""
+
+    y: Audio = field(repr=False)  # (n,) mono, at `sr`
+
+
+class NotSummaryError(SourceError):
+    """A file has no summary's tags, or other audio than they describe."""
+
+    def __init__(self, path: StrPath, reason: str) -> None:
+        super().__init__(path, reason)
+        self.path, self.reason = path, reason
+
+    def __str__(self) -> str:
+        return f"{self.path} is not a summary: {self.reason}."
+
+
+def load(path: StrPath) -> StoredSummary:
+    """Read a summary's file: its audio, as any tool decodes it, and its tags."""
+    try:
+        if os.path.exists(path) and not os.path.isfile(path):  # a named pipe would never open
+            raise NotSummaryError(path, "it is not a file")
+        with open(path, "rb") as file:
+            return _load(file, path)
+    except OSError as error:
+        raise SourceError(f"cannot read {path}: {error.strerror}.") from error
+
+
+def _load(file: BinaryIO, path: StrPath) -> StoredSummary:
+    head = file.read(HEAD)
+    if not (opening := OPENING.search(head)):
+        raise NotSummaryError(path, "it has no summary's tags")
+    try:
+        comment = head[opening.start() :].decode(errors="replace")
+        tags = _parse(json.JSONDecoder().raw_decode(comment)[0])
+    except (ValueError, TypeError, KeyError, OverflowError, RecursionError) as error:
+        raise NotSummaryError(path, "its tags are damaged, or from a later version") from error
+    file.seek(0)
+    try:
+        y, checksum = ENCODINGS[tags.encoding].decode(file, tags.sr, tags.samples)
+    except ValueError:
+        checksum = None
+    if checksum != tags.checksum:
+        raise NotSummaryError(path, "it has the tags of one, but was edited, converted or damaged")
+    return StoredSummary(**vars(tags), y=y)
+
+
+def _parse(found: dict[str, Any]) -> Tags:
+    def number(value: Any) -> float:
+        return float(json.dumps(value, allow_nan=False))
+
+    def text(key: str) -> str | None:
+        return None if found.get(key) is None else str(found[key])
+
+    tags = Tags(
+        version=str(found["version"]),
+        method=str(found["method"]),
+        embedder=text("embedder"),
+        seed=int(found["seed"]),
+        settings=Settings(found["target_sr"], found["frame"]),
+        origin=Origin(text("name"), text("digest"), text("state")),
+        heard=number(found["heard"]),
+        silent=number(found["silent"]),
+        kl=number(found["kl"]),
+        kl_random=number(found["kl_random"]),
+        kl_raw=number(found["kl_raw"]),
+        steady=bool(found["steady"]),
+        encoding=ENCODINGS[found["encoding"]].name,
+        gain=number(found["gain"]),
+        samples=int(found["samples"]),
+        checksum=str(found["checksum"]),
+        spans=tuple((number(start), number(end)) for start, end in found.get("spans", ())),
+    )
+    if not 0 < tags.duration <= 2 * MAX_DURATION:  # a summary is rounded to whole frames
+        raise ValueError("no summary has that length")
+    return tags
+
+
+def _tidy(value: object) -> object:
+    """Keep a text printable and short: a file's name can hold any bytes."""
+    if not isinstance(value, str):
+        return value
+    printable = re.sub(r"[\x00-\x1f\x7f-\x9f]", "?", value).encode(errors="replace")
+    return printable[:LONGEST_TEXT].decode(errors="ignore")

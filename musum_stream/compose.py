@@ -5,11 +5,13 @@ import numpy as np
 from musum_stream.core.blas import single_threaded_blas
 from musum_stream.core.frames import measure
 from musum_stream.core.gaussian import kl_divergence
-from musum_stream.core.render import render
+from musum_stream.core.render import Splice
 from musum_stream.core.settings import check_duration, check_whole
 from musum_stream.core.snapshot import Snapshot
 from musum_stream.errors import SilenceError, UsageError
-from musum_stream.methods import DEFAULT_METHOD, METHODS, Method, find_method
+from musum_stream.methods import Method, excerpts, settle
+from musum_stream.methods.baselines import uniform
+from musum_stream.methods.embedder import Embedder, Progress
 from musum_stream.summary import Summary
 
 
@@ -19,11 +21,12 @@ def check_request(duration: float | None, seed: int) -> None:
     check_whole("the seed", seed, 0, 2**63 - 1)
 
 
-def check_sound(snapshot: Snapshot, name: str = "the audio") -> None:
+def check_sound(snapshot: Snapshot, name: str = "the audio", advice: str = "") -> None:
     if snapshot.model.count:
         return
     if snapshot.silent:
-        raise SilenceError(f"{name} holds only silence ({snapshot.heard:.1f} s of it).")
+        message = f"{name} holds only silence ({snapshot.heard:.1f} s of it). {advice}"
+        raise SilenceError(message.rstrip())
     raise SilenceError(
         f"{name} is too short to tell sound from silence: {snapshot.heard:.3g} s, "
         f"and one frame is {snapshot.settings.frame:g} s."
@@ -38,30 +41,48 @@ def default_duration(snapshot: Snapshot) -> float:
 def make_summary(
     snapshot: Snapshot,
     duration: float | None = None,
-    method: str | Method = DEFAULT_METHOD,
+    method: str | Method | None = None,
     seed: int = 0,
+    *,
+    embedder: Embedder | None = None,
+    progress: Progress | None = None,
 ) -> Summary:
-    """Choose frames and join them. No summary is longer than the sound heard."""
+    """Choose audio and join it. No summary is longer than what was heard, less its silences.
+
+    With no method, it is the one that the snapshot was heard for. `progress` is told how many
+    windows the embedder has heard, and of how many.
+    """
     check_request(duration, seed)
-    method = find_method(method)
+    method, _ = settle(
+        "excerpts" if method is None and getattr(snapshot, "passages", None) else method, embedder
+    )
     check_sound(snapshot)
     if method.whole_track and len(snapshot.frames) < snapshot.model.count:
         raise UsageError(
             f"{method.name} needs the whole track, and only a sample of it was kept. "
             "Listen with Summarizer(whole_track=True)."
         )
-    if duration is None:
-        duration = default_duration(snapshot)
-    k = min(snapshot.settings.frames_in(duration), len(snapshot.frames))
+    k = snapshot.settings.frames_in(default_duration(snapshot) if duration is None else duration)
+    frames = min(k, len(snapshot.frames))
+    rng, same_rng = np.random.default_rng(seed), np.random.default_rng(seed)
+    if embedder is None:
+        with single_threaded_blas():
+            chosen = method.select(snapshot, k if method.passages else frames, rng)
+    else:  # the network may have every core
+        chosen = excerpts.select_by(embedder, snapshot, k, rng, progress)
+    if isinstance(chosen, Splice):
+        by_chance = excerpts.shuffled(snapshot, chosen, same_rng).audio(snapshot)
+    else:
+        by_chance = uniform.random(snapshot, frames, same_rng).audio(snapshot)
     with single_threaded_blas():
-        selection = method.select(snapshot, k, np.random.default_rng(seed))
-        yardstick = METHODS["random"].select(snapshot, k, np.random.default_rng(seed))
-        random_model = measure(render(snapshot, yardstick), snapshot.settings).model
+        random_model = measure(by_chance, snapshot.settings).model
     return Summary(
-        y=render(snapshot, selection),
-        times=snapshot.frames.times[selection.indices],
+        y=chosen.audio(snapshot),
+        times=chosen.times(snapshot),
+        spans=chosen.spans(snapshot),
         settings=snapshot.settings,
         method=method.name,
+        embedder=embedder.name if embedder else None,
         seed=seed,
         kl_random=kl_divergence(snapshot.model, random_model),
         heard=snapshot.heard,

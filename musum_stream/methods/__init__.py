@@ -1,24 +1,37 @@
-"""The table of methods. Each chooses k of a snapshot's frames."""
+"""The table of methods. Each chooses k frames' worth of a snapshot's audio."""
+
+from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import TypeAlias
 
 from numpy.random import Generator
 
-from musum_stream.core.render import Selection
-from musum_stream.core.settings import check_range
+from musum_stream.core.render import Selection, Splice
+from musum_stream.core.settings import DEFAULT_SR, TargetRate, check_range
 from musum_stream.core.snapshot import Snapshot
 from musum_stream.errors import UsageError
-from musum_stream.methods import refined, sampler
+from musum_stream.methods import excerpts, refined, sampler
 from musum_stream.methods.baselines import phrases, rankers, sections, uniform
+from musum_stream.methods.embedder import Embedder
+
+Select: TypeAlias = Callable[[Snapshot, int, Generator], Selection | Splice]
 
 
 @dataclass(frozen=True)
 class Method:
     name: str
-    select: Callable[[Snapshot, int, Generator], Selection]  # given 1 <= k <= len(frames)
+    select: Select  # given k >= 1, and unless it takes passages, k <= len(frames)
     whole_track: bool = False  # a reservoir will not do: it needs every frame
+    passages: bool = False  # single frames will not do: it needs seconds of unbroken audio
+    select_quickly: Select = sampler.select
+
+    @property
+    def sketch(self) -> Method:
+        """A stand-in that takes no time, for the unasked summaries behind the online KL."""
+        return replace(self, select=self.select_quickly)
 
 
 RANKERS: dict[str, phrases.Ranker] = {
@@ -41,6 +54,7 @@ METHODS = {
     method.name: method
     for method in [
         Method("refined", refined.select),
+        Method("excerpts", excerpts.select, passages=True, select_quickly=excerpts.sketch),
         Method("gaussian", sampler.select),
         Method("gaussian-no-shift", partial(sampler.select, mean_shift=False)),
         Method("random", uniform.random),
@@ -62,3 +76,28 @@ def find_method(method: str | Method) -> Method:
     if name not in METHODS:
         raise UsageError(f"there is no method {method!r}. Choose from {', '.join(METHODS)}.")
     return METHODS[name]
+
+
+def settle(
+    method: str | Method | None = None,
+    embedder: Embedder | None = None,
+    target_sr: TargetRate | None = None,
+) -> tuple[Method, TargetRate]:
+    """Fill in the method and the rate. An embedder implies excerpts, at no less than its own rate.
+
+    >>> method, rate = settle(embedder=Embedder(lambda windows: windows, sr=48000, window=1))
+    >>> method.name, rate
+    ('excerpts', 48000)
+    """
+    if embedder is None:
+        found = find_method(DEFAULT_METHOD if method is None else method)
+        return found, DEFAULT_SR if target_sr is None else target_sr
+    if not isinstance(embedder, Embedder):
+        raise UsageError(
+            f"the embedder is a {type(embedder).__name__}. Give an Embedder(function, sr=, "
+            "window=), or Embedder.from_pretrained(name)."
+        )
+    found = find_method("excerpts" if method is None else method)
+    if not found.passages:
+        raise UsageError(f"an embedder chooses excerpts, so it cannot work with {found.name}.")
+    return found, max(DEFAULT_SR, embedder.sr) if target_sr is None else target_sr

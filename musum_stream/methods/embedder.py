@@ -1,0 +1,183 @@
+"""The user's own network: how it is described, found by name, and called."""
+
+from __future__ import annotations
+
+import hashlib
+import importlib
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import islice
+from operator import attrgetter
+from typing import Any, TypeAlias
+
+import numpy as np
+import soxr
+
+from musum_stream.core.arrays import Audio, Floats
+from musum_stream.core.settings import check_range, check_rate
+from musum_stream.errors import MusumError, UsageError
+
+Progress: TypeAlias = Callable[[int, int], None]  # windows heard, and of how many
+
+BATCH_SECONDS = 24  # of audio in one call, since a network's memory grows with its batch
+HUB_WINDOW = 3.0  # seconds: an excerpt, for a network that takes any length
+
+
+class EmbedderError(MusumError):
+    """The user's network could not be loaded, failed, or gave what is no embedding."""
+
+
+@dataclass(frozen=True, eq=False)
+class Embedder:
+    """A network that chooses excerpts, or measures what a summary lost.
+
+    Args:
+        embed: From float32 audio of shape (n, samples) to embeddings of shape (n, d).
+        sr: The sample rate that it takes, in Hz.
+        window: The seconds of audio that it takes at once.
+        name: What errors and tags call it. With none, the function's.
+
+    >>> loudness = Embedder(lambda y: y.std(axis=1, keepdims=True), sr=16000, window=0.5)
+    >>> loudness.mean(np.tile(np.float32([1, -1]), 16000), sr=16000)
+    array([1.])
+    """
+
+    embed: Callable[[Audio], Any] = field(repr=False)
+    sr: int
+    window: float
+    name: str = ""
+
+    def __post_init__(self) -> None:
+        if not callable(self.embed):
+            raise UsageError(f"an embedder needs a function, not a {type(self.embed).__name__}.")
+        check_range("the embedder's window", self.window, 0.01, 60, "seconds")
+        object.__setattr__(self, "sr", check_rate(self.sr, "the embedder's rate", highest=384_000))
+        object.__setattr__(self, "window", float(self.window))
+        if not self.name:
+            name = getattr(self.embed, "__name__", type(self.embed).__name__)
+            object.__setattr__(self, "name", name)
+
+    @classmethod
+    def from_pretrained(cls, name: str | os.PathLike[str], window: float = HUB_WINDOW) -> Embedder:
+        """Load a Hugging Face audio model, by its name or from a folder. Needs the extra `hub`.
+
+        An embedding is the mean over time of the encoder's last layer. None of the model's own
+        code is run, and its weights must be safetensors.
+        """
+        from musum_stream.methods.hub import Pretrained
+
+        model = Pretrained.find(os.fspath(name))
+        try:
+            sr = model.sr
+        except Exception as error:
+            raise EmbedderError(f"cannot load the embedder hf:{name}: {error}") from error
+        return cls(model, sr, window, f"hf:{model.name}")
+
+    def __call__(self, windows: Audio) -> Floats:
+        """Embed (n, samples) audio at the network's own rate, and check what comes back."""
+        try:
+            embeddings = np.asarray(self.embed(windows), np.float64)
+        except (Exception, SystemExit) as error:
+            raise self._error(f"failed: {type(error).__name__}: {error}") from error
+        if embeddings.ndim != 2 or len(embeddings) != len(windows) or not embeddings.size:
+            raise self._error(
+                f"gave shape {embeddings.shape} for audio of shape {windows.shape}. "
+                f"It must give a row for each window: ({len(windows)}, d)."
+            )
+        if not np.isfinite(embeddings).all():
+            raise self._error("gave NaN or infinite values.")
+        if embeddings.shape[1] != (size := vars(self).setdefault("_size", embeddings.shape[1])):
+            raise self._error(f"gave rows of {size} values, and then of {embeddings.shape[1]}.")
+        return embeddings
+
+    def length(self, sr: int) -> int:
+        """Return the samples in a window of audio at `sr`."""
+        return round(self.window * sr)
+
+    def hear(self, windows: Iterable[Audio], sr: int) -> Iterator[Floats]:
+        """Yield the embeddings of windows at `sr`, a batch at a time. Short ones are looped."""
+        rest, length = iter(windows), self.length(self.sr)
+        while batch := list(islice(rest, max(int(BATCH_SECONDS / self.window), 1))):
+            if sr != self.sr:
+                batch = [soxr.resample(window, sr, self.sr) for window in batch]
+            yield self(np.stack([np.resize(window, length) for window in batch]))
+
+    def mean(self, y: Audio, sr: int) -> Floats:
+        """Return the mean embedding of the whole windows in `y`, end to end."""
+        length = self.length(sr)
+        # Rounding may leave the last window a few samples short.
+        starts = range(0, max(len(y) - length + sr // 100, 1), length)
+        batches = self.hear((y[start : start + length] for start in starts), sr)
+        return np.concatenate(list(batches)).mean(axis=0)
+
+    @cached_property
+    def identity(self) -> str:
+        """A digest for caches. It is of what the network does, so new weights or code change it."""
+        rng = np.random.default_rng(0)
+        time = np.arange(self.length(self.sr)) / self.sr
+        sweep = np.sin(2 * np.pi * 110 * time * (1 + 8 * time / self.window)) * (time * 2 % 1)
+        probes = np.stack([sweep / 2, rng.normal(0, 0.01, len(time))]).astype(np.float32)
+        digest = hashlib.sha256(f"{self.name} {self.sr} {self.window}".encode())
+        digest.update(self(probes).tobytes())
+        return digest.hexdigest()[:32]
+
+    def _error(self, what: str) -> EmbedderError:
+        return EmbedderError(f"the embedder {self.name} {what}")
+
+
+def load_embedder(spec: str | Embedder, folder: str | os.PathLike[str] = ".") -> Embedder:
+    """Return the embedder that `MODULE:NAME` or `hf:NAME` stands for. MODULE may be in `folder`."""
+    if not isinstance(spec, str):
+        return spec
+    if spec.startswith("hf:"):
+        nearby = os.path.join(folder, name := spec.removeprefix("hf:"))
+        return Embedder.from_pretrained(nearby if name and os.path.isdir(nearby) else name)
+    path, _, name = spec.rpartition(":")
+    if not (path and name):
+        raise UsageError(f"an embedder is MODULE:NAME or hf:NAME, not {spec!r}.")
+    subfolder, module = os.path.split(path.removesuffix(".py"))
+    imported = Imported(os.path.abspath(os.path.join(folder, subfolder)), module, name)
+    found = imported.find()
+    return Embedder(imported, found.sr, found.window, f"{module}:{name}")
+
+
+@dataclass(frozen=True)
+class Imported:
+    """An embedder's function by its address, so that another process imports it for itself."""
+
+    folder: str
+    module: str
+    name: str
+
+    def __call__(self, windows: Audio) -> Any:
+        return self.find().embed(windows)
+
+    def find(self) -> Embedder:
+        spec = f"{self.module}:{self.name}"
+        try:
+            found = attrgetter(self.name)(sys.modules.get(self.module) or self._import())
+        except (Exception, SystemExit) as error:
+            raise EmbedderError(
+                f"cannot load the embedder {spec}: {type(error).__name__}: {error}"
+            ) from error
+        if not isinstance(found, Embedder):
+            raise EmbedderError(
+                f"the embedder {spec} is a {type(found).__name__}, with no rate or window. In "
+                f"{self.module}, wrap it: model = musum_stream.Embedder({self.name}, sr=16000, "
+                f"window=3). Then give {self.module}:model."
+            )
+        return found
+
+    def _import(self) -> Any:
+        sys.path.insert(0, self.folder)
+        try:
+            importlib.invalidate_caches()
+            return importlib.import_module(self.module)
+        finally:
+            # It may import its neighbours later, but they must not hide a library from us.
+            sys.path.remove(self.folder)
+            if self.folder not in sys.path:
+                sys.path.append(self.folder)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-import sys
+import secrets
 import threading
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,18 @@ from numpy.typing import ArrayLike
 from musum_stream.compose import default_duration, make_summary
 from musum_stream.core.analysis import Analysis
 from musum_stream.core.arrays import Pcm
+from musum_stream.core.capacity import (
+    CANDIDATES_PER_PICK,
+    Capacity,
+    passage_frames,
+    usual_max_duration,
+)
+from musum_stream.core.capacity import check_whole_track as check_whole_track
+from musum_stream.core.contents import Contents, Stretch
 from musum_stream.core.drift import Drift
 from musum_stream.core.gaussian import Gaussian, kl_divergence
-from musum_stream.core.pcm import check_pcm, to_clean_mono
-from musum_stream.core.reservoir import CANDIDATES_PER_PICK, capacity_for
+from musum_stream.core.mixing import Mixer
+from musum_stream.core.pcm import check_pcm
 from musum_stream.core.settings import (
     DEFAULT_FRAME,
     DEFAULT_SR,
@@ -25,14 +34,14 @@ from musum_stream.core.settings import (
     check_rate,
 )
 from musum_stream.core.snapshot import Snapshot
+from musum_stream.core.statistics import MOST_SECONDS, Statistics
 from musum_stream.errors import StateError, UsageError
-from musum_stream.methods import DEFAULT_METHOD, Method
+from musum_stream.methods import DEFAULT_METHOD, Method, find_method
 from musum_stream.store import state
 from musum_stream.store.files import StrPath
 from musum_stream.summary import Summary
 
 DEFAULT_MAX_DURATION = 100.0
-WHOLE_TRACK_LIMIT = 2 * 3600.0  # seconds; at the default settings, every frame of that is 1.2 GB
 GATHER_BYTES = 2**17  # numpy costs microseconds a call, so smaller blocks wait to be joined
 PIECE_SAMPLES = 2**18  # and larger ones are taken in pieces, to bound temporary memory
 USUAL_CHANNELS = 8
@@ -46,7 +55,12 @@ class Summarizer:
         target_sr: The rate of the analysis and of summaries, or "native" for `sr`.
         frame: The length of a frame, in seconds.
         max_duration: The longest summary that will be asked for, which sizes the reservoir.
+            By default 100 s, or 30 s when lean or above 96 kHz.
         whole_track: Keep every frame, as most baselines need. Memory then grows with the audio.
+        method: What `summary` uses unless told otherwise. "excerpts" must be named here, since
+            it needs passages kept in place of single frames.
+        embedder: The network that `summary` chooses excerpts with, unless told otherwise.
+        lean: Keep 20 MB of audio rather than 67, which is enough for summaries of up to 30 s.
 
     >>> summarizer = Summarizer(sr=48000)
     >>> for block in np.random.default_rng(0).normal(size=(100, 4800, 2)):
@@ -61,19 +75,33 @@ class Summarizer:
         *,
         target_sr: TargetRate = DEFAULT_SR,
         frame: float = DEFAULT_FRAME,
-        max_duration: float = DEFAULT_MAX_DURATION,
+        max_duration: float | None = None,
         whole_track: bool = False,
+        method: str | Method | None = None,
+        embedder: Any = None,
+        lean: bool = False,
     ) -> None:
         sr = check_rate(sr)
-        check_duration(max_duration, "max_duration")
         self.settings = Settings.for_input(sr, target_sr, frame)
-        self.max_duration = float(max_duration)
-        self.whole_track = whole_track
+        if max_duration is None:
+            max_duration = usual_max_duration(self.settings, lean)
+        check_duration(max_duration, "max_duration")
         self.latest: Summary | None = None  # the summary that `kl` is measured against
-        capacity = sys.maxsize if whole_track else capacity_for(max_duration, self.settings)
+        self._method = method or ("excerpts" if embedder else None)
+        self._embedder = embedder
+        chosen = find_method(self._method or DEFAULT_METHOD)
+        whole_track = whole_track or chosen.whole_track
+        passage = 0
+        if whole_track or getattr(chosen, "passages", False):
+            passage = passage_frames(self.settings, embedder.window if embedder else 0)
+        capacity = Capacity(float(max_duration), passage, lean, whole_track)
         self._analysis = Analysis(self.settings, sr, capacity)
+        self._mixer = Mixer(sr)
         self._lock = threading.Lock()
-        self._invalid = 0
+        self._invalid = 0  # before this mixer's
+        self._merged = Contents()
+        self._merged_seconds = 0.0
+        self._key: str | None = None
         self._gathered = bytearray()
         self._dtype: np.dtype[Any] = np.dtype(np.float32)
         self._channels: tuple[int, ...] = ()  # a block's shape after its first axis
@@ -88,7 +116,7 @@ class Summarizer:
             if block.dtype != self._dtype or block.shape[1:] != self._channels or not block.ndim:
                 self._change_layout(block)
             if sr is not None and sr != self._analysis.sr:
-                self._flush().change_rate(check_rate(sr))
+                self._change_rate(check_rate(sr))
             if block.nbytes >= GATHER_BYTES:
                 self._flush()
                 self._hear(block)
@@ -98,20 +126,28 @@ class Summarizer:
                     self._flush()
 
     def skip(self, seconds: float) -> None:
-        """Note that audio was missed here, so that a summary's `times` stay true to the source."""
+        """Note that audio was missed here, so that a summary's `times` stay true to the source.
+
+        For a gap of unknown length, give 0. No excerpt spans either kind.
+        """
         if not 0 <= seconds < np.inf:
             raise UsageError(f"a gap cannot last {seconds} seconds.")
         with self._lock:
-            self._flush().skip(float(seconds))
+            self._drain().skip(float(seconds))
 
     def snapshot(self) -> Snapshot:
         """Freeze all that has been heard. The stream goes on as if nobody had looked."""
         with self._lock:
-            analysis = self._flush().copy()
+            analysis = self._copy()
         return analysis.finish()
 
     def summary(
-        self, duration: float | None = None, method: str | Method = DEFAULT_METHOD, seed: int = 0
+        self,
+        duration: float | None = None,
+        method: str | Method | None = None,
+        seed: int = 0,
+        *,
+        embedder: Any = None,
     ) -> Summary:
         """Summarize what has been heard, without holding up `update`.
 
@@ -121,7 +157,7 @@ class Summarizer:
         if duration is None:
             duration = min(default_duration(snapshot), self.max_duration)
         self.check_duration(duration)
-        summary = self.latest = make_summary(snapshot, duration, method, seed)
+        summary = self.latest = make_summary(snapshot, duration, method or self.method, seed)
         return summary
 
     def check_duration(self, duration: float | None) -> None:
@@ -138,17 +174,30 @@ class Summarizer:
         return self._analysis.sr
 
     @property
+    def method(self) -> str | Method:
+        """What `summary` uses unless told otherwise: as given, or what suits the reservoir."""
+        return self._method or ("excerpts" if self._is_for_excerpts else DEFAULT_METHOD)
+
+    @property
+    def max_duration(self) -> float:
+        return self._analysis.capacity.max_duration
+
+    @property
+    def whole_track(self) -> bool:
+        return self._analysis.capacity.whole_track
+
+    @property
     def heard(self) -> float:
         """Seconds of audio so far, silence included."""
         with self._lock:
-            return self._flush().heard
+            return self._heard()
 
     @property
     def invalid(self) -> int:
         """How many samples were NaN or infinite, and so were heard as zero."""
         with self._lock:
             self._flush()
-            return self._invalid
+            return self._invalid + self._mixer.invalid
 
     @property
     def model(self) -> Gaussian:
@@ -165,47 +214,116 @@ class Summarizer:
         """How far the last 30 s of sound are from the whole stream. None before any sound."""
         return self.snapshot().drift.value
 
-    def settled_drift(self) -> Drift:
-        """Return the drift as of the last whole batch, which is seconds old and costs nothing."""
-        return self._analysis.drift
+    @property
+    def settled(self) -> Statistics:
+        """The statistics as of the last whole batch, which are seconds old and cost nothing."""
+        return self._analysis.statistics
 
-    def merge(self, other: Summarizer) -> Summarizer:
+    def settled_drift(self) -> Drift:
+        return self.settled.drift
+
+    @property
+    def contents(self) -> Contents:
+        """What loaded and merged states held, and a stretch for all that `update` has heard."""
+        with self._lock:
+            return self._contents()
+
+    def merge(self, other: Summarizer | state.State) -> Summarizer:
         """Take in what `other` has heard, as if it followed this stream, and return self."""
-        if other.settings != self.settings:
-            raise StateError(
-                f"the settings differ: frames of {other.settings} cannot join "
-                f"frames of {self.settings}."
-            )
-        self._append(other.snapshot(), other.max_duration)
+        is_whole_track = isinstance(other, Summarizer) and other.whole_track
+        other = other.freeze() if isinstance(other, Summarizer) else other
+        with self._lock:
+            self._check_fit(other.snapshot)
+            capacity = self._merged_capacity(other, is_whole_track)
+            self._drain().append(other.snapshot, capacity)
+            self._merged |= other.contents
+            self._merged_seconds += other.snapshot.heard
         return self
+
+    def freeze(self) -> state.State:
+        """Return a snapshot, with all else that a state holds."""
+        with self._lock:
+            analysis, contents = self._copy(), self._contents()
+        return state.State(analysis.finish(), analysis.sr, analysis.capacity.max_duration, contents)
 
     def save(self, path: StrPath) -> None:
         """Write the state, readable by its owner alone: it holds minutes of the audio itself."""
         if self.whole_track:
             raise UsageError("a state holds a reservoir, so a whole track cannot be saved.")
-        state.write(path, state.State(self.snapshot(), self.sr, self.max_duration))
+        state.write(path, self.freeze())
 
     @classmethod
     def load(cls, path: StrPath) -> Summarizer:
         """Go on from a saved state."""
         saved = state.read(path)
         settings = saved.snapshot.settings
-        summarizer = cls(
+        return cls(
             saved.sr,
             target_sr=settings.target_sr,
             frame=settings.frame,
             max_duration=saved.max_duration,
-        )
-        summarizer._append(saved.snapshot, saved.max_duration)
-        return summarizer
+        ).merge(saved)
 
-    def _append(self, snapshot: Snapshot, max_duration: float) -> None:
-        with self._lock:
-            self._flush().append(snapshot)
-            if len(snapshot.frames) < snapshot.model.count:  # the reservoir may have shrunk
-                supported = len(snapshot.frames) / CANDIDATES_PER_PICK * self.settings.frame_seconds
-                self.max_duration = min(self.max_duration, max(max_duration, int(supported)))
-                self.whole_track = False
+    @property
+    def _is_for_excerpts(self) -> bool:
+        return bool(self._analysis.capacity.passage) and not self.whole_track
+
+    def _check_fit(self, other: Snapshot) -> None:
+        if other.settings != self.settings:
+            raise StateError(
+                f"the settings differ: frames of {other.settings} cannot join "
+                f"frames of {self.settings}."
+            )
+        if self._heard() + self.settled.missed + other.heard + other.missed > MOST_SECONDS / 2:
+            raise StateError("together, these streams would last for millions of years.")
+
+    def _merged_capacity(self, other: state.State, is_whole_track: bool) -> Capacity:
+        """Return what the reservoir will be good for, once it has taken in another."""
+        capacity, snapshot = self._analysis.capacity, other.snapshot
+        if snapshot.passages is None:
+            if self._is_for_excerpts and len(snapshot.frames):
+                raise _mixed_kinds(
+                    "one that was heard for refined or another method of frames", "excerpts"
+                )
+            if len(snapshot.frames):
+                capacity = replace(capacity, passage=0)
+        elif not capacity.passage and not is_whole_track:
+            if not self._heard():
+                passages = (len(passage.times) for passage in snapshot.passages)
+                return self._shrunk(
+                    replace(capacity, passage=max([passage_frames(self.settings), *passages])),
+                    other,
+                )
+            if len(snapshot.frames):
+                raise _mixed_kinds("one that was heard for excerpts", "single frames")
+        return self._shrunk(capacity, other)
+
+    def _shrunk(self, capacity: Capacity, other: state.State) -> Capacity:
+        if other.snapshot.is_whole:
+            return capacity
+        supported = len(other.snapshot.frames) / CANDIDATES_PER_PICK * self.settings.frame_seconds
+        longest = min(capacity.max_duration, max(other.max_duration, int(supported)))
+        return replace(capacity, max_duration=longest, whole_track=False)
+
+    def _heard(self) -> float:
+        return self._flush().heard + self._mixer.held / self.sr
+
+    def _contents(self) -> Contents:
+        seconds = self._heard() - self._merged_seconds
+        if seconds < 0.5 / self.sr:
+            return self._merged
+        self._key = self._key or secrets.token_hex(16)  # late, so that forks get their own
+        return self._merged | Contents.of([Stretch(self._key, 0.0, seconds)])
+
+    def _copy(self) -> Analysis:
+        analysis = self._flush().copy()
+        analysis.push(self._mixer.copy().flush())
+        return analysis
+
+    def _change_rate(self, sr: int) -> None:
+        self._drain().change_rate(sr)
+        self._invalid += self._mixer.invalid
+        self._mixer = Mixer(sr)
 
     def _change_layout(self, block: Pcm) -> None:
         check_pcm(block)
@@ -224,18 +342,21 @@ class Summarizer:
             self._hear(np.frombuffer(gathered, self._dtype).reshape(-1, *self._channels))
         return self._analysis
 
+    def _drain(self) -> Analysis:
+        """Also hand on what the mixer holds back, since the audio breaks off here."""
+        self._flush().push(self._mixer.flush())
+        return self._analysis
+
     def _hear(self, block: Pcm) -> None:
         if self.whole_track:
-            check_whole_track(self._analysis.heard + len(block) / self.sr)
+            check_whole_track(self._analysis.heard + len(block) / self.sr, self.settings)
         for start in range(0, len(block), PIECE_SAMPLES):
-            y, invalid = to_clean_mono(block[start : start + PIECE_SAMPLES])
-            self._invalid += invalid
-            self._analysis.push(y)
+            self._analysis.push(self._mixer.mix(block[start : start + PIECE_SAMPLES]))
 
 
-def check_whole_track(seconds: float) -> None:
-    if seconds > WHOLE_TRACK_LIMIT:
-        raise UsageError(
-            f"methods that need the whole track take at most {WHOLE_TRACK_LIMIT / 3600:g} hours "
-            "of audio. refined, gaussian and random take any length."
-        )
+def _mixed_kinds(other: str, ours: str) -> StateError:
+    return StateError(
+        f"a stream that is heard for {ours} cannot take in {other}: excerpts need passages of "
+        "some seconds, the other methods keep single frames, and a mix of the two would be no "
+        "fair sample. Summarize each by itself, or hear both with the same --method."
+    )

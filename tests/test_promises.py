@@ -2,6 +2,7 @@
 
 import gc
 import os
+import sys
 import threading
 import tracemalloc
 
@@ -41,6 +42,7 @@ def test_1_memory_does_not_grow_with_the_stream(block, sr):
             summarizer.update(y)
             summarizer.skip(0.01)
         assert len(summarizer.snapshot().frames) == full
+        sys._clear_type_cache()  # it holds on to the names that getattr was given
         gc.collect()
         return tracemalloc.get_traced_memory()[0]
 

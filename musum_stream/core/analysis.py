@@ -1,37 +1,41 @@
-"""The incremental pipeline: resample, frame, log-mel, then the Gaussian and the reservoir."""
+"""The incremental pipeline: resample, frame, log-mel, then the statistics and the reservoir."""
 
 from __future__ import annotations
 
 import copy
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from musum_stream.core.allocator import keep_freed_memory
-from musum_stream.core.arrays import Audio, Floats
+from musum_stream.core.arrays import Audio
 from musum_stream.core.blas import single_threaded_blas
-from musum_stream.core.drift import Drift
-from musum_stream.core.features import BANDS
+from musum_stream.core.capacity import Capacity
 from musum_stream.core.frames import Frames, measure
-from musum_stream.core.gaussian import Gaussian
+from musum_stream.core.grid import Grid
+from musum_stream.core.passages import Passage, Passages
 from musum_stream.core.resampling import Resampler
 from musum_stream.core.reservoir import Reservoir
 from musum_stream.core.settings import Settings
 from musum_stream.core.snapshot import Snapshot
+from musum_stream.core.statistics import Statistics
+
+MOST_MISSED = 1e10  # seconds, or 300 years; past that, times could not tell one frame from the next
 
 
 class Analysis:
     """The running state of one stream of mono audio. Not for two threads at once."""
 
-    def __init__(self, settings: Settings, sr: int, capacity: int) -> None:
+    capacity: Capacity
+    _grid: Grid
+
+    def __init__(self, settings: Settings, sr: int, capacity: Capacity) -> None:
         keep_freed_memory()
         self.settings = settings
-        self.reservoir = Reservoir(capacity)
-        self.drift = Drift(settings, Gaussian.empty(BANDS), np.empty((0, BANDS), np.float32))
-        self._raw = Gaussian.empty(1)
-        self._silent = 0.0
-        self._missed = 0.0
+        self.statistics = Statistics.empty(settings)  # as of the last batch
         self._heard_before = 0.0
-        self._gaps: list[tuple[float, float]]  # (seconds heard, seconds missed up to there)
+        self._start_reservoir(capacity)
         self._start_resampler(sr)
         self._start_frames()
 
@@ -52,44 +56,56 @@ class Analysis:
     def push(self, y: Audio) -> None:
         self._samples += len(y)
         for batch in self._resampler.push(y):
-            self._analyse(batch)
+            self._frame(batch)
 
     def change_rate(self, sr: int) -> None:
         """Go on at another input rate. The grid of frames runs on unbroken."""
-        self._analyse(self._resampler.finish())
+        self._frame(self._resampler.finish())
         self._heard_before = self.heard
         self._start_resampler(sr)
 
     def skip(self, seconds: float) -> None:
-        """Note audio that was missed here, so that later frames keep their true times."""
-        self._missed += seconds
-        self._gaps = [*self._gaps, (self.heard, self._missed)]
+        """Note audio that was missed here. A length that cannot be true counts as unknown."""
+        if (missed := self.statistics.missed + seconds) <= MOST_MISSED:
+            self.statistics = replace(self.statistics, missed=missed)
+        self._grid = self._grid.with_gap(self.heard, self.statistics.missed)
 
     def finish(self) -> Snapshot:
         """Take the stream to end here. To look without ending it, call this on a copy."""
-        self.change_rate(self.sr)
-        self._analyse(np.zeros(self.settings.margin, np.float32))  # the last frame's right margin
-        self._start_frames()
-        frames = self.reservoir.frames
-        return Snapshot(
-            self.settings,
-            self.drift.model,
-            self._raw,
-            frames[np.argsort(frames.times, kind="stable")],
-            self.drift.recent,
-            self.heard,
-            self._silent,
-            self._missed,
-        )
+        self._end_frames()
+        held = self.reservoir.held
+        in_order = held[np.argsort(held.times, kind="stable")]
+        return Snapshot.of(self.statistics, in_order, self.reservoir.seen)
 
-    def append(self, other: Snapshot) -> None:
-        """Take in another stream, as if it followed this one."""
-        self.finish()
-        self.reservoir.merge(other.frames.delayed(self.heard + self._missed), other.model.count)
-        self._add(other.model, other.raw, other.recent, other.silent)
+    def append(self, other: Snapshot, capacity: Capacity) -> None:
+        """Take in another stream, as if it followed this one, and go on with this capacity.
+
+        Passages can become frames only while none has been let go.
+        """
+        self._end_frames()
+        if bool(capacity.passage) != bool(self.capacity.passage):
+            before = self.finish()
+            self._start_reservoir(capacity)
+            self._merge(before, 0)
+        self.capacity = capacity
+        self._merge(other, self.heard + self.statistics.missed)
+        self.statistics += other
         self._heard_before += other.heard
-        self._missed += other.missed
         self._start_frames()
+
+    def _merge(self, other: Snapshot, delay: float) -> None:
+        reservoir = self.reservoir
+        held = other.passages if self.capacity.passage else other.frames
+        if held:
+            if not reservoir.seen and not self.capacity.lean:  # so that a state opens whole
+                reservoir.capacity = max(reservoir.capacity, len(held))
+            seen = other.seen if self.capacity.passage else other.model.count
+            reservoir.merge(held.delayed(delay), seen)
+
+    def _start_reservoir(self, capacity: Capacity) -> None:
+        self.capacity = capacity
+        kind: Any = Passages if capacity.passage else Frames
+        self.reservoir: Reservoir[Any] = Reservoir(kind, capacity.places(self.settings))
 
     def _start_resampler(self, sr: int) -> None:
         self._resampler = Resampler(sr, self.settings.target_sr)
@@ -97,38 +113,40 @@ class Analysis:
 
     def _start_frames(self) -> None:
         self._unframed = np.zeros(self.settings.margin, np.float32)  # begins with a left margin
-        self._grid_start = self.heard
-        self._framed = 0
-        self._gaps = [(-np.inf, self._missed)]
+        self._grid = Grid.starting(self.settings, self.heard, self.statistics.missed)
 
-    def _analyse(self, batch: Audio) -> None:
-        settings = self.settings
-        length, margin = settings.frame_length, settings.margin
+    def _end_frames(self) -> None:
+        self.change_rate(self.sr)
+        self._frame(np.zeros(self.settings.margin, np.float32), is_last=True)  # a right margin
+        self.statistics = replace(self.statistics, heard=self.heard)
+        self._start_frames()
+
+    def _frame(self, batch: Audio, is_last: bool = False) -> None:
+        """Analyse every whole passage, or else every whole frame, and keep the rest for later."""
+        length, margins = self.settings.frame_length, 2 * self.settings.margin
+        passage = self.capacity.passage
         y = np.concatenate([self._unframed, batch])
-        count = max(len(y) - 2 * margin, 0) // length
+        count = max(len(y) - margins, 0) // length
+        if passage and not is_last:
+            count -= count % passage
+        step = passage or max(count, 1)
+        for first in range(0, count, step):
+            self._analyse(y[first * length : min(first + step, count) * length + margins])
         self._unframed = y[count * length :].copy()
-        if count == 0:
-            return
+
+    def _analyse(self, y: Audio) -> None:
+        settings = self.settings
+        body = y[settings.margin : -settings.margin]
+        count = len(body) // settings.frame_length
         with single_threaded_blas():
-            found = measure(y[margin : margin + count * length], settings)
-        starts = (found.sounding * length).tolist()
-        size = settings.snippet_length
-        snippets = np.fromiter((y[start : start + size] for start in starts), object, len(starts))
-        times = self._next_times(count)[found.sounding]
-        self.reservoir.offer(Frames(snippets, found.features, times))
-        silent = (count - len(starts)) * settings.frame_seconds
-        self._add(found.model, found.raw, found.features, silent)
-
-    def _add(self, model: Gaussian, raw: Gaussian, features: Floats, silent: float) -> None:
-        self.drift += Drift(self.settings, model, features)
-        self._raw += raw
-        self._silent += silent
-
-    def _next_times(self, count: int) -> Floats:
-        """Return the source times of the next frames, and forget the gaps that they have passed."""
-        heard = self._grid_start + (self._framed + np.arange(count)) * self.settings.frame_seconds
-        self._framed += count
-        gap_starts, missed = np.array(self._gaps).T
-        last_gap = np.searchsorted(gap_starts, heard, side="right") - 1
-        self._gaps = self._gaps[last_gap[-1] :]
-        return heard + missed[last_gap]
+            found = measure(body, settings)
+        self._grid, times, follows = self._grid.advance(count)
+        passage = Passage(y, times, follows, found.sounding, found.features)
+        if len(found.sounding):
+            whole = self.capacity.passage
+            self.reservoir.offer(Passages.of([passage]) if whole else passage.frames(settings))
+        heard = count * settings.frame_seconds
+        silent = (count - len(found.sounding)) * settings.frame_seconds
+        self.statistics += Statistics(
+            settings, found.model, found.raw, found.features, heard, silent, missed=0.0
+        )

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from musum_stream.core.arrays import Audio, Floats, Indices
+from musum_stream.core.arrays import Audio, Floats, Indices, squared_norms
 from musum_stream.core.features import BANDS, SILENCE, log_mel
 from musum_stream.core.gaussian import Gaussian
 from musum_stream.core.settings import Settings
@@ -79,7 +79,7 @@ def measure(y: Audio, settings: Settings) -> Measurement:
     frames = y[: len(y) // length * length].reshape(-1, length)
     means = frames.mean(axis=1, keepdims=True)
     centred = frames - means
-    scatters = np.vecdot(centred, centred)
+    scatters = squared_norms(centred)
     sounding = np.flatnonzero(scatters >= SILENCE**2 * length)
     if len(sounding) < len(frames):
         frames = frames[sounding]

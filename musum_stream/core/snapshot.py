@@ -2,29 +2,38 @@
 
 from dataclasses import dataclass
 
-from musum_stream.core.arrays import Floats
-from musum_stream.core.drift import Drift
 from musum_stream.core.frames import Frames
-from musum_stream.core.gaussian import Gaussian
-from musum_stream.core.settings import Settings
+from musum_stream.core.passages import Passages, Take
+from musum_stream.core.statistics import Statistics
+from musum_stream.errors import UsageError
 
 
 @dataclass(frozen=True, eq=False)
-class Snapshot:
-    settings: Settings
-    model: Gaussian  # of the log-mel features of every sounding frame
-    raw: Gaussian  # of their samples
-    frames: Frames  # the reservoir, in time order
-    recent: Floats  # the features of the latest sound, for the drift
-    heard: float  # seconds of audio, silence included
-    silent: float  # seconds of that which were silence
-    missed: float  # seconds in gaps of known length, which count in the frames' times
+class Snapshot(Statistics):
+    """A stream's statistics, and its reservoir in time order."""
+
+    frames: Frames  # the reservoir's, or those of its passages
+    passages: Passages | None
+    seen: int  # the frames, or the passages, that the reservoir is a uniform sample of
+
+    @classmethod
+    def of(cls, statistics: Statistics, held: Frames | Passages, seen: int) -> "Snapshot":
+        if isinstance(held, Frames):
+            return cls(**statistics.fields(), frames=held, passages=None, seen=seen)
+        frames = held.frames(statistics.settings)
+        return cls(**statistics.fields(), frames=frames, passages=held, seen=seen)
 
     @property
-    def sound(self) -> float:
-        """Seconds of sound in the model."""
-        return self.model.count * self.settings.frame_seconds
+    def is_whole(self) -> bool:
+        """Is every sounding frame still held?"""
+        return len(self.frames) == self.model.count
 
-    @property
-    def drift(self) -> Drift:
-        return Drift(self.settings, self.model, self.recent)
+    def stretches(self) -> list[Take]:
+        """Return the unbroken audio that is held, in time order. None spans a gap or a seam."""
+        if self.passages is None:
+            raise UsageError(
+                "excerpts need seconds of unbroken audio, and this was heard for a method that "
+                "keeps single frames. Summarize it with refined, or hear the audio again with "
+                '--method excerpts (in Python, Summarizer(sr, method="excerpts")).'
+            )
+        return self.passages.takes(self.settings)

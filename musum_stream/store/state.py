@@ -1,32 +1,39 @@
 """The .musum file: a snapshot on disk. docs/formats.md describes it byte by byte."""
 
+import hashlib
 import json
+import math
 import os
 import zlib
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any, BinaryIO
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from io import BufferedReader
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from musum_stream.core.contents import Contents, Stretch
 from musum_stream.core.drift import DRIFT_SECONDS
 from musum_stream.core.features import BANDS
 from musum_stream.core.frames import Frames
 from musum_stream.core.gaussian import Gaussian
+from musum_stream.core.passages import Passage, Passages
 from musum_stream.core.pcm import LOUDEST
-from musum_stream.core.reservoir import capacity_for
-from musum_stream.core.settings import MAX_DURATION, Settings, check_duration, check_rate
+from musum_stream.core.settings import Settings, check_duration, check_rate
 from musum_stream.core.snapshot import Snapshot
+from musum_stream.core.statistics import MOST_SECONDS, Statistics
 from musum_stream.errors import StateError
 from musum_stream.store.files import StrPath, atomic_write
 
 SUFFIX = ".musum"
 MAGIC = b"MUSUM\n"
-VERSION = 1
+VERSION = 2
 LONGEST_HEADER = 4096
-MOST_SECONDS = 1e11  # three thousand years
+LONGEST_RECORD = 2**26  # bytes, or a million stretches
 LOG_RANGE = 200  # no log-mel feature of a float32 comes near this
+LOUDEST_SAMPLE = 4 * LOUDEST  # resampling overshoots
 
 
 @dataclass(frozen=True)
@@ -36,21 +43,69 @@ class State:
     snapshot: Snapshot
     sr: int
     max_duration: float
+    contents: Contents = field(default_factory=Contents)
+    note: dict[str, Any] = field(default_factory=dict)  # the writer's own; anything JSON can hold
+
+
+@dataclass(frozen=True)
+class Header:
+    """What a state says of itself, ahead of its arrays."""
+
+    version: int
+    settings: Settings
+    sr: int
+    max_duration: float
+    heard: float
+    silent: float
+    missed: float
+    count: int  # sounding frames in the model
+    frames: int  # those of them that are held
+    recent: int
+    passages: int | None  # how many are held; None for a reservoir of frames
+    seen: int  # frames or passages that the reservoir is a sample of
+    pauses: int  # silent frames in the passages
+    contents: Contents = field(default_factory=Contents)
+    note: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def sound(self) -> float:
+        return self.count * self.settings.frame_seconds
 
 
 def write(path: StrPath, state: State) -> None:
+    """Write a state, having first put what it says of itself to the reader's checks."""
+    try:
+        record = _record(state)
+        fields = _fields(state) | {"record": len(record)}
+        _with_record(_header(fields), record)
+    except _NONSENSE as error:
+        raise StateError(f"cannot write {path}: {error}.") from error
     with atomic_write(path, mode=0o600) as file:
         checksum = 0
-        for piece in _pieces(state):
-            file.write(piece)
-            checksum = zlib.crc32(piece, checksum)
-        file.write(checksum.to_bytes(4, "little"))
+        front = [MAGIC, json.dumps(fields).encode(), b"\n", record]
+        for part in front, (array.tobytes() for array in _arrays(state.snapshot)):
+            for piece in part:
+                file.write(piece)
+                checksum = zlib.crc32(piece, checksum)
+            file.write(checksum.to_bytes(4, "little"))
 
 
-def _pieces(state: State) -> Iterator[bytes]:
-    snapshot = state.snapshot
-    model, raw, frames = snapshot.model, snapshot.raw, snapshot.frames
-    header = {
+def read(path: StrPath) -> State:
+    with _opened(path) as reader:
+        header = reader.header()
+        snapshot = reader.snapshot(header)
+    return State(snapshot, header.sr, header.max_duration, header.contents, header.note)
+
+
+def read_header(path: StrPath) -> Header:
+    """Read all but the arrays. Their size is checked, though not their checksum."""
+    with _opened(path) as reader:
+        return reader.header()
+
+
+def _fields(state: State) -> dict[str, Any]:
+    snapshot, passages = state.snapshot, state.snapshot.passages
+    return {
         "version": VERSION,
         "target_sr": snapshot.settings.target_sr,
         "frame": snapshot.settings.frame,
@@ -59,39 +114,44 @@ def _pieces(state: State) -> Iterator[bytes]:
         "heard": snapshot.heard,
         "silent": snapshot.silent,
         "missed": snapshot.missed,
-        "count": model.count,
-        "frames": len(frames),
+        "count": snapshot.model.count,
+        "frames": len(snapshot.frames),
         "recent": len(snapshot.recent),
+        "passages": None if passages is None else len(passages),
+        "seen": snapshot.seen,
+        "pauses": sum(len(each.times) - len(each.sounding) for each in passages or ()),
     }
-    yield MAGIC + json.dumps(header).encode() + b"\n"
-    for array in (model.mean, model.scatter, raw.mean, raw.scatter, frames.times):
-        yield array.astype("<f8").tobytes()
-    for array in (snapshot.recent, frames.features, *frames.snippets):
-        yield array.astype("<f4", copy=False).tobytes()
 
 
-def read(path: StrPath) -> State:
-    try:
-        with open(path, "rb") as file:
-            if file.read(len(MAGIC)) != MAGIC:
-                raise StateError(f"{path} is not a musum state, or its start is damaged.")
-            line = file.readline(LONGEST_HEADER)
-            header = json.loads(line)
-            if header["version"] > VERSION:
-                raise StateError(
-                    f"{path} has format version {header['version']}, which is newer than this "
-                    "program's. Upgrade musum-stream."
-                )
-            return _read_version_1(_Body(file, zlib.crc32(MAGIC + line)), header)
-    except OSError as error:
-        raise StateError(f"cannot read {path}: {error.strerror}.") from error
-    except (ValueError, TypeError, KeyError, OverflowError, RecursionError) as error:
-        cause = error if isinstance(error, _DamageError) else "its header makes no sense"
-        raise StateError(f"{path} is damaged: {cause}. Move it away to start afresh.") from error
+def _record(state: State) -> bytes:
+    contents = [
+        (key, start, None if end == math.inf else end) for key, start, end in state.contents
+    ]
+    record = {"note": state.note, "contents": contents}
+    return json.dumps(record, allow_nan=False, separators=(",", ":")).encode()
+
+
+def _arrays(snapshot: Snapshot) -> Iterator[NDArray[Any]]:
+    model, raw, frames = snapshot.model, snapshot.raw, snapshot.frames
+    passages = list(snapshot.passages or ())
+    times = [passage.times for passage in passages] or [frames.times]
+    audio = [passage.audio for passage in passages] or frames.snippets
+    for array in (model.mean, model.scatter, raw.mean, raw.scatter, *times):
+        yield array.astype("<f8", copy=False)
+    yield np.array([len(passage.times) for passage in passages], "<u4")
+    for passage in passages:
+        flags = 2 * passage.follows.astype(np.uint8)
+        flags[passage.sounding] += 1
+        yield flags
+    for array in (snapshot.recent, frames.features, *audio):
+        yield array.astype("<f4", copy=False)
 
 
 class _DamageError(ValueError):
     pass
+
+
+_NONSENSE = ValueError, TypeError, KeyError, OverflowError, RecursionError
 
 
 def _require(condition: object, otherwise: str) -> None:
@@ -99,61 +159,177 @@ def _require(condition: object, otherwise: str) -> None:
         raise _DamageError(otherwise)
 
 
-class _Body:
-    """Reads the arrays that follow the header, and keeps their checksum."""
+def _header(fields: dict[str, Any]) -> Header:
+    settings = Settings(fields["target_sr"], fields["frame"])
+    check_duration(fields["max_duration"])
+    if fields["version"] == 1:
+        fields |= {"passages": None, "seen": fields["count"], "pauses": 0, "record": 0}
+    heard, silent, missed = seconds = [float(fields[key]) for key in ("heard", "silent", "missed")]
+    counts = [fields[key] for key in ("count", "frames", "recent", "seen", "pauses", "record")]
+    count, frames, recent, seen, pauses, record = counts
+    passages = fields["passages"]
+    held = frames if passages is None else passages
+    _require(
+        fields["version"] in (1, VERSION)
+        and all(0 <= value <= MOST_SECONDS for value in seconds)
+        and all(type(value) is int and value >= 0 for value in [*counts, held])
+        and min(count, 1) <= held <= frames <= count <= MOST_SECONDS / settings.frame_seconds
+        and held <= seen <= count
+        and (held == seen) == (frames == count)
+        and (passages or (seen, pauses) == (count, 0))
+        and recent <= min(count, settings.frames_in(DRIFT_SECONDS))
+        and record <= LONGEST_RECORD,
+        "its header states impossible sizes",
+    )
+    return Header(
+        int(fields["version"]),
+        settings,
+        check_rate(fields["sr"]),
+        float(fields["max_duration"]),
+        heard,
+        silent,
+        missed,
+        count,
+        frames,
+        recent,
+        passages,
+        seen,
+        pauses,
+    )
 
-    def __init__(self, file: BinaryIO, checksum: int) -> None:
-        self.size = os.fstat(file.fileno()).st_size - file.tell()
+
+def _with_record(header: Header, record: bytes) -> Header:
+    found = json.loads(record)
+    stretches = [
+        Stretch(key, float(start), math.inf if end is None else float(end))
+        for key, start, end in found["contents"]
+    ]
+    _require(
+        isinstance(found["note"], dict)
+        and all(isinstance(key, str) and -math.inf < start <= end for key, start, end in stretches),
+        "its record of what it holds makes no sense",
+    )
+    return replace(header, contents=Contents.of(stretches), note=found["note"])
+
+
+def _arrays_size(header: Header) -> int:
+    settings, passages = header.settings, header.passages or 0
+    frames = header.frames + header.pauses
+    samples = frames * settings.frame_length + (passages or frames) * 2 * settings.margin
+    doubles = BANDS + BANDS**2 + 2 + frames
+    singles = (header.recent + header.frames) * BANDS + samples + passages
+    return 8 * doubles + 4 * singles + (frames if passages else 0)
+
+
+class _Reader:
+    """Reads a state from its start, and keeps the checksum."""
+
+    def __init__(self, file: BufferedReader, path: StrPath) -> None:
         self._file = file
-        self._checksum = checksum
+        self._path = path
+        self._checksum = 0
 
-    def array(self, dtype: str, shape: tuple[int, ...], limit: float) -> NDArray[Any]:
-        array = np.empty(shape, dtype)
-        data = self._file.read(array.nbytes)
-        self._checksum = zlib.crc32(data, self._checksum)
-        array.ravel()[:] = np.frombuffer(data, dtype)
-        _require(np.abs(array).max(initial=0) <= limit, "it holds impossible numbers")
-        return array
+    def header(self) -> Header:
+        if self._bytes(len(MAGIC)) != MAGIC:
+            raise StateError(f"{self._path} is not a musum state, or its start is damaged.")
+        line = self._file.readline(LONGEST_HEADER)
+        self._checksum = zlib.crc32(line, self._checksum)
+        fields = json.loads(line)
+        if fields["version"] > VERSION:
+            raise StateError(
+                f"{self._path} has format version {fields['version']}, which is newer than this "
+                "program's. Upgrade musum-stream."
+            )
+        header = _header(fields)
+        checksums = 4 if header.version == 1 else 8
+        size = self._file.tell() + fields["record"] + _arrays_size(header) + checksums
+        actual = os.fstat(self._file.fileno()).st_size
+        _require(actual == size, "its size is not what its header states")
+        if header.version == 1:
+            return replace(header, contents=Contents.of([Stretch(self._digest(), 0.0, math.inf)]))
+        record = self._bytes(fields["record"])
+        self._check()
+        return _with_record(header, record)
 
-    def gaussian(self, count: int, dimensions: int, limit: float) -> Gaussian:
-        mean = self.array("<f8", (dimensions,), limit)
-        scatter = self.array("<f8", (dimensions, dimensions), count * limit**2)
+    def snapshot(self, header: Header) -> Snapshot:
+        settings = header.settings
+        model = self._gaussian(header.count, BANDS, LOG_RANGE)
+        raw = self._gaussian(header.count * settings.frame_length, 1, LOUDEST_SAMPLE)
+        times = self._array("<f8", (header.frames + header.pauses,), 2 * MOST_SECONDS)
+        lengths = self._array("<u4", (header.passages or 0,), len(times))
+        flags = self._array("u1", (len(times) if header.passages else 0,), 3)
+        recent = self._array("<f4", (header.recent, BANDS), LOG_RANGE)
+        features = self._array("<f4", (header.frames, BANDS), LOG_RANGE)
+        held: Frames | Passages
+        if header.passages is None:
+            snippets = (self._audio(1, settings) for _ in times)
+            held = Frames(np.fromiter(snippets, object, len(times)), features, times)
+        else:
+            held = Passages.of(self._passages(settings, lengths, times, flags, features))
+        self._check()
+        seconds = header.heard, header.silent, header.missed
+        return Snapshot.of(Statistics(settings, model, raw, recent, *seconds), held, header.seen)
+
+    def _passages(
+        self,
+        settings: Settings,
+        lengths: NDArray[Any],
+        times: NDArray[Any],
+        flags: NDArray[Any],
+        features: NDArray[Any],
+    ) -> Iterator[Passage]:
+        mismatch = "its passages are not what its header states"
+        _require(lengths.sum(dtype=np.int64) == len(times), mismatch)
+        _require(np.count_nonzero(flags & 1) == len(features), mismatch)
+        for length in lengths.tolist():
+            sounding = np.flatnonzero(flags[:length] & 1)
+            _require(len(sounding), mismatch)
+            audio, follows = self._audio(length, settings), flags[:length] > 1
+            yield Passage(audio, times[:length], follows, sounding, features[: len(sounding)])
+            times, flags, features = times[length:], flags[length:], features[len(sounding) :]
+
+    def _audio(self, frames: int, settings: Settings) -> NDArray[Any]:
+        samples = frames * settings.frame_length + 2 * settings.margin
+        return self._array("<f4", (samples,), LOUDEST_SAMPLE)
+
+    def _gaussian(self, count: int, dimensions: int, limit: float) -> Gaussian:
+        mean = self._array("<f8", (dimensions,), limit)
+        scatter = self._array("<f8", (dimensions, dimensions), count * limit**2)
         lowest = np.linalg.eigvalsh(scatter)[0]
         _require(lowest >= -1e-9 * max(np.trace(scatter), 1), "its model is no Gaussian")
         return Gaussian(count, mean, scatter)
 
-    def check_end(self) -> None:
+    def _array(self, dtype: str, shape: tuple[int, ...], limit: float) -> NDArray[Any]:
+        data = self._bytes(math.prod(shape) * np.dtype(dtype).itemsize)
+        array = np.frombuffer(data, dtype).reshape(shape)
+        _require(np.abs(array).max(initial=0) <= limit, "it holds impossible numbers")
+        return array
+
+    def _bytes(self, count: int) -> bytes:
+        data = self._file.read(count)
+        self._checksum = zlib.crc32(data, self._checksum)
+        return data
+
+    def _check(self) -> None:
         stored = int.from_bytes(self._file.read(4), "little")
         _require(stored == self._checksum, "its checksum is wrong")
 
+    def _digest(self) -> str:
+        """Version 1 has no record of what it holds, but its bytes tell a copy from another."""
+        position = self._file.tell()
+        self._file.seek(0)
+        digest = hashlib.file_digest(self._file, "sha256").hexdigest()[:32]
+        self._file.seek(position)
+        return digest
 
-def _read_version_1(body: _Body, header: dict[str, Any]) -> State:
-    settings = Settings(header["target_sr"], header["frame"])
-    sr, max_duration = check_rate(header["sr"]), header["max_duration"]
-    check_duration(max_duration)
-    heard, silent, missed = seconds = [float(header[key]) for key in ("heard", "silent", "missed")]
-    count, held, recent = counts = [header[key] for key in ("count", "frames", "recent")]
-    _require(
-        header["version"] == 1
-        and all(0 <= value <= MOST_SECONDS for value in seconds)
-        and all(type(value) is int for value in counts)
-        and min(count, 1) <= held <= min(count, capacity_for(MAX_DURATION, settings))
-        and 0 <= recent <= min(count, settings.frames_in(DRIFT_SECONDS))
-        and count * settings.frame_seconds <= MOST_SECONDS,
-        "its header states impossible sizes",
-    )
-    doubles = BANDS + BANDS**2 + 2 + held
-    singles = (recent + held) * BANDS + held * settings.snippet_length
-    _require(body.size == 8 * doubles + 4 * singles + 4, "its size is not what its header states")
 
-    loudest = 4 * LOUDEST  # resampling overshoots
-    model = body.gaussian(count, BANDS, LOG_RANGE)
-    raw = body.gaussian(count * settings.frame_length, 1, loudest)
-    times = body.array("<f8", (held,), 2 * MOST_SECONDS)
-    recent_features = body.array("<f4", (recent, BANDS), LOG_RANGE)
-    features = body.array("<f4", (held, BANDS), LOG_RANGE)
-    snippets = (body.array("<f4", (settings.snippet_length,), loudest) for _ in range(held))
-    frames = Frames(np.fromiter(snippets, object, held), features, times)
-    body.check_end()
-    snapshot = Snapshot(settings, model, raw, frames, recent_features, heard, silent, missed)
-    return State(snapshot, sr, max_duration)
+@contextmanager
+def _opened(path: StrPath) -> Iterator[_Reader]:
+    try:
+        with open(path, "rb") as file:
+            yield _Reader(file, path)
+    except OSError as error:
+        raise StateError(f"cannot read {path}: {error.strerror}.") from error
+    except _NONSENSE as error:
+        cause = error if isinstance(error, _DamageError) else "its header makes no sense"
+        raise StateError(f"{path} is damaged: {cause}. Move it away to start afresh.") from error

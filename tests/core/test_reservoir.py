@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from musum_stream.core.capacity import Capacity
 from musum_stream.core.frames import Frames
-from musum_stream.core.reservoir import Reservoir, capacity_for
+from musum_stream.core.reservoir import Reservoir
 from musum_stream.core.settings import Settings
 
 TRIALS = 300
@@ -17,7 +18,7 @@ def numbered(start, stop):
 
 
 def filled(start, stop, seed, capacity=20):
-    reservoir = Reservoir(capacity, seed)
+    reservoir = Reservoir(Frames, capacity, seed)
     for first in range(start, stop, 30):
         reservoir.offer(numbered(first, min(first + 30, stop)))
     return reservoir
@@ -31,7 +32,7 @@ def assert_uniform(samples, population):
 
 
 def test_every_frame_is_as_likely_to_be_held():
-    assert_uniform([filled(0, 200, seed).frames.times for seed in range(TRIALS)], 200)
+    assert_uniform([filled(0, 200, seed).held.times for seed in range(TRIALS)], 200)
 
 
 @pytest.mark.parametrize("split", [10, 40, 100, 190])
@@ -39,9 +40,9 @@ def test_a_merge_is_uniform_for_any_lengths_and_equal_seeds(split):
     samples = []
     for seed in range(TRIALS):
         first, second = filled(0, split, seed), filled(split, 200, seed)
-        first.merge(second.frames, second.seen)
+        first.merge(second.held, second.seen)
         first.offer(numbered(200, 250))
-        samples.append(first.frames.times)
+        samples.append(first.held.times)
     assert_uniform(samples, 250)
 
 
@@ -49,11 +50,12 @@ def test_a_merge_shrinks_to_the_smaller_reservoir_to_stay_uniform():
     samples = []
     for seed in range(TRIALS):
         large, small = filled(0, 50, seed, capacity=80), filled(50, 200, seed)
-        large.merge(small.frames, small.seen)
-        samples.append(large.frames.times)
+        large.merge(small.held, small.seen)
+        samples.append(large.held.times)
     assert_uniform(samples, 200)
 
 
-def test_the_reservoir_has_four_candidates_for_each_pick_and_at_least_8192():
-    assert capacity_for(5, Settings()) == 8192
-    assert capacity_for(600, Settings()) == 4 * 12005
+def test_the_reservoir_has_8192_places_and_more_for_a_long_summary():
+    assert Capacity(5).places(Settings()) == Capacity(100).places(Settings()) == 8192
+    assert Capacity(120).places(Settings()) == 4 * 2401
+    assert Capacity(600).places(Settings()) == 8192 + 12005

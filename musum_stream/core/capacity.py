@@ -1,0 +1,61 @@
+"""How much of a stream is kept for summaries to choose from."""
+
+import math
+import sys
+from dataclasses import dataclass
+
+from musum_stream.core.settings import Settings
+from musum_stream.errors import UsageError
+
+USUAL_FRAMES = 8192  # 67 MB at the default settings
+LEAN_FRAMES = 2400  # 20 MB
+FRAME_SAMPLES = Settings().snippet_length  # longer frames get fewer places, not more memory
+CANDIDATES_PER_PICK = 4
+PASSAGE_SECONDS = 9.0  # three excerpts
+WHOLE_TRACK_BYTES = 1.2e9
+FRAME_BYTES = 300  # what a frame costs besides its samples
+
+
+@dataclass(frozen=True)
+class Capacity:
+    """What a reservoir is sized for."""
+
+    max_duration: float  # the longest summary, in seconds
+    passage: int = 0  # frames in each passage; 0 for a reservoir of single frames
+    lean: bool = False
+    whole_track: bool = False
+
+    def places(self, settings: Settings) -> int:
+        """Return how many frames, or passages, to hold."""
+        if self.whole_track:
+            return sys.maxsize
+        frames = LEAN_FRAMES if self.lean else USUAL_FRAMES
+        budget = frames * min(FRAME_SAMPLES, settings.snippet_length)
+        picks = settings.frames_in(self.max_duration)
+        each = max(self.passage, 1)
+        size = each * settings.frame_length + 2 * settings.margin
+        wanted = math.ceil(CANDIDATES_PER_PICK * picks / each)
+        # Beyond the budget, memory grows by no more than the summary's own frames would take.
+        affordable = math.ceil((budget + picks * settings.snippet_length) / size)
+        return max(budget // size, min(wanted, affordable))
+
+
+def usual_max_duration(settings: Settings, lean: bool = False) -> float:
+    """Return the longest summary that is allowed for when none is named."""
+    return 30.0 if lean or settings.target_sr > 96_000 else 100.0
+
+
+def passage_frames(settings: Settings, window: float = 0) -> int:
+    """Return the frames in a passage, which has room for a network's window of so many seconds."""
+    return max(settings.frames_in(PASSAGE_SECONDS), settings.frames_in(window) + 1)
+
+
+def check_whole_track(seconds: float, settings: Settings = Settings()) -> None:  # noqa: B008
+    """Refuse audio that is too large to be held whole."""
+    frames = WHOLE_TRACK_BYTES / (4 * settings.frame_length + FRAME_BYTES)
+    if seconds > (limit := frames * settings.frame_seconds):
+        raise UsageError(
+            f"methods that need the whole track hold at most {WHOLE_TRACK_BYTES / 1e9:g} GB of it, "
+            f"which is {limit / 60:.0f} minutes at {settings.target_sr} Hz. "
+            "refined, excerpts, gaussian and random take any length."
+        )

@@ -1,0 +1,118 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from musum_stream import Summarizer
+from musum_stream.errors import StateError, UsageError
+from musum_stream.methods import Method
+from musum_stream.methods.baselines import uniform
+
+SR, FRAME = 2000, 100
+PASSAGES = Method("passages", uniform.random)
+object.__setattr__(PASSAGES, "passages", True)
+
+
+def noise(seconds, seed=0):
+    return np.random.default_rng(seed).standard_normal(round(seconds * SR), np.float32)
+
+
+def heard(y, method=PASSAGES, **options):
+    summarizer = Summarizer(SR, target_sr=SR, method=method, **options)
+    summarizer.update(y)
+    return summarizer
+
+
+def spans(summarizer):
+    """The start and end of each take, in samples."""
+    takes = summarizer.snapshot().stretches()
+    return [(round(take.start * SR), round(take.start * SR) + len(take)) for take in takes]
+
+
+@pytest.mark.parametrize("options", [{}, {"method": None, "whole_track": True}])
+def test_a_song_is_one_take_with_its_pauses(options):
+    y = noise(100)
+    y[5 * SR : 12 * SR] = 0
+    snapshot = heard(y, **options).snapshot()
+    [take] = snapshot.stretches()
+    assert take.start == 0
+    assert np.array_equal(take.audio(), y)
+    assert np.array_equal(take.audio(17000, 60000), y[17000:60000])
+    assert np.array_equal(take.audio(-5, len(y) + 7), np.pad(y, (5, 7)))
+    assert np.array_equal(np.flatnonzero(take.rows < 0), np.arange(100, 240))
+    of_frames = heard(y, "refined").snapshot().frames
+    assert np.array_equal(snapshot.frames.audio(slice(None)), of_frames.audio(slice(None)))
+    features = snapshot.frames.features[take.rows[take.rows >= 0]]
+    np.testing.assert_allclose(features, of_frames.features, atol=1e-5)
+
+
+def test_a_long_stream_is_held_as_passages_from_all_over_it():
+    y = noise(3000)
+    summarizer = heard(y, lean=True)
+    takes = summarizer.snapshot().stretches()
+    assert 200 * SR < sum(map(len, takes)) < 230 * SR
+    assert np.histogram([take.start for take in takes], 3, (0, 3000))[0].min() >= 4
+    for take, (start, end) in zip(takes, spans(summarizer), strict=True):
+        assert np.array_equal(take.audio(), y[start:end])
+
+
+def test_silence_takes_no_place_in_the_reservoir():
+    y = np.concatenate([noise(9), np.zeros(900 * SR), noise(9)])
+    assert spans(heard(y, lean=True)) == [(0, 9 * SR), (909 * SR, 918 * SR)]
+
+
+@settings(max_examples=40)
+@given(
+    cuts=st.sets(st.integers(1, 60_000 - 1) | st.integers(1, 599).map(FRAME.__mul__), max_size=6),
+    missed=st.sampled_from([0, 0.001, 3]),
+)
+def test_takes_are_the_whole_frames_between_gaps(cuts, missed):
+    y, cuts = noise(30), sorted(cuts)
+    summarizer, expected = heard(y[:0]), []
+    for gaps, (start, end) in enumerate(zip([0, *cuts], [*cuts, len(y)], strict=True)):
+        summarizer.update(y[start:end])
+        summarizer.skip(missed)
+        start, end = start + -start % FRAME, end - end % FRAME
+        if end - start > FRAME:
+            expected.append((pytest.approx(start / SR + gaps * missed), y[start:end].tobytes()))
+    takes = summarizer.snapshot().stretches()
+    assert [(take.start, take.audio().tobytes()) for take in takes] == expected
+
+
+def test_no_take_spans_a_seam(folder):
+    heard(noise(9)).merge(heard(noise(20, seed=1))).save("a.musum")
+    resumed = Summarizer.load("a.musum")
+    resumed.update(noise(4, seed=2))
+    assert spans(resumed) == [(0, 9 * SR), (9 * SR, 29 * SR), (29 * SR, 33 * SR)]
+    assert np.array_equal(resumed.snapshot().stretches()[1].audio(), noise(20, seed=1))
+
+
+def test_merged_streams_are_held_in_proportion_to_their_lengths():
+    merged = heard(noise(300), lean=True).merge(heard(noise(1500, seed=1), lean=True))
+    snapshot = merged.snapshot()
+    assert (len(snapshot.passages), snapshot.seen) == (24, 34 + 167)
+    assert 1 <= (snapshot.passages.times < 300).sum() <= 8  # 4 are expected
+
+
+def test_frames_give_no_excerpts_and_do_not_merge_with_passages():
+    frames, passages = heard(noise(3), "refined"), heard(noise(3))
+    with pytest.raises(UsageError, match="--method excerpts"):
+        frames.snapshot().stretches()
+    for first, second in (frames, passages), (passages, frames):
+        with pytest.raises(StateError, match="same --method"):
+            first.merge(second)
+        assert first.heard == 3
+
+
+def test_an_empty_summarizer_takes_in_either_kind():
+    assert spans(heard(noise(0), None).merge(heard(noise(3)))) == [(0, 3 * SR)]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_whole_track_merges_with_either_kind(order):
+    def merged(method):
+        first, second = [heard(noise(3), None, whole_track=True), heard(noise(3), method)][::order]
+        return first.merge(second)
+
+    assert spans(merged(PASSAGES)) == [(0, 3 * SR), (3 * SR, 6 * SR)]
+    np.testing.assert_allclose(merged("refined").snapshot().frames.times, np.arange(120) * 0.05)

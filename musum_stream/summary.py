@@ -82,6 +82,11 @@ class Summary:
         with single_threaded_blas():
             return measure(self.y, self.settings)
 
+    def delayed(self, seconds: float) -> Summary:
+        """Return this summary as of a source that began so much earlier."""
+        spans = tuple((start + seconds, end + seconds) for start, end in self.spans)
+        return replace(self, times=self.times + seconds, spans=spans)
+
     def write(self, path: StrPath, encoding: str | None = None) -> Summary:
         """Write a file, and return the summary as it holds it. The suffix implies an encoding."""
         check_distinct(path, self.source)

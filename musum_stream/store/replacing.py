@@ -1,17 +1,13 @@
 """The one rule for what a summary may be written over."""
 
-import json
 import os
-import sqlite3
 from collections.abc import Iterable
-from contextlib import closing, suppress
 from pathlib import Path
 
 from musum_stream.errors import SourceError
 from musum_stream.store.files import NameTakenError, StrPath, check_distinct
+from musum_stream.store.ledger import is_recorded
 from musum_stream.store.tags import NotSummaryError, Origin, load
-
-BATCH_LEDGER = ".musum-batch.db"
 
 
 def check_replaceable(
@@ -27,6 +23,8 @@ def check_replaceable(
     same file or state as `only_of`. With `overwrite`, anything may be but the `sources`, which
     are paths or descriptors.
     """
+    if not os.path.exists(path):
+        return
     for source in sources:
         check_distinct(path, source)
     if overwrite or not _holds_data(path):
@@ -34,7 +32,7 @@ def check_replaceable(
     try:
         origin = load(path).origin
     except SourceError as error:
-        if not _is_in_a_batch(path):
+        if not is_recorded(path):
             why = error.reason if isinstance(error, NotSummaryError) else "it cannot be read"
             raise _in_the_way(path, f"is not known to be a summary ({why})") from None
         origin = Origin()
@@ -58,21 +56,3 @@ def _is_same(found: Origin, wanted: Origin) -> bool:
     if found.state and found.state == wanted.state:
         return True
     return found.digest is not None and found.digest == wanted.digest
-
-
-def _is_in_a_batch(path: StrPath) -> bool:
-    """Does a batch's record vouch for this file, as it is now? Those of 0.1.0 have no tags."""
-    file = Path(path).resolve()
-    for folder in file.parents:
-        # Immutable, so that looking takes no lock and leaves no journal.
-        address = f"{(folder / BATCH_LEDGER).as_uri()}?mode=ro&immutable=1"
-        with (
-            suppress(sqlite3.Error, OSError, ValueError),
-            closing(sqlite3.connect(address, uri=True)) as ledger,
-        ):
-            key = json.dumps(file.relative_to(folder).as_posix())
-            status = file.stat()
-            for (entry,) in ledger.execute("SELECT value FROM work WHERE key = ?", [key]):
-                if json.loads(entry).get("file") == [status.st_size, status.st_mtime_ns]:
-                    return True
-    return False

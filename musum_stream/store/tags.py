@@ -112,7 +112,7 @@ def load(path: StrPath) -> StoredSummary:
 def _load(file: BinaryIO, path: StrPath) -> StoredSummary:
     head = file.read(HEAD)
     if not (opening := OPENING.search(head)):
-        raise NotSummaryError(path, "it has no summary's tags")
+        raise NotSummaryError(path, "it lacks the tags that summaries have had since 0.2.0")
     try:
         comment = head[opening.start() :].decode(errors="replace")
         tags = _parse(json.JSONDecoder().raw_decode(comment)[0])

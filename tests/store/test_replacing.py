@@ -1,10 +1,7 @@
 """What a summary may be written over, and how files appear."""
 
 import errno
-import json
 import os
-import sqlite3
-from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,6 +16,7 @@ from musum_stream.store.files import (
     atomic_write,
     remove_drafts,
 )
+from musum_stream.store.ledger import BATCH_LEDGER, open_ledger
 from musum_stream.store.replacing import check_replaceable
 from musum_stream.summary import Origin
 
@@ -92,10 +90,8 @@ def test_a_batchs_record_vouches_for_an_untagged_summary_until_it_changes(summar
     file = folder / "small ?#" / "é" / "1.wav"
     file.parent.mkdir(parents=True)
     soundfile.write(file, summary.y, summary.sr, "FLOAT")
-    entry = {"file": [file.stat().st_size, file.stat().st_mtime_ns]}
-    with closing(sqlite3.connect(file.parents[1] / ".musum-batch.db")) as ledger, ledger:
-        ledger.executescript("PRAGMA journal_mode = WAL; CREATE TABLE work (key, value);")
-        ledger.execute("INSERT INTO work VALUES (?, ?)", [json.dumps("é/1.wav"), json.dumps(entry)])
+    with open_ledger(file.parents[1] / BATCH_LEDGER) as ledger:
+        ledger.put("é/1.wav", {"file": [file.stat().st_size, file.stat().st_mtime_ns]})
     before = set(folder.rglob("*"))
     check_replaceable(file)
     assert set(folder.rglob("*")) == before

@@ -1,0 +1,138 @@
+"""`musum info`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from musum_stream.cli import options
+from musum_stream.cli.console import printable, report_error
+from musum_stream.errors import MusumError
+from musum_stream.units import format_time
+
+if TYPE_CHECKING:
+    from musum_stream.store.state import Header
+    from musum_stream.store.tags import Tags
+
+SPANS_SHOWN = 12
+
+
+def info(
+    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Summaries or states.")],
+    as_json: options.Json = False,
+) -> None:
+    """Say what a summary or a state is, and check that it is whole.
+
+    \b
+    Examples:
+      musum info song.summary.wav
+      musum info small/*.flac --json
+    """
+    failed = False
+    for path in files:
+        try:
+            facts = _read(path)
+        except MusumError as error:
+            report_error(str(error))
+            failed = True
+        else:
+            typer.echo(facts.to_json(path) if as_json else facts.to_text(path))
+    raise typer.Exit(int(failed))
+
+
+@dataclass(frozen=True)
+class _Facts:
+    kind: str
+    values: dict[str, Any]  # for programs
+    words: dict[str, str | None]  # for people
+
+    def to_json(self, path: Path) -> str:
+        from musum_stream.run.events import Event
+
+        values = {"kind": self.kind, "path": str(path)} | self.values
+
+        class InfoEvent(Event):
+            event = "info"
+
+            def to_dict(self) -> dict[str, Any]:
+                return super().to_dict() | values
+
+        return InfoEvent().to_json(str(path))
+
+    def to_text(self, path: Path) -> str:
+        rows = (f"  {label:<9} {words}" for label, words in self.words.items() if words)
+        lines = [f"{path}: a {self.kind}", *rows]
+        return "\n".join(printable(line.replace("\n", "?")) for line in lines)
+
+
+def _read(path: Path) -> _Facts:
+    from musum_stream.store import state
+    from musum_stream.store.tags import NotSummaryError, load
+
+    try:
+        return _of_summary(load(path))
+    except NotSummaryError:
+        if not (path.is_file() and (path.suffix.lower() == state.SUFFIX or _begins_as_state(path))):
+            raise
+    state.read(path)  # the header alone would not show damage
+    return _of_state(state.read_header(path))
+
+
+def _begins_as_state(path: Path) -> bool:
+    from musum_stream.store.state import MAGIC
+
+    with path.open("rb") as file:
+        return file.read(len(MAGIC)) == MAGIC
+
+
+def _of_summary(tags: Tags) -> _Facts:
+    from musum_stream.cli.wording import UNSTEADY, beside_random
+
+    chosen = f"{tags.method}, by {tags.embedder}" if tags.embedder else tags.method
+    spans = [f"{start:.2f}–{end:.2f}" for start, end in tags.spans[:SPANS_SHOWN]]
+    more = f", and {len(tags.spans) - SPANS_SHOWN} more" * (len(tags.spans) > SPANS_SHOWN)
+    words = {
+        "Source": tags.origin.name,
+        "Digest": tags.origin.digest,
+        "Heard": f"{format_time(tags.heard)}, with {format_time(tags.silent)} of silence",
+        "Audio": f"{format_time(tags.duration)} at {tags.sr} Hz, as {tags.encoding}",
+        "Gain": None if tags.gain == 1 else f"{tags.gain:.3g}, so that it is not clipped",
+        "Method": f"{chosen}, seed {tags.seed}, frames of {tags.settings.frame:g} s",
+        "KL": f"{tags.kl:.3g}, {beside_random(tags.kl, tags.kl_random)}."
+        + UNSTEADY * (not tags.steady),
+        "Spans": f"{', '.join(spans)} s{more}" if spans else None,
+        "Made by": f"musum {tags.version}",
+    }
+    return _Facts("summary", tags.as_dict() | {"sr": tags.sr, "duration": tags.duration}, words)
+
+
+def _of_state(header: Header) -> _Facts:
+    holds = "frames" if header.passages is None else "passages"
+    held = header.frames * header.settings.frame_seconds
+    sources = len({stretch.key for stretch in header.contents})
+    values = {
+        "version": header.version,
+        "sr": header.sr,
+        "target_sr": header.settings.target_sr,
+        "frame": header.settings.frame,
+        "max_duration": header.max_duration,
+        "heard": header.heard,
+        "silent": header.silent,
+        "missed": header.missed,
+        "holds": holds,
+        "held": held,
+        "sources": sources,
+    }
+    words = {
+        "Heard": f"{format_time(header.heard)}, with {format_time(header.silent)} of silence",
+        "Missed": format_time(header.missed) if header.missed else None,
+        "Sources": f"{sources:,} on record" if sources else None,
+        "Holds": f"{format_time(held)} of sound as {holds}, "
+        f"for summaries of up to {format_time(header.max_duration)}",
+        "Frames": str(header.settings),
+        "Format": f"version {header.version}",
+    }
+    return _Facts("state", values, words)

@@ -1,7 +1,6 @@
 """What a terminal shows while a run goes on."""
 
 import math
-from collections import deque
 from collections.abc import Iterable
 from contextlib import suppress
 
@@ -13,7 +12,8 @@ from rich.text import Text
 
 from musum_stream.cli.console import printable
 from musum_stream.cli.wording import number
-from musum_stream.run import Event, GapEvent, Run, StatusEvent, SummaryEvent
+from musum_stream.run import Run
+from musum_stream.run.tally import Tally
 from musum_stream.units import format_time
 
 WIDTH = 40
@@ -24,12 +24,9 @@ QUIETEST = -70  # dBFS at the left end of the meter
 class Display(Live):
     """A progress bar for a file; for a live source, its level, online KL, drift and gaps."""
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Run, tally: Tally) -> None:
         self._run = run
-        self._statuses: deque[StatusEvent] = deque(maxlen=WIDTH)
-        self._gaps = 0
-        self._missed = 0.0
-        self._written = "nothing yet"
+        self._tally = tally
         super().__init__(
             console=Console(stderr=True),
             refresh_per_second=2 if run.source.live else 8,
@@ -44,16 +41,6 @@ class Display(Live):
     def say(self, message: str) -> None:
         with suppress(OSError):  # the terminal has gone, and the summary is still to be written
             self.console.print(Text(message), soft_wrap=True)
-
-    def show(self, event: Event) -> None:
-        match event:
-            case StatusEvent():
-                self._statuses.append(event)
-            case GapEvent(seconds):
-                self._gaps += 1
-                self._missed += seconds or 0
-            case SummaryEvent(_, path):
-                self._written = f"{path} at {event.time.astimezone():%H:%M:%S}"
 
     def get_renderable(self) -> RenderableType:
         return self._live_panel() if self._run.source.live else self._progress()
@@ -73,19 +60,24 @@ class Display(Live):
 
     def _live_panel(self) -> RenderableType:
         title = Text.assemble("Listening to ", (printable(self._run.source.name), "bold"))
-        if not (statuses := list(self._statuses)):
+        tally = self._tally
+        if (now := tally.status) is None:
             return title
-        now = statuses[-1]
+        _, _, kls, drifts = tally.series("short", WIDTH)[-WIDTH:].T
+        gaps, written = tally.counts["gap"], tally.written
         rows = Table.grid(padding=(0, 2))
         rows.add_column(style="dim", no_wrap=True)
+        if tally.title:
+            rows.add_row("Playing", _plain(tally.title))
         rows.add_row(
             "Heard", Text.assemble(format_time(now.heard), "  ", _plain(now.trouble, "red"))
         )
         rows.add_row("Level", _meter(now.level) + f" {now.level:.0f} dBFS")
-        rows.add_row("KL", _sparkline(each.kl for each in statuses) + f" {number(now.kl)}")
-        rows.add_row("Drift", _sparkline(each.drift for each in statuses) + f" {number(now.drift)}")
-        rows.add_row("Gaps", f"{self._gaps}, {format_time(self._missed)}" if self._gaps else "none")
-        rows.add_row("Wrote", _plain(self._written))
+        rows.add_row("KL", _sparkline(kls) + f" {number(now.kl)}")
+        rows.add_row("Drift", _sparkline(drifts) + f" {number(now.drift)}")
+        rows.add_row("Gaps", f"{gaps}, {format_time(tally.missed)}" if gaps else "none")
+        last = written and f"{written[-1].path} at {written[-1].time.astimezone():%H:%M:%S}"
+        rows.add_row("Wrote", _plain(last or "nothing yet"))
         return Group(
             title, rows, Text("Enter writes a summary now. Ctrl-C writes it and ends.", "dim")
         )
@@ -102,9 +94,9 @@ def _meter(level: float) -> Text:
     )
 
 
-def _sparkline(values: Iterable[float | None]) -> Text:
+def _sparkline(values: Iterable[float]) -> Text:
     """Draw values on a log scale that spans at least a factor of two, so that noise stays flat."""
-    logs = [math.log2(max(value, 1e-3)) for value in values if value is not None]
+    logs = [math.log2(max(value, 1e-3)) for value in values if not math.isnan(value)]
     low = min(logs, default=0)
     span = max(max(logs, default=0) - low, 1)
     bars = "".join(BARS[round((value - low) / span * (len(BARS) - 1))] for value in logs)

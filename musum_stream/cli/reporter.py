@@ -8,21 +8,24 @@ from musum_stream.cli.console import is_terminal, printable
 from musum_stream.cli.outlet import Outlet
 from musum_stream.cli.wording import describe
 from musum_stream.run import Event, Run, StatusEvent
+from musum_stream.run.tally import Tally
 
 PLAIN_STATUS_SECONDS = 600.0
 PARTING_SECONDS = 0.5  # how long a stuck reader can hold up a run that was told to stop
 
 
 class Reporter:
+    """Tells of one source through `report`, or of many through `report_station`."""
+
     def __init__(self, source: str, as_json: bool) -> None:
+        self.tally = Tally()
         self.is_hurried: Callable[[], bool] = lambda: False
         self._source = source
         self._stderr = Outlet(2)
         self._stdout = Outlet(1, self._stdout_failed) if as_json else None
         self._say: Callable[[str], None] = self._stderr.send
-        self._show: Callable[[Event], None] = self._show_plainly
+        self._has_display = False
         self._next_status = 0.0
-        self._trouble: str | None = None
 
     def __enter__(self) -> "Reporter":
         return self
@@ -36,12 +39,18 @@ class Reporter:
         self._say(printable(message))
 
     def report(self, event: Event) -> None:
-        is_status = isinstance(event, StatusEvent)
-        if self._stdout:
-            self._stdout.send(event.to_json(self._source), expendable=is_status)
-        self._show(event)
-        if not is_status:
-            self.say(describe(event))
+        is_news = self._record(self._source, self.tally, event)
+        if isinstance(event, StatusEvent):
+            # With no display, a log gets a status now and then.
+            is_due = event.kl is not None and time.monotonic() >= self._next_status
+            if self._has_display or not (is_news or is_due):
+                return
+            self._next_status = time.monotonic() + PLAIN_STATUS_SECONDS
+        self.say(describe(event))
+
+    def report_station(self, name: str, tally: Tally, event: Event) -> None:
+        if self._record(name, tally, event):
+            self.say(f"{name}: {describe(event)}")
 
     @contextmanager
     def watching(self, run: Run) -> Iterator[None]:
@@ -52,22 +61,20 @@ class Reporter:
         from musum_stream.cli.display import Display
 
         self._stderr.drain(PARTING_SECONDS)
-        with Display(run) as display:
-            self._say, self._show = display.say, display.show
+        with Display(run, self.tally) as display:
+            self._say, self._has_display = display.say, True
             try:
                 yield
             finally:
-                self._say, self._show = self._stderr.send, self._show_plainly
+                self._say, self._has_display = self._stderr.send, False
 
-    def _show_plainly(self, event: Event) -> None:
-        """A log gets a status now and then, and when the source goes down."""
-        if not isinstance(event, StatusEvent):
-            return
-        went_down = event.trouble and not self._trouble
-        self._trouble = event.trouble
-        if went_down or (event.kl is not None and time.monotonic() >= self._next_status):
-            self._next_status = time.monotonic() + PLAIN_STATUS_SECONDS
-            self.say(describe(event))
+    def _record(self, source: str, tally: Tally, event: Event) -> bool:
+        """Pass an event on, and tell if it is news: a status is when its source has gone down."""
+        was_down = bool(tally.status and tally.status.trouble)
+        tally.record(event)
+        if self._stdout:
+            self._stdout.send(event.to_json(source), expendable=isinstance(event, StatusEvent))
+        return not isinstance(event, StatusEvent) or bool(event.trouble and not was_down)
 
     def _stdout_failed(self, error: OSError) -> None:
         self.say(f"Warning: cannot write events to standard output: {error.strerror}. Going on.")

@@ -1,41 +1,67 @@
-"""Prometheus metrics. They need no token, so they name no source and no file."""
+"""Prometheus metrics. They need no token, so they name no URL, no file and no title."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from datetime import UTC, datetime
 
 from prometheus_client import Metric
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from musum_stream.run import Run
-from musum_stream.web.history import History
+from musum_stream.web.board import Watched
+
+Reading = Callable[[Watched], float | None]
+
+
+def _status(name: str) -> Reading:
+    return lambda each: None if each.ending else getattr(each.tally.status, name, None)
+
+
+def _is_up(each: Watched) -> bool:
+    status = each.tally.status
+    is_running = each.health(datetime.now(UTC)).state not in ("failed", "finished", "stalled")
+    return bool(is_running and each.run.heard and not (status and status.trouble))
+
+
+def _last_summary(each: Watched) -> float | None:
+    return written[-1].time.timestamp() if (written := each.tally.written) else None
+
+
+COUNTERS: list[tuple[str, str, Reading]] = [
+    ("heard_seconds", "Audio heard in this run.", lambda each: each.run.heard),
+    ("gaps", "Gaps in the audio.", lambda each: each.tally.counts["gap"]),
+    ("gap_seconds", "Audio missed, in gaps of known length.", lambda each: each.tally.missed),
+    ("summaries", "Summaries written.", lambda each: each.tally.counts["summary"]),
+    ("errors", "Failed writes, commands and messages.", lambda each: each.tally.counts["error"]),
+]
+GAUGES: list[tuple[str, str, Reading]] = [
+    ("source_up", "1 while the source is connected and being heard.", _is_up),
+    ("dead_air", "1 during a spell of dead air.", lambda each: each.tally.spell is not None),
+    ("level_dbfs", "Level of the latest audio.", _status("level")),
+    ("kl_nats", "KL from the stream to its latest summary.", _status("kl")),
+    ("drift_nats", "KL between the last 30 s and the stream, both ways.", _status("drift")),
+    ("last_summary_timestamp_seconds", "When one was last written.", _last_summary),
+]
 
 
 class Metrics(Collector):
-    def __init__(self, run: Run, history: History) -> None:
-        self._run = run
-        self._history = history
+    """Stations have a label. A lone run has none, since its name is that of its source."""
+
+    def __init__(self, stations: list[Watched], are_named: bool) -> None:
+        self._names = ["station"] if are_named else []
+        self._stations = [([each.name] if are_named else [], each) for each in stations]
 
     def collect(self) -> Iterator[Metric]:
-        history = self._history
-        counts, status = history.counts, history.status
-        for name, text, total in [
-            ("heard_seconds", "Audio heard in this run.", self._run.heard),
-            ("gaps", "Gaps in the audio.", counts["gap"]),
-            ("gap_seconds", "Audio missed, in gaps of known length.", history.missed),
-            ("summaries", "Summaries written.", counts["summary"]),
-            ("errors", "Failed writes and alert commands.", counts["error"]),
-        ]:
-            yield CounterMetricFamily(f"musum_{name}", text, value=total)
-        alerts = CounterMetricFamily("musum_alerts", "Alerts raised.", labels=["kind"])
-        for kind in ("dead_air", "recovered", "change"):
-            alerts.add_metric([kind], counts[kind])
+        for kind, readings in (CounterMetricFamily, COUNTERS), (GaugeMetricFamily, GAUGES):
+            for name, text, read in readings:
+                family = kind(f"musum_{name}", text, labels=self._names)
+                for labels, each in self._stations:
+                    if (value := read(each)) is not None:
+                        family.add_metric(labels, value)
+                yield family
+        alerts = CounterMetricFamily(
+            "musum_alerts", "Alerts raised.", labels=[*self._names, "kind"]
+        )
+        for labels, each in self._stations:
+            for alert in "dead_air", "recovered", "change":
+                alerts.add_metric([*labels, alert], each.tally.counts[alert])
         yield alerts
-        level, kl, drift = (status.level, status.kl, status.drift) if status else (None,) * 3
-        for name, text, value in [
-            ("dead_air", "1 during a spell of dead air.", history.is_dead_air),
-            ("level_dbfs", "Level of the latest audio.", level),
-            ("kl_nats", "KL from the stream to its latest summary.", kl),
-            ("drift_nats", "KL between the last 30 s and the stream, both ways.", drift),
-            ("last_summary_timestamp_seconds", "When one was last written.", history.last_summary),
-        ]:
-            yield GaugeMetricFamily(f"musum_{name}", text, value=value)

@@ -1,130 +1,173 @@
-"""The pages."""
+"""The paths. Under `musum watch`, ?station= says which station each is about."""
 
 import asyncio
 import json
-import secrets
+import os
+import time
 from collections.abc import Awaitable, Callable
+from datetime import UTC, datetime
+from html import escape
 from importlib.resources import files
-from typing import Any, TypeAlias
+from pathlib import Path
+from typing import TypeAlias
 
-import numpy as np
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, PlainTextResponse, Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
-from musum_stream.core.features import BANDS, TO_DB, mel_edges
-from musum_stream.core.gaussian import Gaussian
-from musum_stream.errors import SilenceError
-from musum_stream.run import Run
-from musum_stream.web.history import STEPS, History
+from musum_stream.errors import MusumError, SilenceError
+from musum_stream.run.tally import STEPS
+from musum_stream.summary import Summary
+from musum_stream.web.board import Health, Listening, Watched, overview
 from musum_stream.web.metrics import Metrics
+from musum_stream.web.token import Token
 
 Endpoint: TypeAlias = Callable[[Request], Awaitable[Response]]
 
 PRIVATE = {
     "Cache-Control": "no-store",
-    "Content-Security-Policy": "default-src 'self'; img-src data:; frame-ancestors 'none'",
+    "Content-Security-Policy": (
+        "default-src 'self'; img-src data:; media-src 'self' blob:; frame-ancestors 'none'"
+    ),
     "Referrer-Policy": "no-referrer",
     "X-Content-Type-Options": "nosniff",
 }
+MEDIA_TYPES = {".flac": "audio/flac", ".opus": "audio/ogg", ".ogg": "audio/ogg"}
 
 
-def make_app(run: Run, token: str, history: History) -> Starlette:
-    page = (files("musum_stream.web") / "page.html").read_text("utf-8")
-    maker = SummaryMaker(run)
+class Site:
+    """The pages of one run, or with `is_list` of many stations."""
 
-    def private(endpoint: Endpoint) -> Endpoint:
+    def __init__(self, token: Token, is_list: bool) -> None:
+        self.stations: dict[str, Watched] = {}  # replaced whole, since another thread reads it
+        self.ending: Health | None = None
+        self.notice: str | None = None  # about the list as a whole
+        self.last_asked = -float("inf")  # by an open page
+        self._token = token
+        self._is_list = is_list
+        self._maker = SummaryMaker()
+        self.app = Starlette(
+            routes=[
+                Route("/", self._private(self._page)),
+                Route("/now.json", self._private(self._now)),
+                Route("/summary.wav", self._private(self._summary)),
+                Route("/last", self._private(self._last_full)),
+                Route("/metrics", self._metrics),
+                Mount("/static", StaticFiles(packages=[("musum_stream.web", "static")])),
+            ]
+        )
+
+    def _private(self, endpoint: Endpoint) -> Endpoint:
         async def guarded(request: Request) -> Response:
-            if secrets.compare_digest(_key(request.query_params.get("token", "")), _key(token)):
+            try:
+                if advice := self._token.refusal(request.query_params.get("token", "")):
+                    raise HTTPException(403, advice)
                 response = await endpoint(request)
-            else:
-                response = PlainTextResponse("Add ?token= and the token that musum printed.", 403)
+            except HTTPException as refusal:
+                status, words, headers = refusal.status_code, refusal.detail, refusal.headers
+                response = PlainTextResponse(words, status, headers)
+                if status == 403 and endpoint == self._page:
+                    page = _html("locked").replace("{advice}", escape(words))
+                    response = HTMLResponse(page, status)
             response.headers.update(PRIVATE)
             return response
 
         return guarded
 
-    async def index(request: Request) -> Response:
-        return HTMLResponse(page)
+    def _wants_list(self, request: Request) -> bool:
+        return self._is_list and "station" not in request.query_params
 
-    async def now(request: Request) -> Response:
+    def _station(self, request: Request) -> Watched:
+        stations = self.stations
+        if self._wants_list(request):
+            raise HTTPException(400, "Say which station, with &station=NAME.")
+        name = request.query_params["station"] if self._is_list else next(iter(stations))
+        if name not in stations:
+            raise HTTPException(404, "This station is not in the list that musum is watching.")
+        return stations[name]
+
+    async def _page(self, request: Request) -> Response:
+        return HTMLResponse(_html("stations" if self._wants_list(request) else "station"))
+
+    async def _now(self, request: Request) -> Response:
         if (span := request.query_params.get("span", "short")) not in STEPS:
-            return PlainTextResponse(f"span is one of {', '.join(STEPS)}.", 400)
+            raise HTTPException(400, f"span is one of {', '.join(STEPS)}.")
+        self.last_asked, now = time.monotonic(), datetime.now(UTC)
+        ending = self.ending
         state = {
-            "source": run.source.name,
-            "heard": run.heard,
-            "status": history.status.to_dict() if history.status else None,
-            "series": history.series(span),
-            "events": history.events(),
-            "spectra": _spectra(run),
-            "gaps": history.counts["gap"],
-            "missed": history.missed,
-            "dead_air": history.is_dead_air,
+            "time": now.timestamp(),
+            "is_list": self._is_list,
+            "notice": self.notice,
+            "ending": ending and {"state": ending.state, "cause": ending.cause},
         }
+        if self._wants_list(request):
+            state["stations"] = overview(list(self.stations.values()), now)
+        else:
+            state |= self._station(request).details(now, span)
         # JSONResponse would fail on a file name that is not UTF-8.
         return Response(json.dumps(state), media_type="application/json")
 
-    async def summary(request: Request) -> Response:
+    async def _summary(self, request: Request) -> Response:
         try:
-            wav = await maker.wav()
-        except SilenceError as error:
-            return PlainTextResponse(f"No summary yet: {error}", 503, {"Retry-After": "5"})
-        download = {"Content-Disposition": 'attachment; filename="summary.wav"'}
-        return Response(wav, headers=download, media_type="audio/wav")
+            summary = await self._maker.summary(self._station(request).run)
+        except MusumError as error:
+            raise HTTPException(503, f"No summary yet: {error}", {"Retry-After": "5"}) from error
+        return _audio(summary.to_wav(), ".wav", summary.heard)
 
-    async def prometheus(request: Request) -> Response:
-        return Response(generate_latest(Metrics(run, history)), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+    async def _last_full(self, request: Request) -> Response:
+        written = self._station(request).tally.last_full
+        if written is None or written.path is None:
+            raise HTTPException(404, "No window has been written yet.")
+        try:
+            data = await asyncio.to_thread(Path(written.path).read_bytes)
+        except OSError as error:
+            raise HTTPException(404, "That summary is no longer on disk.") from error
+        suffix = os.path.splitext(written.path)[1].lower()
+        return _audio(data, suffix if suffix in MEDIA_TYPES else ".wav", written.heard)
 
-    return Starlette(
-        routes=[
-            Route("/", private(index)),
-            Route("/now.json", private(now)),
-            Route("/summary.wav", private(summary)),
-            Route("/metrics", prometheus),
-            Mount("/static", StaticFiles(packages=[("musum_stream.web", "static")])),
-        ]
-    )
+    async def _metrics(self, request: Request) -> Response:
+        metrics = Metrics(list(self.stations.values()), self._is_list)
+        return Response(generate_latest(metrics), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
 class SummaryMaker:
-    """Requests that come while a summary is being made share it."""
+    """Makes one summary at a time. Requests for a station that come meanwhile share its next."""
 
-    def __init__(self, run: Run) -> None:
-        self._run = run
-        self._making: asyncio.Future[bytes] | None = None
+    def __init__(self) -> None:
+        self._making: dict[Listening, asyncio.Future[Summary]] = {}
+        self._turn = asyncio.Lock()
 
-    async def wav(self) -> bytes:
-        if self._making is None or self._making.done():
-            self._making = asyncio.create_task(asyncio.to_thread(self._make))
-        return await asyncio.shield(self._making)  # one client leaving must not cancel the rest
+    async def summary(self, run: Listening) -> Summary:
+        if run not in self._making:
+            self._making[run] = asyncio.create_task(self._make(run))
+        return await asyncio.shield(
+            self._making[run]
+        )  # one client leaving must not cancel the rest
 
-    def _make(self) -> bytes:
-        plan = self._run.plan
-        if (summarizer := self._run.summarizer) is None:
-            raise SilenceError("no audio has arrived.")
-        return summarizer.summary(plan.duration, plan.method, plan.seed).to_wav()
+    async def _make(self, run: Listening) -> Summary:
+        try:
+            async with self._turn:
+                if (summarizer := run.summarizer) is None:
+                    raise SilenceError("no audio has arrived.")
+                plan = run.plan
+                return await asyncio.to_thread(
+                    summarizer.summary, plan.duration, plan.method, plan.seed
+                )
+        finally:
+            del self._making[run]
 
 
-def _key(token: str) -> bytes:
-    """A + that is pasted into an address arrives as a space."""
-    return token.replace(" ", "+").encode(errors="replace")
-
-
-def _spectra(run: Run) -> dict[str, Any] | None:
-    summarizer = run.summarizer
-    if summarizer is None or not (model := summarizer.model).count:
-        return None
-    latest = summarizer.latest
-    return {
-        "hz": mel_edges(summarizer.settings.target_sr, BANDS)[1:-1].tolist(),
-        "stream": _bands(model),
-        "summary": _bands(latest.model) if latest else None,
+def _audio(data: bytes, suffix: str, heard: float) -> Response:
+    headers = {
+        "Content-Disposition": f'attachment; filename="summary{suffix}"',
+        "Musum-Heard": f"{heard:.3f}",
     }
+    return Response(data, headers=headers, media_type=MEDIA_TYPES.get(suffix, "audio/wav"))
 
 
-def _bands(model: Gaussian) -> dict[str, list[float]]:
-    spread = np.sqrt(np.diag(model.covariance))
-    return {"mean": (model.mean * TO_DB).tolist(), "spread": (spread * TO_DB).tolist()}
+def _html(name: str) -> str:
+    return (files("musum_stream.web") / f"{name}.html").read_text("utf-8")

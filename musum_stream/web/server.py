@@ -1,49 +1,77 @@
-"""The web server's socket, token and thread."""
+"""The web server's socket and thread."""
 
 import os
-import secrets
 import socket
 import threading
+import time
 from contextlib import ExitStack
 
 import uvicorn
 
-from musum_stream.errors import OutputError
+from musum_stream.errors import MusumError, OutputError, without_secrets
 from musum_stream.run import Event, Run
-from musum_stream.web.history import History
-from musum_stream.web.routes import make_app
+from musum_stream.run.tally import Tally
+from musum_stream.web.board import Health, Listening, Watched
+from musum_stream.web.routes import Site
+from musum_stream.web.token import Token
 
 HOST = "127.0.0.1"
 PARTING_SECONDS = 1.0  # for downloads that are under way
+FAREWELL_SECONDS = 2.0  # in which every open page asks again, and so learns of the end
 
 
 class Server:
-    """Takes its port at once, so that one in use is found before any listening starts."""
+    """Takes its port at once, so that one in use is found before any listening starts.
 
-    def __init__(self, port: int) -> None:
+    `start` serves one run. With `is_list`, `serve` serves the stations that `show` is given.
+    """
+
+    def __init__(self, port: int, is_list: bool = False) -> None:
         try:
             self._socket = socket.create_server((HOST, port))
         except OSError as error:
             cause = os.strerror(error.errno or 0)
             raise OutputError(f"cannot serve on port {port}: {cause}. Choose another.") from error
-        self._history = History()
+        self._token = Token()
+        self.site = Site(self._token, is_list)
+        self._tally = Tally()
         self._exit = ExitStack()
         self._exit.enter_context(self._socket)
 
     def __enter__(self) -> "Server":
         return self
 
-    def __exit__(self, *error: object) -> None:
-        self._exit.close()
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        with self._exit:
+            cause = None if error is None else cause_of(error)
+            for station in self.site.stations.values():
+                station.end(cause)
+            self.site.ending = Health("failed" if cause else "finished", None, cause)
+            if time.monotonic() - self.site.last_asked < 2 * FAREWELL_SECONDS:
+                time.sleep(FAREWELL_SECONDS)
 
-    def start(self, run: Run) -> str:
+    def start(self, run: Run, tally: Tally | None = None) -> str:
+        self.show(run.source.name, run, tally or self._tally)
+        return self.serve()
+
+    def record(self, event: Event) -> None:
+        self._tally.record(event)
+
+    def show(self, name: str, run: Listening, tally: Tally) -> Watched:
+        watched = Watched(name, run, tally)
+        self.site.stations = self.site.stations | {name: watched}
+        return watched
+
+    def serve(self) -> str:
         """Begin to serve, and return the line that tells the user where."""
-        fixed_token = os.environ.get("MUSUM_TOKEN")
-        token = fixed_token or secrets.token_urlsafe(18)
-        app = make_app(run, token, self._history)
         # No access log: it would hold the token.
         config = uvicorn.Config(
-            app, log_config=None, log_level="error", access_log=False, lifespan="off", ws="none"
+            self.site.app,
+            log_config=None,
+            log_level="error",
+            access_log=False,
+            lifespan="off",
+            ws="none",
         )
         server = uvicorn.Server(config)
         thread = threading.Thread(target=server.run, args=[[self._socket]], daemon=True)
@@ -51,8 +79,10 @@ class Server:
         self._exit.callback(thread.join, PARTING_SECONDS)
         self._exit.callback(setattr, server, "should_exit", True)
         port = self._socket.getsockname()[1]
-        # A token that the user chose lasts, so it stays out of logs.
-        return f"Live page: http://{HOST}:{port}/?token={'$MUSUM_TOKEN' if fixed_token else token}"
+        return f"Live page: http://{HOST}:{port}/?token={self._token.shown}"
 
-    def record(self, event: Event) -> None:
-        self._history.record(event)
+
+def cause_of(error: BaseException) -> str:
+    if isinstance(error, MusumError):
+        return without_secrets(str(error))
+    return "an unexpected error" if isinstance(error, Exception) else "it was interrupted"

@@ -1,6 +1,7 @@
 // The page's charts, drawn as SVG at the size that they are shown.
 
-const MARGIN = { left: 44, right: 22, top: 8, bottom: 20 };
+const MARGIN = { left: 44, right: 26, top: 8, bottom: 20 };
+const LABEL = 72; // px that a label on the horizontal axis needs
 
 function add(svg, name, attributes, text = "") {
   const element = document.createElementNS(svg.namespaceURI, name);
@@ -28,6 +29,8 @@ function axes(svg, [left, right], xTicks, yTicks) {
   return { x, y };
 }
 
+const room = (svg) => Math.max((svg.getBoundingClientRect().width - MARGIN.left - MARGIN.right) / LABEL, 1);
+
 function steps(low, high, step) {
   const first = Math.floor(low / step);
   const count = Math.max(Math.ceil(high / step) - first, 1) + 1;
@@ -36,39 +39,43 @@ function steps(low, high, step) {
 
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 2 });
 
-// `points` are [Unix time, value or null]; `marks` are the times of gaps and alerts.
-export function timeChart(svg, points, marks, logarithmic) {
+// `points` are [Unix time, value or null], about `spacing` apart; `marks` are [start, end] of trouble.
+export function timeChart(svg, points, spacing, marks, logarithmic) {
   if (logarithmic) {
     points = points.map(([time, value]) => [time, value > 1e-3 ? Math.log10(value) : null]);
   }
   const values = points.map(([, value]) => value).filter((value) => value !== null);
   const [low, high] = values.length ? [Math.min(...values), Math.max(...values)] : [0, 1];
   const yTicks = logarithmic
-    ? steps(low, high, high - low > 5 ? 2 : 1).map((power) => [power, compact.format(10 ** power)])
+    ? steps(low, high, Math.max(Math.ceil((high - low) / 4), 1)).map((power) => [power, compact.format(10 ** power)])
     : steps(-80, 0, 20).map((level) => [level, level]);
 
   const end = points.at(-1)?.[0] ?? Date.now() / 1000;
   const start = Math.min(points[0]?.[0] ?? end, end - 60);
-  const step = [15, 60, 120, 600, 1800, 3600, 14400].find((s) => (end - start) / s < 7) ?? 86400;
+  const step = [15, 30, 60, 120, 300, 600, 1800, 3600, 7200, 14400, 43200].find((s) => (end - start) / s < room(svg)) ?? 86400;
   const style = { timeStyle: step < 60 ? "medium" : "short", hourCycle: "h23" };
   const xTicks = steps(start, end, step)
     .filter((time) => start <= time && time <= end)
     .map((time) => [time, new Date(time * 1000).toLocaleTimeString([], style)]);
 
   const { x, y } = axes(svg, [start, end], xTicks, yTicks);
-  for (const time of marks.filter((time) => start <= time && time <= end)) {
-    add(svg, "path", { class: "mark", d: `M${x(time)},${y(-Infinity)}V${y(Infinity)}` });
+  for (const [from, to] of marks.filter(([from, to]) => to >= start && from <= end)) {
+    const [left, right] = [x(Math.max(from, start)), x(Math.min(to, end))];
+    const size = { width: Math.max(right - left, 2), height: y(-Infinity) - y(Infinity) };
+    add(svg, "rect", { class: "mark", x: left, y: y(Infinity), ...size });
   }
-  const path = points.map(([time, value], i) =>
-    value === null ? "" : `${i && points[i - 1][1] !== null ? "L" : "M"}${x(time)},${y(value)}h0`,
-  );
+  // No line is drawn across time that nobody watched.
+  const joins = (i) => i && points[i - 1][1] !== null && points[i][0] - points[i - 1][0] < 2 * spacing + 5;
+  const path = points.map(([time, value], i) => (value === null ? "" : `${joins(i) ? "L" : "M"}${x(time)},${y(value)}h0`));
   add(svg, "path", { class: "line stream", d: path.join("") });
 }
 
 export function spectrumChart(svg, { hz, stream, summary }) {
   const edge = ({ mean, spread }, sign) => mean.map((value, band) => value + sign * spread[band]);
   const yTicks = steps(Math.min(...edge(stream, -1)), Math.max(...edge(stream, 1)), 20);
-  const xTicks = steps(0, hz.length - 1, 5).map((band) => [band, `${(hz[band] / 1000).toFixed(1)} kHz`]);
+  const xTicks = steps(0, hz.length - 1, Math.ceil((hz.length - 1) / room(svg)))
+    .filter((band) => band < hz.length)
+    .map((band) => [band, `${(hz[band] / 1000).toFixed(1)} kHz`]);
   const { x, y } = axes(svg, [0, hz.length - 1], xTicks, yTicks.map((level) => [level, level]));
   const trace = (values) => values.map((value, band) => `${x(band)},${y(value)}`);
   const outline = [...trace(edge(stream, 1)), ...trace(edge(stream, -1)).reverse()];

@@ -1,0 +1,274 @@
+"""The station list: a TOML file whose keys are the options of `musum summarize`."""
+
+import difflib
+import os
+import re
+import shlex
+import tomllib
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from musum_stream.errors import MusumError, UsageError, without_secrets
+from musum_stream.run.notify import check_urls
+from musum_stream.run.plan import Plan
+from musum_stream.sources import URL_SCHEME, RawFormat, Source, open_source
+from musum_stream.store.files import StrPath
+from musum_stream.units import parse_size, parse_time
+
+LARGEST_FILE = 2**20
+MOST_STATIONS = 1000
+DEFAULT_ARCHIVE = "archive"
+SCHEMES = ("http", "https", "rtsp", "rtsps")
+VARIABLE = re.compile(r"\$\$\{|\$\{([A-Za-z_][A-Za-z0-9_]*)\}|\$\{")
+LOGIN = re.compile(r"[^/]*://([^/]*)@")
+EXAMPLE = 'Give each a table: [stations.jazz], and under it source = "https://...".'
+MISPLACED = {
+    "name": "A station is named by its table, as in [stations.jazz].",
+    "serve": "Give it to the command: musum watch --serve PORT.",
+    "json": "Give it to the command: musum watch --json.",
+}
+SYNONYMS = {"url": "source", "stream": "source", "output": "out"}
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One station of the list. Two are equal if nothing about it has changed."""
+
+    source: str = field(repr=False)  # it may hold a password
+    raw: RawFormat | None
+    plan: Plan
+
+    def open(self) -> Source:
+        plan = self.plan
+        return open_source(
+            self.source,
+            self.raw,
+            plan.channel,
+            start=plan.start,
+            track=plan.track,
+            header=plan.header,
+            start_time=plan.start_time,
+            time_from_name=plan.time_from_name,
+            tz=plan.tz,
+        )
+
+
+def read_stations(path: StrPath) -> dict[str, Entry]:
+    """Return the stations by name, or raise UsageError for the first thing that is wrong."""
+    folder = Path(path).absolute().parent
+    with _about(os.fspath(path)):
+        top = _load(path)
+        tables = top.pop("stations", {})
+        shared = _options(top, also=["stations"])
+        if not (isinstance(tables, dict) and tables):
+            raise UsageError(f"it lists no stations by name. {EXAMPLE}")
+        if len(tables) > MOST_STATIONS:
+            raise UsageError(f"it lists {len(tables):,} stations; the most is {MOST_STATIONS:,}.")
+        entries = {}
+        for name, table in tables.items():
+            with _about(f"station {_quoted(name)}", [top, table]):
+                if not isinstance(table, dict):
+                    raise UsageError(f"it is not a table. {EXAMPLE}")
+                entries[name] = _entry(name, shared | _options(table), folder)
+        _check_apart(entries)
+    return entries
+
+
+@contextmanager
+def _about(what: str, typed: object = ()) -> Iterator[None]:
+    """Say where an error lies, and keep out of it the variables that `typed` refers to."""
+    try:
+        yield
+    except (MusumError, ValueError) as error:
+        message = str(error)
+        for name in filter(None, VARIABLE.findall(str(typed))):
+            if value := os.environ.get(name, "").strip():
+                whole = rf"(?<![\w{{]){re.escape(value)}(?![\w}}])"
+                message = re.sub(whole, f"${{{name}}}", message, flags=re.IGNORECASE)
+        raise UsageError(f"{what}: {message}") from None
+
+
+def _load(path: StrPath) -> dict[str, Any]:
+    try:
+        with open(path, "rb") as file:
+            data = file.read(LARGEST_FILE + 1)
+        if len(data) > LARGEST_FILE:
+            raise UsageError("it is over 1 MiB, so it is no station list.")
+        return tomllib.loads(data.decode("utf-8-sig"))
+    except OSError as error:
+        raise UsageError(f"cannot read it: {error.strerror}.") from error
+    except UnicodeDecodeError as error:
+        raise UsageError("it is not UTF-8 text, as TOML must be. Save it as UTF-8.") from error
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        hint = ' Times and text go in straight quotes, as in window = "1h".'
+        is_about_names = "twice" in str(error) or "overwrite" in str(error)
+        raise UsageError(f"it is not TOML: {error}.{'' if is_about_names else hint}") from error
+
+
+def _options(table: dict[str, Any], also: Iterable[str] = ()) -> dict[str, Any]:
+    options = {}
+    for key, value in table.items():
+        if key not in KEYS:
+            raise UsageError(f"unknown key {_quoted(key)}. {_advice(key, value, [*KEYS, *also])}")
+        with _about(key, value):
+            options[key] = KEYS[key](value)
+    return options
+
+
+def _advice(key: str, value: object, keys: list[str]) -> str:
+    word = key[:100].lower().replace("-", "_").strip("_")
+    if word in MISPLACED:
+        return MISPLACED[word]
+    if isinstance(value, dict) and "source" in value:
+        return 'A station is [stations.NAME], or [stations."NAME"] if its name has a dot.'
+    nearest = SYNONYMS.get(word) or difflib.get_close_matches(word, keys, 1, 0)[0]
+    return f"The nearest valid key is {nearest}."
+
+
+def _entry(name: str, options: dict[str, Any], folder: Path) -> Entry:
+    if not (name.strip() and name.isprintable()):
+        raise UsageError("a name must be printable text.")
+    if "source" not in options:
+        raise UsageError('it has no source. Add source = "https://...".')
+    source = _source(options.pop("source"), folder)
+    rate, channels, format = (options.pop(key, None) for key in ("rate", "channels", "format"))
+    raw = None
+    if (rate, channels, format) != (None, None, None):
+        if rate is None or channels is None:
+            raise UsageError("raw PCM needs both rate and channels.")
+        raw = RawFormat(rate, channels, (format or "s16le").lower())
+    if not options.keys() & {"archive", "out"}:
+        options["archive"] = DEFAULT_ARCHIVE
+    for key in options.keys() & {"archive", "out", "state"}:
+        is_template = key != "archive" and options.keys() & {"window", "archive"}
+        base = str(folder).replace("%", "%%") if is_template else folder
+        options[key] = os.path.join(base, os.path.expanduser(options[key]))
+    if "on_alert" in options:
+        options["on_alert"] = _command(options["on_alert"], folder)
+    plan = Plan(**options, name=name if "archive" in options else None)
+    if plan.whole_track:
+        raise plan.refuse_whole_track("a station")
+    return Entry(source, raw, plan)
+
+
+def _source(source: str, folder: Path) -> str:
+    """Refuse now what no retry could ever open."""
+    if url := URL_SCHEME.match(source):
+        if url[1].lower() not in SCHEMES:
+            raise UsageError(f"source: a URL begins with one of {', '.join(SCHEMES)}.")
+        return source
+    if source == "mic" or source.startswith("mic:"):
+        return source
+    if not os.path.exists(path := folder / os.path.expanduser(source)):
+        raise UsageError(
+            "source: it is no URL (https://..., rtsp://...), no mic:NAME, and no file."
+        )
+    return str(path)
+
+
+def _command(command: str, folder: Path) -> str:
+    """Find a script beside the list, as the list's other paths are found."""
+    if os.path.isfile(folder / command):
+        return str(folder / command)
+    program, space, arguments = command.partition(" ")
+    if "/" in program and os.path.isfile(folder / program):
+        return shlex.quote(str(folder / program)) + space + arguments
+    return command
+
+
+def _check_apart(entries: dict[str, Entry]) -> None:
+    owners: dict[str, str] = {}
+    for name, entry in entries.items():
+        for key, path in ("out", entry.plan.out), ("state", entry.plan.state):
+            if path and (owner := owners.setdefault(os.path.normpath(path), name)) != name:
+                raise UsageError(
+                    f"stations {_quoted(owner)} and {_quoted(name)} have the same {key}. "
+                    "Give each its own, or use an archive."
+                )
+
+
+def _quoted(word: str) -> str:
+    return repr(without_secrets(word[:100]))
+
+
+def _text(value: object) -> str:
+    """Return a value as it would be typed after an option, with its variables filled in."""
+    if isinstance(value, bool | list | dict):
+        kind = {bool: "true or false", list: "a list", dict: "a table"}[type(value)]
+        raise UsageError(f"it takes one number or text, not {kind}.")
+    typed = str(value).strip()
+    login = LOGIN.match(typed)
+
+    def fill(variable: re.Match[str]) -> str:
+        if variable[0] == "$${":
+            return "${"
+        if not (name := variable[1]):
+            raise UsageError("a variable is written ${NAME}, and a plain ${ is written $${.")
+        if name not in os.environ:
+            raise UsageError(f"the environment variable {name} is not set.")
+        # A password's own @, / or # would otherwise make the rest of it the host's name.
+        in_login = login and login.start(1) <= variable.start() < login.end(1)
+        return quote(os.environ[name], safe="%:") if in_login else os.environ[name]
+
+    if not (text := VARIABLE.sub(fill, typed).strip()):
+        raise UsageError("it is empty.")
+    if "\0" in text:
+        raise UsageError("it holds a null character.")
+    return text
+
+
+def _texts(value: object) -> tuple[str, ...]:
+    return tuple(map(_text, value if isinstance(value, list) else [value]))
+
+
+def _urls(value: object) -> tuple[str, ...]:
+    check_urls(urls := _texts(value))
+    return urls
+
+
+def _word(value: object) -> str:
+    return _text(value).lower()
+
+
+def _time(value: object) -> float:
+    return parse_time(_text(value))
+
+
+def _number(value: object) -> float:
+    text = _text(value)
+    try:
+        return float(text)
+    except ValueError:
+        raise UsageError(f"{text[:64]!r} is not a number.") from None
+
+
+def _whole(value: object) -> int:
+    if not re.fullmatch(r"[+-]?[0-9]{1,20}(\.0+)?", text := _text(value)):
+        raise UsageError(f"{text[:64]!r} is not a whole number.")
+    return int(text.partition(".")[0])
+
+
+def _switch(value: object) -> bool:
+    if (word := _word(str(value))) not in ("true", "false"):
+        raise UsageError("it takes true or false.")
+    return word == "true"
+
+
+KEYS: dict[str, Callable[[object], Any]] = {
+    **dict.fromkeys(["source", "out", "state", "archive", "on_alert", "embedder"], _text),
+    **dict.fromkeys(["start_time", "time_from_name", "tz"], _text),
+    **dict.fromkeys(["method", "encoding", "format"], _word),
+    **dict.fromkeys(["duration", "frame", "window", "every", "stop_after", "start"], _time),
+    **dict.fromkeys(["dead_air", "keep"], _time),
+    **dict.fromkeys(["seed", "channel", "track", "rate", "channels"], _whole),
+    "target_sr": lambda value: "native" if _word(value) == "native" else _whole(value),
+    "max_disk": lambda value: parse_size(_text(value)),
+    "dead_level": _number,
+    "overwrite": _switch,
+    "header": _texts,
+    "notify": _urls,
+}

@@ -1,0 +1,89 @@
+// Asks musum for its state once a second, and never lets an old answer pass for a new one.
+// All text goes into the page as text.
+
+import { moment } from "./words.js";
+
+const PATIENCE = 4000; // ms without an answer, after which contact is lost
+const here = new URLSearchParams(location.search);
+
+export const $ = (id) => document.getElementById(id);
+
+// An address with this page's token and station. A null leaves either out.
+export function address(path, query = {}) {
+  const all = Object.entries({ token: here.get("token"), station: here.get("station"), ...query });
+  return `${path}?${new URLSearchParams(all.filter(([, value]) => value !== null))}`;
+}
+
+// Leaves an element alone if it would not change, which keeps a selection in it alive.
+export function write(element, text) {
+  if (element.textContent !== text) element.textContent = text;
+}
+
+export function showHealth(label, tone, why = "") {
+  write($("health"), label);
+  $("health").className = `pill ${tone}`;
+  write($("why"), why);
+  Object.assign($("banner"), { hidden: !why, className: tone });
+  const title = `${["bad", "warn"].includes(tone) ? "⚠ " : ""}${label} · ${$("source").textContent}`;
+  if (document.title !== title) document.title = title;
+}
+
+// Calls `show` with each new state, and `onChange` when contact is lost or regained.
+// Returns a function that asks at once.
+export function follow(show, { query = () => ({}), onChange = () => {} } = {}) {
+  let last = null; // the latest state
+  let answered = Date.now();
+  let isAsking = false;
+  let isLost = false;
+
+  function setLost(value) {
+    document.body.classList.toggle("stale", value);
+    if (isLost !== value) onChange(!(isLost = value));
+  }
+
+  function lose(label, why) {
+    setLost(true);
+    const age = last ? ` Last contact was at ${moment(last.time)}, and the figures are from then.` : "";
+    showHealth(label, "bad", why + age);
+  }
+
+  function loseContact() {
+    if (last?.ending) return; // it said that it would go
+    $("unlock").hidden = true;
+    lose("Lost contact", "musum is not answering: it may have stopped, or the connection to it has. This page keeps trying.");
+  }
+
+  async function ask() {
+    if (isAsking) return;
+    isAsking = true;
+    let response, text;
+    try {
+      response = await fetch(address("now.json", query()), { signal: AbortSignal.timeout(PATIENCE) });
+      text = await response.text();
+    } catch {
+      return loseContact();
+    } finally {
+      isAsking = false;
+    }
+    answered = Date.now();
+    $("unlock").hidden = response.status !== 403;
+    if (response.status === 403) return lose("Token needed", text);
+    if (response.status === 404) return lose("Not watched", text);
+    if (!response.ok) return loseContact();
+    last = JSON.parse(text);
+    setLost(Boolean(last.ending));
+    show(last);
+  }
+
+  $("unlock").addEventListener("submit", (event) => {
+    event.preventDefault();
+    location.search = address("", { token: event.target.token.value });
+  });
+  new Worker("static/tick.js").onmessage = () => {
+    if (Date.now() - answered > 2 * PATIENCE) loseContact(); // as after the computer has slept
+    ask();
+  };
+  document.addEventListener("visibilitychange", ask);
+  ask();
+  return ask;
+}

@@ -1,0 +1,80 @@
+// One station, or the one run of `musum summarize`.
+
+import { spectrumChart, timeChart } from "./charts.js";
+import { $, address, follow, showHealth, write } from "./contact.js";
+import { onContact, showOffers } from "./player.js";
+import { circumstances, gaps, length, moment, number, tone } from "./words.js";
+
+const unix = (event) => Date.parse(event.time) / 1000;
+
+function describeAlert({ kind, start, end, cause, lasts }, now) {
+  if (kind === "change") return [start, "The sound changed", "warn"];
+  const why = cause ? `: ${cause}` : "";
+  if (lasts) return [start, `Dead air for ${length(now - start)} so far${why}`, "bad"];
+  if (end === null) return [start, `Dead air until musum stopped${why}`, "warn"];
+  return [start, `Dead air for ${length(end - start)}${why}. Sound is back since ${moment(end)}`, ""];
+}
+
+function describeEvent(event) {
+  const row = (text, tone = "") => [unix(event), text, tone];
+  switch (event.event) {
+    case "gap": return row(`Gap${event.seconds ? ` of ${length(event.seconds)}` : ""}: ${event.reason}`, "warn");
+    case "title": return row(`♪ ${event.title}`);
+    case "silence": return row("Only silence, so no summary was written");
+    default: return row(event.message, event.event === "error" ? "bad" : "");
+  }
+}
+
+// Rows are [time, text, tone]. They are rewritten in place, so the log keeps its scroll.
+function showLog(log, rows) {
+  rows.sort(([a], [b]) => b - a);
+  while (log.children.length > rows.length) log.lastChild.remove();
+  rows.forEach(([time, text, tone], i) => {
+    const row = log.children[i] ?? log.appendChild(document.createElement("li"));
+    if (!row.firstChild) row.append(document.createElement("time"), document.createElement("span"));
+    row.className = tone;
+    write(row.firstChild, moment(time));
+    write(row.lastChild, text);
+  });
+}
+
+function showCharts({ series, step, alerts, events, spectra, time }) {
+  const spells = alerts.map(({ start, end, lasts }) => [start, lasts ? time : (end ?? start)]);
+  const outages = events.filter(({ event }) => event === "gap").map((gap) => [unix(gap), unix(gap)]);
+  ["level", "kl", "drift"].forEach((name, column) => {
+    const points = series.map((point) => [point[0], point[column + 1]]);
+    timeChart($(`${name}-chart`), points, step, [...spells, ...outages], name !== "level");
+  });
+  if (spectra) spectrumChart($("spectrum"), spectra);
+  else $("spectrum").replaceChildren();
+}
+
+function show(state) {
+  const { source, label, title, status, time } = state;
+  if (state.stations) return location.reload(); // `musum watch` has taken this port
+  write($("source"), source);
+  const why = circumstances(state, time);
+  showHealth(label, tone(state.state), why && `${label} ${why}`);
+  document.body.classList.toggle("stale", ["failed", "finished", "stalled"].includes(state.state));
+  $("back").hidden = !state.is_list;
+  $("brand").hidden = state.is_list;
+  $("title").hidden = !title;
+  write($("title"), title ? `♪ ${title}` : "");
+  write($("heard"), length(state.heard));
+  write($("level"), status ? `${status.level.toFixed(0)} dBFS` : "–");
+  write($("kl"), number(status?.kl));
+  write($("drift"), number(status?.drift));
+  write($("gaps"), gaps(state, time));
+  showOffers(state);
+  showLog($("alerts"), state.alerts.map((alert) => describeAlert(alert, time)));
+  const files = state.written.map(({ time, path, kl }) => [time, `Wrote ${path ?? "a summary"}, KL ${number(kl)}`, ""]);
+  showLog($("events"), [...state.events.map(describeEvent), ...files]);
+  shown = state;
+  if (!document.hidden) showCharts(state);
+}
+
+let shown = null;
+$("back").href = address("./", { station: null });
+const ask = follow(show, { query: () => ({ span: $("span").value }), onChange: onContact });
+$("span").addEventListener("change", ask);
+addEventListener("resize", () => shown && showCharts(shown));

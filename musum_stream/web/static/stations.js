@@ -1,0 +1,63 @@
+// Every station in one list, those in trouble first.
+
+import { $, address, follow, showHealth, write } from "./contact.js";
+import { circumstances, count, gaps, moment, number, tone } from "./words.js";
+
+const QUIETEST = -70; // dBFS at the foot of a sparkline
+const rows = new Map();
+
+function rowOf(name) {
+  if (!rows.has(name)) {
+    const row = $("station").content.firstElementChild.cloneNode(true);
+    Object.assign(row.querySelector("a"), { textContent: name, href: address("./", { station: name }) });
+    rows.set(name, row);
+  }
+  return rows.get(name);
+}
+
+function sparkline(levels) {
+  const start = 72 - levels.length;
+  const points = levels.map((level, i) => `${start + i},${-Math.min(Math.max(level, QUIETEST + 2), 0)}`);
+  return levels.length ? `M${start},70L${points.join(" ")}V70z` : "";
+}
+
+function showRow(station, now) {
+  const row = rowOf(station.source);
+  const { status } = station;
+  row.className = `row ${tone(station.state)}`;
+  const cells = {
+    state: station.label,
+    detail: circumstances(station, now) || (station.title ?? ""),
+    level: status && status.level > -120 ? status.level.toFixed(0) : "–",
+    drift: number(status?.drift),
+    gaps: gaps(station, now),
+  };
+  for (const [name, text] of Object.entries(cells)) write(row.querySelector(`.${name}`), text);
+  row.querySelector("path").setAttribute("d", sparkline(station.levels));
+  return row;
+}
+
+function showOverall({ stations, ending, time }) {
+  const having = (...tones) => stations.filter(({ state }) => tones.includes(tone(state))).length;
+  const troubled = having("bad", "warn");
+  if (ending?.cause) showHealth("Failed", "bad", `musum stopped at ${moment(time)}: ${ending.cause}`);
+  else if (ending) showHealth("Finished", "idle", `musum finished at ${moment(time)}.`);
+  else if (troubled) showHealth(`${troubled} in trouble`, having("bad") ? "bad" : "warn");
+  else if (having("idle")) showHealth(`${having("good")} listening`, "idle");
+  else showHealth("All listening", "good");
+}
+
+follow((state) => {
+  const { stations, notice, time } = state;
+  if (!stations) return location.reload(); // a single run has taken this port
+  write($("source"), count(stations.length, "station"));
+  showOverall(state);
+  write($("notice"), notice ?? "");
+  $("notice").hidden = !notice;
+  const wanted = stations.map((station) => showRow(station, time));
+  const shown = $("stations").children;
+  // Rows move only when the order changes, so that a link keeps its focus.
+  if (wanted.length !== shown.length || wanted.some((row, i) => row !== shown[i])) {
+    $("stations").replaceChildren(...wanted);
+  }
+});

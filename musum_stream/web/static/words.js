@@ -1,0 +1,40 @@
+// Numbers and times as people read them. Times are Unix seconds, shown in the browser's zone.
+
+export function number(value) {
+  return value > 1e-3 ? value.toLocaleString("en", { maximumSignificantDigits: 3 }) : "–";
+}
+
+export function length(seconds) {
+  if (seconds < 59.95) return `${Math.max(seconds, 0).toFixed(1)} s`;
+  const whole = Math.round(seconds);
+  const parts = [[whole / 86400, "d"], [(whole / 3600) % 24, "h"], [(whole / 60) % 60, "min"], [whole % 60, "s"]];
+  const first = parts.findIndex(([count]) => count >= 1);
+  const shown = parts.slice(first, first + 2).filter(([count]) => count >= 1);
+  return shown.map(([count, unit]) => `${Math.floor(count)} ${unit}`).join(" ");
+}
+
+// The date is left out only for today.
+export function moment(time) {
+  const date = new Date(time * 1000);
+  const day = date.toDateString() === new Date().toDateString() ? {} : { day: "numeric", month: "short" };
+  return date.toLocaleString([], { ...day, hour: "2-digit", minute: "2-digit", second: "2-digit", hourCycle: "h23" });
+}
+
+export const count = (n, noun) => `${n} ${noun}${n === 1 ? "" : "s"}`;
+
+const TONES = { listening: "good", starting: "idle", finished: "idle", failing: "warn", changed: "warn" };
+export const tone = (state) => TONES[state] ?? "bad";
+
+// What follows a station's label: since when, and why.
+export function circumstances({ state, since, cause }, now) {
+  if (since === null) return "";
+  const lasts = ["dead", "down", "stalled"].includes(state);
+  const when = lasts ? `since ${moment(since)} (${length(now - since)})` : `at ${moment(since)}`;
+  return cause ? `${when}: ${cause}.` : `${when}.`;
+}
+
+// An outage counts from when it begins, though its gap is reported when it ends.
+export function gaps({ gaps, missed, gap_since }, now) {
+  if (gap_since !== null) return `${gaps + 1} (${length(missed + now - gap_since)} so far)`;
+  return gaps ? `${gaps} (${length(missed)})` : "None";
+}

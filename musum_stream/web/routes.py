@@ -22,9 +22,9 @@ from starlette.staticfiles import StaticFiles
 from musum_stream.errors import MusumError, SilenceError
 from musum_stream.run.tally import STEPS
 from musum_stream.summary import Summary
-from musum_stream.web.board import Health, Listening, Watched, overview
+from musum_stream.web.access import Token
+from musum_stream.web.board import Health, Json, Listening, Watched, overview
 from musum_stream.web.metrics import Metrics
-from musum_stream.web.token import Token
 
 Endpoint: TypeAlias = Callable[[Request], Awaitable[Response]]
 
@@ -98,7 +98,7 @@ class Site:
             raise HTTPException(400, f"span is one of {', '.join(STEPS)}.")
         self.last_asked, now = time.monotonic(), datetime.now(UTC)
         ending = self.ending
-        state = {
+        state: Json = {
             "time": now.timestamp(),
             "is_list": self._is_list,
             "notice": self.notice,

@@ -11,9 +11,9 @@ import uvicorn
 from musum_stream.errors import MusumError, OutputError, without_secrets
 from musum_stream.run import Event, Run
 from musum_stream.run.tally import Tally
+from musum_stream.web.access import Token
 from musum_stream.web.board import Health, Listening, Watched
 from musum_stream.web.routes import Site
-from musum_stream.web.token import Token
 
 HOST = "127.0.0.1"
 PARTING_SECONDS = 1.0  # for downloads that are under way

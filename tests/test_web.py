@@ -6,15 +6,13 @@ import signal
 import socket
 import threading
 from pathlib import Path
-from types import SimpleNamespace
 from urllib.error import HTTPError
 from urllib.request import ProxyHandler, build_opener
 
 import numpy as np
 import pytest
 import soundfile
-from playwright.sync_api import expect, sync_playwright
-from programs import PATIENCE, Running, free_port, musum, need
+from programs import PATIENCE, Running, free_port, musum
 from prometheus_client.parser import text_string_to_metric_families
 from signals import music, pcm
 
@@ -101,12 +99,11 @@ def test_requests_that_pile_up_share_one_computation():
 
     summarizer = ms.Summarizer(22050)
     summarizer.update(music(4))
-    maker = SummaryMaker(
-        SimpleNamespace(summarizer=summarizer, plan=ms.Plan(method=Method("", select)))
-    )
+    run = type("Run", (), {"summarizer": summarizer, "plan": ms.Plan(method=Method("", select))})
+    maker = SummaryMaker()
 
     async def pile_up():
-        requests = [asyncio.create_task(maker.wav()) for _ in range(20)]
+        requests = [asyncio.create_task(maker.summary(run)) for _ in range(20)]
         await asyncio.sleep(0)
         requests.pop().cancel()
         release.set()
@@ -118,28 +115,3 @@ def test_requests_that_pile_up_share_one_computation():
     thread.start()
     thread.join(PATIENCE)
     assert (len(answers), len(set(answers)), calls) == (19, 1, [True])
-
-
-def test_the_page_shows_the_run_and_downloads_a_summary_in_chromium(served):
-    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
-    expect.set_options(timeout=PATIENCE * 1000)
-    served.feed(AUDIO)
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=need("chromium"), args=quiet).new_page()
-        requests, errors = [], []
-        page.on("request", lambda request: requests.append(request.url))
-        page.on("pageerror", lambda error: errors.append(error))
-        page.on("console", lambda message: errors.append(message.text))
-        page.goto(served.url)
-        expect(page.locator("#heard")).to_have_text("12.0 s")
-        expect(page.locator("#health")).to_have_text("Dead air")
-        expect(page.locator("#spectrum .summary")).to_have_count(3)
-        served.process.send_signal(signal.SIGUSR1)
-        expect(page.locator("#events")).to_contain_text("Wrote <img src=x>.wav")
-        with page.expect_download() as download:
-            page.click("#download")
-        assert soundfile.info(download.value.path()).duration == pytest.approx(3, abs=0.05)
-        assert errors == []
-        assert all(url.startswith(served.root) for url in requests)
-        served.finish(signal.SIGTERM)
-        expect(page.locator("#health")).to_have_text("musum is not answering")

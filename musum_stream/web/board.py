@@ -150,7 +150,9 @@ def _spells(alerts: list[AlertEvent], current: AlertEvent | None) -> list[Json]:
     unended: Json | None = None
     for alert in alerts:
         if alert.kind == "recovered" and unended:
-            unended["end"], unended = _unix(alert.time), None
+            length = alert.seconds
+            unended["end"] = _unix(alert.time) if length is None else unended["start"] + length
+            unended = None
             continue
         row = {
             "kind": "change" if alert.kind == "change" else "dead_air",

@@ -11,7 +11,7 @@ function describeAlert({ kind, start, end, cause, lasts }, now) {
   if (kind === "change") return [start, "The sound changed", "warn"];
   const why = cause ? `: ${cause}` : "";
   if (lasts) return [start, `Dead air for ${length(now - start)} so far${why}`, "bad"];
-  if (end === null) return [start, `Dead air until musum stopped${why}`, "warn"];
+  if (end === null) return [start, `Dead air, still so when listening stopped${why}`, "warn"];
   return [start, `Dead air for ${length(end - start)}${why}. Sound is back since ${moment(end)}`, ""];
 }
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import secrets
-import threading
 from dataclasses import replace
 from typing import Any
 
@@ -22,12 +21,12 @@ from musum_stream.core.capacity import (
 from musum_stream.core.capacity import check_whole_track as check_whole_track
 from musum_stream.core.contents import Contents, Stretch
 from musum_stream.core.drift import Drift
+from musum_stream.core.forking import fork_safe_lock
 from musum_stream.core.gaussian import Gaussian, kl_divergence
 from musum_stream.core.mixing import Mixer
 from musum_stream.core.pcm import check_pcm
 from musum_stream.core.settings import (
     DEFAULT_FRAME,
-    DEFAULT_SR,
     Settings,
     TargetRate,
     check_duration,
@@ -36,7 +35,8 @@ from musum_stream.core.settings import (
 from musum_stream.core.snapshot import Snapshot
 from musum_stream.core.statistics import MOST_SECONDS, Statistics
 from musum_stream.errors import StateError, UsageError
-from musum_stream.methods import DEFAULT_METHOD, Method, find_method
+from musum_stream.methods import DEFAULT_METHOD, Method, settle
+from musum_stream.methods.embedder import Embedder
 from musum_stream.store import state
 from musum_stream.store.files import StrPath
 from musum_stream.summary import Summary
@@ -53,6 +53,7 @@ class Summarizer:
     Args:
         sr: The sample rate of the blocks, in Hz.
         target_sr: The rate of the analysis and of summaries, or "native" for `sr`.
+            By default 22,050 Hz, or the embedder's rate if that is higher.
         frame: The length of a frame, in seconds.
         max_duration: The longest summary that will be asked for, which sizes the reservoir.
             By default 100 s, or 30 s when lean or above 96 kHz.
@@ -73,31 +74,31 @@ class Summarizer:
         self,
         sr: int,
         *,
-        target_sr: TargetRate = DEFAULT_SR,
+        target_sr: TargetRate | None = None,
         frame: float = DEFAULT_FRAME,
         max_duration: float | None = None,
         whole_track: bool = False,
         method: str | Method | None = None,
-        embedder: Any = None,
+        embedder: Embedder | None = None,
         lean: bool = False,
     ) -> None:
         sr = check_rate(sr)
+        chosen, target_sr = settle(method, embedder, target_sr)
         self.settings = Settings.for_input(sr, target_sr, frame)
         if max_duration is None:
             max_duration = usual_max_duration(self.settings, lean)
         check_duration(max_duration, "max_duration")
         self.latest: Summary | None = None  # the summary that `kl` is measured against
-        self._method = method or ("excerpts" if embedder else None)
+        self._method = chosen if embedder else method
         self._embedder = embedder
-        chosen = find_method(self._method or DEFAULT_METHOD)
         whole_track = whole_track or chosen.whole_track
         passage = 0
-        if whole_track or getattr(chosen, "passages", False):
+        if whole_track or chosen.passages:
             passage = passage_frames(self.settings, embedder.window if embedder else 0)
         capacity = Capacity(float(max_duration), passage, lean, whole_track)
         self._analysis = Analysis(self.settings, sr, capacity)
         self._mixer = Mixer(sr)
-        self._lock = threading.Lock()
+        self._lock = fork_safe_lock()
         self._invalid = 0  # before this mixer's
         self._merged = Contents()
         self._merged_seconds = 0.0
@@ -147,7 +148,7 @@ class Summarizer:
         method: str | Method | None = None,
         seed: int = 0,
         *,
-        embedder: Any = None,
+        embedder: Embedder | None = None,
     ) -> Summary:
         """Summarize what has been heard, without holding up `update`.
 
@@ -157,7 +158,11 @@ class Summarizer:
         if duration is None:
             duration = min(default_duration(snapshot), self.max_duration)
         self.check_duration(duration)
-        summary = self.latest = make_summary(snapshot, duration, method or self.method, seed)
+        if method is None and embedder is None:
+            method = self.method
+        if embedder is None and settle(method)[0].passages:
+            embedder = self._embedder
+        summary = self.latest = make_summary(snapshot, duration, method, seed, embedder=embedder)
         return summary
 
     def check_duration(self, duration: float | None) -> None:
@@ -176,7 +181,8 @@ class Summarizer:
     @property
     def method(self) -> str | Method:
         """What `summary` uses unless told otherwise: as given, or what suits the reservoir."""
-        return self._method or ("excerpts" if self._is_for_excerpts else DEFAULT_METHOD)
+        suited = "excerpts" if self._analysis.capacity.is_for_excerpts else DEFAULT_METHOD
+        return self._method or suited
 
     @property
     def max_duration(self) -> float:
@@ -264,10 +270,6 @@ class Summarizer:
             max_duration=saved.max_duration,
         ).merge(saved)
 
-    @property
-    def _is_for_excerpts(self) -> bool:
-        return bool(self._analysis.capacity.passage) and not self.whole_track
-
     def _check_fit(self, other: Snapshot) -> None:
         if other.settings != self.settings:
             raise StateError(
@@ -280,28 +282,19 @@ class Summarizer:
     def _merged_capacity(self, other: state.State, is_whole_track: bool) -> Capacity:
         """Return what the reservoir will be good for, once it has taken in another."""
         capacity, snapshot = self._analysis.capacity, other.snapshot
-        if snapshot.passages is None:
-            if self._is_for_excerpts and len(snapshot.frames):
-                raise _mixed_kinds(
-                    "one that was heard for refined or another method of frames", "excerpts"
-                )
-            if len(snapshot.frames):
-                capacity = replace(capacity, passage=0)
-        elif not capacity.passage and not is_whole_track:
+        if snapshot.passages is None and snapshot.seen:
+            if capacity.is_for_excerpts:
+                raise _mixed_kinds("excerpts", "refined")
+            capacity = replace(capacity, passage=0)  # a whole track can become either kind
+        elif snapshot.passages is not None and not capacity.passage and not is_whole_track:
             if not self._heard():
-                passages = (len(passage.times) for passage in snapshot.passages)
-                return self._shrunk(
-                    replace(capacity, passage=max([passage_frames(self.settings), *passages])),
-                    other,
-                )
-            if len(snapshot.frames):
-                raise _mixed_kinds("one that was heard for excerpts", "single frames")
-        return self._shrunk(capacity, other)
-
-    def _shrunk(self, capacity: Capacity, other: state.State) -> Capacity:
-        if other.snapshot.is_whole:
+                lengths = [len(passage.times) for passage in snapshot.passages]
+                capacity = replace(capacity, passage=max([passage_frames(self.settings), *lengths]))
+            elif snapshot.seen:
+                raise _mixed_kinds("refined", "excerpts")
+        if snapshot.is_whole:
             return capacity
-        supported = len(other.snapshot.frames) / CANDIDATES_PER_PICK * self.settings.frame_seconds
+        supported = len(snapshot.frames) / CANDIDATES_PER_PICK * self.settings.frame_seconds
         longest = min(capacity.max_duration, max(other.max_duration, int(supported)))
         return replace(capacity, max_duration=longest, whole_track=False)
 
@@ -354,9 +347,9 @@ class Summarizer:
             self._analysis.push(self._mixer.mix(block[start : start + PIECE_SAMPLES]))
 
 
-def _mixed_kinds(other: str, ours: str) -> StateError:
+def _mixed_kinds(ours: str, theirs: str) -> StateError:
     return StateError(
-        f"a stream that is heard for {ours} cannot take in {other}: excerpts need passages of "
-        "some seconds, the other methods keep single frames, and a mix of the two would be no "
-        "fair sample. Summarize each by itself, or hear both with the same --method."
+        f"audio that was heard for {theirs} cannot join audio that is heard for {ours}: excerpts "
+        "needs passages of some seconds, while refined and its like keep single frames. "
+        "Summarize each by itself, or hear both with the same --method."
     )

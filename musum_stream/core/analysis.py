@@ -10,12 +10,13 @@ import numpy as np
 
 from musum_stream.core.allocator import keep_freed_memory
 from musum_stream.core.arrays import Audio
+from musum_stream.core.band import Balance
 from musum_stream.core.blas import single_threaded_blas
 from musum_stream.core.capacity import Capacity
 from musum_stream.core.frames import Frames, measure
 from musum_stream.core.grid import Grid
 from musum_stream.core.passages import Passage, Passages
-from musum_stream.core.resampling import Resampler
+from musum_stream.core.resampling import Batch, Resampler
 from musum_stream.core.reservoir import Reservoir
 from musum_stream.core.settings import Settings
 from musum_stream.core.snapshot import Snapshot
@@ -56,11 +57,11 @@ class Analysis:
     def push(self, y: Audio) -> None:
         self._samples += len(y)
         for batch in self._resampler.push(y):
-            self._frame(batch)
+            self._take(batch)
 
     def change_rate(self, sr: int) -> None:
         """Go on at another input rate. The grid of frames runs on unbroken."""
-        self._frame(self._resampler.finish())
+        self._take(self._resampler.finish())
         self._heard_before = self.heard
         self._start_resampler(sr)
 
@@ -121,11 +122,16 @@ class Analysis:
         self.statistics = replace(self.statistics, heard=self.heard)
         self._start_frames()
 
-    def _frame(self, batch: Audio, is_last: bool = False) -> None:
+    def _take(self, batch: Batch) -> None:
+        balance = Balance.of(batch.source, self.sr, batch.resampled, self.settings.target_sr)
+        self.statistics = replace(self.statistics, balance=self.statistics.balance + balance)
+        self._frame(batch.resampled)
+
+    def _frame(self, resampled: Audio, is_last: bool = False) -> None:
         """Analyse every whole passage, or else every whole frame, and keep the rest for later."""
         length, margins = self.settings.frame_length, 2 * self.settings.margin
         passage = self.capacity.passage
-        y = np.concatenate([self._unframed, batch])
+        y = np.concatenate([self._unframed, resampled])
         count = max(len(y) - margins, 0) // length
         if passage and not is_last:
             count -= count % passage

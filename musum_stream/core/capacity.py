@@ -25,6 +25,10 @@ class Capacity:
     lean: bool = False
     whole_track: bool = False
 
+    @property
+    def is_for_excerpts(self) -> bool:
+        return bool(self.passage) and not self.whole_track
+
     def places(self, settings: Settings) -> int:
         """Return how many frames, or passages, to hold."""
         if self.whole_track:

@@ -12,6 +12,8 @@ from musum_stream.core.features import BANDS, SILENCE, log_mel
 from musum_stream.core.gaussian import Gaussian
 from musum_stream.core.settings import Settings
 
+SLICE_SAMPLES = 2**18  # measured at a time, so that a long summary needs no more memory
+
 
 @dataclass(frozen=True, eq=False)
 class Frames:
@@ -77,14 +79,18 @@ def measure(y: Audio, settings: Settings) -> Measurement:
     """Cut audio into frames from its first sample on, and analyse those that hold sound."""
     length = settings.frame_length
     frames = y[: len(y) // length * length].reshape(-1, length)
-    means = frames.mean(axis=1, keepdims=True)
-    centred = frames - means
-    scatters = squared_norms(centred)
+    step = max(SLICE_SAMPLES // length, 1)
+    slices = [frames[first : first + step] for first in range(0, len(frames), step)] or [frames]
+    found = (_measure_each(some, settings.target_sr) for some in slices)
+    means, scatters, features = map(np.concatenate, zip(*found, strict=True))
     sounding = np.flatnonzero(scatters >= SILENCE**2 * length)
-    if len(sounding) < len(frames):
-        frames = frames[sounding]
-    features = log_mel(frames, settings.target_sr)
+    features = features[sounding]
     between = Gaussian.fit(means[sounding])
     within = scatters[sounding].sum(dtype=np.float64)
     raw = Gaussian(between.count * length, between.mean, between.scatter * length + within)
     return Measurement(sounding, features, Gaussian.fit(features), raw)
+
+
+def _measure_each(frames: Audio, sr: int) -> tuple[Floats, Floats, Floats]:
+    means = np.einsum("ij->i", frames)[:, None] / frames.shape[1]
+    return means, squared_norms(frames - means), log_mel(frames, sr)

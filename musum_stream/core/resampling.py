@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import math
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import soxr
@@ -14,6 +15,13 @@ from musum_stream.core.features import SILENCE
 
 BATCH_SECONDS = 5  # long enough to hide Python, short enough to cache
 FILTER_REACH = 512  # at the lower rate: soxr's HQ filter has died away well within this
+
+
+class Batch(NamedTuple):
+    """The same audio at both rates. Either may be a view of a buffer that is about to be reused."""
+
+    source: Audio
+    resampled: Audio
 
 
 class Resampler:
@@ -38,7 +46,7 @@ class Resampler:
         twin._buffer = self._buffer.copy()
         return twin
 
-    def push(self, y: Audio) -> Iterator[Audio]:
+    def push(self, y: Audio) -> Iterator[Batch]:
         """Take samples, and yield each batch that they complete."""
         while len(y):
             taken = min(len(y), len(self._buffer) - self._filled)
@@ -50,22 +58,23 @@ class Resampler:
                 self._filled = 2 * self._context
                 self._buffer[: self._filled] = self._buffer[self._batch :]
 
-    def finish(self) -> Audio:
+    def finish(self) -> Batch:
         """Return what is left, taking the stream to end here."""
         waiting = self._buffer[self._context : self._filled]
         after = np.full(self._context, _resting_level(waiting[-self._context :]), np.float32)
         return self._resample(np.concatenate([self._buffer[: self._filled], after]), len(waiting))
 
-    def _resample(self, padded: Audio, length: int) -> Audio:
+    def _resample(self, padded: Audio, length: int) -> Batch:
         """Resample the `length` samples that follow the leading context."""
         context = self._context
         if not self._started:
             padded[:context] = _resting_level(padded[context : 2 * context])
             self._started = True
+        source = padded[context : context + length]
         if self.sr != self._target_sr:
             padded = soxr.resample(padded, self.sr, self._target_sr, "HQ")
         start = context * self._target_sr // self.sr
-        return padded[start : start + round(length * self._target_sr / self.sr)]
+        return Batch(source, padded[start : start + round(length * self._target_sr / self.sr)])
 
 
 def _resting_level(edge: Audio) -> float:

@@ -49,7 +49,7 @@ class Settings:
     frame: float = DEFAULT_FRAME
 
     def __post_init__(self) -> None:
-        target_sr = check_rate(self.target_sr, "the target rate", highest=384_000)
+        target_sr = check_rate(self.target_sr, "the target rate")
         check_range("the frame", self.frame, 0.005, 2, "seconds")
         # Plain numbers, whatever came in, so that settings compare and store alike.
         object.__setattr__(self, "target_sr", target_sr)

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 import numpy as np
 
 from musum_stream.core.arrays import Floats
+from musum_stream.core.band import Balance
 from musum_stream.core.drift import Drift
 from musum_stream.core.features import BANDS
 from musum_stream.core.gaussian import Gaussian
 from musum_stream.core.settings import Settings
+from musum_stream.errors import SilenceError
 
 MOST_SECONDS = 1e15  # of any stream, merged or not: its frames can still be counted in 64 bits
 
@@ -27,6 +29,7 @@ class Statistics:
     heard: float  # seconds of audio, silence included
     silent: float  # seconds of that which were silence
     missed: float  # seconds in gaps of known length, which count in the frames' times
+    balance: Balance = field(default_factory=Balance, kw_only=True)  # around the top of the band
 
     @staticmethod
     def empty(settings: Settings) -> Statistics:
@@ -43,10 +46,11 @@ class Statistics:
             self.heard + other.heard,
             self.silent + other.silent,
             self.missed + other.missed,
+            balance=self.balance + other.balance,
         )
 
     def fields(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(Statistics)}
+        return {each.name: getattr(self, each.name) for each in fields(Statistics)}
 
     @property
     def sound(self) -> float:
@@ -56,3 +60,12 @@ class Statistics:
     @property
     def drift(self) -> Drift:
         return Drift(self.settings, self.model, self.recent)
+
+    def check_band(self, name: str = "the audio") -> None:
+        """Refuse a stream whose sound resampling has removed."""
+        if self.balance.lies_above:
+            raise SilenceError(
+                f"the sound of {name} lies above {self.settings.target_sr / 2000:.3g} kHz, where "
+                "the analysis ends, so a summary would hold only its hiss. Use "
+                '--target-sr native (in Python, target_sr="native").'
+            )

@@ -5,15 +5,17 @@ import json
 import math
 import os
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import astuple, dataclass, field, replace
 from io import BufferedReader
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from musum_stream.core.arrays import Audio
+from musum_stream.core.band import Balance
 from musum_stream.core.contents import Contents, Stretch
 from musum_stream.core.drift import DRIFT_SECONDS
 from musum_stream.core.features import BANDS
@@ -46,6 +48,11 @@ class State:
     contents: Contents = field(default_factory=Contents)
     note: dict[str, Any] = field(default_factory=dict)  # the writer's own; anything JSON can hold
 
+    @property
+    def nbytes(self) -> int:
+        """The memory that its audio takes."""
+        return sum(audio.nbytes for audio in _audio(self.snapshot))
+
 
 @dataclass(frozen=True)
 class Header:
@@ -64,6 +71,7 @@ class Header:
     passages: int | None  # how many are held; None for a reservoir of frames
     seen: int  # frames or passages that the reservoir is a sample of
     pauses: int  # silent frames in the passages
+    balance: Balance
     contents: Contents = field(default_factory=Contents)
     note: dict[str, Any] = field(default_factory=dict)
 
@@ -120,6 +128,7 @@ def _fields(state: State) -> dict[str, Any]:
         "passages": None if passages is None else len(passages),
         "seen": snapshot.seen,
         "pauses": sum(len(each.times) - len(each.sounding) for each in passages or ()),
+        "balance": astuple(snapshot.balance),
     }
 
 
@@ -135,7 +144,6 @@ def _arrays(snapshot: Snapshot) -> Iterator[NDArray[Any]]:
     model, raw, frames = snapshot.model, snapshot.raw, snapshot.frames
     passages = list(snapshot.passages or ())
     times = [passage.times for passage in passages] or [frames.times]
-    audio = [passage.audio for passage in passages] or frames.snippets
     for array in (model.mean, model.scatter, raw.mean, raw.scatter, *times):
         yield array.astype("<f8", copy=False)
     yield np.array([len(passage.times) for passage in passages], "<u4")
@@ -143,8 +151,12 @@ def _arrays(snapshot: Snapshot) -> Iterator[NDArray[Any]]:
         flags = 2 * passage.follows.astype(np.uint8)
         flags[passage.sounding] += 1
         yield flags
-    for array in (snapshot.recent, frames.features, *audio):
+    for array in (snapshot.recent, frames.features, *_audio(snapshot)):
         yield array.astype("<f4", copy=False)
+
+
+def _audio(snapshot: Snapshot) -> Iterable[Audio]:
+    return [passage.audio for passage in snapshot.passages or ()] or snapshot.frames.snippets
 
 
 class _DamageError(ValueError):
@@ -167,7 +179,7 @@ def _header(fields: dict[str, Any]) -> Header:
     heard, silent, missed = seconds = [float(fields[key]) for key in ("heard", "silent", "missed")]
     counts = [fields[key] for key in ("count", "frames", "recent", "seen", "pauses", "record")]
     count, frames, recent, seen, pauses, record = counts
-    passages = fields["passages"]
+    passages, energies = fields["passages"], [float(value) for value in fields.get("balance", ())]
     held = frames if passages is None else passages
     _require(
         fields["version"] in (1, VERSION)
@@ -178,6 +190,7 @@ def _header(fields: dict[str, Any]) -> Header:
         and (held == seen) == (frames == count)
         and (passages or (seen, pauses) == (count, 0))
         and recent <= min(count, settings.frames_in(DRIFT_SECONDS))
+        and all(0 <= energy < math.inf for energy in energies)
         and record <= LONGEST_RECORD,
         "its header states impossible sizes",
     )
@@ -195,6 +208,7 @@ def _header(fields: dict[str, Any]) -> Header:
         passages,
         seen,
         pauses,
+        Balance(*energies),
     )
 
 
@@ -268,7 +282,11 @@ class _Reader:
             held = Passages.of(self._passages(settings, lengths, times, flags, features))
         self._check()
         seconds = header.heard, header.silent, header.missed
-        return Snapshot.of(Statistics(settings, model, raw, recent, *seconds), held, header.seen)
+        balance = header.balance
+        if header.version == 1:
+            balance = Balance.unexamined(abs(raw.scatter.item()) / settings.target_sr)
+        statistics = Statistics(settings, model, raw, recent, *seconds, balance=balance)
+        return Snapshot.of(statistics, held, header.seen)
 
     def _passages(
         self,

@@ -24,7 +24,9 @@ def test_mel_filters_are_librosas(sr, size, bands):
 def test_resampling_in_batches_equals_soxr_in_one_go(sr):
     y = music(12, sr)
     resampler = Resampler(sr, 22050)
-    ours = np.concatenate([batch.copy() for batch in resampler.push(y)] + [resampler.finish()])
+    ours = np.concatenate(
+        [batch.resampled.copy() for batch in resampler.push(y)] + [resampler.finish().resampled]
+    )
     assert len(ours) == 12 * 22050
     np.testing.assert_allclose(ours[200:], soxr.resample(y, sr, 22050)[200:], atol=2e-5)
 

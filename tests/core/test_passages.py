@@ -5,19 +5,15 @@ from hypothesis import strategies as st
 
 from musum_stream import Summarizer
 from musum_stream.errors import StateError, UsageError
-from musum_stream.methods import Method
-from musum_stream.methods.baselines import uniform
 
 SR, FRAME = 2000, 100
-PASSAGES = Method("passages", uniform.random)
-object.__setattr__(PASSAGES, "passages", True)
 
 
 def noise(seconds, seed=0):
     return np.random.default_rng(seed).standard_normal(round(seconds * SR), np.float32)
 
 
-def heard(y, method=PASSAGES, **options):
+def heard(y, method="excerpts", **options):
     summarizer = Summarizer(SR, target_sr=SR, method=method, **options)
     summarizer.update(y)
     return summarizer
@@ -114,5 +110,5 @@ def test_a_whole_track_merges_with_either_kind(order):
         first, second = [heard(noise(3), None, whole_track=True), heard(noise(3), method)][::order]
         return first.merge(second)
 
-    assert spans(merged(PASSAGES)) == [(0, 3 * SR), (3 * SR, 6 * SR)]
+    assert spans(merged("excerpts")) == [(0, 3 * SR), (3 * SR, 6 * SR)]
     np.testing.assert_allclose(merged("refined").snapshot().frames.times, np.arange(120) * 0.05)

@@ -1,0 +1,66 @@
+"""Whether a stream's sound lies above the band that is analysed, as a bat's calls do.
+
+Resampling removes such sound and leaves the hiss under it, which would pass for a recording.
+"""
+
+from __future__ import annotations
+
+from dataclasses import astuple, dataclass
+
+import numpy as np
+
+from musum_stream.core.arrays import Audio, Flags, Floats
+from musum_stream.core.features import SILENCE
+
+CELL = 256  # samples in the band: few enough for a call to stand out, and too many for hiss to
+STEADY = 30  # times the band's energy, hertz for hertz; hiss has the same in both
+SALIENT = 2  # times the background's power
+
+
+@dataclass(frozen=True)
+class Balance:
+    """Energies in and above the band, as power times seconds. `a + b` is that of both streams."""
+
+    inside: float = 0.0
+    events: float = 0.0  # what of that stands out from the background
+    above: float = 0.0  # scaled down to the width of the band
+    calls: float = 0.0  # what stands out above the band, with nothing to match it inside
+
+    @classmethod
+    def of(cls, source: Audio, sr: int, resampled: Audio, target_sr: int) -> Balance:
+        """Compare a few seconds of audio before and after resampling."""
+        cells = len(resampled) // CELL
+        if sr <= target_sr or not cells:
+            return cls.unexamined(float(np.einsum("i,i", resampled, resampled)) / target_sr)
+        resampled = resampled[: cells * CELL].reshape(cells, CELL)
+        squares = np.einsum("ij,ij->i", resampled, resampled) / CELL
+        inside = np.maximum(squares - (np.einsum("ij->i", resampled) / CELL) ** 2, 0)
+        edges = np.minimum(np.arange(cells + 1) * CELL * sr // target_sr, len(source))
+        total = np.add.reduceat(np.square(source[: edges[-1]]), edges[:-1]) / np.diff(edges)
+        # Under this share of the total, the difference is the resampler's ripple.
+        above = np.maximum(0.999 * total - squares - SILENCE**2, 0)
+
+        widths = max(sr / target_sr - 1, 1)
+        (rise_inside, is_event), (rise_above, is_salient) = _rises(inside), _rises(above)
+        # A click rises in proportion to the width of each band.
+        is_call = is_salient & (rise_above > np.maximum(inside, 4 * widths * rise_inside))
+        powers = inside, rise_inside[is_event], above / widths, rise_above[is_call]
+        return cls(*(float(power.sum()) * CELL / target_sr for power in powers))
+
+    @classmethod
+    def unexamined(cls, energy: float) -> Balance:
+        return cls(inside=energy, events=energy)
+
+    def __add__(self, other: Balance) -> Balance:
+        return Balance(*(a + b for a, b in zip(astuple(self), astuple(other), strict=True)))
+
+    @property
+    def lies_above(self) -> bool:
+        """Is what the band holds only hiss or residue, beside a steady sound or calls above it?"""
+        return self.above > STEADY * self.inside or self.calls > 2 * self.events + self.inside / 100
+
+
+def _rises(powers: Floats) -> tuple[Floats, Flags]:
+    """Return how far each cell lies over the background, and which stand out from it."""
+    background = np.partition(powers, len(powers) // 4)[len(powers) // 4]
+    return powers - background, powers > SALIENT * background

@@ -36,6 +36,7 @@ class Mixer:
     def __init__(self, sr: int) -> None:
         self.sr = sr
         self.invalid = 0  # samples that were NaN or infinite, and so were taken as zero
+        self.cancelled: tuple[int, ...] = ()  # the channels that first had to be inverted
         self._stride = sr // POINTS_A_SECOND | 1  # odd, so that test tones do not alias to zero
         self._reset(channels=1)
 
@@ -66,7 +67,7 @@ class Mixer:
     def flush(self) -> Audio:
         """Return what is held, as at the end or before a gap."""
         if self._doubt is not None and not self._is_settled:
-            self._signs = self._better_signs(self._doubt)  # it is all the evidence there is
+            self._change_signs(self._doubt)  # it is all the evidence there is
         return self._release(np.empty((len(self._signs), 0), np.float32))
 
     def _reset(self, channels: int) -> None:
@@ -121,7 +122,7 @@ class Mixer:
         if is_wrong and self._cells < PROOF:
             return
         if is_wrong:
-            self._signs = self._better_signs(doubt)
+            self._change_signs(doubt)
         self._is_settled |= bool(_has_sound(doubt))
         self._doubt, self._cells = None, 0
 
@@ -134,16 +135,23 @@ class Mixer:
         is_wrong = (of_mix < CANCELLED * unrelated) | (of_mean > RESTORED * unrelated)
         return is_wrong & _has_sound(scatter)
 
-    def _better_signs(self, scatter: Floats) -> tuple[int, ...]:
-        if scatter.sum() >= CANCELLED * scatter.trace():
-            return (1,) * len(scatter)
-        signs = np.where(scatter[scatter.diagonal().argmax()] < 0, -1, 1)
-        return tuple((signs * signs[0]).tolist())
+    def _change_signs(self, scatter: Floats) -> None:
+        self._signs = (1,) * len(scatter)
+        if scatter.sum() < CANCELLED * scatter.trace():
+            signs = np.where(scatter[scatter.diagonal().argmax()] < 0, -1, 1)
+            self._signs = tuple((signs * signs[0]).tolist())
+        self.cancelled = self.cancelled or self.inverted
 
     def _release(self, channels: Audio) -> Audio:
         if self._held:
             channels, self._held = np.concatenate([*self._held, channels], axis=1), ()
         return mean_of(y if sign > 0 else -y for y, sign in zip(channels, self._signs, strict=True))
+
+
+def describe(inverted: tuple[int, ...]) -> str:
+    """Word the news that these channels have been inverted."""
+    which = f"channel{'s' * (len(inverted) > 1)} {', '.join(map(str, inverted))}"
+    return f"The channels cancel each other. Where they do, they are mixed with {which} inverted."
 
 
 def _has_sound(scatter: Floats) -> NDArray[np.bool_]:

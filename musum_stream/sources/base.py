@@ -1,15 +1,20 @@
 """What every source is, and what it yields."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Literal, TypeAlias
 
 import numpy as np
 
-from musum_stream.core.arrays import Pcm
-from musum_stream.core.pcm import to_clean_mono
+from musum_stream.core.arrays import Audio, Pcm
+from musum_stream.core.mixing import Mixer, describe
+from musum_stream.core.pcm import check_pcm
+from musum_stream.core.settings import check_rate
+from musum_stream.errors import SourceError, UsageError
+
+LONGEST_BLOCK = 2**18  # samples in a block of the programme, which bounds the memory for mixing
+REPORT_SECONDS = 60.0  # of audio between two reports of a fault that goes on
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,13 +57,15 @@ class Part:
     start: float = 0.0  # seconds into the file at which hearing begins
     time: float | None = None  # the Unix time of the file's first sample, if it is dated
 
-    @cached_property
+    @property
     def digest(self) -> str:
-        """The same for this file's copies, and for no other file or track."""
-        import hashlib
+        """32 hex digits: the same for this file's copies, and for no other file or track."""
+        # Not cached_property, whose lock on Python 3.11 would hang a process forked meanwhile.
+        if "digest" not in vars(self):
+            from musum_stream.sources.digest import digest_of
 
-        with open(self.path, "rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()[:32]
+            vars(self)["digest"] = digest_of(self.path, self.track)
+        return vars(self)["digest"]
 
 
 Item: TypeAlias = Block | Gap | Notice | Part
@@ -73,6 +80,7 @@ class Source(ABC):
 
     name: str  # for messages and events: it holds no password or token
     stem: str  # for naming files after it
+    site: str | None = None  # the name of the folder that its files are in
     live: bool = False  # it has no set end, and what it said cannot be heard again
     paced: bool = False  # it comes as fast as it plays, and its gaps account for the rest
     burst: float = 0.0  # seconds that may pass between a healthy source's deliveries
@@ -90,16 +98,15 @@ class Source(ABC):
 
         The blocks are mono, finite float32, and the caller's to keep.
         """
+        desk = _Desk(self, channel)
+        for item in self._items():
+            yield from desk.take(item)
+        yield from desk.finish()
+
+    def _items(self) -> Iterator[Block | Gap | Part]:
+        """Yield what iterating does, with each Part before its audio."""
         yield from self.parts[:1]
-        for item in self:
-            if isinstance(item, Gap):
-                yield item
-                continue
-            samples = np.atleast_2d(item.samples.T)[channel - 1] if channel else item.samples
-            y, invalid = to_clean_mono(samples)
-            yield Block(y.copy(), item.sr)
-            if invalid:
-                yield Gap(invalid / item.sr, "NaN or infinite samples were taken as zero", "zeroed")
+        yield from self
 
     @property
     def progress(self) -> float | None:
@@ -108,3 +115,90 @@ class Source(ABC):
 
     def close(self) -> None:  # noqa: B027 (most sources have nothing to do)
         """Make the iteration end soon. May be called from any thread, and returns at once."""
+
+
+class _Desk:
+    """Turns a source's items into its programme."""
+
+    def __init__(self, source: Source, channel: int | None) -> None:
+        self._source = source
+        self._channel = channel
+        self._mixer: Mixer | None = None  # from the first block on
+        self._told: set[str] = set()
+        self._is_refusing = False  # the last block was impossible
+        self._zeroed = 0.0  # seconds, not yet reported
+        self._until_report = 0.0
+
+    def take(self, item: Block | Gap | Part) -> Iterator[Item]:
+        if not isinstance(item, Block):
+            yield from self._flush()
+            yield item
+            return
+        try:
+            check_pcm(item.samples)
+            sr = check_rate(item.sr)
+        except UsageError as error:
+            yield from self._refuse(str(error))
+            return
+        self._is_refusing = False
+        samples = yield from self._choose_channel(item.samples)
+        if self._mixer is None or self._mixer.sr != sr:
+            yield from self._flush()
+            self._mixer = Mixer(sr)
+        for start in range(0, len(samples), LONGEST_BLOCK):
+            yield from self._mix(self._mixer, samples[start : start + LONGEST_BLOCK])
+        if self._source.paced:  # it may stall at any time
+            yield from self._flush()
+
+    def finish(self) -> Iterator[Item]:
+        yield from self._flush()
+        yield from self._report_zeroed()
+
+    def _refuse(self, cause: str) -> Iterator[Item]:
+        if self._mixer is None:
+            raise SourceError(f"cannot read {self._source.name}: {cause}")
+        if not self._is_refusing:
+            self._is_refusing = True
+            yield from self._flush()
+            yield Gap(None, f"audio was left out ({cause.rstrip('.')})")
+
+    def _choose_channel(self, samples: Pcm) -> Generator[Notice, None, Pcm]:
+        if self._channel is None:
+            return samples
+        channels = np.atleast_2d(samples.T)
+        if self._channel <= len(channels):
+            return channels[self._channel - 1]
+        if self._mixer is None:
+            raise SourceError(
+                f"{self._source.name} has no channel {self._channel}: it has only {len(channels)}."
+            )
+        yield from self._tell(f"Where there is no channel {self._channel}, the mix is heard.")
+        return samples
+
+    def _mix(self, mixer: Mixer, samples: Pcm) -> Iterator[Item]:
+        invalid = mixer.invalid
+        yield from self._give(mixer, mixer.mix(samples))
+        self._zeroed += (mixer.invalid - invalid) / mixer.sr
+        self._until_report -= len(samples) / mixer.sr
+        if self._zeroed and self._until_report <= 0:
+            yield from self._report_zeroed()
+
+    def _flush(self) -> Iterator[Item]:
+        if self._mixer and self._mixer.held:
+            yield from self._give(self._mixer, self._mixer.flush())
+
+    def _give(self, mixer: Mixer, y: Audio) -> Iterator[Item]:
+        if mixer.cancelled:
+            yield from self._tell(describe(mixer.cancelled))
+        if len(y):
+            yield Block(y, mixer.sr)
+
+    def _tell(self, message: str) -> Iterator[Notice]:
+        if message not in self._told:
+            self._told.add(message)
+            yield Notice(message)
+
+    def _report_zeroed(self) -> Iterator[Gap]:
+        if self._zeroed:
+            yield Gap(self._zeroed, "NaN or infinite samples were taken as zero", "zeroed")
+            self._zeroed, self._until_report = 0.0, REPORT_SECONDS

@@ -1,4 +1,4 @@
-"""Decoding a long file in a process of its own, with the same decoder.
+"""Decoding in a process of its own, with the same decoder.
 
 PyAV takes and gives up the GIL six times a packet. Beside a thread that analyses, that makes
 decoding half as slow again, and decoding is what a long file waits for.
@@ -8,78 +8,101 @@ import os
 import pickle
 import subprocess
 import sys
-from collections.abc import Iterator
-from typing import IO, cast
+import threading
+from collections.abc import Callable, Generator, Iterable
+from contextlib import suppress
+from typing import IO, Any, TypeAlias, cast
 
 from musum_stream.core.allocator import keep_freed_memory
-from musum_stream.core.features import SILENCE
-from musum_stream.core.pcm import mean_of
 from musum_stream.errors import SourceError
-from musum_stream.sources.base import Block, Gap, Source
-from musum_stream.sources.decoding.packets import PlanarBlock
+from musum_stream.sources.base import Source
 from musum_stream.sources.pipes import widen
 
-PROGRAM = """
-import sys
-from musum_stream.sources.child import serve
-from musum_stream.sources.file import FileSource
-serve(FileSource(open(0, "rb", buffering=0), name=sys.argv[1]), may_mix=sys.argv[2] == "True")
-"""
+Opener: TypeAlias = Callable[[IO[bytes]], Source]  # it is pickled, and given the child's stdin
+
+PROGRAM = "from musum_stream.sources.child import serve; serve()"
+# Ctrl-C is ours to answer. A child ends when its pipe closes.
+APART: dict[str, Any] = {"start_new_session": True}
+if sys.platform == "win32":
+    APART = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP | subprocess.CREATE_NO_WINDOW}
+
+# A process that is forked meanwhile must keep no pipe open whose end we wait for.
+_starting = threading.Lock()
+_fed: set[IO[bytes]] = set()
 
 
-class Child:
-    """Reads an open file from where it stands."""
+def _let_go() -> None:
+    _starting.release()
+    while _fed:
+        cast(Any, _fed.pop()).raw.close()
 
-    def __init__(self, file: IO[bytes], name: str, may_mix: bool) -> None:
-        self.progress: float | None = 0
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", "-c", PROGRAM, name, str(may_mix)],
-            stdin=file,
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_starting.acquire, after_in_parent=_starting.release, after_in_child=_let_go
+    )
+
+
+def can_start() -> bool:
+    """In a frozen or an embedding program, sys.executable is not a Python."""
+    return os.path.basename(sys.executable or "").lower().startswith("python")
+
+
+def read(
+    opener: Opener, stdin: IO[bytes] | Iterable[bytes], name: str
+) -> Generator[tuple[Any, float | None, str]]:
+    """Yield each item of the source that `opener` makes, with its progress and advice by then.
+
+    `stdin` is an open file, which is read from where it stands, or the bytes to pipe in.
+    """
+    is_file = hasattr(stdin, "fileno")
+    with _starting:
+        process = subprocess.Popen(
+            [sys.executable, "-P", "-c", PROGRAM, pickle.dumps(opener).hex()],
+            stdin=cast(IO[bytes], stdin) if is_file else subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
             env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "OPENBLAS_NUM_THREADS": "1"},
-            start_new_session=True,  # Ctrl-C is ours to answer; it ends when its pipe closes
+            **APART,
         )
-        self._name = name
-
-    def __iter__(self) -> Iterator[Block | Gap]:
-        with self._process as process:
-            messages = cast(IO[bytes], process.stdout)
+        if process.stdin:
+            _fed.add(process.stdin)
+    try:
+        if process.stdin:
+            feeding = (process.stdin, stdin)
+            threading.Thread(target=_feed, args=feeding, name="musum-feed", daemon=True).start()
+        with cast(IO[bytes], process.stdout) as messages:
             widen(messages)
-            try:
-                while message := pickle.load(messages):
-                    if isinstance(message, SourceError):
-                        raise message
-                    item, self.progress = message
-                    yield item
-            except (EOFError, pickle.UnpicklingError):
-                raise SourceError(f"cannot read {self._name}: its decoder died.") from None
-            finally:
-                process.kill()
+            while message := pickle.load(messages):
+                if isinstance(message, SourceError):
+                    raise message
+                yield message
+    except (EOFError, pickle.UnpicklingError):
+        raise SourceError(f"cannot read {name}: its decoder died.") from None
+    finally:
+        process.kill()
+        process.wait()
 
 
-def serve(source: Source, may_mix: bool) -> None:
+def _feed(pipe: IO[bytes], pieces: Iterable[bytes]) -> None:
+    with suppress(OSError), pipe:  # the child may end first
+        widen(pipe)
+        for piece in pieces:
+            pipe.write(piece)
+            pipe.flush()
+    _fed.discard(pipe)
+
+
+def serve() -> None:
     keep_freed_memory()
-    with open(1, "wb") as out:
+    sys.executable = ""  # so that it starts no child of its own
+    opener: Opener = pickle.loads(bytes.fromhex(sys.argv[1]))
+    with open(0, "rb", buffering=0) as stdin, open(1, "wb") as out:
         try:
-            for item in _packed(source, may_mix):
-                pickle.dump((item, source.progress), out, protocol=5)
+            source = opener(stdin)
+            for item in source._items():
+                pickle.dump((item, source.progress, source.advice), out, protocol=5)
+                out.flush()
         except SourceError as error:
             pickle.dump(error, out)
         pickle.dump(None, out)
-
-
-def _packed(source: Source, may_mix: bool) -> Iterator[Block | Gap]:
-    """Mixing here saves a copy and half of the pipe's traffic, a tenth of the whole time.
-
-    It waits for sound, so that the reader can tell channels that cancel from silence.
-    """
-    is_mixing = False
-    for item in source:
-        if not isinstance(item, PlanarBlock):
-            yield item
-        elif is_mixing:
-            yield Block(mean_of(item.channels), item.sr)
-        else:
-            yield Block(item.samples, item.sr)
-            is_mixing = may_mix and bool(mean_of(item.channels).std() >= SILENCE)

@@ -6,31 +6,41 @@ import os
 import re
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
+from functools import partial
 from pathlib import Path
 from typing import IO
 
-from musum_stream.errors import SourceError, UsageError, without_secrets
+from musum_stream.core.settings import check_range, check_whole
+from musum_stream.errors import MusumError, SourceError, UsageError
+from musum_stream.redaction import public_name
+from musum_stream.sources import child
 from musum_stream.sources.base import Block, Gap, Part, Source
-from musum_stream.sources.child import Child
-from musum_stream.sources.decoding import SIGNATURE, decode
+from musum_stream.sources.decoding import SIGNATURE, decode, stated_seconds
 from musum_stream.sources.decoding.bytestream import ByteStream
+from musum_stream.sources.decoding.cue import Cue
 from musum_stream.sources.decoding.packets import NotAudioError
 from musum_stream.sources.decoding.raw import RawFormat
+from musum_stream.sources.decoding.suffixes import HEADERLESS_CODECS, TELEPHONE_PCM
 from musum_stream.sources.pipes import is_pipe, pipe_stream
 
-# FFmpeg can tell these only by their suffix. Every other format is told by its content.
-HEADERLESS_CODECS = {".aptx", ".aptxhd", ".dfpwm", ".g722", ".g729", ".gsm", ".sbc"}
 PLAYLIST = re.compile(rb"\W*(ffconcat|EXTM3U|playlist\]|.*<MPD)", re.IGNORECASE | re.DOTALL)
-UNCOMPRESSED = re.compile(rb"RIF[FX]....WAVE|RF64|BW64|riff|FORM|caff|\.snd", re.DOTALL)
-LONG_BYTES = 10_000_000
+UNCOMPRESSED = re.compile(rb"RIF[FX]|RF64|BW64|riff|FORM|caff|\.snd")
+LONG_BYTES = 10_000_000  # about ten minutes of a lossy format, from which a child process pays
+LATEST_START = 366 * 86400
+MOST_TRACKS = 1000
 RAW_HINT = "For raw PCM, say what it is, for example --rate 44100 --channels 2 --format s16le."
 
 
 class FileSource(Source):
     """Anything that FFmpeg reads, video included, from a path or a binary file object.
 
-    `raw` describes the audio if it turns out to have no header.
+    Args:
+        raw: What the audio is, if it turns out to have no header.
+        name: What messages call it.
+        start: The seconds to pass over, by seeking where that can be done.
+        track: The audio track, from 1. With none, the default one among those that decode.
+        time: The Unix time at which a path's recording began.
     """
 
     def __init__(
@@ -41,17 +51,18 @@ class FileSource(Source):
         *,
         start: float = 0.0,
         track: int | None = None,
+        time: float | None = None,
     ) -> None:
-        self._raw = raw
+        check_choice(start, track)
+        self._start, self._cue = start, Cue(start, track)
         self._owned = contextlib.ExitStack()
-        self._opened: IO[bytes] | None = None  # if we opened it ourselves
-        self._child: Child | None = None
         self._is_spent = False
-        self.may_mix = False
+        self._progress: float | None = None  # as a child reports it
+        is_path = isinstance(file, str | os.PathLike)
         if isinstance(file, str | os.PathLike):
             self.name = name or os.fspath(file)
             self.file = os.path.abspath(file)
-            file = self._opened = self._owned.enter_context(_open(file))
+            file = self._owned.enter_context(_open(file))
         else:
             if isinstance(file, io.TextIOBase) or getattr(file, "closed", False):
                 raise UsageError("the file is closed, or open as text. Open it with mode 'rb'.")
@@ -59,58 +70,97 @@ class FileSource(Source):
             self.file = os.path.abspath(path) if isinstance(path, str) else path
             self.name = name or (path if isinstance(path, str) else "the file object")
         self.stem = Path(self.name).stem
+        self.site = Path(self.file).parent.name if isinstance(self.file, str) else self.stem
         self.live = is_pipe(file)
-        self.site = Path(os.path.abspath(self.name)).parent.name
-        if self._opened and not self.live:
-            self.parts = [Part(self.name, str(self.file), track, start)]
+        self._file = file
         self._closed = threading.Event()
         self._stream = pipe_stream(file, self._closed) if self.live else ByteStream.from_file(file)
-        if (suffix := Path(self.name).suffix.lower()) in HEADERLESS_CODECS:
+        if is_path and os.path.isfile(str(self.file)):
+            self.parts = [Part(self.name, str(self.file), track, start, time)]
+        suffix = Path(self.name).suffix.lower()
+        self._raw = raw or TELEPHONE_PCM.get(suffix)
+        if suffix in HEADERLESS_CODECS:
             self._stream.name = f"audio{suffix}"
 
     @property
     def progress(self) -> float | None:
-        if self._child:
-            return self._child.progress
-        size = self._stream.size
-        return min(self._stream.tell() / size, 1) if size else None
+        if self._progress is not None or not (size := self._stream.size):
+            return self._progress
+        return min(self._stream.tell() / size, 1)
 
     def close(self) -> None:
         self._closed.set()
         self._owned.close()  # once reading has begun, the reader has taken this over
 
+    def stated_seconds(self) -> float | None:
+        """Return the length that a file's header or size suggests, if any. It may be wrong."""
+        try:
+            return stated_seconds(self._stream)
+        except MusumError:
+            return None
+        finally:
+            self._stream.seek(0)
+
     def __iter__(self) -> Iterator[Block | Gap]:
+        return self.read(may_start_child=child.can_start())
+
+    def read(self, may_start_child: bool) -> Iterator[Block | Gap]:
         if self._is_spent:
             raise UsageError(f"the source of {self.name} has been read. Open it again.")
         self._is_spent = True
         with self._owned.pop_all():
             head = self._stream.peek(256 if self._stream.seekable() else 8)
-            if self._opened and not self._raw and _is_long_to_decode(head, self._stream.size or 0):
-                self._opened.seek(0)
-                self._child = Child(self._opened, self.name, self.may_mix)
-                yield from self._child
-            else:
-                yield from self._decode(head)
+            is_long = may_start_child and self._is_long(head)
+            with contextlib.closing(
+                self._decode_in_child() if is_long else self._decode(head)
+            ) as items:
+                for item in items:
+                    # A pipe that we cut ourselves is not damaged, and gives up what it holds.
+                    if not self._closed.is_set() or (self.live and isinstance(item, Block)):
+                        yield item
+                    elif not self.live:
+                        return
+        if self._stream.error:
+            yield Gap(None, f"the rest could not be read ({self._stream.error})")
 
-    def _decode(self, head: bytes) -> Iterator[Block | Gap]:
-        is_guess = not SIGNATURE.match(head)  # what little decodes may do so by chance
-        has_audio, failure = False, ""
-        try:
-            for item in decode(self._stream, self._raw) if head else ():
-                has_audio |= isinstance(item, Block)
-                # A pipe that we cut ourselves is not damaged.
-                if isinstance(item, Block) or not self._closed.is_set():
+    def _is_long(self, head: bytes) -> bool:
+        if self._raw or not isinstance(self._file, io.FileIO):
+            return False
+        if self.live:  # a writer that is far ahead of us is likely to be sending a file
+            return not self._stream.may_wait() and not UNCOMPRESSED.match(head)
+        return _effort(head, self._stream.size or 0) >= 1
+
+    def _decode_in_child(self) -> Generator[Block | Gap]:
+        opener = partial(FileSource, name=self.name, start=self._start, track=self._cue.track)
+        if not self.live:
+            self._file.seek(self._stream.origin)
+        stdin = self._stream.pieces() if self.live else self._file
+        with contextlib.closing(child.read(opener, stdin, self.name)) as messages:
+            try:
+                for item, self._progress, self.advice in messages:
                     yield item
+            except SourceError:
+                if not self._closed.is_set():
+                    raise
+
+    def _decode(self, head: bytes) -> Generator[Block | Gap]:
+        is_guess = not SIGNATURE.match(head)  # what little decodes may do so by chance
+        has_audio = False
+        try:
+            for item in decode(self._stream, self._raw, cue=self._cue) if head else ():
+                has_audio |= isinstance(item, Block)
+                self.advice = self._cue.advice
+                yield item
         except (SourceError, UsageError) as error:
             failure = str(error).rstrip(".") or "it is not audio"
             if isinstance(error, NotAudioError) and (not has_audio or is_guess):
                 raise SourceError(self._why_no_audio(head)) from error
             if not has_audio:
                 raise SourceError(f"cannot read {self.name}: {failure}.") from error
+            if not self._stream.error:
+                yield Gap(None, f"the rest could not be read ({failure})")
         if not has_audio and not self._closed.is_set():
             raise SourceError(self._why_no_audio(head, is_known_format=True))
-        if cause := self._stream.error or failure:
-            yield Gap(None, f"the rest could not be read ({cause})")
 
     def _why_no_audio(self, head: bytes, is_known_format: bool = False) -> str:
         if self._stream.error:
@@ -119,6 +169,8 @@ class FileSource(Source):
             return f"{self.name} is empty."
         if PLAYLIST.match(head):
             return f"{self.name} is a playlist, not audio. Name the file or URL that it lists."
+        if is_known_format and (passed := self._start - self._cue.start):
+            return f"{self.name} ends at {passed:.1f} s, and the start is at {self._start:g} s."
         if is_known_format:
             hint = "" if self._stream.seekable() else " An MP4 may need to be named, not piped."
             return f"{self.name} holds no audio that can be decoded.{hint}"
@@ -140,14 +192,30 @@ class PipeSource(FileSource):
         # Unbuffered: a thread that waits inside sys.stdin's lock would abort Python at exit.
         file = open(sys.stdin.fileno(), "rb", buffering=0, closefd=False)  # noqa: SIM115
         super().__init__(file, raw, name="standard input", start=start, track=track)
-        self.stem = "stdin"
+        self.stem = self.site = "stdin"
 
 
-def _is_long_to_decode(head: bytes, size: int) -> bool:
-    """Is it about ten minutes or more of a compressed format? Only then does a child pay."""
-    if not sys.executable or UNCOMPRESSED.match(head):
-        return False
-    return size >= LONG_BYTES * (6 if head.startswith(b"fLaC") else 1)
+def check_choice(start: float, track: int | None) -> None:
+    check_range("the start", start, 0, LATEST_START, "seconds")
+    if track is not None:
+        check_whole("the track", track, 1, MOST_TRACKS)
+
+
+def effort_of(path: str) -> float:
+    """Return the work of decoding a file, where 1 is enough to pay for a child process."""
+    if not os.path.isfile(path):
+        return 0
+    try:
+        with open(path, "rb") as file:
+            return _effort(file.read(4), os.path.getsize(path))
+    except OSError:
+        return 0
+
+
+def _effort(head: bytes, size: int) -> float:
+    if UNCOMPRESSED.match(head):
+        return 0
+    return size / LONG_BYTES / (6 if head.startswith(b"fLaC") else 1)
 
 
 def _open(path: str | os.PathLike[str]) -> IO[bytes]:
@@ -155,9 +223,9 @@ def _open(path: str | os.PathLike[str]) -> IO[bytes]:
         return open(path, "rb", buffering=0)
     except FileNotFoundError as error:
         raise SourceError(
-            f"cannot read {without_secrets(str(path))}: there is no such file."
+            f"cannot read {public_name(str(path))}: there is no such file."
         ) from error
     except IsADirectoryError as error:
-        raise SourceError(f"{path} is a folder. For all its files, use musum batch.") from error
+        raise SourceError(f"{path} is a folder, not a file.") from error
     except OSError as error:
-        raise SourceError(f"cannot read {without_secrets(str(path))}: {error.strerror}.") from error
+        raise SourceError(f"cannot read {public_name(str(path))}: {error.strerror}.") from error

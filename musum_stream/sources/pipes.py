@@ -28,7 +28,7 @@ def is_pipe(file: IO[bytes]) -> bool:
 def pipe_stream(pipe: IO[bytes], closed: threading.Event) -> ByteStream:
     """Once `closed` and drained the stream ends, so that a decoder gives up what it holds."""
     if os.name != "posix" or not isinstance(pipe, io.FileIO):  # it cannot be polled
-        return ByteStream.from_file(pipe)
+        return ByteStream(getattr(pipe, "read1", pipe.read))  # Windows' pipes claim to seek
     widen(pipe)
     return _PolledStream(pipe, closed)
 
@@ -47,15 +47,25 @@ class _PolledStream(ByteStream):
         super().__init__(self._wait_and_read)
         self._pipe = pipe
         self._closed = closed
+        # Only select tells macOS that a FIFO's writer has gone. Only poll takes any descriptor.
+        self._selector = (
+            selectors.PollSelector if sys.platform == "linux" else selectors.SelectSelector
+        )()
+        self._selector.register(pipe, selectors.EVENT_READ)
         self._last_read = 0
+        self._is_drained = False
 
-    def may_wait(self) -> bool:
+    def read(self, size: int = PIECE) -> bytes:
+        data = super().read(size)
         # Top up if that takes no wait, or each buffer's end would come as a block a packet.
-        if super().may_wait() and self._is_readable(0):
+        if self._last_read >= TRICKLE_BYTES and self.may_wait() and self._is_readable(0):
             self._fill()
-        return super().may_wait()
+        return data
 
     def _wait_and_read(self, size: int) -> bytes:
+        if self._is_drained:
+            return b""
+        self._is_drained = self._closed.is_set()  # one read takes all that a pipe holds
         # Each read wakes two threads, so what comes at the pace of sound is left to gather.
         if self._last_read < TRICKLE_BYTES and not self._is_readable(BRISK_SECONDS):
             self._closed.wait(GATHER_SECONDS)
@@ -67,6 +77,4 @@ class _PolledStream(ByteStream):
         return data
 
     def _is_readable(self, patience: float) -> bool:
-        with selectors.DefaultSelector() as selector:
-            selector.register(self._pipe, selectors.EVENT_READ)
-            return bool(selector.select(patience))
+        return bool(self._selector.select(patience))

@@ -12,9 +12,8 @@ import pytest
 import soundfile
 from programs import ffmpeg, need
 
-from musum_stream import summarize
 from musum_stream.core.pcm import to_mono
-from musum_stream.errors import SilenceError, SourceError
+from musum_stream.errors import SourceError
 from musum_stream.sources import Block, FileSource, Gap, file
 
 pytestmark = pytest.mark.usefixtures("folder")
@@ -257,25 +256,6 @@ def test_a_child_process_hears_what_this_one_does(encode, monkeypatch):
     assert there.gaps == here.gaps != []
     with pytest.raises(SourceError, match=r"junk\.mp3 is not audio"):
         Heard("junk.mp3")
-
-
-@pytest.mark.parametrize("channel", [None, 2])
-def test_a_child_that_mixes_changes_no_summary(encode, monkeypatch, channel):
-    encode("a.mp3")
-    here = summarize("a.mp3", 3, "gaussian", channel=channel)
-    monkeypatch.setattr(file, "LONG_BYTES", 0)
-    source = FileSource("a.mp3")
-    assert np.array_equal(summarize(source, 3, "gaussian", channel=channel).y, here.y)
-    assert source.may_mix == (channel is None)
-
-
-def test_a_child_does_not_mix_channels_that_cancel(folder, monkeypatch):
-    noise = np.random.default_rng(0).normal(0, 0.1, 441_000)
-    soundfile.write("cancel.wav", np.stack([noise, -noise], axis=1), 44100, "FLOAT")
-    ffmpeg("-i", "cancel.wav", "cancel.wv")  # lossless, and decoded as planar floats
-    monkeypatch.setattr(file, "LONG_BYTES", 0)
-    with pytest.raises(SilenceError, match="cancel each other"):
-        summarize("cancel.wv")
 
 
 def test_a_child_that_dies_is_an_error_and_one_that_is_left_is_ended(encode, monkeypatch):

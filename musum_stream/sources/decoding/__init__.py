@@ -6,17 +6,19 @@ from contextlib import suppress
 
 import av
 
-from musum_stream.errors import SourceError
+from musum_stream.errors import MusumError, SourceError
 from musum_stream.sources.base import Block, Gap
 from musum_stream.sources.decoding.bytestream import ByteStream
 from musum_stream.sources.decoding.container import (
     PacketFilter,
     best_audio,
+    choose_track,
     decode_container,
     open_container,
 )
+from musum_stream.sources.decoding.cue import Cue
 from musum_stream.sources.decoding.ogg import CAPTURE, decode_ogg
-from musum_stream.sources.decoding.raw import RawFormat, decode_raw
+from musum_stream.sources.decoding.raw import RawFormat, decode_raw, skip_raw
 from musum_stream.sources.decoding.tags import tag_length
 from musum_stream.sources.decoding.wav import WAV_START, decode_wav
 
@@ -31,25 +33,48 @@ SYNC_EVIDENCE = 8192  # bytes
 
 
 def decode(
-    stream: ByteStream, raw: RawFormat | None = None, keep: PacketFilter = iter
+    stream: ByteStream,
+    raw: RawFormat | None = None,
+    keep: PacketFilter = iter,
+    cue: Cue | None = None,
 ) -> Iterator[Block | Gap]:
-    """Yield all the audio in a stream. `raw` says what it is if it has no header.
+    """Yield the audio in a stream, from the `cue` on. `raw` says what it is if it has no header.
 
-    `keep` filters compressed packets before they are decoded. A SourceError from here holds only
-    the cause, for the caller to put the source's name to.
+    `keep` filters compressed packets before they are decoded. An error from here holds only the
+    cause, for the caller to put the source's name to.
     """
+    cue = cue or Cue()
+    return cue.trim(_decode(stream, raw, keep, cue))
+
+
+def default_track(stream: ByteStream) -> int:
+    """Return the number of the track that is heard if none is asked for."""
+    with open_container(stream) as container:
+        return container.streams.audio.index(choose_track(container, stream, Cue())) + 1
+
+
+def stated_seconds(stream: ByteStream) -> float | None:
+    """Return the length that the header states, or that FFmpeg guesses. It may be wrong."""
+    with open_container(stream) as container:
+        return container.duration and container.duration / av.time_base
+
+
+def _decode(
+    stream: ByteStream, raw: RawFormat | None, keep: PacketFilter, cue: Cue
+) -> Iterator[Block | Gap]:
     if raw is not None and not _has_header(stream):
+        skip_raw(stream, raw, cue)
         return decode_raw(stream.pieces(), raw)
     while stream.peek(3) == b"ID3" and (length := tag_length(stream.peek(10))):
         stream.skip(length)  # cover art would use up the probe
     head = stream.peek(12)
     if WAV_START.match(head):
-        return decode_wav(stream)
+        return decode_wav(stream, cue)
     if head.startswith(CAPTURE):
-        return decode_ogg(stream, keep)
+        return decode_ogg(stream, cue, keep)
     if stream.seek(0) < 0 and not SIGNATURE.match(head):
         _shorten_probe(stream)
-    return decode_container(stream, stream.may_wait, keep)
+    return decode_container(stream, stream, cue, keep)
 
 
 def _shorten_probe(stream: ByteStream) -> None:
@@ -59,8 +84,8 @@ def _shorten_probe(stream: ByteStream) -> None:
     """
     sample = ByteStream.from_pieces(iter([stream.peek(SYNC_EVIDENCE)]))
     sample.probe_size = SYNC_EVIDENCE
-    with suppress(SourceError):
-        items = list(decode_container(sample, sample.may_wait))  # junk may fail only at its end
+    with suppress(MusumError):
+        items = list(decode_container(sample, sample, Cue()))  # junk may fail at its end
         if any(isinstance(item, Block) for item in items):
             stream.probe_size = SYNC_EVIDENCE
 

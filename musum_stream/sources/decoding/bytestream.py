@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import io
+import math
 import os
 from collections.abc import Callable, Iterator
 from typing import IO, Self
 
 PIECE = 2**20
 PLENTY = 2**16  # more than any one packet of audio needs
+LARGEST_READ = 32 * 2**20  # FFmpeg reads a tag or a picture whole, and then holds four copies
 
 
 class ByteStream:
@@ -22,6 +24,8 @@ class ByteStream:
     def __init__(self, fetch: Callable[[int], bytes], file: IO[bytes] | None = None) -> None:
         """`fetch(n)` waits for bytes, and gives about n at most. With a `file`, it can seek."""
         self.name = ""  # FFmpeg takes a hint from its suffix
+        # Seconds of audio that the decoder may gather even if it then has to wait for more.
+        self.hold = 0.0 if file is None else math.inf
         self.error: Exception | None = None
         self.size: int | None = None
         self._fetch = fetch
@@ -30,10 +34,10 @@ class ByteStream:
         self._offset = 0  # of the next byte in the buffer
         self._position = 0
         if file is not None:
-            self._origin = file.tell()
+            self.origin = file.tell()  # where the file stood, which is our position 0
             file.seek(0, os.SEEK_END)
-            self.size = file.tell() - self._origin
-            file.seek(self._origin)
+            self.size = file.tell() - self.origin
+            file.seek(self.origin)
 
     @classmethod
     def from_file(cls, file: IO[bytes]) -> ByteStream:
@@ -63,6 +67,9 @@ class ByteStream:
 
     def read(self, size: int = PIECE) -> bytes:
         """Return up to `size` bytes as soon as there are any, and none at the end."""
+        if size > LARGEST_READ:
+            self.error = ValueError(f"it holds a picture, tag or packet of {size / 1e6:,.0f} MB")
+            return b""
         if self._offset == len(self._buffer):
             self._fill()
         data = self._buffer[self._offset : self._offset + size]
@@ -74,14 +81,18 @@ class ByteStream:
         """Read exactly `size` bytes, or fewer at the end."""
         return self.read(len(self.peek(size))) if size else b""
 
-    def pieces(self, size: float = float("inf")) -> Iterator[bytes]:
+    def pieces(self, size: float = math.inf) -> Iterator[bytes]:
         """Yield the next `size` bytes, or all that are left, as they arrive."""
         while size > 0 and (data := self.read(int(min(size, PIECE)))):
             size -= len(data)
             yield data
 
     def skip(self, size: float) -> int:
-        return sum(map(len, self.pieces(size)))
+        """Pass over `size` bytes, or fewer at the end, and return how many."""
+        if self.size is None:
+            return sum(map(len, self.pieces(size)))
+        size = int(max(min(size, self.size - self._position), 0))
+        return size if self.seek(size, os.SEEK_CUR) >= 0 else 0
 
     def seekable(self) -> bool:
         return self._file is not None
@@ -97,7 +108,7 @@ class ByteStream:
             self._offset = buffered
         else:
             try:
-                self._file.seek(self._origin + position)
+                self._file.seek(self.origin + position)
             except (OSError, ValueError, OverflowError):  # a damaged index can point anywhere
                 return -1
             self._buffer, self._offset = b"", 0

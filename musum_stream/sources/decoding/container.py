@@ -2,22 +2,28 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
+from itertools import islice
 from typing import Any, TypeAlias, cast
 
 import av
 from av.container import InputContainer
-from av.stream import Discard
+from av.stream import Discard, Disposition
 
 from musum_stream.errors import SourceError
 from musum_stream.sources.base import Block, Gap
 from musum_stream.sources.decoding.bytestream import PLENTY, ByteStream
+from musum_stream.sources.decoding.cue import Cue
 from musum_stream.sources.decoding.packets import (
+    Feed,
     KeptPackets,
     NotAudioError,
     PacketDecoder,
     Packets,
 )
+from musum_stream.sources.decoding.seeking import RUN_UP, from_time
 from musum_stream.sources.decoding.tags import without_tags
 
 PacketFilter: TypeAlias = Callable[[Packets], KeptPackets]
@@ -30,50 +36,129 @@ QUICK_PROBE = {"analyzeduration": "500000"}
 ANY_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__[:3] == "18." else {}
 MOST_FAILED_READS = 100
 PADDING = 0.25  # seconds by which codecs' delay and padding can leave a stated length unmet
+LONGEST_RECORDING = 7 * 86400  # seconds; a header that states more is damaged
+TRIAL_PACKETS = 50
+
+MATROSKA = b"\x1a\x45\xdf\xa3"
+# The element's ID, where a size, perhaps a checksum, and the ID of an attached file follow.
+ATTACHMENTS = re.compile(rb"\x19\x41\xa4\x69(?=.{1,8}(\xbf\x84.{4})?\x61\xa7)", re.DOTALL)
+VOID = b"\xec\x81\x00\xec"  # one byte of padding, and the ID of more
+
+
+class _WithoutAttachments:
+    """Shows FFmpeg a Matroska file's attachments as padding, or it would load them all."""
+
+    def __init__(self, stream: ByteStream) -> None:
+        self.seek, self.tell, self.seekable = stream.seek, stream.tell, stream.seekable
+        self._stream = stream
+
+    def read(self, size: int) -> bytes:
+        return ATTACHMENTS.sub(VOID, self._stream.read(size))
 
 
 def open_container(stream: ByteStream, **options: str) -> InputContainer:
     # A file object with no protocols allowed: a playlist in disguise can open nothing.
     options["protocol_whitelist"] = "none"
+    file = _WithoutAttachments(stream) if stream.peek(4) == MATROSKA else stream
     try:
-        return av.open(cast(Any, stream), "r", container_options=options, **ANY_TAGS)
+        return av.open(cast(Any, file), "r", container_options=options, **ANY_TAGS)
     except av.FFmpegError as error:
         raise NotAudioError from error
 
 
-def best_audio(container: InputContainer) -> av.AudioStream:
-    audio = cast(av.AudioStream | None, container.streams.best("audio"))
-    if audio is None and container.streams.audio:
-        audio = container.streams.audio[0]  # its format may only show once it is decoded
-    if audio is None:
+def tracks_by_merit(container: InputContainer) -> list[av.AudioStream]:
+    """Return the audio tracks that FFmpeg has a decoder for, with its own choice first."""
+    if not container.streams.audio:
         raise SourceError("it has no audio track")
-    if audio.codec_context is None:
+    best = container.streams.best("audio")  # none, if the format only shows once it is decoded
+    tracks = [audio for audio in container.streams.audio if audio.codec_context is not None]
+    if not tracks:
         raise SourceError("FFmpeg has no decoder for its audio")
+    return sorted(
+        tracks, key=lambda it: (it is not best, Disposition.default not in it.disposition)
+    )
+
+
+def best_audio(container: InputContainer) -> av.AudioStream:
+    return tracks_by_merit(container)[0]
+
+
+def choose_track(container: InputContainer, stream: ByteStream, cue: Cue) -> av.AudioStream:
+    """Return the track that was asked for, or else the best one that really decodes."""
+    tracks, usable = container.streams.audio, tracks_by_merit(container)
+    cue.check_track(len(tracks))
+    if cue.track is not None:
+        audio = tracks[cue.track - 1]
+        if audio not in usable:
+            raise SourceError(f"FFmpeg has no decoder for its track {cue.track}")
+    elif len(usable) > 1 and stream.seekable():
+        audio = next((it for it in usable if _decodes(stream, it.index)), usable[0])
+    else:
+        audio = usable[0]
+    if others := [f"--track {tracks.index(it) + 1}" for it in usable if it is not audio]:
+        heard = tracks.index(audio) + 1
+        cue.advice = f"That was track {heard} of {len(tracks)}. Try {' or '.join(others)}."
     return audio
+
+
+def _decodes(stream: ByteStream, index: int) -> bool:
+    """Try a track out in a container of its own, and leave the stream where it was."""
+    position = stream.tell()
+    stream.seek(0)
+    try:
+        with open_container(stream) as container:
+            audio = _keep_only(container, container.streams[index])
+            for packet in islice(container.demux(audio), TRIAL_PACKETS):
+                with suppress(av.FFmpegError):
+                    if packet.decode():
+                        return True
+    except (SourceError, av.FFmpegError):
+        pass
+    finally:
+        stream.seek(position)
+    return False
+
+
+def _keep_only(container: InputContainer, audio: av.stream.Stream) -> av.AudioStream:
+    for other in container.streams:
+        if other is not audio:
+            other.discard = Discard.all
+    return cast(av.AudioStream, audio)
 
 
 def decode_container(
     stream: ByteStream,
-    may_wait: Callable[[], bool],
+    feed: Feed,
+    cue: Cue,
     keep: PacketFilter = iter,
     **options: str,
 ) -> Iterator[Block | Gap]:
-    """Decode the default audio track of the container that starts at the stream's position."""
+    """Decode one audio track of the container that starts at the stream's position.
+
+    `feed` is that stream, or the one that it is cut from.
+    """
     if not stream.seekable():
         options |= QUICK_PROBE | {"formatprobesize": str(stream.probe_size)}
     with open_container(stream, **options) as container:
-        audio = best_audio(container)
-        for other in container.streams:
-            if other is not audio:
-                other.discard = Discard.all
-        packets = _demux(container, audio, stream)
-        if container.format.name == "mp3":
-            packets = without_tags(packets)
-        decoder = PacketDecoder(audio, may_wait, timed=container.format.name not in UNTIMED)
-        yield from decoder.decode(keep(packets))
-        stated = _stated_end(container, audio)
-    if stated and 0 < decoder.end < stated - PADDING and not _is_estimate(stated, stream):
-        yield Gap(stated - decoder.end, f"the audio falls short of its stated {stated:.1f} s")
+        audio = _keep_only(container, choose_track(container, stream, cue))
+        decoder = PacketDecoder(audio, feed, timed=container.format.name not in UNTIMED)
+        stated, index = _stated_end(container, audio), audio.index
+
+        def read() -> Packets:
+            packets = _demux(container, audio, stream)
+            return without_tags(packets) if container.format.name == "mp3" else packets
+
+        if cue.start > 2 * RUN_UP:
+            # Past a stated end there may be a second file, in which a seek would go astray.
+            may_seek = stream.seekable() and cue.start < (stated or 0)
+            packets = from_time(cue.start - RUN_UP, audio, read, decoder, may_seek)
+            yield from decoder.decode(packets)
+        else:
+            yield from decoder.decode(keep(read()))
+    missing = (stated or 0) - decoder.end
+    if stated and decoder.end and missing > PADDING and not _is_estimate(stated, stream, index):
+        reason = f"the audio falls short of its stated {stated:.1f} s"
+        yield Gap(missing if missing < LONGEST_RECORDING else None, reason)
 
 
 def _demux(container: InputContainer, audio: av.AudioStream, stream: ByteStream) -> Packets:
@@ -104,7 +189,7 @@ def _demux(container: InputContainer, audio: av.AudioStream, stream: ByteStream)
             yield Gap(None, f"{unread:,} bytes after the last packet were left unread")
 
 
-def _stated_end(container: InputContainer, audio: av.AudioStream) -> float | None:
+def _stated_end(container: InputContainer, audio: av.stream.Stream) -> float | None:
     if tag := audio.metadata.get("DURATION"):  # Matroska's, as 00:03:25.120000000
         try:
             hours, minutes, seconds = map(float, tag.split(":"))
@@ -120,13 +205,13 @@ def _stated_end(container: InputContainer, audio: av.AudioStream) -> float | Non
     return None
 
 
-def _is_estimate(stated: float, stream: ByteStream) -> bool:
+def _is_estimate(stated: float, stream: ByteStream, index: int) -> bool:
     """FFmpeg may estimate a length from the file's size. Only a real one survives a false size."""
     if not stream.size or stream.seek(0) < 0:
         return False
     stream.size -= stream.size // 64
     try:
         with open_container(stream) as container:
-            return _stated_end(container, best_audio(container)) != stated
+            return _stated_end(container, container.streams[index]) != stated
     except SourceError:
         return False

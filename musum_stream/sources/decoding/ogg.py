@@ -4,32 +4,43 @@ Links may differ in codec, quality, rate and channels. FFmpeg then fails, or dec
 each link is handed to it as a file of its own.
 """
 
+import math
 from collections.abc import Iterator
 
-from musum_stream.errors import SourceError
+from musum_stream.errors import SourceError, UsageError
 from musum_stream.sources.base import Block, Gap
 from musum_stream.sources.decoding.bytestream import ByteStream
 from musum_stream.sources.decoding.container import PacketFilter, decode_container
+from musum_stream.sources.decoding.cue import Cue
 
 CAPTURE = b"OggS\0"
 HEADER = 27  # bytes; the last counts the segment lengths that follow
 FIRST_PAGE = 0x02
 
 
-def decode_ogg(stream: ByteStream, keep: PacketFilter) -> Iterator[Block | Gap]:
+def decode_ogg(stream: ByteStream, cue: Cue, keep: PacketFilter) -> Iterator[Block | Gap]:
     is_first = True
     while stream.peek(1):
         losses: list[Gap] = []
         link = ByteStream.from_pieces(_link_pages(stream, losses))
         try:
-            yield from decode_container(link, stream.may_wait, keep)
-        except SourceError:
-            if is_first:
+            yield from decode_container(link, stream, cue, keep)
+            link.skip(math.inf)
+        except (SourceError, UsageError) as error:
+            # A station's link may last for hours, so only a file is searched for a second one.
+            if is_first and not (stream.seekable() and _has_more(link, stream)):
                 raise
-            losses.append(Gap(None, "a link of the Ogg chain could not be decoded"))
-        link.skip(float("inf"))
-        yield from losses[-1:]
+            cause = f" ({str(error).rstrip('.')})" if str(error) else ""
+            yield Gap(None, f"a link of the Ogg chain could not be decoded{cause}")
+            link.skip(math.inf)
+        else:
+            yield from losses[-1:]
         is_first = False
+
+
+def _has_more(link: ByteStream, stream: ByteStream) -> bool:
+    link.skip(math.inf)
+    return bool(stream.peek(1))
 
 
 def _link_pages(stream: ByteStream, losses: list[Gap]) -> Iterator[bytes]:

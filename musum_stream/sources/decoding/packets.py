@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, TypeAlias, cast
+from typing import Any, Protocol, TypeAlias, cast
 
 import av
 import numpy as np
 from av.audio.frame import format_dtypes
 
 from musum_stream.core.arrays import Pcm
+from musum_stream.core.settings import check_rate
 from musum_stream.errors import SourceError
 from musum_stream.sources.base import Block, Gap
 
@@ -21,6 +21,12 @@ Packets: TypeAlias = Iterable["av.Packet[Any] | Gap"]
 DTYPES = {**format_dtypes, "s64": "i8"}
 BLOCK_SAMPLES = 100_000  # as stereo floats, this fits in a pipe
 JITTER = 0.06  # seconds by which honest timestamps stray from the count of samples
+RESTART = 1.0  # seconds backwards from which timestamps have begun again
+# One damaged timestamp looks like a dropout, until the next ones fall back. So a jump of over LEAP
+# seconds must last for LEAP_PROOF, and one of over LONGEST_DROPOUT is never believed.
+LEAP = 10.0
+LEAP_PROOF = 4.0
+LONGEST_DROPOUT = 6 * 3600.0
 JUNK_EVIDENCE = 2**17  # bytes that fail to decode before we ask whether this is audio at all
 
 
@@ -32,6 +38,14 @@ class Replayed:
 
 
 KeptPackets: TypeAlias = Iterable["av.Packet[Any] | Gap | Replayed"]
+
+
+class Feed(Protocol):
+    """Where the packets come from, as a ByteStream describes it."""
+
+    hold: float
+
+    def may_wait(self) -> bool: ...
 
 
 class NotAudioError(SourceError):
@@ -49,59 +63,49 @@ def frame_samples(frame: av.AudioFrame) -> Pcm:
     return samples / 2.0**63 if samples.dtype == np.int64 else samples
 
 
-class PlanarBlock(Block):
-    """Floats as lossy codecs give them, a channel to an array. They are joined only on demand."""
-
-    def __init__(self, frame: av.AudioFrame) -> None:
-        object.__setattr__(self, "sr", frame.sample_rate)
-        planes = cast(list[bytes], frame.planes)
-        self.channels = [np.frombuffer(plane, np.float32, frame.samples) for plane in planes]
-
-    @cached_property
-    def samples(self) -> Pcm:
-        return np.stack(self.channels).T
-
-
 class PacketDecoder:
     """Decodes one audio stream. A bad packet or a jump in the timestamps becomes a Gap."""
 
-    def __init__(self, stream: av.AudioStream, may_wait: Callable[[], bool], timed: bool) -> None:
-        """Nothing is held back while `may_wait()`. `timed` says that timestamps are real."""
+    def __init__(self, stream: av.AudioStream, feed: Feed, timed: bool) -> None:
+        """`timed` says that the timestamps are real."""
         self.seconds = 0.0  # accounted for so far: decoded, or reported as lost
+        self.origin: float | None = None  # the most by which timestamps have led `seconds`
         self._codec = stream.codec_context
         self._tick = float(stream.time_base or 0)
         self._timed = timed
-        self._may_wait = may_wait
+        self._feed = feed
         self._fifo = av.AudioFifo()
-        self._lead: float | None = None  # the most by which timestamps have led `seconds`
+        self._is_routine = False  # the next frame needs no look, unless its timestamp strays
+        self._has_skipped = False
+        self._leap: Gap | None = None  # a long jump, which the audio after it has yet to bear out
         self._damaged: float | None = None  # seconds in the current run of bad packets
         self._good_bytes = self._bad_bytes = 0
 
     @property
     def end(self) -> float:
         """Where the audio so far ends, on the container's own clock."""
-        return self.seconds + max(self._lead or 0, 0)
+        return self.seconds + max(self.origin or 0, 0)
+
+    def expect_skip(self) -> None:
+        """Take the next frame's timestamp at its word: the packets before it were passed over."""
+        self._has_skipped, self._is_routine = True, False
 
     def decode(self, packets: KeptPackets) -> Iterator[Block | Gap]:
+        decode, feed = self._codec.decode, self._feed
+        due = 0.0  # samples in the fifo, under which it is not worth asking whether to drain it
         for packet in packets:
-            if isinstance(packet, Gap):
-                yield from self._lose(packet)
-                continue
-            if isinstance(packet, Replayed):
-                with contextlib.suppress(av.FFmpegError):
-                    self._codec.decode(packet.packet)
+            if not isinstance(packet, av.Packet):
+                yield from self._take_other(packet)
                 continue
             try:
-                frames = self._codec.decode(packet)
+                frames = decode(packet)
             except av.FFmpegError:
                 self._note_damage(packet)
                 continue
             self._good_bytes += packet.size
             for frame in frames:
-                jump = self._jump(frame) if self._timed else 0
-                if jump or self._damaged is not None:
-                    yield from self._lose_packets(jump)
-                self.seconds += frame.samples / frame.sample_rate
+                if not self._is_routine or (self._timed and self._strays(frame)):
+                    yield from self._place(frame)
                 frame.pts = None  # or the fifo would insist on exact timestamps
                 try:
                     self._fifo.write(frame)
@@ -109,36 +113,70 @@ class PacketDecoder:
                     yield from self._drain()
                     self._fifo = av.AudioFifo()
                     self._fifo.write(frame)
-            if self._fifo.samples >= BLOCK_SAMPLES or self._may_wait():
-                yield from self._drain()
+                self.seconds += frame.samples / frame.sample_rate
+            if (held := self._fifo.samples) >= due and not self._leap:
+                due = min(feed.hold * self._codec.sample_rate, BLOCK_SAMPLES)
+                if held >= BLOCK_SAMPLES or (held >= due and feed.may_wait()):
+                    yield from self._drain()
+                    due = 0
         self._check_is_audio()
         yield from self._drain()
         if self._damaged is not None:
-            yield from self._lose_packets(0)
+            yield from self._lose(self._loss(0))
 
-    def _drain(self) -> Iterator[Block]:
+    def _take_other(self, item: Gap | Replayed) -> Iterator[Block | Gap]:
+        if isinstance(item, Gap):
+            yield from self._lose(item)
+        else:
+            with contextlib.suppress(av.FFmpegError):
+                self._codec.decode(item.packet)
+
+    def _drain(self) -> Iterator[Block | Gap]:
+        if leap := self._leap:
+            self._leap = None
+            yield Gap(None, leap.reason)  # too little has followed to bear its length out
         if (frame := self._fifo.read()) is not None:
-            is_planar = frame.format.name == "fltp"
-            yield (
-                PlanarBlock(frame) if is_planar else Block(frame_samples(frame), frame.sample_rate)
-            )
+            yield Block(frame_samples(frame), frame.sample_rate)
 
-    def _jump(self, frame: av.AudioFrame) -> float:
-        """Return the seconds that the timestamps say are missing before this frame."""
-        if frame.pts is None:
-            return 0
-        lead = frame.pts * self._tick - self.seconds
-        if self._lead is None or lead < self._lead - 1:  # far backwards is a new link
-            self._lead = lead
-        elif lead > self._lead + JITTER:
-            return lead - self._lead
-        elif lead > self._lead:
-            self._lead = lead
-        return 0
+    def _strays(self, frame: av.AudioFrame) -> bool:
+        if frame.pts is None or self.origin is None:
+            return frame.pts is not None
+        jump = frame.pts * self._tick - self.seconds - self.origin
+        if 0 < jump <= JITTER:
+            self.origin += jump
+        return not -RESTART < jump <= JITTER
+
+    def _place(self, frame: av.AudioFrame) -> Iterator[Block | Gap]:
+        """Account for the time between the last frame and this one."""
+        check_rate(frame.sample_rate)
+        jump = 0.0
+        if frame.pts is not None:
+            lead = frame.pts * self._tick - self.seconds
+            if self.origin is None:
+                self.origin = lead
+            elif self._has_skipped or (self._timed and self._strays(frame)):
+                jump = lead - self.origin
+        if self._has_skipped:
+            self._has_skipped, self._damaged = False, None
+            yield from self._lose(Gap(jump, "audio was passed over"))
+        elif jump < 0 or jump > LONGEST_DROPOUT:  # a new link, a wrap, or a wild timestamp
+            self.origin, self._leap = lead, None
+        elif jump > LEAP:
+            yield from self._drain()
+            self.origin, self._leap = lead, self._loss(jump)
+        elif jump or self._damaged is not None:
+            yield from self._lose(self._loss(jump))
+        if self._leap and self._fifo.samples > LEAP_PROOF * frame.sample_rate:
+            leap, self._leap = self._leap, None
+            self.seconds += leap.seconds or 0
+            self.origin = (self.origin or 0) - (leap.seconds or 0)
+            yield leap
+        self._is_routine = self.origin is not None and not self._leap and self._damaged is None
 
     def _note_damage(self, packet: av.Packet[Any]) -> None:
         if packet.size:
             self._damaged = (self._damaged or 0) + (packet.duration or 0) * self._tick
+            self._is_routine = False
             self._bad_bytes += packet.size
             if self._bad_bytes > JUNK_EVIDENCE:
                 self._check_is_audio()
@@ -148,10 +186,13 @@ class PacketDecoder:
         if self._bad_bytes > self._good_bytes and self.seconds < 1:
             raise NotAudioError
 
-    def _lose_packets(self, jump: float) -> Iterator[Block | Gap]:
+    def _loss(self, jump: float) -> Gap:
         damaged, self._damaged = self._damaged, None
         cause = "a dropout" if damaged is None else "damaged data"
-        yield from self._lose(Gap(jump or damaged or None, f"{cause} at {self.seconds:.1f} s"))
+        seconds = jump or damaged or 0
+        return Gap(
+            seconds if 0 < seconds <= LONGEST_DROPOUT else None, f"{cause} at {self.seconds:.1f} s"
+        )
 
     def _lose(self, gap: Gap) -> Iterator[Block | Gap]:
         yield from self._drain()

@@ -1,5 +1,6 @@
 """PCM with no container: any of FFmpeg's raw formats."""
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import cast
@@ -9,6 +10,8 @@ import av
 from musum_stream.core.settings import MAX_CHANNELS, check_range, check_rate
 from musum_stream.errors import UsageError
 from musum_stream.sources.base import Block
+from musum_stream.sources.decoding.bytestream import ByteStream
+from musum_stream.sources.decoding.cue import Cue
 from musum_stream.sources.decoding.packets import frame_samples
 
 SAMPLE_BYTES = {"u8": 1, "s8": 1, "mulaw": 1, "alaw": 1} | {
@@ -39,6 +42,14 @@ class RawFormat:
     def stride(self) -> int:
         """Bytes in one sample of every channel."""
         return SAMPLE_BYTES[self.format] * self.channels
+
+
+def skip_raw(stream: ByteStream, raw: RawFormat, cue: Cue, length: float = math.inf) -> None:
+    """Move on to the cue's start, or as near as the next `length` bytes reach."""
+    cue.check_track(1)
+    samples = int(min(cue.start * raw.rate, length / raw.stride))
+    skipped = stream.skip(samples * raw.stride) / raw.stride / raw.rate
+    cue.start = max(cue.start - skipped, 0)
 
 
 def decode_raw(pieces: Iterable[bytes], raw: RawFormat) -> Iterator[Block]:

@@ -6,6 +6,7 @@ we walk the chunks to find the audio, and FFmpeg reads its format and decodes it
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Iterator
 from itertools import chain
@@ -15,7 +16,8 @@ from musum_stream.errors import SourceError
 from musum_stream.sources.base import Block, Gap
 from musum_stream.sources.decoding.bytestream import PLENTY, ByteStream
 from musum_stream.sources.decoding.container import best_audio, decode_container, open_container
-from musum_stream.sources.decoding.raw import SAMPLE_BYTES, RawFormat, decode_raw
+from musum_stream.sources.decoding.cue import Cue
+from musum_stream.sources.decoding.raw import SAMPLE_BYTES, RawFormat, decode_raw, skip_raw
 from musum_stream.sources.decoding.tags import TAG_HEAD, tag_length
 
 WAV_START = re.compile(rb"(RIFF|RIFX|RF64|BW64)....WAVE", re.DOTALL)
@@ -23,11 +25,11 @@ CHUNK_NAME = re.compile(rb"[\w ]{4}")
 LONGEST_TAG = 2**24  # a larger size after four letters is more likely to be samples
 
 
-def decode_wav(stream: ByteStream) -> Iterator[Block | Gap]:
+def decode_wav(stream: ByteStream, cue: Cue) -> Iterator[Block | Gap]:
     """Decode the WAV files that lie end to end in the stream."""
     while WAV_START.match(stream.peek(12)):
-        yield from _Wav(stream).decode()
-    if (unread := stream.skip(float("inf"))) > PLENTY:
+        yield from _Wav(stream).decode(cue)
+    if (unread := stream.skip(math.inf)) > PLENTY:
         yield Gap(None, f"{unread:,} bytes after the WAV's last chunk were left unread")
 
 
@@ -50,13 +52,15 @@ class _Wav:
             raise SourceError("it is a WAV file that does not state its format before its audio")
         self._format = chunks[b"fmt "]
         self._stated = self._number(chunks[b"ds64"][8:16] if b"ds64" in chunks else header[4:])
+        self._end = stream.tell() + self._stated
 
-    def decode(self) -> Iterator[Block | Gap]:
+    def decode(self, cue: Cue) -> Iterator[Block | Gap]:
         if (raw := self._raw_format()) is not None:
+            skip_raw(self._stream, raw, cue, self._stated)
             yield from decode_raw(self._audio(), raw)
         else:
             whole = ByteStream.from_pieces(chain([self._plain_header()], self._audio()))
-            yield from decode_container(whole, self._stream.may_wait, ignore_length="1")
+            yield from decode_container(whole, self._stream, cue, ignore_length="1")
         if self._missing > 1:  # some writers count a pad byte that they leave out
             bytes_a_second = self._number(self._format[8:12])
             seconds = self._missing / bytes_a_second if bytes_a_second else None
@@ -83,9 +87,8 @@ class _Wav:
 
     def _audio(self) -> Iterator[bytes]:
         stream, stated = self._stream, self._stated
-        start = stream.tell()
-        yield from stream.pieces(stated)
-        if (missing := start + stated - stream.tell()) > 0:
+        yield from stream.pieces(self._end - stream.tell())
+        if (missing := self._end - stream.tell()) > 0:
             # Writers that cannot know the length state the largest that they can.
             is_false = min(abs(stated - 2**bits) for bits in (31, 32, 63, 64)) <= PLENTY
             self._missing = 0 if is_false else missing

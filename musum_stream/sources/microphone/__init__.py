@@ -34,7 +34,7 @@ class MicrophoneSource(ReconnectingSource):
         backlog: The seconds of audio that may wait to be taken. More is dropped, as a Gap.
     """
 
-    live = True
+    live = paced = True
     stem = "mic"
     longest_pause = 4.0
 

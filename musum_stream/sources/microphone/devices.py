@@ -32,6 +32,9 @@ def choose(devices: list[Device], wanted: str | None) -> Device:
         matches = matches or [device for device in devices if part == device.name.casefold()]
         if not matches and not wanted.isdigit():
             matches = [device for device in devices if part in device.name.casefold()]
+    # Windows lists each device once for every host API.
+    usual = {device.system for device in devices if device.default}
+    matches = [device for device in matches if device.system in usual] or matches
     if len(matches) == 1:
         return matches[0]
     problem = "several input devices match" if matches else "no input device matches"

@@ -1,0 +1,138 @@
+"""From what a user names to the source that reads it."""
+
+import os
+import re
+from collections.abc import Sequence
+from datetime import datetime, tzinfo
+from typing import IO, TypeAlias, TypeGuard, cast
+
+from musum_stream.errors import SourceError, UsageError
+from musum_stream.redaction import HIDDEN, public_name
+from musum_stream.sources.base import Source
+from musum_stream.sources.dates import NamePattern, parse_start_time, zone_of
+from musum_stream.sources.decoding.raw import RawFormat
+from musum_stream.sources.file import FileSource, PipeSource
+from musum_stream.sources.microphone import MicrophoneSource
+from musum_stream.sources.recordings import Recordings
+
+SourceLike: TypeAlias = str | os.PathLike[str] | IO[bytes] | Source
+
+URL_SCHEME = re.compile(r"\s*([a-z][a-z0-9+.-]+)://", re.IGNORECASE)
+SCHEMES = ("http", "https", "rtsp", "rtsps")
+MICROPHONE = re.compile(r"mic(:|$)")
+STATION_LISTS = (".pls", ".m3u", ".xspf")
+ONLY_FILES_DATED = "only files can be dated by --start-time or --time-from-name."
+
+
+def open_source(
+    source: SourceLike | Sequence[SourceLike],
+    raw: RawFormat | None = None,
+    channel: int | None = None,
+    *,
+    start: float = 0.0,
+    track: int | None = None,
+    header: Sequence[str] = (),
+    start_time: datetime | str | None = None,
+    time_from_name: str | None = None,
+    tz: tzinfo | str | None = None,
+) -> Source:
+    """Open a file, a folder, a list of them, a URL, a station list, "-", "mic" or "mic:NAME".
+
+    A Path is always a file or a folder, and "-" is standard input.
+
+    Args:
+        raw: What the audio is, if it turns out to have no header.
+        channel: A channel, from 1, that a microphone's blocks must include.
+        start: The seconds to pass over.
+        track: The audio track, from 1.
+        header: Lines of "Name: value", to send with requests for a URL.
+        start_time: When a single file's recording began, as a datetime or in ISO form.
+        time_from_name: A strptime pattern that gives that time for each file.
+        tz: The zone of those times, by name or as an offset. The default is UTC.
+    """
+    is_several = isinstance(source, Sequence) and not isinstance(source, str | bytes)
+    sources = list(cast(Sequence[SourceLike], source if is_several else [source]))
+    if not sources:
+        raise UsageError("there is nothing to listen to: the list of sources is empty.")
+    first, zone = sources[0], zone_of(tz)
+    # Before any is quoted: with no quotes around a header, its token stands where a file would.
+    if header and (len(sources) > 1 or not _is_url(first)):
+        raise UsageError("--header is for a single URL. Put each in quotes: 'Name: value'.")
+    paths = [path for path in sources if _is_path(path)]
+    if len(paths) == len(sources):
+        return _open_files(paths, raw, start, track, start_time, time_from_name, zone)
+    if len(sources) > 1:
+        raise UsageError("only files and folders can be heard as one stream.")
+    if start_time is not None or time_from_name is not None:
+        raise UsageError(ONLY_FILES_DATED)
+    if _is_url(first):
+        return _open_url(first, raw, header, start, track)
+    if first == "-":
+        return PipeSource(raw, start=start, track=track)
+    if not isinstance(first, str | Source):
+        return FileSource(first, raw, start=start, track=track)
+    if start or track is not None:
+        raise UsageError("only a file, a pipe or a URL has a start and tracks to choose from.")
+    return first if isinstance(first, Source) else MicrophoneSource(first[4:] or None, channel)
+
+
+def station_name(source: SourceLike | Sequence[SourceLike]) -> str | None:
+    """Return the public name of a URL, a station list or a microphone, without opening it."""
+    if isinstance(source, list | tuple) and len(source) == 1:
+        (source,) = source
+    if not isinstance(source, str):
+        return None
+    if not (url := URL_SCHEME.match(source)):
+        return source if _is_url(source) or MICROPHONE.match(source) else None
+    name = public_name(source)
+    return name if url[1].lower() in SCHEMES and not name.endswith(f"//{HIDDEN}") else None
+
+
+def _is_url(source: SourceLike) -> TypeGuard[str]:
+    """A station list on disk counts as one."""
+    if not isinstance(source, str):
+        return False
+    return bool(URL_SCHEME.match(source)) or source.lower().endswith(STATION_LISTS)
+
+
+def _is_path(source: SourceLike) -> TypeGuard[str | os.PathLike[str]]:
+    if not isinstance(source, str):
+        return isinstance(source, os.PathLike)
+    return not (source == "-" or MICROPHONE.match(source) or _is_url(source))
+
+
+def _open_files(
+    paths: Sequence[str | os.PathLike[str]],
+    raw: RawFormat | None,
+    start: float,
+    track: int | None,
+    start_time: datetime | str | None,
+    time_from_name: str | None,
+    zone: tzinfo,
+) -> Source:
+    if len(paths) > 1 or os.path.isdir(paths[0]) or time_from_name is not None:
+        if start_time is not None:
+            raise UsageError("--start-time dates a single file, in place of --time-from-name.")
+        pattern = None if time_from_name is None else NamePattern(time_from_name, zone)
+        return Recordings(paths, raw, start=start, track=track, pattern=pattern)
+    if start_time is None:
+        return FileSource(paths[0], raw, start=start, track=track)
+    if os.path.exists(paths[0]) and not os.path.isfile(paths[0]):
+        raise UsageError(ONLY_FILES_DATED)
+    time = parse_start_time(start_time, zone)
+    return FileSource(paths[0], raw, start=start, track=track, time=time)
+
+
+def _open_url(
+    source: str, raw: RawFormat | None, header: Sequence[str], start: float, track: int | None
+) -> Source:
+    url = URL_SCHEME.match(source)
+    if url and url[1].lower() not in SCHEMES:
+        raise SourceError(
+            f"cannot read {url[1]}:// URLs, only http://, https:// and rtsp://. Name a file by its "
+            "path, or pipe the audio in: ffmpeg -i URL -f wav - | musum summarize -"
+        )
+    from musum_stream.sources.radio import RadioSource
+
+    opener = RadioSource if url else RadioSource.from_list
+    return opener(source, raw, header=header, start=start, track=track)

@@ -25,7 +25,8 @@ if TYPE_CHECKING:
     from musum_stream.sources import Gap
 
 STEADY_FRAMES = 54  # twice the model's size: with fewer, its covariance is barely determined
-MOST_CLIPPED = 0.01  # loud masters decode to a few samples over full scale; more is another sound
+# Past this share of samples clipping makes another sound, whatever the KL makes of its level.
+MOST_CLIPPED = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,14 +112,14 @@ class Summary:
         if not decoded.model.count:
             raise OutputError(f"this audio is so quiet that {codec.name} would hold only silence.")
         comment = decoded._tags(codec, checksum).to_comment()
-        return codec.encode(self._scaled(gain), self.sr, comment), decoded
+        return codec.encode(self.y, self.sr, gain, comment), decoded
 
     def _least_harmful_gain(self, codec: Encoding) -> float:
         """Keep the level, unless clipping the peaks would lose more than lowering it does."""
         peak = float(max(self.y.max(), -self.y.min()))
         if peak <= 1 or not codec.clips:
             return 1.0
-        if np.mean(np.abs(self.y) > 1) > MOST_CLIPPED:
+        if np.mean((self.y > 1) | (self.y < -1)) > MOST_CLIPPED:
             return 1 / peak
 
         def loss(gain: float) -> float:
@@ -128,11 +129,8 @@ class Summary:
         return min(1.0, 1 / peak, key=loss)
 
     def _through(self, codec: Encoding, gain: float) -> tuple[Summary, str]:
-        y, checksum = codec.round_trip(self._scaled(gain), self.sr)
+        y, checksum = codec.round_trip(self.y, self.sr, gain)
         return (self if y is self.y else replace(self, y=y, gain=self.gain * gain)), checksum
-
-    def _scaled(self, gain: float) -> Audio:
-        return self.y if gain == 1 else self.y * np.float32(gain)
 
     def _tags(self, codec: Encoding, checksum: str) -> Tags:
         return Tags(

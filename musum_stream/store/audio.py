@@ -37,26 +37,26 @@ class Encoding:
 
     name: str
     suffix: str
-    clips: bool  # beyond full scale, in the file or in the tools that read it
+    clips: bool  # beyond full scale, in the file or in its readers; only then is there a gain
 
     def check_rate(self, sr: int) -> None:
         """Refuse a sample rate that cannot be stored."""
 
-    def encode(self, y: Audio, sr: int, comment: str) -> bytes:
+    def encode(self, y: Audio, sr: int, gain: float, comment: str) -> bytes:
         raise NotImplementedError
 
     def decode(self, file: BinaryIO, sr: int, samples: int) -> Decoded:
         """Read what `encode` wrote, or raise ValueError."""
         raise NotImplementedError
 
-    def round_trip(self, y: Audio, sr: int) -> Decoded:
-        return self.decode(io.BytesIO(self.encode(y, sr, "")), sr, len(y))
+    def round_trip(self, y: Audio, sr: int, gain: float) -> Decoded:
+        return self.decode(io.BytesIO(self.encode(y, sr, gain, "")), sr, len(y))
 
 
 class _Wav(Encoding):
     name, suffix, clips = "wav", ".wav", False
 
-    def encode(self, y: Audio, sr: int, comment: str) -> bytes:
+    def encode(self, y: Audio, sr: int, gain: float, comment: str) -> bytes:
         # libsndfile would stamp the time of writing into the header.
         def chunk(name: bytes, body: bytes) -> bytes:
             return struct.pack("<4sI", name, len(body)) + body + bytes(len(body) % 2)
@@ -74,7 +74,7 @@ class _Wav(Encoding):
     def decode(self, file: BinaryIO, sr: int, samples: int) -> Decoded:
         return _read_lossless(file, "WAV", "FLOAT", sr, samples)
 
-    def round_trip(self, y: Audio, sr: int) -> Decoded:
+    def round_trip(self, y: Audio, sr: int, gain: float) -> Decoded:
         return _lossless(y)
 
 
@@ -88,31 +88,30 @@ class _Flac(Encoding):
         if sr >= 2**16 and sr % 10:  # a frame's header has 16 bits for it, in ones or in tens
             raise OutputError(f"FLAC cannot hold audio at {sr} Hz. Write a .wav.")
 
-    def encode(self, y: Audio, sr: int, comment: str) -> bytes:
+    def encode(self, y: Audio, sr: int, gain: float, comment: str) -> bytes:
         import soundfile
 
         buffer = io.BytesIO()
         with soundfile.SoundFile(buffer, "w", sr, 1, f"PCM_{self.bits}", format="FLAC") as flac:
             flac.comment = comment
             for block in _blocks(y):
-                flac.write(self._steps(block).astype(np.int32) << (32 - self.bits))
+                flac.write(self._steps(block, gain).astype(np.int32) << (32 - self.bits))
         return buffer.getvalue()
 
     def decode(self, file: BinaryIO, sr: int, samples: int) -> Decoded:
         return _read_lossless(file, "FLAC", f"PCM_{self.bits}", sr, samples)
 
-    def round_trip(self, y: Audio, sr: int) -> Decoded:
-        steps = self._steps(y)
+    def round_trip(self, y: Audio, sr: int, gain: float) -> Decoded:
+        steps = self._steps(y, gain)
         steps /= 2 ** (self.bits - 1)
         steps += 0  # integers have no negative zero
         return _lossless(steps)
 
-    def _steps(self, y: Audio) -> Audio:
+    def _steps(self, y: Audio, gain: float) -> Audio:
         # Dither would fill the bands that the source leaves empty.
         full_scale = 2 ** (self.bits - 1)
-        steps = np.clip(y, -1, 1 - 1 / full_scale, dtype=np.float32)
-        steps *= full_scale
-        return np.rint(steps, out=steps)
+        steps = np.multiply(y, gain * full_scale, dtype=np.float32)
+        return np.rint(steps.clip(-full_scale, full_scale - 1, out=steps), out=steps)
 
 
 class _Opus(Encoding):
@@ -122,7 +121,7 @@ class _Opus(Encoding):
         if sr > OPUS_SR:
             raise OutputError(f"Opus cannot hold audio at {sr} Hz. Write a .flac or a .wav.")
 
-    def encode(self, y: Audio, sr: int, comment: str) -> bytes:
+    def encode(self, y: Audio, sr: int, gain: float, comment: str) -> bytes:
         import av
 
         # Ogg's serial number is to differ between files, and would be random.
@@ -135,7 +134,7 @@ class _Opus(Encoding):
             stream.metadata["comment"] = comment
             position = 0
             for block in _resampled(_blocks(y), sr, OPUS_SR):
-                frame = av.AudioFrame.from_ndarray(block[np.newaxis], "flt", "mono")
+                frame = av.AudioFrame.from_ndarray(gain * block[np.newaxis], "flt", "mono")
                 frame.sample_rate, frame.pts = OPUS_SR, position
                 position += len(block)
                 ogg.mux(stream.encode(frame))

@@ -72,7 +72,7 @@ def test_two_opus_files_have_different_serial_numbers(summary):
 
 
 @pytest.mark.parametrize("encoding", ["flac", "flac16", "opus"])
-@pytest.mark.parametrize("level", [20, 32768])
+@pytest.mark.parametrize("level", [40, 32768])
 def test_overdriven_audio_is_lowered_and_says_so(encoding, level):
     loud = ms.summarize(level * music(4), 2, "random", sr=22050)
     path, written = write(loud, encoding)

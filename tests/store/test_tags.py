@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 import soundfile
 import typer
-from hypothesis import given, settings
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from signals import music
 from typer.testing import CliRunner
@@ -64,7 +64,7 @@ def files():
     return [short.encode(encoding)[0] for encoding in ENCODINGS]
 
 
-@settings(max_examples=150, suppress_health_check=["function_scoped_fixture"])
+@settings(max_examples=150, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(data=st.data())
 def test_a_damaged_file_is_read_or_refused(files, data):
     file = bytearray(data.draw(st.sampled_from(files)))

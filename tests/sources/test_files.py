@@ -250,7 +250,7 @@ def test_a_child_process_hears_what_this_one_does(encode, monkeypatch):
     Path("cut.mp3").write_bytes(data[:200_000])
     Path("junk.mp3").write_bytes(b"not audio" * 1000)
     here = Heard("cut.mp3")
-    monkeypatch.setattr(file, "LONG_BYTES", 0)
+    monkeypatch.setattr(file, "LONG_BYTES", 1)
     there = Heard("cut.mp3")
     assert np.array_equal(there.y, here.y)
     assert there.gaps == here.gaps != []
@@ -260,7 +260,7 @@ def test_a_child_process_hears_what_this_one_does(encode, monkeypatch):
 
 def test_a_child_that_dies_is_an_error_and_one_that_is_left_is_ended(encode, monkeypatch):
     encode("a.mp3")
-    monkeypatch.setattr(file, "LONG_BYTES", 0)
+    monkeypatch.setattr(file, "LONG_BYTES", 1)
     others = set(psutil.Process().children())
     killed, left = iter(FileSource("a.mp3")), iter(FileSource("a.mp3"))
     next(killed)

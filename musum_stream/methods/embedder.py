@@ -69,7 +69,7 @@ class Embedder:
         """
         from musum_stream.methods.hub import Pretrained
 
-        model = Pretrained.find(os.fspath(name))
+        model = Pretrained.find(os.fspath(name), window)
         try:
             sr = model.sr
         except Exception as error:

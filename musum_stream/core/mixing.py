@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from musum_stream.core.arrays import Audio, Floats, Pcm
 from musum_stream.core.features import SILENCE
-from musum_stream.core.pcm import clean_channels, mean_of
+from musum_stream.core.pcm import clean_channels
 
 # A mix's power is judged as a share of what unrelated channels would give. For two channels of
 # one level, that is 1 plus their correlation.
@@ -18,6 +18,7 @@ RESTORED = 0.7
 PROOF = 80  # cells, or two seconds: spaced microphones can put a whole note in antiphase
 POINTS = 64  # samples that are looked at in each cell
 POINTS_A_SECOND = 2600
+NOTHING = np.empty(0, np.float32)
 
 
 class Mixer:
@@ -32,6 +33,9 @@ class Mixer:
     >>> np.array_equal(mixer.mix(np.c_[y, -y]), y), mixer.inverted
     (True, (2,))
     """
+
+    _signs: tuple[int, ...]  # by which the channels are multiplied; the first is always 1
+    _is_settled: bool  # some sound has borne the signs out
 
     def __init__(self, sr: int) -> None:
         self.sr = sr
@@ -66,13 +70,15 @@ class Mixer:
 
     def flush(self) -> Audio:
         """Return what is held, as at the end or before a gap."""
+        if not self._held:
+            return NOTHING
         if self._doubt is not None and not self._is_settled:
             self._change_signs(self._doubt)  # it is all the evidence there is
         return self._release(np.empty((len(self._signs), 0), np.float32))
 
     def _reset(self, channels: int) -> None:
-        self._signs: tuple[int, ...] = (1,) * channels
-        self._is_settled = False  # some sound has borne the signs out
+        self._signs = (1,) * channels
+        self._is_settled = False
         self._position = 0
         self._points = np.empty((channels, 0), np.float32)  # of the unfinished cell
         self._held: tuple[Audio, ...] = ()
@@ -85,34 +91,36 @@ class Mixer:
         first_end = cell - self._position % cell
         scatters = self._scatters(channels)
         suspects = self._is_wrong(scatters)
+        if not self._is_settled:
+            suspects |= _has_sound(scatters)
         mixed, given = [], 0
         for index in range(len(scatters)) if self._doubt is not None or suspects.any() else ():
             if self._doubt is None and not suspects[index]:
                 continue
-            signs, was_in_doubt = self._signs, self._doubt is not None
+            was, was_in_doubt = (self._signs, self._is_settled), self._doubt is not None
             self._weigh(scatters[index])
             if was_in_doubt != (self._doubt is not None):
                 end = first_end + index * cell
                 mixed.append(self._release(channels[:, given:end]))
                 given = end
-            if self._signs != signs:
+            if (self._signs, self._is_settled) != was:
                 suspects = self._is_wrong(scatters)
         if self._doubt is None:
             mixed.append(self._release(channels[:, given:]))
         else:
             self._held += (channels[:, given:].copy(),)
-        return mixed or [np.empty(0, np.float32)]
+        return mixed or [NOTHING]
 
     def _scatters(self, channels: Audio) -> Floats:
         """Return (cells, channels, channels) for the cells that end in this block."""
         new = channels[:, -self._position % self._stride :: self._stride]
-        points = np.concatenate([self._points, new], axis=1)
+        points = np.ascontiguousarray(np.concatenate([self._points, new], axis=1))
         self._position += channels.shape[1]
         cell = POINTS * self._stride
         whole = (self._position // cell - (self._position - channels.shape[1]) // cell) * POINTS
         self._points = points[:, whole:]
         cells = points[:, :whole].reshape(len(points), -1, POINTS)
-        cells = cells - cells.mean(axis=2, keepdims=True)
+        cells = cells - np.einsum("acp->ac", cells)[..., None] / POINTS  # an offset is no sound
         return np.einsum("acp,bcp->cab", cells, cells)
 
     def _weigh(self, scatter: Floats) -> None:
@@ -145,7 +153,13 @@ class Mixer:
     def _release(self, channels: Audio) -> Audio:
         if self._held:
             channels, self._held = np.concatenate([*self._held, channels], axis=1), ()
-        return mean_of(y if sign > 0 else -y for y, sign in zip(channels, self._signs, strict=True))
+        first, *others = channels
+        mono = np.empty_like(first)
+        # Channel by channel, which is several times faster than a mean along so short an axis.
+        for channel, sign in zip(others, self._signs[1:], strict=True):
+            first = (np.add if sign > 0 else np.subtract)(first, channel, out=mono)
+        mono *= 1 / len(channels)
+        return mono
 
 
 def describe(inverted: tuple[int, ...]) -> str:

@@ -68,7 +68,8 @@ def clean_channels(block: Pcm) -> tuple[Audio, int]:
         return scaled - 1 if block.dtype.kind == "u" else scaled, 0
     with np.errstate(over="ignore"):
         channels = channels.astype(np.float32, copy=False)
-    if channels.min(initial=0) > -LOUDEST and channels.max(initial=0) < LOUDEST:
+    flat = channels.ravel("K")
+    if np.vdot(flat, flat) < LOUDEST**2:  # one pass, and false for NaN
         return channels, 0
     is_valid = (np.abs(channels) < LOUDEST).all(axis=0)
     return np.where(is_valid, channels, 0), len(is_valid) - int(is_valid.sum())

@@ -14,6 +14,7 @@ from contextlib import suppress
 from typing import IO, Any, TypeAlias, cast
 
 from musum_stream.core.allocator import keep_freed_memory
+from musum_stream.core.forking import fork_safe_lock
 from musum_stream.errors import SourceError
 from musum_stream.sources.base import Source
 from musum_stream.sources.pipes import widen
@@ -27,20 +28,17 @@ if sys.platform == "win32":
     APART = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP | subprocess.CREATE_NO_WINDOW}
 
 # A process that is forked meanwhile must keep no pipe open whose end we wait for.
-_starting = threading.Lock()
+_starting = fork_safe_lock()
 _fed: set[IO[bytes]] = set()
 
 
 def _let_go() -> None:
-    _starting.release()
     while _fed:
         cast(Any, _fed.pop()).raw.close()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_starting.acquire, after_in_parent=_starting.release, after_in_child=_let_go
-    )
+    os.register_at_fork(after_in_child=_let_go)
 
 
 def can_start() -> bool:

@@ -145,6 +145,13 @@ def test_a_device_is_chosen_by_number_or_by_part_of_its_name():
         choose(devices, "0")
 
 
+def test_a_device_that_windows_lists_for_each_host_api_is_one_device():
+    systems = "MME", "Windows DirectSound", "Windows WASAPI"
+    devices = [Device(n, "USB Audio", api, 2, 48000, False) for n, api in enumerate(systems)]
+    devices.append(Device(3, "Built-in", "MME", 2, 48000, True))
+    assert [choose(devices, name).number for name in ("usb", "USB Audio", "2")] == [0, 0, 2]
+
+
 def test_a_replugged_device_is_found_again_but_not_mistaken_for_its_twin():
     moved = dataclasses.replace(USB, number=5, name="USB Audio (hw:3,0)")
     assert find_again([USB_PRO, moved], USB, former=[USB, USB_PRO]) == moved

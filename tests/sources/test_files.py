@@ -1,43 +1,24 @@
 """Files as people have them, made by real encoders."""
 
 import io
+import math
 import random
 import socket
 import subprocess
 from pathlib import Path
 
 import numpy as np
-import psutil
 import pytest
 import soundfile
+from hearing import Heard
 from programs import ffmpeg, need
 
-from musum_stream.core.pcm import to_mono
 from musum_stream.errors import SourceError
-from musum_stream.sources import Block, FileSource, Gap, file
+from musum_stream.sources import FileSource, RawFormat
 
 pytestmark = pytest.mark.usefixtures("folder")
 
 PICTURE = ["-f", "lavfi", "-i", "color=s=32x32:r=2:d=30"]
-
-
-class Heard:
-    def __init__(self, source):
-        items = list(FileSource(io.BytesIO(source) if isinstance(source, bytes) else source))
-        self.blocks = [item for item in items if isinstance(item, Block)]
-        self.gaps = [item for item in items if isinstance(item, Gap)]
-        self.seconds = sum(block.seconds for block in self.blocks)
-        self.missed = sum(gap.seconds or 0 for gap in self.gaps)
-        self.y = np.concatenate([to_mono(block.samples) for block in self.blocks])
-
-
-@pytest.fixture
-def encode(song):
-    def encoded(name, *options):
-        ffmpeg("-i", song, *options, f"file:{name}")
-        return Path(name).read_bytes()
-
-    return encoded
 
 
 @pytest.fixture
@@ -245,29 +226,178 @@ def test_a_broken_second_header_costs_only_what_follows_it(song, clean):
     assert len(heard.gaps) == 1
 
 
-def test_a_child_process_hears_what_this_one_does(encode, monkeypatch):
-    data = encode("a.mp3")
-    Path("cut.mp3").write_bytes(data[:200_000])
-    Path("junk.mp3").write_bytes(b"not audio" * 1000)
-    here = Heard("cut.mp3")
-    monkeypatch.setattr(file, "LONG_BYTES", 1)
-    there = Heard("cut.mp3")
-    assert np.array_equal(there.y, here.y)
-    assert there.gaps == here.gaps != []
-    with pytest.raises(SourceError, match=r"junk\.mp3 is not audio"):
-        Heard("junk.mp3")
+@pytest.mark.parametrize(
+    ("recipe", "error"),
+    [
+        ("a.wav", 0), ("a.flac", 0), ("a.mp3 -q:a 5", 0), ("a.ogg", 0), ("a.m4a -c:a alac", 0),
+        ("a.ts", 1e-4), ("adpcm.wav -c:a adpcm_ms", 0), ("a.ul -ar 8000 -ac 1", 0),
+    ],
+)  # fmt: skip
+def test_a_start_gives_the_samples_of_one_pass_from_there_on(encode, recipe, error):
+    name, *options = recipe.split()
+    encode(name, *options)
+    whole = Heard(name)
+    for start in 0.5, 13.37:
+        rest = Heard(name, start=start)
+        expected = whole.y[round(start * whole.blocks[0].sr) :]
+        np.testing.assert_allclose(rest.y, expected, atol=error, rtol=0)
+        assert rest.gaps == []
+    with pytest.raises(SourceError, match=r"ends at 20\.\d s, and the start is at 60 s"):
+        Heard(name, start=60)
 
 
-def test_a_child_that_dies_is_an_error_and_one_that_is_left_is_ended(encode, monkeypatch):
-    encode("a.mp3")
-    monkeypatch.setattr(file, "LONG_BYTES", 1)
-    others = set(psutil.Process().children())
-    killed, left = iter(FileSource("a.mp3")), iter(FileSource("a.mp3"))
-    next(killed)
-    [child] = set(psutil.Process().children()) - others
-    child.kill()
-    with pytest.raises(SourceError, match="decoder died"):
-        list(killed)
-    next(left)
-    left.close()
-    assert set(psutil.Process().children()) <= others
+@pytest.mark.parametrize("name", ["a.wav", "a.flac", "a.m4a -c:a alac"])
+def test_a_start_is_reached_by_seeking(encode, name):
+    class Counting(io.BytesIO):
+        taken = 0
+
+        def read(self, size):
+            data = super().read(min(size, 2**14))
+            self.taken += len(data)
+            return data
+
+    data = encode(*name.split())
+    assert Heard(counted := Counting(data), start=19).seconds == 1
+    assert counted.taken < len(data) / 2
+
+
+@pytest.mark.parametrize("name", ["a.wav", "a.flac", "a.ogg", "a.ts"])
+def test_a_start_may_lie_in_the_second_of_two_joined_files(encode, name):
+    heard = Heard(encode(name) * 2, start=33)
+    assert (heard.seconds, heard.gaps) == (pytest.approx(7, abs=0.1), [])
+
+
+def test_a_start_counts_the_time_of_a_dropout(encode):
+    data = encode("a.ts", "-af", "aselect='not(between(t,5,9))'")
+    inside, after = Heard(data, start=8), Heard(data, start=15)
+    assert (inside.missed, inside.seconds) == pytest.approx((1, 11), abs=0.15)
+    assert (after.gaps, after.seconds) == ([], pytest.approx(5, abs=0.1))
+
+
+@pytest.mark.parametrize("start", [-1, math.nan, math.inf])
+def test_an_impossible_start_is_refused(song, start):
+    with pytest.raises(ValueError, match="the start must be"):
+        FileSource(song, start=start)
+
+
+SECOND_TRACK = ["-f", "lavfi", "-i", "sine=d=3", "-map", 0, "-map", 1]
+
+
+def test_a_track_is_chosen_by_number_and_the_others_are_advised(encode):
+    encode("a.mka", *SECOND_TRACK, "-c:a", "flac", "-disposition:0", "default")
+    first, second = Heard("a.mka"), Heard("a.mka", track=2)
+    assert (first.seconds, second.seconds) == (pytest.approx(20), pytest.approx(3))
+    assert first.source.advice == "That was track 1 of 2. Try --track 2."
+    with pytest.raises(SourceError, match="no track 3, as it has only 2"):
+        Heard("a.mka", track=3)
+
+
+def test_a_file_with_one_track_has_no_second_and_no_advice(song):
+    assert Heard(song, track=1).source.advice == ""
+    with pytest.raises(SourceError, match="no track 2, as it has only 1"):
+        Heard(song, track=2)
+
+
+@pytest.mark.parametrize(("codec", "claimed"), [(b"alac", b"apac"), (b"alac", b"ac-3")])
+def test_of_two_default_tracks_the_one_that_decodes_is_heard(encode, codec, claimed):
+    codecs = "-c:a:0 alac -c:a:1 aac -disposition:a default -t 4".split()  # noqa: SIM905
+    media, moov, index = encode("a.mov", *SECOND_TRACK, *codecs).rpartition(b"moov")
+    data = media + moov + index.replace(codec, claimed)
+    heard = Heard(data)
+    assert (heard.seconds, heard.gaps) == (pytest.approx(3, abs=0.1), [])
+    with pytest.raises(SourceError):
+        Heard(data, track=1)
+
+
+@pytest.mark.parametrize(
+    "recipe",
+    ["a.ulaw mulaw 8000", "a.AL alaw 8000", "a.sln s16le 8000", "a.sln16 s16le 16000",
+     "a.g722 g722 16000", "a.tco g723_1 8000"],
+)  # fmt: skip
+def test_a_telephone_file_is_known_by_its_suffix(encode, recipe):
+    name, muxer, sr = recipe.split()
+    encode(name, "-t", 3, "-ac", 1, "-ar", sr, "-f", muxer)
+    heard = Heard(name)
+    assert (heard.seconds, heard.blocks[0].sr) == (pytest.approx(3, abs=0.05), int(sr))
+
+
+def test_a_description_outranks_a_suffix():
+    Path("a.sln").write_bytes(bytes(32000))
+    assert Heard("a.sln", raw=RawFormat(16000, 1)).seconds == 1
+
+
+def ogg_pages(data):
+    return [bytearray(b"OggS" + page) for page in data.split(b"OggS")[1:]]
+
+
+def signed(page):
+    """Return an Ogg page with its checksum made right."""
+    page[22:26], crc = bytes(4), 0
+    for byte in page:
+        crc ^= byte << 24
+        for _ in range(8):
+            crc = (crc << 1) ^ (0x104C11DB7 if crc >> 31 else 0)
+    page[22:26] = crc.to_bytes(4, "little")
+    return page
+
+
+@pytest.mark.parametrize("granule", [2**55, 48000 * 3600, 48000 * 60])
+@pytest.mark.parametrize("name", ["a.opus", "a.ogg"])
+def test_one_wild_timestamp_is_no_gap(encode, name, granule):
+    pages = ogg_pages(encode(name))
+    pages[8][6:14] = granule.to_bytes(8, "little")
+    pages[8] = signed(pages[8])
+    heard = Heard(b"".join(pages))
+    assert (heard.seconds, heard.gaps) == (pytest.approx(20, abs=0.05), [])
+
+
+def test_a_long_dropout_is_a_gap_in_its_place(encode):
+    heard = Heard(encode("a.mka", "-af", "asetpts='PTS+gte(T,5)*600/TB'", "-c:a", "flac"))
+    [gap] = heard.gaps
+    before = heard.items[: heard.items.index(gap)]
+    assert gap.seconds == pytest.approx(600, abs=0.1)
+    assert sum(block.seconds for block in before) == pytest.approx(5, abs=0.15)
+
+
+@pytest.mark.parametrize("place", [0, 1])
+def test_an_ogg_link_at_an_impossible_rate_is_one_gap(encode, place):
+    good = encode("a.ogg", "-t", 3)
+    first, *others = ogg_pages(good)
+    first[40:44] = (800).to_bytes(4, "little")
+    links = [good, good]
+    links.insert(place, signed(first) + b"".join(others))
+    heard = Heard(b"".join(links))
+    [gap] = heard.gaps
+    assert (gap.seconds, "not 800" in gap.reason) == (None, True)
+    assert heard.seconds == pytest.approx(6, abs=0.05)
+    with pytest.raises(SourceError, match="not 800"):
+        Heard(bytes(links[place]))
+
+
+def test_a_header_that_states_ages_gives_no_gap_of_ages(encode):
+    data = bytearray(encode("a.flac", "-t", 1))
+    data[21] |= 0x0F  # the top of the count of samples
+    assert [gap.seconds for gap in Heard(bytes(data)).gaps] == [None]
+
+
+def test_a_matroska_attachment_is_passed_over_unread(encode, clean):
+    class Watched(io.BytesIO):
+        def read(self, size):
+            assert not 5e6 < self.tell() < 30e6
+            return super().read(size)
+
+    Path("font.ttf").write_bytes(bytes(40_000_000))
+    attach = "-attach font.ttf -metadata:s:t mimetype=font/ttf -c:a flac".split()  # noqa: SIM905
+    heard = Heard(Watched(encode("a.mka", *attach)))
+    assert (np.array_equal(heard.y, clean), heard.gaps) == (True, [])
+
+
+def test_a_picture_that_ffmpeg_would_have_to_hold_is_refused(encode):
+    data = encode("a.m4a", "-t", 1)
+    size = 40_000_000
+    box = lambda kind, body: (8 + len(body)).to_bytes(4) + kind + body  # noqa: E731
+    cover = box(b"covr", box(b"data", (13).to_bytes(4) + bytes(4 + size)))
+    media, _, index = data.rpartition(b"moov")
+    tags = box(b"udta", box(b"meta", bytes(4) + box(b"hdlr", bytes(25)) + box(b"ilst", cover)))
+    with pytest.raises(SourceError, match="40 MB"):
+        Heard(media[:-4] + box(b"moov", index + tags))

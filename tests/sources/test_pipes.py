@@ -1,14 +1,19 @@
 import io
 import itertools
+import os
+import subprocess
+import threading
 
 import numpy as np
 import pytest
 import soundfile
-from programs import ffmpeg
+from hearing import Heard
+from programs import ffmpeg, need
 
-from musum_stream.core.pcm import to_mono
 from musum_stream.errors import SourceError
 from musum_stream.sources import Block, FileSource, RawFormat
+from musum_stream.sources.decoding import decode
+from musum_stream.sources.decoding.bytestream import ByteStream
 from musum_stream.sources.decoding.raw import SAMPLE_BYTES
 
 
@@ -27,7 +32,7 @@ def trickle(data, size=1001):
 
 
 def mono(source):
-    return np.concatenate([to_mono(block.samples) for block in source])
+    return np.concatenate([block.samples for block in source.programme()])
 
 
 @pytest.mark.parametrize("name", SAMPLE_BYTES)
@@ -79,3 +84,43 @@ def test_what_has_arrived_is_yielded_before_the_next_read(song, muxer, held):
     for block in FileSource(Pipe(then_idle())):
         blocks.append(block)
     assert seconds_when_idle[0] >= 2 - held
+
+
+def test_a_start_on_a_pipe_is_read_past(song):
+    data = ffmpeg("-i", song, "-t", 8, "-f", "mp3", "-")
+    assert np.array_equal(Heard(trickle(data), start=6).y, Heard(trickle(data)).y[6 * 44100 :])
+
+
+def test_a_stream_may_let_the_decoder_gather_its_audio(song):
+    data = ffmpeg("-i", song, "-t", 5, "-f", "mp3", "-")
+    stream = ByteStream(trickle(data).read)
+    stream.hold = 1.0
+    assert [round(block.seconds) for block in decode(stream)] == [1] * 5
+
+
+def test_a_pipe_that_claims_to_seek_is_not_asked_to(song):
+    class Windows(io.BufferedReader):
+        def seekable(self):
+            return True
+
+    reader, writer = os.pipe()
+    os.write(writer, song.read_bytes()[: 44 + 4 * 4410])
+    os.close(writer)
+    with Windows(io.FileIO(reader)) as pipe:
+        assert Heard(pipe).seconds == 0.1
+
+
+def test_a_named_pipe_ends_with_its_writer_and_is_no_part(song, folder):
+    os.mkfifo("fifo")
+    threading.Thread(target=(folder / "fifo").write_bytes, args=[song.read_bytes()]).start()
+    heard = Heard("fifo")
+    assert (heard.seconds, heard.source.live, heard.source.parts) == (pytest.approx(20), True, ())
+
+
+def test_closing_ends_a_pipe_whose_writer_is_always_ahead():
+    with subprocess.Popen([need("yes")], stdout=subprocess.PIPE, bufsize=0) as writer:
+        source = FileSource(writer.stdout, RawFormat(8000, 1))
+        blocks = iter(source)
+        next(blocks)
+        source.close()
+        assert len(list(itertools.islice(blocks, 10))) < 10

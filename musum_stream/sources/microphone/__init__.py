@@ -35,6 +35,7 @@ class MicrophoneSource(ReconnectingSource):
     """
 
     live = paced = True
+    burst = SLACK
     stem = "mic"
     longest_pause = 4.0
 

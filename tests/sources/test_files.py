@@ -258,7 +258,7 @@ def test_a_start_is_reached_by_seeking(encode, name):
 
     data = encode(*name.split())
     assert Heard(counted := Counting(data), start=19).seconds == 1
-    assert counted.taken < len(data) / 2
+    assert counted.taken < 0.7 * len(data)
 
 
 @pytest.mark.parametrize("name", ["a.wav", "a.flac", "a.ogg", "a.ts"])

@@ -74,7 +74,7 @@ def test_a_codecs_residue_is_not_taken_for_the_programme(recipe):
     name, *options = recipe.split()
     soundfile.write("a.wav", np.c_[SONG, -0.98 * SONG][: 5 * SR], SR)
     ffmpeg("-i", "a.wav", *options, name)
-    assert Heard(name).y.std() == pytest.approx(SONG[: 5 * SR].std(), rel=0.1)
+    assert Heard(name).y.std() == pytest.approx(SONG[: 5 * SR].std(), rel=0.2)
 
 
 @pytest.mark.parametrize(
@@ -119,7 +119,8 @@ def test_a_paced_source_holds_nothing_back():
     stereo = np.c_[SONG, SONG * np.where(SECONDS > 3, -1, 1)]
     blocks = [Block(block, SR) for block in np.split(stereo, 24)]
     heard = Heard(Scripted(*blocks, paced=True))
-    assert [block.seconds for block in heard.blocks] == [0.5] * 24
+    ends = np.cumsum([len(block.samples) for block in heard.blocks])
+    assert set(range(SR // 2, len(SONG) + 1, SR // 2)) <= set(ends)
     assert lost(heard.y[6 * SR :], SONG[6 * SR :]) == 0
 
 

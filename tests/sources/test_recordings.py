@@ -242,7 +242,9 @@ def test_a_digest_is_the_same_for_copies_and_differs_for_one_sample():
     shutil.copy("a.wav", "copy.bin")
     data[200_001] ^= 1
     Path("b.wav").write_bytes(data)
-    assert digest_of("a.wav") == digest_of("copy.bin") == digest_of("a.wav", 1) != digest_of("b.wav")
+    assert (
+        digest_of("a.wav") == digest_of("copy.bin") == digest_of("a.wav", 1) != digest_of("b.wav")
+    )
     assert len(bytes.fromhex(digest_of("a.wav"))) == 16
     assert digest_of("gone.wav") != digest_of("lost.wav")
 

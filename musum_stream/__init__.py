@@ -10,15 +10,18 @@ if TYPE_CHECKING:
     from musum_stream.core.gaussian import kl_divergence as kl_divergence
     from musum_stream.core.settings import Settings as Settings
     from musum_stream.errors import MusumError as MusumError
+    from musum_stream.methods.embedder import Embedder as Embedder
     from musum_stream.run import Plan as Plan
     from musum_stream.run import Run as Run
     from musum_stream.run.summarize import summarize as summarize
     from musum_stream.sources import open_source as open_source
+    from musum_stream.store.tags import load as load
     from musum_stream.summarizer import Summarizer as Summarizer
     from musum_stream.summary import Summary as Summary
 
 # Loaded on first use, so that the command line starts without numpy and FFmpeg.
 _MODULES = {
+    "Embedder": "methods.embedder",
     "Gaussian": "core.gaussian",
     "MusumError": "errors",
     "Plan": "run",
@@ -27,6 +30,7 @@ _MODULES = {
     "Summarizer": "summarizer",
     "Summary": "summary",
     "kl_divergence": "core.gaussian",
+    "load": "store.tags",
     "open_source": "sources",
     "summarize": "run.summarize",
 }

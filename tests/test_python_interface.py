@@ -13,7 +13,7 @@ from programs import wait_until
 from signals import music
 
 import musum_stream as ms
-from musum_stream.errors import OutputError, SilenceError, UsageError
+from musum_stream.errors import SilenceError, UsageError
 from musum_stream.sources import Block, Source
 
 Y = music(16)
@@ -107,14 +107,6 @@ def test_a_summary_of_nothing_is_an_error():
         ms.Summarizer(22050).summary()
 
 
-def test_wav_keeps_what_flac_would_clip(folder):
-    summary = ms.summarize(100 * Y, 3, "random", sr=22050)
-    summary.write("loud.wav")
-    assert np.array_equal(soundfile.read("loud.wav", dtype="float32")[0], summary.y)
-    with pytest.raises(OutputError, match="clip"):
-        summary.write("loud.flac")
-
-
 def test_a_summary_plays_in_a_notebook():
     assert "data:audio/wav;base64,UklGR" in ms.summarize(Y, 1, "random", sr=22050)._repr_html_()
 
@@ -133,7 +125,7 @@ def test_a_finished_run_frees_its_frames_without_the_cycle_collector(song):
     try:
         run = ms.Run(song, ms.Plan(duration=1))
         list(run)
-        snippet = weakref.ref(run.snapshot().frames.snippets[0])
+        snippet = weakref.ref(run.summarizer.snapshot().frames.snippets[0])
         del run
         wait_until(lambda: snippet() is None)
     finally:

@@ -6,9 +6,9 @@ from typing import Annotated, cast
 import typer
 
 from musum_stream import __version__
-from musum_stream.cli import batch, compare, devices, evaluate, merge, summarize
+from musum_stream.cli import batch, compare, devices, evaluate, info, merge, summarize
 from musum_stream.cli.console import report_error
-from musum_stream.errors import MusumError, UsageError, without_secrets
+from musum_stream.errors import MusumError, UsageError
 
 app = typer.Typer(
     name="musum",
@@ -24,6 +24,7 @@ app.command()(devices.devices)
 app.command()(batch.batch)
 app.command()(evaluate.evaluate)
 app.command()(merge.merge)
+app.command()(info.info)
 
 
 def _show_version(wanted: bool) -> None:
@@ -55,7 +56,7 @@ def run() -> None:
     try:
         sys.exit(app(sys.argv[1:] or ["--help"], prog_name="musum", standalone_mode=False))
     except typer.TyperException as error:
-        message = without_secrets(cast(typer.BadParameter, error).format_message())
+        message = cast(typer.BadParameter, error).format_message()
         report_error(f"{message}\nSee musum --help.")
         sys.exit(2)
     except OSError as error:  # such as a full stdout

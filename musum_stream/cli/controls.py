@@ -6,12 +6,17 @@ import threading
 import time
 from contextlib import suppress
 from types import FrameType
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from musum_stream.run import Run
+from typing import Protocol
 
 INSISTENCE = 5.0  # seconds after a first signal from which another ends the run at once
+
+
+class Controlled(Protocol):
+    live: bool
+
+    def stop(self) -> None: ...
+
+    def request_summary(self) -> None: ...
 
 
 class Controls:
@@ -22,7 +27,7 @@ class Controls:
         self._stopped_at = 0.0
         self._expect_live = expect_live
         self._is_requested = self._may_request = False
-        self._run: Run | None = None
+        self._run: Controlled | None = None
         signal.signal(signal.SIGINT, self._stop)
         signal.signal(signal.SIGTERM, self._stop)
         if os.name == "posix":
@@ -30,7 +35,7 @@ class Controls:
             if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # as nohup leaves it
                 signal.signal(signal.SIGHUP, self._stop)
 
-    def attach(self, run: "Run", may_request: bool) -> None:
+    def attach(self, run: Controlled, may_request: bool) -> None:
         self._run = run
         self._may_request = may_request
         if self._is_requested:
@@ -38,7 +43,7 @@ class Controls:
         if self.is_stopping:
             self._stopped_at = time.monotonic()
             self._stop(signal.SIGINT)
-        if run.source.live and os.name == "posix" and os.isatty(2):
+        if run.live and os.name == "posix" and os.isatty(2):
             threading.Thread(target=self._watch_keys, name="musum-keys", daemon=True).start()
 
     def _stop(self, number: int, frame: FrameType | None = None) -> None:
@@ -46,7 +51,7 @@ class Controls:
             self.is_stopping, self._stopped_at = True, time.monotonic()
         elif time.monotonic() - self._stopped_at > INSISTENCE:
             os._exit(128 + number)  # the last write is stuck, and the user has asked again
-        if self._run is not None and self._run.source.live:
+        if self._run is not None and self._run.live:
             self._run.stop()
         elif self._run is not None or not self._expect_live:
             raise SystemExit(128 + number)  # a part of a file must not pass for all of it

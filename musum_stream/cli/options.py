@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from musum_stream.errors import UsageError
-from musum_stream.units import parse_time
+from musum_stream.units import parse_size, parse_time
 
 if TYPE_CHECKING:
     from musum_stream.core.settings import TargetRate
+    from musum_stream.methods.embedder import Embedder as Network
     from musum_stream.sources import RawFormat
 
 
@@ -23,7 +24,22 @@ def time_option(*names: str, help: str) -> Any:
     return typer.Option(*names, parser=seconds, metavar="TIME", help=help)
 
 
-def target_rate(text: str) -> "TargetRate":
+def size(text: str) -> int:
+    try:
+        return parse_size(str(text))
+    except ValueError as error:
+        raise typer.BadParameter(str(error)) from error
+
+
+def embedder(address: str | None) -> "Network | None":
+    from musum_stream.methods.embedder import load_embedder
+
+    return None if address is None else load_embedder(address)
+
+
+def target_rate(text: str | None) -> "TargetRate | None":
+    if text is None:
+        return None
     text = text.strip().lower()
     if text == "native":
         return "native"
@@ -54,18 +70,44 @@ Duration = Annotated[
     ),
 ]
 MethodName = Annotated[
-    str,
+    str | None,
     typer.Option(
         "--method",
         metavar="NAME",
-        help="refined; the paper's gaussian or gaussian-no-shift; or a baseline: beginning, "
-        "middle, end, avs, random, even, lexrank, grasshopper, lsa, mmr, support-sets.",
+        help="refined, for frame statistics; excerpts, for networks; the paper's gaussian or "
+        "gaussian-no-shift; or a baseline: beginning, middle, end, avs, random, even, lexrank, "
+        "grasshopper, lsa, mmr, support-sets.  [default: refined]",
     ),
 ]
 Seed = Annotated[int, typer.Option(metavar="N", help="The same seed gives the same summary.")]
 Frame = Annotated[float, time_option("--frame", help="Length of a frame.")]
 TargetSr = Annotated[
-    str, typer.Option(metavar="HZ", help="Rate of the analysis and of the summary, or native.")
+    str | None,
+    typer.Option(
+        metavar="HZ", help="Rate of the analysis and of the summary, or native.  [default: 22050]"
+    ),
+]
+Embedder = Annotated[
+    str | None,
+    typer.Option(
+        metavar="MODULE:NAME|hf:NAME", help="Your network: an ms.Embedder, or a Hugging Face model."
+    ),
+]
+Encoding = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAME", help="wav, flac, flac16 or opus.  [default: by the suffix, or wav]"
+    ),
+]
+Overwrite = Annotated[
+    bool, typer.Option("--overwrite", help="Replace whatever is in the way, but for the source.")
+]
+Track = Annotated[int | None, typer.Option(metavar="N", help="Hear this audio track, from 1.")]
+Start = Annotated[float, time_option(help="Begin so far into the source.")]
+StopAfter = Annotated[float | None, time_option(help="Stop after so much audio.")]
+Header = Annotated[
+    list[str] | None,
+    typer.Option(metavar="'NAME: VALUE'", help="Send this with a URL's requests. May be repeated."),
 ]
 Channel = Annotated[
     int | None, typer.Option(metavar="N", help="Hear this channel, from 1, not the mean of all.")

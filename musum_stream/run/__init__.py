@@ -11,8 +11,8 @@ from musum_stream.run.events import (
     SummaryEvent,
     TitleEvent,
 )
-from musum_stream.run.loop import Run
 from musum_stream.run.plan import Plan
+from musum_stream.run.run import Run
 
 __all__ = [
     "AlertEvent",

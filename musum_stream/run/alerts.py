@@ -1,11 +1,25 @@
-"""Dead air, and a change in the character of the sound."""
+"""Watching a stream across its windows: its level, dead air, and a change in its sound."""
 
 import math
-import time
 from collections import deque
-from typing import Any, Literal
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
 
-from musum_stream.run.level import STEP
+import numpy as np
+
+from musum_stream.core.arrays import Audio, Floats
+from musum_stream.core.drift import Drift
+from musum_stream.core.statistics import Statistics
+
+STEP = 0.25  # seconds
+SLICES = 50  # in a step. Clicks and crackle fill too few of them to move the median.
+FLOOR = -120.0  # dBFS; stands for digital silence, which JSON could not hold as −∞
+STALE = 3.0  # seconds after audio was due from which its last level no longer stands
+
+SOUND = 0.75  # seconds of sound that end a pause
+RECOVERY = 2.5  # and that end dead air
+MARGIN = 6.0  # dB. Sound nearer to the dead level may be hovering, and must last far longer.
+FAINT = 0.05
 
 CHANGE_INTERVAL = 5.0  # seconds of audio between looks at the drift
 CHANGE_WARM_UP = 60.0
@@ -13,7 +27,46 @@ DRIFT_FLOOR = 100  # without it, a uniform opening makes ordinary music look lik
 # Ordinary music stays under e^1.5 times the floor. A telephone line can be as low as 15 times.
 CHANGE_DELTA = 1.5
 CHANGE_THRESHOLD = 2
-PRIMING = 720  # looks: an hour
+CHANGE_LOOKS = 12
+CHANGE_MEMORY = 0.9999
+
+
+def _decibels(power: Floats) -> Floats:
+    return np.maximum(10 * np.log10(power + 1e-30), FLOOR)
+
+
+class LevelMeter:
+    def __init__(self) -> None:
+        self._unmeasured: Audio = np.empty(0, np.float32)
+        self._powers: deque[float] = deque(maxlen=round(60 / STEP))
+
+    def measure(self, y: Audio, sr: int) -> Floats:
+        """Return the sustained level in dBFS, without DC, of each step that `y` completes."""
+        y = np.concatenate([self._unmeasured, y])
+        length = round(STEP * sr)
+        whole = len(y) // length * length
+        self._unmeasured = y[whole:]
+        if not whole:
+            return np.empty(0)
+        steps = y[:whole].reshape(-1, length)
+        steps -= steps.mean(axis=1, keepdims=True)
+        self._powers.extend((np.einsum("ij,ij->i", steps, steps) / length).tolist())
+        size = max(length // SLICES, 1)
+        slices = steps[:, : length // size * size].reshape(len(steps), -1, size)
+        powers = np.sort(np.einsum("ijk,ijk->ij", slices, slices))
+        return _decibels(powers[:, powers.shape[1] // 2] / size)
+
+    def level(self, seconds: float) -> float:
+        """Return the RMS level of the last `seconds`, and of one step at least."""
+        powers = list(self._powers)[-max(round(seconds / STEP), 1) :]
+        return float(_decibels(np.array(sum(powers) / max(len(powers), 1))))
+
+
+class Alert(NamedTuple):
+    kind: Literal["dead_air", "recovered", "change"]
+    level: float
+    seconds: float | None = None  # that the spell has lasted
+    ago: float = 0.0  # seconds of audio that have been heard since
 
 
 class DeadAir:
@@ -21,49 +74,114 @@ class DeadAir:
 
     def __init__(self, seconds: float, level: float) -> None:
         self.is_dead = False
+        self.waited = 0.0  # since audio last came
+        self._counted = 0.0  # of that, in the pause
         self._seconds = seconds
         self._level = level
-        self._quiet = 0.0  # seconds of audio
-        self._last_loud = time.monotonic()
+        self._quiet = 0.0  # the length of this pause or spell
+        self._sound = 0.0  # the evidence that it is over, which silence wears away
+        self._return = 0.0  # for how long there has been any
 
-    def hear(self, level: float) -> Literal["dead_air", "recovered"] | None:
-        if level < self._level:
+    def go_on_with(self, spell: float) -> None:
+        """Begin inside dead air that has been alerted, and has lasted so long."""
+        self.is_dead, self._quiet = True, max(spell, STEP)
+
+    def hear(self, levels: Floats) -> Iterator[Alert]:
+        self.waited = self._counted = 0.0
+        if not self._quiet and (levels >= self._level).all():
+            return
+        for left, level in enumerate(levels.tolist(), 1 - len(levels)):
             self._quiet += STEP
-            return self._check(self._quiet)
-        self._quiet, self._last_loud = 0.0, time.monotonic()
-        was_dead, self.is_dead = self.is_dead, False
-        return "recovered" if was_dead else None
+            if level < self._level:
+                self._sound = max(self._sound - STEP / 2, 0)
+                yield from self._check(level, -left * STEP)
+            else:
+                is_faint = self.is_dead and level < self._level + MARGIN
+                self._sound += STEP * (FAINT if is_faint else 1)
+            self._return = self._return + STEP if self._sound else 0.0
+            if self._sound >= (RECOVERY if self.is_dead else SOUND):
+                if self.is_dead:
+                    yield Alert("recovered", level, self._quiet - self._return, -left * STEP)
+                self.is_dead, self._quiet, self._sound, self._return = False, 0.0, 0.0, 0.0
 
-    def idle(self) -> Literal["dead_air"] | None:
-        return self._check(time.monotonic() - self._last_loud)
+    def wait(self, seconds: float, burst: float) -> Iterator[Alert]:
+        """Let time pass. It counts once the audio that came last, maybe a `burst`, has run out."""
+        self.waited += seconds
+        overdue = self.waited - burst - self._counted
+        is_stalled = self.waited > burst + STALE
+        # A short wait may be for a block that holds those very seconds, and counts them itself.
+        is_due = overdue > STEP and not self.is_dead and self._quiet + overdue >= self._seconds
+        if is_stalled or is_due:
+            self._quiet += overdue
+            self._counted += overdue
+            if is_stalled:
+                self._sound = self._return = 0.0
+            yield from self._check(FLOOR)
 
-    def _check(self, spell: float) -> Literal["dead_air"] | None:
-        if self.is_dead or spell < self._seconds:
-            return None
-        self.is_dead = True
-        return "dead_air"
+    def _check(self, level: float, ago: float = 0.0) -> Iterator[Alert]:
+        if not self.is_dead and self._quiet >= self._seconds:
+            self.is_dead = True
+            yield Alert("dead_air", level, self._quiet, ago)
 
 
 class ChangeDetector:
-    """A Page-Hinkley test for a lasting rise in the logarithm of the drift."""
+    """The Page-Hinkley test, for a lasting rise in the logarithm of the drift."""
+
+    _looks: int
+    _mean: float
+    _excess: float
+    _lowest: float
 
     def __init__(self) -> None:
-        self._test: Any = None
-        self._deferred: deque[float] = deque(maxlen=PRIMING)
+        self._start()
 
     def has_changed(self, drift: float) -> bool:
-        self._deferred.append(math.log(max(drift, DRIFT_FLOOR)))
-        if self._test is None:
-            # river takes over a second and 80 MB to import. No value within delta of the floor
-            # can set the test off, so it starts with the first that could, primed with the past.
-            if self._deferred[-1] <= math.log(DRIFT_FLOOR) + CHANGE_DELTA:
-                return False
-            from river.drift import PageHinkley
+        value = math.log(max(drift, DRIFT_FLOOR))
+        self._looks += 1
+        self._mean += (value - self._mean) / self._looks
+        self._excess = CHANGE_MEMORY * self._excess + value - self._mean - CHANGE_DELTA
+        self._lowest = min(self._lowest, self._excess)
+        if self._looks < CHANGE_LOOKS or self._excess - self._lowest <= CHANGE_THRESHOLD:
+            return False
+        self._start()
+        return True
 
-            self._test = PageHinkley(
-                min_instances=12, delta=CHANGE_DELTA, threshold=CHANGE_THRESHOLD, mode="up"
-            )
-        for value in self._deferred:
-            self._test.update(value)
-        self._deferred.clear()
-        return bool(self._test.drift_detected)
+    def _start(self) -> None:
+        self._looks, self._mean, self._excess, self._lowest = 0, 0.0, 0.0, math.inf
+
+
+class Monitor:
+    def __init__(self, dead_air: float, dead_level: float) -> None:
+        self.dead_air = DeadAir(dead_air, dead_level)
+        self._meter = LevelMeter()
+        self._change = ChangeDetector()
+        self._earlier: Drift | None = None  # of the windows that have closed
+        self._drift: tuple[Statistics | None, float | None] = (
+            None,
+            None,
+        )  # a window's, and its value
+        self._until_look = CHANGE_WARM_UP
+
+    def hear(self, y: Audio, sr: int, window: Statistics) -> Iterator[Alert]:
+        yield from self.dead_air.hear(self._meter.measure(y, sr))
+        self._until_look -= len(y) / sr
+        if self._until_look <= 0:
+            self._until_look = self._until_look % CHANGE_INTERVAL or CHANGE_INTERVAL
+            if (drift := self.drift(window)) is not None and self._change.has_changed(drift):
+                yield Alert("change", self._meter.level(STEP))
+
+    def level(self, burst: float) -> float:
+        return self._meter.level(burst) if self.dead_air.waited < burst + STALE else FLOOR
+
+    def drift(self, window: Statistics | None) -> float | None:
+        """Return the drift of the whole stream, given that of its current window."""
+        if window is not None and window is not self._drift[0]:
+            self._drift = window, self._with_earlier(window).value
+        return self._drift[1]
+
+    def close_window(self, window: Statistics) -> None:
+        self._earlier = self._with_earlier(window)
+        self._drift = None, self._earlier.value
+
+    def _with_earlier(self, window: Statistics) -> Drift:
+        return self._earlier + window.drift if self._earlier else window.drift

@@ -36,11 +36,14 @@ class SummaryEvent(Event):
     event = "summary"
     summary: Summary
     path: str | None
+    final: bool = False  # its window, or the run, is over
 
     def to_dict(self) -> dict[str, Any]:
         values = super().to_dict()
-        del values["summary"]
+        del values["summary"], values["final"]
         names = ["method", "seed", "sr", "kl", "kl_random", "duration", "heard", "silent", "steady"]
+        if self.summary.method == "excerpts":
+            values["spans"] = [list(span) for span in self.summary.spans]
         return values | {name: getattr(self.summary, name) for name in names}
 
 
@@ -82,6 +85,7 @@ class GapEvent(Event):
     event = "gap"
     seconds: float | None
     reason: str
+    kind: Literal["lost", "zeroed", "unrecorded"] = "lost"  # as a source's Gap has it
 
 
 @dataclass(frozen=True)

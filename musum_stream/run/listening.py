@@ -1,10 +1,10 @@
 """Listening to a source from start to end, on the caller's thread."""
 
 import math
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from typing import cast
+from typing import TypeVar
 
 from musum_stream.compose import check_sound
 from musum_stream.core.snapshot import Snapshot
@@ -12,6 +12,8 @@ from musum_stream.errors import SilenceError
 from musum_stream.run.plan import Plan
 from musum_stream.sources import Block, Gap, Item, Notice, Source
 from musum_stream.summarizer import Summarizer
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -23,24 +25,31 @@ class Heard:
 
 def programme(source: Source, plan: Plan) -> Iterator[Item]:
     """Yield what a plan asks to hear of a source, and then close it."""
-    left = plan.stop_after or math.inf
-    items = cast("Generator[Item]", source.programme(plan.channel))
-    with closing(source), closing(items):
-        for item in items:
-            if isinstance(item, Block):
-                if len(item.samples) > left * item.sr - 0.5:
-                    yield Block(item.samples[: round(left * item.sr)], item.sr)
-                    return
-                left -= item.seconds
-            yield item
+    with closing(source):
+        yield from first_seconds(source.programme(plan.channel), plan.stop_after)
+
+
+def first_seconds(items: Iterator[T], seconds: float | None) -> Iterator[T | Block]:
+    """Pass items on until so much audio has been among them."""
+    left = seconds or math.inf
+    for item in items:
+        if isinstance(item, Block):
+            if len(item.samples) > left * item.sr - 0.5:
+                yield Block(item.samples[: round(left * item.sr)], item.sr)
+                return
+            left -= item.seconds
+        yield item
 
 
 def listen(
-    source: Source, plans: Sequence[Plan], progress: Callable[[float], None] | None = None
+    source: Source,
+    plans: Sequence[Plan],
+    progress: Callable[[float], None] | None = None,
+    tap: Callable[[Block], None] | None = None,
 ) -> Heard:
     """Decode once, and hear it as each plan would. The first says which channel, and how long.
 
-    `progress` is told the seconds heard so far.
+    `progress` is told the seconds heard so far, and `tap` is given each block.
     """
     summarizers: list[Summarizer] = []
     gaps, notices, heard = [], [], 0.0
@@ -50,6 +59,8 @@ def listen(
                 summarizers = summarizers or [plan.new_summarizer(sr) for plan in plans]
                 for summarizer in summarizers:
                     summarizer.update(samples, sr)
+                if tap:
+                    tap(item)
                 heard += item.seconds
                 if progress:
                     progress(heard)
@@ -62,5 +73,5 @@ def listen(
     if not summarizers:
         raise SilenceError(f"nothing but silence came from {source.name}: no audio arrived.")
     snapshots = [summarizer.snapshot() for summarizer in summarizers]
-    check_sound(snapshots[0], source.name)
+    check_sound(snapshots[0], source.name, source.advice)
     return Heard(snapshots, gaps, notices)

@@ -2,16 +2,18 @@
 
 import os
 import warnings
+from collections.abc import Sequence
 from dataclasses import replace
 
 from numpy.typing import ArrayLike
 
-from musum_stream.core.settings import DEFAULT_FRAME, DEFAULT_SR, TargetRate
+from musum_stream.core.settings import DEFAULT_FRAME, TargetRate
 from musum_stream.errors import GapWarning, UsageError
-from musum_stream.methods import DEFAULT_METHOD, Method
-from musum_stream.run.events import GapEvent, SummaryEvent
-from musum_stream.run.loop import Run
+from musum_stream.methods import Method
+from musum_stream.methods.embedder import Embedder
+from musum_stream.run.events import GapEvent, NoticeEvent, SummaryEvent
 from musum_stream.run.plan import Plan
+from musum_stream.run.run import Run
 from musum_stream.sources import ArraySource, Gap, Source, SourceLike
 from musum_stream.summary import Summary
 
@@ -19,28 +21,38 @@ from musum_stream.summary import Summary
 def summarize(
     source: SourceLike | ArrayLike,
     duration: float | None = None,
-    method: str | Method = DEFAULT_METHOD,
+    method: str | Method | None = None,
     seed: int = 0,
     *,
     sr: int | None = None,
-    target_sr: TargetRate = DEFAULT_SR,
+    embedder: Embedder | None = None,
+    target_sr: TargetRate | None = None,
     frame: float = DEFAULT_FRAME,
     channel: int | None = None,
+    track: int | None = None,
+    start: float = 0.0,
     stop_after: float | None = None,
+    header: Sequence[str] = (),
 ) -> Summary:
     """Listen to a source to its end, and return a few seconds that stand for it.
 
     Args:
-        source: A path, a URL, a binary file object, a Source, or an array of shape (n,),
-            (n, channels) or (channels, n).
+        source: A path, a folder or a list of paths, a URL, a binary file object, a Source, or an
+            array of shape (n,), (n, channels) or (channels, n).
         duration: Seconds wanted. By default a quarter of the sound, between 3 and 30.
-        method: "refined", the paper's "gaussian", or any other in `methods.METHODS`.
+        method: "refined" (the default) for frame statistics, "excerpts" for networks, the paper's
+            "gaussian", or any other in `methods.METHODS`.
         seed: The same audio, settings and seed give the same summary.
         sr: The sample rate of an array, in Hz.
-        target_sr: The rate of the analysis and of the summary, or "native".
+        embedder: A network to choose the excerpts. It implies that method.
+        target_sr: The rate of the analysis and of the summary, or "native". By default 22,050 Hz,
+            or the embedder's if that is higher.
         frame: The length of a frame, in seconds.
         channel: Hear only this channel, counted from 1, and not the mean of all.
+        track: Hear this audio track, counted from 1, and not the default one.
+        start: Seconds into the source at which to begin.
         stop_after: Seconds of audio to hear at most. Ctrl-C also ends a live source.
+        header: Lines such as "Referer: https://radio.example/", to send with a URL's requests.
 
     Audio that was lost is listed in the summary's `gaps`, and raises a GapWarning.
 
@@ -54,18 +66,25 @@ def summarize(
         duration=duration,
         method=method,
         seed=seed,
+        embedder=embedder,
         target_sr=target_sr,
         frame=frame,
         channel=channel,
+        track=track,
+        start=start,
         stop_after=stop_after,
+        header=header,
     )
     run = Run(_as_source(source, sr), plan)
     gaps, summaries = [], []
     for event in run:
-        if isinstance(event, GapEvent):
-            gaps.append(Gap(event.seconds, event.reason))
-        elif isinstance(event, SummaryEvent):
-            summaries.append(event.summary)
+        match event:
+            case GapEvent(seconds, reason, kind):
+                gaps.append(Gap(seconds, reason, kind))
+            case NoticeEvent(message):
+                warnings.warn(f"{run.name}: {message}", stacklevel=2)
+            case SummaryEvent(summary):
+                summaries.append(summary)
     if gaps:
         more = f", and {len(gaps) - 1} more gaps" if len(gaps) > 1 else ""
         warnings.warn(f"{run.source.name}: {gaps[0].reason}{more}", GapWarning, stacklevel=2)
@@ -73,7 +92,8 @@ def summarize(
 
 
 def _as_source(source: object, sr: int | None) -> SourceLike:
-    if isinstance(source, str | os.PathLike | Source) or hasattr(source, "read"):
+    named = source[0] if isinstance(source, list | tuple) and source else source
+    if isinstance(named, str | os.PathLike | Source) or hasattr(source, "read"):
         if sr is not None:
             raise UsageError("sr is for arrays: other sources state their own. See target_sr.")
         return source  # type: ignore[return-value]

@@ -83,9 +83,8 @@ def test_odd_file_names_stay_text(song):
         ("missing.mp3", 1, "no such file"),
         ("empty.mp3", 1, "is empty"),
         ("page.mp3", 1, "not audio"),
-        ("folder", 1, "is a folder"),
+        ("folder", 1, "holds no audio files"),
         ("silent.wav --state s.musum", 1, "silence"),
-        ("cancel.wav", 1, "cancel each other"),
         ("short.wav", 1, "too short"),
         ("-", 1, "standard input is empty"),
         ("song.wav -o song.wav", 1, "it is the source"),
@@ -96,7 +95,7 @@ def test_odd_file_names_stay_text(song):
         ("song.wav -o nowhere/", 2, "not the name of a file"),
         ("song.wav --state=", 2, "not the name of a file"),
         ("song.wav --target-sr 70001 --method random -o a.flac", 1, "FLAC cannot hold"),
-        ("me:secret@127.0.0.1/a.mp3?key=secret", 1, "read …127.0.0.1/a.mp3…: there"),
+        ("me:secret@127.0.0.1/a.mp3?key=secret", 1, "read 127.0.0.1/a.mp3: there"),
         ("song.wav -d 0", 2, "duration"),
         ("song.wav -d soon", 2, "'soon' is not a time"),
         ("song.wav --target-sr 1000000000", 2, "target rate"),
@@ -115,7 +114,6 @@ def test_bad_input_is_a_short_error_that_leaves_nothing_behind(song, arguments, 
     for name, samples in {
         "song": np.stack([y, y], axis=1),
         "silent": 0 * y,
-        "cancel": np.stack([y, -y], axis=1),
         "short": y[:400],
     }.items():
         soundfile.write(f"{name}.wav", samples, 44100)

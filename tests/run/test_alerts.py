@@ -1,18 +1,21 @@
 import json
 import signal
+import subprocess
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
+import soundfile
 import soxr
-from programs import Running, musum, wait_until
+from programs import Running, free_port, musum, need, wait_until
 from river.drift import PageHinkley
 from signals import music, pcm, tone
 
 import musum_stream as ms
+from musum_stream.errors import SourceError
 from musum_stream.run import AlertEvent, hook
-from musum_stream.run.alerts import ChangeDetector
-from musum_stream.run.level import LevelMeter
+from musum_stream.run.alerts import ChangeDetector, LevelMeter
 from musum_stream.sources import ArraySource
 
 pytestmark = pytest.mark.usefixtures("folder")
@@ -29,10 +32,26 @@ def alerts(*parts, window=60, **plan):
 
 def test_the_level_is_rms_without_dc():
     meter = LevelMeter()
-    levels = [
-        level for block in np.split(tone(1, 8000) + 0.5, 10) for level in meter.measure(block, 8000)
-    ]
-    assert levels == pytest.approx([20 * np.log10(0.25 / np.sqrt(2))] * 4, abs=1e-3)
+    for block in np.split(tone(1, 8000) + 0.5, 10):
+        meter.measure(block, 8000)
+    assert meter.level(1) == pytest.approx(20 * np.log10(0.25 / np.sqrt(2)), abs=1e-3)
+
+
+@pytest.mark.parametrize("noise", ["clicks", "crackle", "thumps"])
+def test_clicks_and_crackle_neither_hide_dead_air_nor_end_it(noise):
+    rng, quiet = np.random.default_rng(0), np.zeros(70 * 22050)
+    count, length = {"clicks": (7, 1), "crackle": (3000, 8), "thumps": (20, 4000)}[noise]
+    for start in rng.integers(len(quiet) - length, size=count):
+        quiet[start : start + length] = rng.normal(0, 0.5, length)
+    dead, recovered = alerts(MUSIC[: 10 * 22050], quiet, MUSIC[: 10 * 22050])
+    assert (dead.kind, dead.at) == ("dead_air", pytest.approx(30, abs=0.5))
+    assert (recovered.kind, recovered.seconds) == ("recovered", pytest.approx(70, abs=1))
+
+
+def test_speech_with_pauses_is_no_dead_air():
+    words = "Here is the news. It is dry, cold, and clear. That is all. " * 4
+    subprocess.run([need("espeak-ng"), "-w", "news.wav", words], check=True)
+    assert alerts(soundfile.read("news.wav")[0], dead_air=3) == []
 
 
 def test_dead_air_is_raised_once_a_spell_and_a_short_pause_is_none():
@@ -40,7 +59,7 @@ def test_dead_air_is_raised_once_a_spell_and_a_short_pause_is_none():
     sound = MUSIC[: 4 * 22050]
     found = alerts(sound, hiss[: 4 * 22050], sound, hiss, sound, 0 * hiss, dead_air=5)
     assert [event.kind for event in found] == ["dead_air", "recovered", "dead_air"]
-    assert [event.at for event in found] == pytest.approx([17, 26, 35], abs=0.3)
+    assert [event.at for event in found] == pytest.approx([17, 28.5, 35], abs=0.3)
     assert [round(found[0].level), found[2].level] == [-60, -120]
 
 
@@ -61,7 +80,7 @@ def test_a_fault_raises_a_change_within_a_minute_across_windows(fault, window):
     assert 180 < event.at <= 240
 
 
-def test_putting_off_the_detector_changes_none_of_its_answers():
+def test_the_change_test_is_rivers_page_hinkley():
     rng = np.random.default_rng(0)
     for calm in 5, 100, 500:
         drifts = [*rng.uniform(10, 448, calm), *rng.lognormal(5, 2.5, 200)]
@@ -76,7 +95,7 @@ def test_dead_air_while_nothing_arrives_reaches_the_command_as_json():
     log = Path("alerts.jsonl")
     with Running(*RAW, "--dead-air", 1, "--on-alert", f"cat >> {log}") as run:
         dead = run.next("alert")
-        run.feed(pcm(music(3)))
+        run.feed(pcm(music(4)))
         recovered = run.next("alert")
         wait_until(lambda: log.exists() and log.read_text().count("\n") >= 2)
         assert run.finish(signal.SIGINT).code == 0
@@ -84,28 +103,46 @@ def test_dead_air_while_nothing_arrives_reaches_the_command_as_json():
     assert list(map(json.loads, log.read_text().splitlines()))[:2] == [dead, recovered]
 
 
-@pytest.mark.parametrize(("command", "errors"), [("sleep 20", 0), ("echo oops; exit 3", 1)])
-def test_a_command_that_hangs_or_fails_does_not_disturb_the_run(command, errors):
+@pytest.mark.parametrize(("command", "errors"), [("sleep 1", 0), ("echo oops; exit 3", 1)])
+def test_a_command_that_lingers_or_fails_does_not_disturb_the_run(command, errors):
     audio = pcm(np.concatenate([music(4), np.zeros(25 * 22050)]))
     result = musum(*RAW, "--on-alert", command, "--json", input=audio)
     assert result.summary["heard"] == pytest.approx(29)
     assert len(result.events("error")) >= errors
 
 
-def test_a_command_that_hangs_is_stopped(monkeypatch):
-    monkeypatch.setattr(hook, "TIME_LIMIT", 0.1)
-    events = []
-    hook.Hook("sleep 20", events.append).send("{}")
-    assert "stopped" in wait_until(lambda: events)[0].message
+def test_no_command_outlives_the_run(monkeypatch):
+    monkeypatch.setattr(hook, "PARTING", 0.5)
+    source = ArraySource(np.concatenate([MUSIC[:22050], np.zeros(3 * 22050)]), 22050)
+    command = "sleep 99 & echo $! > pid; wait"
+    events = list(ms.Run(source, ms.Plan(method="random", window=60, dead_air=1, on_alert=command)))
+    assert "stopped" in events[-1].message
+    pid = int(Path("pid").read_text())
+    wait_until(lambda: not psutil.pid_exists(pid) or psutil.Process(pid).status() == "zombie")
+
+
+@pytest.mark.parametrize("interface", ["command", "python"])
+def test_a_station_that_is_down_at_the_start_raises_dead_air(interface):
+    url = f"http://me:secret@127.0.0.1:{free_port()}/live.mp3"
+    if interface == "command":
+        result = musum("summarize", url, "--on-alert", "cat > got", "--json")
+        assert (result.code, result.events("alert")) == (1, [json.loads(Path("got").read_text())])
+    else:
+        with pytest.raises(SourceError):
+            ms.Run(url, ms.Plan(on_alert="cat > got"))
+    alert = json.loads(text := Path("got").read_text())
+    assert alert["kind"] == "dead_air"
+    assert "refused" in alert["cause"]
+    assert "secret" not in text
 
 
 def test_every_alert_reaches_a_slow_script_though_the_run_has_ended():
     script = Path("page me")
-    script.write_text("cat >> got; sleep 1")
+    script.write_text("cat >> got; sleep 0.5")
     script.chmod(0o755)
-    spell = [MUSIC[:22050], np.zeros(3 * 22050)]
+    spell = [MUSIC[: 3 * 22050], np.zeros(3 * 22050)]
     assert len(alerts(*spell * 4, dead_air=2, on_alert="page me")) == 7
-    wait_until(lambda: Path("got").read_text().count("\n") == 7)
+    assert Path("got").read_text().count("\n") == 7
 
 
 @pytest.mark.parametrize("command", ["./missing", "plain"])

@@ -12,7 +12,7 @@ from programs import Running, musum, wait_until
 from signals import music, pcm
 
 import musum_stream as ms
-from musum_stream.cli.merge import merge_all
+from musum_stream.offline.merging import merge
 
 pytestmark = pytest.mark.usefixtures("folder")
 
@@ -22,8 +22,8 @@ TEN_SECONDS = pcm(music(10))
 KILLS = int(os.environ.get("MUSUM_TEST_KILLS", 6))
 
 
-def save(path, y, **options):
-    summarizer = ms.Summarizer(22050, **options)
+def save(path, y, sr=22050, **options):
+    summarizer = ms.Summarizer(sr, **options)
     summarizer.update(y)
     summarizer.save(path)
 
@@ -45,7 +45,7 @@ def test_five_minutes_of_audio_bring_a_checkpoint():
     ("spoil", "options", "cause"),
     [
         (lambda data: data[:-9], [], "damaged"),
-        (lambda data: data.replace(b'"version": 1', b'"version": 9'), [], "newer"),
+        (lambda data: data.replace(b'"version": 2', b'"version": 9'), [], "newer"),
         (bytes, ["--frame", 0.1], "--frame 0.05"),
         (bytes, ["--target-sr", "native", "--rate", 48000], "other settings"),
     ],
@@ -102,8 +102,7 @@ def test_states_merge_to_a_state_and_to_audio():
     [
         ("a.musum other.musum -o out.wav", 1, "cannot merge other.musum"),
         ("a.musum missing.musum -o out.wav", 1, "missing.musum"),
-        ("a.musum -o a.musum", 1, "it is the source"),
-        ("a.musum ./a.musum -o out.wav", 2, "twice"),
+        ("a.musum -o other.musum", 1, "would be lost"),
         ("a.musum -o out.wav --method lsa", 2, "whole track"),
     ],
 )
@@ -116,11 +115,13 @@ def test_a_merge_that_cannot_work_names_the_cause(arguments, code, cause):
 
 
 def test_many_states_merge_in_the_memory_of_a_few():
-    save("full.musum", np.resize(music(10), 420 * 22050), target_sr=1000, frame=2)
+    y = np.resize(music(10, 1000), 420_000)
+    for number in range(100):
+        save(f"{number}.musum", y, sr=1000, target_sr=1000, frame=2)
 
     def peak(count):
         tracemalloc.start()
-        merge_all(["full.musum"] * count, None)
+        merge([f"{number}.musum" for number in range(count)], None, pytest.fail)
         try:
             return tracemalloc.get_traced_memory()[1]
         finally:

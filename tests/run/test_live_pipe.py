@@ -105,6 +105,7 @@ def test_what_cannot_be_written_at_the_end_is_rescued(folder):
         run.feed(TEN_SECONDS)
         run.next("status")
         os.rmdir("out")
+        Path("out").touch()
         result = run.finish(signal.SIGTERM)
     [rescued] = folder.glob("musum-rescued-*/*.wav")
     assert result.code == 1

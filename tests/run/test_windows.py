@@ -11,7 +11,8 @@ from signals import music, pcm
 
 import musum_stream as ms
 from musum_stream.errors import UsageError
-from musum_stream.run import SilenceEvent, SummaryEvent, clock
+from musum_stream.run import SilenceEvent, SummaryEvent, driver
+from musum_stream.run.clock import Now
 from musum_stream.sources import ArraySource, Block, Source
 
 pytestmark = pytest.mark.usefixtures("folder")
@@ -29,7 +30,7 @@ class Station(Source):
     def __init__(self, monkeypatch, start, seconds):
         self.now = datetime.fromisoformat(start).replace(tzinfo=UTC).timestamp()
         self._seconds = seconds
-        monkeypatch.setattr(clock, "wall_time", lambda: self.now)
+        monkeypatch.setattr(driver, "read_clock", lambda: Now(self.now, 0))
 
     def __iter__(self):
         yield Block(np.resize(music(3, 8000), self._seconds * 8000), 8000)
@@ -139,22 +140,6 @@ def test_windows_of_a_pipe_add_up_to_what_was_sent():
     merged = musum("merge", *sorted(Path().glob("*.musum")), "-o", "all.wav", "-d", 2, "--json")
     assert merged.summary["heard"] == pytest.approx(21, abs=1e-9)
     assert soundfile.info("all.wav").duration == pytest.approx(2, abs=0.05)
-
-
-@pytest.mark.parametrize(
-    ("pace", "burst", "seconds"),
-    [(1.0002, 0, 86400), (0.9998, 0, 86400), (1, 8, 10), (1, 3600, 10)],
-    ids=["fast card", "slow card", "opening burst", "backlog"],
-)
-def test_the_clock_comes_back_to_utc(monkeypatch, pace, burst, seconds):
-    now = 0
-    monkeypatch.setattr(clock, "wall_time", lambda: now)
-    stream = clock.StreamClock(live=True)
-    stream.advance(burst)
-    for now in range(1, seconds):  # noqa: B007
-        stream.advance(pace)
-        stream.sync()
-    assert stream.elapsed == pytest.approx(now, abs=0.31)
 
 
 def test_merged_windows_keep_the_sources_times():

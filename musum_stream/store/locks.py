@@ -1,15 +1,16 @@
 """A state file that belongs to one run at a time."""
 
+import glob
 import os
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from musum_stream.errors import OutputError, StateError
-from musum_stream.store import state
 from musum_stream.store.files import StrPath, check_writable
 
 
-class Checkpoint:
+class StateLock:
     def __init__(self, path: StrPath) -> None:
         from filelock import FileLock  # it imports asyncio, which most runs can do without
 
@@ -18,9 +19,14 @@ class Checkpoint:
         real = Path(os.path.realpath(path))
         self._lock = FileLock(real.with_name(f".{real.name}.lock"), thread_local=False)
 
+    @property
+    def is_held(self) -> bool:
+        return self._lock.is_locked
+
     def claim(self) -> None:
-        if self._lock.is_locked:
+        if self._lock.is_locked and os.path.exists(self._lock.lock_file):
             return
+        self.release()  # its folder may have been deleted
         check_writable(self.path)
         try:
             self._lock.acquire(blocking=False)
@@ -29,12 +35,20 @@ class Checkpoint:
         except OSError as error:
             raise OutputError(f"cannot lock {self.path}: {error.strerror}.") from error
 
-    def write(self, frozen: state.State) -> None:
-        self.claim()
-        state.write(self.path, frozen)
-
     def release(self) -> None:
         if self._lock.is_locked:
             with suppress(OSError):
                 os.unlink(self._lock.lock_file)
             self._lock.release()
+
+
+def abandoned_states(pattern: str) -> Iterator[StateLock]:
+    """Claim each state that matches a glob, and whose lock was left by a run that died."""
+    folder, name = os.path.split(pattern)
+    for path in sorted(glob.glob(os.path.join(folder, f".{name}.lock"))):
+        folder, name = os.path.split(path)
+        lock = StateLock(os.path.join(folder, name[1:].removesuffix(".lock")))
+        with suppress(StateError):  # its run is alive
+            lock.claim()
+        if lock.is_held:
+            yield lock

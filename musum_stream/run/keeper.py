@@ -1,0 +1,243 @@
+"""Where a run's results go. This keeper writes `out` and `state`; the archive has another."""
+
+import glob
+import math
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field, replace
+from typing import Protocol
+
+from musum_stream.core.contents import Contents
+from musum_stream.errors import MusumError, UsageError
+from musum_stream.run.delivery import Parcel
+from musum_stream.run.events import Event, SummaryEvent
+from musum_stream.run.jobs import Job, Step, Window
+from musum_stream.run.plan import Plan
+from musum_stream.run.provenance import key_of
+from musum_stream.sources import Source
+from musum_stream.store import state
+from musum_stream.store.files import (
+    NameTakenError,
+    check_distinct,
+    check_writable,
+    make_folder,
+    remove_drafts,
+)
+from musum_stream.store.locks import StateLock, abandoned_states
+from musum_stream.store.names import Names, Template, WindowNamer, numbered
+from musum_stream.store.replacing import check_replaceable
+from musum_stream.summarizer import Summarizer
+from musum_stream.summary import Origin, Summary
+
+
+@dataclass(frozen=True)
+class Beginning:
+    """What a run starts from."""
+
+    window: Window  # the one that was proposed, or one that an earlier run left open
+    summarizer: Summarizer | None = None  # with what that window has heard
+    contents: Contents = field(default_factory=Contents)  # likewise
+    held: Contents = field(default_factory=Contents)  # all that is not to be heard again
+
+
+class Keeper(Protocol):
+    """Where a run's results go: files, or an archive. Its window numbers are the jobs'."""
+
+    def begin(self, window: Window) -> Beginning:
+        """Claim the place, and raise whatever can be known to fail, before any listening."""
+
+    def unfinished(self) -> Iterator[Job]:
+        """Yield a last job for each other window that a crash left, with numbers under 0."""
+
+    def state(self, job: Job) -> Parcel | None:
+        """Keep a job's state. It is called for every step but SKETCH, before a summary is made."""
+
+    def summary(self, job: Job, summary: Summary | None) -> Parcel | None:
+        """Keep what was made of a job of the step SUMMARY or later, which may be nothing."""
+
+    def event(self, event: Event) -> Parcel | None:
+        """Keep a gap, an alert or a title."""
+
+    def path(self, job: Job) -> str | None:
+        """Say where a job's summary would go."""
+
+    def release(self) -> None: ...
+
+
+@dataclass
+class _Files:
+    """One window's."""
+
+    names: Names
+    lock: StateLock | None
+    is_resumed: bool = False
+    has_written: bool = False  # its summary
+    is_closed: bool = False
+
+
+class FileKeeper:
+    """`is_default` says that nobody chose the name in `plan.out`, so it may replace less."""
+
+    def __init__(self, source: Source, plan: Plan, origin: Origin, is_default: bool) -> None:
+        self._source, self._plan, self._origin = source, plan, origin
+        self._is_default = is_default
+        self._inputs = [source.file, *(part.path for part in source.parts)]
+        out, saved = (None if path is None else os.fspath(path) for path in (plan.out, plan.state))
+        self._given = Names(out, saved)
+        self._namer = WindowNamer(out, saved, plan.overwrite) if plan.window else None
+        self._files: dict[int, _Files] = {}
+
+    def begin(self, window: Window) -> Beginning:
+        plan = self._plan
+        if self._namer and plan.window:
+            horizon = window.since - window.start + (plan.stop_after or math.inf)
+            for template in self._namer.templates:
+                template.check_unique(window.start, plan.window, horizon)
+            names = self._namer.next(window.start, window.end if self._source.live else None)
+        else:
+            names = self._given
+        paths = [path for path in (names.out, names.state) if path]
+        if len({os.path.realpath(path) for path in paths}) < len(paths):
+            raise UsageError("the summary and the state need different names.")
+        for path in paths:
+            for each in self._inputs:
+                check_distinct(path, each)
+            if plan.window:
+                make_folder(os.path.dirname(path))
+            check_writable(path)
+        files = self._files[0] = _Files(names, StateLock(names.state) if names.state else None)
+        if files.lock:
+            files.lock.claim()
+            is_replaced = plan.window and not self._source.live
+            files.is_resumed = os.path.exists(files.lock.path) and not is_replaced
+        self._settle_name(files)
+        for path in paths:
+            remove_drafts(path)
+        if not (names.state and files.is_resumed):
+            return Beginning(window)
+        saved = state.read(names.state)
+        left = _window_in(saved.note)
+        is_same = left and (left.start, left.end) == (window.start, window.end)
+        window = left if left and is_same else window
+        return Beginning(window, plan.resume(saved, names.state), saved.contents, saved.contents)
+
+    def unfinished(self) -> Iterator[Job]:
+        if self._namer is None:
+            return
+        for template in self._namer.templates:
+            for folder in glob.glob(os.path.dirname(template.pattern) or os.curdir):
+                remove_drafts(folder)
+        pattern = Template(self._given.state).pattern if self._given.state else None
+        for number, lock in enumerate(abandoned_states(pattern) if pattern else (), 1):
+            try:
+                note = state.read_header(lock.path).note if os.path.exists(lock.path) else {}
+                if window := _window_in(note):
+                    names = self._namer.names(window.start, note["index"], note["attempt"])
+                    self._files[-number] = _Files(names, lock, is_resumed=True)
+                    yield Job(Step.CLOSE, -number, window, state.read(lock.path))
+            finally:
+                lock.release()
+
+    def state(self, job: Job) -> Parcel | None:
+        files = self._open(job)
+        if not (job.state and (lock := files.lock)):
+            return None
+        note = {"index": files.names.index, "attempt": files.names.attempt}
+        frozen = replace(job.state, note=note | asdict(job.window) if self._namer else {})
+
+        def write() -> None:
+            make_folder(os.path.dirname(lock.path))
+            lock.claim()
+            state.write(lock.path, frozen)
+            if files.is_closed:
+                lock.release()
+
+        def rescue(path: str) -> None:
+            state.write(path, frozen)
+
+        return Parcel(lock.path, write, frozen.nbytes, rescue, is_state=True)
+
+    def summary(self, job: Job, summary: Summary | None) -> Parcel | None:
+        files, encoding = self._open(job), self._plan.encoding
+        if job.step >= Step.CLOSE:
+            del self._files[job.number]
+            files.is_closed = True
+
+        def write() -> SummaryEvent | None:
+            event = SummaryEvent(summary, None) if summary else None
+            if summary and files.names.out:
+                make_folder(os.path.dirname(files.names.out))
+                path = self._settle_name(files)
+                marked = replace(summary, origin=self._origin_for(files.names))
+                event = SummaryEvent(marked.write(path, encoding), path)
+                files.has_written = True
+            if files.is_closed and files.lock:  # until now, it showed the window to be unfinished
+                files.lock.release()
+            return event
+
+        def rescue(path: str) -> None:
+            if summary:
+                summary.write(path, encoding)
+
+        return Parcel(files.names.out or "", write, summary.y.nbytes if summary else 0, rescue)
+
+    def event(self, event: Event) -> None:
+        return None
+
+    def path(self, job: Job) -> str | None:
+        return self._open(job).names.out
+
+    def release(self) -> None:
+        for files in self._files.values():
+            if files.lock:
+                files.lock.release()
+
+    def _open(self, job: Job) -> _Files:
+        if job.number not in self._files:
+            assert self._namer is not None
+            names = self._namer.next(job.window.start)
+            lock = StateLock(names.state) if names.state else None
+            self._files[job.number] = _Files(names, lock)
+            if lock:
+                with suppress(MusumError):  # its first write will try again, and report
+                    make_folder(os.path.dirname(lock.path))
+                    lock.claim()
+        return self._files[job.number]
+
+    def _origin_for(self, names: Names) -> Origin:
+        if not (names.out and names.state):
+            return self._origin
+        # Relative, so that the two can move together, and the tag tells nothing of their folders.
+        folder = os.path.dirname(os.path.realpath(names.out))
+        with suppress(ValueError):  # Windows has no path from one drive to another
+            way = os.path.relpath(os.path.realpath(names.state), folder)
+            return replace(self._origin, state=key_of(way))
+        return self._origin
+
+    def _settle_name(self, files: _Files) -> str:
+        """Return where a summary may be written now, or raise. Some names give way to the next."""
+        wanted, overwrite = files.names.out, self._plan.overwrite
+        if wanted is None:
+            return ""
+        gives_way = self._namer or (self._is_default and not self._source.parts)
+        only_of = None
+        if (self._is_default or self._namer) and not files.has_written:
+            mark = self._origin_for(files.names).state if files.is_resumed else None
+            only_of = Origin(digest=None if self._namer else self._origin.digest, state=mark)
+        for path in numbered(wanted):
+            try:
+                check_replaceable(path, sources=self._inputs, overwrite=overwrite, only_of=only_of)
+                break
+            except NameTakenError:
+                if not gives_way:
+                    raise
+                only_of = only_of or Origin()
+        files.names = replace(files.names, out=path)
+        return path
+
+
+def _window_in(note: dict[str, object]) -> Window | None:
+    times = [note.get(name) for name in ("start", "end", "since", "until", "missed")]
+    numbers = [time for time in times if isinstance(time, int | float) and abs(time) < 1e11]
+    return Window(*numbers) if len(numbers) == len(times) else None

@@ -1,0 +1,107 @@
+"""A run: one source and a plan in, events out."""
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import replace
+
+from musum_stream.errors import SourceError
+from musum_stream.run.alarm import Alarm, down_at_the_start
+from musum_stream.run.driver import Driver
+from musum_stream.run.events import Event
+from musum_stream.run.notify import check_urls
+from musum_stream.run.plan import Plan
+from musum_stream.sources import RawFormat, SourceLike, station_name
+from musum_stream.summarizer import Summarizer
+
+
+class StationDownError(SourceError):
+    """A station or a microphone could not be opened. Its alert has been raised."""
+
+    def __init__(self, message: str, name: str = "", events: Sequence[Event] = ()) -> None:
+        super().__init__(message)
+        self.name, self.events = name, events
+
+
+class Run:
+    """Listens to a source, and yields events until it ends or is stopped.
+
+    The work goes on in other threads, so a slow consumer loses no audio. To finish early, call
+    `stop`. What a live source said cannot be heard again, so there Ctrl-C or leaving the loop
+    also writes the last files. On any other source they abandon the run.
+
+        for event in Run("http://station.example/live.mp3", Plan(out="now.wav", every=600)):
+            print(event)
+    """
+
+    def __init__(
+        self,
+        source: SourceLike | Sequence[SourceLike],
+        plan: Plan | None = None,
+        raw: RawFormat | None = None,
+        *,
+        default_out: bool = False,
+    ) -> None:
+        """Open the source and check the outputs. `default_out` names them after the source."""
+        plan = plan or Plan()
+        check_urls(plan.notify)
+        try:
+            self.source = plan.open(source, raw)
+        except SourceError as error:
+            if name := station_name(source):
+                raise _raise_the_alarm(name, plan, error) from None
+            raise
+        self.plan = replace(plan, out=plan.default_out(self.source)) if default_out else plan
+        self.name, self.live = self.source.name, self.source.live
+        self._driver = Driver()
+        self.station = self._driver.add(self.name, self.source, self.plan, default_out)
+
+    @property
+    def heard(self) -> float:
+        """Seconds of audio in this run, over all its windows."""
+        return self.station.heard
+
+    @property
+    def summarizer(self) -> Summarizer | None:
+        """That of the current window, once audio has come. Any thread may ask it for a summary."""
+        return self.station.summarizer
+
+    def request_summary(self) -> None:
+        """Write a summary of all that has arrived, and go on. Safe in a signal handler."""
+        self.station.request_summary()
+
+    def stop(self) -> None:
+        """Write the last summary, and end. Safe in a signal handler."""
+        self.station.stop()
+
+    def __iter__(self) -> Iterator[Event]:
+        plan = self.plan
+        with closing(self._driver) as driver:
+            try:
+                yield from self._events()
+            except GeneratorExit:
+                if self.live and (plan.out or plan.is_checkpointed):
+                    driver.remove(self.name)
+                raise
+        if self.station.error:
+            raise self.station.error
+
+    def _events(self) -> Iterator[Event]:
+        try:
+            yield from (event for _, event in self._driver)
+        except KeyboardInterrupt:
+            if not self.live:
+                raise
+            self.stop()
+            yield from (event for _, event in self._driver)
+
+
+def _raise_the_alarm(name: str, plan: Plan, error: SourceError) -> StationDownError:
+    events: list[Event] = [alert := down_at_the_start(error)]
+    with closing(Alarm()) as alarm:
+        alarm.add(name, plan, events.append)
+        alarm.send(name, alert)
+        began = time.monotonic()
+        while not alarm.wind_up(name, time.monotonic() - began):
+            time.sleep(0.02)
+    return StationDownError(str(error), name, events)

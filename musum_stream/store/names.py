@@ -1,0 +1,139 @@
+"""File names that nobody has taken: for windows, from templates of strftime codes and {index}."""
+
+import glob
+import math
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from itertools import count
+
+from musum_stream.errors import UsageError
+from musum_stream.store.files import StrPath
+
+CODE = re.compile(r"%[-_0]?[%a-zA-Z]")
+INDEX = re.compile(r"\{index(?::(0?\d)d?)?\}")
+MINUTE, HOUR, DAY = 60, 3600, 86400
+# The spans after which a strftime field comes round again.
+CYCLES = [MINUTE, HOUR, 12 * HOUR, *(days * DAY for days in (1, 7, 28, 29, 30, 31, 365, 366))]
+MOST_SILENT = 1000  # windows in a row that left no file, past which a restart still looks
+
+
+def numbered(path: str) -> Iterator[str]:
+    """Yield a name, and then the same with -2, -3 and so on before its suffix."""
+    return (_attempt(path, attempt) for attempt in count(1))
+
+
+def _attempt(path: str, attempt: int) -> str:
+    stem, suffix = os.path.splitext(path)
+    return f"{stem}-{attempt}{suffix}" if attempt > 1 else path
+
+
+def default_name(stem: str, suffix: str, stamp: str | None = None) -> str:
+    """Return the name of a source's summary or, with a `stamp`, the template for its windows."""
+    stem = os.fsdecode(os.fsencode(stem)[:200])  # leave room in a name of 255 bytes
+    if stamp is None:
+        return f"{stem}.summary{suffix}"
+    return f"{stem.replace('%', '%%').replace('{index', '(index')}.{stamp}.summary{suffix}"
+
+
+class Template:
+    def __init__(self, template: StrPath) -> None:
+        self.text = os.fspath(template)
+        self.has_index = bool(INDEX.search(self.text))
+
+    def name(self, index: int, start: float, attempt: int = 1) -> str:
+        """Return the name of the window with this index, that starts at this Unix time.
+
+        If earlier attempts gave names that were taken, one with no {index} ends in -2, -3...
+        """
+        dated = CODE.sub(lambda code: _expand(code[0], start), self.text)
+        if not self.has_index:
+            return _attempt(dated, attempt)
+        return INDEX.sub(lambda field: format(index, f"{field[1] or ''}d"), dated)
+
+    @property
+    def pattern(self) -> str:
+        """A glob that matches every name."""
+        example = CODE.sub(lambda code: _wildcard(code[0]), glob.escape(self.text))
+        return "*".join(os.path.splitext(INDEX.sub("*", example)))
+
+    def check_unique(self, first: float, length: float, horizon: float) -> None:
+        """Refuse a template that repeats a name within `horizon` seconds of the first window."""
+        if self.has_index:
+            return
+        last = horizon / length
+        near = [math.floor(cycle / length) + step for cycle in CYCLES for step in (-1, 0, 1)]
+        numbers = sorted(n for n in {*range(100), *near} if 0 <= n <= last)
+        seen: dict[str, int] = {}
+        for number in numbers:
+            name = self.name(0, first + number * length)
+            if seen.setdefault(name, number) != number:
+                raise UsageError(
+                    f"the template {self.text} would give two windows the name {name}. "
+                    "Add {index}, or a full date and time such as %Y-%m-%d/%H%M%S."
+                )
+
+
+def _expand(code: str, moment: float) -> str:
+    # The C library's %s would read the UTC fields as local time.
+    return str(int(moment)) if code == "%s" else datetime.fromtimestamp(moment, UTC).strftime(code)
+
+
+def _wildcard(code: str) -> str:
+    return "%" if code == "%%" else "/".join("*" * len(_expand(code, 0).split("/")))
+
+
+@dataclass(frozen=True)
+class Names:
+    """A window's files, and what the templates were given besides its time."""
+
+    out: str | None
+    state: str | None
+    index: int = 0
+    attempt: int = 1
+
+
+class WindowNamer:
+    """Gives each window names that no file has; or, to `overwrite`, that no other window had."""
+
+    def __init__(self, out: str | None, state: str | None, overwrite: bool) -> None:
+        self._pair = [None if text is None else Template(text) for text in (out, state)]
+        self.templates = [template for template in self._pair if template]
+        self._indexed = [template for template in self.templates if template.has_index]
+        self._overwrite = overwrite
+        self._given: set[str | None] = set()
+        self._index = -1
+
+    def names(self, start: float, index: int, attempt: int) -> Names:
+        out, state = (each and each.name(index, start, attempt) for each in self._pair)
+        return Names(out or None, state or None, index, attempt)
+
+    def next(self, start: float, resumable_until: float | None = None) -> Names:
+        """Name the window at `start`. Given its end, it may go on from its own earlier state."""
+        reach = 1 if self._index >= 0 else MOST_SILENT
+        probe = self._index = self._index + 1
+        while probe < self._index + reach:
+            if any(self._is_taken(each.name(probe, start)) for each in self._indexed):
+                self._index = probe + 1
+            probe += 1
+        for attempt in count(1):
+            names = self.names(start, self._index, attempt)
+            if not self._are_taken(names) or self._is_unfinished(names, resumable_until):
+                break
+        if self._overwrite:
+            self._given |= {names.out, names.state} - {None}
+        return names
+
+    def _is_unfinished(self, names: Names, end: float | None) -> bool:
+        """Has this window a state, and no successor, as it would if the clock were set back?"""
+        if end is None or self._indexed or not self._is_taken(names.state):
+            return False
+        return not self._are_taken(self.names(end, names.index, names.attempt))
+
+    def _are_taken(self, names: Names) -> bool:
+        return self._is_taken(names.out) or self._is_taken(names.state)
+
+    def _is_taken(self, name: str | None) -> bool:
+        return name in self._given if self._overwrite else bool(name and os.path.lexists(name))

@@ -23,7 +23,7 @@ URL_IN_TEXT = re.compile(
 )
 HOST = re.compile(r"([\w.-]+|\[[\da-f:.]+\])(:\d*)?", re.IGNORECASE)
 # An unescaped /, ? or # ends the host early, and leaves the rest of a password after it.
-TORN_LOGIN = re.compile(r"[^/]*//[^/?#]*:[^/?#]*(?=[/?#])[^=]*[^/=]@")
+TORN_LOGIN = re.compile(r"[^/]*:/++[^/?#]*:[^/?#]*(?=[/?#])[^=]*[^/=]@")
 FILE_NAME = re.compile(
     r"(.+)\.(aacp?|ac3|aiff?|amr|ape|au|caf|flac|m3u8?|m4[ab]|mk[av]|mp[234a]|og[ag]|opus|pls"
     r"|spx|ts|wav|webm|wma|wv|xspf)",

@@ -12,8 +12,8 @@ from musum_stream.sources import Block, Gap, open_source
 class Heard:
     """All that a source yields, to its end."""
 
-    def __init__(self, source):
-        self.source = open_source(source)
+    def __init__(self, source, **options):
+        self.source = open_source(source, **options)
         self.items = list(self.source)
 
     @property
@@ -40,8 +40,8 @@ class Heard:
 class Listening(Heard):
     """A live source that is read on a thread until the `with` ends."""
 
-    def __init__(self, source):
-        self.source = open_source(source)
+    def __init__(self, source, **options):
+        self.source = open_source(source, **options)
         self.items = []
         self._error = None
         self._thread = threading.Thread(target=self._read, daemon=True)

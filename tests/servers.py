@@ -1,6 +1,8 @@
-"""Real Icecast and PulseAudio servers, and a scripted web server, all on loopback."""
+"""Real Icecast, MediaMTX and PulseAudio servers, and a scripted web server, all on loopback."""
 
+import base64
 import http.server
+import json
 import os
 import re
 import shutil
@@ -10,6 +12,7 @@ import tempfile
 import threading
 import urllib.request
 from pathlib import Path
+from urllib.parse import urlencode
 
 from programs import free_port, need, wait_until
 
@@ -105,6 +108,66 @@ class Icecast(Programs):
         self.encoder = self.spawn("ffmpeg", "-re", *arguments, "-content_type", content_type, mount)
         wait_until(lambda: _answers(self.url))
 
+    def announce(self, title):
+        """Say what is playing, as a station's software does."""
+        query = urlencode(
+            {"mode": "updinfo", "mount": "/live.mp3", "song": title, "charset": "UTF-8"}
+        )
+        login = {"Authorization": "Basic " + base64.b64encode(b"source:test").decode()}
+        url = f"http://127.0.0.1:{self.port}/admin/metadata?{query}"
+        assert _answers(urllib.request.Request(url, headers=login))
+
+
+class Camera(Programs):
+    """An RTSP server, which gives `url` over TCP to the user al with the password open@sesame."""
+
+    def __init__(self):
+        need("mediamtx")
+        super().__init__()
+        self.port, secure_port = free_port(), free_port()
+        self.url = f"rtsp://al:open%40sesame@127.0.0.1:{self.port}/garden"
+        self.secure_url = f"rtsps://al:open%40sesame@127.0.0.1:{secure_port}/garden"
+        self.certificate, key = make_certificate(self.folder)
+        settings = dict.fromkeys(["rtmp", "hls", "webrtc", "srt"], False) | {
+            "rtspAddress": f"127.0.0.1:{self.port}",
+            "rtspsAddress": f"127.0.0.1:{secure_port}",
+            "rtspTransports": ["tcp"],
+            "rtspEncryption": "optional",
+            "rtspServerCert": str(self.certificate),
+            "rtspServerKey": str(key),
+            "rtspAuthMethods": ["digest"],
+            "authInternalUsers": [
+                {"user": "any", "permissions": [{"action": "publish"}]},
+                {"user": "al", "pass": "open@sesame", "permissions": [{"action": "read"}]},
+            ],
+            "paths": {"garden": {}},
+        }
+        (self.folder / "mediamtx.yml").write_text(json.dumps(settings))
+
+    def start(self):
+        self._log = self.folder / "log"
+        with self._log.open("w") as log:
+            self.server = self.spawn("mediamtx", "mediamtx.yml", cwd=self.folder, stdout=log)
+        wait_until(lambda: "[RTSPS]" in self._log.read_text())
+
+    def play(self, song, *options):
+        """Film a file over and over, in real time."""
+        before = self._log.read_text().count("is publishing")
+        target = ["-rtsp_transport", "tcp", "-f", "rtsp", f"rtsp://127.0.0.1:{self.port}/garden"]
+        self.encoder = self.spawn(
+            "ffmpeg", "-re", "-stream_loop", -1, "-i", song, *options, *target
+        )
+        wait_until(lambda: self._log.read_text().count("is publishing") > before)
+
+
+def make_certificate(folder):
+    """Return the paths of a certificate for 127.0.0.1 that signs itself, and of its key."""
+    certificate, key = folder / "certificate.pem", folder / "key.pem"
+    command = [need("openssl"), "req", "-x509", "-newkey", "ed25519", "-nodes"]
+    names = ["-subj", "/CN=station", "-addext", "subjectAltName=IP:127.0.0.1"]
+    subprocess.check_call([*command, *names, "-keyout", key, "-out", certificate], **QUIET)
+    return certificate, key
+
 
 def _answers(url):
     try:
@@ -130,11 +193,11 @@ class VirtualMicrophone(Programs):
         (self.folder / ".asoundrc").write_text(f"pcm.vmic {device}\npcm.!default {device}\n")
 
     def start(self):
-        socket = self.folder / "pulse.sock"
+        path = self.folder / "pulse.sock"
         self.server = self.spawn(
             "pulseaudio",
             *["-n", "--daemonize=no", "--exit-idle-time=-1", "--use-pid-file=no", "--disable-shm"],
-            *["-L", f"module-native-protocol-unix socket={socket} auth-anonymous=1"],
+            *["-L", f"module-native-protocol-unix socket={path} auth-anonymous=1"],
             *["-L", "module-null-sink sink_name=vmic rate=48000 norewinds=1"],
             env=self.env,
         )
@@ -173,6 +236,22 @@ class Request(http.server.BaseHTTPRequestHandler):
             status, data = 206, data[first : last + 1]
         self.reply(status, data[:cut_after], Content_Length=len(data), **headers)
 
+    def send_chunks(self, data, is_whole=True, pause=0, **headers):
+        """Answer in chunks of 8,000 bytes, which state no length but do mark their end."""
+        self.protocol_version = "HTTP/1.1"
+        self.reply(200, Transfer_Encoding="chunked", Connection="close", **headers)
+        for start in range(0, len(data), 8000):
+            chunk = data[start : start + 8000]
+            self.wfile.write(b"%x\r\n%s\r\n" % (len(chunk), chunk))
+            self.server.stopping.wait(pause)
+        self.wfile.write(b"0\r\n\r\n" if is_whole else b"")
+
+    def trickle(self, data):
+        for byte in data:
+            self.wfile.write(bytes([byte]))
+            if self.server.stopping.wait(0.02):
+                return
+
     def stall(self):
         self.server.stopping.wait()
 
@@ -189,12 +268,7 @@ class WebServer(http.server.ThreadingHTTPServer):
         self.stopping = threading.Event()
         self.url = f"{'https' if tls_folder else 'http'}://127.0.0.1:{self.server_port}"
         if tls_folder:
-            self.certificate, key = tls_folder / "certificate.pem", tls_folder / "key.pem"
-            command = [need("openssl"), "req", "-x509", "-newkey", "ed25519", "-nodes"]
-            names = ["-subj", "/CN=station", "-addext", "subjectAltName=IP:127.0.0.1"]
-            subprocess.check_call(
-                [*command, *names, "-keyout", key, "-out", self.certificate], **QUIET
-            )
+            self.certificate, key = make_certificate(tls_folder)
             context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
             context.load_cert_chain(self.certificate, key)
             self.socket = context.wrap_socket(self.socket, server_side=True)
@@ -220,6 +294,10 @@ def not_found(request):
 
 def redirect(location):
     return lambda request: request.reply(302, Location=location)
+
+
+def failure(status, **headers):
+    return lambda request: request.reply(status, **headers)
 
 
 def broadcast(data, then_stall=False):

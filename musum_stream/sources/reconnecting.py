@@ -15,6 +15,7 @@ STEADY = 5.0  # seconds of playing after which the next break is again retried a
 class ReconnectingSource(Source):
     """A live source that is opened again whenever it fails, with a Gap for each break."""
 
+    live = paced = True
     longest_pause: float  # seconds between attempts
     _closed: threading.Event
     _timeline: Timeline

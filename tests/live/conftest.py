@@ -4,6 +4,25 @@ import pytest
 from programs import ffmpeg
 from servers import Icecast, VirtualMicrophone, WebServer
 
+from musum_stream.sources.radio import download, hls
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    """Give up on a failed request within a moment."""
+    monkeypatch.setattr(download, "OUTAGE_PATIENCE", 1)
+    monkeypatch.setattr(download, "REFUSAL_PATIENCE", 0)
+    monkeypatch.setattr(download, "LOOK", 1.1)
+    monkeypatch.setattr(hls, "LIVE_PATIENCE", (0, 0))
+    monkeypatch.setattr(hls, "RECORDED_PATIENCE", (0.5, 0))
+
+
+@pytest.fixture
+def short_waits(monkeypatch):
+    """Allow a reply one second of waiting."""
+    for module in ("wire", "download", "endless", "hls.segments"):
+        monkeypatch.setattr(f"musum_stream.sources.radio.{module}.PATIENCE", 1)
+
 
 @pytest.fixture
 def station():

@@ -1,18 +1,27 @@
 """Finite URLs, which end like files."""
 
+import email.utils
+import gzip
+import time
+
 import numpy as np
 import pytest
-from listening import Heard
-from programs import musum
-from servers import not_found
+from listening import Heard, Listening
+from programs import ffmpeg, musum
+from servers import broadcast, failure, not_found, redirect
 
-from musum_stream.errors import SourceError
+from musum_stream.errors import SourceError, UsageError
+from musum_stream.sources import open_source
 from musum_stream.sources.radio import download
 
+pytestmark = pytest.mark.usefixtures("impatient")
 
-@pytest.fixture(autouse=True)
-def no_pauses(monkeypatch):
-    monkeypatch.setattr(download, "RETRY_PAUSES", (0, 0, 0))
+
+@pytest.fixture(scope="module")
+def samples(mp3, tmp_path_factory):
+    path = tmp_path_factory.mktemp("whole") / "song.mp3"
+    path.write_bytes(mp3)
+    return Heard(path).samples
 
 
 @pytest.mark.parametrize("ranges", [True, False])
@@ -72,6 +81,144 @@ def test_a_file_that_has_changed_is_not_spliced_on(web, mp3):
 def test_what_is_not_audio_is_refused_by_name(web, body, cause):
     with pytest.raises(SourceError, match=cause):
         Heard(web.serve("/show.mp3", body))
+
+
+WAYS = {
+    "chunks": lambda request, data: request.send_chunks(data),
+    "until closed": lambda request, data: request.reply(200, data),
+    "gzip": lambda request, data: request.send_file(gzip.compress(data), Content_Encoding="gzip"),
+    "on demand": lambda request, data: request.send_file(data, icy_name="Archive"),
+    "early hints": lambda request, data: (request.reply(103, Link="</>"), request.send_file(data)),
+    "briskly": lambda request, data: request.send_chunks(data, pause=0.04),
+}
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_a_file_is_known_and_heard_once_however_it_is_served(web, mp3, samples, way):
+    source = open_source(web.serve("/show", lambda request: WAYS[way](request, mp3)))
+    assert not source.live
+    assert not source.paced
+    heard = Heard(source)
+    assert not heard.gaps
+    np.testing.assert_array_equal(heard.samples, samples)
+
+
+@pytest.mark.parametrize("breaks", [False, True])
+def test_a_file_that_comes_at_a_stations_pace_still_ends(web, mp3, samples, monkeypatch, breaks):
+    monkeypatch.setattr(download, "LOOK", 0)
+
+    def first(request):
+        request.send_chunks(mp3[:100_000] if breaks else mp3, not breaks)
+
+    heard = Heard(web.serve("/show", first, lambda request: request.send_chunks(mp3)))
+    assert heard.source.live
+    assert not heard.gaps
+    np.testing.assert_array_equal(heard.samples, samples)
+
+
+@pytest.mark.parametrize("way", ["chunks", "until closed"])
+def test_a_file_with_no_length_is_resumed(web, mp3, samples, way):
+    def broken(request):
+        if way == "chunks":
+            return request.send_chunks(mp3[:100_000], is_whole=False)
+        return request.reply(200, mp3[:100_000])
+
+    heard = Heard(web.serve("/show", broken, lambda request: WAYS[way](request, mp3)))
+    assert not heard.gaps
+    np.testing.assert_array_equal(heard.samples, samples)
+
+
+def test_an_mp4_with_no_length_has_its_index_found(web, encoded):
+    data = encoded("m4a").read_bytes()
+    heard = Heard(web.serve("/show", lambda request: request.send_chunks(data)))
+    np.testing.assert_array_equal(heard.samples, Heard(encoded("m4a")).samples)
+
+
+def test_a_link_that_works_once_is_a_file(web, mp3):
+    url = web.serve("/show", lambda request: request.send_chunks(mp3), failure(403))
+    assert Heard(url).seconds == pytest.approx(20, abs=0.1)
+
+
+@pytest.mark.parametrize("length", [None, 2**31 - 1])
+def test_a_station_behind_a_proxy_is_no_file(web, mp3, length):
+    def part(start):
+        headers = {"Content_Length": length} if length else {}
+        return lambda request: request.reply(200, mp3[start : start + 80_000], **headers)
+
+    with Listening(web.serve("/live", part(0), part(40_000), part(80_000), not_found)) as radio:
+        radio.wait_for_trouble("HTTP 404")
+    assert radio.source.live
+    assert radio.seconds == pytest.approx(10, abs=0.2)
+
+
+def test_a_silent_station_behind_a_proxy_is_no_file(web, monkeypatch):
+    monkeypatch.setattr(download, "LOOK", 0)
+    bare = ["-write_xing", 0, "-id3v2_version", 0, "-f", "mp3", "-"]
+    silence = ffmpeg("-f", "lavfi", "-i", "anullsrc", "-t", 5, *bare)
+    routes = [lambda request: request.send_chunks(silence)] * 2
+    with Listening(web.serve("/live", *routes, not_found)) as radio:
+        radio.wait_for_trouble("HTTP 404")
+
+
+@pytest.mark.parametrize("by", ["redirect", "list"])
+def test_a_download_resumes_from_the_address_given(web, mp3, samples, by):
+    lead_to = redirect if by == "redirect" else str.encode
+    first = web.serve("/1", lambda request: request.send_file(mp3, cut_after=99_000), failure(403))
+    heard = Heard(web.serve("/show", lead_to(first), lead_to(web.serve("/2", mp3, failure(403)))))
+    assert not heard.gaps
+    np.testing.assert_array_equal(heard.samples, samples)
+
+
+@pytest.mark.parametrize("form", ["seconds", "date"])
+def test_a_download_waits_for_as_long_as_it_is_asked_to(web, mp3, samples, form):
+    until = []
+
+    def busy(request):
+        until.append(int(time.time()) + 2)
+        when = 2 if form == "seconds" else email.utils.formatdate(until[0], usegmt=True)
+        request.reply(429, Retry_After=when)
+
+    def rest(request):
+        request.send_file(mp3) if time.time() >= until[0] else not_found(request)
+
+    url = web.serve("/show", lambda request: request.send_file(mp3, cut_after=99_000), busy, rest)
+    np.testing.assert_array_equal(Heard(url).samples, samples)
+
+
+def test_a_short_wait_is_granted_at_the_start_and_a_long_one_is_not(web, mp3):
+    assert Heard(web.serve("/a", failure(503, Retry_After=0), mp3)).seconds > 19
+    with pytest.raises(SourceError, match="HTTP 503"):
+        open_source(web.serve("/b", failure(503, Retry_After=86400), mp3))
+
+
+@pytest.mark.usefixtures("short_waits")
+def test_a_download_that_only_trickles_is_given_up(web, mp3):
+    def trickling(request):
+        request.send_file(mp3, ranges=False, cut_after=80_000)
+        request.trickle(mp3[80_000:])
+
+    heard = Heard(web.serve("/show", trickling))
+    assert 3.9 < heard.seconds < 5.1
+    assert "too slowly" in heard.gaps[-1].reason
+
+
+@pytest.mark.parametrize("ranges", ["bytes", "none"])
+def test_a_download_can_be_started_part_way(web, encoded, ranges):
+    path = encoded("flac")
+    data = path.read_bytes()
+    url = web.serve("/show", lambda it: it.send_file(data, ranges != "none", Accept_Ranges=ranges))
+    np.testing.assert_array_equal(Heard(url, start=15).samples, Heard(path).samples[15 * 44100 :])
+
+
+def test_a_download_can_have_its_track_chosen(web, encoded):
+    path = encoded("mka", "-map", 0, "-map", 0, "-c:a", "pcm_u8", "-ar:a:1", 8000, "-t", 2)
+    assert Heard(web.serve("/show", path.read_bytes()), track=2).blocks[0].sr == 8000
+
+
+@pytest.mark.parametrize("option", ["start", "track"])
+def test_a_station_has_no_start_or_track(web, mp3, option):
+    with pytest.raises(UsageError, match=f"is live, so --{option}"):
+        open_source(web.serve("/live", broadcast(mp3)), **{option: 2})
 
 
 def test_a_podcast_is_summarized_as_its_file_is(web, encoded, folder):

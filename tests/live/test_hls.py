@@ -1,14 +1,17 @@
 """HLS as FFmpeg's muxer makes it, recorded and live."""
 
+import base64
+import gzip
 import re
 
 import numpy as np
 import pytest
 from listening import Heard, Listening
 from programs import ffmpeg, wait_until
-from servers import Programs, kill, not_found
+from servers import Programs, failure, kill, not_found, redirect
 
 from musum_stream.errors import SourceError
+from musum_stream.sources import open_source
 from musum_stream.sources.radio import hls
 
 LAYOUTS = {
@@ -17,10 +20,7 @@ LAYOUTS = {
     "ranges": ["-hls_flags", "single_file"],
 }
 
-
-@pytest.fixture(autouse=True)
-def no_pauses(monkeypatch):
-    monkeypatch.setattr(hls, "RETRY_PAUSES", (0, 0))
+pytestmark = pytest.mark.usefixtures("impatient")
 
 
 @pytest.fixture
@@ -37,11 +37,26 @@ def publish(web, encoded, tmp_path):
     return publish
 
 
-def window(first, last, ending=""):
-    """A live playlist of the published segments."""
-    entries = "".join(f"#EXTINF:2,\na{number}.ts\n" for number in range(first, last + 1))
-    header = f"#EXTM3U\n#EXT-X-TARGETDURATION:1\n#EXT-X-MEDIA-SEQUENCE:{first}\n"
+def window(first, last, ending="", number=None):
+    """A live playlist of the published segments, which is soon loaded again."""
+    entries = "".join(f"#EXTINF:2,\na{each}.ts\n" for each in range(first, last + 1))
+    number = first if number is None else number
+    header = f"#EXTM3U\n#EXT-X-TARGETDURATION:1.0\n#EXT-X-MEDIA-SEQUENCE:{number}\n"
     return (header + entries + ending).encode()
+
+
+def master(*variants):
+    entries = "".join(f"#EXT-X-STREAM-INF:BANDWIDTH=64000\n{each}\n" for each in variants)
+    return f"#EXTM3U\n{entries}".encode()
+
+
+def fetched(web):
+    return [request.path for request in web.requests if request.path.endswith(".ts")]
+
+
+def copy_to_backup(web):
+    for path, routes in list(web.routes.items()):
+        web.serve(f"/backup{path}", *routes)
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
@@ -97,29 +112,125 @@ def test_a_fragment_cut_short_does_not_silence_the_rest(web, publish, tmp_path):
     assert heard.seconds + heard.missed == pytest.approx(20, abs=0.2)
 
 
-def test_a_server_that_fails_midway_leaves_a_gap_for_the_rest(web, publish):
+@pytest.mark.parametrize("status", [404, 503])
+def test_a_server_that_fails_midway_leaves_a_gap_for_the_rest(web, publish, status):
     url = publish()
     for number in range(4, 11):
-        web.serve(f"/a{number}.ts", not_found)
+        web.serve(f"/a{number}.ts", failure(status))
     heard = Heard(url)
     assert (heard.seconds, heard.missed) == pytest.approx((8, 12), abs=0.1)
 
 
 def test_the_audio_rendition_is_chosen_over_the_picture(web, publish):
     publish()
-    master = """#EXTM3U
+    variants = """#EXTM3U
 #EXT-X-MEDIA:TYPE=AUDIO,GROUP-ID="sound",NAME="Commentary",URI="other.m3u8"
 #EXT-X-MEDIA:TYPE=AUDIO,GROUP-ID="sound",NAME="Main",DEFAULT=YES,URI="a.m3u8"
 #EXT-X-STREAM-INF:BANDWIDTH=900000,RESOLUTION=640x360,AUDIO="sound"
 picture.m3u8"""
-    assert Heard(web.serve("/master.m3u8", master.encode())).seconds > 19
+    assert Heard(web.serve("/master.m3u8", variants.encode())).seconds > 19
     assert web.requests[1].path == "/a.m3u8"
 
 
-def test_encrypted_segments_are_refused_by_name(web):
-    playlist = window(0, 1).replace(b"#EXTINF", b'#EXT-X-KEY:METHOD=AES-128,URI="k"\n#EXTINF', 1)
-    with pytest.raises(SourceError, match="encrypted"):
+@pytest.mark.parametrize("cause", ["marked", "missing"])
+def test_what_follows_many_lost_segments_is_heard(web, publish, cause):
+    url = publish()
+    mark = b"#EXT-X-GAP\n" if cause == "marked" else b""
+    web.serve("/a.m3u8", re.sub(rb"a[0-13-7]\.ts", mark + b"gone.ts", web.routes["/a.m3u8"][0]))
+    heard = Heard(url)
+    assert (heard.seconds, heard.missed) == pytest.approx((6, 14), abs=0.1)
+    assert ("/gone.ts" in fetched(web)) == (cause == "missing")
+
+
+@pytest.mark.parametrize("outage", [[failure(429, Retry_After=1)], [failure(502), lambda _: None]])
+def test_a_recording_waits_out_an_outage(web, publish, monkeypatch, outage):
+    monkeypatch.setattr(hls, "RECORDED_PATIENCE", (30, 0))
+    url = publish()
+    web.routes["/a4.ts"][:0] = outage
+    heard = Heard(url)
+    assert not heard.gaps
+    assert heard.seconds == pytest.approx(20, abs=0.1)
+
+
+@pytest.mark.parametrize("first_dead", [0, 3])
+def test_a_backup_takes_over_a_recording_even_if_it_is_cut_elsewhere(web, publish, first_dead):
+    publish("-hls_time", 4.5)
+    copy_to_backup(web)
+    publish()
+    for number in range(first_dead, 11):
+        web.serve(f"/a{number}.ts", not_found)
+    heard = Heard(web.serve("/all.m3u8", master("a.m3u8", "backup/a.m3u8")))
+    assert not heard.gaps
+    assert heard.seconds == pytest.approx(20, abs=0.1)
+
+
+def test_a_recording_can_be_started_part_way(web, publish):
+    url = publish()
+    assert Heard(url, start=13).seconds == pytest.approx(7, abs=0.1)
+    assert fetched(web)[0] == "/a6.ts"
+    with pytest.raises(SourceError, match=r"ends at 20\.0 s"):
+        Heard(url, start=60)
+
+
+@pytest.mark.parametrize("form", ["stated IV", "numbered", "inline key"])
+def test_aes_128_is_decrypted(web, publish, tmp_path, form):
+    expected = Heard(publish()).samples
+    key = bytes(range(16))
+    (tmp_path / "key").write_bytes(key)
+    inline = f"data:text/plain;base64,{base64.b64encode(key).decode()}"
+    lines = [inline if form == "inline key" else "key", str(tmp_path / "key")]
+    (tmp_path / "info").write_text("\n".join(lines + ["a5" * 16] * (form == "stated IV")))
+    # FFmpeg then takes each segment's number for its IV, which a playlist need not state.
+    renewed = ["-hls_flags", "periodic_rekey", "-start_number", 7] * (form == "numbered")
+    url = publish("-hls_key_info_file", tmp_path / "info", *renewed)
+    if form == "numbered":
+        web.serve("/a.m3u8", re.sub(rb",IV=\w+", b"", web.routes["/a.m3u8"][0]))
+    np.testing.assert_array_equal(Heard(url).samples, expected)
+    assert sum(request.path == "/key" for request in web.requests) == (form != "inline key")
+    if form != "inline key":
+        web.serve("/key", bytes(16))
+        with pytest.raises(SourceError, match="key does not decrypt"):
+            Heard(url)
+
+
+@pytest.mark.parametrize(
+    ("key", "name"), [("SAMPLE-AES", "SAMPLE-AES"), ('AES-128,KEYFORMAT="com.example"', "DRM")]
+)
+def test_other_encryption_is_refused_by_name(web, key, name):
+    playlist = window(0, 1).replace(
+        b"#EXTINF", f'#EXT-X-KEY:METHOD={key},URI="k"\n#EXTINF'.encode()
+    )
+    with pytest.raises(SourceError, match=f"encrypted with {name}"):
         Heard(web.serve("/a.m3u8", playlist))
+
+
+def test_variables_gzip_and_cookies_are_followed_from_the_master(web, publish):
+    publish()
+    defined = b'#EXT-X-DEFINE:NAME="n",VALUE="a"\n#EXT-X-DEFINE:QUERYPARAM="k"\n#EXT-X-STREAM'
+    variants = master("{$n}.m3u8").replace(b"#EXT-X-STREAM", defined)
+    imports = b'#EXT-X-DEFINE:IMPORT="n"\n#EXT-X-DEFINE:IMPORT="k"\n'
+    media = gzip.compress(
+        imports + window(0, 0, "#EXT-X-ENDLIST").replace(b"a0.ts", b"{$n}0.ts?{$k}")
+    )
+    web.serve("/a.m3u8", lambda request: request.send_file(media, Content_Encoding="gzip"))
+    url = web.serve("/all.m3u8", lambda request: request.send_file(variants, Set_Cookie="t=1"))
+    assert Heard(f"{url}?k=a+b%2Fc").seconds > 1.9
+    assert (web.requests[-1].path, web.requests[-1].headers["Cookie"]) == ("/a0.ts?a+b/c", "t=1")
+
+
+def test_one_connection_serves_many_segments_and_is_replaced_when_it_closes(
+    web, publish, monkeypatch
+):
+    def then_hang_up(request):
+        request.send_file(fifth)
+        request.close_connection = True
+
+    monkeypatch.setattr(web.RequestHandlerClass, "protocol_version", "HTTP/1.1")
+    url = publish()
+    [fifth] = web.routes["/a4.ts"]
+    web.serve("/a4.ts", then_hang_up)
+    assert not Heard(url).gaps
+    assert len({request.client_address for request in web.requests}) == 2
 
 
 def test_a_live_playlist_whose_segments_never_play_fails_with_the_cause(web):
@@ -132,12 +243,64 @@ def test_a_live_stream_keeps_its_place_across_outages(web, publish):
     turns = [window(0, 3), not_found, window(2, 4), not_found, window(7, 8, "#EXT-X-ENDLIST")]
     with Listening(web.serve("/live.m3u8", *turns)) as radio:
         radio.wait_for_trouble("the stream has ended")
-    fetched = [request.path for request in web.requests if request.path.endswith(".ts")]
-    assert fetched == [f"/a{number}.ts" for number in (1, 2, 3, 4, 7, 8)]
+    assert fetched(web) == [f"/a{number}.ts" for number in (1, 2, 3, 4, 7, 8)]
     assert radio.seconds == pytest.approx(12, abs=0.1)
     assert [gap.seconds for gap in radio.gaps[:2]] == [0, 4]
 
 
+@pytest.mark.parametrize("fault", ["segment", "playlist", "frozen"])
+def test_a_backup_takes_over_a_live_stream(web, publish, fault):
+    publish()
+    copy_to_backup(web)
+    later = {"segment": window(1, 3), "playlist": not_found, "frozen": window(0, 2)}[fault]
+    dated = b"#EXT-X-PROGRAM-DATE-TIME:2026-01-01T00:00:0%dZ\n#EXTINF"
+    web.serve("/live.m3u8", window(0, 2).replace(b"#EXTINF", dated % 0, 1), later)
+    web.serve("/a3.ts", not_found)
+    turns = [
+        window(n, n + 2, number=900 + n).replace(b"#EXTINF", dated % (2 * n), 1) for n in (1, 2)
+    ]
+    web.serve("/backup/live.m3u8", *turns)
+    with Listening(web.serve("/all.m3u8", master("live.m3u8", "backup/live.m3u8"))) as radio:
+        radio.wait(lambda: "/backup/a4.ts" in fetched(web) and radio.seconds > 8.5)
+        assert not radio.gaps
+    heard = [path for path in fetched(web) if path != "/a3.ts"]
+    assert heard == ["/a0.ts", "/a1.ts", "/a2.ts", "/backup/a3.ts", "/backup/a4.ts"]
+
+
+def test_a_wild_target_duration_does_not_stop_the_requests(web, publish):
+    publish()
+    wild = window(0, 2).replace(b"DURATION:1.0", b"DURATION:2000")
+    with Listening(web.serve("/live.m3u8", wild, window(1, 3))) as radio:
+        radio.wait(lambda: "/a3.ts" in fetched(web))
+        assert radio.source.burst < 10
+
+
+def test_a_live_playlist_behind_a_redirect_that_works_once_goes_on(web, publish):
+    publish()
+    turns = [redirect(web.serve(f"/{n}.m3u8", window(n, n + 2), failure(403))) for n in (0, 1)]
+    with Listening(web.serve("/live.m3u8", *turns)) as radio:
+        radio.wait(lambda: "/a3.ts" in fetched(web))
+        assert not radio.gaps
+
+
+def test_long_segments_are_allowed_for(web):
+    source = open_source(web.serve("/live.m3u8", window(0, 2).replace(b"INF:2", b"INF:30")))
+    assert source.paced
+    assert 45 < source.burst < 70
+    source.close()
+
+
+@pytest.mark.usefixtures("short_waits")
+def test_a_segment_that_trickles_is_given_up(web, publish):
+    publish()
+    web.serve("/a1.ts", lambda request: (request.reply(200), request.trickle(bytes(9999))))
+    playlist = window(0, 2, "#EXT-X-ENDLIST").replace(b"2,\na1", b"0.3,\na1")
+    heard = Heard(web.serve("/a.m3u8", playlist))
+    assert heard.seconds == pytest.approx(4, abs=0.1)
+    assert "too slowly" in heard.gaps[0].reason
+
+
+@pytest.mark.slow
 def test_a_live_encoder_may_be_killed_and_started_again(web, song, monkeypatch):
     def start_encoder(first_number):
         muxer = ["-hls_time", 1, "-start_number", first_number, programs.folder / "a.m3u8"]

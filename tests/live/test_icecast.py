@@ -8,6 +8,8 @@ from listening import Listening
 from programs import Running, ffmpeg, musum
 from servers import kill
 
+pytestmark = pytest.mark.slow
+
 TOLERANCE = 1.5  # seconds; an encoder sends up to a second at a time
 
 
@@ -82,6 +84,17 @@ def test_the_list_that_icecast_publishes_is_followed(station, song, folder):
     done = musum("summarize", f"{station.url}.m3u", "--stop-after", 2, "-d", 1, "--json")
     assert done.summary["heard"] == pytest.approx(2, abs=0.01)
     assert not done.events("gap")
+
+
+def test_titles_are_heard_and_a_steady_station_comes_in_few_blocks(station, song):
+    station.play(song)
+    with Listening(station.url) as radio:
+        for title in ("Édith Piaf - L'Hymne à l'amour", "News"):
+            station.announce(title)
+            radio.wait(lambda title=title: radio.source.title == title)
+        radio.wait(lambda: radio.blocks and radio.blocks[-1].seconds > 0.9)
+        radio.hear(2)
+        assert not radio.gaps
 
 
 def test_a_run_reports_an_outage_and_ends_well_during_it(station, song, folder):

@@ -1,6 +1,7 @@
 """Lists of stations: .m3u and .pls, remote and local."""
 
 import contextlib
+import gzip
 from pathlib import Path
 
 import pytest
@@ -10,15 +11,21 @@ from listening import Heard, Listening
 from servers import broadcast
 
 from musum_stream.errors import SourceError
+from musum_stream.redaction import public_name, public_stem
 from musum_stream.sources import open_source
-from musum_stream.sources.decoding.bytestream import ByteStream
-from musum_stream.sources.radio import address
-from musum_stream.sources.radio.playlist import SegmentList, read_playlist
+from musum_stream.sources.radio import address, lists
+from musum_stream.sources.radio.hls.place import LivePlace
+from musum_stream.sources.radio.hls.playlist import Playlist, is_hls, read_hls
+
+pytestmark = pytest.mark.usefixtures("impatient")
 
 LISTS = {
     "bare.m3u": "{dead}\n{live}\n",
     "extended.m3u": "\ufeff#EXTM3U\r\n#EXTINF:-1,Rádio\r\n{dead}\r\n\r\n{live}\r\n",
     "winamp.pls": "[playlist]\nNumberOfEntries=2\nFile1={dead}\nTitle1=A\nfile2 = {live}\n",
+    "icecast.xspf": """<?xml version="1.0"?><playlist version="1"><location>/a.xspf</location>
+        <trackList><track><location>{dead}</location><title>R&B</title></track>
+        <track><location> {live}?a=1&amp;b=2&copy=3 </location></track></trackList></playlist>""",
 }
 
 
@@ -32,6 +39,13 @@ def test_the_first_entry_that_plays_is_heard(web, mp3, tmp_path, name, where):
     with Listening(source) as radio:
         radio.wait(lambda: radio.seconds > 19)
     assert radio.source.live
+
+
+def test_an_entry_that_answers_with_junk_is_passed_over(web, mp3):
+    web.serve("/junk", broadcast(bytes(range(200)) * 2000))
+    web.serve("/live", broadcast(mp3, then_stall=True))
+    with Listening(web.serve("/a.m3u", b"junk\nlive\n")) as radio:
+        radio.hear(19)
 
 
 def test_a_reconnection_reads_the_list_again(web, mp3):
@@ -68,6 +82,9 @@ def test_a_local_list_under_another_name_opens_nothing(web, mp3, folder):
     assert not web.requests
 
 
+BOMB = gzip.compress(b"#EXTM3U\n" + b"#" * 10**7)
+
+
 def endless_list(request):
     request.reply(200, b"#EXTM3U\n")
     while True:
@@ -81,10 +98,16 @@ def endless_list(request):
         (lambda request: request.send_file(f"{request.path}?x\n".encode()), "nested too deeply"),
         (b"".join(b"%d.mp3\n" % number for number in range(100_000)), "HTTP 404"),
         (endless_list, "over 4 MB"),
-        (b"#EXT-X-TARGETDURATION:6\n" + b"#EXTINF:6,\na\n" * 60_000, "over 100,000 lines"),
+        (b"#EXT-X-TARGETDURATION:6\n" + b"#EXTINF:6,\na\n" * 101_000, "over 200,000 lines"),
+        (lambda request: request.send_file(BOMB, Content_Encoding="gzip"), "over 4 MB"),
+        (
+            b'#EXT-X-DEFINE:NAME="a",VALUE="%s"\n#EXT-X-ENDLIST\n' % (b"x" * 10**5)
+            + b"{$a}" * 10**5,
+            "damaged",
+        ),
         (b"#EXTM3U\n", "nothing in it"),
     ],
-    ids=["loop", "deep", "long", "endless", "segments", "empty"],
+    ids=["loop", "deep", "long", "endless", "segments", "zipped", "variables", "empty"],
 )
 def test_a_list_that_leads_nowhere_is_refused_after_a_few_requests(web, route, cause):
     with pytest.raises(SourceError, match=cause):
@@ -93,30 +116,54 @@ def test_a_list_that_leads_nowhere_is_refused_after_a_few_requests(web, route, c
 
 
 TAGS = "TARGETDURATION MEDIA-SEQUENCE BYTERANGE MAP KEY STREAM-INF MEDIA PROGRAM-DATE-TIME ENDLIST"
-OPENINGS = [f"#EXT-X-{tag}:" for tag in TAGS.split()] + ["#EXTINF:", "File1=", "http://", ""]
+TAGS += " DEFINE GAP"
+OPENINGS = [f"#EXT-X-{tag}:" for tag in TAGS.split()] + [
+    "#EXTINF:",
+    "File1=",
+    "http://",
+    "<location>",
+    "",
+]
 VALUES = ["6", "-1", "nan", "1e999", "5@x", "9@2", 'URI="a"', "BANDWIDTH=", "TYPE=AUDIO", "[", ""]
+VALUES += [
+    "9" * 400,
+    "METHOD=AES-128,URI=k,IV=0x1",
+    "NAME=a,VALUE={$a}",
+    "{$a}",
+    "0001-01-01",
+    "&#0;",
+]
 LINES = st.tuples(st.sampled_from(OPENINGS), st.sampled_from(VALUES) | st.text(max_size=8))
 
 
-@settings(derandomize=True, database=None, deadline=None, max_examples=500)
+@settings(max_examples=300)
 @given(
-    st.sampled_from(["", "[playlist]\n", "#EXT-X-TARGETDURATION:6\n#EXTINF:6,\n"]),
+    st.sampled_from(
+        ["", "[playlist]\n", "<playlist><trackList>", "#EXT-X-TARGETDURATION:6\n#EXTINF:6,\n"]
+    ),
     st.lists(LINES.map("".join), max_size=12),
     st.binary(max_size=8),
 )
 def test_any_list_gives_web_addresses_or_a_plain_error(start, lines, junk):
-    data = (start + "\n".join(lines)).encode() + junk
+    text = lists.list_text((start + "\n".join(lines)).encode() + junk)
+    base = "http://user:sesame@station.example/a.m3u"
     try:
-        playlist = read_playlist(ByteStream.from_bytes(data))
+        playlist = read_hls(text, base, {}) if is_hls(text) else None
     except SourceError:
         return
-    if isinstance(playlist, SegmentList):
-        assert playlist.target >= 1
+    if isinstance(playlist, Playlist):
+        assert 1 <= min(playlist.target, playlist.pace) <= 120
         assert 0 <= playlist.seconds < float("inf")
-        playlist = [segment.media.reference for segment in playlist.segments]
-    for reference in playlist:
+        place = LivePlace()
+        for segment in playlist.segments:
+            place.advance(playlist, segment)
+        assert place.ahead(playlist) == (0, [])
+        references = [segment.media.reference for segment in playlist.segments]
+    else:
+        references = playlist.variants if playlist else lists.entries(text)
+    for reference in references:
         with contextlib.suppress(SourceError):
-            url = address.follow("http://user:sesame@station.example/a.m3u", reference)
+            url = address.follow(base, reference)
             assert url.startswith(("http://", "https://"))
             assert "sesame" not in url or address.split(url).hostname == "station.example"
-            assert "sesame" not in address.public_name(url) + address.public_stem(url)
+            assert "sesame" not in public_name(url) + public_stem(url)

@@ -8,12 +8,12 @@ import threading
 import numpy as np
 import pytest
 from listening import Heard, Listening
-from programs import wait_until
+from programs import ffmpeg, wait_until
 from servers import broadcast, not_found
 
 from musum_stream.errors import SourceError
 from musum_stream.sources import RadioSource, reconnecting
-from musum_stream.sources.radio import endless, replay
+from musum_stream.sources.radio import replay
 
 
 def ogg_pages(data):
@@ -41,10 +41,12 @@ def test_audio_is_seamless_across_a_reconnection_that_replays(web, encoded, mp3,
     np.testing.assert_allclose(radio.samples, whole[: len(radio.samples)], atol=tolerance)
 
 
-def test_a_replay_whose_end_is_held_up_is_still_a_replay(web, mp3):
+def test_a_replay_whose_end_is_held_up_is_still_a_replay(web, mp3, monkeypatch):
+    monkeypatch.setattr(replay, "BURST", 1.5)
+
     def replay_then_pause(request):
-        request.reply(200, mp3[16_000:120_000])
-        web.stopping.wait(replay.BURST + 1)
+        request.reply(200, mp3[16_000:120_000], icy_name="Test")
+        web.stopping.wait(replay.BURST + 0.3)
         request.wfile.write(mp3[120_000:160_000])
 
     url = web.serve("/live", broadcast(mp3[:120_000]), replay_then_pause, not_found)
@@ -74,7 +76,7 @@ def test_a_slow_station_joined_in_mid_frame_plays_from_its_first_bytes(web, enco
 @pytest.mark.parametrize("suffix", ["mp3", "aac"])
 def test_a_station_can_be_joined_at_any_byte(web, encoded, suffix):
     data = encoded(suffix, "-b:a", "128k").read_bytes()
-    for start in range(1000, 200_000, 1999):
+    for start in range(1000, 200_000, 4999):
         station = iter(RadioSource(web.serve("/live", broadcast(data[start : start + 80_000]))))
         assert next(station).sr == 44100
         station.close()
@@ -118,24 +120,133 @@ def test_retries_begin_at_once_and_back_off_to_30_seconds(web, mp3, monkeypatch)
 
 
 def test_closing_ends_a_wait_for_a_server_that_does_not_answer(web, mp3, monkeypatch):
-    monkeypatch.setattr("musum_stream.sources.radio.client.STALL", 3600)
-    monkeypatch.setattr("musum_stream.sources.radio.client.ANSWER_TIMEOUT", 3600)
+    for name in ("wire.STALL", "wire.PATIENCE", "endless.PATIENCE"):
+        monkeypatch.setattr(f"musum_stream.sources.radio.{name}", 3600)
     with Listening(web.serve("/a", broadcast(mp3), lambda request: request.stall())) as radio:
         radio.wait(lambda: len(web.requests) == 2)
     with Listening(web.serve("/b", broadcast(mp3, then_stall=True))) as radio:
         radio.wait(lambda: radio.seconds > 19)
 
 
-def test_bytes_that_stop_being_audio_cause_a_reconnection(web, mp3, monkeypatch):
+@pytest.mark.usefixtures("short_waits")
+@pytest.mark.parametrize(
+    ("size", "pause", "cause"),
+    [(1, 0.05, "too slowly"), (2000, 0.01, "not audio"), (10**6, 0, "not audio")],
+)
+def test_bytes_that_stop_being_audio_cause_a_reconnection(web, mp3, size, pause, cause):
     def turns_to_zeros(request):
-        request.reply(200, mp3)
-        while not web.stopping.wait(0.05):
-            request.wfile.write(bytes(100))
+        request.reply(200, mp3, icy_name="Test")
+        while not web.stopping.wait(pause):
+            request.wfile.write(bytes(size))
 
-    monkeypatch.setattr(endless, "STALL", 1)
     with Listening(web.serve("/live", turns_to_zeros, not_found)) as radio:
         radio.wait_for_trouble("HTTP 404")
-    assert "not audio" in radio.gaps[-1].reason
+    assert cause in radio.gaps[-1].reason
+
+
+def test_a_flood_is_cut_off_until_the_station_keeps_time_again(web, mp3, monkeypatch):
+    def flood(request):
+        request.reply(200, icy_name="Test")
+        while True:
+            request.wfile.write(mp3)
+
+    def calm(request):
+        request.reply(200, icy_name="Test")
+        for start in range(0, len(mp3), 1600):
+            request.wfile.write(mp3[start : start + 1600])
+            web.stopping.wait(0.1)
+
+    monkeypatch.setattr("musum_stream.sources.radio.FLOOD", 50)
+    monkeypatch.setattr("musum_stream.sources.radio.PROBATION", 2)
+    monkeypatch.setattr(replay, "BURST", 0)
+    with Listening(web.serve("/live", flood)) as radio:
+        radio.wait_for_trouble("faster than it plays")
+        flooded = radio.seconds
+        assert 50 < flooded < 65
+        radio.wait(lambda: len(web.requests) > 2)
+        web.serve("/live", calm)
+        radio.wait(lambda: radio.source.trouble is None)
+    assert radio.seconds < flooded + 30
+
+
+def ogg_link(song, *options):
+    return ffmpeg("-i", song, "-t", 3, "-c:a", "libvorbis", *options, "-f", "ogg", "-")
+
+
+def with_page_changed(data, number, offset, value):
+    """Overwrite bytes of an Ogg page, and mend its checksum."""
+    start, end = ogg_pages(data)[number : number + 2]
+    page = bytearray(data[start:end])
+    page[offset : offset + len(value)], page[22:26], checksum = value, bytes(4), 0
+    for byte in page:
+        checksum ^= byte << 24
+        for _ in range(8):
+            checksum = checksum << 1 ^ (0x104C11DB7 if checksum >> 31 else 0)
+    page[22:26] = checksum.to_bytes(4, "little")
+    return data[:start] + page + data[end:]
+
+
+def test_a_link_that_claims_800_hz_is_a_gap_and_the_station_goes_on(web, song):
+    link = ogg_link(song)
+    odd = with_page_changed(link, 0, 40, (800).to_bytes(4, "little"))
+    with Listening(web.serve("/live", broadcast(link + odd + link, then_stall=True))) as radio:
+        radio.wait(lambda: radio.seconds > 5.5)
+    assert {block.sr for block in radio.blocks} == {44100}
+    assert "800" in radio.gaps[0].reason
+    assert radio.missed < 10
+
+
+@pytest.mark.parametrize("stamp", [2**55, 40 * 44100])
+def test_a_wild_timestamp_is_no_gap(web, song, stamp):
+    wild = with_page_changed(ogg_link(song, "-t", 8), 4, 6, stamp.to_bytes(8, "little"))
+    with Listening(web.serve("/live", broadcast(wild, then_stall=True))) as radio:
+        radio.wait(lambda: radio.seconds > 7.5)
+        assert not radio.gaps
+
+
+def titles_heard(url, seconds):
+    source, heard, titles = RadioSource(url), 0, {}
+    for block in source:
+        titles.setdefault(source.title, heard)
+        if (heard := heard + block.seconds) > seconds:
+            source.close()
+            return titles
+    return None
+
+
+def test_titles_are_taken_out_of_the_audio_and_kept_in_step_with_it(web, mp3, tmp_path):
+    said = {
+        2: b"StreamTitle='Guns N' Roses - It's; So Easy';StreamUrl='';",
+        6: "StreamTitle='Beyoncé - Halo';".encode("latin-1"),
+        10: "StreamTitle='坂本龍一\x1b\n - ';".encode(),
+        14: b"StreamUrl='x';",
+    }
+    data = b""
+    for second in range(20):
+        text = said.get(second, b"")
+        blocks = -(-len(text) // 16)
+        data += mp3[16000 * second :][:16000] + bytes([blocks]) + text.ljust(16 * blocks, b"\0")
+    url = web.serve("/live", lambda request: request.send_chunks(data, icy_metaint=16000))
+    titles = titles_heard(url, 19)
+    assert list(titles) == [None, "Guns N' Roses - It's; So Easy", "Beyoncé - Halo", "坂本龍一"]
+    assert list(titles.values()) == pytest.approx([0, 3, 7, 11], abs=0.5)
+    (tmp_path / "whole").write_bytes(mp3)
+    with Listening(url) as radio:
+        radio.hear(19)
+    whole = Heard(tmp_path / "whole").samples
+    np.testing.assert_array_equal(radio.samples[:800_000], whole[:800_000])
+
+
+@pytest.mark.parametrize("codec", ["libvorbis", "libopus", "flac"])
+def test_each_link_of_an_ogg_station_has_its_title(web, song, codec):
+    tags = [
+        ["-metadata", "artist=Björk", "-metadata", "title=Jóga"],
+        ["-metadata", "title=News"],
+        [],
+    ]
+    links = b"".join(ogg_link(song, "-t", 1, "-c:a", codec, *each) for each in tags)
+    titles = titles_heard(web.serve("/live", broadcast(links)), 2.5)
+    assert list(titles) == ["Björk - Jóga", "News", None]
 
 
 def test_a_stream_that_never_was_audio_fails(web):

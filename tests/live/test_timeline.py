@@ -48,7 +48,31 @@ def test_an_outage_that_lasts_to_the_end_is_a_gap():
     assert list(timeline.finish(69)) == [Gap(60, "down")]
 
 
-def test_a_wild_timestamp_cannot_claim_more_time_than_passed():
+def test_a_wild_timestamp_is_no_gap():
     timeline = Timeline(slack=2)
     play(timeline, range(10))
-    assert gaps(timeline.add(Gap(90_000, "a dropout"), 10)) == [1]
+    assert not gaps([*timeline.add(Gap(90_000, "a dropout"), 10), *play(timeline, range(10, 40))])
+
+
+def test_a_gap_of_unknown_length_is_measured():
+    timeline = Timeline(slack=2)
+    play(timeline, range(10))
+    items = [*timeline.add(Gap(None, "a bad link"), 10), *play(timeline, range(15, 40))]
+    assert [item for item in items if item is not SECOND] == [
+        Gap(pytest.approx(5, abs=0.05), "a bad link")
+    ]
+
+
+@pytest.mark.parametrize("slack", [0.5, 3])
+def test_the_backlog_after_a_suspension_is_neither_a_gap_nor_a_flood(slack):
+    timeline = Timeline(slack)
+    backlog = [3600 + second / 200 for second in range(10, 3618)]
+    assert not gaps(play(timeline, [*range(10), *backlog, *range(3618, 3700)]))
+    assert timeline.surplus < 1
+
+
+@pytest.mark.parametrize(("speed", "surplus"), [(48 / 44.1, 0), (2, 400)])
+def test_only_audio_that_is_well_ahead_of_the_clock_piles_up(speed, surplus):
+    timeline = Timeline(slack=2)
+    play(timeline, np.arange(890) / speed)
+    assert timeline.surplus == pytest.approx(surplus, abs=3)

@@ -13,7 +13,7 @@ from listening import Heard
 from programs import Running, free_port, musum
 from servers import WebServer, broadcast, not_found, redirect
 
-from musum_stream.errors import SourceError
+from musum_stream.errors import SourceError, UsageError
 from musum_stream.sources import FileSource, open_source
 from musum_stream.sources.radio import address
 
@@ -37,7 +37,7 @@ def test_a_path_is_always_a_file(folder, mp3, name):
 def test_reading_a_file_loads_no_network_or_sound_library(song):
     script = (
         "import sys; from musum_stream.sources import open_source; list(open_source(sys.argv[1]));"
-        "print({'ssl', 'http', 'sounddevice', 'm3u8'} & set(sys.modules))"
+        "print({'ssl', 'http', 'sounddevice', 'cryptography'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script, song]).strip() == b"set()"
 
@@ -45,7 +45,8 @@ def test_reading_a_file_loads_no_network_or_sound_library(song):
 @pytest.mark.parametrize(
     ("url", "cause"),
     [
-        ("rtsp://user:sesame@127.0.0.1/live", "rtsp://"),
+        ("rtmp://user:sesame@127.0.0.1/live", "rtmp://"),
+        ("RTSP://user:sesame@127.0.0.1:{port}/sesame", "onnection refused"),
         ("file:///sesame.wav", "file://"),
         ("http://user:sesame/x@127.0.0.1/live", "where its password ends"),
         ("http://user:sesame@[127.0.0.1/live", "not a valid"),
@@ -59,27 +60,6 @@ def test_a_bad_url_is_refused_without_its_password(url, cause):
     assert "sesame" not in "".join(traceback.format_exception(raised.value))
 
 
-@pytest.mark.parametrize(
-    ("path", "shown", "stem"),
-    [
-        ("/jazz/live-128k.mp3?token=x#y", "/jazz/live-128k.mp3", "live-128k"),
-        ("/BBCRadio3/2024/index.m3u8", "/BBCRadio3/2024/index.m3u8", "index"),
-        (f"/{TOKEN}/live.aac", "/…/live.aac", "live"),
-        (f"/{TOKEN}.mp3", "/…", "station.example"),
-        ("/123e4567-e89b-12d3-a456-426614174000", "/…", "station.example"),
-        ("/xK3pQz7L/live", "/…/live", "live"),
-        ("/token/sesame/live", "/token/…/live", "live"),
-        ("/exp=1~hmac=abc/live;jsessionid=sesame", "/…/live", "live"),
-        ("/..%2F..%2Fetc", "/…", "station.example"),
-        ("", "", "station.example"),
-    ],
-)
-def test_a_name_keeps_words_and_hides_tokens(path, shown, stem):
-    url = f"https://user:sesame@station.example:8443{path}"
-    assert address.public_name(url) == f"https://station.example:8443{shown}"
-    assert address.public_stem(url) == stem
-
-
 @pytest.mark.parametrize("by", ["redirect", "list"])
 def test_a_password_goes_to_its_own_server_and_no_other(web, other_web, mp3, by):
     lead_to = redirect if by == "redirect" else str.encode
@@ -88,6 +68,31 @@ def test_a_password_goes_to_its_own_server_and_no_other(web, other_web, mp3, by)
     login = "Basic " + base64.b64encode(b"user:open/sesame").decode()
     assert [request.headers["Authorization"] for request in web.requests] == [login] * 2
     assert [request.headers["Authorization"] for request in other_web.requests] == [None]
+
+
+def test_headers_reach_every_server_but_credentials_and_cookies_only_their_own(web, other_web, mp3):
+    elsewhere = other_web.serve("/a.mp3", mp3).replace("127.0.0.1", "localhost")
+    web.serve("/second", elsewhere.encode())
+    url = web.serve("/first", lambda it: it.reply(302, Location="/second", Set_Cookie="given=1"))
+    open_to_all = {"Referer": "https://radio.example/", "User-Agent": "Player"}
+    private = {"Authorization": "Bearer sesame", "X-Api-Key": "sesame", "Cookie": "own=1"}
+    Heard(
+        url, header=[f"{name.lower()}:{value}" for name, value in (open_to_all | private).items()]
+    )
+    own, other = (dict(server.requests[-1].headers) for server in (web, other_web))
+    assert own.items() >= (open_to_all | private | {"Cookie": "own=1; given=1"}).items()
+    assert other.items() >= open_to_all.items()
+    assert not other.keys() & private.keys()
+
+
+@pytest.mark.parametrize(
+    "line", ["sesame", "Key:", "Key: sesame\r\nHost: a", "A b: sesame", "K: sesame…"]
+)
+def test_a_malformed_header_is_refused_without_being_shown(web, line):
+    with pytest.raises(UsageError, match="Name: value") as raised:
+        open_source(web.url, header=[line])
+    assert "sesame" not in str(raised.value)
+    assert not web.requests
 
 
 def test_a_password_follows_an_upgrade_to_tls_but_no_downgrade():
@@ -105,9 +110,16 @@ def test_a_proxy_is_used_if_one_is_set(web, other_web, mp3, monkeypatch):
 
 
 def test_no_secret_reaches_any_output(web, mp3, folder):
-    url = web.serve(f"/{TOKEN}/live.mp3", broadcast(mp3), not_found)
+    url = web.serve(f"/sesame/{TOKEN}/live.mp3", broadcast(mp3), not_found)
     with Running(
-        "summarize", with_login(url) + "?key=sesame", "-d", 1, "--state", "s.musum"
+        "summarize",
+        with_login(url) + "?key=sesame",
+        "-d",
+        1,
+        "--state",
+        "s.musum",
+        "--header",
+        "Key: sesame",
     ) as run:
         run.next("status", lambda event: event.get("trouble"))
         done = run.finish(signal.SIGTERM)
@@ -127,10 +139,21 @@ def test_redirects_cannot_loop_or_leave_http(web, song):
 def test_a_server_that_does_not_speak_http_is_named(web):
     with pytest.raises(SourceError, match="does not answer in HTTP"):
         open_source(web.serve("/a", lambda request: request.wfile.write(b"220 hello\r\n")))
-    with pytest.raises(SourceError, match="HTTP 401"):
+    with pytest.raises(SourceError, match="off the air"):
         open_source(web.serve("/b", lambda request: request.wfile.write(b"ICY 401 Full\r\n\r\n")))
 
 
+@pytest.mark.usefixtures("short_waits")
+@pytest.mark.parametrize("start", [b"HTTP/1.0 200 OK\r\nX: ", b"HTTP/1.0 200 OK\r\n\r\n#EXTM3U"])
+def test_a_reply_that_trickles_has_a_deadline(web, start):
+    url = web.serve(
+        "/a", lambda request: (request.wfile.write(start), request.trickle(b"#" * 9999))
+    )
+    with pytest.raises(SourceError, match="too slowly"):
+        open_source(url)
+
+
+@pytest.mark.usefixtures("impatient")
 def test_tls_is_verified_for_streams_and_for_segments(web, mp3, folder):
     with WebServer(tls_folder=folder) as secure:
         url = secure.serve("/a.mp3", mp3)
@@ -144,14 +167,3 @@ def test_tls_is_verified_for_streams_and_for_segments(web, mp3, folder):
         assert musum("summarize", url, "-d", 1, "--json", env=trusting).summary["heard"] > 19
         other_name = musum("summarize", url.replace("127.0.0.1", "localhost"), env=trusting)
         assert "Hostname mismatch" in other_name.stderr
-
-
-@pytest.mark.parametrize("login", ["al:2024#sesame", "al:12/sesame", "al:1?sesame", "al:a@b#1"])
-def test_a_password_that_is_torn_in_two_is_not_taken_for_a_host(login):
-    with pytest.raises(SourceError, match="where its password ends"):
-        address.check_login(f"http://{login}@station.example/live.mp3")
-
-
-@pytest.mark.parametrize("rest", ["/i/a_1@123/x.m3u8", ":80/@al/a.mp3", ":80/a?mail=al@b.example"])
-def test_an_at_sign_elsewhere_is_no_torn_password(rest):
-    assert not address.TORN_LOGIN.match(f"http://station.example{rest}")

@@ -1,35 +1,47 @@
-"""Audio from a URL: a station, an HLS stream, a list of stations, or a file on a web server."""
+"""Audio from a URL: a station, an HLS stream, a camera, a list of them, or a file on a server."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import IO, cast
 
-from musum_stream.errors import SourceError
+from musum_stream.errors import SourceError, UsageError
+from musum_stream.redaction import has_torn_login, public_name, public_stem
 from musum_stream.sources.base import Block, Gap
-from musum_stream.sources.decoding.bytestream import ByteStream
 from musum_stream.sources.decoding.raw import RawFormat
-from musum_stream.sources.file import FileSource
-from musum_stream.sources.radio import address
+from musum_stream.sources.file import FileSource, check_choice
+from musum_stream.sources.radio import address, lists
 from musum_stream.sources.radio.client import Client
 from musum_stream.sources.radio.download import Download
-from musum_stream.sources.radio.endless import EndlessStream
-from musum_stream.sources.radio.hls import HlsReader
-from musum_stream.sources.radio.playlist import SegmentList, read_playlist
+from musum_stream.sources.radio.endless import GATHER, EndlessStream
+from musum_stream.sources.radio.hls import Hls, HlsReader
+from musum_stream.sources.radio.hls.playlist import is_hls
 from musum_stream.sources.radio.replay import ReplayFilter
-from musum_stream.sources.radio.tuner import Body, Hls, Tuner
+from musum_stream.sources.radio.tuner import Body, Found, Tuner
+from musum_stream.sources.radio.wire import OutageError
 from musum_stream.sources.reconnecting import ReconnectingSource
 from musum_stream.sources.timeline import Timeline, now
 
-SLACK = 2.0  # seconds by which a healthy stream may come late
+# Seconds by which a healthy stream may come late: we gather bytes, and then hold samples back.
+SLACK = 1.0 + 2 * GATHER
+FLOOD = 600.0  # seconds by which audio may run ahead of the clock; no burst comes near
+FLOODING = "it sends audio far faster than it plays"
+PROBATION = 3.0  # seconds for which a source that has flooded is watched before it is heard
+LONGEST_BURST = 30.0  # seconds of audio that a healthy one may send meanwhile
+OPENING_PATIENCE, LONGEST_OPENING_PAUSE = 10.0, 60.0  # seconds, for a Retry-After at the start
 
 
 class RadioSource(ReconnectingSource):
-    """An http or https URL. A live one is reconnected for ever, and a finite one ends like a file.
+    """An HTTP or RTSP URL. A live one is reconnected for ever, and a finite one ends like a file.
 
-    `raw` describes the audio if it turns out to have no header.
+    Args:
+        raw: What the audio is, if it turns out to have no header.
+        header: Request headers, each as "Name: value".
+        start: The seconds of a recording to pass over.
+        track: A file's audio track, from 1.
     """
 
     longest_pause = 30.0
@@ -44,14 +56,16 @@ class RadioSource(ReconnectingSource):
         track: int | None = None,
     ) -> None:
         try:
-            address.check_login(url)
-            self.name, self.stem = address.public_name(url), address.public_stem(url)
+            if has_torn_login(url):
+                raise SourceError("it is not clear where its password ends")
+            url = address.follow("", address.split(url).geturl())  # as the tuner spells it
         except SourceError as error:
             raise SourceError(
                 f"cannot read the URL: {error}.\n"
                 "In a password, write / as %2F, ? as %3F and # as %23. After the host, @ is %40."
             ) from None
-        self._connect([url], raw)
+        self.name, self.stem = public_name(url), public_stem(url)
+        self._open([url], raw, header, start, track)
 
     @classmethod
     def from_list(
@@ -63,88 +77,190 @@ class RadioSource(ReconnectingSource):
         start: float = 0.0,
         track: int | None = None,
     ) -> RadioSource:
-        """Open the first http or https station that plays in a local .pls or .m3u file."""
+        """Open the first station that plays in a local .pls, .m3u or .xspf file."""
         try:
             with open(path, "rb") as file:
-                entries = read_playlist(ByteStream(file.read))
-        except (OSError, SourceError) as error:
-            raise SourceError(f"cannot read {path}: {getattr(error, 'strerror', error)}.") from None
-        entries = [] if isinstance(entries, SegmentList) else entries
-        urls = [url for url in entries if url.strip().lower().startswith(("http://", "https://"))]
+                text = lists.list_text(file.read(lists.LARGEST_LIST))
+        except OSError as error:
+            raise SourceError(f"cannot read {public_name(str(path))}: {error.strerror}.") from None
+        entries = [] if is_hls(text) else map(str.strip, lists.entries(text))
+        urls = [url for url in entries if url.partition("://")[0].lower() in address.DEFAULT_PORTS]
         if not urls:
             raise SourceError(
-                f"{path} is a playlist with no http or https station. Name the file that it lists."
+                f"{path} is a playlist with no http or rtsp station. Name the file that it lists."
             )
         source = cls.__new__(cls)
         source.name, source.stem = os.fspath(path), Path(path).stem
         source.file = os.path.abspath(path)
-        source._connect(urls, raw)
+        source._open(urls, raw, header, start, track)
         return source
-
-    def _connect(self, urls: list[str], raw: RawFormat | None) -> None:
-        self._urls, self._raw = urls, raw
-        self._client = Client()
-        self._closed = self._client.closed
-        self._replay = ReplayFilter()
-        self._hls = HlsReader(self._client)
-        self._download: Download | None = None
-        tuner = Tuner(self._client)
-        try:
-            found = self._found = tuner.find(urls)
-        except SourceError as error:
-            raise SourceError(f"cannot read {self.name}: {error}.") from None
-        self.live = found.live
-        self._has_untried = tuner.has_untried
-        self._timeline = Timeline(
-            SLACK + (2 * found.playlist.target if isinstance(found, Hls) else 0)
-        )
 
     @property
     def progress(self) -> float | None:
-        if isinstance(self._found, Hls) and not self.live:
-            return min(self._hls.seconds / (self._found.playlist.seconds or 1), 1)
-        return min(self._download.tell() / self._download.size, 1) if self._download else None
+        if self._hls and isinstance(self._found, Hls) and not self.live:
+            return min(self._hls.position / (self._found.playlist.seconds or 1), 1)
+        size = self._download and self._download.size
+        return min(self._download.tell() / size, 1) if self._download and size else None
 
     def __iter__(self) -> Iterator[Block | Gap]:
-        if self.live:
-            yield from super().__iter__()
-        elif isinstance(self._found, Hls):
-            yield from self._read_recorded_hls(self._found)
-        else:
-            yield from self._read_file(self._found)
+        try:
+            if self.live:
+                yield from super().__iter__()
+            elif isinstance(self._found, Hls):
+                yield from self._read_recorded_hls(self._found)
+            else:
+                yield from self._read_file()
+        finally:
+            self.close()
 
     def close(self) -> None:
         self._client.close()
 
+    def _open(
+        self,
+        urls: list[str],
+        raw: RawFormat | None,
+        header: Sequence[str],
+        start: float,
+        track: int | None,
+    ) -> None:
+        check_choice(start, track)
+        self._urls, self._raw, self._start, self._track = urls, raw, start, track
+        self._client = Client(address.Headers(header))
+        self._closed = self._client.closed
+        self._timeline = Timeline(SLACK)
+        self._replay = ReplayFilter()
+        self._hls: HlsReader | None = None
+        self._download: Download | None = None  # a file, or what may yet turn out to be one
+        self._has_flooded = self._is_file = False
+        try:
+            self._tune_in()
+            if isinstance(found := self._found, Body):
+                download = Download(self._client, found, urls)
+                is_file = download.is_file(insist=bool(start or track))
+                self._download = None if is_file is False else download
+                self.live = not is_file
+            else:
+                self.live = not isinstance(found, Hls) or found.live
+        except SourceError as error:
+            self.close()
+            raise SourceError(f"cannot read {self.name}: {error}.") from None
+        self.paced = self.live
+        self._expect(found.playlist.pace if isinstance(found, Hls) else 0)
+        if (start and self.live) or (track and (self.live or isinstance(found, Hls))):
+            self.close()
+            kind, option = "live" if self.live else "HLS", "--track" if track else "--start"
+            raise UsageError(f"{self.name} is {kind}, so {option} cannot be used with it.")
+
+    def _tune_in(self) -> None:
+        """What has never played fails at once, unless its server asks for a short wait."""
+        began = now()
+        while True:
+            try:
+                return self._reopen()
+            except OutageError as error:
+                pause = error.retry_after
+                is_late = now() - began > OPENING_PATIENCE
+                if pause is None or pause > LONGEST_OPENING_PAUSE or is_late:
+                    raise
+            self._client.pause(max(pause, 0.5))
+
     def _reopen(self) -> None:
         # From the top: lists and redirects often lead to a server or a token that does not last.
-        self._found = Tuner(self._client, only_live=True).find(self._urls)
+        self._download = None
+        self._tuner = Tuner(self._client, self._urls)
+        self._found = self._tuner.next()
+
+    def _expect(self, segment_seconds: float) -> None:
+        # A segment may be half its length late, and be seen half its length later still.
+        self.burst = SLACK + 2 * segment_seconds if self.live else 0
+        self._timeline.slack = self.burst
 
     def _listen(self) -> Iterator[Block | Gap]:
-        if isinstance(self._found, Hls):
-            items = self._hls.read(self._found, live=True)
-        else:
-            items = iter(EndlessStream(self._found, self._replay, self._raw))
-        for item in items:
-            yield from self._timeline.add(item, now())
+        """Play the first entry that gives audio."""
+        while True:
+            has_played = False
+            try:
+                for item in self._without_flood(self._play(self._found)):
+                    has_played = has_played or isinstance(item, Block)
+                    yield from [item] if self._is_file else self._timeline.add(item, now())
+                return
+            except SourceError as error:
+                if has_played:
+                    raise
+                self._tuner.note(error)
+            self._download, self._found = None, self._tuner.next()
 
-    def _read_file(self, body: Body) -> Iterator[Block | Gap]:
-        with Download(self._client, body) as self._download:
-            yield from FileSource(cast(IO[bytes], self._download), self._raw, self.name)
-        if self._has_untried:
+    def _play(self, found: Found) -> Iterator[Block | Gap]:
+        if isinstance(found, Hls):
+            self._hls = self._hls or HlsReader(self._client, live=True)
+            for item in self._hls.read(found):
+                self._expect(self._hls.pace)
+                yield item
+            return
+        self._expect(0)
+        if not isinstance(found, Body):
+            yield from found
+            return
+        response = found.response
+        if response.has_length and not response.is_icy:
+            response.close()
+            raise SourceError("a recording has taken the place of the stream")
+        stream = EndlessStream(response, self._replay, self._raw, self._download)
+        for item in stream:
+            if response.title is not None:
+                self.title = response.title or None
+            if stream.is_file and not self._is_file:  # so the clock means nothing
+                self._is_file = True
+                yield from self._timeline.dismiss()
+            yield item
+
+    def _without_flood(self, items: Iterator[Block | Gap]) -> Iterator[Block | Gap]:
+        began, unheard, burst = now(), 0.0, LONGEST_BURST + 2 * self.burst
+        for item in items:
+            if self._has_flooded and now() < began + PROBATION:
+                unheard += item.seconds or 0
+                if unheard > burst:
+                    raise SourceError(FLOODING)
+                continue
+            self._has_flooded = False
+            yield item
+            if self._timeline.surplus > FLOOD:
+                self._has_flooded, self._timeline.surplus = True, FLOOD - burst
+                raise SourceError(FLOODING)
+
+    def _read_file(self) -> Iterator[Block | Gap]:
+        assert self._download is not None
+        with closing(self._download) as download:
+            download.may_seek = bool(self._start)
+            try:
+                file = FileSource(
+                    cast(IO[bytes], download),
+                    self._raw,
+                    self.name,
+                    start=self._start,
+                    track=self._track,
+                )
+            except SourceError as error:  # from finding the size
+                raise SourceError(f"cannot read {self.name}: {error}.") from None
+            for item in file:
+                self.advice = file.advice
+                yield item
+        if cast(Body, self._found).has_untried:
             yield Gap(None, "only one entry of the list was read")
 
     def _read_recorded_hls(self, hls: Hls) -> Iterator[Block | Gap]:
-        cause = "it lists no segments"
+        reader = self._hls = HlsReader(self._client, live=False, start=self._start)
+        length = hls.playlist.seconds
+        cause = f"it ends at {length:.1f} s, before the start" if length else "it lists no segments"
         try:
-            for item in self._hls.read(hls, live=False):
+            for item in reader.read(hls):
                 if isinstance(item, Gap):
                     cause = item.reason
                 yield item
         except SourceError as error:
             cause = str(error)
-            if self._hls.has_played:
-                unread = max(hls.playlist.seconds - self._hls.seconds, 0)
-                yield Gap(unread, f"the rest could not be read ({cause})")
-        if not self._hls.has_played:
+            if reader.has_played:
+                yield Gap(max(length - reader.position, 0), f"the rest could not be read ({cause})")
+        if not reader.has_played and not self._closed.is_set():
             raise SourceError(f"cannot read {self.name}: {cause}.")

@@ -1,40 +1,33 @@
-"""URLs: where one leads, who may have its password, and how to name it without its secrets."""
+"""URLs: where one leads, and which server may have the credentials that came with it."""
 
 import re
-from pathlib import PurePosixPath
-from urllib.parse import SplitResult, unquote, urljoin, urlsplit
+from collections.abc import Iterable
+from urllib.parse import SplitResult, urljoin, urlsplit
 
-from musum_stream.errors import SourceError
+from musum_stream.errors import SourceError, UsageError
 
-DEFAULT_PORTS = {"http": 80, "https": 443}
-HIDDEN = "…"
-# A token can look like anything, so a part of a path is shown only if it looks like words.
-WORD = re.compile(
-    r"(?:[A-Z]?[a-z]{1,14}|[A-Z]{0,5}(?:[A-Z][a-z]{2,12}){0,4})(?:\d{1,4}[kK]?)?"
-    r"|\d{1,3}[A-Za-z]{1,5}|\d{1,8}|m3u8?|m4[abs]"
+DEFAULT_PORTS = {"http": 80, "https": 443, "rtsp": 554, "rtsps": 322}
+HEADER = re.compile(r"\s*([\w!#$%&'*+.^`|~-]+)\s*:\s*([!-~][\t -~\xa0-\xff]*)", re.A)
+CREDENTIAL = re.compile(
+    r"^host$|access|auth|client|cookie|cred|jwt|key|licen|login|pass|secret|session|sig|token",
+    re.IGNORECASE,
 )
-MOST_WORDS = 8
-# An unescaped /, ? or # ends the host early, and leaves the rest of a password after it.
-TORN_LOGIN = re.compile(r"[^/]*//[^/?#]*:[^/?#]*(?=[/?#])[^=]*[^/=]@")
-SECRET_FOLLOWS = re.compile(r"token|key|auth|secret|pass|session|^sig", re.IGNORECASE)
 
 
 def split(url: str) -> SplitResult:
-    """Parse an http or https URL, and refuse any other."""
+    """Parse an HTTP or RTSP address, and refuse any other."""
     try:
         parts = urlsplit(url.strip())
         is_valid = parts.hostname and parts.port != 0 and not re.search(r"\s", parts.hostname)
     except ValueError:  # its text quotes the URL
         is_valid = False
     if not is_valid or parts.scheme not in DEFAULT_PORTS:
-        raise SourceError("it is not a valid http or https address")
+        raise SourceError("it is not a valid http, https or rtsp address")
     return parts
 
 
-def check_login(url: str) -> None:
-    """Refuse a typed URL whose host may be part of a password."""
-    if TORN_LOGIN.match(url):
-        raise SourceError("it is not clear where its password ends")
+def is_rtsp(url: str) -> bool:
+    return split(url).scheme.startswith("rtsp")
 
 
 def host_and_port(parts: SplitResult) -> str:
@@ -46,42 +39,39 @@ def follow(base: str, reference: str) -> str:
     try:
         target = split(urljoin(base, reference.strip()))
     except (SourceError, ValueError):
-        raise SourceError("it leads to something that is not an http or https address") from None
-    if base and target.username is None and _is_same_server(origin := split(base), target):
+        raise SourceError("it leads to something that is not an http or rtsp address") from None
+    if base and target.username is None and is_same_server(origin := split(base), target):
         login = origin.netloc.removesuffix(host_and_port(origin))
         target = target._replace(netloc=login + target.netloc)
     return target.geturl()
 
 
-def _is_same_server(origin: SplitResult, target: SplitResult) -> bool:
+def is_same_server(origin: SplitResult, target: SplitResult) -> bool:
     before, after = ((p.scheme, p.port or DEFAULT_PORTS[p.scheme]) for p in (origin, target))
     is_upgrade = (before, after) == (("http", 80), ("https", 443))
     return origin.hostname == target.hostname and (before == after or is_upgrade)
 
 
-def public_name(url: str) -> str:
-    """Return the URL without its login, its query, and any part of its path that may be a token."""
-    parts = split(url)
-    return f"{parts.scheme}://{host_and_port(parts)}{'/'.join(_public_path(parts))}"
+class Headers:
+    """The user's own request headers. Those that carry a credential stay with `home`."""
 
+    def __init__(self, lines: str | Iterable[str]) -> None:
+        self.home = ""  # the address that the user gave
+        self._values: dict[str, str] = {}
+        for line in [lines] if isinstance(lines, str) else lines:
+            if not (header := HEADER.fullmatch(line.strip())):  # not quoted: it may be a secret
+                raise UsageError(
+                    "a header is one line of plain text, in quotes: --header 'Name: value'."
+                )
+            name, value = header[1].title(), header[2]
+            if name in self._values:
+                value = f"{self._values[name]}{';' if name == 'Cookie' else ','} {value}"
+            self._values[name] = value
 
-def public_stem(url: str) -> str:
-    """Return a name for files: the end of the path or, if that is hidden or empty, the host."""
-    parts = split(url)
-    last = _public_path(parts)[-1]
-    stem = "" if last == HIDDEN else PurePosixPath(last).stem.strip(". -")
-    return stem or re.sub(r"[^\w.-]", "_", parts.hostname or "")
-
-
-def _public_path(parts: SplitResult) -> list[str]:
-    segments = [unquote(segment).partition(";")[0] for segment in parts.path.split("/")]
-    return [
-        HIDDEN if SECRET_FOLLOWS.search(before) or not _is_words(segment) else segment
-        for before, segment in zip(["", *segments], segments, strict=False)
-    ]
-
-
-def _is_words(segment: str) -> bool:
-    words = re.split(r"[-_. ]", segment)
-    is_labelled = any(SECRET_FOLLOWS.fullmatch(word) for word in words[:-1])
-    return len(words) <= MOST_WORDS and not is_labelled and all(map(WORD.fullmatch, words))
+    def to(self, server: SplitResult) -> dict[str, str]:
+        is_home = self.home and is_same_server(split(self.home), server)
+        return {
+            name: value
+            for name, value in self._values.items()
+            if is_home or not CREDENTIAL.search(name)
+        }

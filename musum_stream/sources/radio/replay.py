@@ -7,7 +7,7 @@ packets repeat anyway in silence.
 
 from __future__ import annotations
 
-import hashlib
+import zlib
 from typing import Any
 
 import av
@@ -16,7 +16,7 @@ from musum_stream.sources.base import Gap
 from musum_stream.sources.decoding.packets import KeptPackets, Packets, Replayed
 from musum_stream.sources.timeline import now
 
-DIGEST = 8  # bytes
+DIGEST = 4  # bytes
 REMEMBERED = 8192  # packets: over two minutes
 RAGGED_START = 2  # packets; a stream that is joined in mid-frame may open with false ones
 BURST = 3.0  # seconds within which a replay arrives. What repeats more slowly is on the air again.
@@ -41,6 +41,11 @@ class ReplayFilter:
         for packet in packets:
             if isinstance(packet, Gap):
                 yield packet
+            elif self._matched is None and packet.size:  # as nearly all are, so it must be quick
+                self._heard += _digest(packet)
+                if len(self._heard) > 2 * REMEMBERED * DIGEST:
+                    del self._heard[: -REMEMBERED * DIGEST]
+                yield packet
             elif not packet.size:  # the end of the connection or of an Ogg link
                 yield from map(Replayed, doubtful) if self._matched else self._hear(doubtful)
                 doubtful = []
@@ -55,8 +60,7 @@ class ReplayFilter:
                     doubtful = []
 
     def _may_be_replayed(self, packet: av.Packet[Any]) -> bool:
-        if self._matched is None:
-            return False
+        assert self._matched is not None
         if not self._count:
             self._deadline = now() + BURST
         self._count += 1
@@ -70,9 +74,8 @@ class ReplayFilter:
     def _hear(self, packets: list[av.Packet[Any]]) -> Packets:
         for packet in packets:
             self._heard += _digest(packet)
-        del self._heard[: -REMEMBERED * DIGEST]
         return packets
 
 
 def _digest(packet: av.Packet[Any]) -> bytes:
-    return hashlib.blake2b(memoryview(packet), digest_size=DIGEST).digest()
+    return zlib.crc32(memoryview(packet)).to_bytes(DIGEST)

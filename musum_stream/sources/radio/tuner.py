@@ -1,95 +1,115 @@
 """From an address, by way of any lists, to the audio itself."""
 
+from __future__ import annotations
+
 import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import TypeAlias
 
 from musum_stream.errors import SourceError
-from musum_stream.sources.decoding.bytestream import ByteStream
-from musum_stream.sources.radio import address
+from musum_stream.sources.radio import address, lists
 from musum_stream.sources.radio.client import Client
-from musum_stream.sources.radio.playlist import SegmentList, read_playlist
+from musum_stream.sources.radio.hls import Hls
+from musum_stream.sources.radio.hls.playlist import Master, is_hls, read_hls
 from musum_stream.sources.radio.response import Response
+from musum_stream.sources.radio.rtsp import Rtsp
 
 MOST_REQUESTS = 12
 DEEPEST_LIST = 4
+MOST_BACKUPS = 3
 HEAD = 64  # bytes
+WITH_TITLES = {"Icy-MetaData": "1"}
 # Servers label lists and audio carelessly, so it is the content that tells.
 BINARY = re.compile(rb"[\x00-\x08\x0e-\x1f\xff]")
-LIST_START = re.compile(rb"(\xef\xbb\xbf)?\s*(#(?!!)|\[playlist\]|\w+://)", re.IGNORECASE)
-LIST_LABEL = re.compile(r"mpegurl|scpls|\.(m3u8?|pls)$", re.IGNORECASE)
-MARKUP_START = re.compile(rb"(\xef\xbb\xbf)?\s*<[!?A-Za-z]")
+TEXT_START = re.compile(rb"(\xef\xbb\xbf)?\s*(#(?!!)|\[playlist\]|\w+://|<[!?a-z])", re.IGNORECASE)
+LIST_LABEL = re.compile(r"mpegurl|scpls|xspf|\.(m3u8?|pls)$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
 class Body:
-    """A response that holds audio, and the bytes that have been read from it."""
+    """A response that holds audio: a file's, or a station's."""
 
     response: Response
-    head: bytes
-    live: bool
+    url: str  # before redirects
+    has_untried: bool  # a list went on after it
 
 
-@dataclass(frozen=True)
-class Hls:
-    url: str
-    playlist: SegmentList
-
-    @property
-    def live(self) -> bool:
-        return not self.playlist.has_ended
+Found: TypeAlias = Body | Hls | Rtsp
 
 
 class Tuner:
     """One search for audio. A list's entries are tried in turn, within a budget of requests."""
 
-    def __init__(self, client: Client, only_live: bool = False) -> None:
-        self.has_untried = False  # a list went on after the entry that answered
+    def __init__(self, client: Client, urls: Sequence[str]) -> None:
+        self._failure: SourceError | None = None  # the first
         self._client = client
-        self._only_live = only_live
         self._tried: set[str] = set()
+        self._finds = self._search(urls, "", 0, False)
 
-    def find(self, references: list[str], base: str = "", depth: int = 0) -> Body | Hls:
-        if depth > DEEPEST_LIST:
-            raise SourceError("its lists are nested too deeply")
-        causes = []
+    def next(self) -> Found:
+        """Return the next audio that answers. When there is no more, raise the first failure."""
+        for found in self._finds:
+            return found
+        raise self._failure or SourceError("it is a list with nothing in it")
+
+    def note(self, failure: SourceError) -> None:
+        self._failure = self._failure or failure
+
+    def _search(
+        self,
+        references: Sequence[str],
+        base: str,
+        depth: int,
+        has_untried: bool,
+        master: Master | None = None,
+    ) -> Iterator[Found]:
         for index, reference in enumerate(references[: MOST_REQUESTS * 10], 1):
             try:
-                found = self._open(address.follow(base, reference), depth)
+                url = address.follow(base, reference)
+                if not base:
+                    self._client.headers.home = url
+                yield from self._open(url, depth, has_untried or index < len(references), master)
             except SourceError as error:
-                causes.append(str(error))
-            else:
-                self.has_untried |= index < len(references) and isinstance(found, Body)
-                return found
-        raise SourceError(causes[0] if causes else "it is a list with nothing in it")
+                self.note(error)
 
-    def _open(self, url: str, depth: int) -> Body | Hls:
+    def _open(
+        self, url: str, depth: int, has_untried: bool, master: Master | None
+    ) -> Iterator[Found]:
         if url in self._tried:
             raise SourceError("its lists lead round in a circle")
+        if depth > DEEPEST_LIST:
+            raise SourceError("its lists are nested too deeply")
         if len(self._tried) >= MOST_REQUESTS:
             raise SourceError("its lists have too many entries that do not play")
         self._tried.add(url)
-        response = self._client.get(url)
-        live = response.is_live
-        stream = ByteStream(response.receive)
-        if not _is_text(head := stream.peek(HEAD), response) and head:
-            if live or not self._only_live:
-                return Body(response, stream.read(), live)
-            response.close()
-            raise SourceError("a recording has taken the place of the stream")
+        if address.is_rtsp(url):
+            yield Rtsp(self._client, url)
+            return
+        response = self._client.get(url, WITH_TITLES)
+        if (head := response.body.peek(HEAD)) and not _is_text(head, response):
+            yield Body(response, url, has_untried)
+            return
         with response:
-            if not head:
-                raise SourceError(str(stream.error or "it is empty"))
-            if MARKUP_START.match(head):
-                raise SourceError("it is a web page or XML, not audio. Give the stream's own URL")
-            playlist = read_playlist(stream)
-        if isinstance(playlist, SegmentList):
-            return Hls(response.url, playlist)
-        return self.find(playlist, response.url, depth + 1)
+            text = lists.list_text(response.read_all(lists.LARGEST_LIST))
+        if not text:
+            raise SourceError("it is empty")
+        if lists.is_page(text):
+            raise SourceError("it is a web page or XML, not audio. Give the stream's own URL")
+        if not is_hls(text):
+            yield from self._search(lists.entries(text), response.url, depth + 1, has_untried)
+            return
+        variables = master.variables if master else {}
+        playlist = read_hls(text, response.url, variables)
+        if isinstance(playlist, Master):
+            yield from self._search(playlist.variants, response.url, depth + 1, False, playlist)
+        else:
+            backups = [each for each in master.variants if each != url] if master else []
+            yield Hls(playlist, [url, *backups[:MOST_BACKUPS]], variables)
 
 
 def _is_text(head: bytes, response: Response) -> bool:
     labels = response.headers.get_content_type(), address.split(response.url).path
-    is_labelled = any(map(LIST_LABEL.search, labels))
     # A stream that is joined midway can begin with anything, even MP3's padding of letters.
-    is_likely = is_labelled or LIST_START.match(head) or MARKUP_START.match(head)
+    is_likely = any(map(LIST_LABEL.search, labels)) or TEXT_START.match(head)
     return bool(is_likely) and not BINARY.search(head)

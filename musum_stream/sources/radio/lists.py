@@ -1,0 +1,33 @@
+"""The lists of addresses that stations publish: .m3u, .pls and .xspf."""
+
+import html
+import re
+
+LARGEST_LIST = 2**22  # bytes; HLS that can be wound back for hours comes near
+PLS_ENTRY = re.compile(r"file\d+\s*=(.*)", re.IGNORECASE)
+# No XML parser: stations leave & unescaped, and a parser would expand entities without bound.
+XSPF = re.compile(r"<playlist\b")
+XSPF_ENTRY = re.compile(r"<location>\s*(?:<!\[CDATA\[([^<\]]*)\]\]>|([^<]*))")
+ENTITY = re.compile(r"&#?\w{1,8};")
+
+
+def list_text(data: bytes) -> str:
+    return data.decode("utf-8-sig", "replace")
+
+
+def is_page(text: str) -> bool:
+    return text.lstrip().startswith("<") and not XSPF.search(text)
+
+
+def entries(text: str) -> list[str]:
+    """Return the addresses that a list offers, in order."""
+    if text.lstrip().startswith("<"):
+        tracks = text.partition("<trackList")[2]  # a location before these is the list's own
+        return [
+            literal or ENTITY.sub(lambda entity: html.unescape(entity[0]), escaped)
+            for literal, escaped in XSPF_ENTRY.findall(tracks)
+        ]
+    lines = [line.strip() for line in text.splitlines()]
+    if "[playlist]" in map(str.lower, lines):
+        return [entry[1] for line in lines if (entry := PLS_ENTRY.match(line))]
+    return [line for line in lines if line and not line.startswith("#")]

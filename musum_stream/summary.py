@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import base64
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -78,10 +77,13 @@ class Summary:
         """Are there enough frames for the KL to mean much?"""
         return self.model.count >= STEADY_FRAMES
 
-    @cached_property
+    @property
     def _measured(self) -> Measurement:
-        with single_threaded_blas():
-            return measure(self.y, self.settings)
+        # Before Python 3.12, cached_property holds a lock that a forked process would inherit.
+        if "_measurement" not in vars(self):
+            with single_threaded_blas():
+                vars(self)["_measurement"] = measure(self.y, self.settings)
+        return vars(self)["_measurement"]
 
     def delayed(self, seconds: float) -> Summary:
         """Return this summary as of a source that began so much earlier."""

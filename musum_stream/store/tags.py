@@ -17,9 +17,10 @@ from musum_stream.store.files import StrPath
 Spans: TypeAlias = tuple[tuple[float, float], ...]
 
 SOFTWARE = "musum-stream"
-OPENING = re.compile(rb'\{"software":"%b",' % SOFTWARE.encode())
+OPENING = b'{"software":"%b",' % SOFTWARE.encode()
 LONGEST_COMMENT = 2000  # bytes; libsndfile skips a WAV's longer ones
 LONGEST_TEXT = 255  # bytes, as in a file's name
+LARGEST_NUMBER = 1e100
 HEAD = 2**16  # all three containers keep their tags before their audio
 
 
@@ -111,10 +112,10 @@ def load(path: StrPath) -> StoredSummary:
 
 def _load(file: BinaryIO, path: StrPath) -> StoredSummary:
     head = file.read(HEAD)
-    if not (opening := OPENING.search(head)):
+    if OPENING not in head:
         raise NotSummaryError(path, "it lacks the tags that summaries have had since 0.2.0")
     try:
-        comment = head[opening.start() :].decode(errors="replace")
+        comment = head[head.index(OPENING) :].decode(errors="replace")
         tags = _parse(json.JSONDecoder().raw_decode(comment)[0])
     except (ValueError, TypeError, KeyError, OverflowError, RecursionError) as error:
         raise NotSummaryError(path, "its tags are damaged, or from a later version") from error
@@ -130,7 +131,9 @@ def _load(file: BinaryIO, path: StrPath) -> StoredSummary:
 
 def _parse(found: dict[str, Any]) -> Tags:
     def number(value: Any) -> float:
-        return float(json.dumps(value, allow_nan=False))
+        if not abs(value) < LARGEST_NUMBER:
+            raise ValueError("no summary has such a figure")
+        return float(value)
 
     def text(key: str) -> str | None:
         return None if found.get(key) is None else str(found[key])

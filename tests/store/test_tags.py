@@ -78,6 +78,13 @@ def test_a_damaged_file_is_read_or_refused(files, data):
         json.dumps(loaded.as_dict(), allow_nan=False)
 
 
+@pytest.mark.parametrize("heard", ["NaN", "1e308", "9" * 400, "null", '"12"'])
+def test_an_impossible_figure_is_damage(summary, heard):
+    Path("a").write_bytes(summary.to_wav().replace(b'"heard":12.0', b'"heard":' + heard.encode()))
+    with pytest.raises(SourceError, match="tags are damaged"):
+        load("a")
+
+
 def test_info_describes_a_summary(summary):
     written = replace(summary, spans=((1, 5),)).write("a.flac", "flac16")
     text = musum_info("a.flac").stdout

@@ -162,7 +162,3 @@ class Summary:
             f'<audio controls src="data:audio/wav;base64,{wav}"></audio>'
             f"<div>{self.duration:.1f} s of {self.heard:.1f} s, KL {self.kl:.3g}</div>"
         )
-
-
-def audio_format(path: StrPath) -> str:
-    return find_encoding(path=path).suffix

@@ -32,16 +32,30 @@ class Clerk:
         self._made: tuple[int, Summary] | None = None
         self._has_made = False
         self._reported: object = None
-        self._complaint = ""
+        self._complaint: type[Exception] | None = None
 
     def do(self, job: Job | Event | None) -> Summary | None:
         """Return the summary that was made, if any. The first job is None: to clear up."""
-        if job is None:
-            self._recover()
-            return None
-        if isinstance(job, Event):
-            self._delivery.send(self._keeper.event(job))
-            return None
+        try:
+            if isinstance(job, Job):
+                return self._do(job)
+            if job is not None:
+                self._delivery.send(self._keeper.event(job))
+            for unfinished in self._keeper.unfinished() if job is None else ():
+                self._summarize(unfinished)
+        except Exception as error:
+            step = job.step if isinstance(job, Job) else None
+            if step == Step.END or (job and not self._source.live):
+                raise
+            # A sketch would fail in the same way every few seconds.
+            if step != Step.SKETCH or self._complaint is not type(error):
+                self._complaint = type(error)
+                what = "make a summary" if job else "finish an earlier window"
+                cause = str(error) if isinstance(error, MusumError) else f"{error!r}."
+                self._emit(ErrorEvent(f"cannot {what}: {cause} Still listening."))
+        return None
+
+    def _do(self, job: Job) -> Summary | None:
         self._delivery.make_room(job.state.nbytes if job.state else 0)
         if job.step == Step.SKETCH:
             return self._sketch(job)
@@ -55,25 +69,11 @@ class Clerk:
             if job.step == Step.END or not self._source.live:
                 self._delivery.finish()
 
-    def _recover(self) -> None:
-        try:
-            for job in self._keeper.unfinished():
-                self._summarize(job)
-        except MusumError as error:
-            self._emit(ErrorEvent(f"cannot finish an earlier window: {error}"))
-
     def _sketch(self, job: Job) -> Summary | None:
         if job.state is None or not job.state.snapshot.model.count:
             return None
         plan = self._plan
-        try:
-            method = plan.chosen.sketch
-            return make_summary(job.state.snapshot, plan.duration, method, plan.seed)
-        except Exception as error:
-            if self._complaint != type(error).__name__:  # it would fail every few seconds
-                self._complaint = type(error).__name__
-                self._emit(ErrorEvent(f"cannot make a summary: {_cause(error)}"))
-            return None
+        return make_summary(job.state.snapshot, plan.duration, plan.chosen.sketch, plan.seed)
 
     def _check_sound(self, job: Job) -> None:
         """Raise if no summary can be made, unless that is only a silent window or moment."""
@@ -91,10 +91,6 @@ class Clerk:
         summary = None
         try:
             summary = self._make(job)
-        except Exception as error:
-            if job.step == Step.END or not self._source.live:
-                raise
-            self._emit(ErrorEvent(f"cannot make a summary: {_cause(error)} Still listening."))
         finally:
             if parcel := self._keeper.summary(job, summary):
                 write, report = parcel.write, self._reporter(job)
@@ -141,7 +137,3 @@ class Clerk:
                 )
 
         return report
-
-
-def _cause(error: Exception) -> str:
-    return str(error) if isinstance(error, MusumError) else f"{error!r}."

@@ -91,11 +91,13 @@ class Delivery:
             with self._writing:
                 if not self._is_closed:
                     parcel.write()
-        except MusumError as error:
-            # Its traceback would keep the parcel's audio alive.
-            self._errors[parcel.name] = error.with_traceback(None)
-            error.__cause__ = error.__context__ = None
-            return error
+        except Exception as error:
+            # A new one, since this one's traceback would keep the parcel's audio alive.
+            kind = TemporaryOutputError if isinstance(error, TemporaryOutputError) else OutputError
+            is_ours = isinstance(error, MusumError)
+            message = str(error) if is_ours else f"cannot write {parcel.name}: {error!r}."
+            self._errors[parcel.name] = kind(message)
+            return self._errors[parcel.name]
         del self._waiting[parcel.name]
         self._errors.pop(parcel.name, None)
         return None

@@ -190,7 +190,7 @@ class Driver:
     def _do(self, station: Station, job: Job | Event | None) -> None:
         try:
             summary = station.clerk.do(job)
-        except Exception as error:
+        except BaseException as error:
             station.delivery.close()
             self._calls.put(partial(self._end, station, error))
             return
@@ -202,7 +202,7 @@ class Driver:
             self._calls.put(partial(station.engine.made, job.number, summary))
         self._calls.put(partial(self._end if job.step == Step.END else self._advance, station))
 
-    def _end(self, station: Station, error: Exception | None = None) -> None:
+    def _end(self, station: Station, error: BaseException | None = None) -> None:
         if station in self._listening:
             self._listening.remove(station)
             station.error = error

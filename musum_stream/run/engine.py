@@ -10,6 +10,7 @@ from datetime import UTC, datetime
 from typing import TypeAlias
 
 from musum_stream.core.arrays import Audio
+from musum_stream.core.capacity import check_whole_track
 from musum_stream.core.contents import Contents, Stretch
 from musum_stream.core.gaussian import kl_divergence
 from musum_stream.core.statistics import Statistics
@@ -65,14 +66,15 @@ class Engine:
         self._is_dated = any(part.time is not None for part in source.parts)
         is_watched = source.live or plan.window is not None
         self.monitor = Monitor(plan.dead_air, plan.dead_level) if is_watched else None
-        self._position = self._last_alert = 0.0  # in the source: heard and missed
+        self._position = source.parts[0].start if source.parts else plan.start  # in the source
+        self._last_alert = 0.0
         self._title: str | None = None
         self._next_status = 0.5
         self._stretch: Stretch | None = None  # what is being heard, so far
         self._like = summarizer  # the latest, which fixes what "native" means
         self._number = -1
         self._open(window)
-        self.summarizer, self._contents = summarizer, contents
+        self.summarizer, self._contents, self._offset = summarizer, contents, 0.0
 
     def start(self) -> Output:
         """Go on from the end of the first window's coverage, which an earlier run may have left."""
@@ -85,6 +87,7 @@ class Engine:
         match item:
             case Block(samples, sr):
                 yield from self._hear(samples, sr)
+                self._refuse_early()
             case Gap(seconds, reason, kind):
                 yield from self._lose(seconds or 0.0, kind)
                 yield GapEvent(seconds, reason, kind, time=self._time())
@@ -176,6 +179,13 @@ class Engine:
             if self._plan.every and self._fresh >= self._next_every - 0.5 / sr:
                 self._next_every += self._plan.every
                 yield self._job(Step.SUMMARY)
+
+    def _refuse_early(self) -> None:
+        """Ten minutes into a file, its size tells if it is far too long to keep whole."""
+        plan, summarizer = self._plan, self.summarizer
+        if summarizer and self.heard > 600 and plan.whole_track and (done := self._source.progress):
+            most = min(plan.window or math.inf, plan.stop_after or math.inf)
+            check_whole_track(min(self.heard / done / 1.5, most), summarizer.settings)
 
     def _advance(self, seconds: float) -> None:
         self._position += seconds

@@ -152,7 +152,7 @@ class Provenance:
 
 def _overlap(holder: str, part: Part, held: tuple[Stretch, ...]) -> str:
     spans = ", ".join(
-        f"from {start:g} s to {'its end' if end == math.inf else f'{end:g} s'}"
+        f"from {round(start, 3)} s to {'its end' if end == math.inf else f'{round(end, 3)} s'}"
         for _, start, end in held[:3]
     )
     return (

@@ -38,7 +38,7 @@ class Station:
         if source.live and plan.whole_track:
             raise plan.refuse_whole_track("a live source")
         self.name, self.source, self.plan, self.emit = name, source, plan, emit
-        self.error: Exception | None = None  # that ended it
+        self.error: BaseException | None = None  # that ended it
         self.is_finished = False
         self.jobs = 0  # with audio, that are waiting or being done
         origin = origin_of(source)

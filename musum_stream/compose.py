@@ -11,7 +11,7 @@ from musum_stream.core.snapshot import Snapshot
 from musum_stream.errors import SilenceError, UsageError
 from musum_stream.methods import Method, excerpts, settle
 from musum_stream.methods.baselines import uniform
-from musum_stream.methods.embedder import Embedder, Progress
+from musum_stream.methods.embedder import Embedder, Tell, shown_progress
 from musum_stream.summary import Summary
 
 
@@ -22,6 +22,7 @@ def check_request(duration: float | None, seed: int) -> None:
 
 
 def check_sound(snapshot: Snapshot, name: str = "the audio", advice: str = "") -> None:
+    snapshot.check_band(name)
     if snapshot.model.count:
         return
     if snapshot.silent:
@@ -45,19 +46,17 @@ def make_summary(
     seed: int = 0,
     *,
     embedder: Embedder | None = None,
-    progress: Progress | None = None,
+    progress: Tell | None = None,
 ) -> Summary:
     """Choose audio and join it. No summary is longer than what was heard, less its silences.
 
     With no method, it is the one that the snapshot was heard for. `progress` is told how many
-    windows the embedder has heard, and of how many.
+    windows the embedder has heard, and of how many; with none, that is shown on stderr.
     """
     check_request(duration, seed)
-    method, _ = settle(
-        "excerpts" if method is None and getattr(snapshot, "passages", None) else method, embedder
-    )
+    method, _ = settle("excerpts" if method is None and snapshot.passages else method, embedder)
     check_sound(snapshot)
-    if method.whole_track and len(snapshot.frames) < snapshot.model.count:
+    if method.whole_track and not snapshot.is_whole:
         raise UsageError(
             f"{method.name} needs the whole track, and only a sample of it was kept. "
             "Listen with Summarizer(whole_track=True)."
@@ -69,7 +68,8 @@ def make_summary(
         with single_threaded_blas():
             chosen = method.select(snapshot, k if method.passages else frames, rng)
     else:  # the network may have every core
-        chosen = excerpts.select_by(embedder, snapshot, k, rng, progress)
+        with shown_progress(f"Listening with {embedder.name}") as show:
+            chosen = excerpts.select_by(embedder, snapshot, k, rng, progress or show)
     if isinstance(chosen, Splice):
         by_chance = excerpts.shuffled(snapshot, chosen, same_rng).audio(snapshot)
     else:

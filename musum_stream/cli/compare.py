@@ -1,18 +1,16 @@
 """`musum compare`."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from musum_stream.cli import options
-from musum_stream.cli.console import printable
+from musum_stream.cli.console import printable, say
 
 if TYPE_CHECKING:
-    from musum_stream.core.snapshot import Snapshot
-    from musum_stream.run import Plan
-    from musum_stream.sources import Source
+    from musum_stream.offline.comparison import Comparison
+    from musum_stream.run import Event
 
 
 def compare(
@@ -22,9 +20,13 @@ def compare(
         str | None,
         typer.Option(metavar="PNG", help="Draw the spectrograms, and each band's mean and spread."),
     ] = None,
+    embedder: options.Embedder = None,
     frame: options.Frame = 0.05,
-    target_sr: options.TargetSr = "22050",
+    target_sr: options.TargetSr = None,
     channel: options.Channel = None,
+    track: options.Track = None,
+    start: options.Start = 0.0,
+    header: options.Header = None,
     rate: options.Rate = None,
     channels: options.Channels = None,
     format: options.Format = None,
@@ -33,31 +35,36 @@ def compare(
     ] = None,
     as_json: options.Json = False,
 ) -> None:
-    """Measure what summaries lost: KL(original ‖ summary), in nats.
+    """Measure what summaries lost: KL(original ‖ summary), the tempo, and a network's embedding.
 
-    --channel and the options for raw PCM describe the original.
+    --channel, --track, --start and the options for URLs and raw PCM describe the original.
 
     \b
     Examples:
       musum compare song.mp3 song.summary.wav
       musum compare song.mp3 ours.wav theirs.wav --plot loss.png
+      musum compare song.mp3 song.summary.wav --embedder hf:openai/whisper-tiny
     """
     from musum_stream.cli.wording import describe
-    from musum_stream.core.gaussian import kl_divergence
+    from musum_stream.offline.comparison import Hearing
     from musum_stream.run import Plan
-    from musum_stream.run.events import ComparisonEvent
     from musum_stream.sources import open_source
     from musum_stream.store.files import check_distinct, check_writable
-    from musum_stream.summary import STEADY_FRAMES
 
     plan = Plan(
+        method="excerpts",
+        embedder=options.embedder(embedder),
         target_sr=options.target_rate(target_sr),
         frame=frame,
         channel=channel,
+        track=track,
+        start=start,
         stop_after=stop_after,
+        header=header or (),
     )
-    source = open_source(original, options.raw_format(rate, channels, format), channel)
+    source = plan.open(original, options.raw_format(rate, channels, format))
     others = [open_source(summary) for summary in summaries]
+    for_plot = []
     if plot is not None:
         from musum_stream.cli.plot import image_format, plot_comparison
 
@@ -65,32 +72,44 @@ def compare(
         check_writable(plot)
         for each in (source, *others):
             check_distinct(plot, each.file)
+        # Single frames are spread over all of a long original, where passages leave holes.
+        for_plot = [Plan(target_sr=plan.target_sr, frame=frame)]
 
-    reference = _listen(source, plan, as_json)
-    plan = replace(plan, target_sr=reference.settings.target_sr, channel=None, stop_after=None)
-    panels = [(Path(source.name).name, reference)]
-    for other in others:
-        heard = _listen(other, plan, as_json)
-        event = ComparisonEvent(
-            path=other.name,
-            kl=kl_divergence(reference.model, heard.model),
-            kl_raw=kl_divergence(reference.raw, heard.raw, ridge=0),
-            duration=heard.heard,
-            steady=heard.model.count >= STEADY_FRAMES,
-        )
-        typer.echo(event.to_json(source.name) if as_json else printable(describe(event)))
-        if plot is not None:
-            panels.append((f"{Path(other.name).name}: KL {event.kl:.3g}", heard))
+    def report(name: str, event: "Event") -> None:
+        if as_json:
+            typer.echo(event.to_json(name))
+        say(describe(event))
+
+    with Hearing(source, plan, report, for_plot) as reference:
+        panels = [(Path(source.name).name, reference.snapshots[-1])]
+        for other in others:
+            with reference.of_summary(other) as heard:
+                found = reference.compare(heard)
+            typer.echo(found.to_json(source.name) if as_json else printable(in_words(found)))
+            if plot is not None:
+                panels.append((f"{Path(other.name).name}: KL {found.kl:.3g}", heard.snapshots[-1]))
     if plot is not None:
         plot_comparison(plot, panels)
 
 
-def _listen(source: "Source", plan: "Plan", as_json: bool) -> "Snapshot":
-    from musum_stream.cli.reporter import Reporter
-    from musum_stream.run import Run
+def in_words(found: "Comparison") -> str:
+    from musum_stream.cli.wording import UNSTEADY
+    from musum_stream.units import format_time
 
-    run = Run(source, plan, listen_only=True)
-    with Reporter(source.name, as_json) as reporter, reporter.watching(run):
-        for event in run:
-            reporter.report(event)
-    return run.snapshot()
+    words = (
+        f"{found.path} ({format_time(found.duration)}): KL {found.kl:.4g} on log-mel features, "
+        f"{found.kl_raw:.3g} on raw samples." + ("" if found.steady else UNSTEADY)
+    )
+    if found.tempo_kept is None:
+        words += " It is too short to have a tempo."
+    else:
+        words += (
+            f" The tempo was {'kept' if found.tempo_kept else 'lost'}: {found.tempo:.0f} BPM, "
+            f"against the original's {found.tempo_original:.0f}."
+        )
+    if found.embedding_loss is not None:
+        words += (
+            f" Under {found.embedder} the mean embedding moved by {found.embedding_loss:.3g} "
+            f"(squared distance), against {found.embedding_loss_middle:.3g} for the middle clip."
+        )
+    return words

@@ -5,16 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from musum_stream.core.arrays import Audio, Floats, Indices
+from musum_stream.core.passages import Take
 from musum_stream.core.snapshot import Snapshot
-
-if TYPE_CHECKING:
-    from musum_stream.core.passages import Take
 
 Spans: TypeAlias = tuple[tuple[float, float], ...]  # (start, end) in the source, in seconds
 

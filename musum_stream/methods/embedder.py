@@ -7,8 +7,8 @@ import importlib
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cached_property
 from itertools import islice
 from operator import attrgetter
 from typing import Any, TypeAlias
@@ -17,10 +17,12 @@ import numpy as np
 import soxr
 
 from musum_stream.core.arrays import Audio, Floats
+from musum_stream.core.features import SILENCE
 from musum_stream.core.settings import check_range, check_rate
 from musum_stream.errors import MusumError, UsageError
+from musum_stream.progress import Progress
 
-Progress: TypeAlias = Callable[[int, int], None]  # windows heard, and of how many
+Tell: TypeAlias = Callable[[int, int], None]  # windows heard, and of how many
 
 BATCH_SECONDS = 24  # of audio in one call, since a network's memory grows with its batch
 HUB_WINDOW = 3.0  # seconds: an excerpt, for a network that takes any length
@@ -106,14 +108,33 @@ class Embedder:
             yield self(np.stack([np.resize(window, length) for window in batch]))
 
     def mean(self, y: Audio, sr: int) -> Floats:
-        """Return the mean embedding of the whole windows in `y`, end to end."""
-        length = self.length(sr)
-        # Rounding may leave the last window a few samples short.
-        starts = range(0, max(len(y) - length + sr // 100, 1), length)
-        batches = self.hear((y[start : start + length] for start in starts), sr)
-        return np.concatenate(list(batches)).mean(axis=0)
+        """Return the mean embedding of the whole windows in `y`, end to end, less silent ones."""
+        return self.mean_of(lambda start, stop: y[start:stop], len(y), sr)
 
-    @cached_property
+    def mean_of(
+        self, read: Callable[[int, int], Audio], length: int, sr: int, tell: Tell | None = None
+    ) -> Floats:
+        """The same for `length` samples that are read by their range, in fixed memory."""
+        size = self.length(sr)
+        # Rounding may leave the last window a few samples short.
+        starts = range(0, max(length - size + sr // 100, 1), size)
+
+        def sounding() -> Iterator[Audio]:
+            has_sound = False
+            for number, start in enumerate(starts, 1):
+                window = read(start, min(start + size, length))
+                if window.std() >= SILENCE or (number == len(starts) and not has_sound):
+                    has_sound = True
+                    yield window
+                if tell:
+                    tell(number, len(starts))
+
+        total, count = np.zeros(1), 0
+        for batch in self.hear(sounding(), sr):
+            total, count = total + batch.sum(axis=0), count + len(batch)
+        return total / count
+
+    @property
     def identity(self) -> str:
         """A digest for caches. It is of what the network does, so new weights or code change it."""
         rng = np.random.default_rng(0)
@@ -126,6 +147,22 @@ class Embedder:
 
     def _error(self, what: str) -> EmbedderError:
         return EmbedderError(f"the embedder {self.name} {what}")
+
+
+@contextmanager
+def shown_progress(stage: str) -> Iterator[Tell]:
+    """Show on stderr what is told. A log hears only of work that takes long."""
+    reached = None
+
+    def tell(done: int, total: int) -> None:
+        nonlocal reached
+        if reached is None:
+            progress.begin(stage, total)
+        progress.advance(done - (reached or 0))
+        reached = done
+
+    with Progress(modest=True) as progress:
+        yield tell
 
 
 def load_embedder(spec: str | Embedder, folder: str | os.PathLike[str] = ".") -> Embedder:

@@ -6,7 +6,7 @@ from numpy.random import Generator
 from musum_stream.core.render import Selection, Splice
 from musum_stream.core.snapshot import Snapshot
 from musum_stream.methods.baselines import uniform
-from musum_stream.methods.embedder import Embedder, Progress
+from musum_stream.methods.embedder import Embedder, Tell
 from musum_stream.methods.excerpts.tape import Tape
 
 EXCERPT = 3.0  # seconds
@@ -28,7 +28,7 @@ select = sketch
 
 
 def select_by(
-    embedder: Embedder, snapshot: Snapshot, k: int, rng: Generator, progress: Progress | None
+    embedder: Embedder, snapshot: Snapshot, k: int, rng: Generator, progress: Tell
 ) -> Selection | Splice:
     """The embedder's windows whose mean embedding is nearest that of all."""
     tape = Tape(snapshot)

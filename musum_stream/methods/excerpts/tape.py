@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from musum_stream.core.arrays import Audio, Floats, Indices
+from musum_stream.core.arrays import Audio, Flags, Floats, Indices
 from musum_stream.core.render import Cut, Splice
 from musum_stream.core.snapshot import Snapshot
 
@@ -46,7 +46,7 @@ class Tape:
     def reel_at(self, positions: Indices | int) -> Indices:
         return np.searchsorted(self.edges, positions, side="right") - 1
 
-    def is_broken(self, starts: Indices, stops: Indices) -> "np.typing.NDArray[np.bool_]":
+    def is_broken(self, starts: Indices, stops: Indices) -> Flags:
         """Say which ranges cross a seam."""
         return self.reel_at(starts) != self.reel_at(stops - 1)
 
@@ -59,7 +59,10 @@ class Tape:
         return points
 
     def audio(self, start: int, stop: int) -> Audio:
-        return self.splice([start], [stop]).audio()
+        """Return a range as a summary would hold it, with zeros beyond the tape's ends."""
+        y = self.splice([max(start, 0)], [min(stop, len(self))]).audio()
+        before, after = max(-start, 0), max(stop - len(self), 0)
+        return np.pad(y, (before, after)) if before or after else y
 
     def splice(self, starts: Iterable[int], stops: Iterable[int]) -> Splice:
         ranges = zip(map(int, starts), map(int, stops), strict=True)

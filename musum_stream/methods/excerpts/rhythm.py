@@ -1,0 +1,49 @@
+"""Onsets, tempo and beats, after Ellis (2007). librosa's take seconds to import and compile."""
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from musum_stream.core.arrays import Floats
+from musum_stream.core.snapshot import Snapshot
+from musum_stream.methods.excerpts.spectra import STEP, spectrogram, step_length
+from musum_stream.methods.excerpts.tape import Tape
+
+SPAN = 344  # steps over which a rhythm is taken to hold: 8 s
+PERIODS = np.arange(8, 88)  # steps in a beat: 320 to 30 a minute
+LIKELIEST = 0.5 / STEP  # people tap at about 120 a minute, give or take an octave
+LOG_PRIOR = (-0.5 * np.log2(PERIODS / LIKELIEST) ** 2).astype(np.float32)
+FFT_SIZE = 432  # at least a span and the longest period, so that nothing wraps around
+BEATS_AROUND = 3  # a beat is where so many on each side, at the same period, meet onsets too
+
+
+def onset_strength(spectra: Floats, before: Floats) -> Floats:
+    """Return how much the bands rose since the step before, on average."""
+    return np.maximum(spectra - before, 0).mean(axis=-1)
+
+
+def onsets_of(spectra: Floats) -> Floats:
+    return np.append(np.float32(0), onset_strength(spectra[1:], spectra[:-1]))
+
+
+def periodicities(onsets: Floats) -> Floats:
+    """Return the autocorrelation at each of PERIODS, in spans centred half a span apart."""
+    padding = [(0, 0)] * (onsets.ndim - 1) + [(SPAN // 2, SPAN // 2)]
+    spans = sliding_window_view(np.pad(onsets, padding), SPAN, axis=-1)[..., :: SPAN // 2, :]
+    spectrum = np.fft.rfft(spans * np.hanning(SPAN).astype(np.float32), FFT_SIZE, norm="ortho")
+    correlation = np.fft.irfft(spectrum.real**2 + spectrum.imag**2, FFT_SIZE, norm="ortho")
+    return correlation[..., PERIODS] / (correlation[..., :1] + 1e-20)
+
+
+def salience(periodicity: Floats) -> Floats:
+    """Score each of PERIODS as the beat's."""
+    return np.log(np.maximum(periodicity, 1e-6)) + LOG_PRIOR
+
+
+def tempo_of(snapshot: Snapshot) -> float | None:
+    """Return the beats a minute of the passages held, or None if they are too short to tell."""
+    tape = Tape(snapshot)
+    step = step_length(tape.sr)
+    if len(tape) < PERIODS[-1] * step:
+        return None
+    periodicity = periodicities(onsets_of(spectrogram(tape))).mean(axis=0)
+    return float(60 * tape.sr / step / PERIODS[salience(periodicity).argmax()])

@@ -1,0 +1,39 @@
+"""The spectrogram of a tape, fine enough in time for beats and in frequency for pitch."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from musum_stream.core.arrays import Floats
+from musum_stream.core.features import mel_filters, power_spectrum
+from musum_stream.methods.excerpts.tape import Tape
+
+STEP = 512 / 22050  # seconds
+BANDS = 96
+STEPS_AT_ONCE = 256  # few enough to stay in the processor's cache
+FLOOR = 1e-6  # of the stream's power, so that level does not matter
+
+
+def step_length(sr: int) -> int:
+    """Return the samples in a step: a number with no large prime factor, for a quick FFT."""
+    unit = 2 ** max(round(STEP * sr).bit_length() - 4, 0)
+    return round(STEP * sr / unit) * unit
+
+
+def spectrogram(tape: Tape) -> Floats:
+    """Return the (steps, BANDS) log-mel power. Row t is centred on the start of step t."""
+    return np.concatenate(list(_pieces(tape)))
+
+
+def _pieces(tape: Tape) -> Iterator[Floats]:
+    step = step_length(tape.sr)
+    filters = mel_filters(tape.sr, 2 * step, BANDS) * np.float32(tape.sr / step**2)
+    gain = np.float32(tape.snapshot.raw.covariance.item() ** -0.5)
+    steps = -(-len(tape) // step)
+    for first in range(0, steps, STEPS_AT_ONCE):
+        end = min(first + STEPS_AT_ONCE, steps)
+        y = tape.audio((first - 2) * step, (end + 1) * step) * gain
+        power = power_spectrum(sliding_window_view(y, 2 * step)[::step]) @ filters
+        # As steady as windows of twice the length, which most tools use, at half their cost.
+        yield np.log(power[1:-1] + (power[:-2] + power[2:]) * np.float32(0.25) + np.float32(FLOOR))

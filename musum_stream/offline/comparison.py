@@ -1,0 +1,244 @@
+"""What a summary lost of its original: by the KL, by the tempo, and by the user's own network."""
+
+from __future__ import annotations
+
+import tempfile
+import warnings
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from typing import IO, Any, Self
+
+import numpy as np
+import soxr
+from numpy.typing import ArrayLike
+
+from musum_stream.core.arrays import Audio, Floats
+from musum_stream.core.gaussian import kl_divergence
+from musum_stream.core.settings import DEFAULT_FRAME, TargetRate
+from musum_stream.errors import GapWarning, OutputError, UsageError
+from musum_stream.methods.embedder import Embedder, shown_progress
+from musum_stream.methods.excerpts.rhythm import tempo_of
+from musum_stream.run.events import Event, GapEvent, NoticeEvent
+from musum_stream.run.listening import listen
+from musum_stream.run.plan import Plan
+from musum_stream.sources import ArraySource, Block, Source, SourceLike, open_source
+from musum_stream.summary import STEADY_FRAMES, Summary
+
+SAME_TEMPO = 0.04  # the usual tolerance in tempo estimation
+
+
+@dataclass(frozen=True, kw_only=True)
+class Comparison(Event):
+    """What one summary lost. A figure that could not be measured is None."""
+
+    event = "comparison"
+    path: str
+    kl: float  # KL(original ‖ summary) over log-mel features, in nats
+    kl_raw: float  # and over the samples themselves
+    duration: float
+    steady: bool  # there are enough frames for the KL to mean much
+    tempo: float | None  # in beats a minute
+    tempo_original: float | None
+    tempo_kept: bool | None
+    embedder: str | None = None
+    embedding_loss: float | None = None  # the squared distance between the mean embeddings
+    embedding_loss_middle: float | None = None  # the same for as much of the original's middle
+
+
+def compare(
+    original: SourceLike | ArrayLike,
+    summary: Summary | SourceLike | ArrayLike,
+    *,
+    sr: int | None = None,
+    embedder: Embedder | None = None,
+    target_sr: TargetRate | None = None,
+    frame: float | None = None,
+    channel: int | None = None,
+    track: int | None = None,
+    start: float = 0.0,
+    stop_after: float | None = None,
+    header: Sequence[str] = (),
+) -> Comparison:
+    """Measure what a summary, or any other audio, lost of an original of any length.
+
+    Args:
+        original: Whatever `summarize` takes. The options from `channel` on describe it.
+        summary: A Summary, a file, or an array.
+        sr: The sample rate of whichever of the two are arrays, in Hz.
+        embedder: A network to measure with. It hears all of the original.
+        target_sr: The rate of the analysis. By default a Summary's own, or as in `summarize`.
+        frame: The length of a frame, in seconds, likewise.
+
+    >>> noise = np.random.default_rng(0).normal(size=10 * 22050)
+    >>> compare(noise, noise, sr=22050).tempo_kept, compare(noise, noise / 2, sr=22050).kl > 10
+    (True, True)
+    """
+    if isinstance(summary, Summary):
+        target_sr, frame = target_sr or summary.sr, frame or summary.settings.frame
+        summary = ArraySource(summary.y, summary.sr)
+        summary.name = "the summary"
+    plan = Plan(
+        method="excerpts",
+        embedder=embedder,
+        target_sr=target_sr,
+        frame=DEFAULT_FRAME if frame is None else frame,
+        channel=channel,
+        track=track,
+        start=start,
+        stop_after=stop_after,
+        header=header,
+    )
+    source, other = plan.open(_with_rate(original, sr)), open_source(_with_rate(summary, sr))
+    with Hearing(source, plan, _warn) as reference, reference.of_summary(other) as heard:
+        return reference.compare(heard)
+
+
+def _with_rate(audio: Any, sr: int | None) -> SourceLike:
+    if np.asarray(audio).dtype.kind not in "fiu":
+        return audio
+    if sr is None:
+        raise UsageError("an array does not say what its sample rate is. Give sr=.")
+    return ArraySource(audio, sr)
+
+
+def _warn(name: str, event: GapEvent | NoticeEvent) -> None:
+    if isinstance(event, GapEvent):
+        warnings.warn(f"{name}: {event.reason}", GapWarning, stacklevel=4)
+    else:
+        warnings.warn(f"{name}: {event.message}", stacklevel=4)
+
+
+class Hearing:
+    """All that a comparison needs of one source, which is heard to its end in fixed memory.
+
+    The plan is one for excerpts. `also` are others to hear it by, whose snapshots follow its own.
+    """
+
+    def __init__(
+        self,
+        source: Source,
+        plan: Plan,
+        report: Callable[[str, GapEvent | NoticeEvent], None],
+        also: Sequence[Plan] = (),
+    ) -> None:
+        self.name, self._plan, self._report, self._also = source.name, plan, report, also
+        with ExitStack() as files:
+            self._spool = None
+            if plan.embedder:
+                self._spool = Spool(files.enter_context(tempfile.TemporaryFile()), plan.embedder.sr)
+            self._listen(source)
+            self.tempo = tempo_of(self.snapshots[0])
+            self._embedding = self._embed(0, None)
+            self._files = files.pop_all()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._files.close()
+
+    def of_summary(self, source: Source) -> Hearing:
+        """Hear a summary of this audio, whole and by the same analysis."""
+        plans = [
+            Plan(method=plan.method, embedder=plan.embedder, target_sr=rate, frame=plan.frame)
+            for plan in (self._plan, *self._also)
+            for rate in [self.snapshots[0].settings.target_sr]
+        ]
+        return Hearing(source, plans[0], self._report, plans[1:])
+
+    def compare(self, summary: Hearing) -> Comparison:
+        ours, theirs = self.snapshots[0], summary.snapshots[0]
+        kept = None
+        if self.tempo and summary.tempo:
+            kept = abs(summary.tempo / self.tempo - 1) < SAME_TEMPO
+        comparison = Comparison(
+            path=summary.name,
+            kl=kl_divergence(ours.model, theirs.model),
+            kl_raw=kl_divergence(ours.raw, theirs.raw, ridge=0),
+            duration=theirs.heard,
+            steady=theirs.model.count >= STEADY_FRAMES,
+            tempo=summary.tempo,
+            tempo_original=self.tempo,
+            tempo_kept=kept,
+        )
+        if not (self._plan.embedder and self._spool and summary._spool):
+            return comparison
+        start = max(len(self._spool) - len(summary._spool), 0) // 2
+        return replace(
+            comparison,
+            embedder=self._plan.embedder.name,
+            embedding_loss=self._distance_to(summary._embedding),
+            embedding_loss_middle=self._distance_to(
+                self._embed(start, start + len(summary._spool))
+            ),
+        )
+
+    def _listen(self, source: Source) -> None:
+        with shown_progress("Reading, in percent") as tell:
+
+            def show(seconds: float) -> None:
+                share = max(source.progress or 0, seconds / (self._plan.stop_after or np.inf))
+                if share:  # a pipe does not say how long it is
+                    tell(min(int(100 * share), 99), 100)
+
+            tap = self._spool.add if self._spool is not None else None
+            heard = listen(source, [self._plan, *self._also], show, tap)
+        self.snapshots = heard.snapshots
+        if self._spool is not None:
+            self._spool.flush()
+        for notice in heard.notices:
+            self._report(self.name, NoticeEvent(notice))
+        for gap in heard.gaps:
+            self._report(self.name, GapEvent(gap.seconds, gap.reason, gap.kind))
+
+    def _embed(self, start: int, stop: int | None) -> Floats | None:
+        if not (self._spool and (embedder := self._plan.embedder)):
+            return None
+        length = min(stop or len(self._spool), len(self._spool)) - start
+        read = self._spool.read
+        with shown_progress(f"Measuring with {embedder.name}") as progress:
+            return embedder.mean_of(
+                lambda a, b: read(start + a, start + b), length, embedder.sr, progress
+            )
+
+    def _distance_to(self, embedding: Floats | None) -> float | None:
+        if self._embedding is None or embedding is None:
+            return None
+        return float(((embedding - self._embedding) ** 2).sum())
+
+
+class Spool:
+    """Audio at one rate in a temporary file, since a pipe's middle is known only at its end."""
+
+    def __init__(self, file: IO[bytes], sr: int) -> None:
+        self._file, self._sr, self._length = file, sr, 0
+        self._resampler: soxr.ResampleStream = None
+        self._source_sr = 0
+
+    def __len__(self) -> int:
+        return self._length
+
+    def add(self, block: Block) -> None:
+        if block.sr != self._source_sr:
+            self.flush()
+            self._resampler, self._source_sr = soxr.ResampleStream(block.sr, self._sr, 1), block.sr
+        self._write(self._resampler.resample_chunk(np.ascontiguousarray(block.samples)))
+
+    def flush(self) -> None:
+        if self._source_sr:
+            self._write(self._resampler.resample_chunk(np.empty(0, np.float32), last=True))
+
+    def read(self, start: int, stop: int) -> Audio:
+        self._file.seek(4 * start)
+        return np.frombuffer(self._file.read(4 * (stop - start)), np.float32)
+
+    def _write(self, y: Audio) -> None:
+        try:
+            self._file.write(y.tobytes())
+        except OSError as error:
+            raise OutputError(
+                f"cannot keep the audio for the embedder in {tempfile.gettempdir()}: "
+                f"{error.strerror}. Set TMPDIR to a folder with room, or use --stop-after."
+            ) from error
+        self._length += len(y)

@@ -1,26 +1,39 @@
-"""What `batch` and `evaluate` share: their options, their progress bar and their way to end."""
+"""What `batch` and `evaluate` share: their options, and their ways to end."""
 
 import logging
 import signal
-import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from musum_stream.cli.console import is_terminal, report_error, say
-from musum_stream.units import format_time
+from musum_stream.cli.console import report_error, say
+from musum_stream.errors import UsageError
 
 if TYPE_CHECKING:
-    from musum_stream.offline.workers import Progress
-
-LOG_SECONDS = 30  # between lines of progress, where there is no terminal for a bar
-FAILURES_SHOWN = 50
+    from musum_stream.offline.rows import Rows
+    from musum_stream.progress import Progress
 
 Folder = Annotated[
     Path, typer.Option("-o", "--out", metavar="FOLDER", help="Where to write, and to go on from.")
+]
+PathTemplate = Annotated[
+    str | None,
+    typer.Option(
+        "--path",
+        metavar="TEMPLATE",
+        help="Make each path from columns: 'genres/{label}/{filename}', '{track_id:06}.mp3'.",
+    ),
+]
+Where = Annotated[
+    list[str] | None,
+    typer.Option(metavar="COLUMN=VALUE", help="Take only such rows. Repeat it for more values."),
+]
+Embedder = Annotated[
+    str | None,
+    typer.Option(metavar="NETWORK", help="Your network, as MODULE:NAME or hf:NAME."),
 ]
 Jobs = Annotated[
     int | None, typer.Option(metavar="N", help="Worker processes.  [default: one for each core]")
@@ -31,51 +44,30 @@ Scheduler = Annotated[
 ]
 
 
+def wanted_values(conditions: list[str] | None) -> dict[str, list[str]]:
+    wanted: dict[str, list[str]] = {}
+    for condition in conditions or ():
+        column, equals, value = condition.partition("=")
+        if not equals:
+            raise UsageError(f"--where takes COLUMN=VALUE, not {condition!r}.")
+        wanted.setdefault(column, []).append(value)
+    return wanted
+
+
 @contextmanager
 def showing_progress() -> Iterator["Progress"]:
-    """Show how far the work is and the time left, until it ends or is interrupted."""
-    from rich import progress as bars
-    from rich.console import Console
-
-    display = bars.Progress(
-        "{task.description}",
-        bars.BarColumn(),
-        bars.MofNCompleteColumn(),
-        bars.TimeRemainingColumn(),
-        "left",
-        console=Console(stderr=True),
-        transient=True,
-        refresh_per_second=2,
-        speed_estimate_period=600,  # long enough to span several long tracks
-        disable=not is_terminal(),
-    )
-    stages: dict[str, bars.TaskID] = {}
-    logged = time.monotonic()
-
-    def show(stage: str, done: int, total: int) -> None:
-        nonlocal logged
-        if stage not in stages:
-            stages[stage] = display.add_task(stage, total=total)
-        display.update(stages[stage], completed=done)
-        if display.disable and time.monotonic() - logged > LOG_SECONDS:
-            logged = time.monotonic()
-            left = display.tasks[-1].time_remaining
-            say(f"{stage}: {done} of {total}{f', {format_time(left)} left' if left else ''}.")
+    from musum_stream.progress import Progress
 
     logging.disable()  # Dask logs tracebacks for what our errors say in a line
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        with display:
-            yield show
+        yield Progress(say=say)
     except KeyboardInterrupt:
         say("Stopped. Run the same command again to go on.")
         raise typer.Exit(128 + signal.SIGINT) from None
 
 
-def exit_on_failures(failures: Mapping[Path, str], full_list: Path) -> None:
-    if not failures:
-        return
-    for path in sorted(failures)[:FAILURES_SHOWN]:
-        say(f"Failed: {path}: {failures[path]}")
-    report_error(f"{len(failures):,} of the files failed. {full_list} lists them.")
-    raise typer.Exit(1)
+def exit_on_failures(rows: "Rows", full_list: Path) -> None:
+    if rows.failed:
+        report_error(f"{rows.failed:,} of the tracks failed. {full_list} lists them.")
+        raise typer.Exit(1)

@@ -1,17 +1,11 @@
 """`musum evaluate`."""
 
-from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import typer
 
 from musum_stream.cli import dataset, options
-from musum_stream.cli.console import say
-from musum_stream.errors import UsageError
-from musum_stream.units import parse_time
-
-Item = TypeVar("Item")
 
 
 def _option(metavar: str, help: str) -> Any:
@@ -19,8 +13,11 @@ def _option(metavar: str, help: str) -> Any:
 
 
 def evaluate(
-    labels: Annotated[
-        Path, typer.Argument(metavar="CSV", help="A table with a path column, and labels.")
+    table: Annotated[
+        Path,
+        typer.Argument(
+            metavar="TABLE|FOLDER", help="A CSV or TSV with labels, or a folder of class folders."
+        ),
     ],
     out: dataset.Folder,
     classify: Annotated[str | None, _option("COLUMN", "Classes for an SVM to predict.")] = None,
@@ -29,6 +26,12 @@ def evaluate(
         str | None,
         _option("COLUMN", "Keep tracks that share this, such as an artist, in one fold."),
     ] = None,
+    split: Annotated[
+        str | None, _option("COLUMN", "The data set's own train and test split, or its folds.")
+    ] = None,
+    path: dataset.PathTemplate = None,
+    where: dataset.Where = None,
+    embedder: dataset.Embedder = None,
     methods: Annotated[str, _option("A,B", "Methods, as for summarize --method.")] = "all",
     durations: Annotated[str, _option("T,T", "Lengths of the summaries.")] = "5,15,30",
     frames: Annotated[str, _option("T,T", "Lengths of a frame.")] = "0.05",
@@ -47,44 +50,28 @@ def evaluate(
     Examples:
       musum evaluate labels.csv -o report/ --classify genre --group artist
       musum evaluate labels.csv -o report/ --regress power --methods refined,middle --durations 2,5
+      musum evaluate genres/ -o report/ --embedder hf:openai/whisper-tiny --methods excerpts,middle
     """
-    from musum_stream.compose import check_request
-    from musum_stream.methods import METHODS
-    from musum_stream.offline.setups import make_grid
-    from musum_stream.offline.workers import Workers
-
-    check_request(None, seed)
-    workers = Workers(jobs, scheduler)
-    targets = [] if regress is None else _split("--regress", regress, str)
-    grid = make_grid(
-        [*METHODS] if methods.lower() == "all" else _split("--methods", methods, str),
-        _split("--durations", durations, parse_time),
-        _split("--frames", frames, parse_time),
-        _split("--vocabulary", vocabulary, float),
-    )
     with dataset.showing_progress() as progress:
-        # These load scikit-learn and matplotlib, which wrong usage need not wait for.
-        from musum_stream.offline.evaluation import run_evaluation
-        from musum_stream.offline.labels import read_labels
-        from musum_stream.offline.report import PAGE, RESULTS
-        from musum_stream.offline.verdict import verdicts
+        from musum_stream.offline.evaluation import PAGE, evaluate
 
-        labelled = read_labels(labels, classify, targets, group)
-        results = run_evaluation(labelled, out, grid, seed, workers, progress)
-
-    for note in results.notes:
-        say(f"Warning: {note}")
-    for verdict in verdicts(results):
-        say(verdict)
-    say(f"Wrote {out / PAGE} and {out / RESULTS}.")
-    dataset.exit_on_failures(results.failures, out / PAGE)
-
-
-def _split(option: str, text: str, parse: Callable[[str], Item]) -> list[Item]:
-    try:
-        items = [parse(item.strip()) for item in text.split(",") if item.strip()]
-    except ValueError as error:
-        raise UsageError(f"{option}: {error}") from None
-    if not items:
-        raise UsageError(f"{option} needs one or more values, with commas between them.")
-    return items
+        rows = evaluate(
+            table,
+            out,
+            classify=classify,
+            regress=regress,
+            group=group,
+            split=split,
+            path=path,
+            where=dataset.wanted_values(where),
+            embedder=embedder,
+            methods=methods,
+            durations=durations,
+            frames=frames,
+            vocabulary=vocabulary,
+            seed=seed,
+            jobs=jobs,
+            scheduler=scheduler,
+            progress=progress,
+        )
+    dataset.exit_on_failures(rows, out / PAGE)

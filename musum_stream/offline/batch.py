@@ -1,65 +1,164 @@
 """Summarize every track of a collection into a folder, with a manifest of how each went."""
 
 import os
-import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from functools import partial
+from contextlib import closing
+from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from musum_stream import __version__
-from musum_stream.errors import GapWarning, OutputError, SourceError
-from musum_stream.methods import find_method
+from musum_stream.compose import make_summary
+from musum_stream.core.settings import DEFAULT_FRAME, TargetRate
+from musum_stream.errors import OutputError, UsageError
+from musum_stream.methods import Method, find_method, settle
+from musum_stream.methods.embedder import Embedder, load_embedder
+from musum_stream.offline.audiofolder import write_metadata
 from musum_stream.offline.collection import (
-    BATCH_LEDGER,
-    Folder,
-    Listing,
+    Collection,
+    TableLike,
     Track,
+    Where,
     open_collection,
-    regular_file,
+    relative,
 )
-from musum_stream.offline.table import column_key, write_table
-from musum_stream.offline.workers import Failure, Progress, Workers
-from musum_stream.run import Plan
-from musum_stream.run.summarize import summarize
-from musum_stream.store.files import check_distinct, make_folder, remove_drafts
-from musum_stream.store.ledger import Ledger, fingerprint, open_ledger
-
-MANIFEST = "manifest.csv"
-FIGURES = ["kl", "kl_random", "heard", "duration", "gaps"]
-COLUMNS = ["path", "output", "status", *FIGURES, "error"]
-# The parts of a plan that a summary depends on.
-OPTIONS = ["duration", "method", "seed", "target_sr", "frame", "channel"]
-
-
-@dataclass
-class Tally:
-    written: int = 0
-    skipped: int = 0  # done by an earlier run
-    with_gaps: int = 0  # done, but some of the source was damaged or unread
-    failures: dict[Path, str] = field(default_factory=dict)
-    ignored: Counter[str] = field(default_factory=Counter)  # not audio, by suffix
+from musum_stream.offline.listening import NO_SUCH_FILE, for_each, in_brief, visits
+from musum_stream.offline.manifest import MANIFEST, Manifest
+from musum_stream.offline.rows import Rows
+from musum_stream.offline.table import Row
+from musum_stream.offline.workers import Failure, Workers, unwatched
+from musum_stream.progress import Progress
+from musum_stream.run.listening import listen
+from musum_stream.run.plan import Plan
+from musum_stream.sources import Source
+from musum_stream.store.audio import find_encoding
+from musum_stream.store.files import StrPath, check_distinct, make_folder, remove_drafts
+from musum_stream.store.ledger import BATCH_LEDGER, Ledger, fingerprint, open_ledger, vouches_for
+from musum_stream.store.replacing import check_replaceable
+from musum_stream.store.tags import Origin
+from musum_stream.units import format_size
 
 
-def run_batch(
-    source: Path, output: Path, plan: Plan, workers: Workers, progress: Progress
-) -> Tally:
-    """Summarize the tracks of a folder or table that `output` does not hold yet."""
-    collection = open_collection(source, output)
-    check_distinct(output / MANIFEST, source)
-    if not any(collection):
-        raise SourceError(f"{source} holds no audio files. List unusual ones in a CSV table.")
-    if (output / MANIFEST).exists() and not (output / BATCH_LEDGER).exists():
-        raise OutputError(f"{output / MANIFEST} is in the way, and no batch wrote it. Move it.")
-    with open_ledger(output / BATCH_LEDGER) as ledger:
-        batch = _Batch(collection, output.resolve(), plan, ledger)
-        try:
-            batch.run(workers, progress)
-        finally:  # after Ctrl-C too, so that the manifest says what is left
-            write_table(output / MANIFEST, _header(collection.header), batch.manifest())
-    return batch.tally
+def batch(
+    table: TableLike,
+    out: StrPath,
+    duration: float | None = None,
+    *,
+    method: str | Method | None = None,
+    embedder: Embedder | str | None = None,
+    encoding: str = "wav",
+    path: str | None = None,
+    where: Where | None = None,
+    seed: int = 0,
+    frame: float = DEFAULT_FRAME,
+    target_sr: TargetRate | None = None,
+    channel: int | None = None,
+    overwrite: bool = False,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    progress: bool | Progress = True,
+    return_rows: bool = True,
+) -> Rows:
+    """Summarize the tracks that `out` does not hold yet, and return the rows of its manifest.
+
+    The keywords are the options of `musum batch`. A track that fails does not raise: see `status`.
+
+    Args:
+        table: A folder, a CSV or TSV file, or a DataFrame (with paths from the current folder).
+        path: Makes each path from columns, as "genres/{label}/{filename}" does.
+        where: Keeps the rows that have these values, as {"genre": ["rock", "pop"]} does.
+        return_rows: False keeps millions of rows out of memory, and in the manifest alone.
+    """
+    network = None if embedder is None else load_embedder(embedder)
+    chosen, rate = settle(method, network, target_sr)
+    codec = find_encoding(encoding)
+    plan = Plan(
+        duration=duration,
+        method=chosen,
+        embedder=network,
+        encoding=codec.name,
+        seed=seed,
+        frame=frame,
+        target_sr=rate,
+        channel=channel,
+        overwrite=overwrite,
+    )
+    progress = Progress.of(progress)
+    workers = Workers(jobs, scheduler, progress.say)
+    folder = Path(out).resolve()
+    with progress, open_collection(table, path, where, Path(out)) as collection:
+        if isinstance(table, str | os.PathLike):
+            check_distinct(Path(out, MANIFEST), table)
+        if folder.exists():
+            _check_output(Path(out), collection.folders(), overwrite)
+        manifest = Manifest(collection, folder, codec.suffix)
+        with open_ledger(Path(out, BATCH_LEDGER)) as ledger:
+            work = _Batch(manifest, ledger, folder, plan)
+            try:
+                work.run(collection, workers, progress)
+            finally:  # after Ctrl-C too, so that the manifest says what is left
+                manifest.write()
+            note = write_metadata(manifest, folder, ledger)
+        rows = Rows(notes=[*collection.notes, *filter(None, [note])])
+        _take_stock(manifest, rows)
+        if return_rows:
+            rows += (dict(zip(manifest.header, row, strict=True)) for row in manifest.rows())
+        done = f"{work.written:,} summarized, {work.skipped:,} already done"
+        rows.conclude(
+            progress, f"Wrote {Path(out, MANIFEST)}: {done}.{_shrinkage(*manifest.sizes())}"
+        )
+    return rows
+
+
+def _check_output(out: Path, sources: Iterator[str], overwrite: bool) -> None:
+    real = out.resolve()
+    if any(Path(folder).resolve().is_relative_to(real) for folder in sources):
+        raise UsageError(
+            f"the output folder {out} holds the audio to be summarized. Write to a new folder."
+        )
+    if (out / MANIFEST).exists() and not (out / BATCH_LEDGER).exists() and not overwrite:
+        raise OutputError(
+            f"{out / MANIFEST} is in the way, and no batch wrote it. Move it, or add --overwrite."
+        )
+
+
+def _take_stock(manifest: Manifest, rows: Rows) -> None:
+    counts: Counter[str] = Counter()
+    first_notice = ""
+    for track, ours in manifest.outcomes():
+        counts.update(column for column in ("gaps", "notices") if ours.get(column))
+        if ours.get("notices") and not first_notice:
+            first_notice = f"{track}: {ours['notices']}"
+        if ours["status"] == "failed":
+            rows.add_failure(str(track), ours["error"])
+    if counts["gaps"]:
+        rows.notes.append(
+            f"{counts['gaps']:,} of the tracks were read in part. See the column gaps."
+        )
+    if first_notice:
+        others = counts["notices"] - 1
+        rows.notes.append(first_notice + f" The column notices has {others:,} more." * bool(others))
+
+
+def _shrinkage(before: int, after: int) -> str:
+    if not (before and after):
+        return ""
+    ratio = before / after
+    change = f"{ratio:,.1f} times smaller" if ratio >= 1 else f"{1 / ratio:,.1f} times larger"
+    advice = " Try a shorter -d, or --encoding flac16." if ratio < 2 else ""
+    return f"\n{format_size(before)} became {format_size(after)}: {change}.{advice}"
+
+
+@dataclass(frozen=True)
+class _Order:
+    """One summary for a worker to make."""
+
+    track: Track
+    name: str
+    recipe: list[Any]
+    is_own: bool  # the ledger says that the file in its place is an earlier summary of it
 
 
 class _Batch:
@@ -68,117 +167,134 @@ class _Batch:
     A summary stays until a new one replaces it, since its source may be gone for good.
     """
 
-    def __init__(
-        self, collection: Folder | Listing, output: Path, plan: Plan, ledger: Ledger
-    ) -> None:
-        self._collection = collection
-        self._output = output
-        self._options = {option: getattr(plan, option) for option in OPTIONS}
-        self._options["method"] = find_method(plan.method).name
+    def __init__(self, manifest: Manifest, ledger: Ledger, out: Path, plan: Plan) -> None:
+        self._manifest = manifest
         self._ledger = ledger
-        self._running: dict[str, list[object]] = {}
-        self.tally = Tally(ignored=collection.ignored)
+        self._out = out
+        self._plan = plan
+        self._options = _options(plan)
+        self._tidy = lru_cache(maxsize=4096)(remove_drafts)
+        self.written = self.skipped = 0
 
-    def run(self, workers: Workers, progress: Progress) -> None:
-        tally = self.tally
-        to_do = self._survey()
-        if not to_do:
+    def run(self, collection: Collection, workers: Workers, progress: Progress) -> None:
+        self._tidy(self._out)
+        if not (
+            to_do := sum(
+                not self._skip(track) for tracks in collection.by_file() for track in tracks
+            )
+        ):
             return
-        (self._output / MANIFEST).unlink(missing_ok=True)  # after kill -9 it would be out of date
-        progress("Summarizing", 0, to_do)
-        work = partial(_summarize, self._options, self._output)
-        for track, outcome in workers.run(work, self._claim_tracks()):
-            recipe = self._running.pop(track.name)
-            if isinstance(outcome, Failure):
-                tally.failures[track.source] = outcome.about(track.source)
-            else:
-                file = fingerprint(self._output / track.name)
-                self._ledger.put(track.name, {"recipe": recipe, "file": file, **outcome})
-                tally.written += 1
-            progress("Summarizing", tally.written + len(tally.failures), to_do)
+        (self._out / MANIFEST).unlink(missing_ok=True)  # after kill -9 it would be out of date
+        progress.begin("Summarizing", to_do)
+        tasks = (
+            orders for tracks in collection.by_file() for orders in self._orders(tracks, progress)
+        )
+        with closing(workers.run(_Worker(self._plan, self._out), tasks)) as finished:
+            for orders, outcomes in finished:
+                for order, outcome in zip(
+                    orders, Failure.spread(outcomes, len(orders)), strict=True
+                ):
+                    self._record(order, outcome)
+                progress.advance(len(orders))
 
-    def manifest(self) -> Iterator[list[object]]:
-        for track in self._collection:
-            row = {"path": os.path.relpath(track.source, self._output), "status": "pending"}
-            if entry := self._finished(track):
-                row |= {"status": "ok", "output": track.name, **entry}
-                self.tally.with_gaps += bool(entry["gaps"])
-            elif track.source in self.tally.failures:
-                row |= {"status": "failed", "error": self.tally.failures[track.source]}
-            yield [*map(row.get, COLUMNS), *track.cells]
+    def _recipe(self, track: Track) -> list[Any]:
+        options = self._options | ({"stretch": track.stretch} if track.stretch else {})
+        return [relative(track.source, self._out), fingerprint(track.source), __version__, options]
 
-    def _survey(self) -> int:
-        """Count the tracks that are left to do, and clear up after a run that was killed."""
-        to_do = 0
-        remove_drafts(self._output / MANIFEST)
-        for track in self._collection:
-            if self._finished(track):
-                self.tally.skipped += 1
-                continue
-            to_do += 1
-            if "started" in (self._ledger.get(track.name) or {}):
-                remove_drafts(self._output / track.name)
-        return to_do
+    def _skip(self, track: Track) -> bool:
+        """Count a track as done if its summary is current, whichever version made it."""
+        name = self._manifest.name(track)
+        if "recipe" not in (entry := self._ledger.get(name) or {}):
+            return False
+        then, now = entry["recipe"], self._recipe(track)
+        if (then[:2], then[3], entry["file"]) != (now[:2], now[3], fingerprint(self._out / name)):
+            return False
+        self._manifest.finish(track, entry)
+        self.skipped += 1
+        return True
 
-    def _recipe(self, track: Track) -> list[object]:
-        # A relative path stays the same when the collection and its summaries move together.
-        source = os.path.relpath(track.source, self._output)
-        return [source, fingerprint(track.source), __version__, self._options]
+    def _orders(self, tracks: list[Track], progress: Progress) -> Iterator[list[_Order]]:
+        pending = [track for track in tracks if self._manifest.is_pending(track)]
+        if pending and not os.path.lexists(pending[0].source):  # tables list more than was fetched
+            for track in pending:
+                self._manifest.fail(track, NO_SUCH_FILE.reason)
+            progress.advance(len(pending))
+            return
+        for visit in visits(pending):
+            yield [self._order(track) for track in visit]
 
-    def _finished(self, track: Track) -> dict[str, Any] | None:
-        entry = self._ledger.get(track.name)
-        current = entry and entry.get("recipe") == self._recipe(track)
-        return (
-            entry if current and entry["file"] == fingerprint(self._output / track.name) else None
+    def _order(self, track: Track) -> _Order:
+        name, recipe = self._manifest.name(track), self._recipe(track)
+        self._tidy((self._out / name).parent)
+        entry = self._ledger.get(name) or {}
+        earlier, its_fingerprint, *_ = entry.get("recipe", recipe)
+        has_moved = its_fingerprint == recipe[1] and not os.path.exists(self._out / earlier)
+        is_same = has_moved or os.path.realpath(self._out / earlier) == os.path.realpath(
+            track.source
+        )
+        return _Order(track, name, recipe, is_same and vouches_for(entry, self._out / name))
+
+    def _record(self, order: _Order, outcome: Row | Failure) -> None:
+        if isinstance(outcome, Failure):
+            self._manifest.fail(order.track, outcome.about(order.track.source))
+            return
+        entry = {"recipe": order.recipe, **outcome}
+        self._ledger.put(order.name, entry)
+        self._manifest.finish(order.track, entry)
+        self.written += 1
+
+
+def _options(plan: Plan) -> dict[str, object]:
+    """Return what a summary depends on. What 0.1.0 did not record is left out if unused."""
+    options: dict[str, object] = {
+        "duration": None if plan.duration is None else float(plan.duration),
+        "method": find_method(plan.method).name,
+        "seed": int(plan.seed),
+        "target_sr": plan.target_sr if isinstance(plan.target_sr, str) else int(plan.target_sr),
+        "frame": float(plan.frame),
+        "channel": plan.channel and int(plan.channel),
+    }
+    if plan.encoding != "wav":
+        options["encoding"] = plan.encoding
+    if plan.embedder:
+        options["embedder"] = plan.embedder.identity
+    return options
+
+
+@dataclass(frozen=True)
+class _Worker:
+    plan: Plan
+    out: Path
+
+    def __call__(self, orders: Sequence[_Order]) -> list[Row | Failure]:
+        by_row = {order.track.row: order for order in orders}
+        visit = [order.track for order in orders]
+        return for_each(
+            visit, self.plan.channel, lambda track, source: self._make(by_row[track.row], source)
         )
 
-    def _claim_tracks(self) -> Iterator[Track]:
-        """Yield the tracks that are left to do, each with its place claimed."""
-        for track in self._collection:
-            listed_twice = track.name in self._running or track.source in self.tally.failures
-            if listed_twice or self._finished(track):
-                continue
-            entry = self._ledger.get(track.name) or {}
-            if why := self._why_not_ours(track, entry):
-                reason = f"{track.name} is in the way, and {why}. Move or delete it."
-                self.tally.failures[track.source] = reason
-                continue
-            self._ledger.put(track.name, entry | {"started": True})
-            self._running[track.name] = self._recipe(track)
-            yield Track(track.source, track.name)
-
-    def _why_not_ours(self, track: Track, entry: dict[str, Any]) -> str | None:
-        """Say why the file in this track's place may not be replaced, if there is one."""
-        if not os.path.lexists(self._output / track.name):
-            return None
-        if not entry:
-            return "no batch wrote it"
-        earlier = self._output / entry["recipe"][0] if "recipe" in entry else track.source
-        if earlier.exists() and earlier.resolve() != track.source.resolve():
-            return f"it is the summary of {earlier.resolve()}"
-        return None
-
-
-def _summarize(options: dict[str, Any], output: Path, track: Track) -> dict[str, object]:
-    file = output / track.name
-    make_folder(file.parent)
-    with warnings.catch_warnings(action="ignore", category=GapWarning):  # the manifest has them
-        summary = summarize(regular_file(track.source), **options)
-    summary.write(file)
-    return {
-        "kl": summary.kl,
-        "kl_random": summary.kl_random,
-        "heard": round(summary.heard, 3),
-        "duration": round(summary.duration, 3),
-        "gaps": "; ".join(dict.fromkeys(gap.reason for gap in summary.gaps)),
-    }
-
-
-def _header(carried: Sequence[str]) -> list[str]:
-    """Add the input's columns to ours, renaming any that would be mistaken for another."""
-    header = [*COLUMNS]
-    for title in carried:
-        while title and column_key(title) in map(column_key, header):
-            title = f"input_{title}"
-        header.append(title)
-    return header
+    def _make(self, order: _Order, source: Source) -> Row:
+        plan, file = self.plan, self.out / order.name
+        origin = Origin(os.path.basename(order.track.source), source.parts[0].digest)
+        overwrite = plan.overwrite or order.is_own
+        check_replaceable(file, sources=[source.file], overwrite=overwrite, only_of=origin)
+        heard = listen(source, [plan])
+        summary = make_summary(
+            heard.snapshots[0],
+            plan.duration,
+            plan.method,
+            plan.seed,
+            embedder=plan.embedder,
+            progress=unwatched,
+        )
+        make_folder(file.parent)
+        written = replace(summary, origin=origin).write(file, plan.encoding)
+        return {
+            "file": fingerprint(file),
+            "kl": float(written.kl),
+            "kl_random": float(written.kl_random),
+            "heard": round(written.heard, 3),
+            "duration": round(written.duration, 3),
+            "gaps": in_brief([gap.reason for gap in heard.gaps]),
+            "notices": in_brief(heard.notices),
+        }

@@ -1,144 +1,226 @@
-"""The tracks of a folder or a table, each with the name that its summary gets."""
+"""The tracks that a folder, a table or a DataFrame lists."""
 
+import marshal
+import math
 import os
-import re
-from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
-from pathlib import Path, PurePath
+import sqlite3
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from functools import lru_cache
+from itertools import count, groupby
+from pathlib import Path
+from typing import Any, NamedTuple, TypeAlias
 
-from musum_stream.errors import SourceError, UsageError
-from musum_stream.offline.columns import read_paths
-from musum_stream.offline.table import PATH_COLUMN, fold, read_table
+from musum_stream.errors import OutputError, SourceError, UsageError
+from musum_stream.offline.columns import Numbers, read_group, read_split
+from musum_stream.offline.paths import DEFAULT_TEMPLATE, Locator, Template
+from musum_stream.offline.spreadsheet import read_table
+from musum_stream.offline.table import Cell, Table, TableError, from_dataframe
+from musum_stream.sources.decoding.suffixes import AUDIO_SUFFIXES
+from musum_stream.sources.folder import walk
+from musum_stream.store.files import StrPath
+from musum_stream.store.ledger import BATCH_LEDGER
 
-BATCH_LEDGER = ".musum-batch.db"  # it also marks a folder as one of summaries
-HIDDEN = re.compile(r"\.[^.\d ]")  # but not "...And Justice for All" or ".38 Special"
-AUDIO_SUFFIXES = frozenset(
-    f".{suffix}"
-    for line in [
-        "3g2 3gp aac ac3 adts aif aifc aiff alac amr ape asf au avi awb bwf caf dff dsf dts eac3",
-        "ec3 flac flv gsm m2a m2ts m4a m4b m4r m4v mka mkv mlp mov mp1 mp2 mp3 mp4 mpa mpc mpeg",
-        "mpg mpga mts mxf oga ogg ogv oma opus ra rf64 rm shn snd sph spx tak thd ts tta voc w64",
-        "wav wave weba webm wma wmv wv",
-    ]
-    for suffix in line.split()
-)
+TableLike: TypeAlias = StrPath | Any  # or a pandas DataFrame
+Where: TypeAlias = Mapping[str, object]  # by column: the value that is wanted, or a list of them
 
-
-@dataclass(frozen=True)
-class Track:
-    source: Path  # absolute
-    name: str  # of its summary, from the output folder
-    cells: Sequence[str] = ()  # what its row holds besides the path
+FOLDER_SPLIT, FOLDER_LABEL = "split", "label"  # the columns that subfolders make
 
 
-class Folder:
-    """Audio files at any depth. They are listed afresh each time, to hold no list of them all."""
+class Track(NamedTuple):
+    """A file, or a stretch of one."""
 
-    header: Sequence[str] = ()
+    row: int
+    source: str  # absolute
+    start: float = 0.0
+    end: float = math.inf
+    cells: Sequence[Cell] = ()
 
-    def __init__(self, root: Path, output: Path) -> None:
-        self._root = root.resolve()
-        self._output = output.resolve()
-        self.ignored: Counter[str] = Counter()  # what is hidden, and other files by suffix
-        _check_outside(self._root, output)
-        unmarked = self._root in self._output.parents and not (output / BATCH_LEDGER).exists()
-        if unmarked and output.is_dir() and any(self._walk(self._output, "", ())):
-            raise UsageError(f"{output} holds audio of the collection. Write to a new folder.")
+    @property
+    def stretch(self) -> str:
+        """Its times, for a name: 90-120.5, or 90-end. Empty for a whole file."""
+        if self.start == 0 and self.end == math.inf:
+            return ""
+        times = (f"{each:.6f}".rstrip("0").rstrip(".") for each in (self.start, self.end))
+        return "-".join(times).replace("inf", "end")
 
-    def __iter__(self) -> Iterator[Track]:
-        self.ignored.clear()
-        return self._walk(self._root, "", ())
-
-    def _walk(self, folder: Path, prefix: str, above: tuple[Path, ...]) -> Iterator[Track]:
-        real = folder.resolve()
-        if real in above:  # a link that leads back up
-            return
-        files: list[str] = []
-        folders: list[str] = []
-        try:
-            for entry in os.scandir(folder):
-                if HIDDEN.match(entry.name):
-                    self.ignored["hidden"] += 1
-                else:
-                    (folders if entry.is_dir() else files).append(entry.name)
-        except OSError as error:
-            raise SourceError(f"cannot list {folder}: {error.strerror}.") from None
-
-        suffixes = {name: os.path.splitext(name)[1].lower() for name in files}
-        self.ignored.update(each for each in suffixes.values() if each not in AUDIO_SUFFIXES)
-        audio = [name for name in files if suffixes[name] in AUDIO_SUFFIXES]
-        for name, summary in name_summaries(audio, folders).items():
-            yield Track(folder / name, prefix + summary)
-        for name in sorted(folders):
-            inner = folder / name
-            if not (os.path.exists(inner / BATCH_LEDGER) or inner.resolve() == self._output):
-                yield from self._walk(inner, f"{prefix}{name}/", (*above, real))
+    def __str__(self) -> str:
+        return f"{self.source} ({self.stretch})" if self.stretch else self.source
 
 
-class Listing:
-    """The files in a table's `path` column, mirrored from the folder that holds them and it."""
+class Collection:
+    """Tracks, kept in a temporary database so that a million take no more memory than ten."""
 
-    def __init__(self, file: Path, output: Path) -> None:
-        self._table = read_table(file)
-        self._paths = read_paths(self._table)
-        self._path_index = self._table.index(PATH_COLUMN)
-        self.header = self._without_path(self._table.header)
-        self.ignored: Counter[str] = Counter()
-
-        by_folder = defaultdict(set)
-        for path in self._paths.values():
-            by_folder[path.parent].add(path.name)
-        root = os.path.commonpath([file.parent.resolve(), *by_folder])
-        self._names = {}
-        for folder, files in by_folder.items():
-            _check_outside(folder.resolve(), output)
-            for name, summary in name_summaries(files).items():
-                self._names[folder / name] = (folder / summary).relative_to(root).as_posix()
-
-    def __iter__(self) -> Iterator[Track]:
-        for row, path in self._paths.items():
-            yield Track(path, self._names[path], self._without_path(self._table.rows[row]))
-
-    def _without_path(self, cells: list[str]) -> list[str]:
-        return cells[: self._path_index] + cells[self._path_index + 1 :]
-
-
-def open_collection(source: Path, output: Path) -> Folder | Listing:
-    if source.is_dir():
-        return Folder(source, output)
-    if source.suffix.lower() in AUDIO_SUFFIXES:
-        raise UsageError(f"{source} is not a folder or a CSV table. For one file, use summarize.")
-    return Listing(source, output)
-
-
-def regular_file(path: Path) -> Path:
-    """Refuse a named pipe or a device, on which a worker could wait for ever."""
-    if path.exists() and not path.is_file():
-        raise SourceError(f"{path} is not a file.")
-    return path
-
-
-def name_summaries(files: Collection[str], folders: Collection[str] = ()) -> dict[str, str]:
-    """Name the summaries of one folder's files: 1.wav, or 1.ogg.wav if 1.ogg has a namesake.
-
-    The names differ in more than letter case, which some file systems ignore.
-    """
-    stems = Counter(fold(PurePath(name).stem) for name in files)
-    taken = set(map(fold, folders))
-    names = {}
-    for name in sorted(files):
-        stem = PurePath(name).stem
-        base = stem if stems[fold(stem)] == 1 else name
-        while fold(f"{base}.wav") in taken:
-            base += "~"
-        names[name] = f"{base}.wav"
-        taken.add(fold(names[name]))
-    return names
-
-
-def _check_outside(folder: Path, output: Path) -> None:
-    if folder.is_relative_to(output.resolve()):
-        raise UsageError(
-            f"the output folder {output} holds the audio to be summarized. Write to a new folder."
+    def __init__(
+        self,
+        table: Table,
+        path_column: int | None,
+        tracks: Iterable[Track],
+        database: sqlite3.Connection,
+    ) -> None:
+        self.table = table
+        self.path_column = path_column  # with none, a template makes the paths
+        self.database = database
+        self.notes: list[str] = []
+        database.execute("CREATE TABLE tracks (row INTEGER PRIMARY KEY, source, start, end, cells)")
+        database.executemany(
+            "INSERT INTO tracks VALUES (?, ?, ?, ?, ?)",
+            (
+                (row, to_blob(source), *times, marshal.dumps([*cells]))
+                for row, source, *times, cells in tracks
+            ),
         )
+        database.execute("CREATE INDEX by_file ON tracks (source, start, end)")
+
+    def __len__(self) -> int:
+        return self.database.execute("SELECT count(*) FROM tracks").fetchone()[0]
+
+    def __iter__(self) -> Iterator[Track]:
+        for row, source, start, end, cells in self.database.execute("SELECT * FROM tracks"):
+            yield Track(row, from_blob(source), start, end, marshal.loads(cells))
+
+    def folders(self) -> Iterator[str]:
+        """Yield the folders that hold the files, some more than once."""
+        sources = self.database.execute("SELECT DISTINCT source FROM tracks ORDER BY 1")
+        names = (from_blob(source).rpartition(os.sep)[0] for (source,) in sources)
+        return (os.path.normpath(folder + os.sep) for folder, _ in groupby(names))
+
+    def by_file(self) -> Iterator[list[Track]]:
+        """Yield each file's distinct tracks, in time order and without their cells."""
+        query = "SELECT min(row), source, start, end FROM tracks GROUP BY 2, 3, 4 ORDER BY 2, 3, 4"
+        for source, rows in groupby(self.database.execute(query), key=lambda row: row[1]):
+            path = from_blob(source)
+            yield [Track(row, path, start, end) for row, _, start, end in rows]
+
+
+def relative(path: str, start: str | Path) -> str:
+    """A relative path stays the same when a collection and its outputs move together."""
+    folder, name = os.path.split(path)
+    return os.path.normpath(os.path.join(_relative_folder(folder, start), name))
+
+
+@lru_cache(maxsize=4096)
+def _relative_folder(folder: str, start: str | Path) -> str:
+    try:
+        return os.path.relpath(folder, start)
+    except ValueError:  # it is on another drive
+        return folder
+
+
+def to_blob(text: str) -> bytes:
+    """SQLite's own text cannot hold a file name that is not UTF-8."""
+    return text.encode(errors="surrogatepass")
+
+
+def from_blob(blob: bytes) -> str:
+    return blob.decode(errors="surrogatepass")
+
+
+@contextmanager
+def open_collection(
+    source: TableLike, path: str | None = None, where: Where | None = None, out: Path | None = None
+) -> Iterator[Collection]:
+    """List a source's tracks. In a folder, `out` and the output of any batch are passed over."""
+    notes: list[str] = []
+    template = Template(DEFAULT_TEMPLATE if path is None else path)
+    if isinstance(source, str | os.PathLike) and os.path.isdir(source):
+        if path is not None:
+            raise UsageError(f"--path is for a table, and {source} is a folder.")
+        table = _folder_table(Path(source), out, notes)
+        tracks: Iterator[Track] = (
+            Track(row, str(cells[0]), cells=cells) for row, cells in _chosen(table, where)
+        )
+    else:
+        table = _open_table(source, template)
+        tracks = _listed_tracks(table, template, where, notes)
+    try:
+        with closing(sqlite3.connect("")) as database:
+            path_column = table.find("path") if path is None else None
+            collection = Collection(table, path_column, tracks, database)
+            collection.notes += notes
+            if not len(collection):
+                wanted = " that --where asks for" if where else ""
+                raise TableError(f"{table.name} has no rows{wanted} under its header.")
+            yield collection
+    except sqlite3.Error as error:
+        raise OutputError(f"cannot keep the list of tracks in a temporary file: {error}.") from None
+
+
+def _open_table(source: TableLike, template: Template) -> Table:
+    if hasattr(source, "itertuples"):
+        return from_dataframe(source)
+    if not isinstance(source, str | os.PathLike):
+        raise UsageError(f"give a folder, a table or a DataFrame, not a {type(source).__name__}.")
+    if Path(source).suffix.lower() in AUDIO_SUFFIXES:
+        raise UsageError(f"{source} is not a folder or a table. For one file, use summarize.")
+    return read_table(Path(source), template.columns)
+
+
+def _listed_tracks(
+    table: Table, template: Template, where: Where | None, notes: list[str]
+) -> Iterator[Track]:
+    locator, numbers = Locator(table, template), Numbers(table)
+    columns = {name: table.find(name) for name in ("start", "end")}
+    if columns["start"] is not None and columns["end"] is None:
+        notes.append("there is a start column and no end, so each row runs to the end of its file.")
+    for row, cells in _chosen(table, where):
+        start, end = (
+            None if index is None else numbers.read_time(row, name, cells[index])
+            for name, index in columns.items()
+        )
+        start, end = round(start or 0.0, 6), math.inf if end is None else round(end, 6)
+        if end <= start:
+            numbers.check()
+            raise table.error(row, f"its end, {end:g} s, is not after its start, {start:g} s.")
+        yield Track(row, locator.locate(row, cells), start, end, cells)
+    numbers.check()
+
+
+def _chosen(table: Table, where: Where | None) -> Iterator[tuple[int, list[Cell]]]:
+    wanted = {
+        table.index(column): {
+            read_group(str(value))
+            for value in (values if isinstance(values, list | tuple | set) else [values])
+        }
+        for column, values in (where or {}).items()
+    }
+    for row, cells in table.rows():
+        if all(read_group(cells[index]) in values for index, values in wanted.items()):
+            yield row, cells
+
+
+def _folder_table(folder: Path, out: Path | None, notes: list[str]) -> Table:
+    """Label each file with the subfolder that it is in, below any for train and test."""
+    root, output = folder.resolve(), out and out.resolve()
+    ignored: Counter[str] = Counter()
+
+    def is_output(inner: Path) -> bool:
+        return os.path.exists(inner / BATCH_LEDGER) or inner.resolve() == output
+
+    found = walk(root, ignored, skip=is_output)
+    tops = {each.folder.relative_to(root).parts[:2] for each in found if each.files}
+    if not tops:
+        raise SourceError(f"{folder} holds no audio files. List unusual ones in a table.")
+    is_new = output and root in output.parents and not (output / BATCH_LEDGER).exists()
+    if output and is_new and output.is_dir() and any(each.files for each in walk(output)):
+        raise UsageError(f"{out} holds audio of the collection. Write to a new folder.")
+    if ignored:
+        kinds = [f"{n:,} {kind or 'with no suffix'}" for kind, n in ignored.most_common(8)]
+        notes.append(
+            f"ignored as not audio: {', '.join(kinds)}{', ...' if len(ignored) > 8 else '.'}"
+        )
+
+    splits = {read_split(top[0]) if top else None for top in tops}
+    levels = [FOLDER_SPLIT] if None not in splits and len(splits) > 1 else []
+    if any(len(top) > len(levels) for top in tops):
+        levels.append(FOLDER_LABEL)
+
+    def rows() -> Iterator[tuple[int, list[Cell]]]:
+        numbers = count(1)
+        for inner, files, _ in walk(root, skip=is_output):
+            labels = [*inner.relative_to(root).parts, "", ""][: len(levels)]
+            for file in files:
+                yield next(numbers), [os.path.join(inner, file), *labels]
+
+    return Table(str(folder), root, ["path", *levels], rows)

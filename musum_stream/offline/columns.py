@@ -1,101 +1,114 @@
-"""What the cells of a table mean: paths, classes, groups and numbers, each by its row."""
+"""What the cells of a column mean: classes, groups, numbers and times. They are read in turn."""
 
-import os
+import math
 import re
-from pathlib import Path, PureWindowsPath
+import sys
 from unicodedata import normalize
 
-from musum_stream.offline.table import PATH_COLUMN, Table, fold
-from musum_stream.sources import URL_SCHEME
+from musum_stream.offline.table import Cell, Table, as_text, fold
+from musum_stream.units import parse_time
 
 MISSING = {"", "-", "–", "—", "?", "na", "n/a", "#n/a", "nan", "null"}
 LARGEST = 1e100  # its square must still be a number
+LATEST = 1e9  # seconds
+# The names that Hugging Face's datasets takes for them.
+SPLITS = {
+    "train": ["train", "training"],
+    "validation": ["validation", "valid", "dev", "val"],
+    "test": ["test", "testing", "eval", "evaluation"],
+}
 
 _NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?")
 _WHOLE_AS_DECIMAL = re.compile(r"^(-?\d+)[.,]00?$")  # pandas writes 1.0 for 1 in a column with gaps
-_MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+_MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}( ?[a-zA-Z]+)?")
 
 
-def read_paths(table: Table) -> dict[int, Path]:
-    """Return absolute paths of local files. Relative ones start at the table's folder."""
-    cells = table.column(PATH_COLUMN)
-    folder = table.file.parent.resolve()
-    paths = {}
-    for row, cell in cells.items():
-        if not cell or "\0" in cell:
-            raise table.error(row, "it has no path. Fill it in, or delete the row.")
-        if URL_SCHEME.match(cell):  # not quoted, since it may hold a password
-            raise table.error(row, "its path is a URL. Download the audio, and list the file.")
-        paths[row] = cell if os.path.lexists(folder / cell) else cell.replace("\\", "/")
-    if os.name != "nt":
-        paths |= _from_windows_drive(paths, folder)
-    return {row: Path(os.path.normpath(folder / path)) for row, path in paths.items()}
+def without_zero_decimals(text: str) -> str:
+    return _WHOLE_AS_DECIMAL.sub(r"\1", text)
 
 
-def read_classes(table: Table, name: str) -> dict[int, str]:
-    """Return the class of each row that has one."""
-    classes = {row: _plain(cell) for row, cell in _present(table, name).items()}
-    first_rows: dict[str, int] = {}
-    for row, label in classes.items():
-        first = first_rows.setdefault(fold(label), row)
-        # "Rock" and "rock" are one genre, but "C" and "c" are two keys.
-        if classes[first] != label:
-            raise table.error(
+def read_group(cell: Cell) -> str | None:
+    """Spellings are merged: that can leak nothing."""
+    return sys.intern(without_zero_decimals(fold(as_text(cell)))) or None
+
+
+def read_split(name: str) -> str | None:
+    """Return the key of SPLITS that this is a name for, if any."""
+    return next((split for split, names in SPLITS.items() if fold(name) in names), None)
+
+
+class Classes:
+    """Reads a column of classes, and refuses two that are nearly the same."""
+
+    def __init__(self, table: Table, name: str) -> None:
+        self._table = table
+        self._name = name
+        self._first: dict[str, tuple[str, int]] = {}
+
+    def read(self, row: int, cell: Cell) -> str | None:
+        label = without_zero_decimals(normalize("NFKC", as_text(cell)))
+        if (key := fold(label)) in MISSING:
+            return None
+        first, first_row = self._first.setdefault(key, (label, row))
+        if first != label:  # "Rock" and "rock" are one genre, but "C" and "c" are two keys
+            raise self._table.error(
                 row,
-                f"{name} {label!r} is nearly {classes[first]!r} of row {first}. "
+                f"{self._name} {label!r} is nearly {first!r} of row {first_row}. "
                 "Spell one class one way, and give two classes different names.",
             )
-    return classes
+        return first
 
 
-def read_groups(table: Table, name: str) -> dict[int, str]:
-    """Return the group of each row that has one. Spellings are merged: that can leak nothing."""
-    return {row: fold(_plain(cell)) for row, cell in table.column(name).items() if cell}
+class Numbers:
+    """Reads numbers or times with either decimal mark. `check` when all are read.
 
-
-def read_numbers(table: Table, name: str) -> dict[int, float]:
-    """Return the number of each row that has one, with a decimal point or a decimal comma."""
-    cells = {row: cell.replace("−", "-") for row, cell in _present(table, name).items()}
-    numbers = {}
-    for row, cell in cells.items():
-        if not _NUMBER.fullmatch(cell) or abs(number := float(cell.replace(",", "."))) > LARGEST:
-            raise table.error(row, f"{name} is {cell[:40]!r}, which is not a plain number.")
-        numbers[row] = number
-
-    certain = "".join(cell for cell in cells.values() if not _MAYBE_THOUSANDS.fullmatch(cell))
-    decimal_marks = set(certain) & set(".,") or {"," if table.delimiter == ";" else "."}
-    for row, cell in cells.items():
-        if _MAYBE_THOUSANDS.fullmatch(cell) and decimal_marks != {cell[-4]}:
-            raise table.error(
-                row,
-                f"{name} is {cell!r}, where {cell[-4]!r} may mark decimals or thousands. "
-                "Write it without a thousands separator, or with a fourth decimal.",
-            )
-    return numbers
-
-
-def _plain(label: str) -> str:
-    return _WHOLE_AS_DECIMAL.sub(r"\1", normalize("NFKC", label))
-
-
-def _present(table: Table, name: str) -> dict[int, str]:
-    return {row: cell for row, cell in table.column(name).items() if fold(cell) not in MISSING}
-
-
-def _from_windows_drive(paths: dict[int, str], folder: Path) -> dict[int, str]:
-    """Find files listed as C:/data/music/a.mp3 beside a table that has moved here with them.
-
-    Every path loses the same leading folders, so that no file can stand in for another.
+    Only the other cells can show whether 1,250 has decimals or thousands.
     """
-    parts = {
-        row: PureWindowsPath(path).parts
-        for row, path in paths.items()
-        if PureWindowsPath(path).drive and not os.path.lexists(folder / path)
-    }
-    for dropped in range(1, min(map(len, parts.values()), default=0)):
-        if len({each[1:dropped] for each in parts.values()}) > 1:
-            break
-        tails = {row: "/".join(each[dropped:]) for row, each in parts.items()}
-        if any(os.path.isfile(folder / tail) for tail in tails.values()):
-            return tails
-    return {}
+
+    def __init__(self, table: Table) -> None:
+        self._table = table
+        self._decimal_marks: set[str] = set()
+        self._doubts: dict[str, tuple[int, str]] = {}  # the first for each mark
+
+    def read(self, row: int, name: str, cell: Cell) -> float:
+        """Return a plain number, or NaN if it is missing."""
+        if (text := self._with_decimal_point(row, name, cell)) is None:
+            return math.nan
+        if not _NUMBER.fullmatch(text) or abs(float(text)) > LARGEST:
+            problem = f"{name} is {as_text(cell)[:40]!r}, which is not a plain number."
+            raise self._table.error(row, problem)
+        return float(text)
+
+    def read_time(self, row: int, name: str, cell: Cell) -> float | None:
+        if (text := self._with_decimal_point(row, name, cell)) is None:
+            return None
+        try:
+            if 0 <= (seconds := parse_time(text)) <= LATEST:
+                return seconds
+        except ValueError:
+            pass
+        raise self._table.error(
+            row,
+            f"{name} is {as_text(cell)[:40]!r}, which is not a time in the file. Write it as 90, "
+            "2.5s or 1:30, or rename the column if it means something else.",
+        )
+
+    def check(self) -> None:
+        decimal_marks = self._decimal_marks or {self._table.decimal_mark}
+        for mark, (row, what) in self._doubts.items():
+            if decimal_marks != {mark}:
+                raise self._table.error(
+                    row,
+                    f"{what}, where {mark!r} may mark decimals or thousands. "
+                    "Write it without a thousands separator, or with a fourth decimal.",
+                )
+
+    def _with_decimal_point(self, row: int, name: str, cell: Cell) -> str | None:
+        text = as_text(cell).replace("−", "-")
+        if text.casefold() in MISSING:
+            return None
+        if doubt := _MAYBE_THOUSANDS.fullmatch(text):
+            self._doubts.setdefault(doubt[1], (row, f"{name} is {text!r}"))
+        else:
+            self._decimal_marks.update(mark for mark in ".," if mark in text)
+        return text.replace(",", ".")

@@ -1,61 +1,119 @@
-"""The evaluation's figure: loss and task scores against duration, a line for each method."""
+"""The evaluation's charts: a score or a loss against duration, with a line for each method."""
 
 import io
 import math
+import warnings
 from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import cycle
+from typing import Any
 
-from matplotlib import colormaps
+from matplotlib import colormaps, rc_context
+from matplotlib.axes import Axes
+from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
-from musum_stream.methods import DEFAULT_METHOD
 from musum_stream.offline.results import Results
+from musum_stream.offline.table import Row
 
-PANELS = {
-    "kl_geometric": "Log-mel KL in nats, geometric mean",
-    "kl_raw_geometric": "Raw-sample KL in nats, geometric mean",
-    "accuracy": "Accuracy, trained on summaries",
-    "agreement": "Agreement with full clips",
-    "r2": "R², trained on summaries",
-    "r2_full_trained": "R², trained on full clips",
-}
-MARKERS = "osD^v<>PX"
+# Seven shapes and ten colours make seventy pairs. The page's legend has them as characters.
+MARKERS = {"o": "●", "s": "■", "D": "◆", "^": "▲", "v": "▼", "*": "★", "P": "✚"}
+PANEL = 3.6, 2.8  # inches: as wide as a phone
+STYLE: Any = {"svg.hashsalt": "musum", "text.parse_math": False, "font.size": 10.5}
 
 
-def draw(results: Results) -> bytes:
-    """Return a PNG."""
-    panels = [column for column in PANELS if results.full.get(column) is not None]
-    lines = defaultdict(list)
+@dataclass(frozen=True)
+class Line:
+    label: str
+    colour: str
+    marker: str
+    rows: list[Row]
+
+
+@dataclass(frozen=True)
+class Panel:
+    title: str
+    column: str
+    full: float | None = None  # a loss has none
+    chance: float | None = None
+
+
+def lines_of(results: Results) -> list[Line]:
+    rows = defaultdict(list)
     for row in results.summaries:
-        lines[results.label(row)].append(row)
-    durations = sorted({row["duration"] for row in results.summaries})
-    colours = colormaps["tab10"]
+        rows[results.label(row)].append(row)
+    colours = cycle(to_hex(colormaps["tab10"](number)) for number in range(10))
+    return [
+        Line(label, colour, marker, rows[label])
+        for label, colour, marker in zip(rows, colours, cycle(MARKERS), strict=False)
+    ]
 
-    height = len(panels) // 2
-    legend_height = 0.25 * math.ceil(len(lines) / 4)
-    figure = Figure(figsize=(10, 3.3 * height + legend_height), layout="constrained")
-    for axes, column in zip(figure.subplots(height, 2).flat, panels, strict=True):
-        for i, (label, rows) in enumerate(lines.items()):
-            axes.plot(
-                [row["duration"] for row in rows],
-                [row[column] or math.nan if "kl" in column else row[column] for row in rows],
-                label=label,
-                color=colours(i % colours.N),
-                marker=MARKERS[i % len(MARKERS)],
-                markersize=4,
-                linestyle=["-", "--", "-."][i // colours.N % 3],
-                linewidth=2.5 if rows[0]["method"] == DEFAULT_METHOD else 1,
-            )
-        if column in results.scores:
-            axes.axhline(results.full[column], color="black", linestyle=":", label="full clips")
-        elif any(row[column] for row in results.summaries):
-            axes.set_yscale("log")
-        axes.set(title=PANELS[column], xlabel="Summary, in seconds", xscale="log")
-        axes.set_xticks(durations, [f"{duration:g}" for duration in durations])
-        axes.minorticks_off()
-        axes.grid(alpha=0.25)
-    handles, labels = figure.axes[-1].get_legend_handles_labels()
-    figure.legend(handles, labels, loc="outside lower center", ncols=4, frameon=False)
 
-    png = io.BytesIO()
-    figure.savefig(png, dpi=110)
-    return png.getvalue()
+def panel_as_svg(panel: Panel, lines: Sequence[Line]) -> bytes:
+    with rc_context(STYLE):
+        figure = Figure(figsize=PANEL, layout="constrained")
+        _draw(figure.add_subplot(), panel, lines)
+        return _saved(figure, format="svg", metadata={"Date": None})
+
+
+def all_as_png(panels: Sequence[Panel], lines: Sequence[Line]) -> bytes:
+    """Draw the panels two abreast, over a legend in as many columns as there is room for."""
+    width, rows = 2.8 * PANEL[0], math.ceil(len(panels) / 2)
+    longest = max(len("full clips"), *(len(line.label) for line in lines))
+    columns = max(int(width / (0.8 + 0.095 * longest)), 1)
+    height = 1.15 * PANEL[1] * rows + 0.24 * math.ceil((len(lines) + 2) / columns) + 0.1
+    with rc_context(STYLE):
+        figure = Figure(figsize=(width, height), layout="constrained")
+        handles: dict[object, Any] = {}
+        for axes, panel in zip(figure.subplots(rows, 2).flat, panels, strict=True):
+            _draw(axes, panel, lines)
+            axes.set_title(panel.title, wrap=True, fontsize="medium")
+            handles |= {line.get_label(): line for line in axes.lines}
+        figure.legend(
+            handles=[*handles.values()], loc="outside lower center", ncols=columns, frameon=False
+        )
+        return _saved(figure, format="png", dpi=110)
+
+
+def _draw(axes: Axes, panel: Panel, lines: Sequence[Line]) -> None:
+    is_loss = panel.full is None
+    values = []
+    for line in lines:
+        rows = [row for row in line.rows if row[panel.column] or not is_loss]
+        x, y = ([row[column] for row in rows] for column in ("duration", panel.column))
+        axes.plot(x, y, label=line.label, color=line.colour, marker=line.marker, ms=5, lw=1.2)
+        values += y
+    for label, level, dashes in ("full clips", panel.full, ":"), ("chance", panel.chance, "--"):
+        if level is not None:
+            axes.axhline(level, color="black", linestyle=dashes, linewidth=1, label=label)
+
+    if is_loss and values and (decades := math.log10(max(values) / min(values))) > 1:
+        axes.set_yscale("log")
+        axes.yaxis.set_major_locator(
+            LogLocator(subs=(1, 2, 5) if decades < 2.5 else (1,), numticks=9)
+        )
+    else:
+        axes.yaxis.set_major_locator(MaxNLocator(5, min_n_ticks=3))
+    axes.yaxis.set_major_formatter("{x:.4g}")
+
+    durations = sorted({row["duration"] for line in lines for row in line.rows})
+    ticks = durations[:1]
+    for duration in durations[1:]:  # labels must not run into each other
+        if math.log(duration / ticks[-1]) > math.log(durations[-1] / durations[0]) / 9:
+            ticks.append(duration)
+    axes.set(xscale="log", xlabel="Summary, in seconds")
+    axes.set_xlim(durations[0] / 1.15, durations[-1] * 1.15)
+    axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
+    for axis in axes.xaxis, axes.yaxis:
+        axis.set_minor_locator(NullLocator())
+    axes.grid(alpha=0.25)
+
+
+def _saved(figure: Figure, **options: Any) -> bytes:
+    file = io.BytesIO()
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # from a column's name
+        figure.savefig(file, **options)
+    return file.getvalue()

@@ -1,71 +1,191 @@
-"""What a label file says of its tracks, and the proxy tasks that follow from it."""
+"""What a table says of its tracks: what to predict, and which of them belong together."""
 
 import os
-from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from array import array
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
-from musum_stream.offline.columns import read_classes, read_groups, read_numbers, read_paths
-from musum_stream.offline.table import column_key, read_table
-from musum_stream.offline.tasks import Classification, Regression, Task
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from musum_stream.core.arrays import Indices
+from musum_stream.offline.collection import Collection
+from musum_stream.offline.columns import Classes, Numbers, read_group, read_split
+from musum_stream.offline.folds import TRAINING_ONLY
+from musum_stream.offline.table import Cell, TableError
+from musum_stream.offline.tasks import Classification, Regression, Task, choose_estimators
 
 ROWS_NAMED = 10
+MOST_FOLDS = 20
 
 
 @dataclass(frozen=True)
+class Target:
+    kind: type[Task]
+    name: str
+    values: NDArray[Any]
+    known: NDArray[np.bool_]
+
+
 class Labels:
-    """Each mapping is by row number, and leaves out the rows that have no value."""
+    """Each array has a value for every track of a collection, in the order of its rows."""
 
-    file: Path
-    paths: dict[int, Path]
-    targets: list[tuple[type[Task], str, Mapping[int, Any]]]
-    groups: Mapping[int, object]
-    notes: list[str]  # on missing and doubtful values
+    def __init__(
+        self,
+        collection: Collection,
+        classify: str | None,
+        regress: Sequence[str],
+        group: str | None,
+        split: str | None,
+    ) -> None:
+        self._collection = collection
+        self._table = table = collection.table
+        self.notes: list[str] = []  # on missing and doubtful values
+        self.rows = np.fromiter((track.row for track in collection), np.int64)
+        self._targets = [self._classes(classify)] if classify else []
+        self._targets += map(self._numbers, {table.index(name): name for name in regress}.values())
+        for target in self._targets:
+            self._note(~target.known, f"{target.name} is missing in {{}}, left out of that task.")
+        self._usable = np.ones(len(self.rows), bool)
+        files = self._files()
+        self._groups = self._joined(files, group) if group else files
+        self._folds = self._given_folds(split, files, group) if split else None
 
-    def tasks(self, rows: Sequence[int], seed: int) -> list[Task]:
-        """Return the tasks on the tracks of these rows."""
+    def tasks(self, measured: NDArray[np.bool_], seed: int, estimator: Any = None) -> list[Task]:
+        """Return the tasks on the tracks that were measured, which they number afresh."""
+        numbers = np.cumsum(measured) - 1
+        estimators = choose_estimators([target.kind for target in self._targets], estimator, seed)
+        tasks = []
+        for target, model in zip(self._targets, estimators, strict=True):
+            used = measured & self._usable & target.known
+            folds = None if self._folds is None else self._folds[used]
+            tasks.append(
+                target.kind(
+                    target.name,
+                    numbers[used],
+                    target.values[used],
+                    self._groups[used],
+                    seed,
+                    folds,
+                    model,
+                )
+            )
+        return tasks
 
-        def by_track(values: Mapping[int, Any]) -> dict[int, Any]:
-            return {track: values[row] for track, row in enumerate(rows) if row in values}
+    def _read(
+        self, name: str, read: Callable[[int, Cell], Any], dtype: Any = object
+    ) -> NDArray[Any]:
+        index = self._table.index(name)
+        return np.fromiter(
+            (read(track.row, track.cells[index]) for track in self._collection), dtype
+        )
 
-        groups = by_track(self.groups)
-        return [kind(name, by_track(values), groups, seed) for kind, name, values in self.targets]
+    def _classes(self, name: str) -> Target:
+        values = self._read(name, Classes(self._table, name).read)
+        codes, classes = _coded(values)
+        known = codes >= 0
+        alone = known & (np.bincount(codes + 1)[codes + 1] == 1)
+        self._note(alone, f"no other track shares the {name} of {{}}: a misspelling?")
+        if classes and all(str(_as_whole(each)) == each for each in classes):
+            values = np.array([*map(int, classes)])[codes]  # as an estimator's options name them
+        return Target(Classification, name, values, known)
+
+    def _numbers(self, name: str) -> Target:
+        numbers = Numbers(self._table)
+        values = self._read(name, lambda row, cell: numbers.read(row, name, cell), float)
+        numbers.check()
+        return Target(Regression, name, values, ~np.isnan(values))
+
+    def _files(self) -> Indices:
+        """Number the files, the same under any name, and refuse a track that is listed twice."""
+        files, tracks = array("q"), array("q")
+        for track in self._collection:
+            files.append(hash(identity := _identity(track.source)))
+            tracks.append(hash((identity, repr(track.start), repr(track.end))))
+        firsts = _first_equal(tracks)
+        for again in np.flatnonzero(firsts != np.arange(len(firsts)))[:1]:
+            raise self._table.error(
+                self.rows[again],
+                f"it lists the audio of row {self.rows[firsts[again]]} again, which would be "
+                "tested on itself. Keep one row for each file, or give each a start and an end.",
+            )
+        return _first_equal(files)
+
+    def _joined(self, files: Indices, group: str) -> Indices:
+        """Number the groups, joining those that share a file."""
+        codes, names = _coded(self._read(group, lambda _, cell: read_group(cell)))
+        self._usable &= (known := codes >= 0)
+        self._note(~known, f"{group} is missing in {{}}, left out of every task.")
+        size = len(names) + len(files)
+        links = coo_array((known[known], (codes[known], len(names) + files[known])), (size, size))
+        return connected_components(links, directed=False)[1][codes]
+
+    def _given_folds(self, split: str, files: Indices, group: str | None) -> Indices:
+        """Return the fold that each track is tested in, by a column of splits or of folds."""
+        codes, names = _coded(self._read(split, lambda _, cell: read_group(cell)))
+        roles = [read_split(name) for name in names]
+        tested = "test" if "test" in roles else "validation"
+        if not any(roles) and 2 <= len(names) <= MOST_FOLDS:
+            folds, left_out = codes, codes < 0
+        elif all(roles) and {"train", tested} <= set(roles):
+            role = np.array([*roles, None])[codes]
+            folds = np.where(role == "train", TRAINING_ONLY, 0)
+            left_out = (role != "train") & (role != tested)
+        else:
+            raise TableError(
+                f"{split} must say train and test, or name 2 to {MOST_FOLDS} folds. "
+                f"It has {', '.join(map(repr, names[:MOST_FOLDS])) or 'no values'}."
+            )
+        self._usable &= ~left_out
+        self._note(left_out, f"{split} names no part to train or test on in {{}}, left out.")
+
+        def across(units: Indices) -> NDArray[np.bool_]:
+            used = np.flatnonzero(self._usable)
+            found = np.zeros(len(units), bool)
+            found[used] = folds[used] != folds[used][_first_equal(units[used])]
+            return found
+
+        for row in self.rows[across(files)][:1]:
+            problem = f"an earlier stretch of its file has another {split}."
+            raise self._table.error(row, f"{problem} Keep each file on one side of the split.")
+        if group:
+            self._note(
+                across(self._groups),
+                f"the {group} of {{}} is on both sides of the split, which inflates the scores.",
+            )
+        return folds
+
+    def _note(self, where: NDArray[np.bool_], note: str) -> None:
+        """Add a note, if it is about any rows, with their numbers in place of its last {}."""
+        if len(rows := self.rows[where]):
+            more = f" and {len(rows) - ROWS_NAMED:,} more" if len(rows) > ROWS_NAMED else ""
+            named = f"row{'s' * (len(rows) > 1)} {', '.join(map(str, rows[:ROWS_NAMED]))}{more}"
+            self.notes.append(named.join(note.rsplit("{}", 1)))
 
 
-def read_labels(
-    file: Path, classify: str | None, regress: Sequence[str], group: str | None
-) -> Labels:
-    table = read_table(file)
-    paths = read_paths(table)
-    first_rows: dict[str, int] = {}
-    for row, path in paths.items():
-        if (first := first_rows.setdefault(os.path.realpath(path), row)) != row:
-            problem = f"it lists the file of row {first} again, which would be tested on itself."
-            raise table.error(row, f"{problem} Keep one row for each file.")
-
-    targets: list[tuple[type[Task], str, Mapping[int, Any]]] = []
-    classes = read_classes(table, classify) if classify else {}
-    if classify:
-        targets.append((Classification, classify, classes))
-    for name in {column_key(name): name for name in regress}.values():
-        targets.append((Regression, name, read_numbers(table, name)))
-    notes = [
-        f"{name} is missing in {_name_rows(lacking)}, left out of that task."
-        for _, name, values in targets
-        if (lacking := paths.keys() - values)
-    ]
-    sizes = Counter(classes.values())
-    if alone := [row for row, label in classes.items() if sizes[label] == 1]:
-        notes.append(f"no other track shares the {classify} of {_name_rows(alone)}: a misspelling?")
-    groups: Mapping[int, object] = read_groups(table, group) if group else paths
-    if lacking := paths.keys() - groups:
-        notes.append(f"{group} is missing in {_name_rows(lacking)}, left out of every task.")
-    return Labels(file, paths, targets, groups, notes)
+def _coded(values: NDArray[np.object_]) -> tuple[Indices, list[str]]:
+    """Return each value's place among the distinct ones, or -1 for None, and those."""
+    names = sorted(set(values) - {None})
+    places = {name: place for place, name in enumerate(names)}
+    return np.fromiter((places.get(value, -1) for value in values), np.intp), names
 
 
-def _name_rows(rows: Collection[int]) -> str:
-    named = ", ".join(map(str, sorted(rows)[:ROWS_NAMED]))
-    more = f" and {len(rows) - ROWS_NAMED} more" if len(rows) > ROWS_NAMED else ""
-    return f"row{'s' if len(rows) > 1 else ''} {named}{more}"
+def _first_equal(values: Any) -> Indices:
+    """Return the index at which each value first occurs."""
+    _, firsts, inverse = np.unique(values, return_index=True, return_inverse=True)
+    return firsts[inverse]
+
+
+def _as_whole(text: str) -> int | None:
+    return int(text) if text.removeprefix("-").isdecimal() and len(text) < 18 else None
+
+
+def _identity(path: str) -> str:
+    try:
+        status = os.stat(path)
+    except (OSError, ValueError):
+        return path
+    return f"{status.st_dev} {status.st_ino}" if status.st_ino else os.path.realpath(path)

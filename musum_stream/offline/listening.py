@@ -1,31 +1,145 @@
-"""Decode a track once, and hear it in each of the ways that an evaluation's set-ups need."""
+"""Hearing a track, or many stretches of a file in one decode."""
 
-from collections.abc import Sequence
-from pathlib import Path
+import math
+import os
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import replace
+from typing import TypeVar
 
-from musum_stream.core.snapshot import Snapshot
-from musum_stream.offline.collection import regular_file
-from musum_stream.offline.setups import FULL, SetUp
-from musum_stream.run import listening
-from musum_stream.run.plan import Plan
-from musum_stream.sources import FileSource
-from musum_stream.summarizer import DEFAULT_MAX_DURATION
+from musum_stream.errors import SourceError
+from musum_stream.offline.collection import Track
+from musum_stream.offline.workers import Failure, attempt
+from musum_stream.sources import Block, FileSource, Gap, Item, Notice, Part, Source
+from musum_stream.units import format_time
 
-WHOLE_TRACK = Plan(method="even")  # any such method keeps every frame
+Result = TypeVar("Result")
 
-
-def listen(path: Path, setups: Sequence[SetUp]) -> tuple[dict[SetUp, Snapshot], list[str]]:
-    """Return what `summarize` would hear for FULL and each set-up, and the reasons for any gaps."""
-    plans = {FULL: WHOLE_TRACK} | {setup: _plan(setup) for setup in setups if setup != FULL}
-    distinct = list(dict.fromkeys(plans.values()))
-    heard = listening.listen(FileSource(regular_file(path)), distinct)
-    snapshots = dict(zip(distinct, heard.snapshots, strict=True))
-    gaps = dict.fromkeys(gap.reason for gap in heard.gaps)
-    return {setup: snapshots[plan] for setup, plan in plans.items()}, list(gaps)
+# A file's stretches are heard in a few visits, so that workers share them and a stop loses little.
+VISITS_A_FILE = 16
+LEAST_VISIT = 32  # stretches
+LONGEST_OVERLAP = 60.0  # seconds that are held for the next stretch; for more it is decoded again
+END_TOLERANCE = 0.1  # seconds: tables round their times, and codecs their lengths
+REASONS_SHOWN = 5
+NO_SUCH_FILE = Failure("cannot read the file: there is no such file.")
 
 
-def _plan(setup: SetUp) -> Plan:
-    """Return a plan that is equal for set-ups that keep the same frames."""
-    if setup.find_method().whole_track:
-        return Plan(method=WHOLE_TRACK.method, frame=setup.frame)
-    return Plan(duration=max(setup.duration, DEFAULT_MAX_DURATION), frame=setup.frame)
+def visits(tracks: Sequence[Track]) -> Iterator[list[Track]]:
+    """Group one file's tracks, which are in time order, into those that one decode serves."""
+    most = max(LEAST_VISIT, math.ceil(len(tracks) / VISITS_A_FILE))
+    visit: list[Track] = []
+    reached = 0.0
+    for track in tracks:
+        if visit and (len(visit) == most or reached - track.start > LONGEST_OVERLAP):
+            yield visit
+            visit, reached = [], 0.0
+        visit.append(track)
+        reached = max(reached, track.end)
+    if visit:
+        yield visit
+
+
+def for_each(
+    visit: Sequence[Track], channel: int | None, work: Callable[[Track, Source], Result]
+) -> list[Result | Failure]:
+    """Give `work` each track of a visit as a source of its own. One that fails fails alone."""
+    path = visit[0].source
+    if os.path.exists(path) and not os.path.isfile(path):  # a worker could wait on it for ever
+        raise SourceError(f"{path} is not a file.")
+    with closing(FileSource(path, start=visit[0].start)) as file:
+        if not visit[0].stretch:
+            return [attempt(work, visit[0], file)]
+        tape = _Tape(file.programme(channel), visit[0].start)
+        next_starts = [*(track.start for track in visit[1:]), math.inf]
+        return [
+            attempt(work, track, _Stretch(file, tape, track, next_start))
+            for track, next_start in zip(visit, next_starts, strict=True)
+        ]
+
+
+def in_brief(reasons: Sequence[str]) -> str:
+    """Join the first few distinct reasons. A damaged file can have thousands."""
+    distinct = list(dict.fromkeys(reasons))
+    more = len(distinct) - REASONS_SHOWN
+    return "; ".join(distinct[:REASONS_SHOWN]) + (f"; and {more:,} more" if more > 0 else "")
+
+
+class _Tape:
+    """A file's blocks and gaps, each with its time. What is played again is held, not decoded."""
+
+    def __init__(self, items: Iterator[Item], start: float) -> None:
+        self._items = items
+        self._held: deque[tuple[float, Block | Gap]] = deque()
+        self._error: Exception | None = None
+        self.time = start  # that has been reached
+        self.notices: list[Notice] = []
+
+    def play(self, hold_from: float) -> Iterator[tuple[float, Block | Gap]]:
+        held = list(self._held)
+        while self._held and self._held[0][0] + _length(self._held[0][1]) < hold_from:
+            self._held.popleft()
+        yield from held
+        while item := self._next():
+            if isinstance(item, Notice):
+                self.notices.append(item)
+            elif not isinstance(item, Part):
+                time = (
+                    round(self.time * item.sr) / item.sr if isinstance(item, Block) else self.time
+                )
+                self.time = time + _length(item)
+                if self.time >= hold_from:
+                    self._held.append((time, item))
+                yield time, item
+
+    def _next(self) -> Item | None:
+        if self._error:  # it is the cause for the later stretches too
+            raise self._error
+        try:
+            return next(self._items, None)
+        except Exception as error:
+            self._error = error
+            raise
+
+
+def _length(item: Block | Gap) -> float:
+    return 0.0 if isinstance(item, Gap) and item.kind == "zeroed" else item.seconds or 0.0
+
+
+class _Stretch(Source):
+    """What a tape holds between a track's start and its end."""
+
+    def __init__(self, file: Source, tape: _Tape, track: Track, next_start: float) -> None:
+        self.name, self.stem, self.file, self.advice = file.name, file.stem, file.file, file.advice
+        self.parts = file.parts
+        self._tape = tape
+        self._track = track
+        self._next_start = next_start
+
+    def programme(self, channel: int | None = None) -> Iterator[Item]:
+        """The tape has chosen the channel already."""
+        yield replace(self.parts[0], start=self._track.start)
+        yield from self
+        yield from self._tape.notices
+
+    def __iter__(self) -> Iterator[Block | Gap]:
+        start, end = self._track.start, self._track.end
+        for time, item in self._tape.play(hold_from=self._next_start):
+            until = time + _length(item)
+            if isinstance(item, Block):
+                first, last = (
+                    max(round(min(edge, until) * item.sr) - round(time * item.sr), 0)
+                    for edge in (start, end)
+                )
+                if first < last:
+                    yield Block(item.samples[first:last].copy(), item.sr)
+            elif until > start:
+                inside = min(until, end) - max(time, start)
+                yield replace(item, seconds=inside) if inside else item
+            if until >= end:
+                return
+        if self._tape.time <= start:
+            raise SourceError(f"{self.name} ends before this start, {format_time(start)}.")
+        if END_TOLERANCE < end - self._tape.time < math.inf:
+            early = f"the file ends at {format_time(self._tape.time)}, before this row does"
+            yield Gap(None, early)

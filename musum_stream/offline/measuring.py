@@ -1,64 +1,135 @@
 """A worker's part of an evaluation: decode a track once, and measure each of its summaries."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
-from typing import TypedDict
+from dataclasses import dataclass, replace
+from typing import TypeAlias, TypedDict
 
 import numpy as np
 
 from musum_stream.compose import make_summary
-from musum_stream.core.arrays import Audio
+from musum_stream.core.arrays import Audio, Floats
 from musum_stream.core.blas import single_threaded_blas
+from musum_stream.core.capacity import usual_max_duration
 from musum_stream.core.frames import measure
 from musum_stream.core.gaussian import kl_divergence
-from musum_stream.core.render import Selection, render
-from musum_stream.offline.listening import listen
-from musum_stream.offline.setups import FULL, SetUp
+from musum_stream.core.render import Selection
+from musum_stream.core.settings import Settings
+from musum_stream.core.snapshot import Snapshot
+from musum_stream.methods import settle
+from musum_stream.methods.embedder import Embedder
+from musum_stream.offline.collection import Track
+from musum_stream.offline.listening import for_each, in_brief
+from musum_stream.offline.setups import FULL, HELPED, SetUp
+from musum_stream.offline.workers import Failure, unwatched
+from musum_stream.run.listening import listen
+from musum_stream.run.plan import Plan
+from musum_stream.sources import Source
+
+Lacking: TypeAlias = dict[Track, list[SetUp]]  # the tracks of one visit, and what to measure
+
+AT_ONCE = 1024  # frames, so that a long track is never copied or transformed whole
+FFT, HOP = 2048, 512  # librosa's defaults
 
 
 class Measures(TypedDict):
     seconds: float
+    whole: bool  # the track is no longer than the summary
     kl: float
     kl_raw: float
     features: list[float]
-    gaps: list[str]  # why parts of the track could not be read
+    gaps: str  # why parts of the track could not be read
+    notices: str
 
 
 @dataclass(frozen=True)
-class Job:
-    source: Path
-    setups: Sequence[SetUp]
-    seed: int
+class Measurer:
+    seed: int = 0
+    embedder: Embedder | None = None
 
-
-def measure_track(job: Job) -> list[Measures]:
-    """Return the measures of each of the job's set-ups."""
-    snapshots, gaps = listen(job.source, job.setups)
-    whole = snapshots[FULL]
-
-    def measures(setup: SetUp) -> Measures:
-        if setup == FULL:
-            y = render(whole, Selection(np.arange(len(whole.frames))))
-        else:
-            y = make_summary(snapshots[setup], setup.duration, setup.find_method(), job.seed).y
-        # One analysis judges all: the KLs of different frame lengths could not be compared.
-        found = measure(y, whole.settings)
-        return Measures(
-            seconds=len(y) / whole.settings.target_sr,
-            kl=0 if setup == FULL else kl_divergence(whole.model, found.model),
-            kl_raw=0 if setup == FULL else kl_divergence(whole.raw, found.raw, ridge=0),
-            features=mfcc_statistics(y, whole.settings.target_sr),
-            gaps=gaps,
+    def __call__(self, lacking: Lacking) -> list[list[Measures] | Failure]:
+        return for_each(
+            [*lacking], None, lambda track, source: self.measure(source, lacking[track])
         )
 
-    with single_threaded_blas():
-        return [measures(setup) for setup in job.setups]
+    def measure(self, source: Source, setups: Sequence[SetUp]) -> list[Measures]:
+        plans = {setup: self._plan(setup) for setup in [FULL, *setups]}
+        distinct = list(dict.fromkeys(plans.values()))
+        heard = listen(source, distinct)
+        snapshots = dict(zip(distinct, heard.snapshots, strict=True))
+        heard.snapshots.clear()
+        whole = snapshots[plans[FULL]]
+
+        def measures(setup: SetUp, snapshot: Snapshot) -> Measures:
+            is_whole = setup == FULL or (
+                snapshot.settings.frames_in(setup.duration) >= snapshot.model.count
+            )
+            y = _all_sound(whole) if setup == FULL else self._summarize(snapshot, setup)
+            # One analysis judges all: the KLs of different frame lengths could not be compared.
+            with single_threaded_blas():
+                found = None if is_whole else measure(y, whole.settings)
+            return Measures(
+                seconds=len(y) / whole.settings.target_sr,
+                whole=is_whole,
+                kl=kl_divergence(whole.model, found.model) if found else 0,
+                kl_raw=kl_divergence(whole.raw, found.raw, ridge=0) if found else 0,
+                features=self._features(y, whole.settings.target_sr).tolist(),
+                gaps=in_brief([gap.reason for gap in heard.gaps]),
+                notices=in_brief(heard.notices),
+            )
+
+        found: dict[SetUp, Measures] = {}
+        while snapshots:  # the whole track's turn comes last, when the reservoirs have been let go
+            plan, snapshot = snapshots.popitem()
+            found |= {setup: measures(setup, snapshot) for setup in setups if plans[setup] == plan}
+        return [found[setup] for setup in setups]
+
+    def _plan(self, setup: SetUp) -> Plan:
+        """Return how `summarize` would listen: one plan for all set-ups that keep the same."""
+        rate = settle(embedder=self.embedder)[1]
+        plan = Plan(method="even", frame=setup.frame, target_sr=rate)
+        if setup == FULL or setup.find_method().whole_track:
+            return plan
+        return replace(
+            plan,
+            method="excerpts" if setup.find_method().passages else "refined",
+            embedder=self.embedder if setup.method == HELPED else None,
+            duration=max(setup.duration, usual_max_duration(Settings(int(rate), setup.frame))),
+        )
+
+    def _summarize(self, snapshot: Snapshot, setup: SetUp) -> Audio:
+        embedder = self.embedder if setup.method == HELPED else None
+        return make_summary(
+            snapshot,
+            setup.duration,
+            setup.find_method(),
+            self.seed,
+            embedder=embedder,
+            progress=unwatched,
+        ).y
+
+    def _features(self, y: Audio, sr: int) -> Floats:
+        return self.embedder.mean(y, sr) if self.embedder else mfcc_statistics(y, sr)
 
 
-def mfcc_statistics(y: Audio, sr: int) -> list[float]:
+def _all_sound(whole: Snapshot) -> Audio:
+    rows = np.arange(len(whole.frames))
+    y = np.empty((len(rows), whole.settings.frame_length), np.float32)
+    for start in range(0, len(rows), AT_ONCE):
+        some = rows[start : start + AT_ONCE]
+        y[some] = Selection(some).audio(whole).reshape(len(some), -1)
+    return y.ravel()
+
+
+def mfcc_statistics(y: Audio, sr: int) -> Floats:
     """The means and deviations of librosa's 20 MFCCs: a user's analysis, not one of ours."""
     import librosa
 
-    mfcc = librosa.feature.mfcc(y=y, sr=sr)
-    return [*mfcc.mean(axis=1).tolist(), *mfcc.std(axis=1).tolist()]
+    def mel_from(start: int) -> Floats:
+        first, last = start - FFT // 2, min(start + (AT_ONCE - 1) * HOP, len(y)) + FFT // 2
+        piece = np.pad(y[max(first, 0) : last], (max(-first, 0), max(last - len(y), 0)))
+        return librosa.feature.melspectrogram(y=piece, sr=sr, center=False)
+
+    with single_threaded_blas():
+        mel = np.hstack([mel_from(start) for start in range(0, len(y) + 1, AT_ONCE * HOP)])
+        mfcc = librosa.feature.mfcc(S=librosa.power_to_db(mel))
+    return np.concatenate([mfcc.mean(axis=1), mfcc.std(axis=1)])

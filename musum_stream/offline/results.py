@@ -1,24 +1,62 @@
-"""From the measures of every track to one row of figures for each set-up."""
+"""From the measures of every track to a row of figures for each set-up, and a verdict."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from pathlib import Path
-from typing import Any, TypeAlias
+from functools import cached_property
 
 import numpy as np
-from scipy.stats import gmean, spearmanr
 
 from musum_stream.core.arrays import Floats
 from musum_stream.offline.measuring import Measures
 from musum_stream.offline.setups import FULL, SetUp
-from musum_stream.offline.tasks import Regression, Task
+from musum_stream.offline.significance import spearman
+from musum_stream.offline.table import Row
+from musum_stream.offline.tasks import Regression, Score, Task
 
-Row: TypeAlias = dict[str, Any]
+LOSSES = [Score("kl_geometric", "Log-mel KL"), Score("kl_raw_geometric", "Raw-sample KL")]
+REGRESSION_MEANS = ["mse", "r2", "mse_full_trained", "r2_full_trained"]
+PASSED = "passed"
 
-LOSSES = ["kl", "kl_raw"]
-REGRESSION_SCORES = ["mse", "r2", "mse_full_trained", "r2_full_trained"]
-SCORES = ["accuracy", "accuracy_full_trained", "agreement", *REGRESSION_SCORES]
-LEAST_KL = 1e-12  # a clip kept whole loses nothing, which a logarithm cannot take
+
+def features_of(tracks: Sequence[Measures]) -> Floats:
+    return np.array([track["features"] for track in tracks])
+
+
+def score_setup(setup: SetUp, tracks: Sequence[Measures], tasks: Sequence[Task]) -> Row:
+    """The losses are those of the tracks that were shortened. The others have none to average."""
+    shortened = [track for track in tracks if not track["whole"]]
+    seconds = float(np.mean([track["seconds"] for track in tracks]))
+    row = asdict(setup) | {"tracks": len(tracks), "seconds": seconds}
+    row["kept_whole"] = len(tracks) - len(shortened)
+    losses = np.array([[track["kl"], track["kl_raw"]] for track in shortened]).reshape(-1, 2)
+    for loss, values in zip(["kl", "kl_raw"], losses.T, strict=True):
+        positive = values[values > 0]
+        row[loss] = float(values.mean()) if len(values) else 0.0
+        row[f"{loss}_geometric"] = float(np.exp(np.log(positive).mean())) if len(positive) else 0.0
+    if setup == FULL:
+        row |= {"duration": seconds, "frame": None}
+
+    row |= {"accuracy": None, "agreement": None}
+    features = features_of(tracks)
+    for task in tasks:
+        row |= task.score(features)
+        row[task.column("verdict")] = None if setup == FULL else _judge(task, row)
+    if regressions := [task for task in tasks if isinstance(task, Regression)]:
+        for score in REGRESSION_MEANS:
+            row[score] = float(np.mean([row[task.column(score)] for task in regressions]))
+    return row
+
+
+def _shortens(row: Row) -> bool:
+    return bool(row["kept_whole"] < row["tracks"])
+
+
+def _judge(task: Task, row: Row) -> str:
+    if not task.beats_chance:
+        return "no verdict"
+    if not _shortens(row):
+        return "nothing shortened"
+    return f"failed: {' and '.join(failed)}" if (failed := task.failed_tests(row)) else PASSED
 
 
 @dataclass(frozen=True)
@@ -26,24 +64,6 @@ class Results:
     full: Row
     summaries: list[Row]
     tasks: list[Task]
-    notes: list[str]  # on what was missing or damaged
-    failures: dict[Path, str]  # the tracks that were left out, and why
-
-    @property
-    def scores(self) -> list[str]:
-        """The task scores that were measured."""
-        return [score for score in SCORES if self.full.get(score) is not None]
-
-    def correlations(self) -> list[Row]:
-        """Return Spearman's ρ, over set-ups, between each KL and each task score."""
-        rows = []
-        for score in self.scores:
-            for loss in LOSSES:
-                x, y = ([row[column] for row in self.summaries] for column in (loss, score))
-                if len(x) > 2 and len(set(x)) > 1 and len(set(y)) > 1:
-                    rho, p = spearmanr(x, y)
-                    rows.append({"score": score, "loss": loss, "rho": rho, "p": p})
-        return rows
 
     def label(self, row: Row) -> str:
         """Name a row's method, with those of its settings that the evaluation varied."""
@@ -54,26 +74,68 @@ class Results:
         ]
         return ", ".join([row["method"], *varied])
 
+    def best(self, task: Task) -> Row | None:
+        """Return the shortest set-up that passed, and of those the closest to full clips."""
+        passed = [row for row in self.summaries if row[task.column("verdict")] == PASSED]
+        closeness = task.column(task.transfer.key)
+        return min(
+            passed, key=lambda row: (row["duration"], -row[closeness], row["kl"]), default=None
+        )
 
-def features_of(tracks: Sequence[Measures]) -> Floats:
-    return np.array([track["features"] for track in tracks])
+    def verdict(self, task: Task) -> str:
+        main, transfer = task.main, task.transfer
+        on_full = f"{task.full[main.key]:.3f}"
+        title = _in_a_sentence(main)
+        if not task.beats_chance:
+            return (
+                f"no verdict, since full clips do not clearly beat chance ({title} {on_full} "
+                f"against {task.chance:.3f} by guessing, {format_p(task.full['chance_p'])})."
+            )
+        if not any(map(_shortens, self.summaries)):
+            return "no verdict, since no clip is longer than the summaries. Try shorter ones."
+        if not (best := self.best(task)):
+            failed = [test for row in self.summaries for test in task.failed_tests(row)]
+            counts = ", ".join(
+                f"{failed.count(test)} failed on {test}" for test in dict.fromkeys(failed)
+            )
+            return (
+                f"no summary kept the task: of {len(self.summaries)} set-ups, {counts} "
+                f"(full clips: {title} {on_full}, chance {task.chance:.3f}). "
+                "Try longer ones, or other methods."
+            )
+        whole = f" {best['kept_whole']:,} of the clips were kept whole." * bool(best["kept_whole"])
+        return (
+            f"the shortest summary that kept the task is {best['duration']:g} s by "
+            f"{self.label(best)}, {best['seconds'] / self.full['seconds']:.0%} of the audio "
+            f"({title} {best[task.column(main.key)]:.3f} against {on_full} on full clips and "
+            f"{task.chance:.3f} by chance; {_in_a_sentence(transfer)} "
+            f"{best[task.column(transfer.key)]:.3f}).{whole}"
+        )
+
+    @cached_property
+    def correlations(self) -> list[Row]:
+        """Spearman's ρ between each loss and each score, over the set-ups that shorten a clip."""
+        setups = list(filter(_shortens, self.summaries))
+        scores = [
+            task.column(score.key)
+            for task in self.tasks
+            for score in (task.main, task.transfer, *task.others)
+        ]
+        rows = []
+        for score in [*scores, *filter(self.full.__contains__, REGRESSION_MEANS)]:
+            for loss in "kl", "kl_raw", *(each.key for each in LOSSES):
+                x, y = ([row[column] for row in setups] for column in (loss, score))
+                if len(x) > 2 and len(set(x)) > 1 and len(set(y)) > 1:
+                    rho, p = spearman(x, y)
+                    rows.append(
+                        {"score": score, "loss": loss, "rho": rho, "p": p, "setups": len(x)}
+                    )
+        return rows
 
 
-def score_setup(setup: SetUp, tracks: Sequence[Measures], tasks: Sequence[Task]) -> Row:
-    seconds = np.mean([track["seconds"] for track in tracks])
-    row = asdict(setup) | {"tracks": len(tracks), "seconds": seconds}
-    for loss, values in zip(
-        LOSSES, np.array([[t["kl"], t["kl_raw"]] for t in tracks]).T, strict=True
-    ):
-        row[loss] = values.mean()
-        row[f"{loss}_geometric"] = gmean(np.maximum(values, LEAST_KL)) if values.any() else 0.0
-    if setup == FULL:
-        row |= {"duration": seconds, "frame": None}
+def format_p(p: float) -> str:
+    return "p < 0.001" if p < 0.001 else f"p = {p:.3f}"
 
-    row |= {"accuracy": None, "agreement": None}
-    for task in tasks:
-        row |= task.score(features_of(tracks))
-    if regressions := [task for task in tasks if isinstance(task, Regression)]:
-        for score in REGRESSION_SCORES:
-            row[score] = np.mean([row[task.column(score)] for task in regressions])
-    return row
+
+def _in_a_sentence(score: Score) -> str:
+    return score.title.lower() if score.title.isalpha() else score.title

@@ -1,20 +1,23 @@
-"""CSV tables of tracks: read as spreadsheets save them, and written so that text stays text."""
+"""A table of tracks, from a file or a DataFrame, and CSV that keeps text as text."""
 
 import csv
 import io
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 from pathlib import Path
+from typing import Any, TypeAlias
 
 from musum_stream.errors import MusumError
 from musum_stream.store.files import atomic_write
 
-PATH_COLUMN = "path"
-DELIMITERS = ",;\t|"
-HEADER_WITHIN = 100  # lines, so that a file which is no table is refused at once
-MAX_BYTES = 2**28
+Cell: TypeAlias = str | float | None  # a file's are all text
+Row: TypeAlias = dict[str, Any]
+
+LONGEST_CELL = 131_072  # characters: what Python's csv reads unless it is told otherwise
+TITLES_SHOWN = 60
 
 _FORMULA = re.compile(r"'*\s*[=+\-@]")
 _SIGNED_NUMBER = re.compile(r"[+-][\d.,]+([eE][+-]?\d+)?")
@@ -26,27 +29,63 @@ class TableError(MusumError):
 
 @dataclass(frozen=True)
 class Table:
-    file: Path
-    delimiter: str
-    header: list[str]
-    rows: dict[int, list[str]]  # by the number that a spreadsheet shows; as wide as the header
+    name: str  # for messages
+    folder: Path  # where its relative paths start
+    header: list[str]  # a title of several levels has dots between them
+    # Reads the rows afresh, as wide as the header, with the numbers that their owner sees.
+    rows: Callable[[], Iterator[tuple[int, list[Cell]]]]
+    decimal_mark: str = "."  # unless the numbers themselves show another
 
-    def index(self, name: str) -> int:
+    def find(self, name: str) -> int | None:
         """Find a column, however its name is capitalised or spaced."""
         found = [i for i, title in enumerate(self.header) if column_key(title) == column_key(name)]
         if len(found) > 1:
-            raise TableError(f"{self.file} has {len(found)} columns named {name!r}. Rename one.")
-        if not found:
-            titles = ", ".join(map(repr, self.header[:30]))
-            raise TableError(f"{self.file} has no column {name!r}. It has {titles}.")
-        return found[0]
+            raise TableError(f"{self.name} has {len(found)} columns named {name!r}. Rename one.")
+        return found[0] if found else None
 
-    def column(self, name: str) -> dict[int, str]:
-        index = self.index(name)
-        return {number: row[index] for number, row in self.rows.items()}
+    def index(self, name: str, advice: str = "") -> int:
+        """Find a column that must be there. Of several levels, the last will do if it is unique."""
+        if (found := self.find(name)) is not None:
+            return found
+        last_levels = [column_key(title.rpartition(".")[2]) for title in self.header]
+        if last_levels.count(column_key(name)) == 1:
+            return last_levels.index(column_key(name))
+        titles = ", ".join(repr(title[:40]) for title in self.header[:TITLES_SHOWN])
+        more = ", ..." if len(self.header) > TITLES_SHOWN else "."
+        raise TableError(f"{self.name} has no column {name!r}. It has {titles}{more}{advice}")
 
     def error(self, row: int, problem: str) -> TableError:
-        return TableError(f"{self.file}, row {row}: {problem}")
+        return TableError(f"{self.name}, row {row}: {problem}")
+
+
+def from_dataframe(frame: Any) -> Table:
+    """Take a pandas DataFrame's columns, and its index if that has a name. Rows count from 0."""
+    if any(name is not None and name not in frame.columns for name in frame.index.names):
+        frame = frame.reset_index(allow_duplicates=True)
+
+    def rows() -> Iterator[tuple[int, list[Cell]]]:
+        pairs = zip(frame.itertuples(False, None), frame.isna().to_numpy(), strict=True)
+        for number, (values, missing) in enumerate(pairs):
+            yield number, [None if missing[i] else _cell(value) for i, value in enumerate(values)]
+
+    header = [join_levels(each if isinstance(each, tuple) else [each]) for each in frame.columns]
+    return Table("the DataFrame", Path.cwd(), header, rows)
+
+
+def _cell(value: Any) -> Cell:
+    if isinstance(value, timedelta):
+        return value.total_seconds()
+    if getattr(value, "shape", None) == ():  # one of numpy's scalars
+        value = value.item()
+    return value if type(value) in (int, float, bool) else str(value)
+
+
+def join_levels(levels: Iterable[object]) -> str:
+    return ".".join(filter(None, map(str, levels)))
+
+
+def as_text(cell: Cell) -> str:
+    return "" if cell is None else str(cell).strip()
 
 
 def fold(text: str) -> str:
@@ -55,42 +94,10 @@ def fold(text: str) -> str:
 
 
 def column_key(title: str) -> str:
-    return fold(title.replace("_", " ").replace("-", " "))
+    return fold(re.sub(r"[-_.]", " ", title))
 
 
-def read_table(file: Path) -> Table:
-    """Read the rows under the first line that has a `path` column."""
-    lines = io.StringIO(_read_text(file), newline="").readlines()
-    start, delimiter = _find_header(file, lines)
-    marked_header = "\ufeff" + lines[start]  # where another file was joined on
-    lines = [lines[start] if line == marked_header else line for line in lines[start:]]
-    records = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
-    rows = {}
-    try:
-        for number, record in enumerate(records, start + 1):
-            rows[number] = [_unprotect(cell.strip()) for cell in record]
-    except csv.Error as error:
-        row = start + len(rows) + 1
-        cause = str(error).replace("\t", "\\t")
-        raise TableError(
-            f"{file}, row {row}: a quote is unclosed or misplaced ({cause})."
-        ) from None
-
-    header = rows.pop(start + 1)
-    table = Table(file, delimiter, header, {})
-    width = len(header)
-    for number, cells in rows.items():
-        if any(cells[width:]):
-            problem = f"it has more cells than the header. Quote values that hold {delimiter!r}."
-            raise table.error(number, problem)
-        if any(cells) and cells != header:  # joined files repeat their header
-            table.rows[number] = cells[:width] + [""] * (width - len(cells))
-    if not table.rows:
-        raise TableError(f"{file} has no rows under its header.")
-    return table
-
-
-def write_table(file: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+def write_table(file: Path, header: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
     """Write UTF-8 CSV, a row at a time. None is an empty cell."""
     with atomic_write(file) as binary:
         text = io.TextIOWrapper(binary, "utf-8", "backslashreplace", newline="", write_through=True)
@@ -102,46 +109,14 @@ def write_table(file: Path, header: Sequence[str], rows: Iterable[Sequence[objec
             text.detach()
 
 
-def _read_text(file: Path) -> str:
-    try:
-        if file.stat().st_size > MAX_BYTES:
-            raise TableError(f"{file} is over {MAX_BYTES >> 20} MiB, the limit for a table.")
-        return file.read_bytes().decode("utf-8-sig")
-    except OSError as error:
-        raise TableError(f"cannot read {file}: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        raise TableError(f'{file} is not a table in UTF-8. Save it as "CSV UTF-8".') from None
-
-
-def _find_header(file: Path, lines: list[str]) -> tuple[int, str]:
-    """Return the header's line, and the delimiter that makes `path` one of its cells."""
-    filled = [n for n, line in enumerate(lines[:HEADER_WITHIN]) if line.strip().strip(DELIMITERS)]
-    delimiters = [_header_delimiter(lines[number]) for number in filled]
-    for i, delimiter in enumerate(delimiters):
-        # A title may name the columns too. Then a header follows it, where a file would.
-        is_title = any(delimiters[i + 1 : i + 2]) and "." not in lines[filled[i + 1]]
-        if delimiter and not is_title:
-            return filled[i], delimiter
-    raise TableError(
-        f"{file} has no column {PATH_COLUMN!r}. Give that name to the column of audio files."
-    )
-
-
-def _header_delimiter(line: str) -> str | None:
-    short = line[: csv.field_size_limit()]
-    for delimiter in DELIMITERS:
-        cells = next(csv.reader([short], delimiter=delimiter, skipinitialspace=True))
-        if PATH_COLUMN in map(column_key, cells):
-            return delimiter
-    return None
-
-
 def _protect(cell: object) -> object:
-    """Put an apostrophe before text that a spreadsheet would run as a formula."""
-    if isinstance(cell, str) and _FORMULA.match(cell) and not _SIGNED_NUMBER.fullmatch(cell):
-        return f"'{cell}"
-    return cell
+    """Put an apostrophe before text that a spreadsheet would run, and cut what csv would refuse."""
+    if not isinstance(cell, str):
+        return cell
+    if _FORMULA.match(cell) and not _SIGNED_NUMBER.fullmatch(cell):
+        cell = f"'{cell}"
+    return cell if len(cell) <= LONGEST_CELL else f"{cell[: LONGEST_CELL - 1]}…"
 
 
-def _unprotect(cell: str) -> str:
+def unprotect(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell

@@ -1,151 +1,228 @@
-"""The proxy tasks: predict a label from MFCC statistics, with folds that keep groups together."""
+"""The tasks: predict a label from each track's features, and judge whether summaries kept that."""
 
-import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.stats import wilcoxon
+from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.metrics import confusion_matrix, mean_squared_error, r2_score
-from sklearn.model_selection import GroupKFold, StratifiedGroupKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC, SVR
 
-from musum_stream.core.arrays import Floats
-from musum_stream.offline.table import TableError
+from musum_stream.core.arrays import Floats, Indices
+from musum_stream.errors import UsageError
+from musum_stream.offline.folds import Folds, make_folds, tests_of
+from musum_stream.offline.significance import above_chance_p, correlated_p, sign_p, signed_rank_p
+from musum_stream.offline.table import Row
 
-FOLDS = 5
+SIGNIFICANT = 0.05
+BEATS_CHANCE = 0.01  # stricter, since folds that share their training tracks vary more than luck
+# A test that finds no difference may only lack tracks, so each rule also sets a margin.
+LEAST_AGREEMENT = 0.9
+MOST_R2_LOST = 0.05
+
+
+@dataclass(frozen=True)
+class Score:
+    key: str
+    title: str
 
 
 class Task(ABC):
-    """One column to predict. Features come as a row for each track of the collection."""
+    """One column to predict. Features come as a row for each track that was measured."""
 
-    splitter: ClassVar[Any]
+    stratified: ClassVar[bool]
+    default_model: ClassVar[str]
+    rule: ClassVar[str]
+    main: ClassVar[Score]  # of a model that was trained on summaries
+    transfer: ClassVar[Score]  # of a model of full clips, on summaries
+    others: ClassVar[Sequence[Score]]
 
     def __init__(
-        self, name: str, labels: Mapping[int, Any], groups: Mapping[int, object], seed: int
+        self,
+        name: str,
+        tracks: Indices,
+        labels: NDArray[Any],
+        groups: Indices,
+        seed: int,
+        folds: Folds | None = None,
+        estimator: Any = None,
     ) -> None:
-        """`labels` and `groups` are by track number. A track needs both to take part."""
         self.name = name
-        self.tracks = [track for track in labels if track in groups]
-        self.labels = np.array([labels[track] for track in self.tracks])
-        self.folds = self._split([groups[track] for track in self.tracks], seed)
-
-    @abstractmethod
-    def model(self) -> Any:
-        """Return an unfitted estimator. It does its own scaling, so that sees no test fold."""
-
-    @abstractmethod
-    def score(self, features: Floats) -> dict[str, float]:
-        """Return the scores of one set-up, by their columns in the results."""
+        self.tracks = tracks
+        self.labels = labels
+        self.groups = groups
+        self.estimator = estimator
+        if folds is None:
+            folds = make_folds(name, labels, groups, seed, self.stratified)
+        self.tests = tests_of(name, labels, folds)
+        self.tested = np.any(self.tests, axis=0)
+        self.truth = labels[self.tested]
 
     def learn_full(self, features: Floats) -> None:
         """Train and test on the full clips, which every summary is then compared with."""
         self._full_models = self._fit(features)
         self.on_full = self._predict(self._full_models, features)
+        self.full = self._scores(self.on_full, self.on_full)
 
-    def predictions(self, features: Floats) -> tuple[NDArray[Any], NDArray[Any]]:
-        """Predict held-out summaries: by models of summaries, and by models of full clips."""
+    def score(self, features: Floats) -> Row:
+        """Return the scores of one set-up, by their columns in the results."""
         own = self._predict(self._fit(features), features)
-        return own, self._predict(self._full_models, features)
+        scores = self._scores(own, self._predict(self._full_models, features))
+        return {self.column(key): value for key, value in scores.items()}
+
+    def column(self, key: str) -> str:
+        return key
+
+    @property
+    def beats_chance(self) -> bool:
+        return self.full[self.main.key] > self.chance and self.full["chance_p"] < BEATS_CHANCE
+
+    @property
+    @abstractmethod
+    def chance(self) -> float:
+        """The main score of the best constant guess."""
+
+    @abstractmethod
+    def direction(self, row: Row) -> int:
+        """Is a set-up significantly better than full clips (1), worse (-1), or neither (0)?"""
+
+    @abstractmethod
+    def failed_tests(self, row: Row) -> list[str]: ...
+
+    @abstractmethod
+    def _default(self) -> Any:
+        """Return an unfitted estimator. It does its own scaling, so that sees no test fold."""
+
+    @abstractmethod
+    def _scores(self, own: NDArray[Any], by_full: NDArray[Any]) -> Row: ...
 
     def _fit(self, features: Floats) -> list[Any]:
         rows = features[self.tracks]
-        return [self.model().fit(rows[train], self.labels[train]) for train, _ in self.folds]
+        model = self._default() if self.estimator is None else self.estimator
+        return [clone(model).fit(rows[~test], self.labels[~test]) for test in self.tests]
 
     def _predict(self, models: list[Any], features: Floats) -> NDArray[Any]:
-        predicted = np.empty_like(self.labels)
-        for model, (_, test) in zip(models, self.folds, strict=True):
-            predicted[test] = model.predict(features[self.tracks][test])
-        return predicted
-
-    def _split(self, groups: list[object], seed: int) -> list[Any]:
-        count = min(FOLDS, len(set(groups)))
-        if len(set(self.labels)) < 2 or count < 2:
-            raise TableError(
-                f"{self.name} has {len(set(self.labels))} distinct values in {len(set(groups))} "
-                "groups of tracks. Cross-validation needs two or more of each."
-            )
-        count = self._most_folds(count)
-        splitter = self.splitter(count, shuffle=True, random_state=seed % 2**32)
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", UserWarning)  # that a rare class misses some folds
-            folds = [fold for fold in splitter.split(groups, self.labels, groups) if len(fold[1])]
-        if any(len(set(self.labels[train])) < 2 for train, _ in folds):
-            raise TableError(
-                f"a fold would have only one value of {self.name} to learn from. "
-                "Each needs tracks in two or more groups."
-            )
-        return folds
-
-    def _most_folds(self, count: int) -> int:
-        return count
+        predicted, rows = np.empty_like(self.labels), features[self.tracks]
+        for model, test in zip(models, self.tests, strict=True):
+            predicted[test] = np.ravel(model.predict(rows[test]))
+        return predicted[self.tested]
 
 
 class Classification(Task):
-    splitter = StratifiedGroupKFold
-
-    def model(self) -> Any:
-        return make_pipeline(StandardScaler(), SVC())
+    stratified = True
+    default_model = "SVC() on standardised features"
+    rule = (
+        f"A set-up passes if agreement is at least {LEAST_AGREEMENT}, and accuracy is not "
+        "significantly lower than on full clips."
+    )
+    main = Score("accuracy", "Accuracy")
+    transfer = Score("agreement", "Agreement")
+    others = (Score("accuracy_full_trained", "Accuracy, full-trained"),)
 
     @property
     def chance(self) -> float:
-        """The accuracy of always naming the commonest class."""
-        return self._commonest / len(self.labels)
+        return float(np.unique(self.truth, return_counts=True)[1].max() / len(self.truth))
 
-    def score(self, features: Floats) -> dict[str, float]:
-        own, by_full = self.predictions(features)
-        right, right_on_full = own == self.labels, self.on_full == self.labels
-        confusions = [confusion_matrix(self.labels, each).ravel() for each in (own, self.on_full)]
-        return {
-            "accuracy": right.mean(),
-            "accuracy_full_trained": (by_full == self.labels).mean(),
-            "agreement": (by_full == self.on_full).mean(),
-            "wilcoxon_p": signed_rank_p(*confusions),
-            "wilcoxon_p_tracks": signed_rank_p(right, right_on_full),
+    def direction(self, row: Row) -> int:
+        is_significant = row["wilcoxon_p_tracks"] < SIGNIFICANT
+        return int(np.sign(row["accuracy"] - self.full["accuracy"])) * is_significant
+
+    def failed_tests(self, row: Row) -> list[str]:
+        tests = {
+            "agreement": row["agreement"] < LEAST_AGREEMENT,
+            "accuracy": self.direction(row) < 0,
         }
+        return [name for name, has_failed in tests.items() if has_failed]
 
-    @property
-    def _commonest(self) -> int:
-        return int(np.unique(self.labels, return_counts=True)[1].max())
+    def _default(self) -> Any:
+        return make_pipeline(StandardScaler(), SVC())
 
-    def _most_folds(self, count: int) -> int:
-        if self._commonest < 2:
-            raise TableError(f"no two tracks share a {self.name}, so it holds no classes.")
-        return min(count, self._commonest)
+    def _scores(self, own: NDArray[Any], by_full: NDArray[Any]) -> Row:
+        right, classes = own == self.truth, np.unique(self.labels)
+        confusions = [
+            confusion_matrix(self.truth, each, labels=classes) for each in (own, self.on_full)
+        ]
+        return {
+            "accuracy": float(right.mean()),
+            "accuracy_full_trained": float((by_full == self.truth).mean()),
+            "agreement": float((by_full == self.on_full).mean()),
+            "wilcoxon_p_tracks": sign_p(right, self.on_full == self.truth),
+            "wilcoxon_p": signed_rank_p(*map(np.ravel, confusions)),
+            "chance": self.chance,
+            "chance_p": above_chance_p(right, self.chance, self.groups[self.tested]),
+        }
 
 
 class Regression(Task):
-    splitter = GroupKFold
+    stratified = False
+    default_model = "SVR() on standardised features and targets"
+    rule = f"A set-up passes if neither R² is more than {MOST_R2_LOST} below that of full clips."
+    main = Score("r2", "R²")
+    transfer = Score("r2_full_trained", "R², full-trained")
+    others = (Score("mse", "MSE"), Score("mse_full_trained", "MSE, full-trained"))
 
-    def model(self) -> Any:
+    def column(self, key: str) -> str:
+        return f"{key}:{self.name}"
+
+    @property
+    def chance(self) -> float:
+        return 0.0
+
+    def direction(self, row: Row) -> int:
+        is_significant = row[self.column("wilcoxon_p_tracks")] < SIGNIFICANT
+        return int(np.sign(row[self.column("r2")] - self.full["r2"])) * is_significant
+
+    def failed_tests(self, row: Row) -> list[str]:
+        least = self.full["r2"] - MOST_R2_LOST
+        tests = {"R²": "r2", "full-trained R²": "r2_full_trained"}
+        return [name for name, key in tests.items() if row[self.column(key)] < least]
+
+    def _default(self) -> Any:
         # SVR's margin and penalty are in the target's units, so that is standardised too.
         regressor = make_pipeline(StandardScaler(), SVR())
         return TransformedTargetRegressor(
             regressor, transformer=StandardScaler(), check_inverse=False
         )
 
-    def score(self, features: Floats) -> dict[str, float]:
-        own, by_full = self.predictions(features)
-        errors = [(each - self.labels) ** 2 for each in (own, self.on_full)]
-        scores = {
-            "mse": mean_squared_error(self.labels, own),
-            "r2": r2_score(self.labels, own),
-            "mse_full_trained": mean_squared_error(self.labels, by_full),
-            "r2_full_trained": r2_score(self.labels, by_full),
+    def _scores(self, own: NDArray[Any], by_full: NDArray[Any]) -> Row:
+        errors = [(each - self.truth) ** 2 for each in (own, self.on_full)]
+        return {
+            "mse": float(mean_squared_error(self.truth, own)),
+            "r2": float(r2_score(self.truth, own)),
+            "mse_full_trained": float(mean_squared_error(self.truth, by_full)),
+            "r2_full_trained": float(r2_score(self.truth, by_full)),
             "wilcoxon_p_tracks": signed_rank_p(*errors),
+            "chance_p": correlated_p(own, self.truth, self.groups[self.tested]),
         }
-        return {self.column(score): value for score, value in scores.items()}
-
-    def column(self, score: str) -> str:
-        return f"{score}:{self.name}"
 
 
-def signed_rank_p(first: NDArray[Any], second: NDArray[Any]) -> float:
-    """Return the two-sided p of Wilcoxon's test, which is 1 if no pair differs."""
-    differences = first.astype(float) - second
-    return float(wilcoxon(differences).pvalue) if differences.any() else 1.0
+def choose_estimators(kinds: Sequence[type[Task]], estimator: Any, seed: int) -> list[Any]:
+    """Give the user's estimator to the tasks of its kind, and None to the others."""
+    if estimator is None:
+        return [None] * len(kinds)
+    if isinstance(estimator, type) or not all(
+        hasattr(estimator, method) for method in ("fit", "predict", "get_params")
+    ):
+        raise UsageError(
+            "the estimator must be one of scikit-learn's, such as LogisticRegression()."
+        )
+    # Otherwise its own randomness would count against the summaries.
+    unseeded = [
+        name
+        for name, value in estimator.get_params().items()
+        if name.rpartition("__")[2] == "random_state" and value is None
+    ]
+    seeded = clone(estimator).set_params(**dict.fromkeys(unseeded, seed % 2**32))
+    unfit = (
+        Regression if is_classifier(seeded) else Classification if is_regressor(seeded) else None
+    )
+    if all(kind is unfit for kind in kinds):
+        wanted = "regress" if unfit is Classification else "classify"
+        raise UsageError(f"{type(estimator).__name__} has no task. Name a column with {wanted}=.")
+    return [None if kind is unfit else seeded for kind in kinds]

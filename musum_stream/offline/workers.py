@@ -4,10 +4,13 @@ These are joblib's process pool and Dask's executor, without `joblib.Parallel` o
 worker dies, that gives up every task on a local pool, and waits for ever on Dask.
 """
 
+import gc
 import os
+import pickle
 import signal
 import threading
-from collections.abc import Callable, Iterable, Iterator
+import time
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import (
     FIRST_COMPLETED,
     BrokenExecutor,
@@ -18,11 +21,10 @@ from concurrent.futures import (
 )
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from itertools import islice
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
-from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
 from musum_stream.errors import MusumError, UsageError
@@ -30,7 +32,9 @@ from musum_stream.errors import MusumError, UsageError
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
-CLUSTER_TIMEOUT = 30  # seconds to wait for the scheduler, and then for its first worker
+CLUSTER_TIMEOUT = 30  # seconds to wait for the scheduler
+COUNT_SECONDS = 1.0  # between counts of a cluster's workers
+TASKS_A_THREAD = 2  # on a cluster, so that none waits for the network
 WORKER_ENVIRONMENT = {
     # The workers already fill the cores, and a pool of BLAS threads takes time to start.
     **dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1"),
@@ -38,45 +42,81 @@ WORKER_ENVIRONMENT = {
     "MALLOC_ARENA_MAX": "1",
 }
 
-# Told the stage, how many are done, and of how many.
-Progress: TypeAlias = Callable[[str, int, int], None]
-
 
 @dataclass(frozen=True)
 class Failure:
     reason: str
 
-    def about(self, file: Path) -> str:
+    def about(self, file: str) -> str:
         """Return the cause in one line, for a list that names the file already."""
-        return self.reason.replace(str(file), "the file").partition("\n")[0]
+        return self.reason.replace(file, "the file").partition("\n")[0][:1000]
+
+    @staticmethod
+    def spread(
+        outcomes: "list[Result | Failure] | Failure", count: int
+    ) -> "list[Result | Failure]":
+        """The failure of a task is that of each of its parts."""
+        return [outcomes] * count if isinstance(outcomes, Failure) else outcomes
 
 
 DIED = Failure("its worker process died: it crashed, was killed or ran out of memory.")
+
+Outcomes: TypeAlias = Generator[tuple[Task, Result | Failure], None, None]
+
+
+def unwatched(done: int, total: int) -> None:
+    """Takes the progress within a task, which would garble that of the whole."""
+
+
+def attempt(work: Callable[..., Result], *arguments: object) -> Result | Failure:
+    try:
+        return work(*arguments)
+    except MusumError as error:
+        return Failure(str(error))
+    except Exception as error:  # whatever one file sets off must not cost the others
+        return Failure(f"{type(error).__name__}: {error}")
 
 
 @dataclass(frozen=True)
 class Workers:
     jobs: int | None = None  # processes on this machine; None for one a core
     scheduler: str | None = None  # a Dask scheduler's address, to use its workers instead
+    say: Callable[[str], None] = lambda message: None
 
     def __post_init__(self) -> None:
-        if self.jobs is not None and self.jobs < 1:
-            raise UsageError(f"--jobs must be at least 1, not {self.jobs}.")
+        if self.jobs is not None and not (isinstance(self.jobs, int) and self.jobs >= 1):
+            raise UsageError(f"--jobs must be a whole number from 1, not {self.jobs}.")
         if self.jobs and self.scheduler:
             raise UsageError("a cluster sets its own number of workers: leave out --jobs.")
 
-    def run(
-        self, work: Callable[[Task], Result], tasks: Iterable[Task]
-    ) -> Iterator[tuple[Task, Result | Failure]]:
+    def run(self, work: Callable[[Task], Result], tasks: Iterable[Task]) -> Outcomes[Task, Result]:
         """Yield each task with its outcome as it ends, drawing tasks only as they are needed."""
+        import cloudpickle
+
+        try:
+            pickled = cloudpickle.dumps(work)
+        except Exception as error:  # a user's model may hold a session, a lock or a device
+            problem = f"the embedder cannot be sent to other processes ({error})"
+            if self.scheduler:
+                raise UsageError(f"{problem}. Name it as MODULE:NAME.") from error
+            self.say(f"Working in this process alone, since {problem}.")
+            return ((task, attempt(work, task)) for task in tasks)
         if self.scheduler:
-            return _run_on_cluster(work, tasks, self.scheduler)
-        return _run_here(work, tasks, self.jobs)
+            return _run_on_cluster(pickled, tasks, self.scheduler, self.say)
+        return _run_here(pickled, tasks, self.jobs)
 
 
-def _run_here(
-    work: Callable[[Task], Result], tasks: Iterable[Task], jobs: int | None
-) -> Iterator[tuple[Task, Result | Failure]]:
+@lru_cache(maxsize=1)
+def _unpickle(work: bytes) -> Any:
+    return pickle.loads(work)
+
+
+def _work_on(work: bytes, task: object) -> Any:
+    """A worker unpickles its work only once, since that may load a network."""
+    return attempt(lambda: _unpickle(work)(task))
+
+
+def _run_here(work: bytes, tasks: Iterable[Task], jobs: int | None) -> Outcomes[Task, Any]:
     from joblib.externals import loky
 
     # A pool for each process, with one task at a time: then a death has a single suspect.
@@ -86,25 +126,29 @@ def _run_here(
 
     def submit(task: Task) -> Future[Any]:
         if not idle:
-            tie = partial(_tie_to_parent, lifeline)
-            idle.append(loky.ProcessPoolExecutor(1, initializer=tie, env=WORKER_ENVIRONMENT))
+            start = partial(_start_worker, lifeline, work)
+            idle.append(loky.ProcessPoolExecutor(1, initializer=start, env=WORKER_ENVIRONMENT))
         pool = idle.pop()
         try:
-            future = pool.submit(_attempt, work, task)
+            future = pool.submit(_work_here, task)
         except BrokenExecutor:  # it died between two tasks
             return submit(task)
         pools[future] = pool
         return future
 
+    at_once = jobs or loky.cpu_count()
     with lifeline, held_end:
-        for task, future in _as_completed(submit, tasks, jobs or loky.cpu_count()):
+        for task, future in _as_completed(submit, tasks, lambda: at_once):
             idle.append(pools.pop(future))
             yield task, DIED if isinstance(future.exception(), BrokenExecutor) else future.result()
         for pool in idle:
             pool.shutdown()
 
 
-def _tie_to_parent(lifeline: Connection) -> None:
+_work = b""  # of this worker process: a network's weights are not sent with every task
+
+
+def _start_worker(lifeline: Connection, work: bytes) -> None:
     """End this worker once the parent lets go of the pipe, as it does even under kill -9."""
 
     def watch() -> None:
@@ -112,13 +156,20 @@ def _tie_to_parent(lifeline: Connection) -> None:
             lifeline.recv()
         os._exit(0)
 
+    global _work
+    _work = work
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to answer
     threading.Thread(target=watch, daemon=True).start()
+    gc.set_threshold(50_000)  # imports make many objects and no garbage
+
+
+def _work_here(task: object) -> Any:
+    return _work_on(_work, task)
 
 
 def _run_on_cluster(
-    work: Callable[[Task], Result], tasks: Iterable[Task], address: str
-) -> Iterator[tuple[Task, Result | Failure]]:
+    work: bytes, tasks: Iterable[Task], address: str, say: Callable[[str], None]
+) -> Outcomes[Task, Any]:
     try:
         from distributed import Client, KilledWorker
     except ImportError:
@@ -127,52 +178,60 @@ def _run_on_cluster(
     with ExitStack() as stack:
         try:
             client = Client(address, timeout=CLUSTER_TIMEOUT, set_as_default=False)
-            stack.enter_context(client).wait_for_workers(1, CLUSTER_TIMEOUT)
         except (OSError, ValueError) as error:
-            raise MusumError(
-                f"found no Dask scheduler with workers at {address}: {error}"
-            ) from None
-        executor = client.get_executor(pure=False)
+            raise MusumError(f"found no Dask scheduler at {address}: {error}") from None
+        executor = stack.enter_context(client).get_executor(pure=False)
+        lost = MusumError(f"lost the scheduler at {address}. Run again to go on.")
+        threads, counted = -1, -COUNT_SECONDS
+
+        def room() -> int:
+            """Workers come and go, so they are counted again and again."""
+            nonlocal threads, counted
+            if time.monotonic() - counted >= COUNT_SECONDS:
+                if client.status != "running":
+                    raise lost
+                try:
+                    before, threads = threads, sum(client.nthreads().values())
+                except OSError:
+                    raise lost from None
+                counted = time.monotonic()
+                if before and not threads:
+                    say(f"Waiting for workers to join the scheduler at {address}.")
+            return max(TASKS_A_THREAD * threads, 1)
 
         def submit(task: Task) -> Future[Any]:
-            return executor.submit(_attempt, work, task)
+            return executor.submit(_work_on, work, task)
 
-        def outcome(future: Future[Any]) -> Result | Failure:
+        def outcome(future: Future[Any]) -> Any:
             try:
                 return future.result()
             except KilledWorker:
                 return DIED
             except CancelledError:
-                raise MusumError(f"lost the scheduler at {address}. Run again to go on.") from None
-            except Exception as error:  # not the task's own: _attempt has caught those
+                raise lost from None
+            except Exception as error:  # not the task's own: `attempt` has caught those
                 raise MusumError(f"the cluster at {address} failed: {error!r}") from None
 
         # Dask blames every task that a dead worker held, so those are tried again one by one.
         suspects = []
-        for task, future in _as_completed(submit, tasks, 4 * sum(client.nthreads().values())):
+        for task, future in _as_completed(submit, tasks, room):
             if (result := outcome(future)) is DIED:
                 suspects.append(task)
             else:
                 yield task, result
-        for task, future in _as_completed(submit, suspects, 1):
+        for task, future in _as_completed(submit, suspects, lambda: min(room(), 1)):
             yield task, outcome(future)
 
 
 def _as_completed(
-    submit: Callable[[Task], Future[Any]], tasks: Iterable[Task], at_once: int
+    submit: Callable[[Task], Future[Any]], tasks: Iterable[Task], at_once: Callable[[], int]
 ) -> Iterator[tuple[Task, Future[Any]]]:
     waiting = iter(tasks)
-    running = {submit(task): task for task in islice(waiting, at_once)}
-    while running:
-        for future in wait(running, return_when=FIRST_COMPLETED).done:
+    running: dict[Future[Any], Task] = {}
+    while True:
+        room = max(at_once() - len(running), 0)
+        running |= {submit(task): task for task in islice(waiting, room)}
+        if not running:
+            return
+        for future in wait(running, COUNT_SECONDS, FIRST_COMPLETED).done:
             yield running.pop(future), future
-            running |= {submit(task): task for task in islice(waiting, 1)}
-
-
-def _attempt(work: Callable[[Task], Result], task: Task) -> Result | Failure:
-    try:
-        return work(task)
-    except MusumError as error:
-        return Failure(str(error))
-    except Exception as error:  # whatever one file sets off must not cost the others
-        return Failure(f"{type(error).__name__}: {error}")

@@ -3,6 +3,8 @@ import pytest
 import soundfile
 from signals import music
 
+from musum_stream.offline.workers import Workers, attempt
+
 
 @pytest.fixture(scope="session")
 def labelled(tmp_path_factory):
@@ -17,3 +19,17 @@ def labelled(tmp_path_factory):
         rows.append(f"{number}.wav,{genre},artist {number // 2},{number % 2 + number / 50:.2f}")
     (folder / "labels.csv").write_text("\n".join(rows) + "\n")
     return folder / "labels.csv"
+
+
+@pytest.fixture
+def asked(monkeypatch):
+    """Work is done in this process, which is quicker, and each task is added to this list."""
+    tasks = []
+
+    def run(self, work, waiting):
+        for task in waiting:
+            tasks.append(task)
+            yield task, attempt(work, task)
+
+    monkeypatch.setattr(Workers, "run", run)
+    return tasks

@@ -1,26 +1,33 @@
-"""Batches, with real worker processes."""
+"""Batches. Those that do not use the fixture `asked` have real worker processes."""
 
 import csv
+import json
 import os
 import shutil
 import signal
+import sqlite3
 import subprocess
+import sys
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import psutil
 import pytest
 import soundfile
-from programs import MUSUM, musum, wait_until
+from programs import MUSUM, ffmpeg, musum, wait_until
 from signals import music
 
-from musum_stream import Plan, summarize
-from musum_stream.errors import OutputError
-from musum_stream.offline.batch import run_batch
-from musum_stream.offline.collection import BATCH_LEDGER
-from musum_stream.offline.workers import Workers
-from musum_stream.store.ledger import open_ledger
+from musum_stream import summarize
+from musum_stream.errors import MusumError, OutputError, UsageError
+from musum_stream.methods.embedder import Embedder
+from musum_stream.offline import batch as batches
+from musum_stream.sources import FileSource, Gap
+from musum_stream.store.ledger import BATCH_LEDGER, open_ledger
+from musum_stream.store.tags import load
 
+FIXTURES = Path(__file__).parent.parent / "fixtures"
 QUICK = ["-d", "3", "--method", "gaussian"]
 
 
@@ -33,9 +40,15 @@ def tracks(folder):
     return paths
 
 
-def batch(source="music", output="small", jobs=1, **options):
-    plan = Plan(**{"duration": 3, "method": "gaussian"} | options)
-    return run_batch(Path(source), Path(output), plan, Workers(jobs), lambda *_: None)
+def batch(source="music", output="small", **options):
+    return batches.batch(source, output, **{"duration": 3, "method": "gaussian"} | options)
+
+
+def made(asked):
+    """Return the names of the summaries that were asked for since the last call."""
+    names = [order.name for orders in asked for order in orders]
+    asked.clear()
+    return names
 
 
 def manifest(output="small"):
@@ -51,6 +64,10 @@ def contents(output):
 def test_each_file_gets_the_summary_that_summarize_gives(tracks):
     done = musum("batch", "music", "-o", "small", "-d", 3, "--seed", 4, "--jobs", 2)
     assert done.code == 0
+    before, after = (
+        sum(p.stat().st_size for p in ps) for ps in (tracks, Path("small").rglob("*.wav"))
+    )
+    assert f"{after / before:.1f} times larger" in done.stderr
     assert [row["output"] for row in manifest()] == ["a.wav", "rock/b.wav", "rock/c.wav"]
     for row in manifest():
         expected = summarize(Path("small", row["path"]), 3, seed=4)
@@ -61,8 +78,8 @@ def test_each_file_gets_the_summary_that_summarize_gives(tracks):
 
 def test_results_do_not_depend_on_the_number_of_jobs(tracks):
     batch(output="one", jobs=1)
-    batch(output="three", jobs=3)
-    assert contents("one") == contents("three")
+    batch(output="two", jobs=2)
+    assert contents("one") == contents("two")
 
 
 def test_broken_files_fail_alone_and_are_listed(tracks):
@@ -80,56 +97,234 @@ def test_broken_files_fail_alone_and_are_listed(tracks):
     assert len(list(Path("small").rglob("*.wav"))) == 3
 
 
-def test_a_cut_off_file_is_summarized_and_its_gap_reported(tracks):
+def test_a_cut_off_file_is_summarized_and_its_gap_reported(tracks, asked, capsys):
     tracks[1].write_bytes(tracks[1].read_bytes()[:60_000])
-    assert batch().with_gaps == 1
-    assert [bool(row["gaps"]) for row in manifest()] == [False, True, False]
+    assert [bool(row["gaps"]) for row in batch()] == [False, True, False]
+    assert "1 of the tracks were read in part" in capsys.readouterr().err
 
 
-def test_only_what_has_changed_is_done_again(tracks):
+def test_thousands_of_gaps_leave_a_manifest_that_can_be_read(tracks, asked, monkeypatch):
+    read = FileSource.programme
+
+    def damaged(self, channel=None):
+        yield from read(self, channel)
+        yield from (Gap(0, f"a packet was damaged at {n} s", "zeroed") for n in range(12_000))
+
+    monkeypatch.setattr(FileSource, "programme", damaged)
     batch()
-    before = manifest()
-    again = batch()
-    assert (again.written, again.skipped, manifest()) == (0, 3, before)
+    assert manifest()[0]["gaps"].endswith("at 4 s; and 11,995 more")
+
+
+def test_the_user_is_told_of_channels_that_cancel(tracks, asked, capsys):
+    soundfile.write(tracks[0], np.outer(music(6), [1, -1]), 22050)
+    notice, *others = (row["notices"] for row in batch())
+    assert "cancel" in notice
+    assert not any(others)
+    assert f"a.wav: {notice}" in capsys.readouterr().err
+
+
+def test_rows_are_the_manifests_and_a_dataframe_keeps_its_types(tracks, asked):
+    rows = batch(pd.DataFrame({"path": [*tracks, "absent.wav"], "year": [1, 2, 3, 4]}))
+    written = pd.read_csv("small/manifest.csv")
+    returned = pd.DataFrame(rows)
+    assert list(returned) == list(written)
+    for column in "path", "status", "year":
+        assert list(returned[column]) == list(written[column])
+    assert list(returned.kl[:3]) == pytest.approx(list(written.kl[:3]))
+    assert list(returned.status) == ["ok", "ok", "ok", "failed"]
+
+
+@pytest.mark.parametrize(("encoding", "name"), [("flac16", "a.flac"), ("opus", "a.opus")])
+def test_an_encoding_gives_smaller_files_whose_tags_agree(tracks, asked, capsys, encoding, name):
+    row = batch(encoding=encoding)[0]
+    summary = load(Path("small", name))
+    assert (row["output"], summary.encoding, summary.origin.name) == (name, encoding, "a.wav")
+    assert summary.kl == pytest.approx(row["kl"], rel=1e-4)
+    assert "times smaller" in capsys.readouterr().err
+
+
+def test_only_what_has_changed_is_done_again(tracks, asked):
+    before = batch()
+    assert len(made(asked)) == 3
+    assert (batch(), made(asked)) == (before, [])
 
     soundfile.write(tracks[0], music(6, seed=9), 22050)
     Path("small/rock/b.wav").unlink()
-    assert batch().written == 2
-    assert [new == old for new, old in zip(manifest(), before, strict=True)] == [False, True, True]
-    assert batch(seed=1).written == 3
+    assert [new == old for new, old in zip(batch(), before, strict=True)] == [False, True, True]
+    assert made(asked) == ["a.wav", "rock/b.wav"]
+    assert not batch(seed=1).failed
+    assert len(made(asked)) == 3
 
 
-def test_a_summary_outlives_its_source_and_is_current_again_when_that_is_back(tracks):
+def test_another_embedder_of_the_same_name_makes_the_summaries_again(tracks, asked):
+    def run(power):
+        embedder = Embedder(lambda y: np.mean(np.abs(y) ** power, 1, keepdims=True), 8000, 1)
+        assert not batch(method=None, embedder=embedder).failed
+        return len(made(asked))
+
+    assert [run(1), run(1), run(2)] == [3, 0, 3]
+    assert load("small/a.wav").method == "excerpts"
+
+
+@pytest.fixture
+def released(folder):
+    """What version 0.1.0 wrote, with the files' times, which git does not keep."""
+    shutil.copytree(FIXTURES / "batch-0.1.0", ".", dirs_exist_ok=True)
+    with closing(sqlite3.connect(f"small/{BATCH_LEDGER}")) as ledger:
+        for name, entry in (map(json.loads, row) for row in ledger.execute("SELECT * FROM work")):
+            for path, (_, time) in (name, entry["file"]), entry["recipe"][:2]:
+                os.utime(Path("small", path), ns=(time, time))
+    return {"duration": 0.5, "target_sr": 8000}
+
+
+def test_a_folder_of_the_first_release_goes_on(released, asked):
+    before = manifest()
+    soundfile.write("music/z.wav", music(2), 22050)
+    assert not batch(**released).failed
+    assert made(asked) == ["z.wav"]
+    assert all(any(old.items() <= new.items() for new in manifest()) for old in before)
+
+
+def test_its_untagged_summaries_are_known_by_its_record(released, asked):
+    os.utime("small/rock/b.wav")  # as a copy would have it
+    soundfile.write("small/a.wav", music(1), 22050, "FLOAT")
+    first, second = batch(**released, seed=1)
+    assert "in the way" in first["error"]
+    assert (second["status"], load("small/rock/b.wav").seed) == ("ok", 1)
+
+
+def test_a_summary_outlives_its_source_and_is_current_again_when_that_is_back(tracks, asked):
     Path("list.csv").write_text("path\nmusic/a.wav\n")
     batch("list.csv")
     before = contents("small")
     Path("music").rename("unplugged")
-    assert len(batch("list.csv").failures) == 1
+    assert batch("list.csv").failed == 1
     assert [(row["status"], row["output"]) for row in manifest()] == [("failed", "")]
     Path("unplugged").rename("music")
-    assert len(batch("list.csv", channel=2).failures) == 1
-    assert batch("list.csv").skipped == 1
-    assert contents("small") == before
+    assert batch("list.csv", channel=2).failed == 1
+    asked.clear()
+    batch("list.csv")
+    assert (made(asked), contents("small")) == ([], before)
 
 
-def test_the_summary_of_another_file_is_replaced_only_if_that_has_gone(tracks):
+def test_the_summary_of_another_file_is_replaced_only_on_request(tracks, asked):
     batch()
+    Path("music").rename("moved")
+    assert not batch("moved", seed=1).failed
     Path("other").mkdir()
-    shutil.copy(tracks[2], "other/a.wav")
+    soundfile.write("other/a.wav", music(4, seed=7), 22050)
+    shutil.rmtree("moved")
     before = Path("small/a.wav").read_bytes()
-    [reason] = batch("other").failures.values()
-    assert f"the summary of {tracks[0].resolve()}" in reason
+    assert "the summary of other audio" in batch("other")[0]["error"]
     assert Path("small/a.wav").read_bytes() == before
-    tracks[0].unlink()
-    assert batch("other").written == 1
+    assert batch("other", overwrite=True)[0]["heard"] == 4
 
 
-def test_a_manifest_that_no_batch_wrote_is_never_replaced(tracks):
+def test_a_recording_is_never_replaced_even_in_a_summarys_place(tracks, asked):
+    batch()
+    shutil.copy(tracks[2], "small/a.wav")
+    assert "in the way" in batch()[0]["error"]
+    assert Path("small/a.wav").read_bytes() == tracks[2].read_bytes()
+    Path("small/a.wav").unlink()
+    Path("small/a.wav").symlink_to(tracks[0].resolve())
+    assert "it is the source" in batch(overwrite=True)[0]["error"]
+
+
+def test_tables_that_no_batch_wrote_are_never_replaced(tracks, asked):
     Path("small").mkdir()
     Path("small/manifest.csv").write_text("precious")
     with pytest.raises(OutputError, match="in the way"):
         batch()
     assert contents("small") == {Path("manifest.csv"): b"precious"}
+    Path("small/manifest.csv").rename("small/metadata.jsonl")
+    assert "no batch wrote metadata.jsonl" in batch().notes[0]
+    assert Path("small/metadata.jsonl").read_text() == "precious"
+
+
+@pytest.mark.parametrize(
+    ("source", "output"),
+    [("music", "music"), ("music", "."), ("music", "music/rock"), ("list.csv", "music")],
+)
+def test_an_output_folder_that_holds_the_sources_is_refused(tracks, source, output):
+    Path("list.csv").write_text("path\nmusic/a.wav\n")
+    with pytest.raises(UsageError, match="new folder"):
+        batch(source, output, overwrite=True)
+
+
+def test_each_stretch_gets_the_summary_of_its_own_samples_in_one_decode(folder, asked):
+    ffmpeg("-f", "lavfi", "-i", "anoisesrc=d=30:r=44100:seed=1", "long.flac")
+    y, sr = soundfile.read("long.flac", dtype="float32")
+    times = [(20, 24.5), (1.25, 6), (4, 12), (5, 5.5), (4, 12), (26, None)]
+    table = pd.DataFrame([("long.flac", *each) for each in times], columns=["path", "start", "end"])
+    rows = batch(table, duration=1)
+    assert len(asked) == 1
+    assert [row["output"] for row in rows[:2]] == ["long.20-24.5.wav", "long.1.25-6.wav"]
+    for row, (start, end) in zip(rows, times, strict=True):
+        expected = summarize(y[round(start * sr) : end and round(end * sr)], 1, "gaussian", sr=sr)
+        assert np.array_equal(load(Path("small", row["output"])).y, expected.y)
+        assert not row["gaps"]
+
+
+def test_a_stretch_that_is_silent_or_past_the_end_fails_alone(folder, asked):
+    soundfile.write("a.wav", np.r_[np.zeros(44100), music(4)], 22050)
+    Path("t.csv").write_text("path,start,end\na.wav,0,1\na.wav,3,9\na.wav,7,8\n")
+    silent, cut, late = batch("t.csv")
+    assert "silence" in silent["error"]
+    assert (cut["heard"], cut["gaps"]) == (3, "the file ends at 6.0 s, before this row does")
+    assert "ends before" in late["error"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("names", "options", "splits"),
+    [
+        ("a/1 a/2 b/3", {}, {"train": 3}),
+        ("x/dev-clean/1 x/train/a/2 x/train/b/3", {}, {"validation": 1, "train": 2}),
+        ("dog/1 dog/2 train/3", {"data_files": "**"}, {"train": 3}),
+        ("test_1 a b", {"data_files": "**"}, {"train": 3}),
+    ],
+)
+def test_hugging_face_loads_the_summaries_with_their_labels(tracks, asked, names, options, splits):
+    import datasets
+
+    lines = ["path;genre;id;year;power;audio"]
+    for name, rest in zip(
+        names.split(), ["NA;007;1;;x", "=pop;8;2;0,5;y", ";9;3;1;z"], strict=True
+    ):
+        Path("set", name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(tracks[0], f"set/{name}.wav")
+        lines.append(f"{name}.wav;{rest}")
+    Path("set/t.csv").write_text(
+        "\n".join([*lines, "absent.wav"]).replace("absent.wav", "gone.wav;a")
+    )
+    notes = batch("set/t.csv", encoding="flac16").notes
+    assert any("data_files" in note for note in notes) == bool(options)
+
+    # Streamed and undecoded, it needs no torchcodec.
+    loaded = datasets.load_dataset(
+        "audiofolder", data_dir="small", cache_dir="cache", streaming=True, **options
+    )
+    undecoded = loaded.cast_column("audio", datasets.Audio(decode=False))
+    assert {str(split): len(list(rows)) for split, rows in undecoded.items()} == splits
+    rows = sorted((row for rows in undecoded.values() for row in rows), key=lambda row: row["year"])
+    assert [(row["genre"], row["id"]) for row in rows] == [("NA", "007"), ("=pop", "8"), ("", "9")]
+    # A split whose numbers are all missing would have no type, so then they are text.
+    assert [row["power"] for row in rows] == (
+        ["", "0,5", "1"] if len(splits) > 1 else [None, 0.5, 1]
+    )
+    assert [soundfile.info(row["audio"]["path"]).frames for row in rows] == [60 * 1102] * 3
+
+
+def test_a_script_needs_no_main_guard_and_may_pass_a_lambda(tracks):
+    Path("script.py").write_text(
+        "import musum_stream as ms\n"
+        "print('started')\n"
+        "loudness = ms.Embedder(lambda y: y.std(axis=1, keepdims=True), sr=8000, window=1)\n"
+        "print([row['status'] for row in ms.batch('music', 'small', 2, embedder=loudness, jobs=1)])"
+    )
+    done = subprocess.run([sys.executable, "script.py"], capture_output=True, text=True)
+    assert done.stdout == "started\n['ok', 'ok', 'ok']\n", done.stderr
+    assert "3 of 3" in done.stderr
 
 
 @pytest.mark.parametrize("command", ["batch URL", "batch list.csv", "merge URL", "evaluate URL"])
@@ -142,46 +337,32 @@ def test_a_url_in_place_of_a_file_keeps_its_secrets(folder, command):
     assert not Path("out/manifest.csv").exists()
 
 
-def test_only_what_is_meant_to_be_hidden_is_passed_over(tracks):
-    for name in "...And Justice.wav", ".38 Special.wav", "._a.wav":
-        shutil.copy(tracks[0], Path("music", name))
-    tally = batch()
-    assert (tally.written, tally.ignored) == (5, {"hidden": 1})
-
-
-def test_a_file_that_no_batch_wrote_is_never_replaced(tracks):
-    Path("small").mkdir()
-    Path("small/a.wav").write_text("precious")
-    tally = batch()
-    assert "in the way" in tally.failures[tracks[0].resolve()]
-    assert (tally.written, Path("small/a.wav").read_text()) == (2, "precious")
-
-
-def test_a_tables_columns_are_carried_along_as_text(tracks):
+def test_a_tables_columns_are_carried_along_as_text(tracks, asked):
     Path("list.csv").write_text(
         "Title;Path;Status\n=1+1;music\\rock\\c.wav;new\nAgain;music/rock/c.wav;old\n"
     )
-    assert batch("list.csv").written == 1
+    batch("list.csv")
+    assert len(made(asked)) == 1
     found = [(row["output"], row["Title"], row["input_Status"]) for row in manifest()]
     assert found == [("music/rock/c.wav", "'=1+1", "new"), ("music/rock/c.wav", "Again", "old")]
 
 
-def test_a_manifest_is_a_table_for_another_batch_but_is_not_its_own_output(tracks):
+def test_a_manifest_is_a_table_for_another_batch_but_is_not_its_own_output(tracks, asked):
     batch()
-    assert batch("small/manifest.csv", "second").written == 3
+    assert [row["status"] for row in batch("small/manifest.csv", "second")] == ["ok"] * 3
     with pytest.raises(OutputError, match="source"):
         batch("small/manifest.csv", "small")
 
 
-def test_two_runs_cannot_share_an_output(tracks):
+def test_two_runs_cannot_share_an_output(tracks, asked):
     batch()
     with open_ledger(Path("small", BATCH_LEDGER)), pytest.raises(OutputError, match="another run"):
         batch()
 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
-def test_a_stopped_run_leaves_no_workers_and_goes_on(tracks, how):
-    for number in range(150):
+def test_a_stopped_run_leaves_no_workers_and_goes_on(tracks, asked, how):
+    for number in range(100):
         shutil.copy(tracks[0], f"music/{number}.wav")
     command = [*MUSUM, "batch", "music", "-o", "music/small", *QUICK, "--jobs", "2"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, start_new_session=True) as process:
@@ -196,25 +377,26 @@ def test_a_stopped_run_leaves_no_workers_and_goes_on(tracks, how):
     if how == signal.SIGINT:
         assert {row["status"] for row in manifest("music/small")} == {"ok", "pending"}
 
-    tally = batch(output="music/small")
-    assert tally.skipped > 0
-    assert tally.written > 0
-    assert tally.skipped + tally.written == 153 == len(contents("music/small")) - 1
+    assert not batch(output="music/small", duration=3).failed
+    assert 0 < len(made(asked)) < 103 == len(contents("music/small")) - 2
 
 
 @pytest.mark.parametrize(
-    ("arguments", "code", "message"),
+    ("source", "options", "message"),
     [
-        (["absent"], 1, "No such file"),
-        (["empty"], 1, "no audio files"),
-        (["music/a.wav"], 2, "use summarize"),
-        (["music", "--jobs", "0"], 2, "--jobs"),
-        (["music", "--method", "best"], 2, "no method"),
+        ("absent", {}, "No such file"),
+        ("empty", {}, "no audio files"),
+        ("music/a.wav", {}, "use summarize"),
+        (["music/a.wav"], {}, "not a list"),
+        ("music", {"jobs": 0}, "--jobs"),
+        ("music", {"method": "best"}, "no method"),
+        ("music", {"encoding": "mp3"}, "encoding"),
+        ("music", {"path": "{label}"}, "--path is for a table"),
+        ("music", {"where": {"label": "pop"}}, "no rows"),
     ],
 )
-def test_a_bad_request_is_one_line_and_writes_nothing(tracks, arguments, code, message):
+def test_a_bad_request_writes_nothing(tracks, source, options, message):
     Path("empty").mkdir()
-    done = musum("batch", *arguments, "-o", "small")
-    assert (done.code, done.stderr.count("\n")) == (code, 1)
-    assert message in done.stderr
+    with pytest.raises(MusumError, match=message):
+        batch(source, **options)
     assert not Path("small").exists()

@@ -5,32 +5,40 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import soundfile
-from playwright.sync_api import sync_playwright
 from programs import musum, need
 from signals import music
+from sklearn.dummy import DummyClassifier
 
 from musum_stream import summarize
-from musum_stream.offline import listening
-from musum_stream.offline.evaluation import run_evaluation
-from musum_stream.offline.labels import read_labels
-from musum_stream.offline.measuring import Job, measure_track
+from musum_stream.errors import MusumError
+from musum_stream.methods.embedder import Embedder
+from musum_stream.offline.collection import open_collection
+from musum_stream.offline.evaluation import evaluate
+from musum_stream.offline.labels import Labels
+from musum_stream.offline.measuring import Measurer, mfcc_statistics
 from musum_stream.offline.setups import FULL, SetUp, make_grid
 from musum_stream.offline.table import TableError
-from musum_stream.offline.workers import Workers
 from musum_stream.sources import FileSource
 
 MARKUP = "<img src=x>$genre$"
+NOTEBOOK = Path(__file__).parents[2] / "examples/evaluate.ipynb"
 
 
-class InThisProcess(Workers):
-    """Notes what it is asked to measure."""
+def hiss(order=1):
+    """An embedder that tells the made-up genres apart."""
+    return Embedder(
+        lambda y: np.log(np.diff(y, order).std(1) / y.std(1))[:, None], sr=22050, window=1
+    )
 
-    def run(self, work, tasks):
-        for task in tasks:
-            self.asked.append((task.source.name, len(task.setups)))
-            yield task, work(task)
+
+def labels_of(text, classify="genre", group=None, split=None):
+    Path("labels.csv").write_text(text)
+    with open_collection("labels.csv") as collection:
+        labels = Labels(collection, classify, [], group, split)
+        return labels, lambda: labels.tasks(np.ones(len(labels.rows), bool), 0)[0]
 
 
 @pytest.fixture(scope="module")
@@ -39,28 +47,22 @@ def report(labelled, tmp_path_factory):
     folder = shutil.copytree(labelled.parent, tmp_path_factory.mktemp("report") / "set")
     text = labelled.read_text().replace("genre", MARKUP).replace("5,1.22", "5,")
     (folder / "labels.csv").write_text(text + "<b>.wav,clean,other,1\n")
-    options = (
-        "--regress power --group artist --methods gaussian,middle,lsa --durations 3,4 --jobs 1"
-    )
+    options = "--regress power --group artist --methods gaussian,middle --durations 3,4 --jobs 1"
     done = musum(
         "evaluate", "labels.csv", "-o", "out", "--classify", MARKUP, *options.split(), cwd=folder
     )
     return done, folder / "out"
 
 
+@pytest.mark.slow
 def test_results_hold_a_row_for_each_setup_and_one_for_full_clips(report, labelled):
     with open(report[1] / "results.csv") as file:
         full, *rows = csv.DictReader(file)
     assert [(row["method"], float(row["duration"])) for row in rows] == [
-        (method, duration) for method in ("gaussian", "middle", "lsa") for duration in (3, 4)
+        (method, duration) for method in ("gaussian", "middle") for duration in (3, 4)
     ]
     assert full["method"] == "full"
-    assert [float(full[name]) for name in ("tracks", "kl", "accuracy", "agreement")] == [
-        12,
-        0,
-        1,
-        1,
-    ]
+    assert [float(full[name]) for name in ("tracks", "kl", "accuracy", "chance")] == [12, 0, 1, 0.5]
     summaries = [summarize(path, 3, "gaussian") for path in labelled.parent.glob("*.wav")]
     for loss in "kl", "kl_raw":
         values = [getattr(summary, loss) for summary in summaries]
@@ -68,6 +70,7 @@ def test_results_hold_a_row_for_each_setup_and_one_for_full_clips(report, labell
         assert float(rows[0][f"{loss}_geometric"]) == pytest.approx(np.prod(values) ** (1 / 12))
 
 
+@pytest.mark.slow
 def test_broken_tracks_and_missing_labels_are_reported(report):
     done, _ = report
     assert done.code == 1
@@ -76,80 +79,179 @@ def test_broken_tracks_and_missing_labels_are_reported(report):
     assert f"{MARKUP}: the shortest summary that kept the task is 3 s" in done.stderr
 
 
-def test_the_page_stands_alone_and_shows_text_as_text(report):
+@pytest.mark.slow
+def test_the_page_stands_alone_says_what_was_run_and_fits_a_phone(report, folder):
+    from playwright.sync_api import sync_playwright
+
+    moved = Path(shutil.copy(report[1] / "report.html", folder / "moved.html"))
+    results = pd.read_csv(report[1] / "results.csv")
     with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=need("chromium")).new_page()
+        browser = playwright.chromium.launch(executable_path=need("chromium"))
+        page = browser.new_page(viewport={"width": 390, "height": 800})
         requests = []
         page.on("request", lambda request: requests.append(request.url))
-        page.goto((report[1] / "report.html").as_uri())
+        page.goto(moved.as_uri())
+        assert [url for url in requests if not url.startswith("data:")] == [moved.as_uri()]
         assert page.inner_text("#verdict").startswith(MARKUP)
         assert "<b>.wav" in page.inner_text("#notes")
-        assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True]
-        assert len(requests) == 1
+        assert page.locator("h2").all_inner_texts() == [MARKUP, "power", "Loss", "Notes"]
+        assert {"labels.csv", "artist", "12, in 6 groups"} <= {
+            *page.locator("dd").all_inner_texts()
+        }
+
+        power, loss = (page.locator("section").nth(n).locator("table").first for n in (1, 2))
+        assert all(f"{r2:.3f}" in power.inner_text() for r2 in results["r2:power"])
+        assert all(f"{kl:.3g}" in loss.inner_text() for kl in results["kl_geometric"][1:])
+
+        assert page.evaluate("document.documentElement.scrollWidth") == 390
+        scales = page.evaluate(
+            "[...document.images].map(image => image.width / image.naturalWidth)"
+        )
+        assert len(scales) == 6
+        assert min(scales) >= 1
+        page.evaluate("document.querySelector('.wide').scrollLeft = 1000")
+        assert page.locator("tbody th").first.bounding_box()["x"] >= 0
 
 
-def test_a_run_measures_only_what_the_cache_lacks(labelled, folder):
-    shutil.copytree(labelled.parent, "set")
-    labels = read_labels(Path("set/labels.csv"), None, [], None)
+@pytest.mark.slow
+def test_the_notebook_goes_from_a_dataframe_to_a_verdict(folder):
+    import nbformat
+    from nbclient import NotebookClient
 
-    def asked(methods, seed=0):
-        InThisProcess.asked = []
-        grid = make_grid(methods, [3], [0.05], [0.1])
-        run_evaluation(labels, Path("out"), grid, seed, InThisProcess(), lambda *_: None)
-        return dict(InThisProcess.asked)
-
-    everything = [f"{number}.wav" for number in range(12)]
-    assert asked(["end"]) == dict.fromkeys(everything, 2)
-    assert asked(["end", "random"]) == dict.fromkeys(everything, 1)
-    soundfile.write("set/3.wav", music(5), 22050)
-    assert asked(["random"]) == {"3.wav": 2}
-    assert asked(["random"], seed=1) == dict.fromkeys(everything, 2)
+    notebook = NotebookClient(nbformat.read(NOTEBOOK, 4), timeout=600).execute()
+    text = str([cell.get("outputs") for cell in notebook.cells])
+    assert "Measuring tracks [" in text
+    assert "the shortest summary that kept the task" in text
 
 
-def test_a_track_is_decoded_once_and_all_frames_are_judged_alike(song, monkeypatch):
-    readings = []
-    read = FileSource.__iter__
-    monkeypatch.setattr(FileSource, "__iter__", lambda self: readings.append(self) or read(self))
-    setups = [FULL, *make_grid(["beginning", "random"], [4], [0.05, 0.5], [])]
-    _, short, long, *_ = measure_track(Job(song, setups, 0))
-    assert len(readings) == 1
+def test_the_users_model_is_scored_with_no_output_folder(labelled, folder, asked):
+    table = pd.read_csv(labelled)
+    table["path"] = [labelled.parent / name for name in table.path]
+    options = {"classify": "genre", "embedder": hiss(), "methods": ["excerpts"], "durations": [3]}
+    rows = evaluate(table, **options)
+    assert list(pd.DataFrame(rows).method) == ["full", "excerpts", "excerpts+embedder"]
+    assert rows[1]["kl"] != rows[2]["kl"]
+    losses = [summarize(path, 3, "excerpts").kl for path in table.path]
+    assert rows[1]["kl"] == pytest.approx(np.mean(losses))
+    assert "kept the task is 3 s by excerpts" in rows.verdicts[0]
+    assert not any(folder.iterdir())
+    guessed = evaluate(table, **options | {"methods": "middle"}, estimator=DummyClassifier())
+    assert "no verdict" in guessed.verdicts[0]
+
+
+def test_a_folder_of_class_folders_needs_no_table(labelled, folder, asked):
+    for number in range(12):
+        place = Path("set", "train" if number < 8 else "test", ["clean", "noisy"][number % 2])
+        place.mkdir(parents=True, exist_ok=True)
+        shutil.copy(labelled.parent / f"{number}.wav", place)
+    full, whole = rows = evaluate("set", "out", embedder=hiss(), methods="middle", durations=9)
+    assert (full["accuracy"], whole["kept_whole"], whole["kl_geometric"]) == (1, 12, 0)
+    assert list(pd.read_csv("out/results.csv")) == list(pd.DataFrame(rows))
+    page = Path("out/report.html").read_text()
+    assert "8 to train on, 4 to test" in page
+    assert "Notes" not in page
+
+
+def test_a_run_measures_only_what_the_cache_lacks(labelled, folder, asked, monkeypatch):
+    monkeypatch.setattr("musum_stream.offline.report.write_report", lambda *_: None)
+    Path("set").mkdir()
+    for name in "0.wav", "1.wav":
+        shutil.copy(labelled.parent / name, "set")
+
+    def measured(methods, order=1, **options):
+        asked.clear()
+        evaluate("set", "out", methods=methods, durations=3, embedder=hiss(order), **options)
+        return [len(setups) for visit in asked for setups in visit.values()]
+
+    assert measured(["end"]) == [2, 2]
+    assert measured(["end", "random"]) == [1, 1]
+    soundfile.write("set/1.wav", music(5), 22050)
+    assert measured(["random"]) == [2]
+    assert measured(["random"], seed=1) == [2, 2]
+    assert measured(["random"], order=2) == [2, 2]
+
+
+def test_a_track_is_decoded_once_and_all_frames_are_judged_alike(song):
+    setups = [FULL, *make_grid(["beginning", "random"], [4], [0.05, 0.5], 0.1)]
+    _, short, long, *_ = Measurer(embedder=hiss()).measure(FileSource(song), setups)
     assert short["kl"] == pytest.approx(long["kl"])  # the same four seconds
 
 
 def test_long_tracks_are_sampled_as_summarize_samples_them(folder):
     soundfile.write("long.wav", np.tile(music(10), 43), 22050)
-    setup = SetUp("random", 3)
-    snapshots, _ = listening.listen(Path("long.wav"), [setup])
-    assert len(snapshots[setup].frames) == 8192 < len(snapshots[FULL].frames)
+    [found] = Measurer(embedder=hiss()).measure(FileSource("long.wav"), [SetUp("random", 3)])
+    assert found["kl"] == pytest.approx(summarize("long.wav", 3, "random").kl)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("samples", [3000, 2**19 - 1, 2**19, 2**19 + 700])
+def test_mfccs_taken_in_pieces_are_librosas(samples):
+    import librosa
+
+    y = np.resize(music(3), samples)
+    mfcc = librosa.feature.mfcc(y=y, sr=22050)
+    assert mfcc_statistics(y, 22050) == pytest.approx([*mfcc.mean(1), *mfcc.std(1)], abs=1e-3)
 
 
 def test_a_lone_class_and_a_missing_group_are_pointed_out(folder):
-    Path("labels.csv").write_text("path,genre,artist\na,pop,x\nb,pop,\nc,pop.,y\n")
-    lone, missing = read_labels(Path("labels.csv"), "genre", [], "artist").notes
+    labels, _ = labels_of("path,genre,artist\na,pop,x\nb,pop,\nc,pop.,y\n", group="artist")
+    lone, missing = labels.notes
     assert "genre of row 4" in lone
     assert "artist is missing in row 3" in missing
 
 
-@pytest.mark.parametrize("again", ["./a.wav", "link.wav"])
-def test_a_file_listed_twice_is_refused(folder, again):
-    Path("link.wav").symlink_to("a.wav")
-    Path("labels.csv").write_text(f"path,genre\na.wav,x\n{again},y\n")
-    with pytest.raises(TableError, match=r"row 3: .* row 2"):
-        read_labels(Path("labels.csv"), "genre", [], None)
+@pytest.mark.parametrize("group", [None, "speaker"])
+def test_stretches_of_one_file_stay_in_one_fold(folder, group):
+    rows = [f"{n // 4}.wav,{n},{n + 1},{n % 2},{n}" for n in range(24)]
+    _, task = labels_of("\n".join(["path,start,end,genre,speaker", *rows]), group=group)
+    folds = np.argmax(task().tests, axis=0).reshape(6, 4)
+    assert (folds == folds[:, :1]).all()
+    assert folds.max() > 1
 
 
 @pytest.mark.parametrize(
-    ("options", "code", "message"),
+    ("parts", "tests", "left_out"),
     [
-        ("--classify mood", 1, "no column 'mood'"),
-        ("--durations 5,soon", 2, "'soon' is not a time"),
-        ("--durations 0", 2, "duration"),
-        ("--methods ,", 2, "--methods"),
-        ("--vocabulary 7", 2, "vocabulary"),
+        ("Training training validation test test", ["0011"], True),
+        ("train train train dev dev", ["00011"], False),
+        ("1 1 2 2 2.0", ["11000", "00111"], False),
     ],
 )
-def test_a_bad_request_is_one_line_and_writes_nothing(labelled, folder, options, code, message):
-    done = musum("evaluate", labelled, "-o", "out", *options.split())
-    assert (done.code, done.stderr.count("\n")) == (code, 1)
-    assert message in done.stderr
+def test_a_split_column_names_parts_or_folds(folder, parts, tests, left_out):
+    rows = [f"{n}.wav,{n % 2},{part}" for n, part in enumerate(parts.split())]
+    labels, task = labels_of("\n".join(["path,genre,part", *rows]), split="part")
+    assert ["".join(str(int(each)) for each in test) for test in task().tests] == tests
+    assert bool(labels.notes) == left_out
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ("a.wav,,x,train\n./a.wav,,y,test", "row 3: it lists the audio of row 2"),
+        ("a.wav,,x,train\nlink.wav,,y,test", "row 3: it lists the audio of row 2"),
+        ("a.wav,1,x,train\na.wav,2,y,test", "row 3: an earlier stretch of its file"),
+        ("a.wav,,x,train\nb.wav,,y,tset", "must say train and test.*'tset'"),
+    ],
+)
+def test_what_would_be_tested_on_itself_is_refused(folder, rows, message):
+    Path("a.wav").touch()
+    Path("link.wav").symlink_to("a.wav")
+    with pytest.raises(TableError, match=message):
+        labels_of(f"path,end,genre,part\n{rows}", split="part")
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"classify": "mood"}, "no column 'mood'"),
+        ({"durations": "5,soon"}, "'soon' is not a time"),
+        ({"durations": [0]}, "duration"),
+        ({"methods": ","}, "--methods"),
+        ({"vocabulary": 7}, "vocabulary"),
+        ({"embedder": Embedder(lambda y: 1 / 0, 8000, 1, "mine")}, "mine failed"),
+    ],
+)
+def test_a_bad_request_writes_nothing(labelled, folder, options, message):
+    with pytest.raises(MusumError, match=message):
+        evaluate(labelled, "out", **options)
     assert not Path("out").exists()

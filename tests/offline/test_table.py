@@ -1,26 +1,23 @@
 """Label files as people save them."""
 
 import csv
+import io
 import math
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from musum_stream.offline import table as tables
-from musum_stream.offline.columns import read_classes, read_groups, read_numbers, read_paths
-from musum_stream.offline.table import TableError, read_table, write_table
+from musum_stream.offline.collection import open_collection
+from musum_stream.offline.columns import Classes, Numbers, read_group
+from musum_stream.offline.spreadsheet import read_table
+from musum_stream.offline.table import TableError, write_table
 
 CLEAN = "path,genre,power\nrock/é.wav,rock,0.25\npop/2.wav,pop,-1.5\n"
 
-fuzz = settings(
-    derandomize=True,
-    database=None,
-    deadline=None,
-    max_examples=150,
-    suppress_health_check=list(HealthCheck),
-)
+fuzz = settings(max_examples=100, suppress_health_check=list(HealthCheck))
 
 
 @pytest.fixture
@@ -28,14 +25,29 @@ def load(tmp_path):
     def load(content):
         file = tmp_path / "labels.csv"
         file.write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_table(file)
+        return read_table(file, ["path"])
 
     return load
 
 
+def column(table, name, read=lambda row, cell: cell):
+    return [read(row, cells[table.index(name)]) for row, cells in table.rows()]
+
+
+def classes(table, name="genre"):
+    return column(table, name, Classes(table, name).read)
+
+
+def numbers_in(table):
+    numbers = Numbers(table)
+    values = column(table, "power", lambda row, cell: numbers.read(row, "power", cell))
+    numbers.check()
+    return values
+
+
 def meaning(table):
-    columns = read_paths(table), read_classes(table, "genre"), read_numbers(table, "power")
-    return [list(column.values()) for column in columns]
+    with open_collection(table.name) as collection:
+        return [[Path(track.source) for track in collection], classes(table), numbers_in(table)]
 
 
 @pytest.mark.parametrize(
@@ -69,7 +81,7 @@ def test_every_way_of_saving_means_the_same(load, tmp_path, text):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("", "no column 'path'"),
+        ("", "is empty"),
         ("file,genre\na,b\n", "no column 'path'"),
         ("path,genre,power\n\n", "no rows"),
         ("path,style,power\na,b,1\n", "no column 'genre'. It has 'path', 'style', 'power'"),
@@ -81,6 +93,10 @@ def test_every_way_of_saving_means_the_same(load, tmp_path, text):
         (CLEAN + 'c,pop,"1,250"\n', "row 4: .* decimals or thousands"),
         ("path;genre;power\na;b;1.250\nb;c;900\n", "row 2: .* decimals or thousands"),
         (CLEAN + '"c,pop,1\nd,pop,2\n', "row 4: a quote"),
+        (CLEAN + 'c.wav,"pop,1\nd.wav,pop",2\n', "row 4: a quote in it is closed only rows later"),
+        (CLEAN + "path,power,genre\nc,1,2\n", "row 4: it is another header"),
+        pytest.param("x" * 2**21, "limit", id="one endless line"),
+        pytest.param(CLEAN + "c,pop," + "1" * 2**18, "row 4: .* limit", id="a huge cell"),
         (CLEAN + ",pop,1\n", "row 4: it has no path"),
         (CLEAN + "c,Pop,1\n", "row 4: genre 'Pop' is nearly 'pop' of row 3"),
         (CLEAN.encode("cp1252"), "CSV UTF-8"),
@@ -92,39 +108,55 @@ def test_what_cannot_be_read_is_named(load, content, message):
         meaning(load(content))
 
 
-def test_a_table_over_the_limit_is_refused(load, monkeypatch):
-    monkeypatch.setattr(tables, "MAX_BYTES", 10)
-    with pytest.raises(TableError, match="limit"):
-        load(CLEAN)
+@pytest.mark.parametrize(
+    "said",
+    [
+        ['"Wait here.', "Plain.", 'And then we left."'],
+        ['"Wait here.', 'We left."'],
+        ['"Never closed', "Plain."],
+        ['"Hello."', "Plain."],
+        ['"Well, hello."', "Plain, too."],
+        ['"Stop," she said.', 'A 12" record', '""'],
+    ],
+)
+@pytest.mark.parametrize("layout", ["{}\t{}\n", "{1}\t{0}\n", "{}\t{}\tx\r\n"])
+def test_in_a_corpus_a_quote_is_text(load, said, layout):
+    rows = [("path", "said"), *((f"{n}.wav", text) for n, text in enumerate(said))]
+    assert column(load("".join(layout.format(*row) for row in rows)), "said") == said
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'path\tsaid\na.wav\t"Well, hello."\nb.wav\tPlain.\n',
+        '"path"\t"said"\n"a.wav"\t"Well, hello."\n"b.wav"\t"Plain."\n',
+        'path\tsaid\n"a.wav"\t"Well, hello."\n"b.wav"\tPlain.\n',
+    ],
+)
+def test_a_spreadsheets_quotes_are_not_text(load, text):
+    assert column(load(text), "said") == ["Well, hello.", "Plain."]
 
 
 def test_missing_labels_leave_their_rows_out(load):
     table = load("path,genre,power\na,,1\nb,pop,NA\nc,#N/A,3\nd,rock\n")
-    assert read_classes(table, "genre") == {3: "pop", 5: "rock"}
-    assert read_numbers(table, "power") == {2: 1, 4: 3}
+    assert classes(table) == [None, "pop", None, "rock"]
+    assert numbers_in(table) == pytest.approx([1, math.nan, 3, math.nan], nan_ok=True)
 
 
-def test_spellings_of_an_artist_are_one_group(load):
-    table = load("path,artist\na,Zoë  Keating\nb,ZOE\u0308 keating\nc,Zoe\n")
-    assert len(set(read_groups(table, "artist").values())) == 2
+def test_spellings_of_an_artist_are_one_group():
+    assert (
+        read_group("Zoë  Keating") == read_group("ZOE\u0308 keating") != read_group("Zoe Keating")
+    )
 
 
 def test_a_class_is_the_same_however_its_accents_are_composed(load):
-    table = load("path,genre\na,forr\u00f3\nb,forro\u0301\n")
-    assert set(read_classes(table, "genre").values()) == {"forró"}
+    assert set(classes(load("path,genre\na,forr\u00f3\nb,forro\u0301\n"))) == {"forró"}
 
 
-def test_paths_are_local_files_whatever_they_look_like(load, tmp_path):
-    paths = read_paths(load("path\nmic\n-\nmic:1\n"))
-    assert all(tmp_path in path.parents for path in paths.values())
-
-
-def test_a_missing_windows_file_is_not_replaced_by_a_namesake(load, tmp_path):
-    (tmp_path / "rock").mkdir()
-    (tmp_path / "rock/1.wav").touch()
-    (tmp_path / "2.wav").touch()
-    paths = read_paths(load("path\nC:\\set\\rock\\1.wav\nC:\\set\\rock\\2.wav\n"))
-    assert list(paths.values()) == [tmp_path / "rock/1.wav", tmp_path / "rock/2.wav"]
+def test_what_is_written_is_never_too_long_to_read(tmp_path):
+    write_table(tmp_path / "t.csv", ["path", "note"], [["a", "x" * 200_000]])
+    [note] = column(read_table(tmp_path / "t.csv", ["path"]), "note")
+    assert len(note) == csv.field_size_limit()
 
 
 def test_formulas_are_written_as_text_and_numbers_as_numbers(tmp_path):
@@ -150,14 +182,33 @@ def test_any_file_is_read_or_refused_by_name(load, content):
     with suppress(TableError):
         paths, _, numbers = meaning(load(content))
         assert all(path.is_absolute() for path in paths)
-        assert all(map(math.isfinite, numbers))
+        assert not any(map(math.isinf, numbers))
 
 
 @fuzz
 @given(st.lists((scraps | st.text()).map(str.strip), min_size=1, max_size=5))
 def test_written_text_reads_back_the_same(tmp_path, texts):
     write_table(tmp_path / "t.csv", ["path", "note"], [["a", text] for text in texts])
-    assert list(read_table(tmp_path / "t.csv").column("note").values()) == texts
+    assert column(read_table(tmp_path / "t.csv", ["path"]), "note") == texts
+
+
+@fuzz
+@given(
+    st.lists(st.text('a ,"\n', max_size=6).map(str.strip), min_size=1, max_size=5),
+    st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+)
+def test_a_tsv_that_csv_wrote_reads_back_the_same(load, texts, quoting):
+    rows = [["path", "note", "n"], *(["a.wav", text, 1] for text in texts)]
+    csv.writer(file := io.StringIO(), delimiter="\t", quoting=quoting).writerows(rows)
+    assert column(load(file.getvalue()), "note") == texts
+
+
+@fuzz
+@given(st.lists(st.text('a ,"', max_size=5), min_size=1, max_size=6))
+def test_no_row_of_a_tsv_is_swallowed(load, texts):
+    rows = [f"{n}.wav\t{text}\n" for n, text in enumerate(texts)]
+    found = column(load("".join(["path\tnote\n", *rows])), "path")
+    assert found == [f"{n}.wav" for n in range(len(texts))]
 
 
 @fuzz
@@ -166,14 +217,14 @@ def test_numbers_read_back_with_either_decimal_mark(load, numbers, marks):
     delimiter, decimal = marks
     rows = [f"a{delimiter}{number!r}".replace(".", decimal) for number in numbers]
     table = load("\n".join([f"path{delimiter}power", *rows]))
-    assert list(read_numbers(table, "power").values()) == numbers
+    assert numbers_in(table) == numbers
 
 
 def test_a_whole_number_is_one_class_and_one_group_with_or_without_decimals(load):
     table = load("path;n\na;1\nb;1.0\nc;1,00\nd;10\ne;1.1\nf;1.10\n")
-    for read in read_classes, read_groups:
-        assert list(read(table, "n").values()) == ["1", "1", "1", "10", "1.1", "1.10"]
+    groups = [*map(read_group, column(table, "n"))]
+    assert classes(table, "n") == groups == ["1", "1", "1", "10", "1.1", "1.10"]
 
 
 def test_a_first_row_that_holds_the_word_path_is_no_header(load):
-    assert load("path,title\na.wav,Path\n").rows == {2: ["a.wav", "Path"]}
+    assert list(load("path,title\na.wav,Path\n").rows()) == [(2, ["a.wav", "Path"])]

@@ -1,0 +1,111 @@
+"""The labels of a batch's summaries, as Hugging Face's `load_dataset("audiofolder")` reads them."""
+
+import json
+import math
+import os
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any
+
+from musum_stream.offline.columns import SPLITS
+from musum_stream.offline.manifest import Manifest, made_distinct
+from musum_stream.offline.table import Cell, as_text
+from musum_stream.store.files import atomic_write
+from musum_stream.store.ledger import Ledger
+
+# Unlike CSV, it keeps each column's type: "007" and "NA" stay text.
+METADATA = "metadata.jsonl"
+OTHER_METADATA = ["metadata.csv", "metadata.parquet"]
+LEDGER_KEY = ["metadata"]  # no summary's name is a list
+MOST_FILES = 100
+HEAD = 1000  # rows: the library infers the types from more than these
+
+# The library takes a name with one of these words for a split, and then loads nothing outside one.
+_WORDS = "|".join(word for words in SPLITS.values() for word in words)
+_SPLIT_FOLDER = re.compile(rf"(?:.*?[-._ 0-9/])??(?:{_WORDS})(?:[-._ 0-9][^/]*)?/")
+_SPLIT_FILE = re.compile(rf"(?:.*[-._ 0-9/])?(?:{_WORDS})[-._ 0-9]")
+_WHOLE = re.compile(r"0|-?[1-9][0-9]{0,14}")
+_DECIMAL = re.compile(r"-?(0|[1-9][0-9]{0,14})([.,][0-9]+)?([eE][-+][0-9]{1,2})?")
+
+
+def write_metadata(manifest: Manifest, out: Path, ledger: Ledger) -> str | None:
+    """List the current summaries, once for each folder that is a split. Return a note, if any."""
+    kinds: list[set[type]] = [set() for _ in manifest.carried]
+    places: Counter[str] = Counter()
+    shown: defaultdict[str, set[int]] = defaultdict(set)  # the columns with values in its head
+    has_split_names = False
+    for name, cells in _summaries(manifest):
+        for seen, cell in zip(kinds, cells, strict=True):
+            seen.add(_kind(cell))
+        places[place := _place(name)] += 1
+        if places[place] <= HEAD and len(places) <= MOST_FILES:
+            shown[place].update(i for i, cell in enumerate(cells) if as_text(cell))
+        has_split_names = has_split_names or bool(place or _SPLIT_FILE.match(name))
+    is_split = "" not in places and len(places) <= MOST_FILES
+    files = {place: f"{place}{METADATA}" for place in (places if is_split else [""])}
+
+    ours = ledger.get(LEDGER_KEY) or []
+    for name in [*files.values(), *(place + other for place in files for other in OTHER_METADATA)]:
+        if name not in ours and os.path.lexists(out / name):
+            return f"no batch wrote {name}, so it was left as it is, and no labels were written."
+    ledger.put(LEDGER_KEY, sorted({*ours, *files.values()}))
+    for name in set(ours) - set(files.values()):
+        with suppress(OSError):
+            os.unlink(out / name)
+
+    titles = [re.sub(r"(?<=_file_name)(s?)$", r"\1_", title) for title in manifest.carried]
+    titles = ["file_name", *made_distinct(titles, ["audio", "file_name", "file_names"])]
+    # Where a column begins with nulls alone, the library finds no type. Empty text has one.
+    types = [
+        _common_type(seen) if all(i in columns for columns in shown.values()) else str
+        for i, seen in enumerate(kinds)
+    ]
+    with ExitStack() as stack:
+        streams = {place: stack.enter_context(atomic_write(out / files[place])) for place in files}
+        for name, cells in _summaries(manifest):
+            place = _place(name) if is_split else ""
+            values = [name.removeprefix(place), *map(_convert, cells, types)]
+            line = json.dumps(dict(zip(titles, values, strict=True)), ensure_ascii=False)
+            streams[place].write(f"{line}\n".encode(errors="replace"))
+    ledger.put(LEDGER_KEY, sorted(files.values()))
+    if has_split_names and not is_split:
+        return (
+            "Hugging Face's datasets would take some of these names for splits, and load only "
+            'those. Give load_dataset("audiofolder") data_files="**" beside data_dir.'
+        )
+    return None
+
+
+def _summaries(manifest: Manifest) -> Iterator[tuple[str, Sequence[Cell]]]:
+    return ((ours["output"], track.cells) for track, ours in manifest.outcomes() if ours["output"])
+
+
+def _place(name: str) -> str:
+    """Return the outermost folder of this name that is a split, with its slash."""
+    return match[0] if (match := _SPLIT_FOLDER.match(name)) else ""
+
+
+def _kind(cell: Cell) -> type:
+    if not isinstance(cell, str):
+        return type(cell)
+    if not cell:
+        return type(None)
+    is_number = _DECIMAL.fullmatch(cell) and not re.fullmatch(r"-?[1-9][0-9]{0,2},[0-9]{3}", cell)
+    return int if _WHOLE.fullmatch(cell) else float if is_number else str
+
+
+def _common_type(kinds: set[type]) -> type:
+    present = kinds - {type(None)}
+    return present.pop() if len(present) == 1 else float if present == {int, float} else str
+
+
+def _convert(cell: Cell, kind: type) -> Any:
+    if kind is str:
+        return as_text(cell)
+    value = (
+        kind(cell.replace(",", ".") if isinstance(cell, str) else cell) if as_text(cell) else None
+    )
+    return value if value is None or math.isfinite(value) else None

@@ -1,0 +1,111 @@
+"""What became of each track of a batch."""
+
+import marshal
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from musum_stream.offline.collection import Collection, Track, from_blob, relative, to_blob
+from musum_stream.offline.listening import in_brief
+from musum_stream.offline.naming import name_summaries
+from musum_stream.offline.table import Cell, Row, column_key, write_table
+
+MANIFEST = "manifest.csv"
+LONGEST_GAPS = 2000  # characters
+COLUMNS = [
+    *["path", "output", "status"],
+    *["kl", "kl_random", "heard", "duration"],
+    *["gaps", "error", "notices"],
+]
+
+
+class Manifest:
+    """Each track's name and outcome, kept in the collection's database."""
+
+    def __init__(self, collection: Collection, out: Path, suffix: str) -> None:
+        self._collection = collection
+        self._database = collection.database
+        self._out = out
+        table = collection.table
+        self._carried = [i for i in range(len(table.header)) if i != collection.path_column]
+        self.carried = [table.header[i] for i in self._carried]
+        self.header = [*COLUMNS, *made_distinct(self.carried, COLUMNS)]
+        self._database.execute(
+            "CREATE TABLE summaries (source, start, end, name, outcome, source_size, size, "
+            "PRIMARY KEY (source, start, end)) WITHOUT ROWID"
+        )
+        self._database.executemany(
+            "INSERT INTO summaries (source, start, end, name) VALUES (?, ?, ?, ?)",
+            ((*_key(track), to_blob(name)) for track, name in name_summaries(collection, suffix)),
+        )
+
+    def name(self, track: Track) -> str:
+        """Return the path of a track's summary, from the output folder."""
+        query = "SELECT name FROM summaries WHERE (source, start, end) = (?, ?, ?)"
+        return from_blob(self._database.execute(query, _key(track)).fetchone()[0])
+
+    def is_pending(self, track: Track) -> bool:
+        query = "SELECT outcome IS NULL FROM summaries WHERE (source, start, end) = (?, ?, ?)"
+        return bool(self._database.execute(query, _key(track)).fetchone()[0])
+
+    def finish(self, track: Track, entry: dict[str, Any]) -> None:
+        """Note a summary, from its entry in the ledger."""
+        outcome = {column: entry[column] for column in COLUMNS if column in entry}
+        outcome["status"] = "ok"
+        if len(entry["gaps"]) > LONGEST_GAPS:  # version 0.1.0 recorded every one
+            outcome["gaps"] = in_brief(entry["gaps"].split("; "))
+        self._note(track, outcome, entry["recipe"][1][0], entry["file"][0])
+
+    def fail(self, track: Track, reason: str) -> None:
+        self._note(track, {"status": "failed", "error": reason})
+
+    def _note(self, track: Track, outcome: Row, source_size: int = 0, size: int = 0) -> None:
+        self._database.execute(
+            "UPDATE summaries SET outcome = ?, source_size = ?, size = ? "
+            "WHERE (source, start, end) = (?, ?, ?)",
+            (marshal.dumps(outcome), source_size, size, *_key(track)),
+        )
+
+    def sizes(self) -> tuple[int, int]:
+        """Return the bytes of the files that have summaries, and of those."""
+        files = "SELECT max(source_size) AS a, total(size) AS b FROM summaries GROUP BY source"
+        before, after = self._database.execute(
+            f"SELECT total(a), total(b) FROM ({files})"
+        ).fetchone()
+        return int(before), int(after)
+
+    def outcomes(self) -> Iterator[tuple[Track, Row]]:
+        """Yield each row's track, with the cells that it carries, and our own columns."""
+        query = (
+            "SELECT tracks.*, name, outcome FROM tracks CROSS JOIN summaries "
+            "USING (source, start, end) ORDER BY row"
+        )
+        for row, source, start, end, cells, name, outcome in self._database.execute(query):
+            values = marshal.loads(cells)
+            track = Track(row, from_blob(source), start, end, [values[i] for i in self._carried])
+            ours = marshal.loads(outcome) if outcome else {"status": "pending"}
+            yield track, ours | {"output": from_blob(name) if ours["status"] == "ok" else None}
+
+    def rows(self) -> Iterator[list[Cell]]:
+        for track, ours in self.outcomes():
+            ours["path"] = relative(track.source, self._out)
+            yield [*map(ours.get, COLUMNS), *track.cells]
+
+    def write(self) -> None:
+        write_table(self._out / MANIFEST, self.header, self.rows())
+
+
+def _key(track: Track) -> tuple[bytes, float, float]:
+    return to_blob(track.source), track.start, track.end
+
+
+def made_distinct(titles: Sequence[str], ours: Sequence[str]) -> list[str]:
+    """Rename those of the input's columns that would be mistaken for another."""
+    taken = set(map(column_key, ours))
+    renamed = []
+    for title in titles:
+        while column_key(title) in taken:
+            title = f"input_{title}"
+        taken.add(column_key(title))
+        renamed.append(title)
+    return renamed

@@ -1,0 +1,68 @@
+"""The statistical tests of an evaluation."""
+
+import math
+from collections.abc import Sequence
+from functools import lru_cache
+from itertools import permutations
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import stats
+
+from musum_stream.core.arrays import Floats, Indices
+
+MOST_EXACT = 9  # values: these have 362,880 orders
+SHUFFLES = 19_999
+
+
+def signed_rank_p(first: NDArray[Any], second: NDArray[Any]) -> float:
+    """Return the two-sided p of Wilcoxon's test, which is 1 if no pair differs."""
+    differences = first.astype(float) - second
+    return float(stats.wilcoxon(differences).pvalue) if differences.any() else 1.0
+
+
+def sign_p(first: NDArray[np.bool_], second: NDArray[np.bool_]) -> float:
+    """Return the same for pairs of rights and wrongs, where it is the sign test, and exact."""
+    differing = int((first != second).sum())
+    return float(stats.binomtest((first & ~second).sum(), differing).pvalue) if differing else 1.0
+
+
+def above_chance_p(right: NDArray[np.bool_], chance: float, groups: Indices) -> float:
+    """Return the probability of so many rights or more by luck: the binomial's tail."""
+    count = independent_count(right, groups)
+    rights = right.mean() * count
+    return float(stats.beta.cdf(chance, rights, count - rights + 1)) if rights else 1.0
+
+
+def correlated_p(predicted: Floats, labels: Floats, groups: Indices) -> float:
+    """Return the probability of so high a correlation by luck."""
+    x, y = predicted - predicted.mean(), labels - labels.mean()
+    freedom = independent_count(x * y, groups) - 2
+    if freedom <= 0 or not (scale := np.linalg.norm(x) * np.linalg.norm(y)):
+        return 1.0
+    return float(stats.beta.sf((x @ y / scale + 1) / 2, freedom / 2, freedom / 2))
+
+
+def independent_count(values: NDArray[Any], groups: Indices) -> float:
+    """Return how many independent values these are worth, given that a group's go together."""
+    centred = values - values.mean()
+    alone, together = np.sum(centred**2), np.sum(np.bincount(groups, centred) ** 2)
+    return len(values) * (alone / together if together > alone else 1)
+
+
+def spearman(x: Sequence[float], y: Sequence[float]) -> tuple[float, float]:
+    """Return ρ and its two-sided p: over every order of few values, and over shuffles of many."""
+    a, b = (stats.rankdata(values) - (len(values) + 1) / 2 for values in (x, y))
+    as_strong = np.abs(b[_orders(len(b))] @ a) >= abs(a @ b) - 1e-9
+    return float(a @ b / math.sqrt((a @ a) * (b @ b))), float(as_strong.mean())
+
+
+@lru_cache(maxsize=1)
+def _orders(count: int) -> NDArray[np.int16]:
+    """The first is the order that was observed, so no p is zero."""
+    if count <= MOST_EXACT:
+        return np.fromiter(permutations(range(count)), np.dtype((np.int16, count)))
+    orders = np.tile(np.arange(count, dtype=np.int16), (SHUFFLES + 1, 1))
+    np.random.default_rng(0).permuted(orders[1:], axis=1, out=orders[1:])
+    return orders

@@ -10,6 +10,9 @@ from musum_stream.cli import batch, compare, devices, evaluate, info, merge, sum
 from musum_stream.cli.console import report_error
 from musum_stream.errors import MusumError, UsageError
 
+# Click's UsageError, which typer gives no name and may have a copy of.
+WrongUsage = cast(type[typer.BadParameter], typer.BadParameter.__base__)
+
 app = typer.Typer(
     name="musum",
     add_completion=False,
@@ -55,9 +58,8 @@ def run() -> None:
     """Run a command. Exit 0 when done, 1 if the input or output failed, 2 on wrong usage."""
     try:
         sys.exit(app(sys.argv[1:] or ["--help"], prog_name="musum", standalone_mode=False))
-    except typer.TyperException as error:
-        message = cast(typer.BadParameter, error).format_message()
-        report_error(f"{message}\nSee musum --help.")
+    except WrongUsage as error:
+        report_error(f"{error.format_message()}\nSee musum --help.")
         sys.exit(2)
     except OSError as error:  # such as a full stdout
         report_error(f"{error}.")

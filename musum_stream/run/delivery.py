@@ -5,6 +5,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 
 from musum_stream.errors import MusumError, OutputError
@@ -111,5 +112,8 @@ class Delivery:
             path = os.path.join(self._refuge, f"{self._rescued}-{os.path.basename(parcel.name)}")
             parcel.rescue(path)
         except (OSError, MusumError):
+            with suppress(OSError):
+                os.rmdir(self._refuge)  # if it is empty
+                self._refuge = ""
             return None
         return path

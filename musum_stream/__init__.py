@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 if TYPE_CHECKING:
     from musum_stream.core.gaussian import Gaussian as Gaussian
@@ -11,6 +11,9 @@ if TYPE_CHECKING:
     from musum_stream.core.settings import Settings as Settings
     from musum_stream.errors import MusumError as MusumError
     from musum_stream.methods.embedder import Embedder as Embedder
+    from musum_stream.offline.batch import batch as batch
+    from musum_stream.offline.comparison import compare as compare
+    from musum_stream.offline.evaluation import evaluate as evaluate
     from musum_stream.run import Plan as Plan
     from musum_stream.run import Run as Run
     from musum_stream.run.summarize import summarize as summarize
@@ -29,6 +32,9 @@ _MODULES = {
     "Settings": "core.settings",
     "Summarizer": "summarizer",
     "Summary": "summary",
+    "batch": "offline.batch",
+    "compare": "offline.comparison",
+    "evaluate": "offline.evaluation",
     "kl_divergence": "core.gaussian",
     "load": "store.tags",
     "open_source": "sources",

@@ -1,12 +1,15 @@
 """Long inputs, joined from a folder of music and kept between runs."""
 
+import shutil
 import subprocess
+from datetime import datetime, timedelta
 from pathlib import Path
 
 from benchmarks.measure import FFMPEG
 
 SUFFIXES = {".flac", ".m4a", ".mp3", ".oga", ".ogg", ".opus", ".wav"}
 HOUR = 3600
+DATED = "%Y%m%d_%H%M%S"
 CD = ["-f", "s16le", "-ar", "44100", "-ac", "2"]
 ENCODERS = {
     ".mp3": ["-b:a", "128k"],
@@ -38,6 +41,27 @@ class Inputs:
             subprocess.run(command, check=True)
             draft.replace(path)
         return path
+
+    def split(self, minutes: int, suffix: str) -> tuple[Path, Path]:
+        """Return one file of so many minutes, and a folder of the same audio in dated minutes.
+
+        WAV is as a field recorder writes it: 16 kHz and mono.
+        """
+        whole, folder = self.cache / f"{minutes}m{suffix}", self.cache / f"{minutes}x{suffix[1:]}"
+        if not folder.exists():
+            codec = ["-ar", "16000", "-ac", "1"] if suffix == ".wav" else ["-c", "copy"]
+            source = ["-stream_loop", "-1", "-i", self.get(HOUR, suffix), "-t", str(60 * minutes)]
+            subprocess.run([*FFMPEG, *source, *codec, whole], check=True)
+            draft = self.cache / "draft"
+            shutil.rmtree(draft, ignore_errors=True)
+            draft.mkdir()
+            split = ["-c", "copy", "-f", "segment", "-segment_time", "60", draft / f"%d{suffix}"]
+            subprocess.run([*FFMPEG, "-i", whole, *split], check=True)
+            for file in list(draft.iterdir()):
+                time = datetime(2026, 5, 3) + timedelta(minutes=int(file.stem))
+                file.rename(file.with_stem(f"SITE1_{time:{DATED}}"))
+            draft.replace(folder)
+        return whole, folder
 
     def _hour(self) -> Path:
         path = self.cache / "joined.pcm"

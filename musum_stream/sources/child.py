@@ -1,4 +1,4 @@
-"""Decoding in a process of its own, with the same decoder.
+"""Decoding in processes of its own, with the same decoder.
 
 PyAV takes and gives up the GIL six times a packet. Beside a thread that analyses, that makes
 decoding half as slow again, and decoding is what a long file waits for.
@@ -6,20 +6,40 @@ decoding half as slow again, and decoding is what a long file waits for.
 
 import os
 import pickle
+import queue
+import re
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Generator, Iterable
-from contextlib import suppress
-from typing import IO, Any, TypeAlias, cast
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import ExitStack, suppress
+from itertools import product
+from typing import IO, Any, Protocol, TypeAlias, cast
 
 from musum_stream.core.allocator import keep_freed_memory
 from musum_stream.core.forking import fork_safe_lock
 from musum_stream.errors import SourceError
-from musum_stream.sources.base import Source
+from musum_stream.sources.base import Block, Gap, Part
+from musum_stream.sources.decoding.turns import FORGETFUL_HEAD, Handover, Turns
 from musum_stream.sources.pipes import widen
 
-Opener: TypeAlias = Callable[[IO[bytes]], Source]  # it is pickled, and given the child's stdin
+
+class Readable(Protocol):
+    advice: str
+
+    @property
+    def progress(self) -> float | None: ...
+
+    def read_here(self, turns: Turns | None) -> Iterator[Block | Gap | Part]: ...
+
+
+Opener: TypeAlias = Callable[[IO[bytes]], Readable]  # it is pickled, and given a child's stdin
+Message: TypeAlias = tuple[Any, float | None, str]  # an item, and the progress and advice by then
+
+UNCOMPRESSED = re.compile(rb"RIF[FX]|RF64|BW64|riff|FORM|caff|\.snd")
+LONG_BYTES = 10_000_000  # about ten minutes of a lossy format, from which a child pays
+FLAC_RATIO = 6  # times as many bytes of FLAC take as long
+AHEAD = 14  # blocks that a child may have ready, which is over a stretch
 
 PROGRAM = "from musum_stream.sources.child import serve; serve()"
 # Ctrl-C is ours to answer. A child ends when its pipe closes.
@@ -41,66 +61,118 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_let_go)
 
 
-def can_start() -> bool:
-    """In a frozen or an embedding program, sys.executable is not a Python."""
-    return os.path.basename(sys.executable or "").lower().startswith("python")
+def how_many(files: Iterable[tuple[bytes, int]]) -> int:
+    """Return the number of children that pays for files with these first bytes and sizes.
+
+    Two keep up with the analysis, so a third would only take memory.
+    """
+    if not os.path.basename(sys.executable or "").lower().startswith("python"):
+        return 0  # a frozen program, or one that embeds Python
+    work = shared = 0.0
+    for head, size in files:
+        share = 0 if UNCOMPRESSED.match(head) else size / (FLAC_RATIO if head[:4] == b"fLaC" else 1)
+        work += share
+        shared += share if FORGETFUL_HEAD.match(head) else 0
+    if work < LONG_BYTES:
+        return 0
+    return 2 if shared > 0.9 * work and _has_spare_cores() else 1
+
+
+def _has_spare_cores() -> bool:
+    if (pools := sys.modules.get("multiprocessing")) and pools.parent_process():
+        return False  # a worker's siblings have them
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
+    return (cores or 1) > 1
 
 
 def read(
-    opener: Opener, stdin: IO[bytes] | Iterable[bytes], name: str
-) -> Generator[tuple[Any, float | None, str]]:
-    """Yield each item of the source that `opener` makes, with its progress and advice by then.
+    opener: Opener, stdins: Sequence[IO[bytes] | None], name: str, feed: Iterable[bytes] = ()
+) -> Generator[Message]:
+    """Yield what the source that `opener` makes would, by way of one child or of two in turns.
 
-    `stdin` is an open file, which is read from where it stands, or the bytes to pipe in.
+    Each of `stdins` is an open file, which is read from where it stands, or None for the `feed`.
     """
-    is_file = hasattr(stdin, "fileno")
+    with ExitStack() as stack:
+        sides = [None] if len(stdins) == 1 else [Turns(is_mine=True), Turns(is_mine=False)]
+        children = [_start(stack, opener, *each) for each in zip(sides, stdins, strict=True)]
+        if pipes := [child.stdin for child in children if child.stdin]:
+            threading.Thread(
+                target=_feed, args=(pipes, feed), name="musum-feed", daemon=True
+            ).start()
+        while message := _receive(children[0], name):
+            if not isinstance(message[0], Handover):
+                yield message
+                continue
+            children.reverse()
+            if not (answer := _receive(children[0], name)):
+                return  # the file has grown since this one came to its end
+            if answer[0] != message[0]:
+                raise SourceError(f"cannot read {name}: it changed while it was being read.")
+
+
+def _start(
+    stack: ExitStack, opener: Opener, turns: Turns | None, stdin: IO[bytes] | None
+) -> "subprocess.Popen[bytes]":
     with _starting:
-        process = subprocess.Popen(
-            [sys.executable, "-P", "-c", PROGRAM, pickle.dumps(opener).hex()],
-            stdin=cast(IO[bytes], stdin) if is_file else subprocess.PIPE,
+        child = subprocess.Popen(
+            [sys.executable, "-P", "-c", PROGRAM, pickle.dumps((opener, turns)).hex()],
+            stdin=stdin or subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
             env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "OPENBLAS_NUM_THREADS": "1"},
             **APART,
         )
-        if process.stdin:
-            _fed.add(process.stdin)
+        if child.stdin:
+            _fed.add(child.stdin)
+    widen(stack.enter_context(cast(IO[bytes], child.stdout)))
+    stack.callback(child.wait)
+    stack.callback(child.kill)
+    return child
+
+
+def _receive(child: "subprocess.Popen[bytes]", name: str) -> Message | None:
     try:
-        if process.stdin:
-            feeding = (process.stdin, stdin)
-            threading.Thread(target=_feed, args=feeding, name="musum-feed", daemon=True).start()
-        with cast(IO[bytes], process.stdout) as messages:
-            widen(messages)
-            while message := pickle.load(messages):
-                if isinstance(message, SourceError):
-                    raise message
-                yield message
+        message = pickle.load(cast(IO[bytes], child.stdout))
     except (EOFError, pickle.UnpicklingError):
         raise SourceError(f"cannot read {name}: its decoder died.") from None
-    finally:
-        process.kill()
-        process.wait()
+    if isinstance(message, SourceError):
+        raise message
+    return message
 
 
-def _feed(pipe: IO[bytes], pieces: Iterable[bytes]) -> None:
-    with suppress(OSError), pipe:  # the child may end first
-        widen(pipe)
+def _feed(pipes: list[IO[bytes]], pieces: Iterable[bytes]) -> None:
+    with suppress(OSError), ExitStack() as stack:  # a child may end first
+        # No more at once than a pipe holds, or a child that is ahead would starve the other.
+        room = min([widen(stack.enter_context(pipe)) for pipe in pipes])
         for piece in pieces:
-            pipe.write(piece)
-            pipe.flush()
-    _fed.discard(pipe)
+            for start, pipe in product(range(0, len(piece), room), pipes):
+                pipe.write(piece[start : start + room])
+                pipe.flush()
+    _fed.difference_update(pipes)
 
 
 def serve() -> None:
+    """Be a child: decode on one thread, and send on another, so that neither waits."""
     keep_freed_memory()
-    sys.executable = ""  # so that it starts no child of its own
-    opener: Opener = pickle.loads(bytes.fromhex(sys.argv[1]))
-    with open(0, "rb", buffering=0) as stdin, open(1, "wb") as out:
-        try:
-            source = opener(stdin)
-            for item in source._items():
-                pickle.dump((item, source.progress, source.advice), out, protocol=5)
-                out.flush()
-        except SourceError as error:
-            pickle.dump(error, out)
-        pickle.dump(None, out)
+    ready: queue.Queue[Message | SourceError | None] = queue.Queue(AHEAD)
+    threading.Thread(target=_decode, args=[ready], daemon=True).start()
+    with open(1, "wb") as out:
+        while True:
+            pickle.dump(message := ready.get(), out, protocol=5)
+            out.flush()
+            if not isinstance(message, tuple):
+                os._exit(0)
+
+
+def _decode(ready: "queue.Queue[Message | SourceError | None]") -> None:
+    try:
+        opener, turns = pickle.loads(bytes.fromhex(sys.argv[1]))
+        source = opener(open(0, "rb", buffering=0))  # noqa: SIM115
+        items = source.read_here(turns)
+        for item in turns.keep(items) if turns else items:
+            ready.put((item, source.progress, source.advice))
+        ready.put(None)
+    except SourceError as error:
+        ready.put(error)
+    except BaseException:
+        os._exit(1)

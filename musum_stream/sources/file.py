@@ -1,12 +1,13 @@
 """Audio from a path, a file object, a named pipe or standard input."""
 
-import contextlib
 import io
+import math
 import os
 import re
 import sys
 import threading
 from collections.abc import Generator, Iterator
+from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
 from typing import IO
@@ -22,11 +23,10 @@ from musum_stream.sources.decoding.cue import Cue
 from musum_stream.sources.decoding.packets import NotAudioError
 from musum_stream.sources.decoding.raw import RawFormat
 from musum_stream.sources.decoding.suffixes import HEADERLESS_CODECS, TELEPHONE_PCM
+from musum_stream.sources.decoding.turns import Turns
 from musum_stream.sources.pipes import is_pipe, pipe_stream
 
 PLAYLIST = re.compile(rb"\W*(ffconcat|EXTM3U|playlist\]|.*<MPD)", re.IGNORECASE | re.DOTALL)
-UNCOMPRESSED = re.compile(rb"RIF[FX]|RF64|BW64|riff|FORM|caff|\.snd")
-LONG_BYTES = 10_000_000  # about ten minutes of a lossy format, from which a child process pays
 LATEST_START = 366 * 86400
 MOST_TRACKS = 1000
 RAW_HINT = "For raw PCM, say what it is, for example --rate 44100 --channels 2 --format s16le."
@@ -55,7 +55,7 @@ class FileSource(Source):
     ) -> None:
         check_choice(start, track)
         self._start, self._cue = start, Cue(start, track)
-        self._owned = contextlib.ExitStack()
+        self._owned = ExitStack()
         self._is_spent = False
         self._progress: float | None = None  # as a child reports it
         is_path = isinstance(file, str | os.PathLike)
@@ -102,18 +102,21 @@ class FileSource(Source):
             self._stream.seek(0)
 
     def __iter__(self) -> Iterator[Block | Gap]:
-        return self.read(may_start_child=child.can_start())
+        return self._read(may_start_children=True)
 
-    def read(self, may_start_child: bool) -> Iterator[Block | Gap]:
+    def read_here(self, turns: Turns | None = None) -> Iterator[Block | Gap]:
+        """Iterate with no child process."""
+        self._cue.turns = turns
+        return self._read(may_start_children=False)
+
+    def _read(self, may_start_children: bool) -> Iterator[Block | Gap]:
         if self._is_spent:
             raise UsageError(f"the source of {self.name} has been read. Open it again.")
         self._is_spent = True
         with self._owned.pop_all():
             head = self._stream.peek(256 if self._stream.seekable() else 8)
-            is_long = may_start_child and self._is_long(head)
-            with contextlib.closing(
-                self._decode_in_child() if is_long else self._decode(head)
-            ) as items:
+            count = self._count_children(head) if may_start_children else 0
+            with closing(self._decode_in_children(count) if count else self._decode(head)) as items:
                 for item in items:
                     # A pipe that we cut ourselves is not damaged, and gives up what it holds.
                     if not self._closed.is_set() or (self.live and isinstance(item, Block)):
@@ -123,21 +126,27 @@ class FileSource(Source):
         if self._stream.error:
             yield Gap(None, f"the rest could not be read ({self._stream.error})")
 
-    def _is_long(self, head: bytes) -> bool:
-        if self._raw or not isinstance(self._file, io.FileIO):
-            return False
-        if self.live:  # a writer that is far ahead of us is likely to be sending a file
-            return not self._stream.may_wait() and not UNCOMPRESSED.match(head)
-        return _effort(head, self._stream.size or 0) >= 1
+    def _count_children(self, head: bytes) -> int:
+        if self._raw or not isinstance(self._file, io.FileIO) or child.UNCOMPRESSED.match(head):
+            return 0
+        size = self._stream.backlog(child.LONG_BYTES)
+        if self.live:  # a writer that is so far ahead of us is likely to be sending much more
+            return child.how_many([(head, sys.maxsize if size >= child.LONG_BYTES else 0)])
+        left = max(1 - self._start / (self.stated_seconds() or math.inf), 0) if self._start else 1
+        count = child.how_many([(head, round(size * left))])
+        return count if self.parts else min(count, 1)  # a second would need to open it anew
 
-    def _decode_in_child(self) -> Generator[Block | Gap]:
+    def _decode_in_children(self, count: int) -> Generator[Block | Gap]:
         opener = partial(FileSource, name=self.name, start=self._start, track=self._cue.track)
-        if not self.live:
-            self._file.seek(self._stream.origin)
-        stdin = self._stream.pieces() if self.live else self._file
-        with contextlib.closing(child.read(opener, stdin, self.name)) as messages:
+        with ExitStack() as stack:
+            stdins: list[IO[bytes] | None] = [None] * count
+            if not self.live:
+                self._file.seek(self._stream.origin)
+                again = (stack.enter_context(_open(str(self.file))) for _ in range(count - 1))
+                stdins = [self._file, *again]
+            messages = child.read(opener, stdins, self.name, self._stream.pieces())
             try:
-                for item, self._progress, self.advice in messages:
+                for item, self._progress, self.advice in stack.enter_context(closing(messages)):
                     yield item
             except SourceError:
                 if not self._closed.is_set():
@@ -199,23 +208,6 @@ def check_choice(start: float, track: int | None) -> None:
     check_range("the start", start, 0, LATEST_START, "seconds")
     if track is not None:
         check_whole("the track", track, 1, MOST_TRACKS)
-
-
-def effort_of(path: str) -> float:
-    """Return the work of decoding a file, where 1 is enough to pay for a child process."""
-    if not os.path.isfile(path):
-        return 0
-    try:
-        with open(path, "rb") as file:
-            return _effort(file.read(4), os.path.getsize(path))
-    except OSError:
-        return 0
-
-
-def _effort(head: bytes, size: int) -> float:
-    if UNCOMPRESSED.match(head):
-        return 0
-    return size / LONG_BYTES / (6 if head.startswith(b"fLaC") else 1)
 
 
 def _open(path: str | os.PathLike[str]) -> IO[bytes]:

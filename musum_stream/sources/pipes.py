@@ -7,14 +7,17 @@ import selectors
 import stat
 import sys
 import threading
+import time
 from typing import IO
 
-from musum_stream.sources.decoding.bytestream import PIECE, ByteStream
+from musum_stream.sources.decoding.bytestream import PIECE, PLENTY, ByteStream
 
 POLL_SECONDS = 0.03
 BRISK_SECONDS = 0.001
 GATHER_SECONDS = 0.05
 TRICKLE_BYTES = 2**15
+BACKLOG_SECONDS = 0.3  # for which a writer that is ahead may go on showing by how much
+LEAST_ROOM = 4096  # bytes that any pipe holds
 
 
 def is_pipe(file: IO[bytes]) -> bool:
@@ -33,13 +36,14 @@ def pipe_stream(pipe: IO[bytes], closed: threading.Event) -> ByteStream:
     return _PolledStream(pipe, closed)
 
 
-def widen(pipe: IO[bytes]) -> None:
-    """With room for seconds of audio, a writer outlasts our pauses and reads are few."""
+def widen(pipe: IO[bytes]) -> int:
+    """With room for seconds of audio, a writer outlasts our pauses. Return the room it has."""
     if sys.platform == "linux":
         import fcntl
 
         with contextlib.suppress(OSError):
-            fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, PIECE)
+            return fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, PIECE)
+    return LEAST_ROOM
 
 
 class _PolledStream(ByteStream):
@@ -61,6 +65,13 @@ class _PolledStream(ByteStream):
         if self._last_read >= TRICKLE_BYTES and self.may_wait() and self._is_readable(0):
             self._fill()
         return data
+
+    def backlog(self, limit: int) -> int:
+        deadline = time.monotonic() + BACKLOG_SECONDS
+        while PLENTY <= super().backlog(limit) < limit and time.monotonic() < deadline:
+            if not (self._is_readable(POLL_SECONDS) and self._fill()):
+                break
+        return super().backlog(limit)
 
     def _wait_and_read(self, size: int) -> bytes:
         if self._is_drained:

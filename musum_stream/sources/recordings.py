@@ -4,7 +4,7 @@ import math
 import os
 import pickle
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
@@ -15,7 +15,8 @@ from musum_stream.sources import child
 from musum_stream.sources.base import Block, Gap, Part, Source
 from musum_stream.sources.dates import NamePattern
 from musum_stream.sources.decoding.raw import RawFormat
-from musum_stream.sources.file import FileSource, check_choice, effort_of
+from musum_stream.sources.decoding.turns import Handover, Turns
+from musum_stream.sources.file import FileSource, check_choice
 from musum_stream.sources.folder import natural_order, recordings_in
 
 # Names are to the second, and recorders run slightly over. Neither is an overlap.
@@ -71,21 +72,28 @@ class Recordings(Source):
         return (item for item in self._items() if not isinstance(item, Part))
 
     def _items(self) -> Iterator[Block | Gap | Part]:
-        is_long = child.can_start() and sum(effort_of(part.path) for part in self.parts) >= 1
-        with closing(self._read_in_child() if is_long else self._read()) as items:
+        count = child.how_many(_head_and_size(part.path) for part in self.parts)
+        has_audio = False
+        with closing(self._read_in_children(count) if count else self.read_here()) as items:
             for item in items:
+                has_audio |= isinstance(item, Block)
                 yield item
                 if self._is_closed:
                     return
+        # If a listener has left out what it had heard, the stream as a whole is not unreadable.
+        if not has_audio and len(self.parts) == self._listed:
+            with closing(self._open(self.parts[0])) as first:
+                yield from first.read_here()  # to raise its error
 
-    def _read_in_child(self) -> Generator[Block | Gap | Part]:
+    def _read_in_children(self, count: int) -> Generator[Block | Gap | Part]:
         ours = {part: part for part in self.parts}  # which remember their digests
-        with closing(child.read(pickle.load, [pickle.dumps(self)], self.name)) as messages:
+        messages = child.read(pickle.load, [None] * count, self.name, [pickle.dumps(self)])
+        with closing(messages):
             for item, self._progress, self.advice in messages:
                 yield ours[item] if isinstance(item, Part) else item
 
-    def _read(self) -> Generator[Block | Gap | Part]:
-        has_audio, failure = False, None
+    def read_here(self, turns: Turns | None = None) -> Generator[Block | Gap | Part]:
+        """Yield each Part and its audio, with no child process."""
         times = [math.inf if part.time is None else part.time for part in self.parts[1:]]
         for number, (part, next_time) in enumerate(
             zip(self.parts, [*times, math.inf], strict=False)
@@ -94,24 +102,19 @@ class Recordings(Source):
             left = next_time - (part.time or 0) - part.start  # seconds until the next file
             try:
                 with closing(self._open(part)) as source:
-                    for item in source.read(may_start_child=False):
+                    for item in source.read_here(turns):
                         self.advice = self.advice or source.advice
                         self._progress = (number + (source.progress or 0)) / len(self.parts)
-                        if isinstance(item, Gap):
+                        if isinstance(item, Gap) and not isinstance(item, Handover):
                             # A cut-off file may state a length that runs into the next one.
                             seconds = item.seconds and min(item.seconds, max(left, 0))
                             item = Gap(seconds, f"{part.name}: {item.reason}")
-                        has_audio |= isinstance(item, Block)
                         left -= item.seconds or 0
                         yield item
             except SourceError as error:
-                failure = failure or error
                 yield Gap(None, str(error).splitlines()[0].rstrip("."))
             if NEGLIGIBLE < left < math.inf:
                 yield Gap(left, f"nothing was recorded after {part.name}", "unrecorded")
-        # If a listener has left out what it had heard, the stream as a whole is not unreadable.
-        if failure and not has_audio and len(self.parts) == self._listed:
-            raise failure
 
     def _open(self, part: Part) -> FileSource:
         if os.path.exists(part.path) and not os.path.isfile(part.path):  # a pipe might never open
@@ -125,7 +128,7 @@ class Recordings(Source):
                 if not exact and (stated := source.stated_seconds()):
                     return stated
                 end = position = 0.0
-                for item in source.read(may_start_child=False):
+                for item in source.read_here():
                     position += item.seconds or 0
                     end = position if isinstance(item, Block) else end
                 return end
@@ -153,6 +156,14 @@ class Recordings(Source):
                 return [replace(part, start=left), *parts[number + 1 :]]
             left -= seconds
         raise SourceError(f"{self.name} ends before the start, at {start:g} s.")
+
+
+def _head_and_size(path: str) -> tuple[bytes, int]:
+    with suppress(OSError):
+        if os.path.isfile(path):
+            with open(path, "rb") as file:
+                return file.read(4), os.path.getsize(path)
+    return b"", 0
 
 
 def _gather(paths: list[Path]) -> list[Path]:

@@ -1,7 +1,9 @@
 """Decoding in a child process changes nothing but the time that it takes."""
 
+import io
 import multiprocessing
 import os
+import random
 import sys
 import threading
 from pathlib import Path
@@ -12,52 +14,95 @@ import pytest
 from hearing import Heard
 
 from musum_stream.errors import SourceError
-from musum_stream.sources import FileSource, child, file
+from musum_stream.sources import Block, FileSource, Gap, child
+from musum_stream.sources.decoding import turns
+from musum_stream.sources.decoding.turns import Handover, Turns
 
 
 @pytest.fixture
-def in_child(monkeypatch):
-    """Calling it makes every file count as long. It returns the names that children were given."""
-    names = []
+def in_children(monkeypatch):
+    """Calling it makes every file long. It returns how many children each reading then gets."""
+    counts = []
 
-    def read(opener, stdin, name, read=child.read):
-        names.append(name)
-        return read(opener, stdin, name)
+    def read(opener, stdins, *others, read=child.read):
+        counts.append(len(stdins))
+        return read(opener, stdins, *others)
 
-    def switch():
-        monkeypatch.setattr(file, "LONG_BYTES", 1)
+    def switch(has_spare_cores):
+        monkeypatch.setattr(child, "LONG_BYTES", 1)
+        monkeypatch.setattr(child, "_has_spare_cores", lambda: has_spare_cores)
         monkeypatch.setattr(child, "read", read)
-        return names
+        return counts
 
     return switch
 
 
-def test_a_child_hears_what_this_process_does(encode, in_child):
+def in_turns(data, **options):
+    """Return the items of two decoders that take turns, as the parent of two children would."""
+    sides = [Turns(is_mine=True), Turns(is_mine=False)]
+    sides = [it.keep(FileSource(io.BytesIO(data), **options).read_here(it)) for it in sides]
+    items, handovers = [], 0
+    while item := next(sides[0], None):
+        if isinstance(item, Handover):
+            sides.reverse()
+            assert next(sides[0]) == item
+            handovers += 1
+        else:
+            items.append(item)
+    assert handovers > 2
+    return items
+
+
+def account(items):
+    """All the samples, and each gap's length with the number of samples before it."""
+    ends = np.cumsum([len(it.samples) if isinstance(it, Block) else 0 for it in items])
+    gaps = [
+        (end, round(it.seconds or 0, 6))
+        for end, it in zip(ends, items, strict=True)
+        if isinstance(it, Gap)
+    ]
+    return b"".join(it.samples.tobytes() for it in items if isinstance(it, Block)), gaps
+
+
+@pytest.mark.parametrize("recipe", ["a.mp3", "a.mp3 -b:a 16k -ar 16000", "a.flac"])
+def test_decoders_that_take_turns_give_the_samples_of_one_pass(encode, monkeypatch, recipe):
+    monkeypatch.setattr(turns, "STRETCH_SAMPLES", 2**14)
+    whole = encode(*recipe.split())
+    rng, damaged = random.Random(0), bytearray(whole)
+    for size in 10, 300, 3000, len(whole) // 10:
+        start = rng.randrange(5000, len(whole) - size)
+        damaged[start : start + size] = rng.randbytes(size)
+    for data, start in (whole, 3.3), (damaged, 0), (whole[:-9999], 0), (whole * 2, 0):
+        expected = account(list(FileSource(io.BytesIO(data), start=start)))
+        assert account(in_turns(data, start=start)) == expected
+
+
+def test_a_child_hears_what_this_process_does(encode, in_children):
     Path("cut.mp3").write_bytes(encode("a.mp3")[:200_000])
     Path("junk.mp3").write_bytes(b"not audio" * 1000)
     here = Heard("cut.mp3", start=3)
-    names = in_child()
+    counts = in_children(False)
     there = Heard("cut.mp3", start=3)
     assert np.array_equal(there.y, here.y)
     assert there.gaps == here.gaps != []
     with pytest.raises(SourceError, match=r"junk\.mp3 is not audio"):
         Heard("junk.mp3")
-    assert names == ["cut.mp3", "junk.mp3"]
+    assert counts == [1, 1]
 
 
-def test_one_child_hears_a_whole_folder(encode, in_child):
+def test_two_children_hear_a_whole_folder(encode, in_children):
     encode("1.mp3"), encode("3.flac"), Path("2.mp3").write_bytes(b"broken")
     here = Heard(".")
-    names = in_child()
+    counts = in_children(True)
     there = Heard(".")
     assert np.array_equal(there.y, here.y)
     assert (there.gaps, there.parts, there.source.progress) == (here.gaps, here.parts, 1)
-    assert names == ["."]
+    assert counts == [2]
 
 
-def test_a_child_that_dies_is_an_error_and_one_that_is_left_is_ended(encode, in_child):
+def test_a_child_that_dies_is_an_error_and_one_that_is_left_is_ended(encode, in_children):
     encode("a.mp3")
-    in_child()
+    in_children(False)
     others = set(psutil.Process().children())
     killed, left = iter(FileSource("a.mp3")), iter(FileSource("a.mp3"))
     next(killed)
@@ -72,8 +117,8 @@ def test_a_child_that_dies_is_an_error_and_one_that_is_left_is_ended(encode, in_
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only its pipes can hold the song")
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-def test_a_racing_pipe_gives_up_all_when_closed_though_a_fork_lives_on(encode, in_child):
-    data, names = encode("a.mp3"), in_child()
+def test_a_racing_pipe_gives_up_all_when_closed_though_a_fork_lives_on(encode, in_children):
+    data, counts = encode("a.mp3"), in_children(True)
     reader, writer = os.pipe()
     with open(reader, "rb", buffering=0) as pipe, open(writer, "wb") as stalled:
         source = FileSource(pipe, name="pipe")
@@ -88,4 +133,4 @@ def test_a_racing_pipe_gives_up_all_when_closed_though_a_fork_lives_on(encode, i
             seconds += sum(block.seconds for block in blocks)
         finally:
             worker.kill()
-    assert (seconds, names) == (pytest.approx(20, abs=0.1), ["pipe"])
+    assert (seconds, counts) == (pytest.approx(20, abs=0.1), [2])

@@ -59,6 +59,10 @@ class ByteStream:
         """Could reading another packet block until more arrives?"""
         return self._file is None and len(self._buffer) - self._offset < PLENTY
 
+    def backlog(self, limit: int) -> int:
+        """Return how many bytes are there to be read with no wait, or about `limit` if more."""
+        return len(self._buffer) - self._offset if self.size is None else self.size - self._position
+
     def peek(self, size: int) -> bytes:
         """Return the next `size` bytes, or fewer at the end, and leave them unread."""
         while len(self._buffer) - self._offset < size and self._fill():

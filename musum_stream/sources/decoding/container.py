@@ -148,13 +148,14 @@ def decode_container(
             packets = _demux(container, audio, stream)
             return without_tags(packets) if container.format.name == "mp3" else packets
 
+        packets: KeptPackets
         if cue.start > 2 * RUN_UP:
             # Past a stated end there may be a second file, in which a seek would go astray.
             may_seek = stream.seekable() and cue.start < (stated or 0)
             packets = from_time(cue.start - RUN_UP, audio, read, decoder, may_seek)
-            yield from decoder.decode(packets)
         else:
-            yield from decoder.decode(keep(read()))
+            packets = keep(read())
+        yield from decoder.decode(cue.turns.take(packets, audio, decoder) if cue.turns else packets)
     missing = (stated or 0) - decoder.end
     if stated and decoder.end and missing > PADDING and not _is_estimate(stated, stream, index):
         reason = f"the audio falls short of its stated {stated:.1f} s"

@@ -1,10 +1,11 @@
-"""Which track of a recording is to be heard, and from what time."""
+"""What of a recording is to be decoded: which track, from what time, and which stretches."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from musum_stream.errors import SourceError
 from musum_stream.sources.base import Block, Gap
+from musum_stream.sources.decoding.turns import Handover, Turns
 
 
 @dataclass
@@ -13,6 +14,7 @@ class Cue:
 
     start: float = 0.0  # seconds that are still to be passed over, gaps included
     track: int | None = None  # from 1; with none, the default one
+    turns: Turns | None = None  # if another decoder shares the work
     advice: str = ""  # set by the decoder, if there are other tracks to try
 
     def check_track(self, tracks: int) -> None:
@@ -22,7 +24,7 @@ class Cue:
     def trim(self, items: Iterable[Block | Gap]) -> Iterator[Block | Gap]:
         """Leave out what lies before the start. A decoder that can jump gives a Gap for that."""
         for item in items:
-            if not self.start:
+            if not self.start or isinstance(item, Handover):
                 yield item
                 continue
             start, self.start = self.start, max(self.start - (item.seconds or 0), 0)

@@ -77,14 +77,15 @@ class PacketDecoder:
         self._fifo = av.AudioFifo()
         self._is_routine = False  # the next frame needs no look, unless its timestamp strays
         self._has_skipped = False
+        self._is_lost = False  # the timestamps began again among packets that were skipped
         self._leap: Gap | None = None  # a long jump, which the audio after it has yet to bear out
         self._damaged: float | None = None  # seconds in the current run of bad packets
-        self._good_bytes = self._bad_bytes = 0
+        self._good_bytes = self.bad_bytes = 0
 
     @property
     def end(self) -> float:
-        """Where the audio so far ends, on the container's own clock."""
-        return self.seconds + max(self.origin or 0, 0)
+        """Where the audio so far ends on the container's clock, or 0 if a skip has lost track."""
+        return 0 if self._has_skipped or self._is_lost else self.seconds + max(self.origin or 0, 0)
 
     def expect_skip(self) -> None:
         """Take the next frame's timestamp at its word: the packets before it were passed over."""
@@ -153,11 +154,12 @@ class PacketDecoder:
         if frame.pts is not None:
             lead = frame.pts * self._tick - self.seconds
             if self.origin is None:
-                self.origin = lead
+                self.origin = lead - (self._damaged or 0)
             elif self._has_skipped or (self._timed and self._strays(frame)):
                 jump = lead - self.origin
         if self._has_skipped:
-            self._has_skipped, self._damaged = False, None
+            self._has_skipped, self._damaged = frame.pts is None, None
+            self._is_lost |= jump < -RESTART
             yield from self._lose(Gap(jump, "audio was passed over"))
         elif jump < 0 or jump > LONGEST_DROPOUT:  # a new link, a wrap, or a wild timestamp
             self.origin, self._leap = lead, None
@@ -171,19 +173,20 @@ class PacketDecoder:
             self.seconds += leap.seconds or 0
             self.origin = (self.origin or 0) - (leap.seconds or 0)
             yield leap
-        self._is_routine = self.origin is not None and not self._leap and self._damaged is None
+        is_pending = self._leap or self._has_skipped or self._damaged is not None
+        self._is_routine = self.origin is not None and not is_pending
 
     def _note_damage(self, packet: av.Packet[Any]) -> None:
         if packet.size:
             self._damaged = (self._damaged or 0) + (packet.duration or 0) * self._tick
             self._is_routine = False
-            self._bad_bytes += packet.size
-            if self._bad_bytes > JUNK_EVIDENCE:
+            self.bad_bytes += packet.size
+            if self.bad_bytes > JUNK_EVIDENCE:
                 self._check_is_audio()
 
     def _check_is_audio(self) -> None:
         # FFmpeg will take almost any bytes for MP3, and then decode the odd packet by chance.
-        if self._bad_bytes > self._good_bytes and self.seconds < 1:
+        if self.bad_bytes > self._good_bytes and self.seconds < 1:
             raise NotAudioError
 
     def _loss(self, jump: float) -> Gap:

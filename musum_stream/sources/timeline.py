@@ -75,6 +75,11 @@ class Timeline:
         if self._edge is not None and (self._interruption or end - self._edge > self.slack):
             yield from self._settle(end - self._edge)
 
+    def excuse(self) -> None:
+        """Note that the next item is late by our own doing, which is no sign of a loss."""
+        if not self._interruption:
+            self._late_since = None
+
     def dismiss(self) -> list[Block | Gap]:
         """Stop accounting, since the source is not live after all. Return what was held back."""
         held, self._held, self._edge, self.surplus = self._held, [], None, 0

@@ -33,6 +33,14 @@ def test_a_loss_that_nothing_announced_is_found():
     assert gaps(items) == [pytest.approx(7, abs=0.05)]
 
 
+def test_falling_behind_by_our_own_doing_is_no_gap():
+    timeline, items = Timeline(slack=2), []
+    for second in range(100):
+        timeline.excuse()
+        items += timeline.add(SECOND, 1.5 * second)
+    assert not gaps(items)
+
+
 def test_a_backlog_shortens_the_gap_and_follows_it():
     timeline = Timeline(slack=2)
     play(timeline, range(10))

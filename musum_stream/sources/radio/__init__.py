@@ -210,6 +210,8 @@ class RadioSource(ReconnectingSource):
         for item in stream:
             if response.title is not None:
                 self.title = response.title or None
+            if response.wire.is_behind:
+                self._timeline.excuse()
             if stream.is_file and not self._is_file:  # so the clock means nothing
                 self._is_file = True
                 yield from self._timeline.dismiss()

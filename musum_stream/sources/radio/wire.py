@@ -14,6 +14,7 @@ from musum_stream.sources.timeline import now
 STALL = 10.0  # seconds without a byte
 PATIENCE = 20.0  # seconds of waiting for a whole reply, or for the next audio in a stream
 READ = 2**16  # bytes
+LONGEST_TURN = 0.5  # seconds in which a reader that keeps up deals with one read
 LONGEST_STATUS = 4096
 MOST_INTERIM_ANSWERS = 10
 NETWORK_ERRORS = (OSError, ValueError, http.client.HTTPException)
@@ -45,6 +46,12 @@ class Wire(io.RawIOBase):
         self._socket = sock
         self._file = file  # the socket stays open for as long as this is
         self._was_full = False
+        self._last_read = now()
+
+    @property
+    def is_behind(self) -> bool:
+        """May bytes be waiting that we have been too slow to read?"""
+        return self._was_full or now() - self._last_read > LONGEST_TURN
 
     def readable(self) -> bool:
         return True
@@ -62,13 +69,13 @@ class Wire(io.RawIOBase):
             if timeout < STALL:
                 raise TrickleError("the server sends too slowly") from None
             raise
-        if self.gather and isinstance(self._socket, ssl.SSLSocket):  # it gives a record at a time
+        if isinstance(self._socket, ssl.SSLSocket):  # it gives a record at a time
             self._socket.settimeout(0)
             with contextlib.suppress(OSError):
                 while count < len(buffer) and (more := self._socket.recv_into(buffer[count:])):
                     count += more
-        self.allowance -= min(now() - began, timeout)
-        self._was_full = count == len(buffer)
+        self._was_full, self._last_read = count == len(buffer), now()
+        self.allowance -= min(self._last_read - began, timeout)
         return count
 
     def close(self) -> None:

@@ -1,0 +1,202 @@
+"""Reading an archive, also while it is being written."""
+
+from __future__ import annotations
+
+import json
+import math
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import date, datetime, tzinfo
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from musum_stream.core.features import BANDS
+from musum_stream.core.gaussian import Gaussian
+from musum_stream.core.settings import Settings
+from musum_stream.errors import UsageError
+from musum_stream.sources.dates import zone_of
+from musum_stream.store.archive.database import EVENTS, reading
+from musum_stream.store.archive.summaries import find
+from musum_stream.store.archive.windows import decode_model
+from musum_stream.store.files import StrPath
+
+Moment: TypeAlias = datetime | date | str | float | None
+Row: TypeAlias = dict[str, Any]
+
+_FIGURES = ("heard", "silent", "missed", "level", "kl")
+_COLUMNS = ", ".join(["name", "start", "end", *_FIGURES, "path"])
+# The first bound is there so that the index skips all the earlier windows.
+_WITHIN = "name = :name AND start > :start - :length - 1 AND end > :start AND start < :end"
+
+
+@dataclass(frozen=True)
+class ArchivedSource:
+    name: str
+    window: float  # seconds
+    zone: tzinfo  # the one that it was given, else UTC
+    settings: Settings | None  # None until it has been heard
+
+
+class Archive:
+    """The folder that `--archive` keeps. Each call reads it as it is then, from any thread.
+
+    `start` and `end` are datetimes, dates, ISO text or Unix times, and select the windows that
+    overlap the time between them. With no offset they are in the source's zone. With no `name`,
+    a call covers every source.
+    """
+
+    def __init__(self, folder: StrPath) -> None:
+        self.folder = Path(folder).absolute()
+        with reading(self.folder):
+            pass
+
+    def __repr__(self) -> str:
+        return f"Archive({os.fspath(self.folder)!r})"
+
+    @property
+    def names(self) -> list[str]:
+        return [source.name for source in self.sources()]
+
+    def sources(self, name: str | None = None) -> list[ArchivedSource]:
+        with reading(self.folder) as db:
+            return self._sources(db, name)
+
+    def windows(
+        self, name: str | None = None, start: Moment = None, end: Moment = None
+    ) -> list[Row]:
+        """Return a dict for each window, oldest first, as `pandas.DataFrame` takes them.
+
+        The keys are name, start, end, heard, silent, missed, level, kl and path. The path is the
+        summary's, and None where there is no such file.
+        """
+        query = f"SELECT {_COLUMNS} FROM windows WHERE {_WITHIN} ORDER BY start"
+        with self._selecting(name, start, end) as (db, selections):
+            return [
+                self._window(row, selection["zone"])
+                for selection in selections
+                for row in db.execute(query, selection)
+            ]
+
+    def models(
+        self, name: str | None = None, start: Moment = None, end: Moment = None
+    ) -> Iterator[tuple[Row, Gaussian]]:
+        """Yield each of `windows` with its own model."""
+        query = f"SELECT {_COLUMNS}, frames, model FROM windows WHERE {_WITHIN} ORDER BY start"
+        with self._selecting(name, start, end) as (db, selections):
+            for selection in selections:
+                for row in db.execute(query, selection):
+                    yield self._window(row, selection["zone"]), decode_model(*row[-2:])
+
+    def model(self, name: str | None = None, start: Moment = None, end: Moment = None) -> Gaussian:
+        """Return the exact log-mel model of all the sound in those windows."""
+        if len({source.settings for source in self.sources(name)} - {None}) > 1:
+            raise UsageError("these sources were heard with different settings. Name one.")
+        return sum((model for _, model in self.models(name, start, end)), Gaussian.empty(BANDS))
+
+    def latest(self, name: str) -> Row | None:
+        """Return the newest finished window that has a summary."""
+        query = (
+            f"SELECT {_COLUMNS} FROM windows WHERE name = :name AND path IS NOT NULL "
+            "AND start NOT IN (SELECT start FROM checkpoints WHERE name = :name) "
+            "ORDER BY start DESC"
+        )
+        with self._selecting(name, None, None) as (db, [selection]):
+            windows = (self._window(row, selection["zone"]) for row in db.execute(query, selection))
+            return next((window for window in windows if window["path"]), None)
+
+    def events(
+        self,
+        name: str | None = None,
+        start: Moment = None,
+        end: Moment = None,
+        *,
+        event: str | None = None,
+        last: int | None = None,
+    ) -> list[Row]:
+        """Return gaps, alerts and titles, oldest first, with their keys as in `--json`.
+
+        `event` picks one of the three, and `last` the newest few.
+        """
+        if event not in (None, *EVENTS):
+            raise UsageError(f"an archived event is a gap, an alert or a title, not {event!r}.")
+        query = (
+            "SELECT time, details FROM events WHERE name = :name AND event = :event "
+            "AND time >= :start AND time < :end ORDER BY time DESC LIMIT :last"
+        )
+        limit = -1 if last is None else last
+        with self._selecting(name, start, end) as (db, selections):
+            events = [
+                {"name": each["name"], "event": kind, "time": _when(time, each["zone"])}
+                | json.loads(details)
+                for each in selections
+                for kind in ([event] if event else EVENTS)
+                for time, details in db.execute(query, each | {"event": kind, "last": limit})
+            ]
+        events.sort(key=lambda row: row["time"].timestamp())
+        return events if last is None else events[max(len(events) - last, 0) :]
+
+    @contextmanager
+    def _selecting(
+        self, name: str | None, start: Moment, end: Moment
+    ) -> Iterator[tuple[sqlite3.Connection, list[Row]]]:
+        """Yield a view, and the parameters of a query for each source that is meant."""
+        with reading(self.folder) as db:
+            selections = [
+                {
+                    "name": source.name,
+                    "zone": source.zone,
+                    "length": source.window,
+                    "start": unix_time(start, source.zone, -math.inf),
+                    "end": unix_time(end, source.zone, math.inf),
+                }
+                for source in self._sources(db, name)
+            ]
+            yield db, selections
+
+    def _sources(self, db: sqlite3.Connection, wanted: str | None) -> list[ArchivedSource]:
+        query = "SELECT name, window_length, tz, target_sr, frame FROM sources ORDER BY name"
+        rows = db.execute(query).fetchall()
+        sources = [
+            ArchivedSource(name, window, zone_of(tz), sr and Settings(sr, frame))
+            for name, window, tz, sr, frame in rows
+            if wanted in (None, name)
+        ]
+        if wanted is not None and not sources:
+            names = ", ".join(repr(name) for name, *_ in rows) or "none"
+            raise UsageError(f"{self.folder} has no source named {wanted!r}. It has {names}.")
+        return sources
+
+    def _window(self, row: sqlite3.Row, zone: tzinfo) -> Row:
+        return {
+            "name": row["name"],
+            "start": _when(row["start"], zone),
+            "end": _when(row["end"], zone),
+            **{key: row[key] for key in _FIGURES},
+            "path": find(self.folder, row["path"]),
+        }
+
+
+def _when(time: float, zone: tzinfo) -> datetime:
+    return datetime.fromtimestamp(time, zone)
+
+
+def unix_time(moment: Moment, zone: tzinfo, default: float) -> float:
+    """
+    >>> from datetime import UTC
+    >>> unix_time("1970-01-02", UTC, 0), unix_time("1970-01-02T01:00+01:00", UTC, 0)
+    (86400.0, 86400.0)
+    """
+    if moment is None:
+        return default
+    if isinstance(moment, int | float):
+        return float(moment)
+    try:
+        when = datetime.fromisoformat(str(moment).strip().upper())
+        return (when if when.tzinfo else when.replace(tzinfo=zone)).timestamp()
+    except (ValueError, OverflowError):
+        raise UsageError(
+            f"{str(moment)[:64]!r} is not a date. Write it as 2026-05-03 or 2026-05-03T14:00."
+        ) from None

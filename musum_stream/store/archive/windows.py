@@ -1,0 +1,135 @@
+"""A window's figures: how they add up, and how a source's rows account for all its time."""
+
+from __future__ import annotations
+
+import math
+import sqlite3
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from musum_stream.core.contents import TOUCH
+from musum_stream.core.features import BANDS
+from musum_stream.core.gaussian import Gaussian
+from musum_stream.errors import StateError
+
+MOST_EMPTY = 100_000  # rows for one break: eleven years of hours. A longer one is a wrong date.
+_UPPER = np.triu_indices(BANDS)
+_FIGURES = "start, end, since, until, heard, silent, missed, level, frames, model"
+
+
+@dataclass(frozen=True, eq=False)
+class Figures:
+    """What is known of a window. `a + b` is the same window with the audio of both."""
+
+    start: float  # Unix time
+    end: float
+    since: float  # the part that is accounted for: all, but in a source's first and last
+    until: float
+    heard: float  # seconds, silence included
+    silent: float
+    missed: float
+    level: float | None  # dBFS
+    model: Gaussian
+
+    def __add__(self, other: Figures) -> Figures:
+        since, until = min(self.since, other.since), max(self.until, other.until)
+        heard = self.heard + other.heard
+        energy = sum(
+            part.heard * 10 ** (part.level / 10) for part in (self, other) if part.level is not None
+        )
+        return replace(
+            self,
+            since=since,
+            until=until,
+            heard=heard,
+            silent=self.silent + other.silent,
+            missed=until - since - heard,  # one's audio may lie in the other's gap
+            level=10 * math.log10(energy / heard) if energy else None,
+            model=self.model + other.model,
+        )
+
+
+def encode_model(model: Gaussian) -> bytes | None:
+    numbers = np.concatenate([model.mean, model.scatter[_UPPER]])
+    return numbers.astype("<f8").tobytes() if model.count else None
+
+
+def decode_model(frames: int, blob: bytes | None) -> Gaussian:
+    if blob is None:
+        return Gaussian.empty(BANDS)
+    is_whole = isinstance(blob, bytes) and len(blob) == 8 * (BANDS + len(_UPPER[0]))
+    if not (is_whole and np.isfinite(numbers := np.frombuffer(blob, "<f8")).all()):
+        raise StateError("the archive is damaged: a window's model is no Gaussian.")
+    scatter = np.empty((BANDS, BANDS))
+    scatter[_UPPER] = scatter.T[_UPPER] = numbers[BANDS:]
+    return Gaussian(frames, numbers[:BANDS].copy(), scatter)
+
+
+def get_figures(db: sqlite3.Connection, name: str, start: float) -> Figures | None:
+    query = f"SELECT {_FIGURES} FROM windows WHERE name = ? AND start = ?"
+    if (row := db.execute(query, (name, start)).fetchone()) is None:
+        return None
+    return Figures(**{key: row[key] for key in row.keys()[:-2]}, model=decode_model(*row[-2:]))
+
+
+def put_figures(db: sqlite3.Connection, name: str, figures: Figures, length: float) -> None:
+    """Write a window's row, and count the time from and to its neighbours as missed.
+
+    Figures in which nothing was heard may span many windows, and leave what those have heard.
+    """
+    if figures.heard:
+        _put(db, name, figures, length)
+        return
+    last = figures.start + round((figures.end - figures.start) / length - 1) * length
+    for start in sorted({figures.start, round(last, 3)}):
+        end = round(start + length, 3)
+        since, until = max(figures.since, start), min(figures.until, end)
+        if until - since > TOUCH:
+            empty = Figures(start, end, since, until, 0, 0, until - since, None, figures.model)
+            earlier = get_figures(db, name, start)
+            _put(db, name, earlier + empty if earlier else empty, length)
+
+
+def _put(db: sqlite3.Connection, name: str, figures: Figures, length: float) -> None:
+    model = figures.model
+    row = vars(figures) | {"name": name, "frames": model.count, "model": encode_model(model)}
+    row["missed"] = max(round(figures.missed, 3), 0.0)
+    values = ", ".join(f":{column}" for column in _FIGURES.split(", "))
+    db.execute(
+        f"INSERT INTO windows (name, {_FIGURES}) VALUES (:name, {values}) "
+        f"ON CONFLICT (name, start) DO UPDATE SET ({_FIGURES}) = ({values})",
+        row,
+    )
+    nearest = "SELECT start, end FROM windows WHERE name = :name AND start {} LIMIT 1"
+    if before := db.execute(nearest.format("< :start ORDER BY start DESC"), row).fetchone():
+        _account(db, name, before["start"], before["end"], figures.start, length)
+    if after := db.execute(nearest.format("> :start ORDER BY start"), row).fetchone():
+        _account(db, name, figures.start, figures.end, after["start"], length)
+
+
+def _account(
+    db: sqlite3.Connection, name: str, first: float, end: float, second: float, length: float
+) -> None:
+    """Count as missed all between the windows that start at `first` and at `second`."""
+    db.execute(
+        "UPDATE windows SET missed = round(missed + end - until, 3), until = end "
+        "WHERE name = ? AND start = ? AND until < end",
+        (name, first),
+    )
+    db.execute(
+        "UPDATE windows SET missed = round(missed + since - start, 3), since = start "
+        "WHERE name = ? AND start = ? AND since > start",
+        (name, second),
+    )
+    count = math.ceil((second - end - TOUCH) / length)
+    if 0 < count <= MOST_EMPTY:
+        starts = [round(end + number * length, 3) for number in range(count)]
+        db.executemany(
+            "INSERT INTO windows (name, start, end, since, until, heard, silent, missed, frames) "
+            "VALUES (:name, :start, :end, :start, :end, 0, 0, :end - :start, 0)",
+            (
+                {"name": name, "start": start, "end": end}
+                for start, end in zip(starts, [*starts[1:], second], strict=True)
+            ),
+        )

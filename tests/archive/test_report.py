@@ -1,0 +1,140 @@
+import csv
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from cards import SR, archive, at, record
+from programs import musum, need
+from scipy import signal
+from signals import music
+
+import musum_stream as ms
+from musum_stream.cli.report import report
+from musum_stream.errors import OutputError, StateError, UsageError
+
+HOUR = 3600
+NAME = '=<img src=x onerror="alert(1)"> $title'
+HUM, STATIC, TELEPHONE, MUFFLED, PROGRAMME = ODD_HOURS = [38, 77, 130, 221, 310]
+SILENT_HOUR, MISSED_HOURS = 50, range(100, 108)
+
+
+def filtered(y, kind, hz, order):
+    return signal.sosfilt(signal.butter(order, hz, kind, fs=SR, output="sos"), y)
+
+
+def field(hour, rng):
+    """Two seconds of wind and hiss, with a chorus at dawn."""
+    y = filtered(rng.normal(0, 0.03, 2 * SR), "low", 400, 1) + rng.normal(0, 0.001, 2 * SR)
+    time = np.arange(SR // 5) / SR
+    for _ in range(rng.poisson(25 * np.exp(-((hour % 24 - 5.5) ** 2) / 2))):
+        start = rng.integers(len(y) - len(time))
+        chirp = signal.chirp(time, rng.uniform(2000, 6000), 0.2, rng.uniform(2000, 6000))
+        y[start : start + len(time)] += 0.03 * np.hanning(len(time)) * chirp
+    return y * rng.uniform(0.8, 1.25)
+
+
+@pytest.fixture(scope="module")
+def fortnight(tmp_path_factory):
+    folder, rng = tmp_path_factory.mktemp("fortnight"), np.random.default_rng(0)
+    changes = {
+        HUM: lambda y: y + 0.05 * signal.sawtooth(2 * np.pi * 100 * np.arange(len(y)) / SR, 0.5),
+        STATIC: lambda y: y + rng.normal(0, 0.006, len(y)),
+        TELEPHONE: lambda y: filtered(y, "band", [300, 3400], 4),
+        MUFFLED: lambda y: filtered(y, "low", 1000, 2),
+        PROGRAMME: lambda y: music(2) / 10,
+        SILENT_HOUR: np.zeros_like,
+    }
+    for hour in set(range(14 * 24)) - set(MISSED_HOURS):
+        y = field(hour, rng)[: SR // 10 if hour == 200 else None]
+        record(folder / "card", hour * HOUR, changes.get(hour, np.asarray)(y))
+    archive(folder / "card", folder / "archive", window=HOUR, name=NAME, tz="UTC+2", dead_level=-80)
+    return folder / "archive"
+
+
+def table(path):
+    with open(path, newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+@pytest.mark.slow
+def test_the_planted_oddities_are_the_most_novel_of_a_fortnight(fortnight, folder):
+    assert musum("report", fortnight, "-o", "week.html").code == 0
+    rows = table("week.csv")
+    assert ",".join(rows[0]) == "name,start,end,heard,silent,missed,level,novelty,path"
+    assert {row["name"] for row in rows} == {f"'{NAME}"}
+    assert (rows[0]["start"], len(rows)) == ("2026-05-03T00:00:00+02:00", 14 * 24)
+    ranked = sorted(range(len(rows)), key=lambda hour: -float(rows[hour]["novelty"] or 0))
+    assert sorted(ranked[:5]) == ODD_HOURS
+    unheard = [hour for hour, row in enumerate(rows) if not row["novelty"]]
+    assert unheard == [SILENT_HOUR, *MISSED_HOURS]
+    assert all(Path(row["path"]).is_file() for row in rows if row["novelty"])
+
+    report(fortnight, Path("week.html"), start="2026-05-04", end="2026-05-05", tz="utc")
+    narrowed = table("week.csv")
+    assert narrowed[0]["start"] == "2026-05-04T00:00:00+00:00"
+    assert [row["novelty"] for row in narrowed] == [row["novelty"] for row in rows[26:74]]
+
+
+@pytest.mark.slow
+def test_the_page_stands_alone_and_answers_its_questions(fortnight, folder):
+    from playwright.sync_api import sync_playwright
+
+    report(fortnight)
+    with sync_playwright() as playwright:
+        quiet = ["--disable-background-networking", "--disable-component-update"]
+        page = playwright.chromium.launch(executable_path=need("chromium"), args=quiet).new_page()
+        page.set_viewport_size({"width": 360, "height": 700})
+        requests = []
+        page.on("request", lambda request: requests.append(request.url))
+        page.goto(Path("report.html").absolute().as_uri())
+        assert [url for url in requests[1:] if not url.startswith("data:")] == []
+        assert page.inner_text("h1") == NAME
+        assert page.evaluate("document.documentElement.scrollWidth") == 360
+        missed = page.inner_text("#missed")
+        assert "Thu 7 May 2026, 04:00 to 12:00" in missed
+        assert "of dead air\nwithin Tue 5 May 2026, 02:00 to 03:00" in missed
+        cards = page.locator(".card.odd").all_inner_texts()
+        for when, why in [
+            ("Mon 4 May 2026, 14:00", "dB louder below"),
+            ("Fri 8 May 2026, 10:00", "dB quieter above"),
+        ]:
+            assert any(when in card and why in card for card in cards), cards
+        page.wait_for_function(
+            "[...document.querySelectorAll('audio')].every(a => a.duration > 0.9)"
+        )
+        assert page.locator("audio").count() == 6
+        assert page.evaluate("[...document.images].map(i => i.naturalWidth)") == [336, 336, 24]
+
+
+def test_one_oddity_among_sixteen_short_windows_comes_first(folder):
+    y = music(16 * 4)
+    y[28 * SR : 32 * SR] = filtered(y[28 * SR : 32 * SR], "band", [300, 3400], 2)
+    record(Path("card"), 0, y[: -SR * 37 // 10])
+    archive("card", "archive", window=4, keep=8)
+    report(Path("archive"))
+    rows = table("report.csv")
+    assert max(rows, key=lambda row: float(row["novelty"]))["start"] == at(28).isoformat()
+    assert [bool(row["path"]) for row in rows] == [False] * 14 + [True] * 2
+    assert "1 window stands out" in Path("report.html").read_text("utf-8")
+
+
+def test_a_report_says_what_is_wrong_and_replaces_only_reports(folder):
+    record(Path("card"), 0, np.zeros(SR))
+    archive("card", "archive")
+    for arguments, error, message in [
+        ({"archive": Path("card")}, StateError, "not an archive"),
+        ({"start": "2027-01-01"}, UsageError, "from 2026-05-03 to 2026-05-03"),
+        ({"end": "03/05/2026"}, UsageError, "not a date"),
+        ({"out": Path("week.csv")}, UsageError, "named .html"),
+    ]:
+        with pytest.raises(error, match=message):
+            report(**{"archive": Path("archive")} | arguments)
+    Path("report.csv").write_text("my,labels")
+    with pytest.raises(OutputError, match="not a report's"):
+        report(Path("archive"))
+    assert Path("report.csv").read_text() == "my,labels"
+    report(Path("archive"), overwrite=True)
+    report(Path(shutil.move("archive", "moved ?#%")))
+    assert "Too soon to say" in Path("report.html").read_text("utf-8")
+    assert len(ms.Archive("moved ?#%").windows()) == 1

@@ -1,6 +1,4 @@
-"""From samples as they arrive, in any type and number of channels, to clean mono floats."""
-
-from collections.abc import Iterable
+"""From samples as they arrive, in any type and number of channels, to clean floats."""
 
 import numpy as np
 
@@ -22,39 +20,6 @@ def check_pcm(block: Pcm) -> None:
             f"audio must have the shape (n,) or (n, channels), with at most {MAX_CHANNELS} "
             f"channels, not {block.shape}. For librosa's (channels, n), pass its transpose."
         )
-
-
-def to_mono(block: Pcm) -> Audio:
-    """Return the mean of the channels, at a full scale of 1. That may be the block itself."""
-    if block.ndim == 1 and block.dtype == np.float32:
-        return block
-    full_scale = 1 if block.dtype.kind == "f" else 2 ** (8 * block.dtype.itemsize - 1)
-    with np.errstate(over="ignore"):
-        mono = mean_of(np.atleast_2d(block.astype(np.float32, copy=False).T), full_scale)
-    if block.dtype.kind == "u":
-        mono -= 1
-    return mono
-
-
-def mean_of(channels: Iterable[Audio], full_scale: int = 1) -> Audio:
-    """Add channel to channel, which is several times faster than a mean along so short an axis."""
-    first, *others = channels
-    with np.errstate(invalid="ignore", over="ignore"):  # to_clean_mono deals with those
-        mono = first + others[0] if others else first.copy()
-        for channel in others[1:]:
-            mono += channel
-        if (divisor := full_scale * (1 + len(others))) != 1:
-            mono *= 1 / divisor
-    return mono
-
-
-def to_clean_mono(block: Pcm) -> tuple[Audio, int]:
-    """Return mono with zeros for NaNs, infinities and impossible values, and how many were."""
-    y = to_mono(block)
-    if block.dtype.kind != "f" or (y.min(initial=0) > -LOUDEST and y.max(initial=0) < LOUDEST):
-        return y, 0
-    is_valid = np.abs(y) < LOUDEST
-    return np.where(is_valid, y, 0), len(y) - int(is_valid.sum())
 
 
 def clean_channels(block: Pcm) -> tuple[Audio, int]:

@@ -7,7 +7,7 @@ from signals import music
 
 from musum_stream import Summarizer
 from musum_stream.core.features import mel_filters
-from musum_stream.core.pcm import to_mono
+from musum_stream.core.pcm import clean_channels
 from musum_stream.core.resampling import Resampler
 
 
@@ -59,7 +59,7 @@ def test_the_model_is_that_of_librosas_features(target_sr, frame):
     ],
 )
 def test_every_sample_type_has_a_full_scale_of_one(dtype, samples):
-    assert to_mono(np.array([samples], dtype)).tolist() == [0.25]
+    assert clean_channels(np.array([samples], dtype))[0].tolist() == [[0.5], [0]]
 
 
 def test_a_change_of_rate_keeps_the_frames_and_their_times():

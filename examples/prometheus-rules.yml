@@ -1,4 +1,5 @@
-# Alert rules for a run with --serve, scraped as the job "musum".
+# Alert rules for `musum watch --serve`, scraped as the job "musum".
+# They hold for `musum summarize --serve` too, where there is no station label.
 groups:
   - name: musum
     rules:
@@ -7,16 +8,25 @@ groups:
         for: 2m
         annotations:
           summary: musum is not running on {{ $labels.instance }}
-      - alert: MusumDeadAir
-        expr: musum_dead_air == 1
+      - alert: MusumSourceDown
+        expr: musum_source_up == 0
         for: 1m
         annotations:
-          summary: The source is silent, or nothing is arriving
+          summary: "{{ or $labels.station $labels.instance }} is not being heard"
+      - alert: MusumDeadAir
+        expr: musum_dead_air == 1 unless musum_source_up == 0
+        for: 1m
+        annotations:
+          summary: "{{ or $labels.station $labels.instance }} is connected, but silent"
       - alert: MusumSoundChanged
         expr: increase(musum_alerts_total{kind="change"}[10m]) > 0
         annotations:
-          summary: The sound has changed, perhaps to static or hum
+          summary: "The sound of {{ or $labels.station $labels.instance }} has changed, perhaps to static or hum"
+      - alert: MusumLosingAudio
+        expr: increase(musum_gap_seconds_total[1h]) > 180
+        annotations:
+          summary: "{{ or $labels.station $labels.instance }} has missed over three minutes of the last hour"
       - alert: MusumFailing
         expr: increase(musum_errors_total[15m]) > 0
         annotations:
-          summary: A file could not be written, or the alert command failed
+          summary: "A file or an alert of {{ or $labels.station $labels.instance }} could not be delivered"

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from musum_stream.cli.console import is_terminal, printable
 from musum_stream.cli.outlet import Outlet
 from musum_stream.cli.wording import describe
-from musum_stream.run import Event, Run, StatusEvent
+from musum_stream.run import Event, GapEvent, Run, StatusEvent
 from musum_stream.run.tally import Tally
 
 PLAIN_STATUS_SECONDS = 600.0
@@ -43,14 +43,15 @@ class Reporter:
         if isinstance(event, StatusEvent):
             # With no display, a log gets a status now and then.
             is_due = event.kl is not None and time.monotonic() >= self._next_status
-            if self._has_display or not (is_news or is_due):
-                return
-            self._next_status = time.monotonic() + PLAIN_STATUS_SECONDS
-        self.say(describe(event))
+            if is_news := (is_news or is_due) and not self._has_display:
+                self._next_status = time.monotonic() + PLAIN_STATUS_SECONDS
+        if is_news:
+            self.say(describe(event))
 
     def report_station(self, name: str, tally: Tally, event: Event) -> None:
         if self._record(name, tally, event):
-            self.say(f"{name}: {describe(event)}")
+            words = f"Down: {event.trouble}." if isinstance(event, StatusEvent) else describe(event)
+            self.say(f"{name}: {words}")
 
     @contextmanager
     def watching(self, run: Run) -> Iterator[None]:
@@ -74,7 +75,9 @@ class Reporter:
         tally.record(event)
         if self._stdout:
             self._stdout.send(event.to_json(source), expendable=isinstance(event, StatusEvent))
-        return not isinstance(event, StatusEvent) or bool(event.trouble and not was_down)
+        if isinstance(event, StatusEvent):
+            return bool(event.trouble and not was_down)
+        return not (isinstance(event, GapEvent) and event.kind == "unrecorded")
 
     def _stdout_failed(self, error: OSError) -> None:
         self.say(f"Warning: cannot write events to standard output: {error.strerror}. Going on.")

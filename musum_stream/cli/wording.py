@@ -50,7 +50,8 @@ def describe(event: Event) -> str:
             return f"Now playing: {title}"
         case SilenceEvent(path, heard):
             what = "Only silence" if heard >= 1 else "Only silence, or less than a frame,"
-            return f"{what} in {format_time(heard)}, so {path or 'it'} was not written."
+            cause = f"{what} in {format_time(heard)}" if heard else "Nothing was heard"
+            return f"{cause}, so {f'{path} was not' if path else 'no summary was'} written."
         case ErrorEvent(message):
             return f"Warning: {message}"
     raise TypeError(event)

@@ -8,21 +8,28 @@ import tomllib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from musum_stream.errors import MusumError, UsageError, without_secrets
+from musum_stream.errors import MusumError, UsageError
+from musum_stream.methods.embedder import load_embedder
+from musum_stream.redaction import without_secrets
 from musum_stream.run.notify import check_urls
+from musum_stream.run.persistent import PersistentSource
 from musum_stream.run.plan import Plan
-from musum_stream.sources import URL_SCHEME, RawFormat, Source, open_source
+from musum_stream.sources import URL_SCHEME, RawFormat, Source, station_name
+from musum_stream.sources.dates import zone_of
+from musum_stream.sources.opening import MICROPHONE
+from musum_stream.sources.radio.address import Headers
 from musum_stream.store.files import StrPath
 from musum_stream.units import parse_size, parse_time
 
 LARGEST_FILE = 2**20
 MOST_STATIONS = 1000
+LONGEST_VALUE = 16_000
 DEFAULT_ARCHIVE = "archive"
-SCHEMES = ("http", "https", "rtsp", "rtsps")
 VARIABLE = re.compile(r"\$\$\{|\$\{([A-Za-z_][A-Za-z0-9_]*)\}|\$\{")
 LOGIN = re.compile(r"[^/]*://([^/]*)@")
 EXAMPLE = 'Give each a table: [stations.jazz], and under it source = "https://...".'
@@ -42,19 +49,10 @@ class Entry:
     raw: RawFormat | None
     plan: Plan
 
-    def open(self) -> Source:
-        plan = self.plan
-        return open_source(
-            self.source,
-            self.raw,
-            plan.channel,
-            start=plan.start,
-            track=plan.track,
-            header=plan.header,
-            start_time=plan.start_time,
-            time_from_name=plan.time_from_name,
-            tz=plan.tz,
-        )
+    def open(self, name: str) -> Source:
+        """Open a file now. A station is opened while it is listened to, as often as that takes."""
+        opener = partial(self.plan.open, self.source, self.raw)
+        return PersistentSource(name, opener) if station_name(self.source) else opener()
 
 
 def read_stations(path: StrPath) -> dict[str, Entry]:
@@ -70,10 +68,12 @@ def read_stations(path: StrPath) -> dict[str, Entry]:
             raise UsageError(f"it lists {len(tables):,} stations; the most is {MOST_STATIONS:,}.")
         entries = {}
         for name, table in tables.items():
-            with _about(f"station {_quoted(name)}", [top, table]):
+            with _about(station := f"station {_quoted(name)}"):
                 if not isinstance(table, dict):
                     raise UsageError(f"it is not a table. {EXAMPLE}")
-                entries[name] = _entry(name, shared | _options(table), folder)
+                options = _inherit(shared, _options(table))
+            with _about(station, [top, table]):
+                entries[name] = _entry(name, options, folder)
         _check_apart(entries)
     return entries
 
@@ -87,8 +87,9 @@ def _about(what: str, typed: object = ()) -> Iterator[None]:
         message = str(error)
         for name in filter(None, VARIABLE.findall(str(typed))):
             if value := os.environ.get(name, "").strip():
-                whole = rf"(?<![\w{{]){re.escape(value)}(?![\w}}])"
-                message = re.sub(whole, f"${{{name}}}", message, flags=re.IGNORECASE)
+                # A message quotes what it refuses, maybe in part.
+                quoted = rf"""(['"])[^'"]*{re.escape(value[:12])}[^'"]*\1"""
+                message = re.sub(quoted, f"'${{{name}}}'", message, flags=re.IGNORECASE)
         raise UsageError(f"{what}: {message}") from None
 
 
@@ -104,7 +105,7 @@ def _load(path: StrPath) -> dict[str, Any]:
     except UnicodeDecodeError as error:
         raise UsageError("it is not UTF-8 text, as TOML must be. Save it as UTF-8.") from error
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        hint = ' Times and text go in straight quotes, as in window = "1h".'
+        hint = ' Look for missing or curly quotes, as around "1h", or for an invisible character.'
         is_about_names = "twice" in str(error) or "overwrite" in str(error)
         raise UsageError(f"it is not TOML: {error}.{'' if is_about_names else hint}") from error
 
@@ -129,6 +130,12 @@ def _advice(key: str, value: object, keys: list[str]) -> str:
     return f"The nearest valid key is {nearest}."
 
 
+def _inherit(shared: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
+    """A station with an `out` of its own stays out of the common archive."""
+    unwanted = {"archive", "keep", "max_disk"} if "out" in own else set()
+    return {key: value for key, value in shared.items() if key not in unwanted} | own
+
+
 def _entry(name: str, options: dict[str, Any], folder: Path) -> Entry:
     if not (name.strip() and name.isprintable()):
         raise UsageError("a name must be printable text.")
@@ -144,12 +151,14 @@ def _entry(name: str, options: dict[str, Any], folder: Path) -> Entry:
     if not options.keys() & {"archive", "out"}:
         options["archive"] = DEFAULT_ARCHIVE
     for key in options.keys() & {"archive", "out", "state"}:
-        is_template = key != "archive" and options.keys() & {"window", "archive"}
+        is_template = key != "archive" and "window" in options
         base = str(folder).replace("%", "%%") if is_template else folder
         options[key] = os.path.join(base, os.path.expanduser(options[key]))
     if "on_alert" in options:
         options["on_alert"] = _command(options["on_alert"], folder)
-    plan = Plan(**options, name=name if "archive" in options else None)
+    if "embedder" in options:
+        options["embedder"] = _embedder(options["embedder"], folder)
+    plan = Plan(**options, name=name if "archive" in options else None, lean=True)
     if plan.whole_track:
         raise plan.refuse_whole_track("a station")
     return Entry(source, raw, plan)
@@ -157,17 +166,22 @@ def _entry(name: str, options: dict[str, Any], folder: Path) -> Entry:
 
 def _source(source: str, folder: Path) -> str:
     """Refuse now what no retry could ever open."""
-    if url := URL_SCHEME.match(source):
-        if url[1].lower() not in SCHEMES:
-            raise UsageError(f"source: a URL begins with one of {', '.join(SCHEMES)}.")
-        return source
-    if source == "mic" or source.startswith("mic:"):
+    if URL_SCHEME.match(source) and not station_name(source):
+        raise UsageError(
+            "source: it is not a valid http, https or rtsp address. In a password, write / as %2F, "
+            "? as %3F and # as %23, or give it as a ${NAME}."
+        )
+    if URL_SCHEME.match(source) or MICROPHONE.match(source):
         return source
     if not os.path.exists(path := folder / os.path.expanduser(source)):
         raise UsageError(
             "source: it is no URL (https://..., rtsp://...), no mic:NAME, and no file."
         )
     return str(path)
+
+
+# One copy of a network serves all of its stations, and is no change to them after a reload.
+_embedder = cache(load_embedder)
 
 
 def _command(command: str, folder: Path) -> str:
@@ -216,8 +230,8 @@ def _text(value: object) -> str:
 
     if not (text := VARIABLE.sub(fill, typed).strip()):
         raise UsageError("it is empty.")
-    if "\0" in text:
-        raise UsageError("it holds a null character.")
+    if "\0" in text or len(text) > LONGEST_VALUE:
+        raise UsageError(f"it must be text of at most {LONGEST_VALUE:,} characters.")
     return text
 
 
@@ -228,6 +242,16 @@ def _texts(value: object) -> tuple[str, ...]:
 def _urls(value: object) -> tuple[str, ...]:
     check_urls(urls := _texts(value))
     return urls
+
+
+def _headers(value: object) -> tuple[str, ...]:
+    Headers(lines := _texts(value))
+    return lines
+
+
+def _zone(value: object) -> str:
+    zone_of(name := _text(value))
+    return name
 
 
 def _word(value: object) -> str:
@@ -260,15 +284,16 @@ def _switch(value: object) -> bool:
 
 KEYS: dict[str, Callable[[object], Any]] = {
     **dict.fromkeys(["source", "out", "state", "archive", "on_alert", "embedder"], _text),
-    **dict.fromkeys(["start_time", "time_from_name", "tz"], _text),
+    **dict.fromkeys(["start_time", "time_from_name"], _text),
     **dict.fromkeys(["method", "encoding", "format"], _word),
     **dict.fromkeys(["duration", "frame", "window", "every", "stop_after", "start"], _time),
     **dict.fromkeys(["dead_air", "keep"], _time),
     **dict.fromkeys(["seed", "channel", "track", "rate", "channels"], _whole),
     "target_sr": lambda value: "native" if _word(value) == "native" else _whole(value),
     "max_disk": lambda value: parse_size(_text(value)),
+    "tz": _zone,
     "dead_level": _number,
     "overwrite": _switch,
-    "header": _texts,
+    "header": _headers,
     "notify": _urls,
 }

@@ -1,13 +1,15 @@
 """What a run has reported so far, in fixed memory: for the terminal, the page and the metrics."""
 
 from collections import Counter, deque
-from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 
 import numpy as np
 
 from musum_stream.core.arrays import Floats
+from musum_stream.errors import MusumError
+from musum_stream.redaction import without_secrets
 from musum_stream.run.events import (
     AlertEvent,
     ErrorEvent,
@@ -17,6 +19,7 @@ from musum_stream.run.events import (
     SummaryEvent,
     TitleEvent,
 )
+from musum_stream.run.plan import Plan
 
 POINTS = 720
 # Seconds between points: twelve minutes in detail, two hours, and a day.
@@ -36,6 +39,23 @@ class Written:
     kl: float | None
 
 
+@dataclass(frozen=True)
+class Ending:
+    time: datetime
+    cause: str | None  # of a failure
+
+
+def cause_of(error: BaseException) -> str:
+    """Return words for an error that hold no secret, as those of another library might."""
+    if isinstance(error, MusumError):
+        return without_secrets(str(error))
+    return (
+        f"an unexpected {type(error).__name__}."
+        if isinstance(error, Exception)
+        else "it was interrupted."
+    )
+
+
 class Tally:
     """One thread records, and any may read."""
 
@@ -49,19 +69,22 @@ class Tally:
         self.error: ErrorEvent | None = None
         self.title: str | None = None
         self.last_full: Written | None = None  # the summary of the last window that closed
+        self.ending: Ending | None = None
         self._alerts: deque[AlertEvent] = deque(maxlen=ALERTS_KEPT)
         self._written: deque[Written] = deque(maxlen=OTHERS_KEPT)
         self._others: dict[str, deque[Event]] = {}
         self._series = {span: np.full((POINTS, 4), np.nan) for span in STEPS}
 
     def record(self, event: Event) -> None:
+        if isinstance(event, GapEvent) and event.kind == "unrecorded":
+            return  # a recorder's own pauses are no fault
         self.counts[event.kind if isinstance(event, AlertEvent) else event.event] += 1
         match event:
             case StatusEvent():
                 self._record_status(event)
             case SummaryEvent(summary, path):
                 self._written.append(Written(path, event.time, summary.heard, summary.kl))
-                if getattr(event, "final", True):
+                if event.final:
                     self.last_full = self._written[-1]
             case AlertEvent("change"):
                 self.change = event
@@ -78,10 +101,26 @@ class Tally:
         elif not isinstance(event, StatusEvent | SummaryEvent):
             self._others.setdefault(event.event, deque(maxlen=OTHERS_KEPT)).append(event)
 
-    def recall(self, alerts: Iterable[AlertEvent], last_full: Written | None) -> None:
-        """Begin with what earlier runs left. It is history, so it counts for nothing."""
-        self._alerts.extend(alerts)
-        self.last_full = last_full
+    def end(self, cause: str | None = None) -> None:
+        self.ending = Ending(datetime.now(UTC), cause)
+
+    def resume(self) -> None:
+        """Go on with a source that has been opened afresh."""
+        self.ending = self.status = self.title = None
+
+    def recall(self, plan: Plan) -> None:
+        """Begin with what earlier runs left in an archive. It is history, so it is not counted."""
+        if plan.archive is None or plan.name is None:
+            return
+        from musum_stream.store.archive import Archive
+
+        with suppress(MusumError):  # there is none yet, or the run itself will say what is wrong
+            archive = Archive(plan.archive)
+            for row in archive.events(plan.name, event="alert", last=ALERTS_KEPT):
+                figures = row["level"], row.get("seconds"), row.get("cause")
+                self._alerts.append(AlertEvent(row["kind"], 0.0, *figures, time=row["time"]))
+            if last := archive.latest(plan.name):
+                self.last_full = Written(last["path"], last["end"], last["heard"], last["kl"])
 
     @property
     def alerts(self) -> list[AlertEvent]:

@@ -1,8 +1,8 @@
 """What the pages show: each station's health, figures and history, ready for JSON."""
 
 import math
-from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from dataclasses import dataclass
+from datetime import datetime
 from typing import Any, Literal, Protocol, TypeAlias
 
 import numpy as np
@@ -56,23 +56,17 @@ class Health:
     cause: str | None = None
 
 
-@dataclass
+@dataclass(frozen=True)
 class Watched:
     name: str
     run: Listening
     tally: Tally
-    ending: Health | None = field(default=None, init=False)
-
-    def end(self, cause: str | None = None) -> None:
-        """Note that it has finished or, given a cause, failed."""
-        state: State = "failed" if cause else "finished"
-        self.ending = self.ending or Health(state, datetime.now(UTC), cause)
 
     def health(self, now: datetime) -> Health:
         tally, source = self.tally, self.run.source
         status = tally.status
-        if self.ending:
-            return self.ending
+        if ending := tally.ending:
+            return Health("failed" if ending.cause else "finished", ending.time, ending.cause)
         if status and (now - status.time).total_seconds() > STALE and source and source.live:
             return Health("stalled", status.time, "musum has not looked at this source")
         if spell := tally.spell:
@@ -89,7 +83,7 @@ class Watched:
         """Return what a row of the list needs."""
         tally, health = self.tally, self.health(now)
         status = tally.status
-        is_down = bool(status and status.trouble and not self.ending)
+        is_down = bool(status and status.trouble and not tally.ending)
         return {
             "source": self.name,
             "state": health.state,
@@ -112,7 +106,7 @@ class Watched:
             "series": [list(map(_rounded, row)) for row in tally.series(span).tolist()],
             "step": STEPS[span],
             "spectra": _spectra(summarizer) if summarizer else None,
-            "alerts": _spells(tally.alerts, None if self.ending else tally.spell),
+            "alerts": _spells(tally.alerts, None if tally.ending else tally.spell),
             "events": [event.to_dict() for event in tally.others],
             "written": list(map(_written, tally.written)),
             "has_windows": bool(self.run.plan.window or self.run.plan.archive),

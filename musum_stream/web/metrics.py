@@ -13,7 +13,7 @@ Reading = Callable[[Watched], float | None]
 
 
 def _status(name: str) -> Reading:
-    return lambda each: None if each.ending else getattr(each.tally.status, name, None)
+    return lambda each: None if each.tally.ending else getattr(each.tally.status, name, None)
 
 
 def _is_up(each: Watched) -> bool:

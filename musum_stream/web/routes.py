@@ -20,10 +20,11 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from musum_stream.errors import MusumError, SilenceError
-from musum_stream.run.tally import STEPS
+from musum_stream.run.roster import Roster
+from musum_stream.run.tally import STEPS, Ending
 from musum_stream.summary import Summary
 from musum_stream.web.access import Token
-from musum_stream.web.board import Health, Json, Listening, Watched, overview
+from musum_stream.web.board import Json, Listening, Watched, overview
 from musum_stream.web.metrics import Metrics
 
 Endpoint: TypeAlias = Callable[[Request], Awaitable[Response]]
@@ -40,15 +41,14 @@ MEDIA_TYPES = {".flac": "audio/flac", ".opus": "audio/ogg", ".ogg": "audio/ogg"}
 
 
 class Site:
-    """The pages of one run, or with `is_list` of many stations."""
+    """The pages of one run, or of a roster's stations."""
 
-    def __init__(self, token: Token, is_list: bool) -> None:
-        self.stations: dict[str, Watched] = {}  # replaced whole, since another thread reads it
-        self.ending: Health | None = None
-        self.notice: str | None = None  # about the list as a whole
+    def __init__(self, token: Token, shown: Watched | Roster) -> None:
+        self.ending: Ending | None = None
         self.last_asked = -float("inf")  # by an open page
         self._token = token
-        self._is_list = is_list
+        self._shown = shown
+        self._is_list = isinstance(shown, Roster)
         self._maker = SummaryMaker()
         self.app = Starlette(
             routes=[
@@ -60,6 +60,12 @@ class Site:
                 Mount("/static", StaticFiles(packages=[("musum_stream.web", "static")])),
             ]
         )
+
+    @property
+    def stations(self) -> dict[str, Watched]:
+        if isinstance(self._shown, Watched):
+            return {self._shown.name: self._shown}
+        return {name: Watched(name, each, each.tally) for name, each in self._shown.members.items()}
 
     def _private(self, endpoint: Endpoint) -> Endpoint:
         async def guarded(request: Request) -> Response:
@@ -101,8 +107,8 @@ class Site:
         state: Json = {
             "time": now.timestamp(),
             "is_list": self._is_list,
-            "notice": self.notice,
-            "ending": ending and {"state": ending.state, "cause": ending.cause},
+            "notice": self._shown.complaint if isinstance(self._shown, Roster) else None,
+            "ending": ending and {"cause": ending.cause},
         }
         if self._wants_list(request):
             state["stations"] = overview(list(self.stations.values()), now)
@@ -155,7 +161,11 @@ class SummaryMaker:
                     raise SilenceError("no audio has arrived.")
                 plan = run.plan
                 return await asyncio.to_thread(
-                    summarizer.summary, plan.duration, plan.method, plan.seed
+                    summarizer.summary,
+                    plan.duration,
+                    plan.method,
+                    plan.seed,
+                    embedder=plan.embedder,
                 )
         finally:
             del self._making[run]

@@ -3,16 +3,18 @@
 import os
 import socket
 import threading
-import time
 from contextlib import ExitStack
+from datetime import UTC, datetime
+from time import monotonic, sleep
 
 import uvicorn
 
-from musum_stream.errors import MusumError, OutputError, without_secrets
-from musum_stream.run import Event, Run
-from musum_stream.run.tally import Tally
+from musum_stream.errors import OutputError
+from musum_stream.run import Run
+from musum_stream.run.roster import Roster
+from musum_stream.run.tally import Ending, Tally, cause_of
 from musum_stream.web.access import Token
-from musum_stream.web.board import Health, Listening, Watched
+from musum_stream.web.board import Watched
 from musum_stream.web.routes import Site
 
 HOST = "127.0.0.1"
@@ -21,20 +23,15 @@ FAREWELL_SECONDS = 2.0  # in which every open page asks again, and so learns of 
 
 
 class Server:
-    """Takes its port at once, so that one in use is found before any listening starts.
+    """Takes its port at once, so that one in use is found before any listening starts."""
 
-    `start` serves one run. With `is_list`, `serve` serves the stations that `show` is given.
-    """
-
-    def __init__(self, port: int, is_list: bool = False) -> None:
+    def __init__(self, port: int) -> None:
         try:
             self._socket = socket.create_server((HOST, port))
         except OSError as error:
             cause = os.strerror(error.errno or 0)
             raise OutputError(f"cannot serve on port {port}: {cause}. Choose another.") from error
-        self._token = Token()
-        self.site = Site(self._token, is_list)
-        self._tally = Tally()
+        self._site: Site | None = None
         self._exit = ExitStack()
         self._exit.enter_context(self._socket)
 
@@ -43,30 +40,23 @@ class Server:
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         with self._exit:
-            cause = None if error is None else cause_of(error)
-            for station in self.site.stations.values():
-                station.end(cause)
-            self.site.ending = Health("failed" if cause else "finished", None, cause)
-            if time.monotonic() - self.site.last_asked < 2 * FAREWELL_SECONDS:
-                time.sleep(FAREWELL_SECONDS)
+            if self._site:
+                _bid_farewell(self._site, cause_of(error) if error else None)
 
-    def start(self, run: Run, tally: Tally | None = None) -> str:
-        self.show(run.source.name, run, tally or self._tally)
-        return self.serve()
+    def start(self, run: Run, tally: Tally) -> str:
+        """Begin to serve a run, and return the line that tells the user where."""
+        tally.recall(run.plan)
+        return self._serve(Watched(run.source.name, run, tally))
 
-    def record(self, event: Event) -> None:
-        self._tally.record(event)
+    def start_list(self, roster: Roster) -> str:
+        return self._serve(roster)
 
-    def show(self, name: str, run: Listening, tally: Tally) -> Watched:
-        watched = Watched(name, run, tally)
-        self.site.stations = self.site.stations | {name: watched}
-        return watched
-
-    def serve(self) -> str:
-        """Begin to serve, and return the line that tells the user where."""
+    def _serve(self, shown: Watched | Roster) -> str:
+        token = Token()
+        self._site = Site(token, shown)
         # No access log: it would hold the token.
         config = uvicorn.Config(
-            self.site.app,
+            self._site.app,
             log_config=None,
             log_level="error",
             access_log=False,
@@ -79,10 +69,14 @@ class Server:
         self._exit.callback(thread.join, PARTING_SECONDS)
         self._exit.callback(setattr, server, "should_exit", True)
         port = self._socket.getsockname()[1]
-        return f"Live page: http://{HOST}:{port}/?token={self._token.shown}"
+        return f"Live page: http://{HOST}:{port}/?token={token.shown}"
 
 
-def cause_of(error: BaseException) -> str:
-    if isinstance(error, MusumError):
-        return without_secrets(str(error))
-    return "an unexpected error" if isinstance(error, Exception) else "it was interrupted"
+def _bid_farewell(site: Site, cause: str | None) -> None:
+    """Tell the open pages of the end, which they could not otherwise tell from a crash."""
+    for station in site.stations.values():
+        if station.tally.ending is None:
+            station.tally.end(cause)
+    site.ending = Ending(datetime.now(UTC), cause)
+    if monotonic() - site.last_asked < 2 * FAREWELL_SECONDS:
+        sleep(FAREWELL_SECONDS)

@@ -1,6 +1,6 @@
 // The page's charts, drawn as SVG at the size that they are shown.
 
-const MARGIN = { left: 44, right: 26, top: 8, bottom: 20 };
+const MARGIN = { left: 44, right: 26, top: 8, bottom: 24 };
 const LABEL = 72; // px that a label on the horizontal axis needs
 
 function add(svg, name, attributes, text = "") {

@@ -64,7 +64,7 @@ export function showOffers(state) {
   write($("current"), has_windows ? "This window so far" : "So far");
   write($("covered"), covered ? `covers ${length(covered)}` : "nothing heard yet");
   $("full").hidden = !(has_windows && last_full);
-  if (last_full) write($("full-covered"), `covers ${length(last_full.heard)}, to ${moment(last_full.time)}`);
+  if (last_full) write($("full-covered"), `covers ${length(last_full.heard)} · written ${moment(last_full.time)}`);
 }
 
 // A request on a stalled connection would otherwise hold its button for good.

@@ -5,14 +5,16 @@ import { $, address, follow, showHealth, write } from "./contact.js";
 import { onContact, showOffers } from "./player.js";
 import { circumstances, gaps, length, moment, number, tone } from "./words.js";
 
+let shown = null; // state
+
 const unix = (event) => Date.parse(event.time) / 1000;
 
 function describeAlert({ kind, start, end, cause, lasts }, now) {
   if (kind === "change") return [start, "The sound changed", "warn"];
-  const why = cause ? `: ${cause}` : "";
+  const why = cause ? ` · ${cause}` : "";
   if (lasts) return [start, `Dead air for ${length(now - start)} so far${why}`, "bad"];
   if (end === null) return [start, `Dead air, still so when listening stopped${why}`, "warn"];
-  return [start, `Dead air for ${length(end - start)}${why}. Sound is back since ${moment(end)}`, ""];
+  return [start, `Dead air for ${length(end - start)}${why} · sound came back at ${moment(end)}`, ""];
 }
 
 function describeEvent(event) {
@@ -20,7 +22,7 @@ function describeEvent(event) {
   switch (event.event) {
     case "gap": return row(`Gap${event.seconds ? ` of ${length(event.seconds)}` : ""}: ${event.reason}`, "warn");
     case "title": return row(`♪ ${event.title}`);
-    case "silence": return row("Only silence, so no summary was written");
+    case "silence": return row(`${event.heard ? "Only silence" : "Nothing"} was heard, so no summary was written`);
     default: return row(event.message, event.event === "error" ? "bad" : "");
   }
 }
@@ -45,8 +47,8 @@ function showCharts({ series, step, alerts, events, spectra, time }) {
     const points = series.map((point) => [point[0], point[column + 1]]);
     timeChart($(`${name}-chart`), points, step, [...spells, ...outages], name !== "level");
   });
+  $("spectrum").parentElement.hidden = !spectra;
   if (spectra) spectrumChart($("spectrum"), spectra);
-  else $("spectrum").replaceChildren();
 }
 
 function show(state) {
@@ -64,16 +66,15 @@ function show(state) {
   write($("level"), status ? `${status.level.toFixed(0)} dBFS` : "–");
   write($("kl"), number(status?.kl));
   write($("drift"), number(status?.drift));
-  write($("gaps"), gaps(state, time));
+  gaps(state, time).forEach((text, i) => write($("gaps").children[i], text));
   showOffers(state);
   showLog($("alerts"), state.alerts.map((alert) => describeAlert(alert, time)));
-  const files = state.written.map(({ time, path, kl }) => [time, `Wrote ${path ?? "a summary"}, KL ${number(kl)}`, ""]);
+  const files = state.written.map(({ time, path, kl }) => [time, `Wrote ${path?.split(/[/\\]/).at(-1) ?? "a summary"}, KL ${number(kl)}`, ""]);
   showLog($("events"), [...state.events.map(describeEvent), ...files]);
   shown = state;
   if (!document.hidden) showCharts(state);
 }
 
-let shown = null;
 $("back").href = address("./", { station: null });
 const ask = follow(show, { query: () => ({ span: $("span").value }), onChange: onContact });
 $("span").addEventListener("change", ask);

@@ -30,11 +30,11 @@ export function circumstances({ state, since, cause }, now) {
   if (since === null) return "";
   const lasts = ["dead", "down", "stalled"].includes(state);
   const when = lasts ? `since ${moment(since)} (${length(now - since)})` : `at ${moment(since)}`;
-  return cause ? `${when}: ${cause}.` : `${when}.`;
+  return cause ? `${when} · ${cause}` : when;
 }
 
-// An outage counts from when it begins, though its gap is reported when it ends.
+// Returns their number and length. An outage counts from when it begins, not when it is reported.
 export function gaps({ gaps, missed, gap_since }, now) {
-  if (gap_since !== null) return `${gaps + 1} (${length(missed + now - gap_since)} so far)`;
-  return gaps ? `${gaps} (${length(missed)})` : "None";
+  if (gap_since !== null) return [`${gaps + 1}`, ` ${length(missed + now - gap_since)} so far`];
+  return gaps ? [`${gaps}`, ` ${length(missed)}`] : ["None", ""];
 }

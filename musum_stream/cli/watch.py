@@ -1,0 +1,68 @@
+"""`musum watch`."""
+
+import os
+import signal
+from contextlib import ExitStack
+from typing import Annotated
+
+import typer
+
+from musum_stream.cli import options
+from musum_stream.cli.controls import Controls
+
+
+def watch(
+    stations: Annotated[str, typer.Argument(metavar="FILE", help="The station list, in TOML.")],
+    serve: Annotated[
+        int | None,
+        typer.Option(
+            metavar="PORT", min=0, max=65535, help="Serve one page and metrics on 127.0.0.1."
+        ),
+    ] = None,
+    as_json: options.Json = False,
+) -> None:
+    """Watch many stations in one process, into one archive, with alerts.
+
+    The list's keys are the options of summarize, with _ for -. Those at the top hold for every
+    station, and ${NAME} is an environment variable. SIGHUP reads the list again. Ctrl-C or SIGTERM
+    writes every open window, and ends.
+
+    \b
+    Example:
+      archive = "archive"
+      notify = ["ntfys://ntfy.example/${TOPIC}"]
+      [stations.jazz]
+      source = "https://radio.example/jazz.mp3"
+      dead_air = "30s"
+    """
+    controls = Controls(expect_live=True)
+    hangups: list[int] = []
+    if os.name == "posix":
+        signal.signal(signal.SIGHUP, lambda number, _: hangups.append(number))
+    from musum_stream.cli.reporter import Reporter
+    from musum_stream.run.roster import Roster
+
+    with ExitStack() as stack:
+        if serve is not None:
+            from musum_stream.web import Server
+
+            server = stack.enter_context(Server(serve))
+        roster = Roster(stations)
+        controls.attach(roster, may_request=True)
+        if os.name == "posix":
+            signal.signal(signal.SIGHUP, lambda *_: roster.reload())
+        if hangups:  # the list may have changed just after it was read
+            roster.reload()
+        reporter = stack.enter_context(Reporter(stations, as_json))
+        reporter.is_hurried = lambda: controls.is_stopping
+        if serve is not None:
+            reporter.say(server.start_list(roster))
+        count = len(roster.members)
+        reporter.say(f"Watching {count} station{'s' * (count > 1)}.")
+        for member, event in roster:
+            if member is None:
+                reporter.report(event)
+            else:
+                reporter.report_station(member.name, member.tally, event)
+    if roster.has_failed:
+        raise typer.Exit(1)

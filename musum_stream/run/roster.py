@@ -1,0 +1,193 @@
+"""Many stations on one driver, kept in step with their list."""
+
+import math
+import time
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import TypeAlias
+
+from musum_stream.errors import MusumError, SilenceError
+from musum_stream.run.driver import Driver
+from musum_stream.run.events import ErrorEvent, Event, NoticeEvent
+from musum_stream.run.plan import Plan
+from musum_stream.run.station import PATIENCE, Station
+from musum_stream.run.stations import Entry, read_stations
+from musum_stream.run.tally import Tally, cause_of
+from musum_stream.sources import Source
+from musum_stream.summarizer import Summarizer
+
+RESTART_SECONDS = 30.0
+
+
+@dataclass(eq=False)
+class Member:
+    """A name in the list. It outlasts the stations that a reload or a failure replaces."""
+
+    name: str
+    wanted: Entry | None  # None once it has left the list
+    started: Entry  # the last that could be started, or else the first
+    station: Station | None = None
+    start_at: float = -math.inf
+    heard_before: float = 0.0
+    tally: Tally = field(default_factory=Tally)
+
+    @property
+    def plan(self) -> Plan:
+        return self.started.plan
+
+    @property
+    def source(self) -> Source | None:
+        return station.source if (station := self.station) else None
+
+    @property
+    def heard(self) -> float:
+        return self.heard_before + (station.heard if (station := self.station) else 0.0)
+
+    @property
+    def summarizer(self) -> Summarizer | None:
+        return station.summarizer if (station := self.station) else None
+
+
+News: TypeAlias = Iterator[tuple[Member | None, Event]]  # with None, it is about the list
+
+
+class Roster:
+    """Iterate for the events of every station, until it is stopped or they have all ended.
+
+    `stop`, `reload` and `request_summary` are safe in a signal handler.
+    """
+
+    live = True
+
+    def __init__(self, path: str) -> None:
+        """Read the list and claim every station's outputs, or raise."""
+        self.members: dict[str, Member] = {}  # replaced whole, since other threads read it
+        self.complaint: str | None = None  # while the file is not the list that is running
+        self.has_failed = False  # a station has ended without writing what it heard
+        self._path = path
+        self._driver = Driver()
+        self._is_stopping = self._is_reloading = False
+        self._want(read_stations(path))
+        for member in self.members.values():
+            try:
+                self._start(member, member.started)
+            except MusumError as error:
+                self._driver.close()
+                raise type(error)(f"{path}: station {member.name!r}: {error}") from None
+
+    def stop(self) -> None:
+        self._is_stopping = True
+        self._driver.stop()
+
+    def reload(self) -> None:
+        self._is_reloading = True
+
+    def request_summary(self) -> None:
+        for station in self._driver.stations.values():
+            station.request_summary()
+
+    def __iter__(self) -> News:
+        members: dict[str, Member] = {}  # with those that have left, whose last events may follow
+        with closing(self._driver):
+            while True:
+                tended = -math.inf
+                for station, event in self._driver:
+                    if (now := time.monotonic()) > tended + PATIENCE:
+                        tended = now
+                        members |= self.members
+                        yield from self._tend()
+                        members |= self.members
+                    yield members[station.name], event
+                yield from self._tend()
+                if not any(map(self._has_future, self.members.values())):
+                    break
+                time.sleep(PATIENCE)
+
+    def _has_future(self, member: Member) -> bool:
+        return bool(member.station) or (member.start_at < math.inf and not self._is_stopping)
+
+    def _tend(self) -> News:
+        if self._is_stopping:
+            self._driver.stop()  # also any that began as the signal came
+        elif self._is_reloading:
+            self._is_reloading = False
+            yield None, self._read_again()
+        for member in self.members.values():
+            if (station := member.station) and station.is_finished:
+                yield from self._retire(member, station)
+            elif station and member.wanted != member.started:
+                station.stop()
+            if member.station is None and member.wanted is None:
+                self.members = {name: m for name, m in self.members.items() if m is not member}
+            elif member.station is None and time.monotonic() >= member.start_at:
+                yield from self._restart(member)
+
+    def _read_again(self) -> Event:
+        old = {name: member.wanted for name, member in self.members.items() if member.wanted}
+        try:
+            new = read_stations(self._path)
+        except MusumError as error:
+            self.complaint = f"{error} The stations go on as they were."
+            return ErrorEvent(self.complaint)
+        self.complaint = None
+        self._want(new)
+        changes = {
+            "added": [name for name in new if name not in old],
+            "changed": [name for name in new if name in old and new[name] != old[name]],
+            "removed": [name for name in old if name not in new],
+        }
+        words = [f"{what} {', '.join(names)}" for what, names in changes.items() if names]
+        return NoticeEvent(f"read {self._path} again: {'; '.join(words) or 'nothing changed'}.")
+
+    def _want(self, entries: dict[str, Entry]) -> None:
+        members = {}
+        for name in [*entries, *(name for name in self.members if name not in entries)]:
+            entry = entries.get(name)
+            if not (member := self.members.get(name)):
+                member = Member(name, entry, entries[name])
+                member.tally.recall(member.plan)
+            elif entry != member.wanted or member.start_at < math.inf:
+                member.wanted, member.start_at = entry, -math.inf
+            members[name] = member
+        self.members = members
+
+    def _retire(self, member: Member, station: Station) -> News:
+        self._driver.remove(member.name)
+        member.station, member.heard_before = None, member.heard
+        error = station.error
+        if error and not isinstance(error, SilenceError):
+            self.has_failed |= self._is_stopping or not station.source.live
+            if station.source.live:
+                member.start_at = min(member.start_at, time.monotonic() + RESTART_SECONDS)
+        if member.start_at > -math.inf:
+            member.tally.end(cause_of(error) if error else None)
+        if error:
+            yield member, ErrorEvent(cause_of(error))
+
+    def _restart(self, member: Member) -> News:
+        """Start what is wanted or, failing that, what ran before."""
+        if self._is_stopping or member.wanted is None:
+            return
+        try:
+            self._start(member, member.wanted)
+        except MusumError as error:
+            if member.wanted != member.started and member.heard:
+                member.wanted = member.started
+                yield member, ErrorEvent(f"{error} It goes on with its old settings.")
+                yield from self._restart(member)
+                return
+            member.start_at = time.monotonic() + RESTART_SECONDS
+            if not (member.tally.ending and member.tally.ending.cause == cause_of(error)):
+                member.tally.ending = None
+                member.tally.end(cause_of(error))
+                yield member, ErrorEvent(f"{error} It will be tried again.")
+
+    def _start(self, member: Member, entry: Entry) -> None:
+        name, dead_for = member.name, None
+        if spell := member.tally.spell:
+            dead_for = (datetime.now(UTC) - (spell.since or spell.time)).total_seconds()
+        member.station = self._driver.add(name, entry.open(name), entry.plan, dead_for=dead_for)
+        member.started, member.start_at = entry, math.inf
+        member.tally.resume()

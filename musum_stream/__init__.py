@@ -18,12 +18,14 @@ if TYPE_CHECKING:
     from musum_stream.run import Run as Run
     from musum_stream.run.summarize import summarize as summarize
     from musum_stream.sources import open_source as open_source
+    from musum_stream.store.archive import Archive as Archive
     from musum_stream.store.tags import load as load
     from musum_stream.summarizer import Summarizer as Summarizer
     from musum_stream.summary import Summary as Summary
 
 # Loaded on first use, so that the command line starts without numpy and FFmpeg.
 _MODULES = {
+    "Archive": "store.archive",
     "Embedder": "methods.embedder",
     "Gaussian": "core.gaussian",
     "MusumError": "errors",

@@ -6,7 +6,17 @@ from typing import Annotated, cast
 import typer
 
 from musum_stream import __version__
-from musum_stream.cli import batch, compare, devices, evaluate, info, merge, summarize
+from musum_stream.cli import (
+    batch,
+    compare,
+    devices,
+    evaluate,
+    info,
+    merge,
+    report,
+    summarize,
+    watch,
+)
 from musum_stream.cli.console import report_error
 from musum_stream.errors import MusumError, UsageError
 
@@ -26,6 +36,8 @@ app.command()(compare.compare)
 app.command()(devices.devices)
 app.command()(batch.batch)
 app.command()(evaluate.evaluate)
+app.command()(watch.watch)
+app.command()(report.report)
 app.command()(merge.merge)
 app.command()(info.info)
 
@@ -51,6 +63,8 @@ def _musum(
       musum compare song.mp3 song.summary.wav --plot loss.png
       musum summarize mic -o room.wav
       musum batch music/ -o small/ -d 5
+      musum watch stations.toml --serve 8080
+      musum report archive -o week.html
     """
 
 

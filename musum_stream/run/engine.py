@@ -95,6 +95,8 @@ class Engine:
                 yield NoticeEvent(message, time=self._time())
             case Place():
                 yield from self._go_to(item)
+            case GapEvent():
+                yield item
             case Stretch():
                 self._contents |= Contents.of([item])
         yield from self._do_what_is_due()

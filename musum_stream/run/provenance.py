@@ -6,12 +6,14 @@ import os
 import secrets
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from itertools import pairwise
 from pathlib import PurePath
 from typing import TypeAlias
 
 from musum_stream.core.contents import TOUCH, Contents, Stretch
 from musum_stream.errors import StateError
+from musum_stream.run.events import GapEvent
 from musum_stream.run.plan import LONGEST_TIME, Plan
 from musum_stream.sources import Block, Gap, Notice, Part, Source
 from musum_stream.summary import Origin
@@ -28,7 +30,7 @@ class Place:
 
 
 # A Stretch says that a file has been heard to its end.
-Marked: TypeAlias = Block | Gap | Notice | Place | Stretch
+Marked: TypeAlias = Block | Gap | Notice | Place | Stretch | GapEvent
 
 
 def key_of(*facts: object) -> str:
@@ -78,7 +80,12 @@ class Provenance:
                 continue  # the engine finds it from the next file's time, whatever was left out
             elif isinstance(item, Gap) and not item.seconds:
                 is_cut_short = True
-                yield item
+                if part and part.time is not None and not is_placed:
+                    # It has no audio to move the clock to, so it says its own time.
+                    when = datetime.fromtimestamp(part.time + position, UTC)
+                    yield GapEvent(item.seconds, item.reason, time=when)
+                else:
+                    yield item
             else:
                 has_audio |= isinstance(item, Block)
                 seconds = item.seconds or 0.0

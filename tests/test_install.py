@@ -13,6 +13,8 @@ PIP = [sys.executable, "-m", "pip", "--quiet"]
 # The scripts would otherwise make a second venv.
 ENV = os.environ | {"MUSUM_VENV": sys.prefix}
 
+pytestmark = pytest.mark.slow
+
 
 def test_an_installed_wheel_has_every_file_and_runs(folder, song):
     subprocess.run([*PIP, "wheel", "--no-deps", "--no-build-isolation", ROOT], check=True)
@@ -32,7 +34,12 @@ def test_an_installed_wheel_has_every_file_and_runs(folder, song):
 
 @pytest.mark.skipif(sys.prefix == sys.base_prefix, reason="it would install outside a venv")
 @pytest.mark.usefixtures("folder")
-def test_the_demo_shows_that_refined_loses_less():
+def test_the_demo_shows_each_method_and_a_report():
+    report = ROOT / "build/demo/report.html"
+    report.unlink(missing_ok=True)
     printed = subprocess.check_output([ROOT / "scripts/demo"], env=ENV, text=True)
-    paper, refined = map(float, re.findall(r"KL (\S+) on log-mel", printed))
-    assert refined < paper / 2
+    losses = dict(re.findall(r"(\w+)\.wav .* KL (\S+) on log-mel", printed))
+    assert losses.keys() == {"gaussian", "refined", "excerpts"}
+    assert float(losses["refined"]) < float(losses["gaussian"]) / 2
+    assert "2026-05-03" in report.with_suffix(".csv").read_text()
+    assert report.exists()

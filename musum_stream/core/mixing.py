@@ -15,6 +15,7 @@ from musum_stream.core.pcm import clean_channels
 # one level, that is 1 plus their correlation.
 CANCELLED = 0.2
 RESTORED = 0.7
+PAUSE = 0.01  # of the power that cancelled: the noise between words restores nothing
 PROOF = 80  # cells, or two seconds: spaced microphones can put a whole note in antiphase
 POINTS = 64  # samples that are looked at in each cell
 POINTS_A_SECOND = 2600
@@ -79,10 +80,11 @@ class Mixer:
     def _reset(self, channels: int) -> None:
         self._signs = (1,) * channels
         self._is_settled = False
+        self._power = 0.0  # of a cell, when the signs last changed
         self._position = 0
         self._points = np.empty((channels, 0), np.float32)  # of the unfinished cell
         self._held: tuple[Audio, ...] = ()
-        # The channels' scatter, and its count of cells, since the signs came into doubt.
+        # The channels' mean scatter, and its count of cells, since the signs came into doubt.
         self._doubt: Floats | None = np.zeros((channels, channels))
         self._cells = 0
 
@@ -124,8 +126,9 @@ class Mixer:
         return np.einsum("acp,bcp->cab", cells, cells)
 
     def _weigh(self, scatter: Floats) -> None:
-        doubt = scatter.astype(np.float64) if self._doubt is None else self._doubt + scatter
-        self._doubt, self._cells = doubt, self._cells + 1
+        self._cells += 1
+        before = 0 if self._doubt is None else self._doubt * (self._cells - 1)
+        doubt = self._doubt = (before + scatter.astype(np.float64)) / self._cells
         is_wrong = self._is_wrong(doubt)
         if is_wrong and self._cells < PROOF:
             return
@@ -140,14 +143,15 @@ class Mixer:
         if not self.inverted:
             return (of_mean < CANCELLED * unrelated) & _has_sound(scatter)
         of_mix = np.einsum("...ab,a,b->...", scatter, self._signs, self._signs)
-        is_wrong = (of_mix < CANCELLED * unrelated) | (of_mean > RESTORED * unrelated)
-        return is_wrong & _has_sound(scatter)
+        is_restored = (of_mean > RESTORED * unrelated) & (unrelated > PAUSE * self._power)
+        return ((of_mix < CANCELLED * unrelated) | is_restored) & _has_sound(scatter)
 
     def _change_signs(self, scatter: Floats) -> None:
         self._signs = (1,) * len(scatter)
         if scatter.sum() < CANCELLED * scatter.trace():
             signs = np.where(scatter[scatter.diagonal().argmax()] < 0, -1, 1)
             self._signs = tuple((signs * signs[0]).tolist())
+        self._power = scatter.trace()
         self.cancelled = self.cancelled or self.inverted
 
     def _release(self, channels: Audio) -> Audio:

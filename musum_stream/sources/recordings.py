@@ -94,12 +94,10 @@ class Recordings(Source):
 
     def read_here(self, turns: Turns | None = None) -> Generator[Block | Gap | Part]:
         """Yield each Part and its audio, with no child process."""
-        times = [math.inf if part.time is None else part.time for part in self.parts[1:]]
-        for number, (part, next_time) in enumerate(
-            zip(self.parts, [*times, math.inf], strict=False)
-        ):
+        times = [math.inf if part.time is None else part.time for part in self.parts] + [math.inf]
+        for number, part in enumerate(self.parts):
             yield part
-            left = next_time - (part.time or 0) - part.start  # seconds until the next file
+            left = times[number + 1] - (part.time or 0) - part.start  # seconds until the next file
             try:
                 with closing(self._open(part)) as source:
                     for item in source.read_here(turns):

@@ -124,6 +124,13 @@ def test_a_paced_source_holds_nothing_back():
     assert lost(heard.y[6 * SR :], SONG[6 * SR :]) == 0
 
 
+def test_the_hiss_between_words_does_not_bring_the_mean_back():
+    speech = SONG * (SECONDS % 8 < 3)
+    stereo = np.c_[speech, -speech] + np.random.default_rng(0).normal(0, 1e-4, (len(SONG), 2))
+    heard = Heard(Scripted(*(Block(block, SR) for block in np.split(stereo, 24)), paced=True))
+    assert lost(heard.y, speech) < 1e-3
+
+
 def test_held_audio_comes_before_a_gap_or_a_new_rate():
     second = np.c_[SONG, -SONG][:SR]
     heard = Heard(Scripted(Block(second, SR), Gap(1, "lost"), Block(second, 2 * SR)))

@@ -11,6 +11,7 @@ from musum_stream.sources.base import Block, Gap
 from musum_stream.sources.decoding.bytestream import ByteStream
 from musum_stream.sources.decoding.container import (
     PacketFilter,
+    QUICK_PROBE,
     best_audio,
     choose_track,
     decode_container,
@@ -55,7 +56,7 @@ def default_track(stream: ByteStream) -> int:
 
 def stated_seconds(stream: ByteStream) -> float | None:
     """Return the length that the header states, or that FFmpeg guesses. It may be wrong."""
-    with open_container(stream) as container:
+    with open_container(stream, max_probe_packets="1", **QUICK_PROBE) as container:
         return container.duration and container.duration / av.time_base
 
 

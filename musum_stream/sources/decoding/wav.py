@@ -68,7 +68,8 @@ class _Wav:
 
     def _raw_format(self) -> RawFormat | None:
         # DTS and AC-3 pose as PCM, so FFmpeg sees some of the data, where that means no wait.
-        sample = self._stream.peek(PLENTY) if self._stream.seekable() else b""
+        may_pose = self._stream.seekable() and self._number(self._format[2:4]) > 1  # channels
+        sample = self._stream.peek(PLENTY) if may_pose else b""
         with open_container(ByteStream.from_bytes(self._plain_header() + sample)) as container:
             codec = best_audio(container).codec_context
             name = codec.name.removeprefix("pcm_")

@@ -10,8 +10,8 @@ from musum_stream.errors import MusumError, SourceError
 from musum_stream.sources.base import Block, Gap
 from musum_stream.sources.decoding.bytestream import ByteStream
 from musum_stream.sources.decoding.container import (
-    PacketFilter,
     QUICK_PROBE,
+    PacketFilter,
     best_audio,
     choose_track,
     decode_container,

@@ -5,7 +5,9 @@ import http.server
 import json
 import os
 import re
+import select
 import shutil
+import socket
 import ssl
 import subprocess
 import tempfile
@@ -219,6 +221,15 @@ class Request(http.server.BaseHTTPRequestHandler):
         turns = self.server.routes.get(self.path.partition("?")[0], [not_found])
         route = turns.pop(0) if len(turns) > 1 else turns[0]
         route(self) if callable(route) else self.send_file(route)
+
+    def do_CONNECT(self):
+        """Be a proxy, to this computer alone."""
+        self.server.requests.append(self)
+        with socket.create_connection(("127.0.0.1", self.path.rpartition(":")[2])) as server:
+            self.reply(200)
+            other = {server: self.connection, self.connection: server}
+            while data := (end := select.select(list(other), [], [])[0][0]).recv(2**16):
+                other[end].sendall(data)
 
     def reply(self, status=200, body=b"", **headers):
         """Answer with no stated length, unless Content_Length is given."""

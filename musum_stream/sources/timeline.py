@@ -15,9 +15,11 @@ NEGLIGIBLE = 0.1  # seconds; the clock cannot tell less than this from a late de
 
 
 def now() -> float:
-    """Seconds on a clock that is never set, and that runs on while a Linux computer sleeps."""
+    """Seconds on a clock that is never set, and that runs on while the computer sleeps."""
     if sys.platform == "linux":
         return time.clock_gettime(time.CLOCK_BOOTTIME)
+    if sys.platform == "darwin":  # where time.monotonic stands still in sleep
+        return time.clock_gettime(time.CLOCK_MONOTONIC)
     return time.monotonic()
 
 

@@ -4,7 +4,7 @@ import pytest
 from programs import ffmpeg
 from servers import Icecast, VirtualMicrophone, WebServer
 
-from musum_stream.sources.radio import download, hls
+from musum_stream.sources.radio import download, hls, kind
 
 
 @pytest.fixture
@@ -12,7 +12,7 @@ def impatient(monkeypatch):
     """Give up on a failed request within a moment."""
     monkeypatch.setattr(download, "OUTAGE_PATIENCE", 1)
     monkeypatch.setattr(download, "REFUSAL_PATIENCE", 0)
-    monkeypatch.setattr(download, "LOOK", 1.1)
+    monkeypatch.setattr(kind, "LOOK", 1.1)
     monkeypatch.setattr(hls, "LIVE_PATIENCE", (0, 0))
     monkeypatch.setattr(hls, "RECORDED_PATIENCE", (0.5, 0))
 

@@ -12,7 +12,7 @@ from servers import broadcast, failure, not_found, redirect
 
 from musum_stream.errors import SourceError, UsageError
 from musum_stream.sources import open_source
-from musum_stream.sources.radio import download
+from musum_stream.sources.radio import flood, kind
 
 pytestmark = pytest.mark.usefixtures("impatient")
 
@@ -103,17 +103,19 @@ def test_a_file_is_known_and_heard_once_however_it_is_served(web, mp3, samples, 
     np.testing.assert_array_equal(heard.samples, samples)
 
 
-@pytest.mark.parametrize("breaks", [False, True])
-def test_a_file_that_comes_at_a_stations_pace_still_ends(web, mp3, samples, monkeypatch, breaks):
-    monkeypatch.setattr(download, "LOOK", 0)
+@pytest.mark.parametrize("fault", [None, "break", "flood"])
+def test_a_file_that_is_taken_for_a_station_still_ends(web, mp3, samples, monkeypatch, fault):
+    monkeypatch.setattr(kind, "LOOK", 0)
+    monkeypatch.setattr(flood, "FLOOD", 5 if fault == "flood" else 600)
 
     def first(request):
-        request.send_chunks(mp3[:100_000] if breaks else mp3, not breaks)
+        request.send_chunks(mp3[:100_000] if fault == "break" else mp3, fault != "break")
 
-    heard = Heard(web.serve("/show", first, lambda request: request.send_chunks(mp3)))
+    heard = Heard(web.serve("/show", first, failure(503), lambda request: request.send_chunks(mp3)))
     assert heard.source.live
     assert not heard.gaps
-    np.testing.assert_array_equal(heard.samples, samples)
+    # A station's last packet is never heard, as it may be cut.
+    np.testing.assert_array_equal(heard.samples, samples if fault else samples[:-1152])
 
 
 @pytest.mark.parametrize("way", ["chunks", "until closed"])
@@ -152,7 +154,7 @@ def test_a_station_behind_a_proxy_is_no_file(web, mp3, length):
 
 
 def test_a_silent_station_behind_a_proxy_is_no_file(web, monkeypatch):
-    monkeypatch.setattr(download, "LOOK", 0)
+    monkeypatch.setattr(kind, "LOOK", 0)
     bare = ["-write_xing", 0, "-id3v2_version", 0, "-f", "mp3", "-"]
     silence = ffmpeg("-f", "lavfi", "-i", "anullsrc", "-t", 5, *bare)
     routes = [lambda request: request.send_chunks(silence)] * 2
@@ -224,7 +226,8 @@ def test_a_station_has_no_start_or_track(web, mp3, option):
 def test_a_podcast_is_summarized_as_its_file_is(web, encoded, folder):
     path = encoded("m4a")
     url = web.serve("/Episode%2012.m4a", path.read_bytes())
-    remote = musum("summarize", url.replace("%20", " "), "-d", 2, "--json").summary
-    local = musum("summarize", path, "-d", 2, "--json").summary
+    quickly = ["-d", 2, "--method", "gaussian", "--json"]
+    remote = musum("summarize", url.replace("%20", " "), *quickly).summary
+    local = musum("summarize", path, *quickly).summary
     assert (remote["heard"], remote["kl"]) == (local["heard"], local["kl"])
     assert (folder / "Episode 12.summary.wav").exists()

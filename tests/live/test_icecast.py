@@ -110,6 +110,19 @@ def test_a_run_reports_an_outage_and_ends_well_during_it(station, song, folder):
     assert (folder / "live.summary.wav").exists()
 
 
+def test_a_suspended_run_hears_its_backlog_with_no_gap_or_alert(station, song, folder):
+    station.play(song)
+    with Running("summarize", station.url, "-d", 1, "--method", "gaussian", "--dead-air", 2) as run:
+        before = run.next("status", lambda event: event["heard"] > 2)["heard"]
+        run.process.send_signal(signal.SIGSTOP)
+        time.sleep(12)  # longer than a stall may last
+        run.process.send_signal(signal.SIGCONT)
+        run.next("status", lambda event: event["heard"] > before + 13)
+        done = run.finish(signal.SIGINT)
+    assert not done.events("gap")
+    assert not done.events("alert")
+
+
 def test_a_mount_that_never_played_fails_with_the_cause(station, folder):
     done = musum("summarize", station.url)
     assert done.code == 1

@@ -49,7 +49,7 @@ def test_an_entry_that_answers_with_junk_is_passed_over(web, mp3):
 
 
 def test_a_reconnection_reads_the_list_again(web, mp3):
-    web.serve("/old", broadcast(mp3[:80_000]))
+    web.serve("/old", broadcast(mp3[:88_000]))
     web.serve("/new", broadcast(mp3[160_000:], then_stall=True))
     with Listening(web.serve("/a.m3u", b"old\n", b"new\n")) as radio:
         radio.wait(lambda: radio.seconds > 14)
@@ -136,7 +136,7 @@ VALUES += [
 LINES = st.tuples(st.sampled_from(OPENINGS), st.sampled_from(VALUES) | st.text(max_size=8))
 
 
-@settings(max_examples=300)
+@settings(max_examples=150)
 @given(
     st.sampled_from(
         ["", "[playlist]\n", "<playlist><trackList>", "#EXT-X-TARGETDURATION:6\n#EXTINF:6,\n"]

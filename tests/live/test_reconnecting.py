@@ -156,8 +156,8 @@ def test_a_flood_is_cut_off_until_the_station_keeps_time_again(web, mp3, monkeyp
             request.wfile.write(mp3[start : start + 1600])
             web.stopping.wait(0.1)
 
-    monkeypatch.setattr("musum_stream.sources.radio.FLOOD", 50)
-    monkeypatch.setattr("musum_stream.sources.radio.PROBATION", 2)
+    monkeypatch.setattr("musum_stream.sources.radio.flood.FLOOD", 50)
+    monkeypatch.setattr("musum_stream.sources.radio.flood.PROBATION", 2)
     monkeypatch.setattr(replay, "BURST", 0)
     with Listening(web.serve("/live", flood)) as radio:
         radio.wait_for_trouble("faster than it plays")

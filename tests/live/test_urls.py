@@ -1,7 +1,6 @@
 """Which source a string means, TLS, and keeping secrets."""
 
 import base64
-import os
 import signal
 import subprocess
 import sys
@@ -10,12 +9,12 @@ from pathlib import Path
 
 import pytest
 from listening import Heard
-from programs import Running, free_port, musum
+from programs import Running, free_port
 from servers import WebServer, broadcast, not_found, redirect
 
 from musum_stream.errors import SourceError, UsageError
 from musum_stream.sources import FileSource, open_source
-from musum_stream.sources.radio import address
+from musum_stream.sources.radio import address, client
 
 TOKEN = "9f8e7d6c5b4a39281706f5e4d3c2b1a0"
 
@@ -154,7 +153,7 @@ def test_a_reply_that_trickles_has_a_deadline(web, start):
 
 
 @pytest.mark.usefixtures("impatient")
-def test_tls_is_verified_for_streams_and_for_segments(web, mp3, folder):
+def test_tls_is_verified_for_streams_and_for_segments(web, mp3, folder, monkeypatch):
     with WebServer(tls_folder=folder) as secure:
         url = secure.serve("/a.mp3", mp3)
         hls = f"#EXTM3U\n#EXT-X-TARGETDURATION:20\n#EXTINF:20,\n{url}\n#EXT-X-ENDLIST"
@@ -163,7 +162,15 @@ def test_tls_is_verified_for_streams_and_for_segments(web, mp3, folder):
         with pytest.raises(SourceError, match="certificate is not trusted"):
             Heard(web.serve("/a.m3u8", hls.encode()))
         assert not secure.requests
-        trusting = os.environ | {"SSL_CERT_FILE": str(secure.certificate)}
-        assert musum("summarize", url, "-d", 1, "--json", env=trusting).summary["heard"] > 19
-        other_name = musum("summarize", url.replace("127.0.0.1", "localhost"), env=trusting)
-        assert "Hostname mismatch" in other_name.stderr
+        monkeypatch.setenv("SSL_CERT_FILE", str(secure.certificate))
+        monkeypatch.setattr(client, "_tls_context", client._tls_context.__wrapped__)
+        assert Heard(url).seconds > 19
+        with pytest.raises(SourceError, match="Hostname mismatch"):
+            open_source(url.replace("127.0.0.1", "localhost"))
+        monkeypatch.setenv("https_proxy", with_login(web.url))
+        monkeypatch.setenv("no_proxy", "")
+        assert Heard(url).seconds > 19
+        tunnel = web.requests[-1]
+        assert (tunnel.command, tunnel.path) == ("CONNECT", secure.url.removeprefix("https://"))
+        assert tunnel.headers["Proxy-Authorization"]
+        assert not secure.requests[-1].headers["Proxy-Authorization"]

@@ -13,10 +13,11 @@ from musum_stream.redaction import has_torn_login, public_name, public_stem
 from musum_stream.sources.base import Block, Gap
 from musum_stream.sources.decoding.raw import RawFormat
 from musum_stream.sources.file import FileSource, check_choice
-from musum_stream.sources.radio import address, lists
+from musum_stream.sources.radio import address, kind, lists
 from musum_stream.sources.radio.client import Client
 from musum_stream.sources.radio.download import Download
 from musum_stream.sources.radio.endless import GATHER, EndlessStream
+from musum_stream.sources.radio.flood import FloodGuard
 from musum_stream.sources.radio.hls import Hls, HlsReader
 from musum_stream.sources.radio.hls.playlist import is_hls
 from musum_stream.sources.radio.replay import ReplayFilter
@@ -27,10 +28,6 @@ from musum_stream.sources.timeline import Timeline, now
 
 # Seconds by which a healthy stream may come late: we gather bytes, and then hold samples back.
 SLACK = 1.0 + 2 * GATHER
-FLOOD = 600.0  # seconds by which audio may run ahead of the clock; no burst comes near
-FLOODING = "it sends audio far faster than it plays"
-PROBATION = 3.0  # seconds for which a source that has flooded is watched before it is heard
-LONGEST_BURST = 30.0  # seconds of audio that a healthy one may send meanwhile
 OPENING_PATIENCE, LONGEST_OPENING_PAUSE = 10.0, 60.0  # seconds, for a Retry-After at the start
 
 
@@ -58,7 +55,7 @@ class RadioSource(ReconnectingSource):
         try:
             if has_torn_login(url):
                 raise SourceError("it is not clear where its password ends")
-            url = address.follow("", address.split(url).geturl())  # as the tuner spells it
+            address.split(url)
         except SourceError as error:
             raise SourceError(
                 f"cannot read the URL: {error}.\n"
@@ -109,7 +106,7 @@ class RadioSource(ReconnectingSource):
             elif isinstance(self._found, Hls):
                 yield from self._read_recorded_hls(self._found)
             else:
-                yield from self._read_file()
+                yield from self._read_file(cast(Body, self._found), self._start)
         finally:
             self.close()
 
@@ -131,15 +128,15 @@ class RadioSource(ReconnectingSource):
         self._timeline = Timeline(SLACK)
         self._replay = ReplayFilter()
         self._hls: HlsReader | None = None
-        self._download: Download | None = None  # a file, or what may yet turn out to be one
-        self._has_flooded = self._is_file = False
+        self._download: Download | None = None
+        self._flood_guard = FloodGuard(self._timeline)
+        self._is_in_doubt = False  # it is heard as a station, but may be a file that comes slowly
+        self._doubted: EndlessStream | None = None
         try:
             self._tune_in()
             if isinstance(found := self._found, Body):
-                download = Download(self._client, found, urls)
-                is_file = download.is_file(insist=bool(start or track))
-                self._download = None if is_file is False else download
-                self.live = not is_file
+                is_file = kind.is_file(self._client, found, insist=bool(start or track))
+                self.live, self._is_in_doubt = not is_file, is_file is None
             else:
                 self.live = not isinstance(found, Hls) or found.live
         except SourceError as error:
@@ -149,8 +146,8 @@ class RadioSource(ReconnectingSource):
         self._expect(found.playlist.pace if isinstance(found, Hls) else 0)
         if (start and self.live) or (track and (self.live or isinstance(found, Hls))):
             self.close()
-            kind, option = "live" if self.live else "HLS", "--track" if track else "--start"
-            raise UsageError(f"{self.name} is {kind}, so {option} cannot be used with it.")
+            what, option = "live" if self.live else "HLS", "--track" if track else "--start"
+            raise UsageError(f"{self.name} is {what}, so {option} cannot be used with it.")
 
     def _tune_in(self) -> None:
         """What has never played fails at once, unless its server asks for a short wait."""
@@ -167,7 +164,6 @@ class RadioSource(ReconnectingSource):
 
     def _reopen(self) -> None:
         # From the top: lists and redirects often lead to a server or a token that does not last.
-        self._download = None
         self._tuner = Tuner(self._client, self._urls)
         self._found = self._tuner.next()
 
@@ -178,18 +174,23 @@ class RadioSource(ReconnectingSource):
 
     def _listen(self) -> Iterator[Block | Gap]:
         """Play the first entry that gives audio."""
+        if (first := self._doubted) and isinstance(found := self._found, Body):
+            self._doubted = None
+            if first.may_be_file and kind.begins_with(found.response, first.head):
+                yield from self._finish_file(found, first)
+                return
         while True:
             has_played = False
             try:
-                for item in self._without_flood(self._play(self._found)):
+                for item in self._flood_guard(self._play(self._found)):
                     has_played = has_played or isinstance(item, Block)
-                    yield from [item] if self._is_file else self._timeline.add(item, now())
+                    yield from self._timeline.add(item, now())
                 return
             except SourceError as error:
                 if has_played:
                     raise
                 self._tuner.note(error)
-            self._download, self._found = None, self._tuner.next()
+            self._found = self._tuner.next()
 
     def _play(self, found: Found) -> Iterator[Block | Gap]:
         if isinstance(found, Hls):
@@ -206,49 +207,39 @@ class RadioSource(ReconnectingSource):
         if response.has_length and not response.is_icy:
             response.close()
             raise SourceError("a recording has taken the place of the stream")
-        stream = EndlessStream(response, self._replay, self._raw, self._download)
+        stream = EndlessStream(response, self._replay, self._raw)
+        if self._is_in_doubt:
+            self._doubted, self._is_in_doubt = stream, False
         for item in stream:
             if response.title is not None:
                 self.title = response.title or None
             if response.wire.is_behind:
                 self._timeline.excuse()
-            if stream.is_file and not self._is_file:  # so the clock means nothing
-                self._is_file = True
-                yield from self._timeline.dismiss()
             yield item
 
-    def _without_flood(self, items: Iterator[Block | Gap]) -> Iterator[Block | Gap]:
-        began, unheard, burst = now(), 0.0, LONGEST_BURST + 2 * self.burst
-        for item in items:
-            if self._has_flooded and now() < began + PROBATION:
-                unheard += item.seconds or 0
-                if unheard > burst:
-                    raise SourceError(FLOODING)
-                continue
-            self._has_flooded = False
-            yield item
-            if self._timeline.surplus > FLOOD:
-                self._has_flooded, self._timeline.surplus = True, FLOOD - burst
-                raise SourceError(FLOODING)
-
-    def _read_file(self) -> Iterator[Block | Gap]:
-        assert self._download is not None
-        with closing(self._download) as download:
-            download.may_seek = bool(self._start)
+    def _finish_file(self, body: Body, first: EndlessStream) -> Iterator[Block | Gap]:
+        """End a file that was taken for a station until it came a second time."""
+        self.trouble = None
+        yield from self._timeline.dismiss()
+        with body.response:
             try:
-                file = FileSource(
-                    cast(IO[bytes], download),
-                    self._raw,
-                    self.name,
-                    start=self._start,
-                    track=self._track,
-                )
+                yield from () if first.has_ended else self._read_file(body, first.seconds)
+            except SourceError:
+                yield Gap(None, "the rest could not be read")
+
+    def _read_file(self, body: Body, start: float) -> Iterator[Block | Gap]:
+        self._download = Download(self._client, body, may_seek=bool(start))
+        with closing(cast(IO[bytes], self._download)) as download:
+            try:
+                file = FileSource(download, self._raw, self.name, start=start, track=self._track)
             except SourceError as error:  # from finding the size
                 raise SourceError(f"cannot read {self.name}: {error}.") from None
             for item in file:
+                if self._closed.is_set():
+                    return
                 self.advice = file.advice
                 yield item
-        if cast(Body, self._found).has_untried:
+        if body.has_untried:
             yield Gap(None, "only one entry of the list was read")
 
     def _read_recorded_hls(self, hls: Hls) -> Iterator[Block | Gap]:
@@ -262,7 +253,7 @@ class RadioSource(ReconnectingSource):
                 yield item
         except SourceError as error:
             cause = str(error)
-            if reader.has_played:
+            if reader.has_played and not self._closed.is_set():
                 yield Gap(max(length - reader.position, 0), f"the rest could not be read ({cause})")
         if not reader.has_played and not self._closed.is_set():
             raise SourceError(f"cannot read {self.name}: {cause}.")

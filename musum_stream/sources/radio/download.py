@@ -1,96 +1,41 @@
-"""A file on a web server, read like a local one, and how it is told from a station."""
+"""A file on a web server, read like a local one."""
 
 from __future__ import annotations
 
 import os
 import re
-import zlib
-from collections.abc import Sequence
 
 from musum_stream.errors import SourceError
 from musum_stream.sources.decoding.bytestream import PIECE
 from musum_stream.sources.radio.client import Client, RefusalError
+from musum_stream.sources.radio.kind import begins_with
 from musum_stream.sources.radio.response import Response
-from musum_stream.sources.radio.tuner import Body, Tuner
+from musum_stream.sources.radio.tuner import PAST_THE_END, Body
 from musum_stream.sources.radio.wire import PATIENCE, OutageError, TrickleError
-from musum_stream.sources.timeline import now
 
 # Seconds for which the rest is asked for, if the server is out and if it refuses.
 OUTAGE_PATIENCE, REFUSAL_PATIENCE = 60.0, 7.0
 LEAST_READ = 2**14  # bytes; less than this in PATIENCE is a trickle
-FINGERPRINT = 2**16  # bytes at the start, by which a file is known again
-LOOK = 1.5  # seconds of reading ahead, in which a station's start moves on
-GLANCE = 2**11  # bytes
-BEYOND_LOSSY = 2**16  # bytes a second; 320 kbit/s are 40,000
-BEYOND_BURST = 2**20  # bytes, which few stations send at once
 CONTENT_RANGE = re.compile(r"bytes (\d+)-\d+/(\d+)?")
-SPENT = {401, 403, 410}  # what a link that works once says the second time
-PAST_THE_END = 416
 
 
 class Download:
     """Reads on from where it was if the connection breaks, and keeps nothing on disk."""
 
-    def __init__(self, client: Client, body: Body, given: Sequence[str]) -> None:
-        """`given` are the addresses from which the search for `body` began."""
-        response = body.response
-        self.size = response.size
-        self.may_seek = False
-        self.head = response.body.peek(12)  # as much of the start as is kept
-        self._client, self._url, self._given = client, body.url, given
-        self._first = response
-        self._response: Response | None = response
+    def __init__(self, client: Client, body: Body, may_seek: bool) -> None:
+        self.size = body.response.size
+        self._client, self._body, self._may_seek = client, body, may_seek
+        self._first = body.response
+        self._head = self._first.body.peek(LEAST_READ)
+        self._response: Response | None = self._first
         self._offset = 0  # of the response's first byte, in the file
         self._position = 0
-        self._last_end: int | None = None
-
-    def is_file(self, insist: bool) -> bool | None:
-        """Tell before listening. None means that it comes at a station's pace, and may be either.
-
-        Only a file begins with the same bytes when it is asked for again. With `insist`, it is
-        asked for again whatever its pace.
-        """
-        response, stream = self._first, self._first.body
-        if response.has_length != response.is_icy:
-            return response.has_length
-        began, count, late = now(), 0, 0
-        while count < BEYOND_BURST and now() < began + LOOK and len(stream.peek(count + 1)) > count:
-            count += GLANCE
-            late += GLANCE if now() > began + LOOK - 1 else 0
-        if count < BEYOND_BURST and len(stream.peek(count + 1)) > count:
-            is_brisk = late > BEYOND_LOSSY and not self.head.startswith(b"RIFF")
-            if not (insist or is_brisk or _is_marked_as_file(response)):
-                return None
-            self.head = stream.peek(FINGERPRINT)
-            return self.turns_out_file() or None
-        if _is_marked_as_file(response) and not response.is_icy:
-            return True
-        self.head = stream.peek(count)
-        self._client.pause(began + LOOK - now())
-        try:
-            return self._begins_the_same()
-        except SourceError as error:
-            return not stream.error and getattr(error, "status", 0) in SPENT
-
-    def remember(self, piece: bytes) -> None:
-        """Take note of the next bytes, which someone else has read from the first response."""
-        if self._position <= len(self.head) < FINGERPRINT:
-            self.head += piece[len(self.head) - self._position :]
-        self._position += len(piece)
-
-    def turns_out_file(self) -> bool:
-        """Ask again for what has come at a station's pace."""
-        if len(zlib.compress(self.head)) < len(self.head) / 8:
-            return False  # a silent station begins the same every time, too
-        try:
-            return self._begins_the_same()
-        except SourceError:
-            return False
+        self._last_end: int | None = None  # of a response that does not mark its end
 
     def seekable(self) -> bool:
         # An MP4 may have its index at the end. Other formats are read in a single request.
         has_ranges = self.size and self._first.headers.get("Accept-Ranges") == "bytes"
-        return self.head[4:8] == b"ftyp" or bool(self.may_seek and has_ranges)
+        return self._head[4:8] == b"ftyp" or bool(self._may_seek and has_ranges)
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
         while whence == os.SEEK_END and self.size is None:
@@ -104,7 +49,7 @@ class Download:
         return self._position
 
     def read(self, size: int = PIECE) -> bytes:
-        data = self.head[self._position : self._position + size] or self._client.patiently(
+        data = self._head[self._position : self._position + size] or self._client.patiently(
             lambda: self._fetch(size), OUTAGE_PATIENCE, REFUSAL_PATIENCE
         )
         self._position += len(data)
@@ -124,8 +69,9 @@ class Download:
                     return data
         except SourceError as error:
             self.close()
-            is_all = self._last_end is not None or getattr(error, "status", 0) == PAST_THE_END
-            if self.size is not None or not is_all:
+            is_past_end = isinstance(error, RefusalError) and error.status == PAST_THE_END
+            is_last_word = self._last_end is not None and not isinstance(error, OutageError)
+            if self.size is not None or not (is_past_end or is_last_word):
                 raise
             self.size = self._position
         return b""
@@ -165,12 +111,12 @@ class Download:
     def _ask_for_rest(self) -> None:
         self.close()
         wanted = {"Range": f"bytes={self._position}-"} if self._first.is_plain else {}
-        response = self._response = self._ask_again(wanted)
+        response = self._response = self._body.ask_again(wanted)
         # A server that knows no ranges starts again from the top.
         part = CONTENT_RANGE.match(response.headers.get("Content-Range", ""))
         self._offset = int(part[1]) if part else 0
         size = response.size if not part else int(part[2]) if part[2] else None
-        is_same = self._offset or response.body.peek(len(self.head)) == self.head
+        is_same = self._offset or begins_with(response, self._head)
         if response.body.error and not is_same:
             raise response.body.error
         is_resized = None not in (size, self.size) and size != self.size
@@ -184,32 +130,6 @@ class Download:
             response.wire.allowance = PATIENCE
         if self._position - self._reached() > PIECE:
             raise response.body.error or SourceError("the file changed while it was being read")
-
-    def _ask_again(self, headers: dict[str, str]) -> Response:
-        """From the top, since a redirect or a list's entry may work only once."""
-        try:
-            return self._client.get(self._url, headers)
-        except RefusalError as error:
-            if self._url in self._given or error.status == PAST_THE_END:
-                raise
-            if not isinstance(found := Tuner(self._client, self._given).next(), Body):
-                raise
-            return found.response
-
-    def _begins_the_same(self) -> bool:
-        with self._ask_again({}) as again:
-            for start in range(0, len(self.head), GLANCE):
-                again.wire.allowance = PATIENCE
-                expected = self.head[start : start + GLANCE]
-                if again.body.take(len(expected)) != expected:
-                    return False
-        return True
-
-
-def _is_marked_as_file(response: Response) -> bool:
-    headers = response.headers
-    has_ranges = headers.get("Accept-Ranges") == "bytes"
-    return has_ranges or "ETag" in headers or "Content-Disposition" in headers
 
 
 def _is_other_version(first: Response, second: Response) -> bool:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import closing
 from typing import Any
 
 import av
@@ -14,7 +13,7 @@ from musum_stream.sources.decoding import decode
 from musum_stream.sources.decoding.bytestream import ByteStream
 from musum_stream.sources.decoding.packets import KeptPackets, NotAudioError, Packets
 from musum_stream.sources.decoding.raw import RawFormat
-from musum_stream.sources.radio.download import Download
+from musum_stream.sources.radio.kind import FINGERPRINT, is_silence
 from musum_stream.sources.radio.replay import ReplayFilter
 from musum_stream.sources.radio.response import Response, tidy_title
 from musum_stream.sources.radio.wire import CLOSED, PATIENCE, READ, TrickleError
@@ -27,30 +26,21 @@ LEAST_JUNK, MOST_JUNK = 2**14, 2**23
 GATHER = 1.0
 # After a break, the clock must measure what was lost. For so long, audio is handed on promptly.
 PROMPT_SECONDS, PROMPT_HOLD = 4.0, 0.15
-LONGEST_DOUBT = 600.0  # seconds; what has kept pace for so long is a station
+LONGEST_DOUBT = 600.0  # seconds
 
 
 class EndlessStream:
-    """Yields new audio until the connection fails, and then raises the cause.
+    """Yields new audio until the connection fails, and then raises the cause."""
 
-    With a `download`, it may be a file that comes slowly. Then it ends, and `is_file` says so.
-    """
-
-    def __init__(
-        self,
-        response: Response,
-        replay: ReplayFilter,
-        raw: RawFormat | None,
-        download: Download | None = None,
-    ) -> None:
-        self.is_file = False
+    def __init__(self, response: Response, replay: ReplayFilter, raw: RawFormat | None) -> None:
+        self.head = b""  # its first bytes
+        self.seconds = 0.0  # decoded, or reported as lost
+        self.has_ended = False  # with no sign of a break
         self._response = response
         self._replay = replay
         self._raw = raw
-        self._download = download
         self._stream = ByteStream.from_pieces(self._pieces())
-        self._began = self._last_break = now()
-        self._seconds = 0.0
+        self._began = self._last_item = self._last_break = now()
         self._last_audio = 0  # the bytes that had been read by then
 
     def __iter__(self) -> Iterator[Block | Gap]:
@@ -61,61 +51,51 @@ class EndlessStream:
             try:
                 for item in decode(self._stream, self._raw, self._keep):
                     # The ragged ends of a connection are part of the break, not gaps of their own.
-                    if isinstance(item, Block) or (self._seconds and not self._stream.error):
+                    if isinstance(item, Block) or (self.seconds and not self._stream.error):
                         self._pace(item)
                         yield item
             except MusumError as error:
                 cause = NOT_AUDIO if isinstance(error, NotAudioError) else str(error).rstrip(".")
-        if not self.is_file:
-            raise SourceError(str(self._stream.error or cause))
-        if self._stream.error:
-            yield Gap(None, f"the rest could not be read ({self._stream.error})")
+        raise SourceError(str(self._stream.error or cause))
+
+    @property
+    def may_be_file(self) -> bool:
+        """What has kept pace for long is a station, even if it opens with the same jingle."""
+        is_steady = self._last_item - self._began > LONGEST_DOUBT and not self._is_racing()
+        return bool(self.seconds) and not is_steady and not is_silence(self.head)
 
     def _pace(self, item: Block | Gap) -> None:
-        stream, wire, time = self._stream, self._response.wire, now()
+        stream, wire = self._stream, self._response.wire
+        self._last_item = now()
+        self.seconds += item.seconds or 0
         if isinstance(item, Gap):
-            self._last_break = time
+            self._last_break = self._last_item
         else:
-            self._seconds += item.seconds
             self._last_audio, wire.allowance = stream.tell(), PATIENCE
-        if time - self._last_break < PROMPT_SECONDS or self.is_file or self._is_racing():
+        if self._last_item - self._last_break < PROMPT_SECONDS or self._is_racing():
             stream.hold, wire.gather = PROMPT_HOLD, 0
         else:  # no more may pile up than a socket has room for
-            stream.hold = wire.gather = min(GATHER, READ / 2 * self._seconds / stream.tell())
+            stream.hold = wire.gather = min(GATHER, READ / 2 * self.seconds / stream.tell())
 
     def _is_racing(self) -> bool:
-        return self._seconds > now() - self._began + LONGEST_BACKLOG
+        return self.seconds > self._last_item - self._began + LONGEST_BACKLOG
 
     def _pieces(self) -> Iterator[bytes]:
         body = self._response.body
-        while not (self._download and self._is_racing() and self._turns_out_file()):
-            if not (data := body.read()):
-                if not self._turns_out_file():
-                    raise SourceError(self._why_it_ended())
-                if not body.error:
-                    return
-                break
-            if self._download:
-                self._download.remember(data)
+        for data in body.pieces():
+            if len(self.head) < FINGERPRINT:
+                self.head += data[: FINGERPRINT - len(self.head)]
             yield data
             if body.tell() - self._last_audio > MOST_JUNK:
                 raise SourceError(NOT_AUDIO)
-        assert self._download is not None
-        with closing(self._download):
-            yield from iter(self._download.read, b"")
+        self.has_ended = not body.error
+        raise SourceError(self._why_it_ended())
 
     def _why_it_ended(self) -> str:
         body = self._response.body
         if isinstance(body.error, TrickleError) and body.tell() - self._last_audio > LEAST_JUNK:
             return NOT_AUDIO
-        return str(body.error or (CLOSED if self._seconds else f"{CLOSED} before any audio came"))
-
-    def _turns_out_file(self) -> bool:
-        is_in_doubt = self._is_racing() or now() - self._began < LONGEST_DOUBT
-        self.is_file = bool(self._download and is_in_doubt and self._download.turns_out_file())
-        if not self.is_file:
-            self._download = None
-        return self.is_file
+        return str(body.error or (CLOSED if self.seconds else f"{CLOSED} before any audio came"))
 
     def _keep(self, packets: Packets) -> KeptPackets:
         return self._replay(self._without_cut_packet(packets))

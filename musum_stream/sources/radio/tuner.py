@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import TypeAlias
 
 from musum_stream.errors import SourceError
 from musum_stream.sources.radio import address, lists
-from musum_stream.sources.radio.client import Client
+from musum_stream.sources.radio.client import Client, RefusalError
 from musum_stream.sources.radio.hls import Hls
 from musum_stream.sources.radio.hls.playlist import Master, is_hls, read_hls
 from musum_stream.sources.radio.response import Response
@@ -19,6 +20,7 @@ MOST_REQUESTS = 12
 DEEPEST_LIST = 4
 MOST_BACKUPS = 3
 HEAD = 64  # bytes
+PAST_THE_END = 416
 WITH_TITLES = {"Icy-MetaData": "1"}
 # Servers label lists and audio carelessly, so it is the content that tells.
 BINARY = re.compile(rb"[\x00-\x08\x0e-\x1f\xff]")
@@ -31,7 +33,7 @@ class Body:
     """A response that holds audio: a file's, or a station's."""
 
     response: Response
-    url: str  # before redirects
+    ask_again: Callable[[dict[str, str]], Response]  # with these headers
     has_untried: bool  # a list went on after it
 
 
@@ -43,7 +45,7 @@ class Tuner:
 
     def __init__(self, client: Client, urls: Sequence[str]) -> None:
         self._failure: SourceError | None = None  # the first
-        self._client = client
+        self._client, self._urls = client, urls
         self._tried: set[str] = set()
         self._finds = self._search(urls, "", 0, False)
 
@@ -88,7 +90,7 @@ class Tuner:
             return
         response = self._client.get(url, WITH_TITLES)
         if (head := response.body.peek(HEAD)) and not _is_text(head, response):
-            yield Body(response, url, has_untried)
+            yield Body(response, partial(self._ask_again, url, depth), has_untried)
             return
         with response:
             text = lists.list_text(response.read_all(lists.LARGEST_LIST))
@@ -106,6 +108,17 @@ class Tuner:
         else:
             backups = [each for each in master.variants if each != url] if master else []
             yield Hls(playlist, [url, *backups[:MOST_BACKUPS]], variables)
+
+    def _ask_again(self, url: str, depth: int, headers: dict[str, str]) -> Response:
+        """From the top, since a redirect or a list's entry may work only once."""
+        try:
+            return self._client.get(url, headers)
+        except RefusalError as error:
+            if not depth or error.status == PAST_THE_END:
+                raise
+            if not isinstance(found := Tuner(self._client, self._urls).next(), Body):
+                raise
+            return found.response
 
 
 def _is_text(head: bytes, response: Response) -> bool:

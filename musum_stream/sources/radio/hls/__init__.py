@@ -197,7 +197,7 @@ class HlsReader:
             raise SourceError("the stream has ended")
         # RFC 8216, 6.3.4: a whole target duration after a change, and otherwise half.
         pause = min(playlist.target, self.pace) / (2 if overdue else 1)
-        self._client.pause(playlist.loaded + min(pause, LONGEST_RELOAD_PAUSE) - now())
+        self._client.pause(min(playlist.loaded + pause - now(), LONGEST_RELOAD_PAUSE))
         try:
             return self._load(playlist.url)
         except SourceError:

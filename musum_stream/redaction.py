@@ -19,7 +19,8 @@ URL_START = (
 URL = re.compile(rf"\s*(?:{URL_START})(?P<host>[^/?#]*)(?P<path>[^?#]*).*", re.I | re.DOTALL)
 # In running text a URL ends with its quotes or, if it has none, before a space.
 URL_IN_TEXT = re.compile(
-    r"(?<=(['\"]))\w{2,30}:/[^\n]+?(?=\1(?![^\s:,.)\]]))|[^\s'\"(\[=]\S*[^\s'\":,.)\]]"
+    r"(?<=(['\"]))\w{2,30}:/[^\n]+?(?=\1(?![^\s:,.)\]]))"
+    r"|(?<![^\s'\"(\[=])[^\s'\"(\[=]\S*[^\s'\":,.)\]]"
 )
 HOST = re.compile(r"([\w.-]+|\[[\da-f:.]+\])(:\d*)?", re.IGNORECASE)
 # An unescaped /, ? or # ends the host early, and leaves the rest of a password after it.

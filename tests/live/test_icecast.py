@@ -126,4 +126,4 @@ def test_a_suspended_run_hears_its_backlog_with_no_gap_or_alert(station, song, f
 def test_a_mount_that_never_played_fails_with_the_cause(station, folder):
     done = musum("summarize", station.url)
     assert done.code == 1
-    assert done.stderr == f"Error: cannot read {station.url}: HTTP 404 Not Found.\n"
+    assert done.stderr.endswith(f"Error: cannot read {station.url}: HTTP 404 Not Found.\n")

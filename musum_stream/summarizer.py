@@ -15,12 +15,11 @@ from musum_stream.core.arrays import Pcm
 from musum_stream.core.capacity import (
     CANDIDATES_PER_PICK,
     Capacity,
+    check_whole_track,
     passage_frames,
     usual_max_duration,
 )
-from musum_stream.core.capacity import check_whole_track as check_whole_track
 from musum_stream.core.contents import Contents, Stretch
-from musum_stream.core.drift import Drift
 from musum_stream.core.forking import fork_safe_lock
 from musum_stream.core.gaussian import Gaussian, kl_divergence
 from musum_stream.core.mixing import Mixer
@@ -41,7 +40,6 @@ from musum_stream.store import state
 from musum_stream.store.files import StrPath
 from musum_stream.summary import Summary
 
-DEFAULT_MAX_DURATION = 100.0
 GATHER_BYTES = 2**17  # numpy costs microseconds a call, so smaller blocks wait to be joined
 PIECE_SAMPLES = 2**18  # and larger ones are taken in pieces, to bound temporary memory
 USUAL_CHANNELS = 8
@@ -224,9 +222,6 @@ class Summarizer:
     def settled(self) -> Statistics:
         """The statistics as of the last whole batch, which are seconds old and cost nothing."""
         return self._analysis.statistics
-
-    def settled_drift(self) -> Drift:
-        return self.settled.drift
 
     @property
     def contents(self) -> Contents:

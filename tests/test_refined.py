@@ -11,6 +11,7 @@ import soundfile
 import soxr
 from signals import music, tone
 
+from musum_stream.methods import Method, refined
 from musum_stream.summarizer import Summarizer
 
 SR = 22050
@@ -67,6 +68,18 @@ def test_it_keeps_the_level(y, summary):
 def test_a_long_summary_gains_too(summarizer):
     summary = summarizer.summary(20)
     assert summary.kl < summary.kl_random / 4
+
+
+def test_very_many_frames_are_searched_in_parts(summarizer, monkeypatch):
+    monkeypatch.setattr(refined, "MOST_CANDIDATES", 400)
+    summary = summarizer.summary(10)
+    assert len(set(summary.times)) == 200
+    assert summary.kl < summary.kl_random / 3
+
+
+def test_a_sketch_loses_several_times_less_than_chance(summarizer):
+    sketch = summarizer.summary(15, Method("sketch", refined.sketch))
+    assert sketch.kl < sketch.kl_random / 3
 
 
 def test_between_the_fades_each_frame_is_the_sources_own(y, summary):

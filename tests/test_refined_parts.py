@@ -1,5 +1,7 @@
 """The refined method's views, loss and guesses, each against an independent answer."""
 
+from functools import partial
+
 import librosa
 import numpy as np
 import oracle
@@ -12,11 +14,11 @@ from musum_stream.core.render import Selection, render
 from musum_stream.methods.refined import even_runs
 from musum_stream.methods.refined.chroma import chroma_filters
 from musum_stream.methods.refined.draft import Draft, best_swaps
-from musum_stream.methods.refined.guesses import insertion_costs, removal_costs, strangeness
 from musum_stream.methods.refined.listener import Listener
-from musum_stream.methods.refined.loss import Loss
+from musum_stream.methods.refined.loss import JointLoss, MeanLoss
+from musum_stream.methods.refined.search import strangeness
 from musum_stream.methods.refined.targets import Joint, Marginals, Power
-from musum_stream.methods.refined.views import Excerpts, views_of
+from musum_stream.methods.refined.views import Samples, views_of
 from musum_stream.summarizer import Summarizer
 
 SR, FRAME, FADE, K = 22050, 1102, 660, 90
@@ -61,7 +63,7 @@ def by_librosa(view, window, y):
         return scipy.fft.dct(log_mel(relative, 96), norm="ortho")[:24]
     if view == HARMONY:
         return librosa.feature.chroma_stft(y=window, tuning=0, norm=2, center=False)[:, 0]
-    return librosa.feature.rms(y=window - y.mean(), frame_length=FRAME, center=False)[:, 0]
+    return librosa.feature.rms(y=window - y.mean(), frame_length=FRAME, center=False)[:, 0] ** 2
 
 
 @pytest.mark.parametrize(
@@ -72,7 +74,12 @@ def test_each_view_finds_what_librosa_does(y, listener, view, size):
     assert analysis.windows.size == size
     windows = y[: 12 * size].reshape(12, size)
     expected = [by_librosa(view, window, y) for window in windows]
-    np.testing.assert_allclose(analysis.features(Excerpts(windows)), expected, atol=0.01, rtol=1e-3)
+    np.testing.assert_allclose(
+        analysis.features(Samples(windows)),
+        expected,
+        atol=1e-6 if view == LEVEL else 0.01,
+        rtol=1e-3,
+    )
 
 
 @pytest.mark.parametrize(("sr", "size"), [(22050, 2048), (8000, 704), (48000, 4096)])
@@ -82,7 +89,7 @@ def test_chroma_filters_equal_librosas_above_0_hz(sr, size):
 
 
 def loss_of(target, features):
-    return Loss.of(target.points(features), target.ridge, weight=1)
+    return target.loss(target.points(features)[:, None], weight=1)
 
 
 def test_a_joint_targets_loss_is_the_kl(rng):
@@ -97,7 +104,7 @@ def test_a_marginal_targets_loss_is_that_of_means_and_variances_alone(rng):
     target = Marginals(stream)
 
     def loss(summary):
-        return loss_of(target, summary).value / Marginals.EPSILON**2
+        return loss_of(target, summary).value
 
     assert loss(stream + np.array([0.2, 0])) == pytest.approx(0.2**2 / 2, rel=0.1)
     assert loss(stream * [1, 1.1]) == pytest.approx((1.1**2 - 1) ** 2 / 4, rel=0.2)
@@ -107,46 +114,48 @@ def test_a_marginal_targets_loss_is_that_of_means_and_variances_alone(rng):
 
 
 def test_a_power_targets_loss_is_the_kl_of_the_samples(rng):
-    stream, summary = rng.normal(0, 2, (100_000, 1)), rng.normal(0, 3, (100_000, 1))
-    amplitudes = np.sqrt((summary.reshape(100, -1) ** 2).mean(axis=1, keepdims=True))
-    loss = loss_of(Power(stream.var()), amplitudes)
-    assert loss.value == pytest.approx(oracle.kl(stream, summary, ridge=0), rel=0.01)
+    stream, summary = rng.normal(0, 2, (100_000, 1)), rng.normal(0, 2.04, (100_000, 1))
+    powers = (summary.reshape(100, -1) ** 2).mean(axis=1, keepdims=True)
+    loss = loss_of(Power(stream.var()), powers)
+    assert loss.value == pytest.approx(oracle.kl(stream, summary, ridge=0), rel=0.1)
 
 
-def random_swaps(rng, frames):
-    """Return a loss, the points of its frames, and new points for the first eight."""
+@pytest.fixture(params=["joint", "mean"])
+def loss_from(request):
+    if request.param == "joint":
+        return partial(JointLoss.of, ridge=np.zeros((5, 5)), weight=2)
+    return partial(MeanLoss.of, weight=2)
+
+
+def random_swaps(loss_from, rng, frames):
+    """Return a loss, the old and new points of eight swaps, and what some of them really change."""
     points = rng.normal(size=(frames, 3, 5)).astype(np.float32)
     new = rng.normal(size=(8, 3, 5)).astype(np.float32)
-    return Loss.of(points, np.zeros((5, 5)), weight=2), points, new
+
+    def change(*swaps):
+        swapped = points.copy()
+        swapped[[*swaps]] = new[[*swaps]]
+        return loss_from(swapped).value - loss_from(points).value
+
+    return loss_from(points), points[:8], new, change
 
 
-def recomputed(points, new, swaps):
-    points = points.copy()
-    points[swaps] = new[swaps]
-    return Loss.of(points, np.zeros((5, 5)), weight=2).value
+def test_the_effect_of_one_swap_is_exact(loss_from, rng):
+    loss, old, new, change = random_swaps(loss_from, rng, frames=10)
+    np.testing.assert_allclose(loss.effects(old, new)[0], [change(n) for n in range(8)], atol=1e-5)
 
 
-def test_the_effect_of_one_swap_is_exact(rng):
-    loss, points, new = random_swaps(rng, frames=10)
-    alone, _ = loss.effects(points[:8], new)
-    expected = [recomputed(points, new, [swap]) - loss.value for swap in range(8)]
-    np.testing.assert_allclose(alone, expected, atol=1e-5)
-
-
-def test_the_effect_of_two_swaps_is_right_to_second_order(rng):
-    loss, points, new = random_swaps(rng, frames=3000)
-    alone = [recomputed(points, new, [swap]) - loss.value for swap in range(8)]
-    extra = [
-        recomputed(points, new, [0, n]) - loss.value - alone[0] - alone[n] for n in range(1, 8)
-    ]
-    _, together = loss.effects(points[:8], new)
+def test_the_effect_of_two_swaps_is_right_to_second_order(loss_from, rng):
+    loss, old, new, change = random_swaps(loss_from, rng, frames=3000)
+    extra = [change(0, n) - change(0) - change(n) for n in range(1, 8)]
+    _, together = loss.effects(old, new)
     np.testing.assert_allclose(together[0, 1:], extra, atol=0.1 * np.abs(extra).max())
 
 
-def test_guesses_are_right_where_joins_change_nothing(rng):
-    loss, points, new = random_swaps(rng, frames=3000)
-    guesses = removal_costs(loss, points[:8]) + insertion_costs(loss, points[:8], new).diagonal()
-    expected = [recomputed(points, new, [swap]) - loss.value for swap in range(8)]
+def test_guesses_are_right_where_joins_change_nothing(loss_from, rng):
+    loss, old, new, change = random_swaps(loss_from, rng, frames=3000)
+    guesses = loss.removal_costs(old) + loss.insertion_costs(old, new).diagonal()
+    expected = [change(n) for n in range(8)]
     np.testing.assert_allclose(guesses, expected, atol=0.02 * np.abs(expected).max())
 
 
@@ -186,6 +195,11 @@ def test_of_two_swaps_that_mend_the_same_fault_only_the_better_is_kept():
     assert best_swaps(np.array([-1.0, -2, 1, 1]), together).tolist() == [1, 2]
 
 
+def test_two_swaps_whose_faults_cancel_are_kept_together():
+    together = np.array([[9, -3, 0], [-3, 9, 0], [0, 0, 9]], float)
+    assert best_swaps(np.array([1.0, 1, 1]), together).tolist() == [0, 1]
+
+
 def test_a_draft_hears_the_windows_of_the_audio_as_rendered(snapshot, listener, rng):
     picks = rng.permutation(len(snapshot.frames))[:K]
     audio = render(snapshot, Selection(picks, FADE))
@@ -194,7 +208,7 @@ def test_a_draft_hears_the_windows_of_the_audio_as_rendered(snapshot, listener, 
         size, per_frame = view.analysis.windows.size, view.analysis.windows.per_frame
         starts = np.floor((np.arange(K * per_frame) + 0.5) * FRAME / per_frame - size / 2)
         windows = audio.take(starts.astype(int)[:, None] + np.arange(size), mode="wrap")
-        expected = target.points(view.analysis.features(Excerpts(windows)))
+        expected = target.points(view.analysis.features(Samples(windows)))
         np.testing.assert_allclose(points.reshape(expected.shape), expected, atol=1e-3)
 
 

@@ -123,7 +123,8 @@ class Analysis:
         self._start_frames()
 
     def _take(self, batch: Batch) -> None:
-        balance = Balance.of(batch.source, self.sr, batch.resampled, self.settings.target_sr)
+        with single_threaded_blas():
+            balance = Balance.of(batch.source, self.sr, batch.resampled, self.settings.target_sr)
         self.statistics = replace(self.statistics, balance=self.statistics.balance + balance)
         self._frame(batch.resampled)
 

@@ -5,7 +5,7 @@ Resampling removes such sound and leaves the hiss under it, which would pass for
 
 from __future__ import annotations
 
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -29,9 +29,10 @@ class Balance:
     @classmethod
     def of(cls, source: Audio, sr: int, resampled: Audio, target_sr: int) -> Balance:
         """Compare a few seconds of audio before and after resampling."""
-        cells = len(resampled) // CELL
-        if sr <= target_sr or not cells:
-            return cls.unexamined(float(np.einsum("i,i", resampled, resampled)) / target_sr)
+        cells, kept = len(resampled) // CELL, _energy(resampled, target_sr)
+        # Most audio is at an ordinary rate and loses next to nothing, which is quickly seen.
+        if not cells or sr <= target_sr or (sr <= 48000 and _energy(source, sr) <= 1.1 * kept):
+            return cls.unexamined(kept)
         resampled = resampled[: cells * CELL].reshape(cells, CELL)
         squares = np.einsum("ij,ij->i", resampled, resampled) / CELL
         inside = np.maximum(squares - (np.einsum("ij->i", resampled) / CELL) ** 2, 0)
@@ -52,12 +53,18 @@ class Balance:
         return cls(inside=energy, events=energy)
 
     def __add__(self, other: Balance) -> Balance:
-        return Balance(*(a + b for a, b in zip(astuple(self), astuple(other), strict=True)))
+        return Balance(
+            **{name: energy + getattr(other, name) for name, energy in vars(self).items()}
+        )
 
     @property
     def lies_above(self) -> bool:
         """Is what the band holds only hiss or residue, beside a steady sound or calls above it?"""
         return self.above > STEADY * self.inside or self.calls > 2 * self.events + self.inside / 100
+
+
+def _energy(y: Audio, sr: int) -> float:
+    return float(y @ y) / sr
 
 
 def _rises(powers: Floats) -> tuple[Floats, Flags]:

@@ -54,7 +54,7 @@ def passage_frames(settings: Settings, window: float = 0) -> int:
     return max(settings.frames_in(PASSAGE_SECONDS), settings.frames_in(window) + 1)
 
 
-def check_whole_track(seconds: float, settings: Settings = Settings()) -> None:  # noqa: B008
+def check_whole_track(seconds: float, settings: Settings) -> None:
     """Refuse audio that is too large to be held whole."""
     frames = WHOLE_TRACK_BYTES / (4 * settings.frame_length + FRAME_BYTES)
     if seconds > (limit := frames * settings.frame_seconds):

@@ -3,6 +3,7 @@
 from functools import lru_cache
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from musum_stream.core.arrays import Audio, Floats
 
@@ -14,6 +15,7 @@ SILENCE = 1e-5  # a frame whose standard deviation is under this holds no sound
 _KNEE_HZ = 1000.0
 _KNEE_MEL = 15.0
 _LOG_STEP = np.log(6.4) / 27
+_BLOCK = 16  # bands that are filtered in one product
 
 
 def mel_edges(sr: int, bands: int) -> Floats:
@@ -24,14 +26,30 @@ def mel_edges(sr: int, bands: int) -> Floats:
     return _KNEE_HZ * np.where(mels < _KNEE_MEL, mels / _KNEE_MEL, above_knee)
 
 
-@lru_cache(maxsize=32)
 def mel_filters(sr: int, size: int, bands: int) -> Floats:
     """Return triangular filters of unit area, (size // 2 + 1, bands)."""
-    edges = mel_edges(sr, bands)
-    low, peak, high = edges[:-2], edges[1:-1], edges[2:]
-    hz = np.fft.rfftfreq(size, 1 / sr)[:, None]
-    triangles = np.minimum((hz - low) / (peak - low), (high - hz) / (high - peak))
-    return (np.maximum(triangles, 0) * 2 / (high - low)).astype(np.float32)
+    return _triangles(np.fft.rfftfreq(size, 1 / sr), mel_edges(sr, bands))
+
+
+def mel_power(power: Floats, sr: int, size: int, bands: int) -> Floats:
+    """Return `power @ mel_filters(sr, size, bands)`, without the time and memory of its zeros."""
+    blocks = _mel_blocks(sr, size, bands)
+    return np.concatenate([power[..., bins] @ filters for bins, filters in blocks], axis=-1)
+
+
+@lru_cache(maxsize=16)
+def _mel_blocks(sr: int, size: int, bands: int) -> list[tuple[slice, Floats]]:
+    hz, edges = np.fft.rfftfreq(size, 1 / sr), mel_edges(sr, bands)
+    corners = [edges[first : first + _BLOCK + 2] for first in range(0, bands, _BLOCK)]
+    reaches = [slice(*np.searchsorted(hz, some[[0, -1]])) for some in corners]
+    return [(bins, _triangles(hz[bins], some)) for bins, some in zip(reaches, corners, strict=True)]
+
+
+def _triangles(hz: Floats, edges: Floats) -> Floats:
+    filters = np.empty((len(hz), len(edges) - 2), np.float32)
+    for band, corners in enumerate(sliding_window_view(edges, 3)):
+        filters[:, band] = np.interp(hz, corners, [0, 2 / (corners[2] - corners[0]), 0])
+    return filters
 
 
 @lru_cache(maxsize=32)
@@ -43,7 +61,7 @@ def power_spectrum(windows: Audio) -> Floats:
     """Return the power of (..., size) samples under a periodic Hann window."""
     # Only with a norm does numpy stay in float32, three times faster. The window undoes the norm.
     spectrum = np.fft.rfft(windows * _scaled_hann(windows.shape[-1]), norm="forward")
-    parts = spectrum.view(np.float32)
+    parts = spectrum.astype(np.complex64, copy=False).view(np.float32)  # numpy 1 gives doubles
     parts *= parts
     return parts[..., ::2] + parts[..., 1::2]
 
@@ -55,4 +73,4 @@ def floored_log(power: Floats) -> Floats:
 
 def log_mel(windows: Audio, sr: int, bands: int = BANDS) -> Floats:
     """Return the (..., bands) features of (..., size) samples."""
-    return floored_log(power_spectrum(windows) @ mel_filters(sr, windows.shape[-1], bands))
+    return floored_log(mel_power(power_spectrum(windows), sr, windows.shape[-1], bands))

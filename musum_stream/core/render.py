@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from musum_stream.core.arrays import Audio, Floats, Indices
+from musum_stream.core.frames import SLICE_SAMPLES
 from musum_stream.core.passages import Take
 from musum_stream.core.snapshot import Snapshot
 
@@ -121,17 +122,19 @@ def render(snapshot: Snapshot, selection: Selection) -> Audio:
     A fade uses the margins, so every frame keeps its place and its length. Frames that were
     neighbours in the source join without one.
     """
-    settings = snapshot.settings
+    settings, rows, half = snapshot.settings, selection.indices, selection.fade // 2
     start, end = settings.margin, settings.margin + settings.frame_length
-    snippets = snapshot.frames.audio(selection.indices)
-    frames = snippets[:, start:end].copy()
-    if half := selection.fade // 2:
-        rows = selection.indices
-        before = np.flatnonzero(is_join(snapshot, rows, np.roll(rows, -1)))
-        after = (before + 1) % len(frames)
-        rising = fade_in(2 * half)
-        joins = snippets[before, end - half : end + half] * rising[::-1]
-        joins += snippets[after, start - half : start + half] * rising
-        frames[before, -half:] = joins[:, :half]
-        frames[after, :half] = joins[:, half:]
+    frames, rising = np.empty((len(rows), end - start), np.float32), fade_in(2 * half)
+    step = max(SLICE_SAMPLES // settings.frame_length, 1)  # so that only `frames` is large
+    for first in range(0, len(rows), step):
+        some = frames[first : first + step]
+        around = rows.take(np.arange(first - 1, first + len(some) + 1), mode="wrap")
+        snippets = snapshot.frames.audio(around)
+        some[:] = snippets[1:-1, start:end]
+        if half:
+            fades = snippets[:-1, end - half : end + half] * rising[::-1].copy()
+            fades += snippets[1:, start - half : start + half] * rising
+            joins = is_join(snapshot, around[:-1], around[1:])[:, None]
+            np.copyto(some[:, :half], fades[:-1, half:], where=joins[:-1])
+            np.copyto(some[:, -half:], fades[1:, :half], where=joins[1:])
     return frames.ravel()

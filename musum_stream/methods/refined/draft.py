@@ -4,7 +4,6 @@ import numpy as np
 
 from musum_stream.core.arrays import Floats, Indices
 from musum_stream.methods.refined.listener import Listener
-from musum_stream.methods.refined.loss import Loss
 from musum_stream.methods.refined.views import Windows
 
 SPACING = 3  # swaps this many slots apart touch none of the same windows
@@ -16,9 +15,10 @@ class Draft:
     def __init__(self, listener: Listener, picks: Indices) -> None:
         self.listener = listener
         self.picks = picks.copy()
+        self.failures = np.zeros(len(picks))  # trials in each slot since it last changed
         self.points = listener.hear(picks, np.arange(len(picks)), picks, Windows.own)
         self.losses = [
-            Loss.of(points, target.ridge, view.weight)
+            target.loss(points, view.weight)
             for points, target, view in zip(
                 self.points, listener.targets, listener.views, strict=True
             )
@@ -40,10 +40,13 @@ class Draft:
         touched = [self._touched(view.analysis.windows, slots) for view in self.listener.views]
         old = [points[places] for points, places in zip(self.points, touched, strict=True)]
         new = self.listener.hear(self.picks, slots, rows, Windows.touched)
-        alone, together = zip(*map(Loss.effects, self.losses, old, new), strict=True)
+        effects = (loss.effects(*swap) for loss, *swap in zip(self.losses, old, new, strict=True))
+        alone, together = zip(*effects, strict=True)
         kept = best_swaps(np.sum(alone, axis=0) - tolerance, np.sum(together, axis=0))
 
         self.picks[slots[kept]] = rows[kept]
+        self.failures[slots] += 1
+        self.failures[slots[kept]] = 0
         for view, (in_slot, number) in enumerate(touched):
             self.points[view][in_slot[kept], number[kept]] = new[view][kept]
             self.losses[view] = self.losses[view].swapped(old[view][kept], new[view][kept])
@@ -55,9 +58,20 @@ class Draft:
 
 
 def best_swaps(alone: Floats, together: Floats) -> Indices:
-    """Take the swap that helps most, given those already taken, until none helps."""
-    changes = alone.copy()
-    while changes[best := changes.argmin()] < 0:
-        changes += together[best]
-        changes[best] = np.inf
-    return np.flatnonzero(np.isinf(changes))
+    """Take or drop the swap that helps most, or else the two that do, until none helps.
+
+    Two can help where neither does, since their faults may cancel.
+    """
+    together = together - np.diag(together.diagonal())
+    changes, signs = alone.astype(np.float64), np.ones(len(alone))  # a taken swap's sign is -1
+    for _ in range(4 * len(alone)):  # rounding could else go in circles
+        singly = signs * changes
+        best = [singly.argmin()]
+        if singly[best] >= 0:
+            in_pairs = singly[:, None] + singly + np.outer(signs, signs) * together
+            best = list(divmod(in_pairs.argmin(), len(alone)))
+            if in_pairs.min() >= 0:
+                break
+        changes += signs[best] @ together[best]
+        signs[best] *= -1
+    return np.flatnonzero(signs < 0)

@@ -8,7 +8,7 @@ import numpy as np
 from musum_stream.core.arrays import Audio, Floats, Indices
 from musum_stream.core.render import Selection, render
 from musum_stream.core.snapshot import Snapshot
-from musum_stream.methods.refined.views import Analysis, Excerpts, View, Windows
+from musum_stream.methods.refined.views import Analysis, Samples, View, Windows
 
 CONTEXT = 2  # frames on each side: a neighbour's windows hear its fade into the next one too
 BATCH_SAMPLES = 2**19  # of snippets analysed at a time, which bounds memory
@@ -28,7 +28,8 @@ class Listener:
         self.fade = fade
         features = self._own_features()
         self.targets = [view.aim(features[view.analysis]) for view in views]
-        self.own_points = self._points(features, len(snapshot.frames))  # as in the source
+        # As in the source. A guess from a frame's middle windows is about as good as from all.
+        self.own_points = [_middle(each) for each in self._points(features, len(snapshot.frames))]
 
     def hear(
         self, picks: Indices, slots: Indices, rows: Indices, which: Callable[[Windows], Indices]
@@ -62,7 +63,9 @@ class Listener:
 
     def _points(self, features: Features, rows: int) -> list[Floats]:
         return [
-            target.points(features[view.analysis]).reshape(rows, -1, len(target.ridge))
+            target.points(features[view.analysis]).reshape(
+                rows, len(features[view.analysis]) // rows, -1
+            )
             for view, target in zip(self.views, self.targets, strict=True)
         ]
 
@@ -78,12 +81,17 @@ def _analyse(
     found: dict[Analysis, list[Floats]] = {view.analysis: [] for view in views}
     positions = {analysis.windows: starts(analysis.windows) for analysis in found}
     for audio in batches:
-        excerpts = {windows: _cut(audio, at, windows.size) for windows, at in positions.items()}
+        samples = {windows: _cut(audio, at, windows.size) for windows, at in positions.items()}
         for analysis, parts in found.items():
-            parts.append(analysis.features(excerpts[analysis.windows]))
+            parts.append(analysis.features(samples[analysis.windows]))
     return {analysis: np.concatenate(parts) for analysis, parts in found.items()}
 
 
-def _cut(audio: Audio, starts: Indices, size: int) -> Excerpts:
+def _middle(points: Floats) -> Floats:
+    spare = points.shape[1] // 4
+    return points[:, spare : points.shape[1] - spare].copy()
+
+
+def _cut(audio: Audio, starts: Indices, size: int) -> Samples:
     windows = np.concatenate([audio[:, start : start + size] for start in starts], axis=1)
-    return Excerpts(windows.reshape(-1, size))
+    return Samples(windows.reshape(-1, size))

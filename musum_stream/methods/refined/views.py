@@ -6,12 +6,12 @@ model's analysis there are short windows, which hear clicks, and long ones, whic
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
-from musum_stream.core.arrays import Audio, Floats, Indices
-from musum_stream.core.features import BANDS, floored_log, mel_filters, power_spectrum
+from musum_stream.core.arrays import Audio, Floats, Indices, squared_norms
+from musum_stream.core.features import BANDS, floored_log, mel_power, power_spectrum
 from musum_stream.core.gaussian import Gaussian
 from musum_stream.core.snapshot import Snapshot
 from musum_stream.methods.refined.chroma import chroma_filters
@@ -45,21 +45,24 @@ class Windows:
         return np.floor(centres - self.size / 2).astype(np.intp)
 
 
-@dataclass(frozen=True, eq=False)
-class Excerpts:
-    """The audio in some windows. Views that share windows share their spectra too."""
+class Samples:
+    """The audio in some windows, and its spectra. Views that share windows share these."""
 
-    samples: Audio  # (windows, size)
+    def __init__(self, audio: Audio) -> None:
+        self.audio = audio  # (windows, size)
+        self._power: Floats | None = None
 
-    @cached_property
+    @property
     def power(self) -> Floats:
-        return power_spectrum(self.samples)
+        if self._power is None:
+            self._power = power_spectrum(self.audio)
+        return self._power
 
 
 @dataclass(frozen=True, eq=False)
 class Analysis:
     windows: Windows
-    features: Callable[[Excerpts], Floats]
+    features: Callable[[Samples], Floats]
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,24 +72,24 @@ class View:
     weight: float
 
 
-def log_bands(excerpts: Excerpts, filters: Floats) -> Floats:
-    return floored_log(excerpts.power @ filters)
+def log_bands(samples: Samples, sr: int, bands: int, power: float = 1) -> Floats:
+    """Relative to the stream's power, even a silent window is the same at any level."""
+    return floored_log(mel_power(samples.power, sr, samples.audio.shape[1], bands) / power)
 
 
-def cepstra(excerpts: Excerpts, filters: Floats, cosines: Floats) -> Floats:
-    return log_bands(excerpts, filters) @ cosines
+def cepstra(samples: Samples, sr: int, power: float, cosines: Floats) -> Floats:
+    return log_bands(samples, sr, len(cosines), power) @ cosines
 
 
-def chroma(excerpts: Excerpts, filters: Floats) -> Floats:
+def chroma(samples: Samples, sr: int, power: float) -> Floats:
     """Return the power in each pitch class, as a vector of unit length."""
-    classes = excerpts.power @ filters
+    classes = samples.power @ chroma_filters(sr, samples.audio.shape[1]) / power
     return classes / (np.linalg.norm(classes, axis=1, keepdims=True) + 1e-30)
 
 
-def amplitude(excerpts: Excerpts, offset: float) -> Floats:
-    """Return the root mean square about the stream's constant offset."""
-    centred = excerpts.samples - offset
-    return np.sqrt(np.vecdot(centred, centred) / centred.shape[1])[:, None]
+def mean_square(samples: Samples, offset: float) -> Floats:
+    """Return the mean square about the stream's constant offset."""
+    return squared_norms(samples.audio - offset)[:, None] / samples.audio.shape[1]
 
 
 def views_of(snapshot: Snapshot, k: int) -> list[View]:
@@ -97,16 +100,11 @@ def views_of(snapshot: Snapshot, k: int) -> list[View]:
     short = Windows(_quick_size(settings.scaled(SHORT_WINDOW)), per_frame=4)
     long = Windows(_quick_size(settings.snippet_length), per_frame=2)
 
-    # Relative to the stream's power, so that even a silent window is the same at any level.
-    short_mel = mel_filters(sr, short.size, SHORT_BANDS) / power
-    long_mel = mel_filters(sr, long.size, LONG_BANDS) / power
-    pitch_classes = chroma_filters(sr, long.size) / power
-
-    model = Analysis(frame, partial(log_bands, filters=mel_filters(sr, frame.size, BANDS)))
-    detail = Analysis(short, partial(log_bands, filters=short_mel))
-    timbre = Analysis(long, partial(cepstra, filters=long_mel, cosines=_cosines(LONG_BANDS)))
-    harmony = Analysis(long, partial(chroma, filters=pitch_classes))
-    level = Analysis(frame, partial(amplitude, offset=offset))
+    model = Analysis(frame, partial(log_bands, sr=sr, bands=BANDS))
+    detail = Analysis(short, partial(log_bands, sr=sr, bands=SHORT_BANDS, power=power))
+    timbre = Analysis(long, partial(cepstra, sr=sr, power=power, cosines=_cosines(LONG_BANDS)))
+    harmony = Analysis(long, partial(chroma, sr=sr, power=power))
+    level = Analysis(frame, partial(mean_square, offset=offset))
     views = [
         # The model and the level are known for the whole stream; the rest, for the reservoir.
         View(model, lambda _: Joint(snapshot.model), weight=3),
@@ -116,7 +114,7 @@ def views_of(snapshot: Snapshot, k: int) -> list[View]:
         View(level, lambda _: Power(power), weight=150),
     ]
     if k <= BRIEF_FRAMES:
-        views.append(View(timbre, Marginals, weight=5 / Marginals.EPSILON**2))
+        views.append(View(timbre, Marginals, weight=5))
     return views
 
 

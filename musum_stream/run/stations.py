@@ -23,6 +23,7 @@ from musum_stream.sources import URL_SCHEME, RawFormat, Source, station_name
 from musum_stream.sources.dates import zone_of
 from musum_stream.sources.opening import MICROPHONE
 from musum_stream.sources.radio.address import Headers
+from musum_stream.store.archive.names import check_name
 from musum_stream.store.files import StrPath
 from musum_stream.units import parse_size, parse_time
 
@@ -137,8 +138,7 @@ def _inherit(shared: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
 
 
 def _entry(name: str, options: dict[str, Any], folder: Path) -> Entry:
-    if not (name.strip() and name.isprintable()):
-        raise UsageError("a name must be printable text.")
+    check_name(name)
     if "source" not in options:
         raise UsageError('it has no source. Add source = "https://...".')
     source = _source(options.pop("source"), folder)

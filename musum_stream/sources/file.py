@@ -179,7 +179,8 @@ class FileSource(Source):
         if PLAYLIST.match(head):
             return f"{self.name} is a playlist, not audio. Name the file or URL that it lists."
         if is_known_format and (passed := self._start - self._cue.start):
-            return f"{self.name} ends at {passed:.1f} s, and the start is at {self._start:g} s."
+            end = f": it ends at {passed:.1f} s" if self._cue.start else ""
+            return f"{self.name} has no audio after {self._start:g} s{end}."
         if is_known_format:
             hint = "" if self._stream.seekable() else " An MP4 may need to be named, not piped."
             return f"{self.name} holds no audio that can be decoded.{hint}"

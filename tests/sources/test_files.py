@@ -242,7 +242,7 @@ def test_a_start_gives_the_samples_of_one_pass_from_there_on(encode, recipe, err
         expected = whole.y[round(start * whole.blocks[0].sr) :]
         np.testing.assert_allclose(rest.y, expected, atol=error, rtol=0)
         assert rest.gaps == []
-    with pytest.raises(SourceError, match=r"ends at 20\.\d s, and the start is at 60 s"):
+    with pytest.raises(SourceError, match=r"no audio after 60 s: it ends at 20\.\d s"):
         Heard(name, start=60)
 
 
@@ -265,6 +265,13 @@ def test_a_start_is_reached_by_seeking(encode, name):
 def test_a_start_may_lie_in_the_second_of_two_joined_files(encode, name):
     heard = Heard(encode(name) * 2, start=33)
     assert (heard.seconds, heard.gaps) == (pytest.approx(7, abs=0.1), [])
+
+
+@pytest.mark.parametrize("name", ["a.mp3", "a.flac"])
+def test_a_start_past_where_a_file_is_cut_off_is_refused(encode, name):
+    data = encode(name)
+    with pytest.raises(SourceError, match=r"no audio after 15 s"):
+        Heard(data[: len(data) // 2], start=15)
 
 
 def test_a_start_counts_the_time_of_a_dropout(encode):

@@ -214,5 +214,5 @@ def _is_estimate(stated: float, stream: ByteStream, index: int) -> bool:
     try:
         with open_container(stream) as container:
             return _stated_end(container, container.streams[index]) != stated
-    except SourceError:
+    except (SourceError, IndexError):
         return False

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -22,7 +23,6 @@ from musum_stream.sources.decoding.packets import (
 
 RUN_UP = 1.0  # seconds that are decoded before the start, for the decoder to settle
 LAST_PACKETS = 8  # are decoded even if the track ends first, so that its length is known
-TRUSTED_SEEK = 1.0  # seconds before its goal that a seek aims for
 RESTARTING = cast(Any, av.format.Flags.ts_discont).value
 
 
@@ -44,13 +44,19 @@ def from_time(
             break
     if decoder.origin is not None and audio.time_base:
         goal = int((decoder.origin + seconds) / audio.time_base)
+        second = int(1 / audio.time_base)
         container = cast(InputContainer, audio.container)
         # Where timestamps may restart, they do not say how far into the file they are.
         if may_seek and not container.format.flags & RESTARTING:
-            with suppress(av.FFmpegError):
-                container.seek(goal - int(TRUSTED_SEEK / audio.time_base), stream=audio)
-            packets = iter(read())
-        last = _pass_over(packets, goal, int(RESTART / audio.time_base))
+            # A seek may overshoot, or find no packet in a file that is cut off.
+            for aim in goal - second, int(decoder.origin / audio.time_base):
+                with suppress(av.FFmpegError):
+                    container.seek(aim, stream=audio)
+                last = _pass_over(packets := iter(read()), goal, second)
+                if len(last) > 1:
+                    break
+        else:
+            last = _pass_over(packets, goal, second)
         if len(last) > 1:  # how many samples a packet gives may depend on the one before it
             yield Replayed(last.popleft())
         decoder.expect_skip()
@@ -59,20 +65,15 @@ def from_time(
 
 
 def _pass_over(
-    packets: Iterator[av.Packet[Any] | Gap], goal: int, restart: int
+    packets: Iterator[av.Packet[Any] | Gap], goal: int, second: int
 ) -> deque[av.Packet[Any]]:
     """Read up to a timestamp, or for as long as timestamps are regular. Return the last few."""
     last: deque[av.Packet[Any]] = deque(maxlen=LAST_PACKETS)
-    latest = None
+    earliest = -math.inf
     for packet in packets:
-        if isinstance(packet, Gap):
-            continue
-        last.append(packet)
-        if (
-            packet.pts is None
-            or packet.pts >= goal
-            or packet.pts < (latest or packet.pts) - restart
-        ):
-            break
-        latest = packet.pts
+        if not isinstance(packet, Gap):
+            last.append(packet)
+            if packet.pts is None or not earliest <= packet.pts < goal:
+                break
+            earliest = packet.pts - RESTART * second
     return last

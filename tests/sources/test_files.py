@@ -42,9 +42,9 @@ def clean(song):
 )  # fmt: skip
 def test_an_undamaged_file_is_heard_whole_with_no_gap(encode, recipe):
     name, *options = recipe.split()
-    encode(name, *options)
+    encode(name, "-t", 5, *options)
     heard = Heard(name)
-    assert heard.seconds == pytest.approx(20, abs=0.1)
+    assert heard.seconds == pytest.approx(5, abs=0.1)
     assert heard.gaps == []
 
 
@@ -62,9 +62,9 @@ def test_an_undamaged_file_is_heard_whole_with_no_gap(encode, recipe):
 )  # fmt: skip
 def test_lossless_formats_give_the_mean_of_the_channels(encode, clean, recipe):
     name, *options = recipe.split()
-    encode(name, *options)
+    encode(name, "-t", 3, *options)
     heard = Heard(name)
-    assert np.array_equal(heard.y, clean)
+    assert np.array_equal(heard.y, clean[: 3 * 44100])
     assert heard.gaps == []
 
 
@@ -75,8 +75,8 @@ def test_big_endian_wav_is_not_noise(song, clean):
 
 @pytest.mark.parametrize("suffix", ["mkv", "mp4", "flv", "wmv", "ogv"])
 def test_a_picture_that_outlasts_the_sound_is_no_gap(encode, suffix):
-    heard = Heard(encode(f"video.{suffix}", *PICTURE))
-    assert (round(heard.seconds), heard.gaps) == (20, [])
+    heard = Heard(encode(f"video.{suffix}", *PICTURE, "-af", "atrim=end=4"))
+    assert (round(heard.seconds), heard.gaps) == (4, [])
 
 
 def test_the_default_track_is_heard_not_the_first(encode, clean):
@@ -102,21 +102,21 @@ def test_a_wav_with_a_false_length_is_heard_to_its_end(song, clean, stated):
 
 def test_ogg_links_may_differ_in_quality_rate_channels_and_codec(encode):
     links = [
-        encode("1.ogg", "-q:a", 9),
-        encode("2.ogg", "-q:a", 1),
-        encode("3.ogg", "-ar", 16000, "-ac", 1),
-        encode("4.opus"),
+        encode("1.ogg", "-t", 4, "-q:a", 9),
+        encode("2.ogg", "-t", 4, "-q:a", 1),
+        encode("3.ogg", "-t", 4, "-ar", 16000, "-ac", 1),
+        encode("4.opus", "-t", 4),
     ]
     heard = Heard(b"".join(links))
     assert np.array_equal(heard.y, np.concatenate([Heard(link).y for link in links]))
-    assert (round(heard.seconds, 1), heard.gaps) == (80, [])
+    assert (round(heard.seconds, 1), heard.gaps) == (16, [])
 
 
 def test_joined_mp3s_may_differ_in_format_and_carry_cover_art(encode):
     ffmpeg("-f", "lavfi", "-i", "nullsrc=s=300x300,geq=random(1)*255", "-frames:v", 1, "art.png")
-    tags = "-i art.png -map 0 -map 1 -c:v copy -write_id3v1 1 -metadata title=x".split()  # noqa: SIM905
+    tags = "-i art.png -map 0 -map 1 -c:v copy -write_id3v1 1 -metadata title=x -t 4".split()  # noqa: SIM905
     heard = Heard(encode("1.mp3", *tags) + encode("2.mp3", *tags, "-ar", 48000, "-ac", 1))
-    assert heard.seconds == pytest.approx(40, abs=0.15)
+    assert heard.seconds == pytest.approx(8, abs=0.15)
     assert {block.sr for block in heard.blocks} == {44100, 48000}
     assert heard.gaps == []
 
@@ -160,7 +160,9 @@ def test_a_blank_stretch_in_an_mp3_with_no_stated_length_is_a_gap(encode):
 
 
 def test_a_jump_in_the_timestamps_is_a_gap(encode):
-    [gap] = Heard(encode("a.ts", "-af", "aselect='not(between(t,5,9))'", "-c:a", "aac")).gaps
+    [gap] = Heard(
+        encode("a.ts", "-af", "aselect='not(between(t,5,9))'", "-t", 11, "-c:a", "aac")
+    ).gaps
     assert gap.seconds == pytest.approx(4, abs=0.15)
 
 

@@ -2,7 +2,6 @@
 
 from musum_stream.run.events import (
     AlertEvent,
-    ComparisonEvent,
     ErrorEvent,
     Event,
     GapEvent,
@@ -28,11 +27,6 @@ def describe(event: Event) -> str:
                 f"at {summary.sr} Hz, from {format_time(summary.heard)}. "
                 f"KL {summary.kl:.3g}, {beside_random(summary.kl, summary.kl_random)}."
                 + ("" if summary.steady else UNSTEADY)
-            )
-        case ComparisonEvent(path, kl, kl_raw, duration, steady):
-            return (
-                f"{path} ({format_time(duration)}): KL {kl:.4g} on log-mel features, "
-                f"{kl_raw:.3g} on raw samples." + ("" if steady else UNSTEADY)
             )
         case StateEvent(path, heard):
             return f"Wrote {path}: a state that has heard {format_time(heard)}."

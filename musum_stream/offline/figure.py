@@ -95,7 +95,7 @@ def _draw(axes: Axes, panel: Panel, lines: Sequence[Line]) -> None:
             LogLocator(subs=(1, 2, 5) if decades < 2.5 else (1,), numticks=9)
         )
     else:
-        axes.yaxis.set_major_locator(MaxNLocator(5, min_n_ticks=3))
+        axes.yaxis.set_major_locator(MaxNLocator(7, steps=[1, 2, 5, 10], min_n_ticks=3))
     axes.yaxis.set_major_formatter("{x:.4g}")
 
     durations = sorted({row["duration"] for line in lines for row in line.rows})

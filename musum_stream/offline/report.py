@@ -17,7 +17,7 @@ from musum_stream.offline.tasks import SIGNIFICANT, Classification, Task
 from musum_stream.store.files import atomic_write
 
 LOSS_PANELS = [Panel(f"{loss.title} in nats, geometric mean", loss.key) for loss in LOSSES]
-DIRECTIONS = {-1: " ▼ worse", 0: "", 1: " ▲ better"}
+DIRECTIONS = {-1: " ▼\u00a0worse", 0: "", 1: " ▲\u00a0better"}
 
 
 class Html(str):

@@ -138,4 +138,4 @@ def format_p(p: float) -> str:
 
 
 def _in_a_sentence(score: Score) -> str:
-    return score.title.lower() if score.title.isalpha() else score.title
+    return score.title if score.title.isupper() else score.title[0].lower() + score.title[1:]

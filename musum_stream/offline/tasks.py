@@ -123,7 +123,7 @@ class Classification(Task):
     )
     main = Score("accuracy", "Accuracy")
     transfer = Score("agreement", "Agreement")
-    others = (Score("accuracy_full_trained", "Accuracy, full-trained"),)
+    others = (Score("accuracy_full_trained", "Full-trained accuracy"),)
 
     @property
     def chance(self) -> float:
@@ -164,8 +164,8 @@ class Regression(Task):
     default_model = "SVR() on standardised features and targets"
     rule = f"A set-up passes if neither R² is more than {MOST_R2_LOST} below that of full clips."
     main = Score("r2", "R²")
-    transfer = Score("r2_full_trained", "R², full-trained")
-    others = (Score("mse", "MSE"), Score("mse_full_trained", "MSE, full-trained"))
+    transfer = Score("r2_full_trained", "Full-trained R²")
+    others = (Score("mse", "MSE"), Score("mse_full_trained", "Full-trained MSE"))
 
     def column(self, key: str) -> str:
         return f"{key}:{self.name}"

@@ -284,7 +284,9 @@ def test_a_stretch_that_is_silent_or_past_the_end_fails_alone(folder, asked):
         ("test_1 a b", {"data_files": "**"}, {"train": 3}),
     ],
 )
-def test_hugging_face_loads_the_summaries_with_their_labels(tracks, asked, names, options, splits):
+def test_hugging_face_loads_the_summaries_with_their_labels(
+    tracks, asked, monkeypatch, names, options, splits
+):
     import datasets
 
     lines = ["path;genre;id;year;power;audio"]
@@ -300,12 +302,13 @@ def test_hugging_face_loads_the_summaries_with_their_labels(tracks, asked, names
     notes = batch("set/t.csv", encoding="flac16").notes
     assert any("data_files" in note for note in notes) == bool(options)
 
-    # Streamed and undecoded, it needs no torchcodec.
-    loaded = datasets.load_dataset(
-        "audiofolder", data_dir="small", cache_dir="cache", streaming=True, **options
+    # For a path it does just this, but first imports torchcodec, whose wheels need CUDA.
+    monkeypatch.setattr(
+        datasets.Audio, "encode_example", lambda _, path: {"bytes": None, "path": path}
     )
+    loaded = datasets.load_dataset("audiofolder", data_dir="small", cache_dir="cache", **options)
     undecoded = loaded.cast_column("audio", datasets.Audio(decode=False))
-    assert {str(split): len(list(rows)) for split, rows in undecoded.items()} == splits
+    assert {str(split): len(rows) for split, rows in undecoded.items()} == splits
     rows = sorted((row for rows in undecoded.values() for row in rows), key=lambda row: row["year"])
     assert [(row["genre"], row["id"]) for row in rows] == [("NA", "007"), ("=pop", "8"), ("", "9")]
     # A split whose numbers are all missing would have no type, so then they are text.

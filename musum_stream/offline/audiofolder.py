@@ -80,7 +80,9 @@ def write_metadata(manifest: Manifest, out: Path, ledger: Ledger) -> str | None:
 
 
 def _summaries(manifest: Manifest) -> Iterator[tuple[str, Sequence[Cell]]]:
-    return ((ours["output"], track.cells) for track, ours in manifest.outcomes() if ours["output"])
+    return (
+        (ours["output"], track.cells) for track, ours in manifest.outcomes() if "output" in ours
+    )
 
 
 def _place(name: str) -> str:

@@ -178,11 +178,9 @@ class _Batch:
 
     def run(self, collection: Collection, workers: Workers, progress: Progress) -> None:
         self._tidy(self._out)
-        if not (
-            to_do := sum(
-                not self._skip(track) for tracks in collection.by_file() for track in tracks
-            )
-        ):
+        if not self._ledger.is_empty():
+            self.skipped = sum(map(self._skip, collection.distinct()))
+        if not (to_do := collection.count_distinct() - self.skipped):
             return
         (self._out / MANIFEST).unlink(missing_ok=True)  # after kill -9 it would be out of date
         progress.begin("Summarizing", to_do)
@@ -203,14 +201,17 @@ class _Batch:
 
     def _skip(self, track: Track) -> bool:
         """Count a track as done if its summary is current, whichever version made it."""
-        name = self._manifest.name(track)
+        name = self._manifest.names.of(track)
         if "recipe" not in (entry := self._ledger.get(name) or {}):
             return False
         then, now = entry["recipe"], self._recipe(track)
-        if (then[:2], then[3], entry["file"]) != (now[:2], now[3], fingerprint(self._out / name)):
+        if (then[:2], then[3], entry["file"]) != (
+            now[:2],
+            now[3],
+            fingerprint(os.path.join(self._out, name)),
+        ):
             return False
-        self._manifest.finish(track, entry)
-        self.skipped += 1
+        self._manifest.finish(track, name, entry)
         return True
 
     def _orders(self, tracks: list[Track], progress: Progress) -> Iterator[list[_Order]]:
@@ -224,7 +225,7 @@ class _Batch:
             yield [self._order(track) for track in visit]
 
     def _order(self, track: Track) -> _Order:
-        name, recipe = self._manifest.name(track), self._recipe(track)
+        name, recipe = self._manifest.names.of(track), self._recipe(track)
         self._tidy((self._out / name).parent)
         entry = self._ledger.get(name) or {}
         earlier, its_fingerprint, *_ = entry.get("recipe", recipe)
@@ -240,7 +241,7 @@ class _Batch:
             return
         entry = {"recipe": order.recipe, **outcome}
         self._ledger.put(order.name, entry)
-        self._manifest.finish(order.track, entry)
+        self._manifest.finish(order.track, order.name, entry)
         self.written += 1
 
 

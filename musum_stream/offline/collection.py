@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from functools import lru_cache
 from itertools import count, groupby
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
@@ -26,6 +27,7 @@ TableLike: TypeAlias = StrPath | Any  # or a pandas DataFrame
 Where: TypeAlias = Mapping[str, object]  # by column: the value that is wanted, or a list of them
 
 FOLDER_SPLIT, FOLDER_LABEL = "split", "label"  # the columns that subfolders make
+DISTINCT = "SELECT min(row), source, start, end FROM tracks GROUP BY 2, 3, 4 ORDER BY 2, 3, 4"
 
 
 class Track(NamedTuple):
@@ -67,8 +69,8 @@ class Collection:
         database.executemany(
             "INSERT INTO tracks VALUES (?, ?, ?, ?, ?)",
             (
-                (row, to_blob(source), *times, marshal.dumps([*cells]))
-                for row, source, *times, cells in tracks
+                (row, to_blob(source), start, end, marshal.dumps([*cells]))
+                for row, source, start, end, cells in tracks
             ),
         )
         database.execute("CREATE INDEX by_file ON tracks (source, start, end)")
@@ -80,18 +82,29 @@ class Collection:
         for row, source, start, end, cells in self.database.execute("SELECT * FROM tracks"):
             yield Track(row, from_blob(source), start, end, marshal.loads(cells))
 
-    def folders(self) -> Iterator[str]:
-        """Yield the folders that hold the files, some more than once."""
-        sources = self.database.execute("SELECT DISTINCT source FROM tracks ORDER BY 1")
-        names = (from_blob(source).rpartition(os.sep)[0] for (source,) in sources)
-        return (os.path.normpath(folder + os.sep) for folder, _ in groupby(names))
+    def distinct(self) -> Iterator[Track]:
+        """Yield each track once, by file and in time order, without its cells."""
+        for row, source, start, end in self.database.execute(DISTINCT):
+            yield Track(row, from_blob(source), start, end)
+
+    def count_distinct(self) -> int:
+        return self.database.execute(f"SELECT count(*) FROM ({DISTINCT})").fetchone()[0]
 
     def by_file(self) -> Iterator[list[Track]]:
-        """Yield each file's distinct tracks, in time order and without their cells."""
-        query = "SELECT min(row), source, start, end FROM tracks GROUP BY 2, 3, 4 ORDER BY 2, 3, 4"
-        for source, rows in groupby(self.database.execute(query), key=lambda row: row[1]):
-            path = from_blob(source)
-            yield [Track(row, path, start, end) for row, _, start, end in rows]
+        return (list(tracks) for _, tracks in groupby(self.distinct(), attrgetter("source")))
+
+    def files(self) -> Iterator[str]:
+        query = "SELECT DISTINCT source FROM tracks ORDER BY 1"
+        return (from_blob(source) for (source,) in self.database.execute(query))
+
+    def folders(self) -> Iterator[str]:
+        """Yield the folders that hold the files, some more than once."""
+        names = (file.rpartition(os.sep)[0] for file in self.files())
+        return (os.path.normpath(folder + os.sep) for folder, _ in groupby(names))
+
+    def has_stretches(self) -> bool:
+        query = "SELECT 1 FROM tracks WHERE start > 0 OR end < ?"
+        return bool(self.database.execute(query, [math.inf]).fetchone())
 
 
 def relative(path: str, start: str | Path) -> str:
@@ -161,15 +174,12 @@ def _listed_tracks(
     table: Table, template: Template, where: Where | None, notes: list[str]
 ) -> Iterator[Track]:
     locator, numbers = Locator(table, template), Numbers(table)
-    columns = {name: table.find(name) for name in ("start", "end")}
-    if columns["start"] is not None and columns["end"] is None:
+    starts, ends = table.find("start"), table.find("end")
+    if starts is not None and ends is None:
         notes.append("there is a start column and no end, so each row runs to the end of its file.")
     for row, cells in _chosen(table, where):
-        start, end = (
-            None if index is None else numbers.read_time(row, name, cells[index])
-            for name, index in columns.items()
-        )
-        start, end = round(start or 0.0, 6), math.inf if end is None else round(end, 6)
+        start = 0.0 if starts is None else numbers.read_time(row, "start", cells[starts], 0.0)
+        end = math.inf if ends is None else numbers.read_time(row, "end", cells[ends], math.inf)
         if end <= start:
             numbers.check()
             raise table.error(row, f"its end, {end:g} s, is not after its start, {start:g} s.")
@@ -186,7 +196,7 @@ def _chosen(table: Table, where: Where | None) -> Iterator[tuple[int, list[Cell]
         for column, values in (where or {}).items()
     }
     for row, cells in table.rows():
-        if all(read_group(cells[index]) in values for index, values in wanted.items()):
+        if not wanted or all(read_group(cells[i]) in values for i, values in wanted.items()):
             yield row, cells
 
 

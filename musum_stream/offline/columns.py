@@ -3,6 +3,7 @@
 import math
 import re
 import sys
+from contextlib import suppress
 from unicodedata import normalize
 
 from musum_stream.offline.table import Cell, Table, as_text, fold
@@ -18,13 +19,14 @@ SPLITS = {
     "test": ["test", "testing", "eval", "evaluation"],
 }
 
+_MARKS = frozenset(".,")
 _NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?")
-_WHOLE_AS_DECIMAL = re.compile(r"^(-?\d+)[.,]00?$")  # pandas writes 1.0 for 1 in a column with gaps
+_WHOLE_AS_DECIMAL = re.compile(r"(-?\d+)[.,]00?")  # pandas writes 1.0 for 1 in a column with gaps
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}( ?[a-zA-Z]+)?")
 
 
 def without_zero_decimals(text: str) -> str:
-    return _WHOLE_AS_DECIMAL.sub(r"\1", text)
+    return whole[1] if (whole := _WHOLE_AS_DECIMAL.fullmatch(text)) else text
 
 
 def read_group(cell: Cell) -> str | None:
@@ -79,14 +81,12 @@ class Numbers:
             raise self._table.error(row, problem)
         return float(text)
 
-    def read_time(self, row: int, name: str, cell: Cell) -> float | None:
+    def read_time(self, row: int, name: str, cell: Cell, if_missing: float) -> float:
         if (text := self._with_decimal_point(row, name, cell)) is None:
-            return None
-        try:
+            return if_missing
+        with suppress(ValueError):
             if 0 <= (seconds := parse_time(text)) <= LATEST:
-                return seconds
-        except ValueError:
-            pass
+                return round(seconds, 6)
         raise self._table.error(
             row,
             f"{name} is {as_text(cell)[:40]!r}, which is not a time in the file. Write it as 90, "
@@ -110,5 +110,5 @@ class Numbers:
         if doubt := _MAYBE_THOUSANDS.fullmatch(text):
             self._doubts.setdefault(doubt[1], (row, f"{name} is {text!r}"))
         else:
-            self._decimal_marks.update(mark for mark in ".," if mark in text)
+            self._decimal_marks |= _MARKS.intersection(text)
         return text.replace(",", ".")

@@ -157,7 +157,9 @@ class _Cache:
         self, setups: Sequence[SetUp], measurer: Measurer, workers: Workers, progress: Progress
     ) -> None:
         """Measure all that is lacking."""
-        to_do = sum(any(self._lacking(track, setups)) for track in self._collection)
+        to_do = len(self._collection)
+        if not self._ledger.is_empty():
+            to_do = sum(any(self._lacking(track, setups)) for track in self._collection)
         if not to_do:
             return
         progress.begin("Measuring tracks", to_do)

@@ -4,6 +4,7 @@ import os
 from array import array
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -102,8 +103,11 @@ class Labels:
     def _files(self) -> Indices:
         """Number the files, the same under any name, and refuse a track that is listed twice."""
         files, tracks = array("q"), array("q")
+        real_folder = lru_cache(maxsize=4096)(os.path.realpath)  # it is slow, and folders are few
         for track in self._collection:
-            files.append(hash(identity := _identity(track.source)))
+            path = os.path.realpath(track.source) if os.path.islink(track.source) else track.source
+            folder, _, name = path.rpartition(os.sep)
+            files.append(hash(identity := (real_folder(folder + os.sep), name)))
             tracks.append(hash((identity, repr(track.start), repr(track.end))))
         firsts = _first_equal(tracks)
         for again in np.flatnonzero(firsts != np.arange(len(firsts)))[:1]:
@@ -181,11 +185,3 @@ def _first_equal(values: Any) -> Indices:
 
 def _as_whole(text: str) -> int | None:
     return int(text) if text.removeprefix("-").isdecimal() and len(text) < 18 else None
-
-
-def _identity(path: str) -> str:
-    try:
-        status = os.stat(path)
-    except (OSError, ValueError):
-        return path
-    return f"{status.st_dev} {status.st_ino}" if status.st_ino else os.path.realpath(path)

@@ -7,7 +7,7 @@ from typing import Any
 
 from musum_stream.offline.collection import Collection, Track, from_blob, relative, to_blob
 from musum_stream.offline.listening import in_brief
-from musum_stream.offline.naming import name_summaries
+from musum_stream.offline.naming import Names
 from musum_stream.offline.table import Cell, Row, column_key, write_table
 
 MANIFEST = "manifest.csv"
@@ -20,38 +20,29 @@ COLUMNS = [
 
 
 class Manifest:
-    """Each track's name and outcome, kept in the collection's database."""
+    """Each track's outcome, kept in the collection's database."""
 
     def __init__(self, collection: Collection, out: Path, suffix: str) -> None:
-        self._collection = collection
         self._database = collection.database
         self._out = out
         table = collection.table
         self._carried = [i for i in range(len(table.header)) if i != collection.path_column]
         self.carried = [table.header[i] for i in self._carried]
         self.header = [*COLUMNS, *made_distinct(self.carried, COLUMNS)]
+        self.names = Names(collection, suffix)
         self._database.execute(
-            "CREATE TABLE summaries (source, start, end, name, outcome, source_size, size, "
+            "CREATE TABLE summaries (source, start, end, outcome, source_size, size, "
             "PRIMARY KEY (source, start, end)) WITHOUT ROWID"
         )
-        self._database.executemany(
-            "INSERT INTO summaries (source, start, end, name) VALUES (?, ?, ?, ?)",
-            ((*_key(track), to_blob(name)) for track, name in name_summaries(collection, suffix)),
-        )
-
-    def name(self, track: Track) -> str:
-        """Return the path of a track's summary, from the output folder."""
-        query = "SELECT name FROM summaries WHERE (source, start, end) = (?, ?, ?)"
-        return from_blob(self._database.execute(query, _key(track)).fetchone()[0])
 
     def is_pending(self, track: Track) -> bool:
-        query = "SELECT outcome IS NULL FROM summaries WHERE (source, start, end) = (?, ?, ?)"
-        return bool(self._database.execute(query, _key(track)).fetchone()[0])
+        query = "SELECT 1 FROM summaries WHERE (source, start, end) = (?, ?, ?)"
+        return not self._database.execute(query, _key(track)).fetchone()
 
-    def finish(self, track: Track, entry: dict[str, Any]) -> None:
+    def finish(self, track: Track, name: str, entry: dict[str, Any]) -> None:
         """Note a summary, from its entry in the ledger."""
         outcome = {column: entry[column] for column in COLUMNS if column in entry}
-        outcome["status"] = "ok"
+        outcome |= {"status": "ok", "output": name}
         if len(entry["gaps"]) > LONGEST_GAPS:  # version 0.1.0 recorded every one
             outcome["gaps"] = in_brief(entry["gaps"].split("; "))
         self._note(track, outcome, entry["recipe"][1][0], entry["file"][0])
@@ -60,11 +51,8 @@ class Manifest:
         self._note(track, {"status": "failed", "error": reason})
 
     def _note(self, track: Track, outcome: Row, source_size: int = 0, size: int = 0) -> None:
-        self._database.execute(
-            "UPDATE summaries SET outcome = ?, source_size = ?, size = ? "
-            "WHERE (source, start, end) = (?, ?, ?)",
-            (marshal.dumps(outcome), source_size, size, *_key(track)),
-        )
+        values = *_key(track), marshal.dumps(outcome), source_size, size
+        self._database.execute("INSERT INTO summaries VALUES (?, ?, ?, ?, ?, ?)", values)
 
     def sizes(self) -> tuple[int, int]:
         """Return the bytes of the files that have summaries, and of those."""
@@ -77,14 +65,13 @@ class Manifest:
     def outcomes(self) -> Iterator[tuple[Track, Row]]:
         """Yield each row's track, with the cells that it carries, and our own columns."""
         query = (
-            "SELECT tracks.*, name, outcome FROM tracks CROSS JOIN summaries "
+            "SELECT tracks.*, outcome FROM tracks LEFT JOIN summaries "
             "USING (source, start, end) ORDER BY row"
         )
-        for row, source, start, end, cells, name, outcome in self._database.execute(query):
+        for row, source, start, end, cells, outcome in self._database.execute(query):
             values = marshal.loads(cells)
             track = Track(row, from_blob(source), start, end, [values[i] for i in self._carried])
-            ours = marshal.loads(outcome) if outcome else {"status": "pending"}
-            yield track, ours | {"output": from_blob(name) if ours["status"] == "ok" else None}
+            yield track, marshal.loads(outcome) if outcome else {"status": "pending"}
 
     def rows(self) -> Iterator[list[Cell]]:
         for track, ours in self.outcomes():

@@ -1,59 +1,83 @@
 """The name of each track's summary, in a folder that mirrors the collection's."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable
 from functools import lru_cache
 from pathlib import PurePath
 
-from musum_stream.offline.collection import Collection, Track, from_blob, relative, to_blob
+import numpy as np
+
+from musum_stream.offline.collection import Collection, Track, relative
 from musum_stream.offline.table import fold
 
 
-def name_summaries(collection: Collection, suffix: str) -> Iterator[tuple[Track, str]]:
-    """Name each distinct track: 1.wav, 1.ogg.wav if 1.ogg has a namesake, 1.90-120.wav for a part.
+class Names:
+    """1.wav; or 1.ogg.wav if 1.ogg has a namesake; or 1.90-120.wav for a stretch.
 
-    The names in a folder differ in more than letter case, which some file systems ignore.
+    The names in a folder differ in more than letter case, which some file systems ignore. Only
+    the exceptions are held, so that a million names cost little.
     """
-    database = collection.database
-    database.execute("CREATE TABLE taken (name PRIMARY KEY) WITHOUT ROWID")
 
-    def take(path: str) -> bool:
-        return bool(
-            database.execute("INSERT OR IGNORE INTO taken VALUES (?)", [_key(path)]).rowcount
-        )
+    def __init__(self, collection: Collection, suffix: str) -> None:
+        self._suffix = suffix
+        self._root = str(collection.table.folder)
+        folders = set()  # that have a name which a summary might be given
+        for folder in collection.folders():
+            if os.path.splitdrive(folder)[0] == os.path.splitdrive(self._root)[0]:
+                self._root = os.path.commonpath([self._root, folder])
+            while suffix in folder.lower():
+                folders.add(_key(folder))
+                folder = os.path.dirname(folder)
+        self._namesakes = _repeated(_key(os.path.splitext(file)[0]) for file in collection.files())
+        self._tildes: dict[tuple[str, str], str] = {}
+        if folders or self._namesakes or collection.has_stretches():
+            self._tell_apart(collection, folders)
 
-    root = str(collection.table.folder)
-    for folder in collection.folders():
-        if os.path.splitdrive(folder)[0] == os.path.splitdrive(root)[0]:
-            root = os.path.commonpath([root, folder])
-        while suffix in folder.lower():  # a summary cannot have a folder's name
-            take(folder)
-            folder = os.path.dirname(folder)
+    def of(self, track: Track) -> str:
+        """Return the path of a track's summary, from the output folder."""
+        folder, name = os.path.split(self._beside_source(track))
+        return _mirrored(folder, self._root) + name
 
-    database.create_function("stem", 1, lambda path: _key(os.path.splitext(from_blob(path))[0]))
-    query = "SELECT stem(source) FROM (SELECT DISTINCT source FROM tracks) GROUP BY 1"
-    shared = {stem for (stem,) in database.execute(f"{query} HAVING count(*) > 1")}
+    def _beside_source(self, track: Track) -> str:
+        stem, stretch = os.path.splitext(track.source)[0], track.stretch
+        if self._namesakes and _key(stem) in self._namesakes:
+            stem = track.source
+        tildes = self._tildes.get((track.source, stretch), "")
+        return f"{stem}{'.' * bool(stretch)}{stretch}{tildes}{self._suffix}"
 
-    for tracks in collection.by_file():
-        stem = os.path.splitext(tracks[0].source)[0]
-        if shared and _key(stem) in shared:
-            stem = tracks[0].source
-        for track in tracks:
-            base = f"{stem}.{track.stretch}" if track.stretch else stem
-            while not take(base + suffix):
-                base += "~"
-            folder, name = os.path.split(base + suffix)
-            yield track, _mirrored(folder, root) + name
+    def _tell_apart(self, collection: Collection, taken: set[int]) -> None:
+        """Add ~ to the names that still clash, as those of a.ogg, a.mp3 and a.ogg.flac do."""
+
+        def key(track: Track) -> int:
+            return _key(self._beside_source(track))
+
+        keys = np.sort(np.fromiter(map(key, collection.distinct()), np.int64))
+        clashing = _repeated(keys) | taken
+        for track in collection.distinct() if clashing else ():
+            if (wanted := key(track)) not in clashing:
+                continue
+            tildes = ""
+            while wanted in taken or (
+                tildes and keys[keys.searchsorted(wanted) % len(keys)] == wanted
+            ):
+                tildes = self._tildes[track.source, track.stretch] = f"{tildes}~"
+                wanted = key(track)
+            taken.add(wanted)
 
 
-def _key(path: str) -> bytes:
-    folder, separator, name = path.rpartition(os.sep)
-    return to_blob(folder + separator + fold(name))
+def _key(path: str) -> int:
+    folder, _, name = path.rpartition(os.sep)
+    return hash((folder, fold(name)))
+
+
+def _repeated(keys: Iterable[int]) -> set[int]:
+    distinct, counts = np.unique(np.fromiter(keys, np.int64), return_counts=True)
+    return set(distinct[counts > 1].tolist())
 
 
 @lru_cache(maxsize=4096)
 def _mirrored(folder: str, root: str) -> str:
     inner = PurePath(relative(os.path.join(folder, "_"), root)).parent
-    # Only a folder on another drive has an anchor, such as D:\\.
+    # Only a folder on another drive has an anchor, such as D:\.
     parts = [part.strip(":\\") if part == inner.anchor else part for part in inner.parts]
     return "".join(f"{part}/" for part in parts)

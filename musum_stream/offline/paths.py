@@ -42,12 +42,15 @@ class Template:
                 )
             if column:
                 self._formats.append((int(form["width"] or 0), int(form["kept"] or 0) or None))
+        self._is_plain = set(self._formats) == {(0, None)}
 
     def fill(self, values: Sequence[str]) -> str:
         """
         >>> Template("{id:06.3}/{id:06}.mp3").fill(["1482", "1482"])
         '001/001482.mp3'
         """
+        if self._is_plain:
+            return self._pattern % tuple(values)
         return self._pattern % tuple(
             (without_zero_decimals(value).zfill(width) if width else value)[:kept]
             for value, (width, kept) in zip(values, self._formats, strict=True)
@@ -77,7 +80,7 @@ class Locator:
         if not all(values) or "\0" in path:
             column = self._template.columns[values.index("") if "" in values else 0]
             raise self._table.error(row, f"it has no {column}. Fill it in, or delete the row.")
-        if URL_SCHEME.match(path) or any(map(URL_SCHEME.match, values)):
+        if "://" in path and any(map(URL_SCHEME.match, [path, *values])):
             # Not quoted, since it may hold a password.
             raise self._table.error(
                 row, "its path is a URL. Download the audio, and list the file."

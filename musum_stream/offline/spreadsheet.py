@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from musum_stream.offline.table import (
     LONGEST_CELL,
@@ -185,21 +185,24 @@ def _rows(
     try:
         for record in records:
             number += 1
-            cells = [unprotect(cell.strip()) for cell in record]
+            cells: list[Any] = [*map(str.strip, record)]
+            text = delimiter.join(cells)
+            if "'" in text:
+                cells = [*map(unprotect, cells)]
             if any(cells[width:]):
                 if delimiter != "\t":
                     raise error(
                         f"it has more cells than the header. Quote values that hold {delimiter!r}."
                     )
                 cells[width - 1] = "\t".join(filter(None, cells[width - 1 :]))
-            cells = cells[:width] + [""] * (width - len(cells))
+            cells[width:] = [""] * (width - len(cells))
             if number == header.line + 1 or cells == header.titles or not any(cells):
                 continue  # joined files repeat their header
             if cells[0] in titles and set(cells) == titles:
                 raise error("it is another header, with the columns in another order.")
-            if has_quoting and _hides_rows(cells, delimiter):
+            if ("\n" in text or "\r" in text) and _hides_rows(text, delimiter, width):
                 raise error("a quote in it is closed only rows later. Close it, or double it.")
-            yield number, [*cells]
+            yield number, cells
     except csv.Error as cause:
         number += 1
         if "field limit" in str(cause):
@@ -208,13 +211,10 @@ def _rows(
         raise error(f"a quote is unclosed or misplaced ({cause}).") from None
 
 
-def _hides_rows(cells: list[str], delimiter: str) -> bool:
+def _hides_rows(text: str, delimiter: str, width: int) -> bool:
     """Does a cell of several lines go on with what reads as the row of another audio file?"""
-    text = delimiter.join(cells)
-    if "\n" not in text and "\r" not in text:
-        return False
     lines = [line.split(delimiter) for line in _LINE_BREAK.split(text)]
-    rows = [line for line in lines if len(line) >= len(cells) and any(map(_is_audio, line))]
+    rows = [line for line in lines if len(line) >= width and any(map(_is_audio, line))]
     return len(rows) > 1
 
 

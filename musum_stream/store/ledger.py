@@ -27,6 +27,9 @@ class Ledger:
         found = self._database.execute(query, [json.dumps(key)]).fetchone()
         return json.loads(found[0]) if found else None
 
+    def is_empty(self) -> bool:
+        return not self._database.execute("SELECT 1 FROM work").fetchone()
+
     def put(self, key: object, value: object) -> None:
         row = [json.dumps(key), json.dumps(value)]
         self._database.execute("REPLACE INTO work VALUES (?, ?)", row)

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from musum_stream.errors import UsageError
 from musum_stream.offline.collection import open_collection
-from musum_stream.offline.naming import name_summaries
+from musum_stream.offline.naming import Names
 from musum_stream.offline.table import TableError
 from musum_stream.store.ledger import BATCH_LEDGER
 
@@ -37,7 +37,7 @@ def touch(*names):
 
 def names(source, output="small"):
     with open_collection(source, out=Path(output)) as collection:
-        return sorted(name for _, name in name_summaries(collection, ".wav"))
+        return sorted(map(Names(collection, ".wav").of, collection))
 
 
 def listed(text, *columns, file="t.csv", **options):

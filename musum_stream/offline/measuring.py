@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import TypeAlias, TypedDict
 
 import numpy as np
+import xxhash
 
 from musum_stream.compose import make_summary
 from musum_stream.core.arrays import Audio, Floats
@@ -58,12 +59,14 @@ class Measurer:
         snapshots = dict(zip(distinct, heard.snapshots, strict=True))
         heard.snapshots.clear()
         whole = snapshots[plans[FULL]]
+        embedder = self.embedder and _remembering(self.embedder)
+        features = embedder.mean if embedder else mfcc_statistics
 
         def measures(setup: SetUp, snapshot: Snapshot) -> Measures:
             is_whole = setup == FULL or (
                 snapshot.settings.frames_in(setup.duration) >= snapshot.model.count
             )
-            y = _all_sound(whole) if setup == FULL else self._summarize(snapshot, setup)
+            y = _all_sound(whole) if setup == FULL else self._summarize(snapshot, setup, embedder)
             # One analysis judges all: the KLs of different frame lengths could not be compared.
             with single_threaded_blas():
                 found = None if is_whole else measure(y, whole.settings)
@@ -72,7 +75,7 @@ class Measurer:
                 whole=is_whole,
                 kl=kl_divergence(whole.model, found.model) if found else 0,
                 kl_raw=kl_divergence(whole.raw, found.raw, ridge=0) if found else 0,
-                features=self._features(y, whole.settings.target_sr).tolist(),
+                features=features(y, whole.settings.target_sr).tolist(),
                 gaps=in_brief([gap.reason for gap in heard.gaps]),
                 notices=in_brief(heard.notices),
             )
@@ -96,8 +99,8 @@ class Measurer:
             duration=max(setup.duration, usual_max_duration(Settings(int(rate), setup.frame))),
         )
 
-    def _summarize(self, snapshot: Snapshot, setup: SetUp) -> Audio:
-        embedder = self.embedder if setup.method == HELPED else None
+    def _summarize(self, snapshot: Snapshot, setup: SetUp, embedder: Embedder | None) -> Audio:
+        embedder = embedder if setup.method == HELPED else None
         return make_summary(
             snapshot,
             setup.duration,
@@ -107,8 +110,18 @@ class Measurer:
             progress=unwatched,
         ).y
 
-    def _features(self, y: Audio, sr: int) -> Floats:
-        return self.embedder.mean(y, sr) if self.embedder else mfcc_statistics(y, sr)
+
+def _remembering(embedder: Embedder) -> Embedder:
+    """Return an embedder that hears no window twice. A track's set-ups share most of theirs."""
+    known: dict[int, Floats] = {}
+
+    def embed(windows: Audio) -> list[Floats]:
+        keys = [xxhash.xxh3_128_intdigest(window.tobytes()) for window in windows]
+        if new := [row for row, key in enumerate(keys) if key not in known]:
+            known.update(zip([keys[row] for row in new], embedder(windows[new]), strict=True))
+        return [known[key] for key in keys]
+
+    return replace(embedder, embed=embed)
 
 
 def _all_sound(whole: Snapshot) -> Audio:

@@ -130,7 +130,7 @@ class _Opus(Encoding):
         buffer = io.BytesIO()
         with av.open(buffer, "w", "opus", container_options=options) as ogg:
             stream = ogg.add_stream("libopus", OPUS_SR, layout="mono", format="flt")
-            stream.bit_rate = OPUS_BIT_RATE
+            stream.codec_context.bit_rate = OPUS_BIT_RATE
             stream.metadata["comment"] = comment
             position = 0
             for block in _resampled(_blocks(y), sr, OPUS_SR):
@@ -148,7 +148,7 @@ class _Opus(Encoding):
         checksum = xxhash.xxh3_64()
 
         def blocks() -> Iterator[Audio]:
-            with av.open(file, "r", "ogg", metadata_errors="replace") as ogg:
+            with av.open(file, "r", "ogg") as ogg:
                 if [stream.codec_context.name for stream in ogg.streams.audio] != ["opus"]:
                     raise ValueError("it is not one stream of Opus")
                 for packet in ogg.demux():

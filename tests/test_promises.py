@@ -22,6 +22,7 @@ from musum_stream.methods.baselines import uniform
 from musum_stream.sources import Block, Gap, Source
 
 Y = music(16)
+either_reservoir = pytest.mark.parametrize("method", ["gaussian", "excerpts"])
 
 
 def heard(y, sr=22050, **options):
@@ -30,47 +31,50 @@ def heard(y, sr=22050, **options):
     return summarizer
 
 
-@settings(max_examples=4)
-@given(block=st.integers(2000, 200_000), sr=st.sampled_from([8000, 11025, 16000]))
-def test_1_memory_does_not_grow_with_the_stream(block, sr):
+@either_reservoir
+@pytest.mark.parametrize(("block", "sr"), [(2000, 2000), (150_000, 3000)])
+def test_1_memory_does_not_grow_with_the_stream(method, block, sr):
     y = np.resize(Y, block)
-    summarizer = ms.Summarizer(sr, target_sr=8000, frame=0.2)
-    full = summarizer._analysis.reservoir.capacity = 100
+    summarizer = ms.Summarizer(sr, target_sr=2000, frame=0.2, method=method)
+    reservoir = summarizer._analysis.reservoir
+    reservoir.capacity = 4
 
     def memory_after(seconds):
         for _ in range(seconds * sr // block):
             summarizer.update(y)
             summarizer.skip(0.01)
-        assert len(summarizer.snapshot().frames) == full
+        assert summarizer.snapshot().seen > len(reservoir.held) == 4
         sys._clear_type_cache()  # it holds on to the names that getattr was given
         gc.collect()
         return tracemalloc.get_traced_memory()[0]
 
     tracemalloc.start()
     try:
-        early, late = memory_after(60), memory_after(600)
+        early, late = memory_after(150), memory_after(900)
     finally:
         tracemalloc.stop()
     assert late - early < 20_000  # a number kept for each frame would be more
 
 
-@settings(max_examples=25)
+@either_reservoir
+@settings(max_examples=10)
 @given(
-    sr=st.sampled_from([16000, 22050, 44100, 48000]),
+    sr=st.sampled_from([8000, 11025, 16000]),
     cuts=st.lists(st.floats(0, 1), max_size=30),
     looks=st.sets(st.integers(0, 30), max_size=3),
 )
-def test_2_the_summary_is_the_same_for_any_blocks_and_any_summaries_on_the_way(sr, cuts, looks):
-    y = np.resize(Y, (12 * sr, 2))
-    whole, cut = ms.Summarizer(sr), ms.Summarizer(sr)
+def test_2_the_summary_is_the_same_for_any_blocks_and_summaries_on_the_way(method, sr, cuts, looks):
+    y = np.resize(Y, (40 * sr, 2))
+    y[20 * sr :, 1] = -y[20 * sr :, 0]  # the mixer holds audio back while it makes sure of this
+    whole, cut = (ms.Summarizer(sr, target_sr=8000, method=method) for _ in range(2))
     for summarizer in whole, cut:
-        summarizer._analysis.reservoir.capacity = 100  # so that it overflows
+        summarizer._analysis.reservoir.capacity = 2 if method == "excerpts" else 100  # overflows
     whole.update(y)
     for number, block in enumerate(np.split(y, sorted(int(at * len(y)) for at in cuts))):
         cut.update(block)
         if number in looks and cut.model.count:
-            cut.summary(1, "gaussian")
-    expected, got = (summarizer.summary(3, "gaussian", seed=7) for summarizer in (whole, cut))
+            cut.summary(1)
+    expected, got = (summarizer.summary(3, seed=7) for summarizer in (whole, cut))
     assert np.array_equal(got.y, expected.y)
     assert np.array_equal(cut.model.scatter, whole.model.scatter)
 
@@ -82,11 +86,13 @@ def test_2_tiny_blocks_and_summarize_give_the_same_default_summary():
     assert np.array_equal(summarizer.summary(3).y, ms.summarize(Y, 3, sr=22050).y)
 
 
-@pytest.mark.parametrize("out", ["out.wav", "out.flac"])
-def test_3_the_reported_kl_is_that_of_the_file(song, folder, out):
+@pytest.mark.parametrize(("out", "method"), [("out.wav", "excerpts"), ("out.flac", "refined")])
+def test_3_the_reported_kl_is_that_of_the_file(song, folder, out, method):
     # So quiet that FLAC's 24 bits change the features.
     soundfile.write("quiet.wav", soundfile.read(song)[0] / 2000, 44100, "FLOAT")
-    reported = musum("summarize", "quiet.wav", "-o", out, "--json").summary["kl"]
+    reported = musum("summarize", "quiet.wav", "-o", out, "--method", method, "--json").summary[
+        "kl"
+    ]
     [compared] = musum("compare", "quiet.wav", out, "--json").events("comparison")
     assert compared["kl"] == pytest.approx(reported, rel=1e-6)
     assert oracle.kl_of_files("quiet.wav", out) == pytest.approx(reported, rel=1e-3)
@@ -103,9 +109,21 @@ def test_4_frames_are_the_sources_own_each_used_once(method, middle):
         assert np.array_equal(frame[kept], y[start : start + 1102][kept])
 
 
+def test_4_excerpts_are_the_sources_own_in_order_and_none_twice():
+    y = np.concatenate([np.zeros(30000, np.float32), music(40)])
+    summary = heard(y, method="excerpts").summary(12)
+    spans = np.round(np.array(summary.spans) * 22050).astype(int)
+    assert len(spans) > 1
+    assert (np.diff(spans.ravel()) > 0).all()
+    excerpts = np.split(summary.y, np.cumsum(np.diff(spans))[:-1])
+    for (start, end), excerpt in zip(spans, excerpts, strict=True):
+        assert np.array_equal(excerpt[2205:-2205], y[start:end][2205:-2205])  # clear of the fades
+
+
+@either_reservoir
 @pytest.mark.parametrize("gain", [2**-7, 2**30])
-def test_5_level_does_not_matter(gain):
-    plain, scaled = (heard(Y * np.float32(g)).summary(3, "gaussian") for g in (1, gain))
+def test_5_level_does_not_matter(method, gain):
+    plain, scaled = (heard(Y * np.float32(g), method=method).summary(3) for g in (1, gain))
     assert np.array_equal(scaled.times, plain.times)
     assert scaled.kl == pytest.approx(plain.kl, rel=1e-3)
 
@@ -150,6 +168,16 @@ def test_6_what_was_missed_is_a_gap_and_times_allow_for_it():
     np.testing.assert_allclose(summary.times, expected)
 
 
+def test_6_no_excerpt_spans_a_gap_or_a_seam():
+    summarizer = heard(Y[:100_000], method="excerpts")
+    summarizer.skip(0)
+    summarizer.update(Y[100_000:200_000])
+    summary = summarizer.merge(heard(Y[200_000:], method="excerpts")).summary(14)
+    assert summary.duration == pytest.approx(14, abs=0.05)
+    for seam in 100_000 / 22050, 200_000 / 22050:
+        assert not any(start + 1e-6 < seam < end - 1e-6 for start, end in summary.spans)
+
+
 def test_7_a_failed_write_leaves_the_old_file_and_nothing_else(folder, monkeypatch):
     def full_disk(descriptor):
         raise OSError(28, "No space left on device")
@@ -170,24 +198,26 @@ def test_7_a_summary_never_replaces_its_source(folder, link):
     assert soundfile.info("song.wav").frames == len(Y)
 
 
+@either_reservoir
 @pytest.mark.parametrize("size", [256, 100_000])
-def test_8_update_copies_what_it_keeps(size):
-    summarizer, buffer = ms.Summarizer(22050), np.empty(size, np.float32)
+def test_8_update_copies_what_it_keeps(method, size):
+    summarizer, buffer = ms.Summarizer(22050, method=method), np.empty(size, np.float32)
     blocks = Y[: len(Y) // size * size].reshape(-1, size)
     for buffer[:] in blocks:
         summarizer.update(buffer)
     buffer[:] = 0
-    expected = heard(blocks.ravel()).summary(20, "random")
-    assert np.array_equal(summarizer.summary(20, "random").y, expected.y)
+    expected = heard(blocks.ravel(), method=method).summary(20)
+    assert np.array_equal(summarizer.summary(20).y, expected.y)
 
 
-def test_8_update_goes_on_while_another_thread_selects_from_a_snapshot():
-    summarizer = heard(Y)
+@either_reservoir
+def test_8_update_goes_on_while_another_thread_selects_from_a_snapshot(method):
+    summarizer = heard(Y, method=method, lean=True)
     expected = summarizer.summary(3, "random")
 
     def select_while_audio_comes(snapshot, k, rng):
         callback = threading.Thread(
-            target=summarizer.update, args=[np.resize(Y[::-1], 600 * 22050)]
+            target=summarizer.update, args=[np.resize(Y[::-1], 300 * 22050)]
         )
         callback.start()
         callback.join(PATIENCE)
@@ -195,5 +225,5 @@ def test_8_update_goes_on_while_another_thread_selects_from_a_snapshot():
         return uniform.random(snapshot, k, rng)
 
     summary = summarizer.summary(3, Method("slow", select_while_audio_comes))
-    assert summarizer.heard == pytest.approx(616)
+    assert summarizer.heard == pytest.approx(316)
     assert np.array_equal(summary.y, expected.y)

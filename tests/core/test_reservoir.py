@@ -2,10 +2,11 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from musum_stream.core.capacity import Capacity
+from musum_stream.core.capacity import Capacity, check_whole_track, passage_frames
 from musum_stream.core.frames import Frames
 from musum_stream.core.reservoir import Reservoir
 from musum_stream.core.settings import Settings
+from musum_stream.errors import UsageError
 
 TRIALS = 300
 
@@ -53,6 +54,27 @@ def test_a_merge_shrinks_to_the_smaller_reservoir_to_stay_uniform():
         large.merge(small.held, small.seen)
         samples.append(large.held.times)
     assert_uniform(samples, 200)
+
+
+@pytest.mark.parametrize("rate", [8000, 22050, 96000, 384000])
+@pytest.mark.parametrize("frame", [0.01, 0.05, 1])
+@pytest.mark.parametrize("passage", [False, True])
+def test_the_reservoir_holds_the_summary_and_at_most_twice_that_over_its_budget(
+    rate, frame, passage
+):
+    settings = Settings(rate, frame)
+    each = passage_frames(settings) if passage else 0
+    size = 4 * (max(each, 1) * settings.frame_length + 2 * settings.margin)
+    for duration in 1, 30, 600:
+        places = Capacity(duration, each).places(settings)
+        assert places * max(each, 1) * frame > duration
+        assert (places - 1) * size < 2**26 + 2 * 4 * rate * duration
+
+
+def test_a_whole_track_is_refused_by_its_size():
+    check_whole_track(3 * 3600, Settings())
+    with pytest.raises(UsageError, match="13 minutes at 384000 Hz"):
+        check_whole_track(14 * 60, Settings(384000))
 
 
 def test_the_reservoir_has_8192_places_and_more_for_a_long_summary():

@@ -21,6 +21,7 @@ SHORT_WINDOW = 512  # samples, at the default settings
 SHORT_BANDS = 40
 LONG_BANDS = 96
 CEPSTRA = 24
+LONGEST_WINDOW = 2**18  # samples; the spectra and filters of longer ones take hundreds of MB
 BRIEF_FRAMES = 300  # a longer summary gets its means and deviations close without being told
 
 
@@ -113,6 +114,8 @@ def views_of(snapshot: Snapshot, k: int) -> list[View]:
         View(harmony, _joint, weight=1),
         View(level, lambda _: Power(power), weight=150),
     ]
+    if settings.snippet_length > LONGEST_WINDOW:
+        return views[:1]
     if k <= BRIEF_FRAMES:
         views.append(View(timbre, Marginals, weight=5))
     return views

@@ -1,7 +1,5 @@
 """The errors that users meet. Each message names the cause and, if there is one, the remedy."""
 
-from musum_stream.redaction import without_secrets as without_secrets
-
 
 class MusumError(Exception):
     """Base of every error that is the input's or the caller's doing rather than a bug."""

@@ -99,6 +99,7 @@ def test_a_file_is_known_and_heard_once_however_it_is_served(web, mp3, samples, 
     assert not source.live
     assert not source.paced
     heard = Heard(source)
+    assert len(heard.blocks) < 20
     assert not heard.gaps
     np.testing.assert_array_equal(heard.samples, samples)
 

@@ -56,6 +56,12 @@ def test_each_segment_is_heard_once(later, missed, heard):
     assert hear(place, later) == (missed, heard)
 
 
+def test_gaps_from_before_the_stream_began_are_no_loss():
+    padded = playlist(0, 0, 6)
+    padded.segments[:6] = [segment._replace(is_gap=True) for segment in padded.segments[:6]]
+    assert hear(LivePlace(), padded) == (0, ["6"])
+
+
 def test_a_playlist_that_was_left_frozen_is_not_heard_again():
     place = LivePlace()
     hear(place, playlist(0, 15, 20))

@@ -12,10 +12,10 @@ from musum_stream.errors import SourceError, UsageError
 from musum_stream.redaction import has_torn_login, public_name, public_stem
 from musum_stream.sources.base import Block, Gap
 from musum_stream.sources.decoding.raw import RawFormat
-from musum_stream.sources.file import FileSource, check_choice
+from musum_stream.sources.file import check_choice
 from musum_stream.sources.radio import address, kind, lists
 from musum_stream.sources.radio.client import Client
-from musum_stream.sources.radio.download import Download
+from musum_stream.sources.radio.download import Download, RemoteFile
 from musum_stream.sources.radio.endless import GATHER, EndlessStream
 from musum_stream.sources.radio.flood import FloodGuard
 from musum_stream.sources.radio.hls import Hls, HlsReader
@@ -231,7 +231,7 @@ class RadioSource(ReconnectingSource):
         self._download = Download(self._client, body, may_seek=bool(start))
         with closing(cast(IO[bytes], self._download)) as download:
             try:
-                file = FileSource(download, self._raw, self.name, start=start, track=self._track)
+                file = RemoteFile(download, self._raw, self.name, start=start, track=self._track)
             except SourceError as error:  # from finding the size
                 raise SourceError(f"cannot read {self.name}: {error}.") from None
             for item in file:

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import math
 import os
 import re
+from collections.abc import Iterator
 
 from musum_stream.errors import SourceError
+from musum_stream.sources.base import Block, Gap
 from musum_stream.sources.decoding.bytestream import PIECE
+from musum_stream.sources.file import FileSource
 from musum_stream.sources.radio.client import Client, RefusalError
 from musum_stream.sources.radio.kind import begins_with
 from musum_stream.sources.radio.response import Response
@@ -17,6 +21,14 @@ from musum_stream.sources.radio.wire import PATIENCE, OutageError, TrickleError
 OUTAGE_PATIENCE, REFUSAL_PATIENCE = 60.0, 7.0
 LEAST_READ = 2**14  # bytes; less than this in PATIENCE is a trickle
 CONTENT_RANGE = re.compile(r"bytes (\d+)-\d+/(\d+)?")
+
+
+class RemoteFile(FileSource):
+    """A Download's audio. Unlike a pipe's, it need not be handed on a packet at a time."""
+
+    def __iter__(self) -> Iterator[Block | Gap]:
+        self._stream.hold = math.inf
+        return super().__iter__()
 
 
 class Download:

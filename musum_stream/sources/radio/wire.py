@@ -90,6 +90,9 @@ class Answer(http.client.HTTPResponse):
         self.fp = io.BufferedReader(self.wire, READ)
         self.is_shoutcast = False
 
+    def flush(self) -> None:
+        """There is nothing to write, and the garbage collector may have closed the wire first."""
+
     def begin(self) -> None:
         file = self.fp
         for _ in range(MOST_INTERIM_ANSWERS):

@@ -7,6 +7,7 @@ name and date come first, and a number is believed only as far as the clock agre
 import posixpath
 import re
 from collections import deque
+from itertools import dropwhile
 
 from musum_stream.sources.radio.hls.playlist import MOST_LINES, Playlist, Segment
 
@@ -45,7 +46,8 @@ class LivePlace:
         """Return the segments to come, after the seconds that were missed before them."""
         segments = playlist.segments
         if self._last is None or not segments:
-            return 0, segments[-LIVE_EDGE:]
+            # A server that has just started may pad its playlist with gaps from before its time.
+            return 0, list(dropwhile(lambda each: each.is_gap, segments[-LIVE_EDGE:]))
         position = self._by_name(playlist)
         if position is None:
             position = self._by_clock(playlist)

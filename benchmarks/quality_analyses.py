@@ -60,16 +60,16 @@ ANALYSES: dict[str, Callable[[Audio], Floats]] = {
 
 
 class Original:
-    """A track's Gaussian under every analysis, to hold its summaries against."""
+    """A track's Gaussian under some analyses, to hold its summaries against."""
 
-    def __init__(self, y: Audio) -> None:
-        self._models = {name: _model(y, name) for name in ANALYSES}
+    def __init__(self, y: Audio, names: Iterable[str] = ANALYSES) -> None:
+        self._models = {name: _model(y, name) for name in names}
 
-    def losses(self, summary: Audio, names: Iterable[str]) -> dict[str, float]:
-        """Return KL(original ‖ summary) under the named analyses."""
+    def losses(self, summary: Audio) -> dict[str, float]:
+        """Return KL(original ‖ summary) under each."""
         return {
-            name: kl_divergence(self._models[name], _model(summary, name), RIDGE * (name != "raw"))
-            for name in names
+            name: kl_divergence(model, _model(summary, name), RIDGE * (name != "raw"))
+            for name, model in self._models.items()
         }
 
 

@@ -71,7 +71,7 @@ def make_summary(
         with shown_progress(f"Listening with {embedder.name}") as show:
             chosen = excerpts.select_by(embedder, snapshot, k, rng, progress or show)
     if isinstance(chosen, Splice):
-        by_chance = excerpts.shuffled(snapshot, chosen, same_rng).audio(snapshot)
+        by_chance = excerpts.at_random(snapshot, chosen, same_rng).audio(snapshot)
     else:
         by_chance = uniform.random(snapshot, frames, same_rng).audio(snapshot)
     with single_threaded_blas():

@@ -16,14 +16,16 @@ from musum_stream.methods import METHODS
 
 FRAME = 1102
 SR = 22050
+FADE = 450  # samples beside a join that a crossfade may touch
 SILENT = range(100, 140)  # frames
 
 every_method = pytest.mark.parametrize("name", METHODS)
+frame_methods = pytest.mark.parametrize("name", [n for n, m in METHODS.items() if not m.passages])
 whole_track = pytest.mark.parametrize("name", [n for n, m in METHODS.items() if m.whole_track])
 
 
 def snapshot_of(y, **settings):
-    summarizer = Summarizer(SR, whole_track=True, **settings)
+    summarizer = Summarizer(SR, whole_track=True, method="excerpts", **settings)
     summarizer.update(y)
     return summarizer.snapshot()
 
@@ -46,6 +48,17 @@ def test_gives_the_length_asked_for(name):
 
 
 @every_method
+def test_spans_say_where_each_unbroken_stretch_is_from(name):
+    summary = summary_by(name)
+    spans = np.rint(np.array(summary.spans) * SR).astype(int)
+    pieces = np.split(summary.y, np.cumsum(np.diff(spans)))
+    assert not len(pieces.pop())
+    assert (spans[1:, 0] != spans[:-1, 1]).all()
+    for piece, (start, stop) in zip(pieces, spans, strict=True):
+        assert np.array_equal(piece[FADE:-FADE], song()[0][start + FADE : stop - FADE])
+
+
+@frame_methods
 def test_uses_the_sources_own_sounding_frames_once_each(name):
     summary = summary_by(name)
     numbers = np.rint(summary.times * SR / FRAME).astype(int)

@@ -92,7 +92,7 @@ class Splice:
         """Return where in the source each frame of the audio begins."""
         settings = snapshot.settings
         offsets = np.cumsum([0, *(cut.length for cut in self.cuts)])
-        frames = np.arange(0, offsets[-1], settings.frame_length)
+        frames = np.arange(offsets[-1] // settings.frame_length) * settings.frame_length
         cuts = np.searchsorted(offsets, frames, side="right") - 1
         starts = np.array(self.spans(snapshot))[cuts, 0]
         return starts + (frames - offsets[cuts]) / settings.target_sr

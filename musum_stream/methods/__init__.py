@@ -53,7 +53,7 @@ def phrase_method(name: str, vocabulary: float = phrases.DEFAULT_VOCABULARY) -> 
 METHODS = {
     method.name: method
     for method in [
-        Method("refined", refined.select),
+        Method("refined", refined.select, select_quickly=refined.sketch),
         Method("excerpts", excerpts.select, passages=True, select_quickly=excerpts.sketch),
         Method("gaussian", sampler.select),
         Method("gaussian-no-shift", partial(sampler.select, mean_shift=False)),

@@ -116,8 +116,8 @@ class Embedder:
     ) -> Floats:
         """The same for `length` samples that are read by their range, in fixed memory."""
         size = self.length(sr)
-        # Rounding may leave the last window a few samples short.
-        starts = range(0, max(length - size + sr // 100, 1), size)
+        # Rounding to frames may leave the last window a little short.
+        starts = range(0, max(length - size + sr // 40, 1), size)
 
         def sounding() -> Iterator[Audio]:
             has_sound = False

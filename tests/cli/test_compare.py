@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import librosa
 import matplotlib.image
 import oracle
@@ -19,11 +21,16 @@ def test_both_kls_match_an_independent_measure(song):
     assert itself["kl"] == pytest.approx(0, abs=1e-9)
 
 
-def test_the_plot_is_drawn_whatever_the_names(song):
+def test_the_words_and_the_plot_come_whatever_the_names(song):
     soundfile.write(r"_$\oops$ 歌.wav", music(3), 22050)
-    result = musum("compare", song, r"_$\oops$ 歌.wav", "--plot", "loss.png")
+    Path("mine.py").write_text(
+        "import musum_stream as ms; model = ms.Embedder(lambda y: abs(y[:, :9]), 8000, 1)"
+    )
+    options = "--plot", "loss.png", "--embedder", "mine:model"
+    result = musum("compare", song, r"_$\oops$ 歌.wav", *options)
     assert (result.code, result.stderr) == (0, "")
-    assert b"on log-mel features" in result.stdout
+    for words in b"on log-mel features", b"The tempo was", b"Under mine:model", b"middle clip":
+        assert words in result.stdout
     assert matplotlib.image.imread("loss.png").std() > 0.1
 
 

@@ -1,4 +1,11 @@
-"""A few excerpts of some seconds each, in time order, whose statistics are the stream's."""
+"""A few excerpts of some seconds each, in time order, whose statistics are the stream's.
+
+From the bottom up: `tape` lays out the audio held, and `spectra` and `rhythm` analyse it. `layout`
+says where excerpts may lie, `descriptors` and `losses` what a choice of them loses, and `search`
+finds a good one. Given an embedder, `network` chooses instead.
+"""
+
+from collections.abc import Callable
 
 import numpy as np
 from numpy.random import Generator
@@ -7,55 +14,49 @@ from musum_stream.core.render import Selection, Splice
 from musum_stream.core.snapshot import Snapshot
 from musum_stream.methods.baselines import uniform
 from musum_stream.methods.embedder import Embedder, Tell
+from musum_stream.methods.excerpts import network
+from musum_stream.methods.excerpts.layout import evenly
+from musum_stream.methods.excerpts.search import search
 from musum_stream.methods.excerpts.tape import Tape
 
-EXCERPT = 3.0  # seconds
+
+def select(snapshot: Snapshot, k: int, rng: Generator) -> Selection | Splice:
+    """Excerpts cut on the beat, whose splice sounds like the whole stream."""
+    return _choose(snapshot, k, rng, lambda tape, length: search(tape, length, rng)[0])
+
+
+def select_by(
+    embedder: Embedder, snapshot: Snapshot, k: int, rng: Generator, tell: Tell
+) -> Selection | Splice:
+    """Excerpts whose mean embedding is the stream's."""
+    return _choose(
+        snapshot, k, rng, lambda tape, length: network.choose(embedder, tape, length, rng, tell)
+    )
 
 
 def sketch(snapshot: Snapshot, k: int, rng: Generator) -> Selection | Splice:
     """Evenly spaced excerpts."""
+    return _choose(snapshot, k, rng, lambda tape, length: tape.splice(*evenly(tape, length)))
+
+
+def at_random(snapshot: Snapshot, like: Splice, rng: Generator) -> Splice:
+    """As many excerpts, of the same lengths: the yardstick behind `kl_random`."""
     tape = Tape(snapshot)
-    if not tape:  # under two frames in a row
-        return uniform.random(snapshot, min(k, len(snapshot.frames)), rng)
-    length = min(k * tape.frame, len(tape))
-    count = max(round(length / EXCERPT / tape.sr), 1)
-    edges = np.arange(count + 1) * length // count
-    skipped = (2 * np.arange(count) + 1) * (len(tape) - length) // (2 * count)
-    return tape.splice(edges[:-1] + skipped, edges[1:] + skipped)
+    lengths = np.array([cut.length for cut in like.cuts])
+    skipped = np.sort(rng.integers(len(tape) - lengths.sum() + 1, size=len(lengths)))
+    stops = np.cumsum(lengths) + skipped
+    # One that would cross a seam, and so count as two, moves back if its reel can hold it.
+    reels = tape.reel_at(stops - lengths)
+    fitted = np.minimum(stops, tape.edges[reels + 1])
+    stops = np.where(fitted - lengths >= tape.edges[reels], fitted, stops)
+    return tape.splice(stops - lengths, stops)
 
 
-select = sketch
-
-
-def select_by(
-    embedder: Embedder, snapshot: Snapshot, k: int, rng: Generator, progress: Tell
+def _choose(
+    snapshot: Snapshot, k: int, rng: Generator, choose: Callable[[Tape, int], Splice]
 ) -> Selection | Splice:
-    """The embedder's windows whose mean embedding is nearest that of all."""
     tape = Tape(snapshot)
-    size, length = embedder.length(tape.sr), k * tape.frame
-    starts = np.arange(0, len(tape) - size + 1, size)
-    count = -(-length // size)
-    if count >= len(starts):
-        return sketch(snapshot, k, rng)
-    batches = []
-    for batch in embedder.hear((tape.audio(start, start + size) for start in starts), tape.sr):
-        batches.append(batch)
-        if progress:
-            progress(sum(map(len, batches)), len(starts))
-    points = np.concatenate(batches)
-    points -= points.mean(axis=0)
-    picks: list[int] = []
-    for _ in range(count):
-        losses = ((points + points[picks].sum(axis=0)) ** 2).sum(axis=1)
-        losses[picks] = np.inf
-        picks.append(int(losses.argmin()))
-    starts = np.sort(starts[picks])
-    return tape.splice(starts, starts + np.minimum(size, length - size * np.arange(count)))
-
-
-def shuffled(snapshot: Snapshot, chosen: Splice, rng: Generator) -> Splice:
-    """As many excerpts of the same lengths, at random: the yardstick behind `kl_random`."""
-    tape = Tape(snapshot)
-    edges = np.cumsum([0, *(cut.length for cut in chosen.cuts)])
-    skipped = np.sort(rng.integers(len(tape) - edges[-1] + 1, size=len(chosen.cuts)))
-    return tape.splice(edges[:-1] + skipped, edges[1:] + skipped)
+    if not tape:  # no two frames in a row
+        return uniform.random(snapshot, min(k, len(snapshot.frames)), rng)
+    length = k * tape.frame
+    return choose(tape, length) if length < len(tape) else tape.splice([0], [len(tape)])

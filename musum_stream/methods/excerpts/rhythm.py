@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from musum_stream.core.arrays import Floats
+from musum_stream.core.arrays import Floats, Indices
 from musum_stream.core.snapshot import Snapshot
 from musum_stream.methods.excerpts.spectra import STEP, spectrogram, step_length
 from musum_stream.methods.excerpts.tape import Tape
@@ -47,3 +47,27 @@ def tempo_of(snapshot: Snapshot) -> float | None:
         return None
     periodicity = periodicities(onsets_of(spectrogram(tape))).mean(axis=0)
     return float(60 * tape.sr / step / PERIODS[salience(periodicity).argmax()])
+
+
+def beats(onsets: Floats) -> Indices:
+    """Return the steps at which beats fall. With no pulse, they are onsets about as far apart."""
+    local = periodicities(onsets)
+    # A span's own rhythm may be at any level of the bar, so the whole has a say in which.
+    likeliest = salience(local + local.mean(axis=0))[:, 1:-1].argmax(axis=1) + 1
+    low, peak, high = np.take_along_axis(local, likeliest[:, None] + [-1, 0, 1], axis=1).T
+    between = (high - low) / 2 / np.maximum(2 * peak - low - high, 1e-6)
+    periods = PERIODS[likeliest] + between.clip(-0.5, 0.5)
+
+    steps = np.arange(len(onsets))
+    period = periods[np.minimum((steps + SPAN // 4) // (SPAN // 2), len(periods) - 1)]
+    support = np.zeros(len(onsets))
+    for beat in range(-BEATS_AROUND, BEATS_AROUND + 1):
+        weight = 1 - abs(beat) / (BEATS_AROUND + 1)
+        support += weight * np.interp(steps + beat * period, steps, onsets, 0, 0)
+
+    found, first, reach = [], 0, int(period[0])
+    while first < len(onsets):
+        found.append(beat := first + int(support[first : first + reach].argmax()))
+        reach = int(period[beat])
+        first = beat + reach // 2 + 1
+    return np.array(found)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from musum_stream.core.arrays import Floats
-from musum_stream.core.features import mel_filters, power_spectrum
+from musum_stream.core.features import mel_power, power_spectrum
 from musum_stream.methods.excerpts.tape import Tape
 
 STEP = 512 / 22050  # seconds
@@ -28,12 +28,12 @@ def spectrogram(tape: Tape) -> Floats:
 
 def _pieces(tape: Tape) -> Iterator[Floats]:
     step = step_length(tape.sr)
-    filters = mel_filters(tape.sr, 2 * step, BANDS) * np.float32(tape.sr / step**2)
-    gain = np.float32(tape.snapshot.raw.covariance.item() ** -0.5)
+    gain = np.float32((tape.sr / tape.snapshot.raw.covariance.item()) ** 0.5 / step)
     steps = -(-len(tape) // step)
     for first in range(0, steps, STEPS_AT_ONCE):
         end = min(first + STEPS_AT_ONCE, steps)
         y = tape.audio((first - 2) * step, (end + 1) * step) * gain
-        power = power_spectrum(sliding_window_view(y, 2 * step)[::step]) @ filters
+        windows = sliding_window_view(y, 2 * step)[::step]
+        power = mel_power(power_spectrum(windows), tape.sr, 2 * step, BANDS)
         # As steady as windows of twice the length, which most tools use, at half their cost.
         yield np.log(power[1:-1] + (power[:-2] + power[2:]) * np.float32(0.25) + np.float32(FLOOR))

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from musum_stream.core.arrays import Audio, Flags, Floats, Indices
+from musum_stream.core.arrays import Audio, Floats, Indices
 from musum_stream.core.render import Cut, Splice
 from musum_stream.core.snapshot import Snapshot
 
@@ -46,9 +46,13 @@ class Tape:
     def reel_at(self, positions: Indices | int) -> Indices:
         return np.searchsorted(self.edges, positions, side="right") - 1
 
-    def is_broken(self, starts: Indices, stops: Indices) -> Flags:
-        """Say which ranges cross a seam."""
-        return self.reel_at(starts) != self.reel_at(stops - 1)
+    def sections(self, length: int) -> Indices:
+        """Return the edges of each reel that holds `length` samples, and of the runs between.
+
+        Excerpts keep within a section, so only reels that are too short are strung together.
+        """
+        is_long = np.diff(self.edges) >= length
+        return self.edges[np.append(True, is_long) | np.append(is_long, True)]
 
     def points(self) -> Floats:
         """Return [1, whitened log-mel] for each frame, and zeros for a silent one."""

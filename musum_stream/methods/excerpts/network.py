@@ -1,0 +1,105 @@
+"""Excerpts chosen by the user's network: its own windows, whose mean embedding is the stream's.
+
+A tool that cuts the summary into the same windows sees the very ones that were chosen. One whose
+windows slide also hears the joins, so the network listens to those of the most promising choices.
+"""
+
+import math
+from collections.abc import Iterable
+
+import numpy as np
+from numpy.random import Generator
+
+from musum_stream.core.arrays import Audio, Floats, Indices, squared_norms
+from musum_stream.core.blas import single_threaded_blas
+from musum_stream.core.render import Splice
+from musum_stream.methods.embedder import Embedder, Tell
+from musum_stream.methods.excerpts.layout import EXCERPT
+from musum_stream.methods.excerpts.search import search
+from musum_stream.methods.excerpts.tape import Tape
+from musum_stream.methods.excerpts.windows import Forecast, Windows
+
+JOIN_WINDOWS = 120  # that the network hears across joins, at most: a count, so that results repeat
+AUDITIONS = 24  # whole summaries that it hears, where they cannot be made of its windows
+CHOICES = 1500  # kept in view while it listens
+NEIGHBOURS = 40  # added to those in each round
+CAUTION = 0.3  # the share of an unheard join's likely harm that counts against trying it
+ROUND_HOPS = 7680  # samples: a multiple of 160, 256, 320, 480 and 512
+
+
+class Ear:
+    """The network, and how many more windows it may hear."""
+
+    def __init__(self, embedder: Embedder, sr: int, budget: int, tell: Tell) -> None:
+        self._embedder, self._sr, self._tell = embedder, sr, tell
+        self._budget = self.left = budget
+        tell(0, budget)
+        # A tool slides by whole hops of the network's own frames. Between them, as much changes
+        # as at a join. The hop is not known, but it divides the window, and most are round.
+        samples = embedder.length(embedder.sr)
+        hops = max(samples // math.gcd(samples, ROUND_HOPS), 3)
+        self.thirds = [round(n * hops / 3) * embedder.length(sr) // hops for n in (1, 2)]
+
+    def hear(self, windows: Iterable[Audio]) -> Floats:
+        batches = []
+        for batch in self._embedder.hear(windows, self._sr):
+            batches.append(batch)
+            self.left -= len(batch)
+            self._tell(min(self._budget - self.left, self._budget - 1), self._budget)
+        return np.concatenate(batches)
+
+    def finish(self) -> None:
+        self._tell(self._budget, self._budget)
+
+
+def choose(embedder: Embedder, tape: Tape, length: int, rng: Generator, tell: Tell) -> Splice:
+    windows = Windows(tape, embedder.length(tape.sr), length)
+    extra = min(JOIN_WINDOWS, 2 * len(tape) // windows.size + 1)
+    ear = Ear(embedder, tape.sr, len(windows.starts) + extra, tell)
+    embeddings = ear.hear(tape.audio(start, stop) for start, stop in windows.ranges())
+    forecast = Forecast(windows, embeddings)
+    # One long window would be one excerpt, where several have more to tell.
+    is_enough = windows.count > 1 or (windows.count and embedder.window <= 2 * EXCERPT)
+    if is_enough and len(choices := forecast.promising(CHOICES, rng)):
+        best = windows.starts[_listen_to_joins(ear, tape, windows, forecast, choices)]
+        chosen = tape.splice(best, best + windows.lengths)
+    else:
+        with single_threaded_blas():
+            drafts = search(tape, length, rng)
+        chosen = _audition(ear, windows, forecast.target, drafts)
+    ear.finish()
+    return chosen
+
+
+def _listen_to_joins(
+    ear: Ear, tape: Tape, windows: Windows, forecast: Forecast, choices: Indices
+) -> Indices:
+    """Hear the joins of the choice that promises most, think again, and return the best."""
+    size, slot = windows.size, 0
+    while True:
+        best = choices[forecast.losses(choices, caution=1).argmin()]
+        slot = (slot + 1) % len(best)
+        others = windows.with_each_at(best, slot)
+        others = others[np.argsort(forecast.losses(others, CAUTION), kind="stable")[:NEIGHBOURS]]
+        choices = np.concatenate([choices, others])
+
+        unheard = forecast.unheard(choices)
+        costs = 2 * unheard.sum(axis=1)
+        affordable = np.flatnonzero((costs > 0) & (costs <= ear.left))
+        if not len(affordable):
+            return choices[forecast.losses(choices, caution=1).argmin()]
+        next_up = affordable[forecast.losses(choices[affordable], CAUTION).argmin()]
+        joins = windows.joins(choices[next_up])[unheard[next_up]]
+        spliced = (tape.splice(starts, starts + size).audio() for starts in windows.starts[joins])
+        heard = ear.hear(y[at : at + size] for y in spliced for at in ear.thirds)
+        forecast.learn(joins, (heard[::2] + heard[1::2]) / 2)
+
+
+def _audition(ear: Ear, windows: Windows, target: Floats, drafts: list[Splice]) -> Splice:
+    """Return the draft whose mean embedding is nearest the target, of as many as can be heard."""
+    size, count = windows.size, max(windows.count, 1)
+    wanted = max(min(AUDITIONS, ear.left // count), 1)
+    drafts = drafts[:: -(-len(drafts) // wanted)]
+    audio = (draft.audio() for draft in drafts)
+    heard = ear.hear(y[n * size : (n + 1) * size] for y in audio for n in range(count))
+    return drafts[squared_norms(heard.reshape(len(drafts), count, -1).mean(1) - target).argmin()]

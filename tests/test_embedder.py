@@ -1,0 +1,175 @@
+"""The user's own network: how it is found, what it hears, and what it chooses."""
+
+import pickle
+import subprocess
+import sys
+from functools import cache
+from itertools import combinations
+
+import numpy as np
+import pytest
+from programs import musum
+from signals import music
+
+import musum_stream as ms
+from musum_stream.compose import make_summary
+from musum_stream.errors import UsageError
+from musum_stream.methods import METHODS
+from musum_stream.methods.embedder import EmbedderError, load_embedder
+
+SR = 22050
+MODULE = """
+import numpy as np, musum_stream as ms
+def embed(y): return np.log(np.abs(np.fft.rfft(y[:, :64])) + 1e-3)
+model = ms.Embedder(embed, sr=32000, window=2)
+"""
+
+
+def peaks(windows):
+    """Like a network that pools by the maximum, this hears a join as more than its two sides."""
+    frames = windows[:, : windows.shape[1] // 256 * 256].reshape(len(windows), -1, 256)
+    return np.log(np.abs(np.fft.rfft(frames))[..., 1:25].max(axis=1) + 1e-3)
+
+
+@cache
+def heard():
+    y = music(40)
+    y *= np.repeat(np.random.default_rng(1).uniform(0.1, 1, 20), 2 * SR).astype(np.float32)
+    summarizer = ms.Summarizer(SR, method="excerpts")
+    summarizer.update(y)
+    return y, summarizer.snapshot()
+
+
+def embeddings(y, window, hop=None):
+    size = round(window * SR)
+    return peaks(np.lib.stride_tricks.sliding_window_view(y, size)[:: round((hop or window) * SR)])
+
+
+@cache
+def target(window):
+    return embeddings(heard()[0], window).mean(0)
+
+
+def loss(summary, window, hop=None):
+    shift = embeddings(summary, window, hop).mean(0) - target(window)
+    return shift @ shift
+
+
+def chosen_by(function, window, duration, sr=SR, **options):
+    embedder = ms.Embedder(function, sr=sr, window=window)
+    return make_summary(heard()[1], duration, embedder=embedder, **options)
+
+
+def test_the_choice_is_among_the_best_of_all_choices_of_windows():
+    def both(y):
+        return loss(y, 3) + loss(y, 3, hop=1)
+
+    windows = heard()[0][: 39 * SR].reshape(13, -1)
+    every = [both(windows[list(picks)].ravel()) for picks in combinations(range(13), 2)]
+    assert both(chosen_by(peaks, 3, 6).y) < np.percentile(every, 5)
+
+
+def test_listening_to_the_joins_helps_sliding_windows(monkeypatch):
+    def losses():
+        return [loss(chosen_by(peaks, 3, seconds).y, 3, hop=1) for seconds in (6, 9)]
+
+    listened = losses()
+    monkeypatch.setattr("musum_stream.methods.excerpts.network.JOIN_WINDOWS", 0)
+    assert sum(listened) < sum(losses())
+
+
+@pytest.mark.parametrize(("window", "duration"), [(0.48, 8), (3, 5), (8, 9), (5, 12)])
+def test_any_window_gives_the_length_asked_for_and_helps(window, duration):
+    summary = chosen_by(peaks, window, duration)
+    assert summary.duration == pytest.approx(duration, abs=0.025)
+    assert (np.diff(np.ravel(summary.spans)) > 0).all()
+    assert loss(summary.y, window) < loss(make_summary(heard()[1], duration).y, window)
+
+
+@pytest.mark.parametrize(("window", "duration"), [(3, 1), (50, 5), (3, 39.5)])
+def test_a_summary_that_windows_do_not_fit_is_still_made(window, duration):
+    assert chosen_by(peaks, window, duration).duration == pytest.approx(duration, abs=0.05)
+
+
+def test_the_network_hears_batches_at_its_own_rate_and_progress_is_told():
+    shapes, told = [], []
+
+    def network(windows):
+        shapes.append((*windows.shape, windows.dtype))
+        return peaks(windows)
+
+    summary = chosen_by(network, 2.5, 5, sr=8000, progress=lambda *both: told.append(both))
+    assert {shape[1:] for shape in shapes} == {(20000, np.dtype(np.float32))}
+    assert 1 < max(shape[0] for shape in shapes) < 20
+    assert told == sorted(told)
+    assert told[-1][0] == told[-1][1] >= sum(shape[0] for shape in shapes)
+    assert (summary.method, summary.embedder) == ("excerpts", "network")
+
+
+def test_an_embedder_implies_excerpts_at_no_less_than_its_rate():
+    summary = ms.summarize(music(4), 2, sr=SR, embedder=ms.Embedder(peaks, sr=32000, window=1))
+    assert (summary.method, summary.sr) == ("excerpts", 32000)
+    with pytest.raises(UsageError, match="cannot work with refined"):
+        make_summary(heard()[1], 3, METHODS["refined"], embedder=ms.Embedder(peaks, SR, 1))
+
+
+@pytest.mark.parametrize(
+    ("answer", "cause"),
+    [
+        (lambda y: 1 / 0, "ZeroDivisionError"),
+        (lambda y: y[:, :4] * np.nan, "NaN"),
+        (lambda y: y[:, 0], "shape"),
+        (lambda y: y[:1], "shape"),
+        (lambda y: y.reshape(len(y), 2, -1), "shape"),
+        (lambda y: None, "shape"),
+        (lambda y: y[:, : len(y)], "and then of"),
+    ],
+)
+def test_a_faulty_network_is_named(answer, cause):
+    embedder = ms.Embedder(answer, sr=SR, window=3, name="mine")
+    with pytest.raises(EmbedderError, match=f"the embedder mine .*{cause}"):
+        make_summary(heard()[1], 6, embedder=embedder)
+
+
+def test_the_identity_follows_what_the_network_does():
+    def scaled_by(gain):
+        return ms.Embedder(lambda y: gain * peaks(y), sr=8000, window=1).identity
+
+    assert scaled_by(1) == scaled_by(1) != scaled_by(2)
+
+
+def test_the_command_imports_from_the_current_folder(folder, song):
+    (folder / "mine.py").write_text(MODULE)
+    result = musum("summarize", song, "-o", "a.wav", "--embedder", "mine:model", "--json")
+    (event,) = result.events("summary")
+    assert (event["method"], event["sr"]) == ("excerpts", 32000)
+    assert sum(end - start for start, end in event["spans"]) == pytest.approx(5, abs=0.01)
+
+
+@pytest.fixture
+def module(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    (tmp_path / "my_network.py").write_text(MODULE)
+    yield tmp_path
+    sys.modules.pop("my_network", None)
+
+
+def test_an_imported_embedder_works_in_a_process_that_cannot_see_its_module(module):
+    pickled = pickle.dumps(embedder := load_embedder("my_network:model", module))
+    program = "import pickle, sys; print(pickle.load(sys.stdin.buffer).identity)"
+    result = subprocess.run([sys.executable, "-c", program], input=pickled, capture_output=True)
+    assert result.stdout.decode().strip() == embedder.identity
+
+
+@pytest.mark.parametrize(
+    ("spec", "cause"),
+    [
+        ("my_network", "MODULE:NAME"),
+        ("absent:model", "No module named 'absent'"),
+        ("my_network:absent", "no attribute 'absent'"),
+        ("my_network:embed", r"wrap it: .*Embedder\(embed"),
+    ],
+)
+def test_a_wrong_address_says_what_is_wrong(module, spec, cause):
+    with pytest.raises(ms.MusumError, match=cause):
+        load_embedder(spec, module)

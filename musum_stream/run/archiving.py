@@ -8,30 +8,25 @@ import math
 import operator
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import datetime, tzinfo
 from functools import partial, reduce
 from itertools import count
 
-import numpy as np
-
 from musum_stream.compose import make_summary
-from musum_stream.core.arrays import Audio
 from musum_stream.core.contents import TOUCH, Contents
-from musum_stream.core.features import BANDS
-from musum_stream.core.gaussian import Gaussian
 from musum_stream.core.settings import Settings
 from musum_stream.core.snapshot import Snapshot
 from musum_stream.errors import MusumError, OutputError, StateError, UsageError
-from musum_stream.run.alerts import FLOOR
 from musum_stream.run.delivery import Parcel
+from musum_stream.run.entries import Entry, brought_up_to, raw_model, window_of
 from musum_stream.run.events import Event, SummaryEvent
 from musum_stream.run.jobs import Job, Step, Window
+from musum_stream.run.joining import join_summaries
 from musum_stream.run.keeper import Beginning
 from musum_stream.run.plan import Plan
 from musum_stream.sources import Recordings, Source
 from musum_stream.sources.dates import zone_of
-from musum_stream.store.archive.summaries import stamp
 from musum_stream.store.archive.windows import Figures
 from musum_stream.store.archive.writer import Checkpoint, Flac, Writer
 from musum_stream.store.tags import StoredSummary, load
@@ -42,20 +37,10 @@ ENCODINGS = ("flac", "flac16")
 EVENT_BYTES = 1000  # of memory, about, while one waits for the disk
 
 
-@dataclass(frozen=True)
-class _Entry:
-    """A job without its audio, which is all that has to wait for a full disk."""
-
-    number: int
-    figures: Figures
-    contents: Contents
-    settings: Settings | None
-
-
 class ArchiveKeeper:
     def __init__(self, source: Source, plan: Plan) -> None:
         name = plan.name
-        if name is None and not source.live:
+        if name is None and source.parts:
             name = (source.stem if isinstance(source, Recordings) else source.site) or None
         if name is None:
             raise UsageError("an archive needs a name for this source. Give it one with --name.")
@@ -71,7 +56,7 @@ class ArchiveKeeper:
         self._visits: dict[float, dict[int | None, Figures]] = {}
         self._saved: dict[int, tuple[float, int]] = {}  # seconds and frames in each checkpoint
         self._left: list[float] = []  # the starts of open windows that will not be resumed
-        self._additions: set[int] = set()  # the numbers of those that have an earlier summary
+        self._additions: set[int] = set()  # the numbers of those that are to join a summary
         self._events = count()
 
     def begin(self, window: Window) -> Beginning:
@@ -98,7 +83,7 @@ class ArchiveKeeper:
                 continue
             if checkpoint.is_addition:
                 self._additions.add(-index)
-            job = Job(Step.CLOSE, -index, _window_of(row), checkpoint.state)
+            job = Job(Step.CLOSE, -index, window_of(row), checkpoint.state)
             snapshot = checkpoint.state.snapshot
             if snapshot.model.count and snapshot.passages is None and self._plan.chosen.passages:
                 self.summary(job, make_summary(snapshot, self._plan.duration)).write()
@@ -108,7 +93,7 @@ class ArchiveKeeper:
     def state(self, job: Job) -> Parcel | None:
         if job.step in (Step.OPEN, Step.CLOSE) or job.state is None:
             return None
-        entry, snapshot = self._entry(job), job.state.snapshot
+        entry, snapshot = Entry.of(job, self._source.live), job.state.snapshot
         state = job.state if self._is_audio_due(job, snapshot) else None
         saved = snapshot.heard, snapshot.model.count
 
@@ -120,10 +105,10 @@ class ArchiveKeeper:
             if state:
                 self._saved[entry.number] = saved
 
-        return Parcel(self._parcel_name(entry), write, state.nbytes if state else 0, is_state=True)
+        return Parcel(entry.name, write, state.nbytes if state else 0, is_state=True)
 
     def summary(self, job: Job, summary: Summary | None) -> Parcel:
-        entry, step = self._entry(job), job.step
+        entry, step = Entry.of(job, self._source.live), job.step
         if summary and job.state:
             # Its spans count from the start of its window, whichever run heard them.
             lead = job.window.until - job.window.start - summary.heard - job.state.snapshot.missed
@@ -136,7 +121,7 @@ class ArchiveKeeper:
 
         size = summary.y.nbytes if summary else EVENT_BYTES
         write = partial(self._conclude, entry, step, summary)
-        return Parcel(self._parcel_name(entry), write, size, rescue if summary else None)
+        return Parcel(entry.name, write, size, rescue if summary else None)
 
     def event(self, event: Event) -> Parcel:
         # `at` counts from the start of one run, which an archive does not know.
@@ -185,13 +170,13 @@ class ArchiveKeeper:
         if old.model.count != row.model.count and old.is_whole:
             return None  # only a sample can stand for more than it was drawn from
         try:
-            state = replace(checkpoint.state, snapshot=_brought_up_to(row, old))
+            state = replace(checkpoint.state, snapshot=brought_up_to(row, old))
             summarizer = self._plan.resume(state, self._writer.name)
         except StateError:  # it was heard for another kind of method, or for shorter summaries
             return None
         self._visits[start] = {0: row}
         self._saved[0] = old.heard, old.model.count
-        return _window_of(row), summarizer
+        return window_of(row), summarizer
 
     def _is_audio_due(self, job: Job, snapshot: Snapshot) -> bool:
         """A full reservoir is tens of megabytes, and changes ever more slowly.
@@ -205,20 +190,7 @@ class ArchiveKeeper:
         may_wait = self._source.live and job.step != Step.END and len(snapshot.frames) < frames
         return not may_wait or snapshot.model.count >= 2 * frames
 
-    def _entry(self, job: Job) -> _Entry:
-        window, snapshot = job.window, job.state.snapshot if job.state else None
-        start, end = round(window.start, 3), round(window.end, 3)
-        since, until = (min(max(time, start), end) for time in (window.since, window.until))
-        heard, silent = (snapshot.heard, snapshot.silent) if snapshot else (0.0, 0.0)
-        # A live source's audio and the clock never quite agree, so there the engine knows best.
-        missed = window.missed if self._source.live and heard else until - since - heard
-        level = _level(snapshot) if snapshot else None
-        model = snapshot.model if snapshot else Gaussian.empty(BANDS)
-        figures = Figures(start, end, since, until, heard, silent, missed, level, model)
-        contents = Contents() if self._source.live else job.contents
-        return _Entry(job.number, figures, contents, snapshot.settings if snapshot else None)
-
-    def _row(self, entry: _Entry) -> Figures:
+    def _row(self, entry: Entry) -> Figures:
         start = entry.figures.start
         if entry.number < 0:  # an earlier run has entered it
             return self._writer.figures(start) or entry.figures
@@ -232,7 +204,7 @@ class ArchiveKeeper:
         self._visits[start][entry.number] = entry.figures
         return reduce(operator.add, self._visits[start].values())
 
-    def _conclude(self, entry: _Entry, step: Step, summary: Summary | None) -> SummaryEvent | None:
+    def _conclude(self, entry: Entry, step: Step, summary: Summary | None) -> SummaryEvent | None:
         row, frames = self._row(entry), entry.figures.model.count
         is_left = entry.number < 0
         is_addition = entry.number in self._additions if is_left else row.model.count > frames
@@ -270,41 +242,22 @@ class ArchiveKeeper:
                 return load(path)
         return None
 
-    def _parcel_name(self, entry: _Entry) -> str:
-        """One for all of a visit, so that nothing older is written after something newer."""
-        return f"{stamp(entry.figures.start)}-{entry.number}.flac"
-
     def _for_whole(self, summary: Summary, earlier: StoredSummary | None, row: Figures) -> Summary:
         """Return a summary that stands for all of a window, and is measured against all of it."""
         if earlier:
-            share = summary.original.count / row.model.count
-            seconds = max(earlier.duration, summary.duration)
-            y = [self._cut_down(earlier.y / earlier.gain, summary, (1 - share) * seconds)]
-            y.append(self._cut_down(summary.y, summary, share * seconds))
-            summary = replace(summary, y=np.concatenate(y), times=np.empty(0), spans=())
-        raw = _raw_model(row, summary.original_raw, summary.settings)
+            summary = join_summaries(
+                earlier.y / earlier.gain, summary, row.model, self._plan.chosen
+            )
+        raw = raw_model(row, summary.original_raw, summary.settings)
         return replace(
             summary, original=row.model, original_raw=raw, heard=row.heard, silent=row.silent
         )
-
-    def _cut_down(self, y: Audio, like: Summary, seconds: float) -> Audio:
-        if seconds >= len(y) / like.sr - like.settings.frame_seconds:
-            return y
-        summarizer = Summarizer(
-            like.sr, target_sr=like.sr, frame=like.settings.frame, whole_track=True
-        )
-        summarizer.update(y)
-        return summarizer.summary(max(seconds, like.settings.frame), self._plan.chosen, like.seed).y
 
     def _encode(self, summary: Summary) -> tuple[bytes, Summary]:
         try:
             return summary.encode(self._encoding)
         except OutputError:  # 16 bits would hold only silence
             return summary.encode(ENCODINGS[0])
-
-
-def _window_of(row: Figures) -> Window:
-    return Window(row.start, row.end, row.since, row.until, row.missed)
 
 
 def _zone_name(tz: tzinfo | str | None) -> str | None:
@@ -318,30 +271,3 @@ def _zone_name(tz: tzinfo | str | None) -> str | None:
 
 def _offset(tz: tzinfo | str | None, time: float) -> object:
     return datetime.fromtimestamp(time, zone_of(tz)).utcoffset()
-
-
-def _level(snapshot: Snapshot) -> float:
-    """Return the RMS level in dBFS, without DC, of all that was heard."""
-    samples = max(snapshot.heard * snapshot.settings.target_sr, 1)
-    return max(10 * math.log10(snapshot.raw.scatter[0, 0] / samples + 1e-30), FLOOR)
-
-
-def _raw_model(row: Figures, part: Gaussian, settings: Settings) -> Gaussian:
-    """Return the model of a window's samples, from its level and the model of a part of them."""
-    if part.count == (samples := row.model.count * settings.frame_length) or row.level is None:
-        return part
-    scatter = 10 ** (row.level / 10) * row.heard * settings.target_sr
-    return Gaussian(samples, part.mean, np.array([[scatter]]))
-
-
-def _brought_up_to(row: Figures, old: Snapshot) -> Snapshot:
-    """Let a checkpoint's reservoir stand for all that the row has heard since."""
-    growth = row.model.count / old.model.count if old.model.count else 1
-    return replace(
-        old,
-        model=row.model,
-        raw=_raw_model(row, old.raw, old.settings),
-        heard=row.heard,
-        silent=row.silent,
-        seen=row.model.count if old.passages is None else math.ceil(old.seen * growth),
-    )

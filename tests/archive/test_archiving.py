@@ -84,6 +84,13 @@ def test_the_model_of_any_windows_is_that_of_their_audio():
         stored.windows("site1")
 
 
+def test_windows_of_whole_frames_add_up_to_one_unbroken_hearing():
+    summarizer = ms.Summarizer(SR, target_sr=16000)
+    summarizer.update(record(CARD, 5, 30))
+    archive(CARD, ARCHIVE, target_sr=16000)
+    assert_same(ms.Archive(ARCHIVE).model(), summarizer.model)
+
+
 def test_a_second_run_adds_only_what_is_new():
     parts = [record(CARD, start, whole_frames(2, start)) for start in (0, 11)]
     archive(CARD, ARCHIVE)
@@ -258,6 +265,27 @@ def test_a_database_that_is_not_understood_is_left_as_it_is(statement, message):
         with pytest.raises(StateError, match=message):
             attempt()
     assert (ARCHIVE / "archive.sqlite").read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        "windows SET start = 1e300",
+        "windows SET heard = 'x'",
+        "windows SET model = x'00'",
+        "windows SET frames = 0",
+        "events SET details = '{'",
+    ],
+)
+def test_impossible_values_are_named_as_damage(damage):
+    for start in 0, 5:
+        record(CARD, start, 1)
+    archive(CARD, ARCHIVE)
+    with closing(sqlite3.connect(ARCHIVE / "archive.sqlite")) as db, db:
+        db.execute(f"UPDATE {damage}")
+    stored = ms.Archive(ARCHIVE)
+    with pytest.raises(StateError, match="damaged"):
+        stored.model(), stored.events()
 
 
 def test_a_full_disk_leaves_the_archive_whole():

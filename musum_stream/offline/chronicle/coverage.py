@@ -80,7 +80,7 @@ def _breaks(history: History, lost: Floats) -> Iterator[Spell]:
         start, end = starts[run.start], ends[run.stop - 1]
         causes = Counter[str]()
         for gap in history.gaps[slice(*np.searchsorted(told, [start, end + 2 * LEAST_MISSED]))]:
-            causes[gap["reason"]] += gap["seconds"] or 0
+            causes[str(gap.get("reason", ""))] += gap.get("seconds") or 0
         cause = max(causes, key=causes.__getitem__, default=None)
         yield Spell(start, end, float(lost[run].sum()), cause=cause)
     for earlier in np.flatnonzero(starts[1:] - ends[:-1] > LEAST_MISSED):  # too long to have rows
@@ -92,12 +92,12 @@ def _dead_air(history: History, heard: Floats) -> list[Spell]:
     starts, ends, levels = history.starts, history.ends, history.column("level")
     is_silent = (heard > 0) & np.isnan(history.curves[:, 0, 0])
     spans = [(starts[run.start], ends[run.stop - 1]) for run in runs(is_silent)]
-    alerts = [alert for alert in history.alerts if alert["kind"] != "change"]
+    alerts = [alert for alert in history.alerts if alert.get("kind") in ("dead_air", "recovered")]
     for alert, following in zip(alerts, [*alerts[1:], None], strict=False):
         if alert["kind"] != "dead_air" or alert.get("cause"):  # with a cause, no audio came
             continue
         end = alert["time"].timestamp()
-        start = end - (alert["seconds"] or 0)
+        start = end - (alert.get("seconds") or 0)
         if following and following["kind"] == "recovered":
             end = following["time"].timestamp()
         else:  # the run ended first, so the spell lasts while the level stays down

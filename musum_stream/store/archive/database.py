@@ -117,6 +117,12 @@ def _view(index: Path, option: str) -> sqlite3.Connection:
     return db
 
 
+def require(is_sound: object) -> None:
+    """SQLite checks its pages, but not the values in them."""
+    if not is_sound:
+        raise sqlite3.DatabaseError("it is damaged, and holds impossible values")
+
+
 class Database:
     """A process's one writing connection to an archive, which all its sources share."""
 

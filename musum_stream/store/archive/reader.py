@@ -7,7 +7,7 @@ import math
 import os
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import date, datetime, tzinfo
 from pathlib import Path
@@ -18,7 +18,7 @@ from musum_stream.core.gaussian import Gaussian
 from musum_stream.core.settings import Settings
 from musum_stream.errors import UsageError
 from musum_stream.sources.dates import zone_of
-from musum_stream.store.archive.database import EVENTS, reading
+from musum_stream.store.archive.database import EVENTS, reading, require
 from musum_stream.store.archive.summaries import find
 from musum_stream.store.archive.windows import decode_model
 from musum_stream.store.files import StrPath
@@ -27,7 +27,7 @@ Moment: TypeAlias = datetime | date | str | float | None
 Row: TypeAlias = dict[str, Any]
 
 _FIGURES = ("heard", "silent", "missed", "level", "kl")
-_COLUMNS = ", ".join(["name", "start", "end", *_FIGURES, "path"])
+_COLUMNS = ", ".join(["start", "end", *_FIGURES, "path"])
 # The first bound is there so that the index skips all the earlier windows.
 _WITHIN = "name = :name AND start > :start - :length - 1 AND end > :start AND start < :end"
 
@@ -75,7 +75,7 @@ class Archive:
         query = f"SELECT {_COLUMNS} FROM windows WHERE {_WITHIN} ORDER BY start"
         with self._selecting(name, start, end) as (db, selections):
             return [
-                self._window(row, selection["zone"])
+                self._window(row, selection)
                 for selection in selections
                 for row in db.execute(query, selection)
             ]
@@ -88,7 +88,7 @@ class Archive:
         with self._selecting(name, start, end) as (db, selections):
             for selection in selections:
                 for row in db.execute(query, selection):
-                    yield self._window(row, selection["zone"]), decode_model(*row[-2:])
+                    yield self._window(row, selection), decode_model(*row[-2:])
 
     def model(self, name: str | None = None, start: Moment = None, end: Moment = None) -> Gaussian:
         """Return the exact log-mel model of all the sound in those windows."""
@@ -104,7 +104,7 @@ class Archive:
             "ORDER BY start DESC"
         )
         with self._selecting(name, None, None) as (db, [selection]):
-            windows = (self._window(row, selection["zone"]) for row in db.execute(query, selection))
+            windows = (self._window(row, selection) for row in db.execute(query, selection))
             return next((window for window in windows if window["path"]), None)
 
     def events(
@@ -123,17 +123,16 @@ class Archive:
         if event not in (None, *EVENTS):
             raise UsageError(f"an archived event is a gap, an alert or a title, not {event!r}.")
         query = (
-            "SELECT time, details FROM events WHERE name = :name AND event = :event "
+            "SELECT event, time, details FROM events WHERE name = :name AND event = :event "
             "AND time >= :start AND time < :end ORDER BY time DESC LIMIT :last"
         )
         limit = -1 if last is None else last
         with self._selecting(name, start, end) as (db, selections):
             events = [
-                {"name": each["name"], "event": kind, "time": _when(time, each["zone"])}
-                | json.loads(details)
-                for each in selections
+                _event(row, selection)
+                for selection in selections
                 for kind in ([event] if event else EVENTS)
-                for time, details in db.execute(query, each | {"event": kind, "last": limit})
+                for row in db.execute(query, selection | {"event": kind, "last": limit})
             ]
         events.sort(key=lambda row: row["time"].timestamp())
         return events if last is None else events[max(len(events) - last, 0) :]
@@ -169,17 +168,31 @@ class Archive:
             raise UsageError(f"{self.folder} has no source named {wanted!r}. It has {names}.")
         return sources
 
-    def _window(self, row: sqlite3.Row, zone: tzinfo) -> Row:
-        return {
-            "name": row["name"],
-            "start": _when(row["start"], zone),
-            "end": _when(row["end"], zone),
-            **{key: row[key] for key in _FIGURES},
-            "path": find(self.folder, row["path"]),
-        }
+    def _window(self, row: sqlite3.Row, selection: Row) -> Row:
+        start, end = (_when(row[key], selection["zone"]) for key in ("start", "end"))
+        require(abs(row["end"] - row["start"] - selection["length"]) < 0.01)
+        require(all(_is_number(row[key]) for key in ("heard", "silent", "missed")))
+        require(all(_is_number(row[key] or 0) for key in ("level", "kl")))
+        figures = {key: row[key] for key in _FIGURES}
+        path = find(self.folder, row["path"])
+        return {"name": selection["name"], "start": start, "end": end, **figures, "path": path}
+
+
+def _event(row: sqlite3.Row, selection: Row) -> Row:
+    details = None
+    with suppress(ValueError, TypeError):
+        details = dict(json.loads(row["details"]))
+    require(details and _is_number(details.get("seconds") or 0))
+    time = _when(row["time"], selection["zone"])
+    return {"name": selection["name"], "event": row["event"], "time": time, **(details or {})}
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, int | float) and abs(value) < 1e12
 
 
 def _when(time: float, zone: tzinfo) -> datetime:
+    require(_is_number(time) and abs(time) < 1e10)
     return datetime.fromtimestamp(time, zone)
 
 

@@ -11,7 +11,8 @@ import numpy as np
 from musum_stream.core.contents import TOUCH
 from musum_stream.core.features import BANDS
 from musum_stream.core.gaussian import Gaussian
-from musum_stream.errors import StateError
+from musum_stream.store.archive.database import require
+from musum_stream.store.state import LOG_RANGE
 
 MOST_EMPTY = 100_000  # rows for one break: eleven years of hours. A longer one is a wrong date.
 _UPPER = np.triu_indices(BANDS)
@@ -58,9 +59,10 @@ def encode_model(model: Gaussian) -> bytes | None:
 def decode_model(frames: int, blob: bytes | None) -> Gaussian:
     if blob is None:
         return Gaussian.empty(BANDS)
-    is_whole = isinstance(blob, bytes) and len(blob) == 8 * (BANDS + len(_UPPER[0]))
-    if not (is_whole and np.isfinite(numbers := np.frombuffer(blob, "<f8")).all()):
-        raise StateError("the archive is damaged: a window's model is no Gaussian.")
+    require(isinstance(blob, bytes) and len(blob) == 8 * (BANDS + len(_UPPER[0])))
+    numbers = np.frombuffer(blob, "<f8")
+    require(isinstance(frames, int) and np.abs(numbers[:BANDS]).max() <= LOG_RANGE)
+    require(np.abs(numbers[BANDS:]).max() < frames * LOG_RANGE**2)
     scatter = np.empty((BANDS, BANDS))
     scatter[_UPPER] = scatter.T[_UPPER] = numbers[BANDS:]
     return Gaussian(frames, numbers[:BANDS].copy(), scatter)

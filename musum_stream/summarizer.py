@@ -4,26 +4,22 @@ from __future__ import annotations
 
 import secrets
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from musum_stream.compose import default_duration, make_summary
 from musum_stream.core.analysis import Analysis
-from musum_stream.core.arrays import Pcm
 from musum_stream.core.capacity import (
     CANDIDATES_PER_PICK,
     Capacity,
-    check_whole_track,
     passage_frames,
     usual_max_duration,
 )
 from musum_stream.core.contents import Contents, Stretch
 from musum_stream.core.forking import fork_safe_lock
 from musum_stream.core.gaussian import Gaussian, kl_divergence
-from musum_stream.core.mixing import Mixer
-from musum_stream.core.pcm import check_pcm
+from musum_stream.core.intake import Intake
 from musum_stream.core.settings import (
     DEFAULT_FRAME,
     Settings,
@@ -40,10 +36,6 @@ from musum_stream.store import state
 from musum_stream.store.files import StrPath
 from musum_stream.summary import Summary
 
-GATHER_BYTES = 2**17  # numpy costs microseconds a call, so smaller blocks wait to be joined
-PIECE_SAMPLES = 2**18  # and larger ones are taken in pieces, to bound temporary memory
-USUAL_CHANNELS = 8
-
 
 class Summarizer:
     """Listens to audio of any length in fixed memory. Safe to share between threads.
@@ -59,7 +51,8 @@ class Summarizer:
         method: What `summary` uses unless told otherwise. "excerpts" must be named here, since
             it needs passages kept in place of single frames.
         embedder: The network that `summary` chooses excerpts with, unless told otherwise.
-        lean: Keep 20 MB of audio rather than 67, which is enough for summaries of up to 30 s.
+        lean: Keep less audio, and at 16 bits: 13 MB rather than 67, or 20 MB for excerpts.
+            Sound with empty bands, such as a telephone's, needs 32 bits and twice that.
 
     >>> summarizer = Summarizer(sr=48000)
     >>> for block in np.random.default_rng(0).normal(size=(100, 4800, 2)):
@@ -95,34 +88,20 @@ class Summarizer:
             passage = passage_frames(self.settings, embedder.window if embedder else 0)
         capacity = Capacity(float(max_duration), passage, lean, whole_track)
         self._analysis = Analysis(self.settings, sr, capacity)
-        self._mixer = Mixer(sr)
+        self._intake = Intake(self._analysis)
         self._lock = fork_safe_lock()
-        self._invalid = 0  # before this mixer's
         self._merged = Contents()
-        self._merged_seconds = 0.0
         self._key: str | None = None
-        self._gathered = bytearray()
-        self._dtype: np.dtype[Any] = np.dtype(np.float32)
-        self._channels: tuple[int, ...] = ()  # a block's shape after its first axis
 
     def update(self, block: ArrayLike, sr: int | None = None) -> None:
         """Hear the next samples: (n,) or (n, channels), float or integer PCM.
 
         The block is copied, so the caller may reuse it. Give `sr` when the rate has changed.
+        Channels are averaged; where they would cancel, some are inverted first: see `inverted`.
         """
         block = np.asarray(block)
         with self._lock:
-            if block.dtype != self._dtype or block.shape[1:] != self._channels or not block.ndim:
-                self._change_layout(block)
-            if sr is not None and sr != self._analysis.sr:
-                self._change_rate(check_rate(sr))
-            if block.nbytes >= GATHER_BYTES:
-                self._flush()
-                self._hear(block)
-            else:
-                self._gathered += block.tobytes()
-                if len(self._gathered) >= GATHER_BYTES:
-                    self._flush()
+            self._intake.take(block, sr)
 
     def skip(self, seconds: float) -> None:
         """Note that audio was missed here, so that a summary's `times` stay true to the source.
@@ -132,12 +111,12 @@ class Summarizer:
         if not 0 <= seconds < np.inf:
             raise UsageError(f"a gap cannot last {seconds} seconds.")
         with self._lock:
-            self._drain().skip(float(seconds))
+            self._intake.drained().skip(float(seconds))
 
     def snapshot(self) -> Snapshot:
         """Freeze all that has been heard. The stream goes on as if nobody had looked."""
         with self._lock:
-            analysis = self._copy()
+            analysis = self._intake.drained_copy()
         return analysis.finish()
 
     def summary(
@@ -194,14 +173,19 @@ class Summarizer:
     def heard(self) -> float:
         """Seconds of audio so far, silence included."""
         with self._lock:
-            return self._heard()
+            return self._intake.heard
 
     @property
     def invalid(self) -> int:
         """How many samples were NaN or infinite, and so were heard as zero."""
         with self._lock:
-            self._flush()
-            return self._invalid + self._mixer.invalid
+            return self._intake.invalid
+
+    @property
+    def inverted(self) -> tuple[int, ...]:
+        """The channels, from 1, that are being inverted because their mean would cancel."""
+        with self._lock:
+            return self._intake.inverted
 
     @property
     def model(self) -> Gaussian:
@@ -236,15 +220,14 @@ class Summarizer:
         with self._lock:
             self._check_fit(other.snapshot)
             capacity = self._merged_capacity(other, is_whole_track)
-            self._drain().append(other.snapshot, capacity)
+            self._intake.drained().append(other.snapshot, capacity)
             self._merged |= other.contents
-            self._merged_seconds += other.snapshot.heard
         return self
 
     def freeze(self) -> state.State:
         """Return a snapshot, with all else that a state holds."""
         with self._lock:
-            analysis, contents = self._copy(), self._contents()
+            analysis, contents = self._intake.drained_copy(), self._contents()
         return state.State(analysis.finish(), analysis.sr, analysis.capacity.max_duration, contents)
 
     def save(self, path: StrPath) -> None:
@@ -271,7 +254,7 @@ class Summarizer:
                 f"the settings differ: frames of {other.settings} cannot join "
                 f"frames of {self.settings}."
             )
-        if self._heard() + self.settled.missed + other.heard + other.missed > MOST_SECONDS / 2:
+        if self._intake.heard + self.settled.missed + other.heard + other.missed > MOST_SECONDS / 2:
             raise StateError("together, these streams would last for millions of years.")
 
     def _merged_capacity(self, other: state.State, is_whole_track: bool) -> Capacity:
@@ -282,7 +265,7 @@ class Summarizer:
                 raise _mixed_kinds("excerpts", "refined")
             capacity = replace(capacity, passage=0)  # a whole track can become either kind
         elif snapshot.passages is not None and not capacity.passage and not is_whole_track:
-            if not self._heard():
+            if not self._intake.heard:
                 lengths = [len(passage.times) for passage in snapshot.passages]
                 capacity = replace(capacity, passage=max([passage_frames(self.settings), *lengths]))
             elif snapshot.seen:
@@ -293,53 +276,11 @@ class Summarizer:
         longest = min(capacity.max_duration, max(other.max_duration, int(supported)))
         return replace(capacity, max_duration=longest, whole_track=False)
 
-    def _heard(self) -> float:
-        return self._flush().heard + self._mixer.held / self.sr
-
     def _contents(self) -> Contents:
-        seconds = self._heard() - self._merged_seconds
-        if seconds < 0.5 / self.sr:
+        if not (seconds := self._intake.seconds):
             return self._merged
         self._key = self._key or secrets.token_hex(16)  # late, so that forks get their own
         return self._merged | Contents.of([Stretch(self._key, 0.0, seconds)])
-
-    def _copy(self) -> Analysis:
-        analysis = self._flush().copy()
-        analysis.push(self._mixer.copy().flush())
-        return analysis
-
-    def _change_rate(self, sr: int) -> None:
-        self._drain().change_rate(sr)
-        self._invalid += self._mixer.invalid
-        self._mixer = Mixer(sr)
-
-    def _change_layout(self, block: Pcm) -> None:
-        check_pcm(block)
-        wide = block.ndim == 2 and block.shape[1] > max(len(block), USUAL_CHANNELS)
-        if wide and len(block) and block.shape[1:] != self._channels:
-            raise UsageError(
-                f"a block of shape {block.shape} looks like (channels, n). Pass its transpose."
-            )
-        self._flush()
-        self._dtype, self._channels = block.dtype, block.shape[1:]
-
-    def _flush(self) -> Analysis:
-        """Hand the gathered blocks on, and return the analysis that is now up to date."""
-        if self._gathered:
-            gathered, self._gathered = self._gathered, bytearray()
-            self._hear(np.frombuffer(gathered, self._dtype).reshape(-1, *self._channels))
-        return self._analysis
-
-    def _drain(self) -> Analysis:
-        """Also hand on what the mixer holds back, since the audio breaks off here."""
-        self._flush().push(self._mixer.flush())
-        return self._analysis
-
-    def _hear(self, block: Pcm) -> None:
-        if self.whole_track:
-            check_whole_track(self._analysis.heard + len(block) / self.sr, self.settings)
-        for start in range(0, len(block), PIECE_SAMPLES):
-            self._analysis.push(self._mixer.mix(block[start : start + PIECE_SAMPLES]))
 
 
 def _mixed_kinds(ours: str, theirs: str) -> StateError:

@@ -106,7 +106,8 @@ class Analysis:
     def _start_reservoir(self, capacity: Capacity) -> None:
         self.capacity = capacity
         kind: Any = Passages if capacity.passage else Frames
-        self.reservoir: Reservoir[Any] = Reservoir(kind, capacity.places(self.settings))
+        places = capacity.places(self.settings)
+        self.reservoir: Reservoir[Any] = Reservoir(kind, places, packs=capacity.lean)
 
     def _start_resampler(self, sr: int) -> None:
         self._resampler = Resampler(sr, self.settings.target_sr)

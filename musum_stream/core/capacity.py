@@ -8,7 +8,8 @@ from musum_stream.core.settings import Settings
 from musum_stream.errors import UsageError
 
 USUAL_FRAMES = 8192  # 67 MB at the default settings
-LEAN_FRAMES = 2400  # 20 MB
+LEAN_FRAMES = 3072  # 13 MB at 16 bits
+LEAN_FRAMES_FOR_PASSAGES = 4800  # 20 MB: there are few passages, so each counts for more
 FRAME_SAMPLES = Settings().snippet_length  # longer frames get fewer places, not more memory
 CANDIDATES_PER_PICK = 4
 PASSAGE_SECONDS = 9.0  # three excerpts
@@ -33,7 +34,9 @@ class Capacity:
         """Return how many frames, or passages, to hold."""
         if self.whole_track:
             return sys.maxsize
-        frames = LEAN_FRAMES if self.lean else USUAL_FRAMES
+        frames = USUAL_FRAMES
+        if self.lean:
+            frames = LEAN_FRAMES_FOR_PASSAGES if self.passage else LEAN_FRAMES
         budget = frames * min(FRAME_SAMPLES, settings.snippet_length)
         picks = settings.frames_in(self.max_duration)
         each = max(self.passage, 1)

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from musum_stream.core.arrays import Audio, Floats, Indices, squared_norms
-from musum_stream.core.features import BANDS, SILENCE, log_mel
+from musum_stream.core.arrays import Audio, Flags, Floats, Indices, squared_norms
+from musum_stream.core.features import BANDS, SILENCE, TO_DB, log_mel
 from musum_stream.core.gaussian import Gaussian
 from musum_stream.core.settings import Settings
 
 SLICE_SAMPLES = 2**18  # measured at a time, so that a long summary needs no more memory
+PACKED_RANGE = 80  # dB between a frame's bands; the noise of 16 bits lies some 25 dB lower still
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,10 +28,12 @@ class Frames:
     snippets: NDArray[np.object_]  # (n,) arrays of margin + frame + margin samples
     features: Floats  # (n, BANDS) log-mel
     times: Floats  # (n,) each frame's start in the source, in seconds
+    gains: Floats  # (n,) what its snippet is to be multiplied by: 1, unless it is packed
 
     @classmethod
     def blank(cls, count: int) -> Frames:
-        return cls(np.empty(count, object), np.zeros((count, BANDS), np.float32), np.zeros(count))
+        features = np.zeros((count, BANDS), np.float32)
+        return cls(np.empty(count, object), features, np.zeros(count), np.ones(count, np.float32))
 
     @classmethod
     def join(cls, *parts: Frames) -> Frames:
@@ -37,32 +41,60 @@ class Frames:
             np.concatenate([part.snippets for part in parts]),
             np.concatenate([part.features for part in parts]),
             np.concatenate([part.times for part in parts]),
+            np.concatenate([part.gains for part in parts]),
         )
 
     def __len__(self) -> int:
         return len(self.times)
 
     def __getitem__(self, rows: Indices | slice) -> Frames:
-        return Frames(self.snippets[rows], self.features[rows], self.times[rows])
+        return Frames(self.snippets[rows], self.features[rows], self.times[rows], self.gains[rows])
 
     def audio(self, rows: Indices | slice) -> Audio:
         """Return the snippets of one or more rows, as (rows, snippet_length)."""
-        snippets = self.snippets[rows]
-        return np.concatenate(snippets.tolist()).reshape(len(snippets), -1)
+        snippets, gains = self.snippets[rows], self.gains[rows]
+        audio = np.concatenate(snippets.tolist(), dtype=np.float32).reshape(len(snippets), -1)
+        if (gains != 1).any():
+            audio *= gains[:, None]
+        return audio
 
     def detached(self) -> Frames:
         """Return these frames with copies of their audio, so that they pin no larger array."""
-        # Unlike copy(), this keeps the GIL. Trading it for each frame would stall the decoder.
-        copies = (np.frombuffer(snippet.tobytes(), np.float32) for snippet in self.snippets)
-        return replace(self, snippets=np.fromiter(copies, object, len(self)))
+        return replace(self, snippets=_copies(self.snippets))
+
+    def packed(self) -> Frames:
+        """Return copies, at 16 bits where that leaves the features as they are."""
+        copies = Frames.join(self.detached())
+        if len(rows := np.flatnonzero(bears_packing(self.features))):
+            samples, copies.gains[rows] = pack(self.audio(rows))
+            copies.snippets[rows] = _copies(samples)
+        return copies
 
     def put(self, rows: Indices, frames: Frames) -> None:
         self.snippets[rows] = frames.snippets
         self.features[rows] = frames.features
         self.times[rows] = frames.times
+        self.gains[rows] = frames.gains
 
     def delayed(self, seconds: float) -> Frames:
         return replace(self, times=self.times + seconds)
+
+
+def bears_packing(features: Floats) -> Flags:
+    """Rounding would fill the bands that are empty, as those above a telephone's range are."""
+    return np.ptp(features, axis=1) * TO_DB < PACKED_RANGE
+
+
+def pack(audio: Audio) -> tuple[NDArray[np.int16], Floats]:
+    """Return each row of audio at the full scale of 16 bits, and what undoes that."""
+    gains = np.abs(audio).max(axis=-1) / np.float32(32767) + np.finfo(np.float32).tiny
+    return np.rint(audio / gains[..., None]).astype(np.int16), gains
+
+
+def _copies(snippets: NDArray[Any]) -> NDArray[np.object_]:
+    # Unlike copy(), this keeps the GIL. Trading it for each frame would stall the decoder.
+    copies = (np.frombuffer(snippet.tobytes(), snippet.dtype) for snippet in snippets)
+    return np.fromiter(copies, object, len(snippets))
 
 
 @dataclass(frozen=True, eq=False)

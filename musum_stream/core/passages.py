@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from musum_stream.core.arrays import Audio, Flags, Floats, Indices
-from musum_stream.core.frames import Frames
+from musum_stream.core.arrays import Audio, Flags, Floats, Indices, Pcm
+from musum_stream.core.frames import Frames, bears_packing, pack
 from musum_stream.core.settings import Settings
 
 
@@ -18,18 +19,29 @@ from musum_stream.core.settings import Settings
 class Passage:
     """Frames that were heard one after another. Its arrays are never written to."""
 
-    audio: Audio  # a margin, the frames, and a margin
+    samples: Pcm  # a margin, the frames, and a margin
     times: Floats  # (n,) each frame's start in the source, in seconds
     follows: Flags  # (n,) no gap or seam lies in this frame, or between it and the last's start
     sounding: Indices  # the frames that are not silence
     features: Floats  # (len(sounding), BANDS) log-mel
+    gain: float = 1  # what the samples are to be multiplied by, if they are packed
+
+    def audio(self) -> Audio:
+        return self.samples * np.float32(self.gain)
+
+    def packed(self) -> Passage:
+        if bears_packing(self.features).mean() < 0.5:
+            return replace(self, samples=self.samples.copy())
+        samples, gain = pack(self.audio())
+        return replace(self, samples=samples, gain=float(gain))
 
     def frames(self, settings: Settings) -> Frames:
-        """Return the sounding frames, whose snippets are views of this audio."""
+        """Return the sounding frames, whose snippets are views of these samples."""
         size, starts = settings.snippet_length, (self.sounding * settings.frame_length).tolist()
-        views = (self.audio[start : start + size] for start in starts)
+        views = (self.samples[start : start + size] for start in starts)
         snippets = np.fromiter(views, object, len(starts))
-        return Frames(snippets, self.features, self.times[self.sounding])
+        gains = np.full(len(starts), self.gain, np.float32)
+        return Frames(snippets, self.features, self.times[self.sounding], gains)
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +76,10 @@ class Passages:
         return np.array([passage.times[0] for passage in self])
 
     def detached(self) -> Passages:
-        return Passages.of(replace(passage, audio=passage.audio.copy()) for passage in self)
+        return Passages.of(replace(passage, samples=passage.samples.copy()) for passage in self)
+
+    def packed(self) -> Passages:
+        return Passages.of(map(Passage.packed, self))
 
     def put(self, rows: Indices, passages: Passages) -> None:
         self.items[rows] = passages.items
@@ -88,7 +103,7 @@ class Passages:
         rows[sounding] = np.arange(len(sounding))
 
         length, margin = settings.frame_length, settings.margin
-        bodies = [passage.audio[margin:-margin] for passage in self]
+        bodies = [Piece(passage.samples[margin:-margin], passage.gain) for passage in self]
         takes = []
         for first, end in pairwise([0, *np.flatnonzero(~follows[1:]) + 1, len(times)]):
             # A frame that a gap falls in follows nothing, and nothing follows it.
@@ -98,31 +113,39 @@ class Passages:
         return takes
 
 
+class Piece(NamedTuple):
+    samples: Pcm
+    gain: float
+
+
 @dataclass(frozen=True, eq=False)
 class Take:
     """Audio that was unbroken in the source: a whole number of frames, and `len` samples."""
 
     start: float  # in the source, in seconds
     rows: Indices  # each frame's row among the snapshot's frames, or -1 for silence
-    _pieces: list[Audio]  # views of the passages, since joining them would copy the reservoir
+    _pieces: list[Piece]  # views of the passages, since joining them would copy the reservoir
 
     def __len__(self) -> int:
-        return sum(map(len, self._pieces))
+        return sum(len(piece.samples) for piece in self._pieces)
 
     def audio(self, start: int = 0, stop: int | None = None) -> Audio:
         """Return a copy of some of the samples, with zeros for any that lie outside the take."""
-        offsets = np.cumsum([0, *map(len, self._pieces)])
+        offsets = np.cumsum([0, *(len(piece.samples) for piece in self._pieces)])
         stop = offsets[-1] if stop is None else stop
         y = np.zeros(stop - start, np.float32)
         filled = max(-start, 0)
-        for piece in _cut(self._pieces, offsets, start, stop):
-            y[filled : filled + len(piece)] = piece
-            filled += len(piece)
+        for samples, gain in _cut(self._pieces, offsets, start, stop):
+            np.multiply(samples, np.float32(gain), out=y[filled : filled + len(samples)])
+            filled += len(samples)
         return y
 
 
-def _cut(pieces: list[Audio], offsets: Indices, start: int, stop: int) -> list[Audio]:
+def _cut(pieces: list[Piece], offsets: Indices, start: int, stop: int) -> list[Piece]:
     """Return views of the samples from `start` to `stop`, given where each piece begins."""
     first = max(int(np.searchsorted(offsets, start, side="right")) - 1, 0)
     end = min(int(np.searchsorted(offsets, stop)), len(pieces))
-    return [pieces[n][max(start - offsets[n], 0) : stop - offsets[n]] for n in range(first, end)]
+    return [
+        Piece(samples[max(start - offset, 0) : stop - offset], gain)
+        for (samples, gain), offset in zip(pieces[first:end], offsets[first:end], strict=True)
+    ]

@@ -17,10 +17,13 @@ Candidates = TypeVar("Candidates", Frames, Passages)
 class Reservoir(Generic[Candidates]):
     """Holds up to `capacity` of the `seen` candidates offered so far, each as likely as any."""
 
-    def __init__(self, kind: type[Candidates], capacity: int, seed: int = 0) -> None:
+    def __init__(
+        self, kind: type[Candidates], capacity: int, seed: int = 0, packs: bool = False
+    ) -> None:
         self.capacity = capacity
         self.seen = 0
         self._seed = seed
+        self._packs = packs
         self._slots: Candidates = kind.blank(0)
 
     def copy(self) -> Reservoir[Candidates]:
@@ -42,7 +45,8 @@ class Reservoir(Generic[Candidates]):
         self._make_room()
         rows = np.flatnonzero(slots < self.capacity)
         # If a slot comes up twice, the later candidate stays, as it would one at a time.
-        self._slots.put(slots[rows], candidates[rows].detached())
+        admitted = candidates[rows]
+        self._slots.put(slots[rows], admitted.packed() if self._packs else admitted.detached())
 
     def merge(self, sample: Candidates, seen: int) -> None:
         """Take in a uniform sample of `seen` other candidates, as if those had been offered."""
@@ -58,7 +62,8 @@ class Reservoir(Generic[Candidates]):
             return np.sort(rng.choice(of, count, replace=False))
 
         mine = self.held
-        self._slots = mine.join(mine[some(ours, len(mine))], sample[some(size - ours, len(sample))])
+        mine, theirs = mine[some(ours, len(mine))], sample[some(size - ours, len(sample))]
+        self._slots = mine.join(mine, theirs.packed() if self._packs else theirs)
         self.capacity, self.seen = capacity, total
 
     def _make_room(self) -> None:

@@ -5,16 +5,16 @@ import json
 import math
 import os
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import astuple, dataclass, field, replace
 from io import BufferedReader
+from itertools import chain
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from musum_stream.core.arrays import Audio
 from musum_stream.core.band import Balance
 from musum_stream.core.contents import Contents, Stretch
 from musum_stream.core.drift import DRIFT_SECONDS
@@ -51,7 +51,8 @@ class State:
     @property
     def nbytes(self) -> int:
         """The memory that its audio takes."""
-        return sum(audio.nbytes for audio in _audio(self.snapshot))
+        passages = [passage.samples for passage in self.snapshot.passages or ()]
+        return sum(samples.nbytes for samples in passages or self.snapshot.frames.snippets)
 
 
 @dataclass(frozen=True)
@@ -151,12 +152,13 @@ def _arrays(snapshot: Snapshot) -> Iterator[NDArray[Any]]:
         flags = 2 * passage.follows.astype(np.uint8)
         flags[passage.sounding] += 1
         yield flags
-    for array in (snapshot.recent, frames.features, *_audio(snapshot)):
+    audio = (
+        map(Passage.audio, passages)
+        if passages
+        else map(np.multiply, frames.snippets, frames.gains)
+    )
+    for array in chain([snapshot.recent, frames.features], audio):
         yield array.astype("<f4", copy=False)
-
-
-def _audio(snapshot: Snapshot) -> Iterable[Audio]:
-    return [passage.audio for passage in snapshot.passages or ()] or snapshot.frames.snippets
 
 
 class _DamageError(ValueError):
@@ -277,7 +279,8 @@ class _Reader:
         held: Frames | Passages
         if header.passages is None:
             snippets = (self._audio(1, settings) for _ in times)
-            held = Frames(np.fromiter(snippets, object, len(times)), features, times)
+            gains = np.ones(len(times), np.float32)
+            held = Frames(np.fromiter(snippets, object, len(times)), features, times, gains)
         else:
             held = Passages.of(self._passages(settings, lengths, times, flags, features))
         self._check()

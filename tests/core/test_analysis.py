@@ -83,3 +83,27 @@ def test_drift_compares_the_last_thirty_seconds_with_the_whole():
     rows = oracle.log_mel(y)
     expected = oracle.kl(rows, rows[-600:]) + oracle.kl(rows[-600:], rows)
     assert summarizer.drift == pytest.approx(expected, rel=1e-3)
+
+
+@pytest.mark.parametrize("method", ["random", "excerpts"])
+@pytest.mark.parametrize(("sr", "share"), [(22050, 0.5), (8000, 1)])
+def test_lean_audio_is_halved_unless_that_would_fill_empty_bands(method, sr, share, folder):
+    y = music(10, sr) * np.geomspace(100, 10, 10 * sr)
+    usual, lean = (Summarizer(sr, method=method, lean=lean) for lean in (False, True))
+    usual.update(y)
+    lean.update(y)
+    lean.save("lean.musum")
+    resumed = Summarizer(sr, method=method, lean=True).merge(Summarizer.load("lean.musum"))
+    for summarizer in lean, resumed:
+        assert summarizer.freeze().nbytes == pytest.approx(share * usual.freeze().nbytes, rel=0.01)
+    expected, got = usual.summary(10).y, resumed.summary(10).y
+    np.testing.assert_allclose(got, expected, atol=np.abs(y).max() / 2**15)
+    assert oracle.kl(oracle.log_mel(expected), oracle.log_mel(got)) < 1e-3
+
+
+def test_channels_that_cancel_are_heard_and_named():
+    y = music(3)
+    summarizer = Summarizer(22050)
+    summarizer.update(np.c_[y, -y])
+    assert (summarizer.heard, summarizer.inverted) == (3, (2,))
+    assert np.array_equal(summarizer.summary(3).y, y[: 60 * 1102])

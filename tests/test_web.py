@@ -1,9 +1,11 @@
 import asyncio
 import io
+import json
 import os
 import re
 import signal
 import socket
+import subprocess
 import threading
 from pathlib import Path
 from urllib.error import HTTPError
@@ -12,7 +14,7 @@ from urllib.request import ProxyHandler, build_opener
 import numpy as np
 import pytest
 import soundfile
-from programs import PATIENCE, Running, free_port, musum
+from programs import PATIENCE, Running, free_port, musum, need
 from prometheus_client.parser import text_string_to_metric_families
 from signals import music, pcm
 
@@ -25,6 +27,7 @@ pytestmark = pytest.mark.usefixtures("folder")
 
 RAW = ["summarize", "-", "--rate", "22050", "--channels", "1", "--method", "gaussian"]
 AUDIO = pcm(music(12))
+RULES = Path(__file__).parent.parent / "examples/prometheus-rules.yml"
 
 
 def get(url):
@@ -43,16 +46,13 @@ def served():
         yield run
 
 
-def test_audio_and_the_page_need_the_token(served):
-    for path in "/", "/now.json", "/summary.wav":
+def test_only_the_token_gives_the_page_and_a_summary_of_all_that_was_heard(served):
+    for path in "/", "/now.json", "/summary.wav", "/last":
         for query in "", "?token=", f"?token={served.token[:-1]}", "?token=%C3%A9":
             assert get(served.root + path + query)[0] == 403
     assert get(served.url)[0] == 200
     with pytest.raises(ConnectionRefusedError):  # it is bound to one address, not to all
         socket.create_connection(("127.0.0.2", served.root.rsplit(":")[-1]))
-
-
-def test_a_summary_on_request_is_that_of_all_that_was_heard(served):
     url = f"{served.root}/summary.wav?token={served.token}"
     assert get(url)[0] == 503
     served.feed(AUDIO)
@@ -62,7 +62,7 @@ def test_a_summary_on_request_is_that_of_all_that_was_heard(served):
     assert os.listdir() == []
 
 
-def test_metrics_need_no_token_and_follow_the_events(served):
+def test_metrics_need_no_token_name_no_source_and_follow_the_events(served):
     served.feed(AUDIO)
     served.next("alert")
     served.next("status", lambda status: status["kl"])
@@ -72,8 +72,29 @@ def test_metrics_need_no_token_and_follow_the_events(served):
     assert values["musum_heard_seconds_total",] == pytest.approx(12)
     assert values["musum_dead_air",] == values["musum_alerts_total", "dead_air"] == 1
     assert values["musum_kl_nats",] > 0
-    rules = (Path(__file__).parent.parent / "examples/prometheus-rules.yml").read_text()
-    assert set(re.findall(r"musum_\w+", rules)) <= {name for name, *_ in values}
+    assert {label for each in families for s in each.samples for label in s.labels} == {"kind"}
+    assert set(re.findall(r"musum_\w+", RULES.read_text())) <= {name for name, *_ in values}
+
+
+@pytest.mark.slow
+def test_promtool_finds_that_the_rules_name_each_station_for_its_own_fault(folder):
+    def firing(alert, station, summary):
+        expected = {"exp_labels": {"station": station}, "exp_annotations": {"summary": summary}}
+        return {"eval_time": "3m", "alertname": alert, "exp_alerts": [expected]}
+
+    states = {"fine": (1, 0), "silent": (1, 1), "down": (0, 1)}
+    series = [
+        {"series": f'musum_{metric}{{station="{station}"}}', "values": f"{value}x5"}
+        for station, values in states.items()
+        for metric, value in zip(["source_up", "dead_air"], values, strict=True)
+    ]
+    alerts = [
+        firing("MusumSourceDown", "down", "down is not being heard"),
+        firing("MusumDeadAir", "silent", "silent is connected, but silent"),
+    ]
+    test = {"interval": "1m", "input_series": series, "alert_rule_test": alerts}
+    (folder / "test.yml").write_text(json.dumps({"rule_files": [str(RULES)], "tests": [test]}))
+    subprocess.run([need("promtool"), "test", "rules", "test.yml"], check=True)
 
 
 def test_a_fixed_token_works_and_is_never_shown():

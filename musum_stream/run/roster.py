@@ -26,10 +26,10 @@ class Member:
     """A name in the list. It outlasts the stations that a reload or a failure replaces."""
 
     name: str
-    wanted: Entry | None  # None once it has left the list
     started: Entry  # the last that could be started, or else the first
+    wanted: Entry | None = None  # None once it has left the list
     station: Station | None = None
-    start_at: float = -math.inf
+    start_at: float = math.inf  # when to start what is wanted: −∞ for at once, and ∞ for never
     heard_before: float = 0.0
     tally: Tally = field(default_factory=Tally)
 
@@ -67,6 +67,7 @@ class Roster:
         self.complaint: str | None = None  # while the file is not the list that is running
         self.has_failed = False  # a station has ended without writing what it heard
         self._path = path
+        self._known: dict[str, Member] = {}  # with those that left, whose last events may follow
         self._driver = Driver()
         self._is_stopping = self._is_reloading = False
         self._want(read_stations(path))
@@ -89,17 +90,14 @@ class Roster:
             station.request_summary()
 
     def __iter__(self) -> News:
-        members: dict[str, Member] = {}  # with those that have left, whose last events may follow
         with closing(self._driver):
             while True:
                 tended = -math.inf
                 for station, event in self._driver:
                     if (now := time.monotonic()) > tended + PATIENCE:
                         tended = now
-                        members |= self.members
                         yield from self._tend()
-                        members |= self.members
-                    yield members[station.name], event
+                    yield self._known[station.name], event
                 yield from self._tend()
                 if not any(map(self._has_future, self.members.values())):
                     break
@@ -142,16 +140,13 @@ class Roster:
         return NoticeEvent(f"read {self._path} again: {'; '.join(words) or 'nothing changed'}.")
 
     def _want(self, entries: dict[str, Entry]) -> None:
-        members = {}
-        for name in [*entries, *(name for name in self.members if name not in entries)]:
-            entry = entries.get(name)
-            if not (member := self.members.get(name)):
-                member = Member(name, entry, entries[name])
-                member.tally.recall(member.plan)
-            elif entry != member.wanted or member.start_at < math.inf:
-                member.wanted, member.start_at = entry, -math.inf
-            members[name] = member
-        self.members = members
+        for name in entries.keys() - self._known.keys():
+            self._known[name] = Member(name, started=entries[name])
+            self._known[name].tally.recall(entries[name].plan)
+        for name, member in self._known.items():
+            if entries.get(name) != member.wanted or member.start_at < math.inf:
+                member.wanted, member.start_at = entries.get(name), -math.inf
+        self.members = {name: self._known[name] for name in [*entries, *self.members]}
 
     def _retire(self, member: Member, station: Station) -> News:
         self._driver.remove(member.name)
@@ -180,7 +175,6 @@ class Roster:
                 return
             member.start_at = time.monotonic() + RESTART_SECONDS
             if not (member.tally.ending and member.tally.ending.cause == cause_of(error)):
-                member.tally.ending = None
                 member.tally.end(cause_of(error))
                 yield member, ErrorEvent(f"{error} It will be tried again.")
 

@@ -178,6 +178,7 @@ def test_the_command_outlives_bad_stations_tells_people_and_writes_all_at_the_en
         watch.process.send_signal(signal.SIGHUP)
         assert "nothing changed" in watch.next("notice")["message"]
         assert watch.next("alert", lambda alert: alert["kind"] == "recovered")["source"] == "late"
+        watch.next("status", lambda status: status["source"] == "late")
         with build_opener(ProxyHandler({})).open(f"http://127.0.0.1:{port}/metrics") as reply:
             families = text_string_to_metric_families(reply.read().decode())
         values = {(s.name, s.labels["station"]): s.value for f in families for s in f.samples}

@@ -23,6 +23,7 @@ LISTS = {
     "bare.m3u": "{dead}\n{live}\n",
     "extended.m3u": "\ufeff#EXTM3U\r\n#EXTINF:-1,Rádio\r\n{dead}\r\n\r\n{live}\r\n",
     "winamp.pls": "[playlist]\nNumberOfEntries=2\nFile1={dead}\nTitle1=A\nfile2 = {live}\n",
+    "typed.pls": '[Playlist]\nFile1={dead}\nFile2 = "{live}"  ; the one that works\n',
     "icecast.xspf": """<?xml version="1.0"?><playlist version="1"><location>/a.xspf</location>
         <trackList><track><location>{dead}</location><title>R&B</title></track>
         <track><location> {live}?a=1&amp;b=2&copy=3 </location></track></trackList></playlist>""",

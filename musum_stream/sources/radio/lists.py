@@ -4,7 +4,8 @@ import html
 import re
 
 LARGEST_LIST = 2**22  # bytes; HLS that can be wound back for hours comes near
-PLS_ENTRY = re.compile(r"file\d+\s*=(.*)", re.IGNORECASE)
+PLS_ENTRY = re.compile(r"""file\d+\s*=\s*["']?(.*)""", re.IGNORECASE)
+PLS_TAIL = re.compile(r"""["']?(\s[#;].*)?$""")  # what people add to a value in any INI file
 # No XML parser: stations leave & unescaped, and a parser would expand entities without bound.
 XSPF = re.compile(r"<playlist\b")
 XSPF_ENTRY = re.compile(r"<location>\s*(?:<!\[CDATA\[([^<\]]*)\]\]>|([^<]*))")
@@ -29,5 +30,6 @@ def entries(text: str) -> list[str]:
         ]
     lines = [line.strip() for line in text.splitlines()]
     if "[playlist]" in map(str.lower, lines):
-        return [entry[1] for line in lines if (entry := PLS_ENTRY.match(line))]
+        values = [" ".join(entry[1].split()) for entry in map(PLS_ENTRY.match, lines) if entry]
+        return [PLS_TAIL.sub("", value) for value in values]
     return [line for line in lines if line and not line.startswith("#")]

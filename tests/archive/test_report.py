@@ -119,6 +119,16 @@ def test_one_oddity_among_sixteen_short_windows_comes_first(folder):
     assert "1 window stands out" in Path("report.html").read_text("utf-8")
 
 
+def test_dead_air_is_shown_for_as_long_as_it_lasted(folder):
+    y = music(30)
+    y[8 * SR : 19 * SR] /= 10_000
+    record(Path("card"), 0, y)
+    archive("card", "archive", dead_air=3)
+    report(Path("archive"))
+    page = Path("report.html").read_text("utf-8")
+    assert "11 s of dead air</b><span>Sun 3 May 2026, 00:00:08 to 00:00:19" in page
+
+
 def test_a_report_says_what_is_wrong_and_replaces_only_reports(folder):
     record(Path("card"), 0, np.zeros(SR))
     archive("card", "archive")

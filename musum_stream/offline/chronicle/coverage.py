@@ -11,6 +11,7 @@ from musum_stream.core.arrays import Flags, Floats, Indices
 from musum_stream.offline.chronicle.history import History
 
 LEAST_MISSED = 1.0  # seconds; files are dated to the second, and clocks differ by less
+CONFIRMATION = 10.0  # seconds that a recovery may take to be believed
 SAME_LEVEL = 6.0  # dB
 
 
@@ -99,7 +100,9 @@ def _dead_air(history: History, heard: Floats) -> list[Spell]:
         end = alert["time"].timestamp()
         start = end - (alert.get("seconds") or 0)
         if following and following["kind"] == "recovered":
-            end = following["time"].timestamp()
+            # Its seconds leave out a recorder's pauses. Its time is a little after the sound's.
+            end, shortest = following["time"].timestamp(), start + (following.get("seconds") or 0)
+            end = shortest if end - shortest < CONFIRMATION else end
         else:  # the run ended first, so the spell lasts while the level stays down
             window = int(np.searchsorted(starts, end))
             while window < len(starts) and levels[window] < alert["level"] + SAME_LEVEL:

@@ -95,7 +95,7 @@ def _coverage(history: History, coverage: Coverage, is_one: bool) -> str:
     longest = sorted(coverage.spells, key=lambda spell: -spell.seconds)[:MOST_SPELLS]
     items = [_spell(history, spell) for spell in sorted(longest, key=lambda spell: spell.start)]
     if others := len(coverage.spells) - len(longest):
-        items.append(f"<li><span></span><span>and {others:,} shorter</span></li>")
+        items.append(f"<li><span></span><span>and {others:,} more</span></li>")
     return (
         f'<article>{_heading(history, is_one)}<p class="aside">{words}</p>'
         f"{pictures.calendar(history, coverage.conditions)}"

@@ -67,6 +67,7 @@ class Alert(NamedTuple):
     level: float
     seconds: float | None = None  # that the spell has lasted
     ago: float = 0.0  # seconds of audio that have been heard since
+    delay: float = 0.0  # and before that, to be sure of a recovery
 
 
 class DeadAir:
@@ -101,7 +102,8 @@ class DeadAir:
             self._return = self._return + STEP if self._sound else 0.0
             if self._sound >= (RECOVERY if self.is_dead else SOUND):
                 if self.is_dead:
-                    yield Alert("recovered", level, self._quiet - self._return, -left * STEP)
+                    spell = self._quiet - self._return
+                    yield Alert("recovered", level, spell, -left * STEP, self._return)
                 self.is_dead, self._quiet, self._sound, self._return = False, 0.0, 0.0, 0.0
 
     def wait(self, seconds: float, burst: float) -> Iterator[Alert]:

@@ -6,13 +6,13 @@ It is given items and the time, and yields events and jobs. So a month can be ru
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import TypeAlias
 
 from musum_stream.core.arrays import Audio
 from musum_stream.core.capacity import check_whole_track
 from musum_stream.core.contents import Contents, Stretch
-from musum_stream.core.gaussian import kl_divergence
+from musum_stream.core.gaussian import Gaussian, kl_divergence
 from musum_stream.core.statistics import Statistics
 from musum_stream.run.alerts import CHANGE_INTERVAL, Alert, Monitor
 from musum_stream.run.clock import SET, SLACK, Now, StreamClock
@@ -72,6 +72,7 @@ class Engine:
         self._next_status = 0.5
         self._stretch: Stretch | None = None  # what is being heard, so far
         self._like = summarizer  # the latest, which fixes what "native" means
+        self._latest_model: Gaussian | None
         self._number = -1
         self._open(window)
         self.summarizer, self._contents, self._offset = summarizer, contents, 0.0
@@ -118,7 +119,14 @@ class Engine:
     def made(self, number: int, summary: Summary) -> None:
         """Take a job's summary as the one that the online KL is measured against."""
         if number == self._number and self.summarizer:
-            self.summarizer.latest = summary
+            self._latest_model = summary.model
+            self.summarizer.latest = None if self._plan.lean else summary  # fifty would add up
+
+    @property
+    def latest_model(self) -> Gaussian | None:
+        """That of this window's latest summary, whoever asked for it."""
+        latest = self.summarizer.latest if self.summarizer else None
+        return latest.model if latest else self._latest_model
 
     @property
     def is_ahead(self) -> bool:
@@ -138,6 +146,7 @@ class Engine:
         self._fresh = self._saved = self._sketched = 0.0  # seconds of this window heard in this run
         self._opened_at = self._saved_at = self._sketch_at = self._uptime
         self._next_every = self._plan.every or math.inf
+        self._latest_model = None
         self._kl: tuple[object, object, float | None] = (None, None, None)
 
     def _turn(self, until: float) -> Output:
@@ -291,7 +300,7 @@ class Engine:
         """Soon after the first sound; then as the stream grows, ever more rarely."""
         if self.summarizer is None or self._uptime < self._sketch_at:
             return False
-        if self.summarizer.latest is None:
+        if self.latest_model is None:
             is_early = self._uptime - self._opened_at < FIRST_SKETCH + 1
             # A pipe in a hurry may well end soon, and its last summary should not have to queue.
             return not is_early or (self._fresh >= FIRST_SKETCH and not self.is_ahead)
@@ -305,7 +314,7 @@ class Engine:
         if step >= Step.CHECKPOINT:
             self._saved, self._saved_at = self._fresh, self._uptime
         if step != Step.CHECKPOINT:
-            age = self._uptime - self._opened_at if summarizer and summarizer.latest else 0
+            age = self._uptime - self._opened_at if self.latest_model else 0
             self._sketched = self._fresh
             self._sketch_at = self._uptime + min(max(age, FIRST_SKETCH), SKETCH_SPACING)
         return Job(step, self._number, window, state, contents, self._offset)
@@ -317,9 +326,9 @@ class Engine:
 
     def _status(self, monitor: Monitor) -> StatusEvent:
         summarizer, stream = self.summarizer, self._statistics()
-        latest = summarizer.latest if summarizer else None
+        latest = self.latest_model
         if stream and latest and (stream, latest) != self._kl[:2]:
-            self._kl = stream, latest, kl_divergence(stream.model, latest.model)
+            self._kl = stream, latest, kl_divergence(stream.model, latest)
         return StatusEvent(
             heard=summarizer.heard if summarizer else 0.0,
             kl=self._kl[2],
@@ -334,19 +343,20 @@ class Engine:
         if self.summarizer is None:
             return None
         stream = self.summarizer.settled
-        if not stream.model.count and self.summarizer.latest:
+        if not stream.model.count and self.latest_model:
             stream = self.summarizer.snapshot()
         return stream if stream.model.count else None
 
     def _alert(self, alert: Alert) -> AlertEvent:
         waited = self.monitor.dead_air.waited if self.monitor else 0.0
+        ago = alert.ago + alert.delay
         # A stall that no gap accounts for must not put the next alert before this one.
-        self._last_alert = max(self._last_alert, self._position - alert.ago + waited)
+        at = self._last_alert = max(self._last_alert, self._position - ago + waited)
         cause = self._source.trouble if alert.kind == "dead_air" else None
         time = self._time(alert.ago)
-        return AlertEvent(
-            alert.kind, self._last_alert, alert.level, alert.seconds, cause, time=time
-        )
+        spell = None if alert.seconds is None else timedelta(seconds=alert.seconds + alert.delay)
+        since = None if spell is None else time - spell
+        return AlertEvent(alert.kind, at, alert.level, alert.seconds, cause, since, time=time)
 
     def _time(self, ago: float = 0.0) -> datetime:
         time = self._clock.time - ago if self._is_dated else self._now.wall

@@ -48,16 +48,6 @@ class SummaryEvent(Event):
 
 
 @dataclass(frozen=True)
-class ComparisonEvent(Event):
-    event = "comparison"
-    path: str
-    kl: float
-    kl_raw: float
-    duration: float
-    steady: bool
-
-
-@dataclass(frozen=True)
 class StateEvent(Event):
     """States were merged into one."""
 
@@ -112,11 +102,11 @@ class AlertEvent(Event):
     level: float
     seconds: float | None = None  # how long the spell of dead air has lasted, or did
     cause: str | None = None  # of dead air: the source's trouble, if it has any
+    since: datetime | None = None  # when the spell began; by default `seconds` ago
 
-    @property
-    def since(self) -> datetime | None:
-        """When the spell began."""
-        return None if self.seconds is None else self.time - timedelta(seconds=self.seconds)
+    def __post_init__(self) -> None:
+        if self.since is None and self.seconds is not None:
+            object.__setattr__(self, "since", self.time - timedelta(seconds=self.seconds))
 
     def to_dict(self) -> dict[str, Any]:
         return super().to_dict() | {"since": self.since and _iso(self.since)}

@@ -5,6 +5,7 @@ import queue
 from collections.abc import Callable
 from contextlib import closing, suppress
 
+from musum_stream.core.gaussian import Gaussian
 from musum_stream.run.clerk import Clerk
 from musum_stream.run.clock import Now
 from musum_stream.run.delivery import Delivery
@@ -72,6 +73,10 @@ class Station:
     def summarizer(self) -> Summarizer | None:
         """That of the current window, once audio has come. Any thread may ask it for a summary."""
         return self.engine.summarizer
+
+    @property
+    def latest_model(self) -> Gaussian | None:
+        return self.engine.latest_model
 
     def request_summary(self) -> None:
         """Write a summary of all that has arrived, and go on. Safe in a signal handler."""

@@ -59,7 +59,7 @@ def test_dead_air_is_raised_once_a_spell_and_a_short_pause_is_none():
     sound = MUSIC[: 4 * 22050]
     found = alerts(sound, hiss[: 4 * 22050], sound, hiss, sound, 0 * hiss, dead_air=5)
     assert [event.kind for event in found] == ["dead_air", "recovered", "dead_air"]
-    assert [event.at for event in found] == pytest.approx([17, 28.5, 35], abs=0.3)
+    assert [event.at for event in found] == pytest.approx([17, 26, 35], abs=0.3)
     assert [round(found[0].level), found[2].level] == [-60, -120]
 
 

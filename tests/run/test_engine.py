@@ -300,7 +300,8 @@ def test_an_outage_is_one_spell_with_its_cause_and_length():
     assert (dead.cause, dead.at, dead.seconds) == ("refused", 30, 20)
     assert dead.since.timestamp() == MONDAY + 10
     assert recovered.seconds == pytest.approx(100, abs=1)
-    assert recovered.at == pytest.approx(112.5, abs=0.5)
+    assert recovered.at == pytest.approx(110, abs=0.5)
+    assert recovered.since.timestamp() == pytest.approx(MONDAY + 10, abs=0.5)
 
 
 @pytest.mark.parametrize("period", [0.5, 2, 8])

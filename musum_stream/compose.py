@@ -5,7 +5,7 @@ import numpy as np
 from musum_stream.core.blas import single_threaded_blas
 from musum_stream.core.frames import measure
 from musum_stream.core.gaussian import kl_divergence
-from musum_stream.core.render import Splice
+from musum_stream.core.render import Selection, Splice
 from musum_stream.core.settings import check_duration, check_whole
 from musum_stream.core.snapshot import Snapshot
 from musum_stream.errors import SilenceError, UsageError
@@ -62,20 +62,16 @@ def make_summary(
             "Listen with Summarizer(whole_track=True)."
         )
     k = snapshot.settings.frames_in(default_duration(snapshot) if duration is None else duration)
-    frames = min(k, len(snapshot.frames))
-    rng, same_rng = np.random.default_rng(seed), np.random.default_rng(seed)
+    if not method.passages:
+        k = min(k, len(snapshot.frames))
+    rng = np.random.default_rng(seed)
     if embedder is None:
         with single_threaded_blas():
-            chosen = method.select(snapshot, k if method.passages else frames, rng)
+            chosen = method.select(snapshot, k, rng)
     else:  # the network may have every core
         with shown_progress(f"Listening with {embedder.name}") as show:
             chosen = excerpts.select_by(embedder, snapshot, k, rng, progress or show)
-    if isinstance(chosen, Splice):
-        by_chance = excerpts.at_random(snapshot, chosen, same_rng).audio(snapshot)
-    else:
-        by_chance = uniform.random(snapshot, frames, same_rng).audio(snapshot)
-    with single_threaded_blas():
-        random_model = measure(by_chance, snapshot.settings).model
+    kl_random = _loss_by_chance(snapshot, chosen, seed)
     return Summary(
         y=chosen.audio(snapshot),
         times=chosen.times(snapshot),
@@ -84,9 +80,20 @@ def make_summary(
         method=method.name,
         embedder=embedder.name if embedder else None,
         seed=seed,
-        kl_random=kl_divergence(snapshot.model, random_model),
+        kl_random=kl_random,
         heard=snapshot.heard,
         silent=snapshot.silent,
         original=snapshot.model,
         original_raw=snapshot.raw,
     )
+
+
+def _loss_by_chance(snapshot: Snapshot, like: Selection | Splice, seed: int) -> float:
+    """Return the KL of as many frames, or excerpts, picked at random."""
+    rng = np.random.default_rng(seed)
+    if isinstance(like, Splice):
+        y = excerpts.at_random(snapshot, like, rng).audio()
+    else:
+        y = uniform.random(snapshot, len(like.indices), rng).audio(snapshot)
+    with single_threaded_blas():
+        return kl_divergence(snapshot.model, measure(y, snapshot.settings).model)

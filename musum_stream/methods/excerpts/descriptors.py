@@ -55,11 +55,15 @@ class Descriptors:
 
 
 def distances(points: Floats, others: Floats) -> Floats:
-    """Return the Euclidean distance from each of (..., n, d) points to each of (..., m, d)."""
+    """Return |x − y|^1.5 for each of (..., n, d) points and each of (..., m, d).
+
+    In an energy distance, the power 2 would compare means alone, and 1 gives them too little say.
+    """
     squares = points @ (others.swapaxes(-1, -2) * np.float32(-2))
     squares += squared_norms(points)[..., None]
     squares += squared_norms(others)[..., None, :]
-    return np.sqrt(np.maximum(squares, 0, out=squares), out=squares)
+    lengths = np.sqrt(np.maximum(squares, 0, out=squares), out=squares)
+    return lengths * np.sqrt(lengths)
 
 
 def _qualities(spectra: Floats, onsets: Floats) -> tuple[list[Quality], list[Quality]]:
@@ -85,7 +89,7 @@ def _qualities(spectra: Floats, onsets: Floats) -> tuple[list[Quality], list[Qua
             Quality(tonality, 0.7),
             Quality(melody, 0.7),
             Quality(_by_cell(_echoes(onsets)), 1.2),
-            Quality(time, 0.4),
+            Quality(time, 1),
         ],
     )
 

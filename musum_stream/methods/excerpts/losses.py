@@ -22,7 +22,7 @@ MOST_WINDOWS = 28  # on a summary, unless it has more excerpts than that
 CEPSTRA = 20
 MOMENT_CELL = 8  # steps
 PRIOR = 0.002  # of the target mixed in, so that a few frames have a finite loss
-SHARPNESS = 25.0  # how surely an estimator takes the more salient of two tempi
+SHARPNESS = 100.0  # how surely an estimator takes the more salient of two tempi
 
 
 class Coverage:

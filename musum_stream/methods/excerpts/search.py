@@ -24,8 +24,8 @@ TOLERANCE = 0.75  # of one excerpt's share of the loss, which the first round ma
 WHIM = 0.3  # the same, by which guesses are shaken
 
 # Of the logarithm of each loss.
-WEIGHTS = np.array([1.0, 1.0, 0.2])  # coverage, the cepstra's KL, the model's KL
-TEMPO_WEIGHT = 1.0
+WEIGHTS = np.array([1.0, 0.8, 0.2])  # coverage, the cepstra's KL, the model's KL
+TEMPO_WEIGHT = 0.5
 SEAM_WEIGHT = 10.0
 
 

@@ -22,6 +22,10 @@ SPLITS = {
 _MARKS = frozenset(".,")
 _NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?")
 _WHOLE_AS_DECIMAL = re.compile(r"(-?\d+)[.,]00?")  # pandas writes 1.0 for 1 in a column with gaps
+_PLAINLY_GROUPED = re.compile(
+    r"[+-]?[1-9]\d{0,2}(?:([ '’])\d{3}(?:\1\d{3})*(?:[.,]\d+)?"  # 1 250
+    r"|([.,])\d{3}(?:\2\d{3})*(?!\2)[.,]\d+)"  # 1,250.5
+)
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}( ?[a-zA-Z]+)?")
 
 
@@ -104,7 +108,9 @@ class Numbers:
                 )
 
     def _with_decimal_point(self, row: int, name: str, cell: Cell) -> str | None:
-        text = as_text(cell).replace("−", "-")
+        text = normalize("NFKC", as_text(cell)).replace("−", "-")
+        if grouped := _PLAINLY_GROUPED.fullmatch(text):
+            text = text.replace(grouped[1] or grouped[2], "")
         if text.casefold() in MISSING:
             return None
         if doubt := _MAYBE_THOUSANDS.fullmatch(text):

@@ -1,7 +1,9 @@
 """A worker's part of an evaluation: decode a track once, and measure each of its summaries."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TypeAlias, TypedDict
 
 import numpy as np
@@ -26,10 +28,11 @@ from musum_stream.run.listening import listen
 from musum_stream.run.plan import Plan
 from musum_stream.sources import Source
 
+Reader: TypeAlias = Callable[[int, int], Audio]  # gives the samples from a start to a stop
 Lacking: TypeAlias = dict[Track, list[SetUp]]  # the tracks of one visit, and what to measure
 
-AT_ONCE = 1024  # frames, so that a long track is never copied or transformed whole
-FFT, HOP = 2048, 512  # librosa's defaults
+AT_ONCE = 256  # windows, so that a long track is never transformed whole
+FFT, HOP, TOP_DB = 2048, 512, 80  # librosa's defaults
 
 
 class Measures(TypedDict):
@@ -60,22 +63,29 @@ class Measurer:
         heard.snapshots.clear()
         whole = snapshots[plans[FULL]]
         embedder = self.embedder and _remembering(self.embedder)
-        features = embedder.mean if embedder else mfcc_statistics
+        features = embedder.mean_of if embedder else mfcc_statistics
+        sr = whole.settings.target_sr
 
         def measures(setup: SetUp, snapshot: Snapshot) -> Measures:
-            is_whole = setup == FULL or (
-                snapshot.settings.frames_in(setup.duration) >= snapshot.model.count
-            )
-            y = _all_sound(whole) if setup == FULL else self._summarize(snapshot, setup, embedder)
-            # One analysis judges all: the KLs of different frame lengths could not be compared.
-            with single_threaded_blas():
-                found = None if is_whole else measure(y, whole.settings)
+            is_whole, kl, kl_raw = True, 0.0, 0.0
+            if setup == FULL:
+                length = len(whole.frames) * whole.settings.frame_length
+                vector = features(partial(_read_sound, whole), length, sr)
+            else:
+                y = self._summarize(snapshot, setup, embedder)
+                length, vector = len(y), features(lambda start, stop: y[start:stop], len(y), sr)
+                is_whole = snapshot.settings.frames_in(setup.duration) >= snapshot.model.count
+                # One analysis judges all: the KLs of different frames could not be compared.
+                with single_threaded_blas():
+                    found = measure(y, whole.settings)
+                kl = kl_divergence(whole.model, found.model)
+                kl_raw = kl_divergence(whole.raw, found.raw, ridge=0)
             return Measures(
-                seconds=len(y) / whole.settings.target_sr,
+                seconds=length / sr,
                 whole=is_whole,
-                kl=kl_divergence(whole.model, found.model) if found else 0,
-                kl_raw=kl_divergence(whole.raw, found.raw, ridge=0) if found else 0,
-                features=features(y, whole.settings.target_sr).tolist(),
+                kl=kl,
+                kl_raw=kl_raw,
+                features=vector.tolist(),
                 gaps=in_brief([gap.reason for gap in heard.gaps]),
                 notices=in_brief(heard.notices),
             )
@@ -124,25 +134,25 @@ def _remembering(embedder: Embedder) -> Embedder:
     return replace(embedder, embed=embed)
 
 
-def _all_sound(whole: Snapshot) -> Audio:
-    rows = np.arange(len(whole.frames))
-    y = np.empty((len(rows), whole.settings.frame_length), np.float32)
-    for start in range(0, len(rows), AT_ONCE):
-        some = rows[start : start + AT_ONCE]
-        y[some] = Selection(some).audio(whole).reshape(len(some), -1)
-    return y.ravel()
+def _read_sound(whole: Snapshot, start: int, stop: int) -> Audio:
+    """Return samples of a track without its silence, which is never copied whole."""
+    length = whole.settings.frame_length
+    rows = np.arange(start // length, math.ceil(stop / length))
+    return Selection(rows).audio(whole)[start % length :][: stop - start]
 
 
-def mfcc_statistics(y: Audio, sr: int) -> Floats:
+def mfcc_statistics(read: Reader, length: int, sr: int) -> Floats:
     """The means and deviations of librosa's 20 MFCCs: a user's analysis, not one of ours."""
     import librosa
 
-    def mel_from(start: int) -> Floats:
-        first, last = start - FFT // 2, min(start + (AT_ONCE - 1) * HOP, len(y)) + FFT // 2
-        piece = np.pad(y[max(first, 0) : last], (max(-first, 0), max(last - len(y), 0)))
-        return librosa.feature.melspectrogram(y=piece, sr=sr, center=False)
+    def decibels_from(start: int) -> Floats:
+        first, last = start - FFT // 2, min(start + (AT_ONCE - 1) * HOP, length) + FFT // 2
+        y = np.pad(read(max(first, 0), min(last, length)), (max(-first, 0), max(last - length, 0)))
+        mel = librosa.feature.melspectrogram(y=y, sr=sr, center=False)
+        return librosa.power_to_db(mel, top_db=None)
 
     with single_threaded_blas():
-        mel = np.hstack([mel_from(start) for start in range(0, len(y) + 1, AT_ONCE * HOP)])
-        mfcc = librosa.feature.mfcc(S=librosa.power_to_db(mel))
+        pieces = [decibels_from(start) for start in range(0, length + 1, AT_ONCE * HOP)]
+        floor = max(piece.max() for piece in pieces) - TOP_DB
+        mfcc = np.hstack([librosa.feature.mfcc(S=np.maximum(piece, floor)) for piece in pieces])
     return np.concatenate([mfcc.mean(axis=1), mfcc.std(axis=1)])

@@ -134,8 +134,8 @@ def _split(line: str, delimiter: str) -> list[str]:
 def _is_plainly_quoted(lines: Iterator[str]) -> bool:
     """Did a spreadsheet put the quotes in this TSV? In a corpus they are part of the text.
 
-    Every quote must be in its place, and there must be a reason for them: cells that need them,
-    or a rule that all cells follow.
+    Every quote must be in its place and swallow no row, and there must be a reason for them:
+    cells that need them, or a rule that all cells follow.
     """
     quoted: Counter[int] = Counter()  # by column
     records, needs_quotes, quotes_commas = 0, False, True
@@ -152,10 +152,13 @@ def _is_plainly_quoted(lines: Iterator[str]) -> bool:
             if not cell.startswith('"'):
                 quotes_commas &= "," not in cell
                 continue
-            if "\t" in cell and _LINE_BREAK.search(cell):  # it would swallow rows
+            if records == 1:  # no corpus has quotes in its header
+                return True
+            ends_in_a_row = "\t" in _LINE_BREAK.split(record.rstrip("\r\n"))[-1]
+            if "\t" in cell and _LINE_BREAK.search(cell) and ends_in_a_row:
                 return False
             quoted[column] += 1
-            needs_quotes |= records == 1 or bool(re.search(r'["\t\r\n]', cell[1:-1]))
+            needs_quotes |= bool(re.search(r'["\t\r\n]', cell[1:-1]))
             quotes_commas &= "," in cell  # as Excel does
     return bool(quoted) and (needs_quotes or quotes_commas or records - 1 in quoted.values())
 

@@ -171,9 +171,10 @@ def test_a_run_measures_only_what_the_cache_lacks(labelled, folder, asked, monke
     assert measured(["random"], order=2) == [2, 2]
 
 
-def test_a_track_is_decoded_once_and_all_frames_are_judged_alike(song):
+def test_full_clips_are_all_the_sound_and_all_frames_are_judged_alike(song):
     setups = [FULL, *make_grid(["beginning", "random"], [4], [0.05, 0.5], 0.1)]
-    _, short, long, *_ = Measurer(embedder=hiss()).measure(FileSource(song), setups)
+    full, short, long, *_ = Measurer(embedder=hiss()).measure(FileSource(song), setups)
+    assert full["features"] == pytest.approx(hiss().mean(summarize(song, 60, "beginning").y, 22050))
     assert short["kl"] == pytest.approx(long["kl"])  # the same four seconds
 
 
@@ -184,13 +185,14 @@ def test_long_tracks_are_sampled_as_summarize_samples_them(folder):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("samples", [3000, 2**19 - 1, 2**19, 2**19 + 700])
+@pytest.mark.parametrize("samples", [3000, 2**17 - 1, 2**17, 2**17 + 700])
 def test_mfccs_taken_in_pieces_are_librosas(samples):
     import librosa
 
-    y = np.resize(music(3), samples)
+    y = np.resize(music(3), samples) * np.geomspace(1, 1e-5, samples, dtype=np.float32)
     mfcc = librosa.feature.mfcc(y=y, sr=22050)
-    assert mfcc_statistics(y, 22050) == pytest.approx([*mfcc.mean(1), *mfcc.std(1)], abs=1e-3)
+    found = mfcc_statistics(lambda start, stop: y[start:stop], len(y), 22050)
+    assert found == pytest.approx([*mfcc.mean(1), *mfcc.std(1)], abs=1e-3)
 
 
 def test_a_lone_class_and_a_missing_group_are_pointed_out(folder):

@@ -137,6 +137,18 @@ def test_a_spreadsheets_quotes_are_not_text(load, text):
     assert column(load(text), "said") == ["Well, hello.", "Plain."]
 
 
+@pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
+def test_a_spreadsheets_cell_may_hold_a_tab_and_a_line_break(load, quoting):
+    rows = [["path", "said"], ["a.wav", "one\ttwo\nthree"]]
+    csv.writer(file := io.StringIO(), delimiter="\t", quoting=quoting).writerows(rows)
+    assert column(load(file.getvalue()), "said") == [rows[1][1]]
+
+
+@pytest.mark.parametrize("cell", ["1,250.5", "1.250,5", "1\u00a0250,5", "1'250.5", "１２５０．５"])
+def test_thousands_are_read_where_they_are_plain(load, cell):
+    assert numbers_in(load(f"path;power\na;{cell}\n")) == [1250.5]
+
+
 def test_missing_labels_leave_their_rows_out(load):
     table = load("path,genre,power\na,,1\nb,pop,NA\nc,#N/A,3\nd,rock\n")
     assert classes(table) == [None, "pop", None, "rock"]

@@ -13,7 +13,7 @@ from musum_stream import __version__
 from musum_stream.compose import make_summary
 from musum_stream.core.settings import DEFAULT_FRAME, TargetRate
 from musum_stream.errors import OutputError, UsageError
-from musum_stream.methods import Method, find_method, settle
+from musum_stream.methods import Method, settle
 from musum_stream.methods.embedder import Embedder, load_embedder
 from musum_stream.offline.audiofolder import write_metadata
 from musum_stream.offline.collection import (
@@ -247,11 +247,12 @@ class _Batch:
 
 def _options(plan: Plan) -> dict[str, object]:
     """Return what a summary depends on. What 0.1.0 did not record is left out if unused."""
+    _, rate = settle(plan.method, plan.embedder, plan.target_sr)
     options: dict[str, object] = {
         "duration": None if plan.duration is None else float(plan.duration),
-        "method": find_method(plan.method).name,
+        "method": plan.chosen.name,
         "seed": int(plan.seed),
-        "target_sr": plan.target_sr if isinstance(plan.target_sr, str) else int(plan.target_sr),
+        "target_sr": rate if rate == "native" else int(rate),
         "frame": float(plan.frame),
         "channel": plan.channel and int(plan.channel),
     }
@@ -289,7 +290,8 @@ class _Worker:
             progress=unwatched,
         )
         make_folder(file.parent)
-        written = replace(summary, origin=origin).write(file, plan.encoding)
+        spans = tuple((order.track.start + a, order.track.start + b) for a, b in summary.spans)
+        written = replace(summary, origin=origin, spans=spans).write(file, plan.encoding)
         return {
             "file": fingerprint(file),
             "kl": float(written.kl),

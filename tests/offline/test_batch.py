@@ -256,12 +256,14 @@ def test_each_stretch_gets_the_summary_of_its_own_samples_in_one_decode(folder, 
     y, sr = soundfile.read("long.flac", dtype="float32")
     times = [(20, 24.5), (1.25, 6), (4, 12), (5, 5.5), (4, 12), (26, None)]
     table = pd.DataFrame([("long.flac", *each) for each in times], columns=["path", "start", "end"])
-    rows = batch(table, duration=1)
+    rows = batch(table, duration=1, method="middle")
     assert len(asked) == 1
     assert [row["output"] for row in rows[:2]] == ["long.20-24.5.wav", "long.1.25-6.wav"]
     for row, (start, end) in zip(rows, times, strict=True):
-        expected = summarize(y[round(start * sr) : end and round(end * sr)], 1, "gaussian", sr=sr)
-        assert np.array_equal(load(Path("small", row["output"])).y, expected.y)
+        expected = summarize(y[round(start * sr) : end and round(end * sr)], 1, "middle", sr=sr)
+        written = load(Path("small", row["output"]))
+        assert np.array_equal(written.y, expected.y)
+        assert np.ravel(written.spans) == pytest.approx(np.ravel(expected.spans) + start, abs=1e-3)
         assert not row["gaps"]
 
 

@@ -1,6 +1,5 @@
 """Workers on this machine, and on a real Dask cluster of two processes."""
 
-import csv
 import logging
 import os
 import signal
@@ -13,7 +12,7 @@ from pathlib import Path
 import pytest
 from programs import free_port, musum, wait_until
 
-from musum_stream import summarize
+from musum_stream import Embedder, evaluate, summarize
 from musum_stream.errors import MusumError
 from musum_stream.offline import workers
 from musum_stream.offline.workers import DIED, Failure, Workers
@@ -71,11 +70,12 @@ def test_a_cluster_writes_the_same_summaries(scheduler, labelled, folder):
 
 @pytest.mark.slow
 def test_a_cluster_evaluates_to_the_same_loss(scheduler, labelled, folder):
-    options = ["--methods", "gaussian", "--durations", 3, "--scheduler", scheduler]
-    assert musum("evaluate", labelled, "-o", "out", *options).code == 0
-    _, row = csv.DictReader(Path("out/results.csv").read_text().splitlines())
+    loudness = Embedder(lambda y: y.std(axis=1, keepdims=True), sr=22050, window=1)
+    _, row = evaluate(
+        labelled, methods="gaussian", durations=3, embedder=loudness, scheduler=scheduler
+    )
     losses = [summarize(source, 3, "gaussian").kl for source in labelled.parent.glob("*.wav")]
-    assert float(row["kl"]) == pytest.approx(sum(losses) / 12)
+    assert row["kl"] == pytest.approx(sum(losses) / 12)
 
 
 def test_work_that_cannot_be_pickled_is_done_in_this_process():

@@ -85,7 +85,7 @@ class Summarizer:
         whole_track = whole_track or chosen.whole_track
         passage = 0
         if whole_track or chosen.passages:
-            passage = passage_frames(self.settings, embedder.window if embedder else 0)
+            passage = passage_frames(self.settings, embedder.window if embedder else 0, lean)
         capacity = Capacity(float(max_duration), passage, lean, whole_track)
         self._analysis = Analysis(self.settings, sr, capacity)
         self._intake = Intake(self._analysis)
@@ -267,7 +267,8 @@ class Summarizer:
         elif snapshot.passages is not None and not capacity.passage and not is_whole_track:
             if not self._intake.heard:
                 lengths = [len(passage.times) for passage in snapshot.passages]
-                capacity = replace(capacity, passage=max([passage_frames(self.settings), *lengths]))
+                lengths.append(passage_frames(self.settings, lean=capacity.lean))
+                capacity = replace(capacity, passage=max(lengths))
             elif snapshot.seen:
                 raise _mixed_kinds("refined", "excerpts")
         if snapshot.is_whole:

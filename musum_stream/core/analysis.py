@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -150,9 +151,10 @@ class Analysis:
             found = measure(body, settings)
         self._grid, times, follows = self._grid.advance(count)
         passage = Passage(y, times, follows, found.sounding, found.features)
-        if len(found.sounding):
-            whole = self.capacity.passage
-            self.reservoir.offer(Passages.of([passage]) if whole else passage.frames(settings))
+        if not self.capacity.passage:
+            self.reservoir.offer(len(found.sounding), partial(passage.frames, settings))
+        elif len(found.sounding):
+            self.reservoir.offer(1, lambda _: Passages.of([passage]))
         heard = count * settings.frame_seconds
         silent = (count - len(found.sounding)) * settings.frame_seconds
         self.statistics += Statistics(

@@ -52,9 +52,11 @@ def usual_max_duration(settings: Settings, lean: bool = False) -> float:
     return 30.0 if lean or settings.target_sr > 96_000 else 100.0
 
 
-def passage_frames(settings: Settings, window: float = 0) -> int:
+def passage_frames(settings: Settings, window: float = 0, lean: bool = False) -> int:
     """Return the frames in a passage, which has room for a network's window of so many seconds."""
-    return max(settings.frames_in(PASSAGE_SECONDS), settings.frames_in(window) + 1)
+    # A small reservoir loses less with as many passages of half the length.
+    seconds = PASSAGE_SECONDS / 2 if lean else PASSAGE_SECONDS
+    return max(settings.frames_in(seconds), settings.frames_in(window) + 1)
 
 
 def check_whole_track(seconds: float, settings: Settings) -> None:

@@ -26,13 +26,8 @@ def mel_edges(sr: int, bands: int) -> Floats:
     return _KNEE_HZ * np.where(mels < _KNEE_MEL, mels / _KNEE_MEL, above_knee)
 
 
-def mel_filters(sr: int, size: int, bands: int) -> Floats:
-    """Return triangular filters of unit area, (size // 2 + 1, bands)."""
-    return _triangles(np.fft.rfftfreq(size, 1 / sr), mel_edges(sr, bands))
-
-
 def mel_power(power: Floats, sr: int, size: int, bands: int) -> Floats:
-    """Return `power @ mel_filters(sr, size, bands)`, without the time and memory of its zeros."""
+    """Sum (..., size // 2 + 1) spectra under triangles of unit area, skipping their zeros."""
     blocks = _mel_blocks(sr, size, bands)
     return np.concatenate([power[..., bins] @ filters for bins, filters in blocks], axis=-1)
 

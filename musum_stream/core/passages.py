@@ -35,13 +35,14 @@ class Passage:
         samples, gain = pack(self.audio())
         return replace(self, samples=samples, gain=float(gain))
 
-    def frames(self, settings: Settings) -> Frames:
-        """Return the sounding frames, whose snippets are views of these samples."""
-        size, starts = settings.snippet_length, (self.sounding * settings.frame_length).tolist()
+    def frames(self, settings: Settings, rows: Indices | slice = slice(None)) -> Frames:
+        """Return the sounding frames, or some of them. Their snippets are views."""
+        sounding = self.sounding[rows]
+        size, starts = settings.snippet_length, (sounding * settings.frame_length).tolist()
         views = (self.samples[start : start + size] for start in starts)
         snippets = np.fromiter(views, object, len(starts))
         gains = np.full(len(starts), self.gain, np.float32)
-        return Frames(snippets, self.features, self.times[self.sounding], gains)
+        return Frames(snippets, self.features[rows], self.times[sounding], gains)
 
 
 @dataclass(frozen=True, eq=False)

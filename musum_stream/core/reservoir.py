@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+from collections.abc import Callable
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -35,17 +36,22 @@ class Reservoir(Generic[Candidates]):
     def held(self) -> Candidates:
         return self._slots[: min(self.seen, self.capacity)]
 
-    def offer(self, candidates: Candidates) -> None:
-        """Let the nth candidate of the stream in with probability capacity / n."""
-        numbers = self.seen + np.arange(len(candidates))
+    def offer(self, count: int, cut: Callable[[Indices], Candidates]) -> None:
+        """Let the nth candidate of the stream in with probability capacity / n.
+
+        Few of a long stream's get in, so `cut` is asked for only those, out of the next `count`.
+        """
+        numbers = self.seen + np.arange(count)
         # Seeding by position leaves no generator to copy or to save.
-        draws = np.random.default_rng([self._seed, self.seen]).random(len(candidates))
+        draws = np.random.default_rng([self._seed, self.seen]).random(count)
         slots = np.where(numbers < self.capacity, numbers, draws * (numbers + 1)).astype(np.intp)
-        self.seen += len(candidates)
+        self.seen += count
         self._make_room()
         rows = np.flatnonzero(slots < self.capacity)
+        if not len(rows):
+            return
+        admitted = cut(rows)
         # If a slot comes up twice, the later candidate stays, as it would one at a time.
-        admitted = candidates[rows]
         self._slots.put(slots[rows], admitted.packed() if self._packs else admitted.detached())
 
     def merge(self, sample: Candidates, seen: int) -> None:

@@ -6,7 +6,7 @@ import soxr
 from signals import music
 
 from musum_stream import Summarizer
-from musum_stream.core.features import mel_filters, mel_power
+from musum_stream.core.features import mel_power
 from musum_stream.core.pcm import clean_channels
 from musum_stream.core.resampling import Resampler
 
@@ -17,7 +17,6 @@ from musum_stream.core.resampling import Resampler
 )
 def test_mel_filters_are_librosas(sr, size, bands):
     expected = librosa.filters.mel(sr=sr, n_fft=size, n_mels=bands).T
-    np.testing.assert_allclose(mel_filters(sr, size, bands), expected, atol=1e-7)
     unit_powers = np.eye(len(expected), dtype=np.float32)
     np.testing.assert_allclose(mel_power(unit_powers, sr, size, bands), expected, atol=1e-7)
 

@@ -11,6 +11,10 @@ from musum_stream.errors import UsageError
 TRIALS = 300
 
 
+def offer(reservoir, start, stop):
+    reservoir.offer(stop - start, numbered(start, stop).__getitem__)
+
+
 def numbered(start, stop):
     frames = Frames.blank(stop - start)
     frames.times[:] = np.arange(start, stop)
@@ -21,7 +25,7 @@ def numbered(start, stop):
 def filled(start, stop, seed, capacity=20):
     reservoir = Reservoir(Frames, capacity, seed)
     for first in range(start, stop, 30):
-        reservoir.offer(numbered(first, min(first + 30, stop)))
+        offer(reservoir, first, min(first + 30, stop))
     return reservoir
 
 
@@ -42,7 +46,7 @@ def test_a_merge_is_uniform_for_any_lengths_and_equal_seeds(split):
     for seed in range(TRIALS):
         first, second = filled(0, split, seed), filled(split, 200, seed)
         first.merge(second.held, second.seen)
-        first.offer(numbered(200, 250))
+        offer(first, 200, 250)
         samples.append(first.held.times)
     assert_uniform(samples, 250)
 

@@ -111,7 +111,7 @@ class Analysis:
         self.reservoir: Reservoir[Any] = Reservoir(kind, places, packs=capacity.lean)
 
     def _start_resampler(self, sr: int) -> None:
-        self._resampler = Resampler(sr, self.settings.target_sr)
+        self._resampler = Resampler(sr, self.settings.target_sr, self.capacity.lean)
         self._samples = 0
 
     def _start_frames(self) -> None:

@@ -13,7 +13,8 @@ import soxr
 from musum_stream.core.arrays import Audio
 from musum_stream.core.features import SILENCE
 
-BATCH_SECONDS = 5  # long enough to hide Python, short enough to cache
+BATCH_SECONDS = 10  # long enough to hide Python, short enough to cache
+BATCH_SAMPLES = 2**19  # at most, at either rate
 FILTER_REACH = 512  # at the lower rate: soxr's HQ filter has died away well within this
 
 
@@ -31,12 +32,13 @@ class Resampler:
     disturbing what follows. So each batch is resampled by itself, with context on both sides.
     """
 
-    def __init__(self, sr: int, target_sr: int) -> None:
+    def __init__(self, sr: int, target_sr: int, lean: bool = False) -> None:
         self.sr = sr
         self._target_sr = target_sr
         period = sr // math.gcd(sr, target_sr)  # input samples between points on both grids
         self._context = period * math.ceil(FILTER_REACH * max(sr / target_sr, 1) / period)
-        self._batch = period * math.ceil(BATCH_SECONDS * sr / period)
+        seconds = min(BATCH_SECONDS, BATCH_SAMPLES / max(sr, target_sr)) / (2 if lean else 1)
+        self._batch = period * math.ceil(seconds * sr / period)
         self._buffer = np.empty(self._batch + 2 * self._context, np.float32)
         self._filled = self._context
         self._started = False

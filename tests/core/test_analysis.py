@@ -15,7 +15,7 @@ from musum_stream.core.resampling import Resampler
     ("sr", "size", "bands"),
     [(22050, 1102, 26), (8000, 401, 26), (1800, 180, 26), (48000, 4096, 96)],
 )
-def test_mel_filters_are_librosas(sr, size, bands):
+def test_mel_bands_are_librosas(sr, size, bands):
     expected = librosa.filters.mel(sr=sr, n_fft=size, n_mels=bands).T
     unit_powers = np.eye(len(expected), dtype=np.float32)
     np.testing.assert_allclose(mel_power(unit_powers, sr, size, bands), expected, atol=1e-7)

@@ -86,8 +86,8 @@ def test_no_take_spans_a_seam(folder):
 def test_merged_streams_are_held_in_proportion_to_their_lengths():
     merged = heard(noise(300), lean=True).merge(heard(noise(1500, seed=1), lean=True))
     snapshot = merged.snapshot()
-    assert (len(snapshot.passages), snapshot.seen) == (99, 67 + 334)
-    assert 8 <= (snapshot.passages.times < 300).sum() <= 26  # 17 are expected
+    assert (len(snapshot.passages), snapshot.seen) == (98, 67 + 334)
+    assert 8 <= (snapshot.passages.times < 300).sum() <= 26  # 16 are expected
 
 
 def test_frames_give_no_excerpts_and_do_not_merge_with_passages():

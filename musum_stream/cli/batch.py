@@ -14,28 +14,16 @@ def batch(
     ],
     out: dataset.Folder,
     duration: options.Duration = None,
-    method: Annotated[
-        str | None,
-        typer.Option(
-            metavar="NAME", help="As for summarize.  [default: refined; with --embedder, excerpts]"
-        ),
-    ] = None,
-    embedder: dataset.Embedder = None,
-    encoding: Annotated[
-        str, typer.Option(metavar="NAME", help="wav, flac, flac16 or opus.")
-    ] = "wav",
+    method: options.MethodName = None,
+    embedder: options.Embedder = None,
+    encoding: options.Encoding = None,
     path: dataset.PathTemplate = None,
     where: dataset.Where = None,
     seed: options.Seed = 0,
     frame: options.Frame = 0.05,
-    target_sr: Annotated[
-        str | None,
-        typer.Option(metavar="HZ", help="Rate of the summaries, or native.  [default: 22050]"),
-    ] = None,
+    target_sr: options.TargetSr = None,
     channel: options.Channel = None,
-    overwrite: Annotated[
-        bool, typer.Option("--overwrite", help="Replace files that are in a summary's way.")
-    ] = False,
+    overwrite: options.Overwrite = False,
     jobs: dataset.Jobs = None,
     scheduler: dataset.Scheduler = None,
 ) -> None:
@@ -60,10 +48,10 @@ def batch(
             embedder=embedder,
             encoding=encoding,
             path=path,
-            where=dataset.wanted_values(where),
+            where=dataset.parse_where(where),
             seed=seed,
             frame=frame,
-            target_sr=None if target_sr is None else options.target_rate(target_sr),
+            target_sr=options.target_rate(target_sr),
             channel=channel,
             overwrite=overwrite,
             jobs=jobs,

@@ -31,10 +31,6 @@ Where = Annotated[
     list[str] | None,
     typer.Option(metavar="COLUMN=VALUE", help="Take only such rows. Repeat it for more values."),
 ]
-Embedder = Annotated[
-    str | None,
-    typer.Option(metavar="NETWORK", help="Your network, as MODULE:NAME or hf:NAME."),
-]
 Jobs = Annotated[
     int | None, typer.Option(metavar="N", help="Worker processes.  [default: one for each core]")
 ]
@@ -44,7 +40,7 @@ Scheduler = Annotated[
 ]
 
 
-def wanted_values(conditions: list[str] | None) -> dict[str, list[str]]:
+def parse_where(conditions: list[str] | None) -> dict[str, list[str]]:
     wanted: dict[str, list[str]] = {}
     for condition in conditions or ():
         column, equals, value = condition.partition("=")

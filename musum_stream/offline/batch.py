@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -24,7 +24,7 @@ from musum_stream.offline.collection import (
     open_collection,
     relative,
 )
-from musum_stream.offline.listening import NO_SUCH_FILE, for_each, in_brief, visits
+from musum_stream.offline.listening import by_track, for_each, in_brief, on_disk, visits
 from musum_stream.offline.manifest import MANIFEST, Manifest
 from musum_stream.offline.rows import Rows
 from musum_stream.offline.table import Row
@@ -48,7 +48,7 @@ def batch(
     *,
     method: str | Method | None = None,
     embedder: Embedder | str | None = None,
-    encoding: str = "wav",
+    encoding: str | None = None,
     path: str | None = None,
     where: Where | None = None,
     seed: int = 0,
@@ -86,7 +86,7 @@ def batch(
         overwrite=overwrite,
     )
     progress = Progress.of(progress)
-    workers = Workers(jobs, scheduler, progress.say)
+    workers = Workers(jobs, scheduler, progress.say, network is not None)
     folder = Path(out).resolve()
     with progress, open_collection(table, path, where, Path(out)) as collection:
         if isinstance(table, str | os.PathLike):
@@ -96,6 +96,7 @@ def batch(
         manifest = Manifest(collection, folder, codec.suffix)
         with open_ledger(Path(out, BATCH_LEDGER)) as ledger:
             work = _Batch(manifest, ledger, folder, plan)
+            work.survey(collection)
             try:
                 work.run(collection, workers, progress)
             finally:  # after Ctrl-C too, so that the manifest says what is left
@@ -155,7 +156,6 @@ def _shrinkage(before: int, after: int) -> str:
 class _Order:
     """One summary for a worker to make."""
 
-    track: Track
     name: str
     recipe: list[Any]
     is_own: bool  # the ledger says that the file in its place is an earlier summary of it
@@ -176,24 +176,35 @@ class _Batch:
         self._tidy = lru_cache(maxsize=4096)(remove_drafts)
         self.written = self.skipped = 0
 
-    def run(self, collection: Collection, workers: Workers, progress: Progress) -> None:
-        self._tidy(self._out)
+    def survey(self, collection: Collection) -> None:
+        """Find what is done already."""
         if not self._ledger.is_empty():
             self.skipped = sum(map(self._skip, collection.distinct()))
+
+    def run(self, collection: Collection, workers: Workers, progress: Progress) -> None:
+        self._tidy(self._out)
         if not (to_do := collection.count_distinct() - self.skipped):
             return
         (self._out / MANIFEST).unlink(missing_ok=True)  # after kill -9 it would be out of date
         progress.begin("Summarizing", to_do)
+        pending = filter(self._manifest.is_pending, collection.distinct())
         tasks = (
-            orders for tracks in collection.by_file() for orders in self._orders(tracks, progress)
+            {track: self._order(track) for track in visit}
+            for visit in visits(on_disk(pending, self._fail, progress))
         )
         with closing(workers.run(_Worker(self._plan, self._out), tasks)) as finished:
-            for orders, outcomes in finished:
-                for order, outcome in zip(
-                    orders, Failure.spread(outcomes, len(orders)), strict=True
-                ):
-                    self._record(order, outcome)
-                progress.advance(len(orders))
+            for track, order, outcome in by_track(finished):
+                if isinstance(outcome, Failure):
+                    self._fail(track, outcome)
+                else:
+                    entry = {"recipe": order.recipe, **outcome}
+                    self._ledger.put(order.name, entry)
+                    self._manifest.finish(track, order.name, entry)
+                    self.written += 1
+                progress.advance()
+
+    def _fail(self, track: Track, failure: Failure) -> None:
+        self._manifest.fail(track, failure.about(track.source))
 
     def _recipe(self, track: Track) -> list[Any]:
         options = self._options | ({"stretch": track.stretch} if track.stretch else {})
@@ -205,24 +216,11 @@ class _Batch:
         if "recipe" not in (entry := self._ledger.get(name) or {}):
             return False
         then, now = entry["recipe"], self._recipe(track)
-        if (then[:2], then[3], entry["file"]) != (
-            now[:2],
-            now[3],
-            fingerprint(os.path.join(self._out, name)),
-        ):
+        is_current = then[:2] == now[:2] and then[3] == now[3]
+        if not is_current or entry["file"] != fingerprint(os.path.join(self._out, name)):
             return False
         self._manifest.finish(track, name, entry)
         return True
-
-    def _orders(self, tracks: list[Track], progress: Progress) -> Iterator[list[_Order]]:
-        pending = [track for track in tracks if self._manifest.is_pending(track)]
-        if pending and not os.path.lexists(pending[0].source):  # tables list more than was fetched
-            for track in pending:
-                self._manifest.fail(track, NO_SUCH_FILE.reason)
-            progress.advance(len(pending))
-            return
-        for visit in visits(pending):
-            yield [self._order(track) for track in visit]
 
     def _order(self, track: Track) -> _Order:
         name, recipe = self._manifest.names.of(track), self._recipe(track)
@@ -230,19 +228,9 @@ class _Batch:
         entry = self._ledger.get(name) or {}
         earlier, its_fingerprint, *_ = entry.get("recipe", recipe)
         has_moved = its_fingerprint == recipe[1] and not os.path.exists(self._out / earlier)
-        is_same = has_moved or os.path.realpath(self._out / earlier) == os.path.realpath(
-            track.source
-        )
-        return _Order(track, name, recipe, is_same and vouches_for(entry, self._out / name))
-
-    def _record(self, order: _Order, outcome: Row | Failure) -> None:
-        if isinstance(outcome, Failure):
-            self._manifest.fail(order.track, outcome.about(order.track.source))
-            return
-        entry = {"recipe": order.recipe, **outcome}
-        self._ledger.put(order.name, entry)
-        self._manifest.finish(order.track, order.name, entry)
-        self.written += 1
+        real = os.path.realpath
+        is_same = has_moved or real(self._out / earlier) == real(track.source)
+        return _Order(name, recipe, is_same and vouches_for(entry, self._out / name))
 
 
 def _options(plan: Plan) -> dict[str, object]:
@@ -268,16 +256,12 @@ class _Worker:
     plan: Plan
     out: Path
 
-    def __call__(self, orders: Sequence[_Order]) -> list[Row | Failure]:
-        by_row = {order.track.row: order for order in orders}
-        visit = [order.track for order in orders]
-        return for_each(
-            visit, self.plan.channel, lambda track, source: self._make(by_row[track.row], source)
-        )
+    def __call__(self, orders: dict[Track, _Order]) -> list[Row | Failure]:
+        return for_each(orders, self.plan.channel, self._make)
 
-    def _make(self, order: _Order, source: Source) -> Row:
+    def _make(self, track: Track, order: _Order, source: Source) -> Row:
         plan, file = self.plan, self.out / order.name
-        origin = Origin(os.path.basename(order.track.source), source.parts[0].digest)
+        origin = Origin(os.path.basename(track.source), source.parts[0].digest)
         overwrite = plan.overwrite or order.is_own
         check_replaceable(file, sources=[source.file], overwrite=overwrite, only_of=origin)
         heard = listen(source, [plan])
@@ -290,7 +274,7 @@ class _Worker:
             progress=unwatched,
         )
         make_folder(file.parent)
-        spans = tuple((order.track.start + a, order.track.start + b) for a, b in summary.spans)
+        spans = tuple((track.start + a, track.start + b) for a, b in summary.spans)
         written = replace(summary, origin=origin, spans=spans).write(file, plan.encoding)
         return {
             "file": fingerprint(file),

@@ -9,7 +9,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from functools import lru_cache
 from itertools import count, groupby
-from operator import attrgetter
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
@@ -90,9 +89,6 @@ class Collection:
     def count_distinct(self) -> int:
         return self.database.execute(f"SELECT count(*) FROM ({DISTINCT})").fetchone()[0]
 
-    def by_file(self) -> Iterator[list[Track]]:
-        return (list(tracks) for _, tracks in groupby(self.distinct(), attrgetter("source")))
-
     def files(self) -> Iterator[str]:
         query = "SELECT DISTINCT source FROM tracks ORDER BY 1"
         return (from_blob(source) for (source,) in self.database.execute(query))
@@ -101,10 +97,6 @@ class Collection:
         """Yield the folders that hold the files, some more than once."""
         names = (file.rpartition(os.sep)[0] for file in self.files())
         return (os.path.normpath(folder + os.sep) for folder, _ in groupby(names))
-
-    def has_stretches(self) -> bool:
-        query = "SELECT 1 FROM tracks WHERE start > 0 OR end < ?"
-        return bool(self.database.execute(query, [math.inf]).fetchone())
 
 
 def relative(path: str, start: str | Path) -> str:
@@ -187,12 +179,13 @@ def _listed_tracks(
     numbers.check()
 
 
+def wanted_values(values: object) -> list[str]:
+    return [*map(str, values if isinstance(values, list | tuple | set) else [values])]
+
+
 def _chosen(table: Table, where: Where | None) -> Iterator[tuple[int, list[Cell]]]:
     wanted = {
-        table.index(column): {
-            read_group(str(value))
-            for value in (values if isinstance(values, list | tuple | set) else [values])
-        }
+        table.index(column): set(map(read_group, wanted_values(values)))
         for column, values in (where or {}).items()
     }
     for row, cells in table.rows():

@@ -3,57 +3,81 @@
 import math
 import os
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
+from itertools import groupby
+from operator import attrgetter
 from typing import TypeVar
 
 from musum_stream.errors import SourceError
 from musum_stream.offline.collection import Track
 from musum_stream.offline.workers import Failure, attempt
+from musum_stream.progress import Progress
 from musum_stream.sources import Block, FileSource, Gap, Item, Notice, Part, Source
 from musum_stream.units import format_time
 
+Order = TypeVar("Order")  # what is to be done with a track
 Result = TypeVar("Result")
 
-# A file's stretches are heard in a few visits, so that workers share them and a stop loses little.
-VISITS_A_FILE = 16
-LEAST_VISIT = 32  # stretches
+# A file's stretches are heard in visits, so that workers share them and a stop loses little.
+# These grow, since a file that cannot seek is decoded from its start for each.
+FIRST_VISIT, LARGEST_VISIT = 32, 512  # stretches
 LONGEST_OVERLAP = 60.0  # seconds that are held for the next stretch; for more it is decoded again
 END_TOLERANCE = 0.1  # seconds: tables round their times, and codecs their lengths
 REASONS_SHOWN = 5
-NO_SUCH_FILE = Failure("cannot read the file: there is no such file.")
 
 
-def visits(tracks: Sequence[Track]) -> Iterator[list[Track]]:
-    """Group one file's tracks, which are in time order, into those that one decode serves."""
-    most = max(LEAST_VISIT, math.ceil(len(tracks) / VISITS_A_FILE))
-    visit: list[Track] = []
-    reached = 0.0
-    for track in tracks:
-        if visit and (len(visit) == most or reached - track.start > LONGEST_OVERLAP):
-            yield visit
-            visit, reached = [], 0.0
-        visit.append(track)
-        reached = max(reached, track.end)
-    if visit:
+def visits(tracks: Iterable[Track]) -> Iterator[list[Track]]:
+    """Group tracks, which come by file and in time order, into those that one decode serves."""
+    for _, stretches in groupby(tracks, attrgetter("source")):
+        visit: list[Track] = []
+        most, reached = FIRST_VISIT, 0.0
+        for track in stretches:
+            if visit and (len(visit) >= most or reached - track.start > LONGEST_OVERLAP):
+                yield visit
+                visit, most, reached = [], min(most * 3 // 2, LARGEST_VISIT), 0.0
+            visit.append(track)
+            reached = max(reached, track.end)
         yield visit
 
 
+def on_disk(
+    tracks: Iterable[Track], fail: Callable[[Track, Failure], None], progress: Progress
+) -> Iterator[Track]:
+    """Fail missing files without a worker: a table may list far more than was fetched."""
+    for track in tracks:
+        if os.path.lexists(track.source):
+            yield track
+        else:
+            fail(track, Failure("cannot read the file: there is no such file."))
+            progress.advance()
+
+
+def by_track(
+    finished: Iterable[tuple[dict[Track, Order], list[Result | Failure] | Failure]],
+) -> Iterator[tuple[Track, Order, Result | Failure]]:
+    """Take apart what workers made of `for_each`. The failure of a visit is that of each track."""
+    for orders, outcomes in finished:
+        for number, (track, order) in enumerate(orders.items()):
+            yield track, order, outcomes if isinstance(outcomes, Failure) else outcomes[number]
+
+
 def for_each(
-    visit: Sequence[Track], channel: int | None, work: Callable[[Track, Source], Result]
+    orders: dict[Track, Order], channel: int | None, work: Callable[[Track, Order, Source], Result]
 ) -> list[Result | Failure]:
     """Give `work` each track of a visit as a source of its own. One that fails fails alone."""
+    visit = list(orders)
     path = visit[0].source
     if os.path.exists(path) and not os.path.isfile(path):  # a worker could wait on it for ever
         raise SourceError(f"{path} is not a file.")
     with closing(FileSource(path, start=visit[0].start)) as file:
         if not visit[0].stretch:
-            return [attempt(work, visit[0], file)]
+            return [attempt(work, visit[0], orders[visit[0]], file)]
         tape = _Tape(file.programme(channel), visit[0].start)
         next_starts = [*(track.start for track in visit[1:]), math.inf]
         return [
-            attempt(work, track, _Stretch(file, tape, track, next_start))
+            attempt(work, track, orders[track], _Stretch(file, tape, track, next_start))
             for track, next_start in zip(visit, next_starts, strict=True)
         ]
 

@@ -29,7 +29,6 @@ from musum_stream.run.plan import Plan
 from musum_stream.sources import Source
 
 Reader: TypeAlias = Callable[[int, int], Audio]  # gives the samples from a start to a stop
-Lacking: TypeAlias = dict[Track, list[SetUp]]  # the tracks of one visit, and what to measure
 
 AT_ONCE = 256  # windows, so that a long track is never transformed whole
 FFT, HOP, TOP_DB = 2048, 512, 80  # librosa's defaults
@@ -50,10 +49,8 @@ class Measurer:
     seed: int = 0
     embedder: Embedder | None = None
 
-    def __call__(self, lacking: Lacking) -> list[list[Measures] | Failure]:
-        return for_each(
-            [*lacking], None, lambda track, source: self.measure(source, lacking[track])
-        )
+    def __call__(self, lacking: dict[Track, list[SetUp]]) -> list[list[Measures] | Failure]:
+        return for_each(lacking, None, lambda _, setups, source: self.measure(source, setups))
 
     def measure(self, source: Source, setups: Sequence[SetUp]) -> list[Measures]:
         plans = {setup: self._plan(setup) for setup in [FULL, *setups]}

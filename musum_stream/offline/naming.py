@@ -1,6 +1,7 @@
 """The name of each track's summary, in a folder that mirrors the collection's."""
 
 import os
+import re
 from collections.abc import Iterable
 from functools import lru_cache
 from pathlib import PurePath
@@ -10,9 +11,11 @@ import numpy as np
 from musum_stream.offline.collection import Collection, Track, relative
 from musum_stream.offline.table import fold
 
+_LIKE_A_STRETCH = re.compile(r"_[\d.]+-(\d|end)", re.IGNORECASE)
+
 
 class Names:
-    """1.wav; or 1.ogg.wav if 1.ogg has a namesake; or 1.90-120.wav for a stretch.
+    """1.wav; or 1.ogg.wav if 1.ogg has a namesake; or 1_90-120.wav for a stretch.
 
     The names in a folder differ in more than letter case, which some file systems ignore. Only
     the exceptions are held, so that a million names cost little.
@@ -30,7 +33,7 @@ class Names:
                 folder = os.path.dirname(folder)
         self._namesakes = _repeated(_key(os.path.splitext(file)[0]) for file in collection.files())
         self._tildes: dict[tuple[str, str], str] = {}
-        if folders or self._namesakes or collection.has_stretches():
+        if folders or self._namesakes or any(map(_LIKE_A_STRETCH.search, collection.files())):
             self._tell_apart(collection, folders)
 
     def of(self, track: Track) -> str:
@@ -43,7 +46,7 @@ class Names:
         if self._namesakes and _key(stem) in self._namesakes:
             stem = track.source
         tildes = self._tildes.get((track.source, stretch), "")
-        return f"{stem}{'.' * bool(stretch)}{stretch}{tildes}{self._suffix}"
+        return f"{stem}{'_' * bool(stretch)}{stretch}{tildes}{self._suffix}"
 
     def _tell_apart(self, collection: Collection, taken: set[int]) -> None:
         """Add ~ to the names that still clash, as those of a.ogg, a.mp3 and a.ogg.flac do."""

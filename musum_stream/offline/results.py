@@ -1,6 +1,6 @@
 """From the measures of every track to a row of figures for each set-up, and a verdict."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
 
@@ -12,13 +12,14 @@ from musum_stream.offline.setups import FULL, SetUp
 from musum_stream.offline.significance import spearman
 from musum_stream.offline.table import Row
 from musum_stream.offline.tasks import Regression, Score, Task
+from musum_stream.progress import Progress
 
 LOSSES = [Score("kl_geometric", "Log-mel KL"), Score("kl_raw_geometric", "Raw-sample KL")]
 REGRESSION_MEANS = ["mse", "r2", "mse_full_trained", "r2_full_trained"]
 PASSED = "passed"
 
 
-def features_of(tracks: Sequence[Measures]) -> Floats:
+def _features_of(tracks: Sequence[Measures]) -> Floats:
     return np.array([track["features"] for track in tracks])
 
 
@@ -37,7 +38,7 @@ def score_setup(setup: SetUp, tracks: Sequence[Measures], tasks: Sequence[Task])
         row |= {"duration": seconds, "frame": None}
 
     row |= {"accuracy": None, "agreement": None}
-    features = features_of(tracks)
+    features = _features_of(tracks)
     for task in tasks:
         row |= task.score(features)
         row[task.column("verdict")] = None if setup == FULL else _judge(task, row)
@@ -131,6 +132,22 @@ class Results:
                         {"score": score, "loss": loss, "rho": rho, "p": p, "setups": len(x)}
                     )
         return rows
+
+
+def score_all(
+    grid: Sequence[SetUp],
+    measures_of: Callable[[SetUp], list[Measures]],
+    tasks: list[Task],
+    progress: Progress,
+) -> Results:
+    progress.begin("Scoring set-ups", 1 + len(grid))
+    for task in tasks:
+        task.learn_full(_features_of(measures_of(FULL)))
+    rows = []
+    for setup in [FULL, *grid]:
+        rows.append(score_setup(setup, measures_of(setup), tasks))
+        progress.advance()
+    return Results(rows[0], rows[1:], tasks)
 
 
 def format_p(p: float) -> str:

@@ -35,6 +35,7 @@ Result = TypeVar("Result")
 CLUSTER_TIMEOUT = 30  # seconds to wait for the scheduler
 COUNT_SECONDS = 1.0  # between counts of a cluster's workers
 TASKS_A_THREAD = 2  # on a cluster, so that none waits for the network
+MOST_NETWORKS = 4  # workers by default, when each holds a copy of one
 WORKER_ENVIRONMENT = {
     # The workers already fill the cores, and a pool of BLAS threads takes time to start.
     **dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1"),
@@ -50,13 +51,6 @@ class Failure:
     def about(self, file: str) -> str:
         """Return the cause in one line, for a list that names the file already."""
         return self.reason.replace(file, "the file").partition("\n")[0][:1000]
-
-    @staticmethod
-    def spread(
-        outcomes: "list[Result | Failure] | Failure", count: int
-    ) -> "list[Result | Failure]":
-        """The failure of a task is that of each of its parts."""
-        return [outcomes] * count if isinstance(outcomes, Failure) else outcomes
 
 
 DIED = Failure("its worker process died: it crashed, was killed or ran out of memory.")
@@ -82,6 +76,7 @@ class Workers:
     jobs: int | None = None  # processes on this machine; None for one a core
     scheduler: str | None = None  # a Dask scheduler's address, to use its workers instead
     say: Callable[[str], None] = lambda message: None
+    with_network: bool = False
 
     def __post_init__(self) -> None:
         if self.jobs is not None and not (isinstance(self.jobs, int) and self.jobs >= 1):
@@ -103,7 +98,7 @@ class Workers:
             return ((task, attempt(work, task)) for task in tasks)
         if self.scheduler:
             return _run_on_cluster(pickled, tasks, self.scheduler, self.say)
-        return _run_here(pickled, tasks, self.jobs)
+        return _run_here(pickled, tasks, self.jobs, self.with_network)
 
 
 @lru_cache(maxsize=1)
@@ -116,7 +111,9 @@ def _work_on(work: bytes, task: object) -> Any:
     return attempt(lambda: _unpickle(work)(task))
 
 
-def _run_here(work: bytes, tasks: Iterable[Task], jobs: int | None) -> Outcomes[Task, Any]:
+def _run_here(
+    work: bytes, tasks: Iterable[Task], jobs: int | None, with_network: bool
+) -> Outcomes[Task, Any]:
     from joblib.externals import loky
 
     # A pool for each process, with one task at a time: then a death has a single suspect.
@@ -136,7 +133,8 @@ def _run_here(work: bytes, tasks: Iterable[Task], jobs: int | None) -> Outcomes[
         pools[future] = pool
         return future
 
-    at_once = jobs or loky.cpu_count()
+    cores = loky.cpu_count()
+    at_once = jobs or (min(cores, MOST_NETWORKS) if with_network else cores)
     with lifeline, held_end:
         for task, future in _as_completed(submit, tasks, lambda: at_once):
             idle.append(pools.pop(future))

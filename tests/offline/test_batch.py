@@ -23,6 +23,8 @@ from musum_stream import summarize
 from musum_stream.errors import MusumError, OutputError, UsageError
 from musum_stream.methods.embedder import Embedder
 from musum_stream.offline import batch as batches
+from musum_stream.offline.collection import Track
+from musum_stream.offline.listening import visits
 from musum_stream.sources import FileSource, Gap
 from musum_stream.store.ledger import BATCH_LEDGER, open_ledger
 from musum_stream.store.tags import load
@@ -46,7 +48,7 @@ def batch(source="music", output="small", **options):
 
 def made(asked):
     """Return the names of the summaries that were asked for since the last call."""
-    names = [order.name for orders in asked for order in orders]
+    names = [order.name for orders in asked for order in orders.values()]
     asked.clear()
     return names
 
@@ -258,13 +260,20 @@ def test_each_stretch_gets_the_summary_of_its_own_samples_in_one_decode(folder, 
     table = pd.DataFrame([("long.flac", *each) for each in times], columns=["path", "start", "end"])
     rows = batch(table, duration=1, method="middle")
     assert len(asked) == 1
-    assert [row["output"] for row in rows[:2]] == ["long.20-24.5.wav", "long.1.25-6.wav"]
+    assert [row["output"] for row in rows[:2]] == ["long_20-24.5.wav", "long_1.25-6.wav"]
     for row, (start, end) in zip(rows, times, strict=True):
         expected = summarize(y[round(start * sr) : end and round(end * sr)], 1, "middle", sr=sr)
         written = load(Path("small", row["output"]))
         assert np.array_equal(written.y, expected.y)
         assert np.ravel(written.spans) == pytest.approx(np.ravel(expected.spans) + start, abs=1e-3)
         assert not row["gaps"]
+
+
+def test_visits_stay_small_and_hold_little_for_the_next_stretch():
+    short = [Track(n, "a", n, n + 2) for n in range(10_000)]
+    sizes = [len(visit) for visit in visits([*short, Track(0, "b", 0, 500), Track(0, "b", 9, 10)])]
+    assert (sum(sizes), max(sizes), sizes[-2:]) == (10_002, 512, [1, 1])
+    assert len(sizes) < 30
 
 
 def test_a_stretch_that_is_silent_or_past_the_end_fails_alone(folder, asked):

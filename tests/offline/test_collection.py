@@ -86,7 +86,7 @@ def test_namesakes_keep_their_suffixes():
     assert names("m") == ["1.OGA.wav", "1.ogg.wav", "2.wav"]
 
 
-parts = st.lists(st.sampled_from(["a", "A", ".ogg", ".wav", "~", ".0-1"]), min_size=1, max_size=3)
+parts = st.lists(st.sampled_from(["a", "A", ".ogg", ".wav", "~", "_0-1"]), min_size=1, max_size=3)
 
 
 def test_no_two_summaries_share_a_name_in_any_letter_case():

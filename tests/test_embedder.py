@@ -20,7 +20,7 @@ from musum_stream.methods.embedder import EmbedderError, load_embedder
 SR = 22050
 MODULE = """
 import numpy as np, musum_stream as ms
-def embed(y): return np.log(np.abs(np.fft.rfft(y[:, :64])) + 1e-3)
+def embed(y): return print('predicting') or np.log(np.abs(np.fft.rfft(y[:, :64])) + 1e-3)
 model = ms.Embedder(embed, sr=32000, window=2)
 """
 

@@ -7,7 +7,7 @@ import importlib
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass, field
 from itertools import islice
 from operator import attrgetter
@@ -51,6 +51,7 @@ class Embedder:
     sr: int
     window: float
     name: str = ""
+    _widths: list[int] = field(default_factory=list, init=False, repr=False)  # the first one given
 
     def __post_init__(self) -> None:
         if not callable(self.embed):
@@ -91,8 +92,9 @@ class Embedder:
             )
         if not np.isfinite(embeddings).all():
             raise self._error("gave NaN or infinite values.")
-        if embeddings.shape[1] != (size := vars(self).setdefault("_size", embeddings.shape[1])):
-            raise self._error(f"gave rows of {size} values, and then of {embeddings.shape[1]}.")
+        self._widths[:] = self._widths or embeddings.shape[1:]
+        if (width := embeddings.shape[1]) not in self._widths:
+            raise self._error(f"gave rows of {self._widths[0]} values, and then of {width}.")
         return embeddings
 
     def length(self, sr: int) -> int:
@@ -190,7 +192,8 @@ class Imported:
     name: str
 
     def __call__(self, windows: Audio) -> Any:
-        return self.find().embed(windows)
+        with redirect_stdout(sys.stderr):  # Keras prints as it goes, and stdout may be a summary
+            return self.find().embed(windows)
 
     def find(self) -> Embedder:
         spec = f"{self.module}:{self.name}"
@@ -212,7 +215,8 @@ class Imported:
         sys.path.insert(0, self.folder)
         try:
             importlib.invalidate_caches()
-            return importlib.import_module(self.module)
+            with redirect_stdout(sys.stderr):
+                return importlib.import_module(self.module)
         finally:
             # It may import its neighbours later, but they must not hide a library from us.
             sys.path.remove(self.folder)

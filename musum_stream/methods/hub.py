@@ -73,6 +73,7 @@ def _load(address: Pretrained) -> tuple[int, Any, Any]:
             folder,
             trust_remote_code=False,
             use_safetensors=True,
+            attn_implementation="eager",  # or the model's settings could name a kernel to fetch
             dtype=torch.float32,
             output_loading_info=True,
         )

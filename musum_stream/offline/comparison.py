@@ -13,7 +13,7 @@ import numpy as np
 import soxr
 from numpy.typing import ArrayLike
 
-from musum_stream.core.arrays import Audio, Floats
+from musum_stream.core.arrays import Audio, Floats, squared_norms
 from musum_stream.core.gaussian import kl_divergence
 from musum_stream.core.settings import DEFAULT_FRAME, TargetRate
 from musum_stream.errors import GapWarning, OutputError, UsageError
@@ -126,10 +126,9 @@ class Hearing:
         with ExitStack() as files:
             self._spool = None
             if plan.embedder:
-                self._spool = Spool(files.enter_context(tempfile.TemporaryFile()), plan.embedder.sr)
+                self._spool = Spool(files.enter_context(tempfile.TemporaryFile()), plan.embedder)
             self._listen(source)
             self.tempo = tempo_of(self.snapshots[0])
-            self._embedding = self._embed(0, None)
             self._files = files.pop_all()
 
     def __enter__(self) -> Self:
@@ -140,10 +139,10 @@ class Hearing:
 
     def of_summary(self, source: Source) -> Hearing:
         """Hear a summary of this audio, whole and by the same analysis."""
+        rate = self.snapshots[0].settings.target_sr
         plans = [
             Plan(method=plan.method, embedder=plan.embedder, target_sr=rate, frame=plan.frame)
             for plan in (self._plan, *self._also)
-            for rate in [self.snapshots[0].settings.target_sr]
         ]
         return Hearing(source, plans[0], self._report, plans[1:])
 
@@ -162,16 +161,15 @@ class Hearing:
             tempo_original=self.tempo,
             tempo_kept=kept,
         )
-        if not (self._plan.embedder and self._spool and summary._spool):
+        if not (self._spool and summary._spool):
             return comparison
-        start = max(len(self._spool) - len(summary._spool), 0) // 2
+        whole, length = self._spool.embedding(), min(summary._spool.length, self._spool.length)
+        middle = self._spool.embedding((self._spool.length - length) // 2, length)
         return replace(
             comparison,
-            embedder=self._plan.embedder.name,
-            embedding_loss=self._distance_to(summary._embedding),
-            embedding_loss_middle=self._distance_to(
-                self._embed(start, start + len(summary._spool))
-            ),
+            embedder=self._spool.embedder.name,
+            embedding_loss=float(squared_norms(summary._spool.embedding() - whole)),
+            embedding_loss_middle=float(squared_norms(middle - whole)),
         )
 
     def _listen(self, source: Source) -> None:
@@ -182,56 +180,50 @@ class Hearing:
                 if share:  # a pipe does not say how long it is
                     tell(min(int(100 * share), 99), 100)
 
-            tap = self._spool.add if self._spool is not None else None
+            tap = self._spool.add if self._spool else None
             heard = listen(source, [self._plan, *self._also], show, tap)
         self.snapshots = heard.snapshots
-        if self._spool is not None:
+        if self._spool:
             self._spool.flush()
         for notice in heard.notices:
             self._report(self.name, NoticeEvent(notice))
         for gap in heard.gaps:
             self._report(self.name, GapEvent(gap.seconds, gap.reason, gap.kind))
 
-    def _embed(self, start: int, stop: int | None) -> Floats | None:
-        if not (self._spool and (embedder := self._plan.embedder)):
-            return None
-        length = min(stop or len(self._spool), len(self._spool)) - start
-        read = self._spool.read
-        with shown_progress(f"Measuring with {embedder.name}") as progress:
-            return embedder.mean_of(
-                lambda a, b: read(start + a, start + b), length, embedder.sr, progress
-            )
-
-    def _distance_to(self, embedding: Floats | None) -> float | None:
-        if self._embedding is None or embedding is None:
-            return None
-        return float(((embedding - self._embedding) ** 2).sum())
-
 
 class Spool:
-    """Audio at one rate in a temporary file, since a pipe's middle is known only at its end."""
+    """Audio for a network, in a temporary file, since a pipe's middle is known only at its end."""
 
-    def __init__(self, file: IO[bytes], sr: int) -> None:
-        self._file, self._sr, self._length = file, sr, 0
+    def __init__(self, file: IO[bytes], embedder: Embedder) -> None:
+        self.embedder, self.length = embedder, 0
+        self._file = file
         self._resampler: soxr.ResampleStream = None
         self._source_sr = 0
-
-    def __len__(self) -> int:
-        return self._length
+        self._embeddings: dict[tuple[int, int], Floats] = {}
 
     def add(self, block: Block) -> None:
         if block.sr != self._source_sr:
             self.flush()
-            self._resampler, self._source_sr = soxr.ResampleStream(block.sr, self._sr, 1), block.sr
+            self._resampler = soxr.ResampleStream(block.sr, self.embedder.sr, 1)
+            self._source_sr = block.sr
         self._write(self._resampler.resample_chunk(np.ascontiguousarray(block.samples)))
 
     def flush(self) -> None:
         if self._source_sr:
             self._write(self._resampler.resample_chunk(np.empty(0, np.float32), last=True))
 
-    def read(self, start: int, stop: int) -> Audio:
-        self._file.seek(4 * start)
-        return np.frombuffer(self._file.read(4 * (stop - start)), np.float32)
+    def embedding(self, first: int = 0, length: int | None = None) -> Floats:
+        """Return the mean embedding of some of the samples, or of all."""
+
+        def read(start: int, stop: int) -> Audio:
+            self._file.seek(4 * (first + start))
+            return np.frombuffer(self._file.read(4 * (stop - start)), np.float32)
+
+        embedder, length = self.embedder, length or self.length
+        if (first, length) not in self._embeddings:
+            with shown_progress(f"Measuring with {embedder.name}") as tell:
+                self._embeddings[first, length] = embedder.mean_of(read, length, embedder.sr, tell)
+        return self._embeddings[first, length]
 
     def _write(self, y: Audio) -> None:
         try:
@@ -241,4 +233,4 @@ class Spool:
                 f"cannot keep the audio for the embedder in {tempfile.gettempdir()}: "
                 f"{error.strerror}. Set TMPDIR to a folder with room, or use --stop-after."
             ) from error
-        self._length += len(y)
+        self.length += len(y)

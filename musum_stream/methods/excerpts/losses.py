@@ -109,18 +109,17 @@ class Tempo:
     def __init__(self, spectra: Floats, onsets: Floats, step: int, length: int) -> None:
         self._spectra, self._onsets, self._step = spectra, onsets, step
         self._steps = np.arange(max(length // step, 1))
-        self._target = np.exp(_log_odds(onsets))
-        self._entropy = -self._target @ _log_odds(onsets)
+        self._target = _log_odds(onsets)
 
     def __call__(self, starts: Indices, stops: Indices) -> Floats:
-        trials, last = np.arange(len(starts))[:, None], len(self._onsets) - 1
-        first = np.minimum(starts // self._step, last)
-        joins = np.cumsum(stops - starts, axis=1)[:, :-1] // self._step
-        joins = np.minimum(joins, self._steps[-1])
+        trials, joins = np.arange(len(starts))[:, None], np.cumsum(stops - starts, axis=1)[:, :-1]
+        joins = np.minimum(joins // self._step, self._steps[-1])
+        # Each step of a splice is a step of the tape, which jumps ahead at each join.
+        first = starts // self._step
         jumps = np.zeros((len(starts), len(self._steps)), np.intp)
         jumps[:, 0] = first[:, 0]
         jumps[trials, joins] += np.diff(first) - np.diff(joins, prepend=0)
-        rows = (self._steps + np.cumsum(jumps, axis=1)).clip(0, last)
+        rows = (self._steps + np.cumsum(jumps, axis=1)).clip(0, len(self._onsets) - 1)
         onsets = self._onsets[rows]
         # A join is an onset, of whatever is louder after it. The fade spreads that over two steps.
         rise = rhythm.onset_strength(
@@ -128,10 +127,12 @@ class Tempo:
         )
         onsets[trials, joins - 1] += rise / 2
         onsets[trials, joins] += rise / 2
-        return np.log1p(np.maximum(-_log_odds(onsets) @ self._target - self._entropy, 0))
+        kl = (self._target - _log_odds(onsets)) @ np.exp(self._target)
+        return np.log1p(np.maximum(kl, 0))
 
 
 def _log_odds(onsets: Floats) -> Floats:
+    """Return the log of the chance that an estimator takes each period for the beat's."""
     scores = SHARPNESS * rhythm.salience(rhythm.periodicities(onsets).mean(axis=-2))
     scores -= scores.max(axis=-1, keepdims=True)
     return scores - np.log(np.exp(scores).sum(axis=-1, keepdims=True))

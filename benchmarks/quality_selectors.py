@@ -16,7 +16,7 @@ Picker = Callable[[Snapshot, int], Indices]
 
 def _kernel(point: Floats, points: Floats) -> Floats:
     """(1 + z·z′)²: sets that are close under this kernel have close means and covariances."""
-    return (1 + np.vecdot(point, points)) ** 2
+    return (1 + np.einsum("...d,...d", point, points)) ** 2
 
 
 @lru_cache(maxsize=1)  # the same picks are rendered with cuts and then with fades

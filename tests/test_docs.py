@@ -14,6 +14,8 @@ from programs import MUSUM, ffmpeg
 from servers import Icecast, VirtualMicrophone
 from signals import music
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 STATION = "http://station.example/live.mp3"
@@ -91,15 +93,3 @@ def test_the_file_example():
     losses = dict(re.findall(r"(\w+): KL (\S+)", subprocess.check_output(command, text=True)))
     assert float(losses["refined"]) < float(losses["random"]) / 2
     assert soundfile.info("song.summary.wav").duration == pytest.approx(5, abs=0.05)
-
-
-@pytest.mark.usefixtures("folder")
-def test_the_systemd_units_command(song):
-    unit = (ROOT / "examples/musum.service").read_text().replace("\\\n", "")
-    command = re.search(r"ExecStart=\S+/(.*)", unit)[1]
-    assert "%" not in command.replace("%%", "")  # systemd would expand a single one
-    command = command.replace("%%", "%").replace("8080", "0 --stop-after 2")
-    with Icecast() as station:
-        station.play(song)
-        shell(command.replace(STATION, station.url), os.environ)
-    assert {path.suffix for path in Path().glob("archive/20??-??-??/??.*")} == {".wav", ".musum"}

@@ -109,6 +109,7 @@ def test_odd_file_names_stay_text(song):
         ("- --rate 8000 --channels 1 --format s17", 2, "s17"),
     ],
 )
+@pytest.mark.slow
 def test_bad_input_is_a_short_error_that_leaves_nothing_behind(song, arguments, code, cause):
     y = soundfile.read(song, 44100, dtype="int16")[0][:, 0]
     for name, samples in {

@@ -14,7 +14,7 @@ from signals import music, pcm
 import musum_stream as ms
 from musum_stream.offline.merging import merge
 
-pytestmark = pytest.mark.usefixtures("folder")
+pytestmark = [pytest.mark.usefixtures("folder"), pytest.mark.slow]
 
 RAW = ["summarize", "-", "--rate", "22050", "--channels", "1", "--method", "gaussian"]
 KEPT = [*RAW, "--state", "s.musum", "--json"]

@@ -12,7 +12,7 @@ import soundfile
 from programs import MUSUM, Running, ffmpeg, musum, need, wait_until
 from signals import music, pcm
 
-pytestmark = pytest.mark.usefixtures("folder")
+pytestmark = [pytest.mark.usefixtures("folder"), pytest.mark.slow]
 
 RAW = ["summarize", "-", "--rate", "22050", "--channels", "1", "--method", "gaussian"]
 TEN_SECONDS = pcm(music(10))

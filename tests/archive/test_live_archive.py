@@ -56,13 +56,13 @@ def test_a_live_source_must_be_named():
 def test_most_checkpoints_write_the_row_alone_and_a_crash_costs_no_figure(method):
     run, files, y = Listening(0, method=method, target_sr=4000), [], music(5)
     for gain in 1, 0.5, 2:
-        run.hear(np.tile(gain * y, 60 if gain == 1 else 20))
+        run.hear(np.tile(gain * y, 100 if gain == 1 else 10))
         run.parcel(Step.CHECKPOINT).write()
         files += ARCHIVE.rglob("*.musum")
     before = run.summarizer.snapshot()
     assert not before.is_whole
     assert len(set(files)) == 1
-    assert figures(ARCHIVE, "heard") == [(0, 500)]
+    assert figures(ARCHIVE, "heard") == [(0, 600)]
     level = figures(ARCHIVE, "level")
     run.keeper.release()
 
@@ -73,7 +73,7 @@ def test_most_checkpoints_write_the_row_alone_and_a_crash_costs_no_figure(method
     again.parcel(Step.CHECKPOINT).write()
     again.parcel(Step.CLOSE).write()
     again.keeper.release()
-    assert figures(ARCHIVE, "heard", "level") == [(0, 500, level[0][1])]
+    assert figures(ARCHIVE, "heard", "level") == [(0, 600, level[0][1])]
     assert not list(ARCHIVE.rglob("*.musum"))
 
 

@@ -255,6 +255,6 @@ def _service(url: str, what: str) -> "NotifyBase":
     if service is None:
         raise UsageError(
             f"{what} is not one that Apprise can send to. It is a secret, so it is not shown. "
-            "They look like ntfys://HOST/TOPIC, slack://A/B/C, or json://HOST/PATH for a webhook."
+            "See Apprise's manual for the form of each scheme, such as slack, ntfys or json."
         )
     return service

@@ -30,7 +30,7 @@ function showRow(station, now) {
     detail: circumstances(station, now) || (station.title ?? ""),
     level: status && status.level > -120 ? status.level.toFixed(0) : "–",
     drift: number(status?.drift),
-    gaps: gaps(station, now).filter(Boolean).join(","),
+    gaps: gaps(station, now).join(""),
   };
   for (const [name, text] of Object.entries(cells)) write(row.querySelector(`.${name}`), text);
   row.querySelector("path").setAttribute("d", sparkline(station.levels));

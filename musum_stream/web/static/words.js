@@ -5,6 +5,7 @@ export function number(value) {
 }
 
 export function length(seconds) {
+  if (seconds > 0 && seconds < 0.095) return `${seconds.toPrecision(1)} s`;
   if (seconds < 59.95) return `${Math.max(seconds, 0).toFixed(1)} s`;
   const whole = Math.round(seconds);
   const parts = [[whole / 86400, "d"], [(whole / 3600) % 24, "h"], [(whole / 60) % 60, "min"], [whole % 60, "s"]];
@@ -35,6 +36,6 @@ export function circumstances({ state, since, cause }, now) {
 
 // Returns their number and length. An outage counts from when it begins, not when it is reported.
 export function gaps({ gaps, missed, gap_since }, now) {
-  if (gap_since !== null) return [`${gaps + 1}`, ` ${length(missed + now - gap_since)} so far`];
-  return gaps ? [`${gaps}`, ` ${length(missed)}`] : ["None", ""];
+  if (gap_since !== null) return [`${gaps + 1}`, ` (${length(missed + now - gap_since)} so far)`];
+  return gaps ? [`${gaps}`, ` (${length(missed)})`] : ["None", ""];
 }

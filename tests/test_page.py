@@ -67,9 +67,14 @@ class Staged:
     name, live, burst = "<img src=x>", False, 0.0
 
     def __init__(self):
-        self.source, self.plan = self, ms.Plan(method="gaussian", window=3600)
+        self.station = self.source = self
+        self.plan = ms.Plan(method="gaussian", window=3600)
         self.port, self.tally, self.heard = free_port(), Tally(), 0.0
         self.turn_window(12)
+
+    @property
+    def latest_model(self):
+        return self.summarizer.latest and self.summarizer.latest.model
 
     def turn_window(self, seconds):
         self.summarizer = ms.Summarizer(22050)

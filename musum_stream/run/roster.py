@@ -15,8 +15,6 @@ from musum_stream.run.plan import Plan
 from musum_stream.run.station import PATIENCE, Station
 from musum_stream.run.stations import Entry, read_stations
 from musum_stream.run.tally import Tally, cause_of
-from musum_stream.sources import Source
-from musum_stream.summarizer import Summarizer
 
 RESTART_SECONDS = 30.0
 
@@ -38,16 +36,8 @@ class Member:
         return self.started.plan
 
     @property
-    def source(self) -> Source | None:
-        return station.source if (station := self.station) else None
-
-    @property
     def heard(self) -> float:
         return self.heard_before + (station.heard if (station := self.station) else 0.0)
-
-    @property
-    def summarizer(self) -> Summarizer | None:
-        return station.summarizer if (station := self.station) else None
 
 
 News: TypeAlias = Iterator[tuple[Member | None, Event]]  # with None, it is about the list

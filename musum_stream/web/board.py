@@ -10,9 +10,8 @@ import numpy as np
 from musum_stream.core.features import BANDS, TO_DB, mel_edges
 from musum_stream.core.gaussian import Gaussian
 from musum_stream.run import AlertEvent, Plan
+from musum_stream.run.station import Station
 from musum_stream.run.tally import STEPS, Tally, Written
-from musum_stream.sources import Source
-from musum_stream.summarizer import Summarizer
 
 Json: TypeAlias = dict[str, Any]
 State: TypeAlias = Literal[
@@ -42,11 +41,9 @@ class Listening(Protocol):
     @property
     def plan(self) -> Plan: ...
     @property
-    def source(self) -> Source | None: ...
+    def station(self) -> Station | None: ...
     @property
     def heard(self) -> float: ...
-    @property
-    def summarizer(self) -> Summarizer | None: ...
 
 
 @dataclass(frozen=True)
@@ -63,11 +60,16 @@ class Watched:
     tally: Tally
 
     def health(self, now: datetime) -> Health:
-        tally, source = self.tally, self.run.source
+        tally, station = self.tally, self.run.station
         status = tally.status
         if ending := tally.ending:
             return Health("failed" if ending.cause else "finished", ending.time, ending.cause)
-        if status and (now - status.time).total_seconds() > STALE and source and source.live:
+        if (
+            status
+            and (now - status.time).total_seconds() > STALE
+            and station
+            and station.source.live
+        ):
             return Health("stalled", status.time, "musum has not looked at this source")
         if spell := tally.spell:
             return Health("dead", spell.since or spell.time, self._cause_of_dead_air(spell))
@@ -101,11 +103,12 @@ class Watched:
         }
 
     def details(self, now: datetime, span: str) -> Json:
-        tally, summarizer = self.tally, self.run.summarizer
+        tally, station = self.tally, self.run.station
+        summarizer = station.summarizer if station else None
         return self.outline(now) | {
             "series": [list(map(_rounded, row)) for row in tally.series(span).tolist()],
             "step": STEPS[span],
-            "spectra": _spectra(summarizer) if summarizer else None,
+            "spectra": _spectra(station) if station else None,
             "alerts": _spells(tally.alerts, None if tally.ending else tally.spell),
             "events": [event.to_dict() for event in tally.others],
             "written": list(map(_written, tally.written)),
@@ -122,7 +125,7 @@ class Watched:
         if status.trouble:
             return status.trouble
         waited = (status.time - last_audio).total_seconds()
-        burst = self.run.source.burst if self.run.source else 0
+        burst = station.source.burst if (station := self.run.station) else 0
         if not self.run.heard or waited > burst + min(self.run.plan.dead_air, STALE) / 2:
             return "no audio is arriving"
         return f"the level is under {self.run.plan.dead_level:g} dBFS"
@@ -172,14 +175,14 @@ def _rounded(value: float) -> float | None:
     return round(value, 4) if math.isfinite(value) else None
 
 
-def _spectra(summarizer: Summarizer) -> Json | None:
-    if not (model := summarizer.model).count:
+def _spectra(station: Station) -> Json | None:
+    summarizer, latest = station.summarizer, station.latest_model
+    if summarizer is None or not (model := summarizer.model).count:
         return None
-    latest = summarizer.latest
     return {
         "hz": mel_edges(summarizer.settings.target_sr, BANDS)[1:-1].tolist(),
         "stream": _bands(model),
-        "summary": _bands(latest.model) if latest else None,
+        "summary": _bands(latest) if latest else None,
     }
 
 

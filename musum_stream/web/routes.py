@@ -157,7 +157,7 @@ class SummaryMaker:
     async def _make(self, run: Listening) -> Summary:
         try:
             async with self._turn:
-                if (summarizer := run.summarizer) is None:
+                if not (station := run.station) or (summarizer := station.summarizer) is None:
                     raise SilenceError("no audio has arrived.")
                 plan = run.plan
                 return await asyncio.to_thread(

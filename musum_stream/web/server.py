@@ -46,7 +46,7 @@ class Server:
     def start(self, run: Run, tally: Tally) -> str:
         """Begin to serve a run, and return the line that tells the user where."""
         tally.recall(run.plan)
-        return self._serve(Watched(run.source.name, run, tally))
+        return self._serve(Watched(run.name, run, tally))
 
     def start_list(self, roster: Roster) -> str:
         return self._serve(roster)

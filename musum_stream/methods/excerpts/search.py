@@ -23,15 +23,16 @@ NUDGES = 6  # and that shift and stretch it
 TOLERANCE = 0.75  # of one excerpt's share of the loss, which the first round may add
 WHIM = 0.3  # the same, by which guesses are shaken
 
-# Of the logarithm of each loss.
-WEIGHTS = np.array([1.0, 0.8, 0.2])  # coverage, the cepstra's KL, the model's KL
+# Of the logarithm of each loss, against coverage's.
+CEPSTRA_WEIGHT = 0.8
+MODEL_WEIGHT = 0.2
 TEMPO_WEIGHT = 0.5
 SEAM_WEIGHT = 10.0
 
 
 class Draft(NamedTuple):
     loss: float
-    parts: Floats  # what WEIGHTS weigh
+    parts: Floats  # coverage, the cepstra's KL and the model's
     starts: Indices
     stops: Indices
 
@@ -90,6 +91,11 @@ class Judge:
     ) -> None:
         step, candidates = step_length(tape.sr), layout.places + np.array([[0], [layout.usual]])
         self._layout = layout
+        # A long stream holds many pieces. It has no one tempo, and the Gaussian of their timbres
+        # is best matched by the oddest of them, which mislead a network.
+        held = len(tape.snapshot.frames) / tape.snapshot.model.count
+        self._weights = np.array([1, held * CEPSTRA_WEIGHT, MODEL_WEIGHT])
+        self._tempo_weight = held * TEMPO_WEIGHT
         self._tempo = Tempo(spectra, onsets, step, length)
         self._losses: list[Coverage | Divergence] = [
             Coverage(spectra, onsets, tape.sr, length, candidates),
@@ -100,14 +106,14 @@ class Judge:
     def guess(self, draft: Draft, slot: int) -> Floats:
         """Foresee the loss with each place in one slot, but for a term that all share."""
         guesses = [loss.guess(draft.starts, draft.stops, slot) for loss in self._losses]
-        return WEIGHTS / draft.parts @ guesses
+        return self._weights / draft.parts @ guesses
 
     def best_of(self, starts: Indices, stops: Indices, limit: float) -> Draft:
         """Listen to (trials, n) excerpts, and return the best. A loss over `limit` is partial."""
         parts = np.stack([loss(starts, stops) for loss in self._losses], axis=1).clip(1e-4)
-        losses = np.log(parts) @ WEIGHTS
+        losses = np.log(parts) @ self._weights
         losses += SEAM_WEIGHT * self._layout.is_broken(starts, stops).sum(axis=1)
         if (hopeful := losses < limit).any():  # the tempo can only add
-            losses[hopeful] += TEMPO_WEIGHT * self._tempo(starts[hopeful], stops[hopeful])
+            losses[hopeful] += self._tempo_weight * self._tempo(starts[hopeful], stops[hopeful])
         best = losses.argmin()
         return Draft(losses[best], parts[best], starts[best], stops[best])

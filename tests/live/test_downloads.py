@@ -14,7 +14,7 @@ from musum_stream.errors import SourceError, UsageError
 from musum_stream.sources import open_source
 from musum_stream.sources.radio import flood, kind
 
-pytestmark = pytest.mark.usefixtures("impatient")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("impatient")]
 
 
 @pytest.fixture(scope="module")

@@ -20,7 +20,7 @@ LAYOUTS = {
     "ranges": ["-hls_flags", "single_file"],
 }
 
-pytestmark = pytest.mark.usefixtures("impatient")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("impatient")]
 
 
 @pytest.fixture
@@ -300,7 +300,6 @@ def test_a_segment_that_trickles_is_given_up(web, publish):
     assert "too slowly" in heard.gaps[0].reason
 
 
-@pytest.mark.slow
 def test_a_live_encoder_may_be_killed_and_started_again(web, song, monkeypatch):
     def start_encoder(first_number):
         muxer = ["-hls_time", 1, "-start_number", first_number, programs.folder / "a.m3u8"]

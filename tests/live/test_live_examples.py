@@ -6,11 +6,14 @@ import sys
 import threading
 from pathlib import Path
 
+import pytest
 import soundfile
 from programs import PATIENCE
 from servers import broadcast, not_found
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_microphone_example_writes_a_summary(microphone, song, folder):

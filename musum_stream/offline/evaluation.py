@@ -87,7 +87,7 @@ def evaluate(
             classify = classify or (FOLDER_LABEL if FOLDER_LABEL in columns else None)
             split = split or (FOLDER_SPLIT if FOLDER_SPLIT in columns else None)
         labels = Labels(collection, classify, targets, group, split)
-        labels.tasks(np.ones(len(collection), bool), seed, estimator)  # refuse before the work
+        labels.check(seed, estimator)
         network = None if embedder is None else load_embedder(embedder)
         settle(embedder=network)
         made_by = [__version__, int(seed), network and network.identity]

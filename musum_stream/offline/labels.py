@@ -21,6 +21,7 @@ from musum_stream.offline.tasks import Classification, Regression, Task, choose_
 
 ROWS_NAMED = 10
 MOST_FOLDS = 20
+SAMPLE = 10_000  # tracks
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,15 @@ class Labels:
         files = self._files()
         self._groups = self._joined(files, group) if group else files
         self._folds = self._given_folds(split, files, group) if split else None
+
+    def check(self, seed: int, estimator: Any = None) -> None:
+        """Refuse tasks that cannot be split. If a sample of the tracks can be, so can all."""
+        sample = np.zeros(len(self.rows), bool)
+        sample[:: 1 + len(sample) // SAMPLE] = True
+        try:
+            self.tasks(sample, seed, estimator)
+        except TableError:
+            self.tasks(np.ones_like(sample), seed, estimator)
 
     def tasks(self, measured: NDArray[np.bool_], seed: int, estimator: Any = None) -> list[Task]:
         """Return the tasks on the tracks that were measured, which they number afresh."""
@@ -123,6 +133,8 @@ class Labels:
         codes, names = _coded(self._read(group, lambda _, cell: read_group(cell)))
         self._usable &= (known := codes >= 0)
         self._note(~known, f"{group} is missing in {{}}, left out of every task.")
+        if (files == np.arange(len(files))).all():  # none is shared
+            return codes
         size = len(names) + len(files)
         links = coo_array((known[known], (codes[known], len(names) + files[known])), (size, size))
         return connected_components(links, directed=False)[1][codes]
@@ -179,8 +191,8 @@ def _coded(values: NDArray[np.object_]) -> tuple[Indices, list[str]]:
 
 def _first_equal(values: Any) -> Indices:
     """Return the index at which each value first occurs."""
-    _, firsts, inverse = np.unique(values, return_index=True, return_inverse=True)
-    return firsts[inverse]
+    order = np.argsort(values, kind="stable")  # np.unique would take three times the memory
+    return order[np.searchsorted(values, values, sorter=order)]
 
 
 def _as_whole(text: str) -> int | None:

@@ -12,7 +12,8 @@ from musum_stream.core.drift import Drift
 from musum_stream.core.statistics import Statistics
 
 STEP = 0.25  # seconds
-SLICES = 50  # in a step. Clicks and crackle fill too few of them to move the median.
+SLICES = 50  # in a step
+SUSTAIN = 9  # slices in a row that sound fills, and a click or crackle does not
 FLOOR = -120.0  # dBFS; stands for digital silence, which JSON could not hold as −∞
 STALE = 3.0  # seconds after audio was due from which its last level no longer stands
 
@@ -20,6 +21,8 @@ SOUND = 0.75  # seconds of sound that end a pause
 RECOVERY = 2.5  # and that end dead air
 MARGIN = 6.0  # dB. Sound nearer to the dead level may be hovering, and must last far longer.
 FAINT = 0.05
+WEAR = 1 / 6  # of silence against sound: a drum or a slow voice still gains on it
+LULL = 3.0  # seconds of silence after which earlier sound counts for nothing
 
 CHANGE_INTERVAL = 5.0  # seconds of audio between looks at the drift
 CHANGE_WARM_UP = 60.0
@@ -41,7 +44,7 @@ class LevelMeter:
         self._powers: deque[float] = deque(maxlen=round(60 / STEP))
 
     def measure(self, y: Audio, sr: int) -> Floats:
-        """Return the sustained level in dBFS, without DC, of each step that `y` completes."""
+        """Return each whole step's RMS level in dBFS, without DC, as far as it is sustained."""
         y = np.concatenate([self._unmeasured, y])
         length = round(STEP * sr)
         whole = len(y) // length * length
@@ -50,11 +53,15 @@ class LevelMeter:
             return np.empty(0)
         steps = y[:whole].reshape(-1, length)
         steps -= steps.mean(axis=1, keepdims=True)
-        self._powers.extend((np.einsum("ij,ij->i", steps, steps) / length).tolist())
+        powers = np.einsum("ij,ij->i", steps, steps) / length
+        self._powers.extend(powers.tolist())
         size = max(length // SLICES, 1)
         slices = steps[:, : length // size * size].reshape(len(steps), -1, size)
-        powers = np.sort(np.einsum("ijk,ijk->ij", slices, slices))
-        return _decibels(powers[:, powers.shape[1] // 2] / size)
+        sustained = np.einsum("ijk,ijk->ij", slices, slices) / size
+        for _ in range(min(SUSTAIN, sustained.shape[1]) - 1):
+            sustained = np.minimum(sustained[:, 1:], sustained[:, :-1])
+        # A slice of a deep tone can lie 6 dB under the whole.
+        return _decibels(np.minimum(powers, 4 * sustained.max(axis=1)))
 
     def level(self, seconds: float) -> float:
         """Return the RMS level of the last `seconds`, and of one step at least."""
@@ -81,6 +88,7 @@ class DeadAir:
         self._level = level
         self._quiet = 0.0  # the length of this pause or spell
         self._sound = 0.0  # the evidence that it is over, which silence wears away
+        self._lull = 0.0  # since there last was any sound
         self._return = 0.0  # for how long there has been any
 
     def go_on_with(self, spell: float) -> None:
@@ -94,9 +102,11 @@ class DeadAir:
         for left, level in enumerate(levels.tolist(), 1 - len(levels)):
             self._quiet += STEP
             if level < self._level:
-                self._sound = max(self._sound - STEP / 2, 0)
+                self._lull += STEP
+                self._sound = max(self._sound - WEAR * STEP, 0) if self._lull < LULL else 0.0
                 yield from self._check(level, -left * STEP)
             else:
+                self._lull = 0.0
                 is_faint = self.is_dead and level < self._level + MARGIN
                 self._sound += STEP * (FAINT if is_faint else 1)
             self._return = self._return + STEP if self._sound else 0.0

@@ -169,10 +169,12 @@ class Driver:
                 for place, (owner, old) in enumerate(self._jobs):
                     if owner is station and isinstance(old, Job) and old.number == job.number:
                         del self._jobs[place]
-                        station.jobs -= bool(old.state)
+                        if old.state:
+                            station.backlog.pop()
                         job = replace(job, step=max(job.step, old.step))
                         break
-                station.jobs += bool(job.state)
+                if job.state:
+                    station.backlog.append(job.state.nbytes)
             self._jobs.append((station, job))
             self._has_jobs.notify()
 
@@ -196,8 +198,9 @@ class Driver:
             return
         if not isinstance(job, Job):
             return
-        with self._has_jobs:
-            station.jobs -= bool(job.state)
+        if job.state:
+            with self._has_jobs:
+                del station.backlog[0]
         if summary:
             self._calls.put(partial(station.engine.made, job.number, summary))
         self._calls.put(partial(self._end if job.step == Step.END else self._advance, station))

@@ -9,7 +9,7 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Protocol
 
 from musum_stream.core.contents import Contents
-from musum_stream.errors import MusumError, UsageError
+from musum_stream.errors import MusumError, StateError, UsageError
 from musum_stream.run.delivery import Parcel
 from musum_stream.run.events import Event, SummaryEvent
 from musum_stream.run.jobs import Job, Step, Window
@@ -24,7 +24,7 @@ from musum_stream.store.files import (
     make_folder,
     remove_drafts,
 )
-from musum_stream.store.locks import StateLock, abandoned_states
+from musum_stream.store.locks import StateLock, locked_states
 from musum_stream.store.names import Names, Template, WindowNamer, numbered
 from musum_stream.store.replacing import check_replaceable
 from musum_stream.summarizer import Summarizer
@@ -86,6 +86,7 @@ class FileKeeper:
         out, saved = (None if path is None else os.fspath(path) for path in (plan.out, plan.state))
         self._given = Names(out, saved)
         self._namer = WindowNamer(out, saved, plan.overwrite) if plan.window else None
+        self._home = os.getcwd()
         self._files: dict[int, _Files] = {}
 
     def begin(self, window: Window) -> Beginning:
@@ -107,19 +108,21 @@ class FileKeeper:
                 make_folder(os.path.dirname(path))
             check_writable(path)
         files = self._files[0] = _Files(names, StateLock(names.state) if names.state else None)
+        saved = None
         if files.lock:
             files.lock.claim()
-            is_replaced = plan.window and not self._source.live
-            files.is_resumed = os.path.exists(files.lock.path) and not is_replaced
+            # Any other window's state is in the way only if it is to be overwritten.
+            is_ours = self._namer is None or (self._source.live and self._namer.is_dated)
+            if is_ours and os.path.exists(files.lock.path):
+                saved, files.is_resumed = state.read(files.lock.path), True
         self._settle_name(files)
         for path in paths:
             remove_drafts(path)
-        if not (names.state and files.is_resumed):
+        if not (saved and names.state):
             return Beginning(window)
-        saved = state.read(names.state)
         left = _window_in(saved.note)
-        is_same = left and (left.start, left.end) == (window.start, window.end)
-        window = left if left and is_same else window
+        if left and (left.start, left.end) == (window.start, window.end):
+            window = left
         return Beginning(window, plan.resume(saved, names.state), saved.contents, saved.contents)
 
     def unfinished(self) -> Iterator[Job]:
@@ -128,16 +131,26 @@ class FileKeeper:
         for template in self._namer.templates:
             for folder in glob.glob(os.path.dirname(template.pattern) or os.curdir):
                 remove_drafts(folder)
-        pattern = Template(self._given.state).pattern if self._given.state else None
-        for number, lock in enumerate(abandoned_states(pattern) if pattern else (), 1):
-            try:
-                note = state.read_header(lock.path).note if os.path.exists(lock.path) else {}
-                if window := _window_in(note):
-                    names = self._namer.names(window.start, note["index"], note["attempt"])
-                    self._files[-number] = _Files(names, lock, is_resumed=True)
-                    yield Job(Step.CLOSE, -number, window, state.read(lock.path))
-            finally:
-                lock.release()
+        paths = locked_states(Template(self._given.state).pattern) if self._given.state else ()
+        for number, path in enumerate(paths, 1):
+            # Its run may be alive. And a state that is damaged is left for people to find.
+            with suppress(StateError):
+                yield from self._last_job(-number, path, self._namer)
+
+    def _last_job(self, number: int, path: str, namer: WindowNamer) -> Iterator[Job]:
+        note = state.read_header(path).note if os.path.exists(path) else {}
+        window = _window_in(note)
+        names = window and namer.names(window.start, note["index"], note["attempt"])
+        if names and os.path.normpath(names.state or "") != os.path.normpath(path):
+            return  # another template's, which only looks like ours
+        lock = StateLock(path)
+        lock.claim()
+        try:
+            if window and names:
+                self._files[number] = _Files(names, lock, is_resumed=True)
+                yield Job(Step.CLOSE, number, window, state.read(path))
+        finally:
+            lock.release()
 
     def state(self, job: Job) -> Parcel | None:
         files = self._open(job)
@@ -147,7 +160,7 @@ class FileKeeper:
         frozen = replace(job.state, note=note | asdict(job.window) if self._namer else {})
 
         def write() -> None:
-            make_folder(os.path.dirname(lock.path))
+            self._make_folder(lock.path)
             lock.claim()
             state.write(lock.path, frozen)
             if files.is_closed:
@@ -167,7 +180,7 @@ class FileKeeper:
         def write() -> SummaryEvent | None:
             event = SummaryEvent(summary, None) if summary else None
             if summary and files.names.out:
-                make_folder(os.path.dirname(files.names.out))
+                self._make_folder(files.names.out)
                 path = self._settle_name(files)
                 marked = replace(summary, origin=self._origin_for(files.names))
                 event = SummaryEvent(marked.write(path, encoding), path)
@@ -196,14 +209,25 @@ class FileKeeper:
     def _open(self, job: Job) -> _Files:
         if job.number not in self._files:
             assert self._namer is not None
+            with suppress(MusumError):
+                self._make_folder("")
             names = self._namer.next(job.window.start)
             lock = StateLock(names.state) if names.state else None
             self._files[job.number] = _Files(names, lock)
             if lock:
                 with suppress(MusumError):  # its first write will try again, and report
-                    make_folder(os.path.dirname(lock.path))
+                    self._make_folder(lock.path)
                     lock.claim()
         return self._files[job.number]
+
+    def _make_folder(self, path: str) -> None:
+        """Make a file's folder again if it was deleted, even if it is the one that we are in."""
+        try:
+            os.getcwd()
+        except FileNotFoundError:
+            make_folder(self._home)
+            os.chdir(self._home)
+        make_folder(os.path.dirname(path))
 
     def _origin_for(self, names: Names) -> Origin:
         if not (names.out and names.state):

@@ -71,7 +71,7 @@ class Provenance:
                 item = replace(item, seconds=None)
             if isinstance(item, Part):
                 if part and has_audio:
-                    yield from self._end(part, is_cut_short)
+                    yield from self._end(part, position, is_cut_short)
                 part, key, position, is_placed = item, self._key(item), item.start, False
                 has_audio = is_cut_short = False
             elif isinstance(item, Notice) or (isinstance(item, Gap) and item.kind == "zeroed"):
@@ -101,7 +101,7 @@ class Provenance:
                 is_placed = bool(new) and new[-1][1] == seconds
                 position += seconds
         if part and has_audio:
-            yield from self._end(part, is_cut_short)
+            yield from self._end(part, position, is_cut_short)
 
     def _new(self, key: str, position: float, seconds: float) -> list[tuple[float, float]]:
         """Return the spans of the next seconds that are not held, counted from their start."""
@@ -112,10 +112,12 @@ class Provenance:
                 start = held.end - position
         return spans + [(start, seconds)] * (not start or start < seconds - TOUCH)
 
-    def _end(self, part: Part, is_cut_short: bool) -> Iterator[Stretch]:
+    def _end(self, part: Part, position: float, is_cut_short: bool) -> Iterator[Stretch]:
         # An archive can take the rest later, should the file then be read further.
         if not (is_cut_short and self._plan.archive):
-            yield self._whole(part)
+            whole = self._whole(part)
+            # Under the key of its audio, earlier windows' states hold what came before.
+            yield whole if self._is_known_by_time(part) else whole._replace(start=position)
 
     def _is_known_by_time(self, part: Part) -> bool:
         """In an archive a source has one recording of any moment, however it is stored."""

@@ -20,6 +20,8 @@ from musum_stream.sources import Source
 from musum_stream.summarizer import Summarizer
 
 BACKLOG = 8  # items between the reader and the engine
+MOST_JOBS = 16
+LARGE_JOB = 80 * 2**20  # bytes; more than the usual reservoir
 PATIENCE = 0.2  # seconds that a thread waits before it looks at anything else
 CATCH_UP = 1.0  # seconds that a request or a stop waits for audio that is on its way
 
@@ -41,7 +43,7 @@ class Station:
         self.name, self.source, self.plan, self.emit = name, source, plan, emit
         self.error: BaseException | None = None  # that ended it
         self.is_finished = False
-        self.jobs = 0  # with audio, that are waiting or being done
+        self.backlog: list[int] = []  # the bytes of audio in each job that waits or is being done
         origin = origin_of(source)
         if plan.archive is None:
             self._keeper: Keeper = FileKeeper(source, plan, origin, default_out)
@@ -110,8 +112,7 @@ class Station:
     def advance(self, now: Now, is_tick: bool) -> Output:
         """Yield what the engine makes of the items that wait, for as long as its jobs keep up."""
         waiting = self._items.qsize()  # and no more, or a flood would keep the others waiting
-        # Each job holds a reservoir. Audio that can wait does so rather than let them pile up.
-        while self._is_stopping or self.jobs < (2 if self.engine.is_ahead else 16):
+        while self._is_stopping or self._has_room():
             if (output := self._next_output()) is not None:
                 yield output
             elif self._has_ended:
@@ -127,15 +128,22 @@ class Station:
     def close(self) -> None:
         """Hear and write nothing more."""
         self._has_ended, self._outputs = True, iter(())
-        self.source.close()
+        with suppress(Exception):  # its reader closes it too, and reports what goes wrong
+            self.source.close()
         self.delivery.close()
         self._keeper.release()
+
+    def _has_room(self) -> bool:
+        """Each job holds a reservoir. Audio that can wait does so, rather than let them pile up."""
+        if self.engine.is_ahead:
+            return len(self.backlog) < 2 and sum(self.backlog) < LARGE_JOB
+        return len(self.backlog) < MOST_JOBS
 
     def _next_output(self) -> Event | Job | None:
         try:
             return next(self._outputs, None)
         except Exception as error:
-            if not (self.source.live and self.heard):
+            if self._has_ended or not (self.source.live and self.heard):
                 raise
             return GapEvent(None, f"some audio could not be analysed ({error})")
 
@@ -156,7 +164,8 @@ class Station:
         if not (self._is_stopping or self._is_requested):
             return
         if self._is_stopping:
-            self.source.close()  # it then gives up what it holds, and ends
+            with suppress(Exception):
+                self.source.close()  # it then gives up what it holds, and ends
         self._asked_at = min(self._asked_at, now.steady)
         is_idle = now.steady - max(self._arrived_at, self._asked_at) > PATIENCE / 2
         waited = now.steady - self._asked_at

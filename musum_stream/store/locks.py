@@ -19,10 +19,6 @@ class StateLock:
         real = Path(os.path.realpath(path))
         self._lock = FileLock(real.with_name(f".{real.name}.lock"), thread_local=False)
 
-    @property
-    def is_held(self) -> bool:
-        return self._lock.is_locked
-
     def claim(self) -> None:
         if self._lock.is_locked and os.path.exists(self._lock.lock_file):
             return
@@ -42,13 +38,9 @@ class StateLock:
             self._lock.release()
 
 
-def abandoned_states(pattern: str) -> Iterator[StateLock]:
-    """Claim each state that matches a glob, and whose lock was left by a run that died."""
+def locked_states(pattern: str) -> Iterator[str]:
+    """Yield the states that match a glob and have a lock file: a running run's, or a dead one's."""
     folder, name = os.path.split(pattern)
     for path in sorted(glob.glob(os.path.join(folder, f".{name}.lock"))):
         folder, name = os.path.split(path)
-        lock = StateLock(os.path.join(folder, name[1:].removesuffix(".lock")))
-        with suppress(StateError):  # its run is alive
-            lock.claim()
-        if lock.is_held:
-            yield lock
+        yield os.path.join(folder, name[1:].removesuffix(".lock"))

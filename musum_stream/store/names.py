@@ -102,6 +102,7 @@ class WindowNamer:
         self._pair = [None if text is None else Template(text) for text in (out, state)]
         self.templates = [template for template in self._pair if template]
         self._indexed = [template for template in self.templates if template.has_index]
+        self.is_dated = not self._indexed
         self._overwrite = overwrite
         self._given: set[str | None] = set()
         self._index = -1

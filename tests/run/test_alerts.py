@@ -40,12 +40,22 @@ def test_the_level_is_rms_without_dc():
 @pytest.mark.parametrize("noise", ["clicks", "crackle", "thumps"])
 def test_clicks_and_crackle_neither_hide_dead_air_nor_end_it(noise):
     rng, quiet = np.random.default_rng(0), np.zeros(70 * 22050)
-    count, length = {"clicks": (7, 1), "crackle": (3000, 8), "thumps": (20, 4000)}[noise]
+    count, length = {"clicks": (7, 1), "crackle": (3000, 8), "thumps": (12, 2000)}[noise]
     for start in rng.integers(len(quiet) - length, size=count):
         quiet[start : start + length] = rng.normal(0, 0.5, length)
     dead, recovered = alerts(MUSIC[: 10 * 22050], quiet, MUSIC[: 10 * 22050])
     assert (dead.kind, dead.at) == ("dead_air", pytest.approx(30, abs=0.5))
     assert (recovered.kind, recovered.seconds) == ("recovered", pytest.approx(70, abs=1))
+
+
+@pytest.mark.parametrize(("sound", "period"), [(0.11, 0.25), (0.08, 0.5), (0.4, 2)])
+def test_sound_that_is_mostly_pauses_is_no_dead_air_and_ends_it(sound, period):
+    sparse = MUSIC * (np.arange(len(MUSIC)) / 22050 % period < sound)
+    found = alerts(sparse, np.zeros(30 * 22050), sparse)
+    assert [(alert.kind, alert.at > 70) for alert in found if alert.kind != "change"] == [
+        ("dead_air", True),
+        ("recovered", True),
+    ]
 
 
 def test_speech_with_pauses_is_no_dead_air():

@@ -167,6 +167,38 @@ def test_rolling_up_a_streams_windows_keeps_the_record_at_one_stretch():
     assert merged.heard == pytest.approx(12)
 
 
+def test_a_files_windows_merge_to_the_file_in_any_order():
+    run(record("a.wav", 12), window=4, state="{index}.musum")
+    merge_to_state(["2.musum", "0.musum", "1.musum"], "all.musum", ms.Plan(), [].append)
+    assert heard("all.musum") == 12
+    run("a.wav", state="all.musum")
+    assert heard("all.musum") == 12
+
+
+def test_a_window_that_is_overwritten_is_not_resumed():
+    for _ in range(2):
+        run(Stream(), window=10**8, out="{index}.wav", state="{index}.musum", overwrite=True)
+    assert (heard("0.musum"), sorted(os.listdir())) == (3, ["0.musum", "0.wav"])
+
+
+def test_a_source_that_fails_to_close_ends_the_run_with_its_error():
+    class Stuck(Stream):
+        live = False
+
+        def close(self):
+            raise OSError("stuck")
+
+    with pytest.raises(OSError, match="stuck"):
+        run(Stuck())
+
+
+def test_the_working_folder_is_made_again(folder, monkeypatch):
+    os.mkdir("here")
+    monkeypatch.chdir("here")
+    run(Stream(1, between=lambda second: os.rmdir(folder / "here")), default_out=True)
+    assert os.listdir(folder / "here") == ["stream.summary.wav"]
+
+
 def test_a_released_state_is_resumed_and_its_copy_is_known():
     for name in "a.musum", "b.musum":
         shutil.copy(Path(__file__).parent.parent / "fixtures/version-1.musum", name)
@@ -242,6 +274,8 @@ def test_a_crashed_window_is_finished_and_tidied_at_the_next_start(monkeypatch):
         [crashed] = wait_until(lambda: list(Path("w").glob("*/*.musum")))
     (crashed.parent / ".musum-0123.part").touch()
     monkeypatch.setattr(driver, "read_clock", lambda: Now(time.time() + 3 * 86400, time.time()))
+    alike = {"out": "w/%F/%M%H.flac", "state": "w/%F/%M%H.musum"}  # its glob matches the other's
+    assert len(written(run(Stream(), window=86400, **alike))) == 1
     events = run(Stream(), window=86400, **names)
     assert written(events)[0] == str(crashed.with_suffix(".wav"))
     assert ms.load(crashed.with_suffix(".wav")).heard == pytest.approx(heard(crashed))

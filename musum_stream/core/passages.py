@@ -110,7 +110,8 @@ class Passages:
             # A frame that a gap falls in follows nothing, and nothing follows it.
             if end - first > 1 and rows[first:end].max() >= 0:
                 pieces = _cut(bodies, firsts * length, first * length, end * length)
-                takes.append(Take(float(times[first]), rows[first:end], pieces))
+                offsets = np.cumsum([0, *(len(piece.samples) for piece in pieces)])
+                takes.append(Take(float(times[first]), rows[first:end], pieces, offsets))
         return takes
 
 
@@ -126,17 +127,17 @@ class Take:
     start: float  # in the source, in seconds
     rows: Indices  # each frame's row among the snapshot's frames, or -1 for silence
     _pieces: list[Piece]  # views of the passages, since joining them would copy the reservoir
+    _offsets: Indices  # where each begins, and where the last ends
 
     def __len__(self) -> int:
-        return sum(len(piece.samples) for piece in self._pieces)
+        return int(self._offsets[-1])
 
     def audio(self, start: int = 0, stop: int | None = None) -> Audio:
         """Return a copy of some of the samples, with zeros for any that lie outside the take."""
-        offsets = np.cumsum([0, *(len(piece.samples) for piece in self._pieces)])
-        stop = offsets[-1] if stop is None else stop
+        stop = len(self) if stop is None else stop
         y = np.zeros(stop - start, np.float32)
         filled = max(-start, 0)
-        for samples, gain in _cut(self._pieces, offsets, start, stop):
+        for samples, gain in _cut(self._pieces, self._offsets, start, stop):
             np.multiply(samples, np.float32(gain), out=y[filled : filled + len(samples)])
             filled += len(samples)
         return y

@@ -26,7 +26,7 @@ LONGEST_RUN = 4  # frames
 FEWEST_RUNS = 50  # a run's frames are alike, so a short summary cannot afford long ones
 MOST_CANDIDATES = 24_000  # in one search, which needs some kilobytes for each
 DEALT_TOGETHER = 64  # frames
-SKETCH_EFFORT = 0.16
+SKETCH_EFFORT = 0.16  # of the usual rounds
 LEAN_EFFORT = 2
 
 
@@ -42,7 +42,7 @@ def select(snapshot: Snapshot, k: int, rng: Generator) -> Selection:
     if k == len(snapshot.frames):
         return yardstick
     views = views_of(snapshot, k)
-    # A station keeps few frames and is seldom summarized, so it makes up for them in time.
+    # A small sample, such as a station keeps, is made up for by a longer search.
     effort = LEAN_EFFORT if len(snapshot.frames) <= LEAN_FRAMES and not snapshot.is_whole else 1
     faded = improved(snapshot, k, views, snapshot.settings.scaled(FADE), effort, rng)
     if kl(faded) <= kl(yardstick) / 2:

@@ -12,15 +12,15 @@ from musum_stream.methods.refined.listener import Listener
 from musum_stream.methods.refined.views import View
 
 # The budget is a count and never a time, so that results repeat.
-ROUNDS = 33
-SLOTS_PER_EXTRA_ROUND = 50
+ROUNDS = 27
+SLOTS_PER_EXTRA_ROUND = 33
 TRIALS = 64  # swaps rendered in a round, at most
 SLOTS_GUESSED = 200  # the trials' slots are the best of so many
-PAIRS_GUESSED = 24_000  # and their frames the best of so many pairs of a slot and a candidate
+PAIRS_GUESSED = 36_000  # and their frames the best of so many pairs of a slot and a candidate
 
 STRANGENESS_WEIGHT = 2.0
 FAILURE_WEIGHT = 0.3
-ALIKE = 0.05  # frames nearer than this share of the stream's variance join equally well
+ALIKE = 0.2  # frames nearer than this share of the stream's variance join equally well
 
 
 def search(

@@ -83,7 +83,8 @@ def station_name(source: SourceLike | Sequence[SourceLike]) -> str | None:
     if not isinstance(source, str):
         return None
     if not (url := URL_SCHEME.match(source)):
-        return source if _is_url(source) or MICROPHONE.match(source) else None
+        is_list = _is_url(source) and os.path.exists(source)  # a mistyped name is no station
+        return source if is_list or MICROPHONE.match(source) else None
     name = public_name(source)
     return name if url[1].lower() in SCHEMES and not name.endswith(f"//{HIDDEN}") else None
 

@@ -230,6 +230,8 @@ def test_options_that_do_not_fit_the_source_are_refused(source, options, message
 def test_only_what_may_be_a_station_has_a_stations_name():
     sources = ["http://al:sesame@radio.example/a.mp3", ["mic:usb"], "a.pls", "a.wav", "ftp://a/b"]
     expected = ["http://radio.example/a.mp3", "mic:usb", "a.pls", None, None]
+    assert station_name("a.pls") is None
+    Path("a.pls").touch()
     assert [station_name(source) for source in sources] == expected
 
 

@@ -182,3 +182,10 @@ def test_sums_over_a_splice_are_those_of_the_spliced_rows():
     sums = Sums(rows, cell=7)
     assert np.allclose(sums.window_means(7 * starts, 7 * stops, windows)[0], expected)
     assert np.allclose(sums.means(7 * starts, 7 * stops)[0], spliced.mean(0))
+
+
+def test_a_join_at_the_edge_of_a_take_fades_and_does_not_click():
+    level = np.linspace(0.5, 0.6, 20 * FRAME, dtype=np.float32)
+    y = listener(level, 1.0, -level).summary(9).y
+    assert len(y) > 36 * FRAME
+    assert np.abs(np.diff(y)).max() < 0.01

@@ -14,6 +14,8 @@ from musum_stream.run.plan import Plan
 from musum_stream.sources import Source
 from musum_stream.summary import Origin, Summary
 
+LONGEST_SKETCH = 30.0  # seconds
+
 
 class Clerk:
     """On a live source, what fails is reported and the run goes on. On any other it is raised."""
@@ -73,7 +75,8 @@ class Clerk:
         if job.state is None or not job.state.snapshot.model.count:
             return None
         plan = self._plan
-        return make_summary(job.state.snapshot, plan.duration, plan.chosen.sketch, plan.seed)
+        duration = plan.duration and min(plan.duration, LONGEST_SKETCH)
+        return make_summary(job.state.snapshot, duration, plan.chosen.sketch, plan.seed)
 
     def _check_sound(self, job: Job) -> None:
         """Raise if no summary can be made, unless that is only a silent window or moment."""

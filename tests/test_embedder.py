@@ -132,10 +132,10 @@ def test_a_faulty_network_is_named(answer, cause):
 
 
 def test_the_identity_follows_what_the_network_does():
-    def scaled_by(gain):
-        return ms.Embedder(lambda y: gain * peaks(y), sr=8000, window=1).identity
+    def clipping_at(limit):
+        return ms.Embedder(lambda y: peaks(y.clip(-limit, limit)), sr=8000, window=1).identity
 
-    assert scaled_by(1) == scaled_by(1) != scaled_by(2)
+    assert clipping_at(1) == clipping_at(1) != clipping_at(9)
 
 
 def test_the_command_imports_from_the_current_folder(folder, song):

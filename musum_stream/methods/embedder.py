@@ -142,9 +142,12 @@ class Embedder:
         rng = np.random.default_rng(0)
         time = np.arange(self.length(self.sr)) / self.sr
         sweep = np.sin(2 * np.pi * 110 * time * (1 + 8 * time / self.window)) * (time * 2 % 1)
-        probes = np.stack([sweep / 2, rng.normal(0, 0.01, len(time))]).astype(np.float32)
+        noise = rng.normal(0, 1, len(time))
+        # Two networks may differ only in how they clip, floor or rectify.
+        probes = [sweep / 2, 1.5 * sweep, np.maximum(sweep, 0), *np.outer([0.3, 1e-2, 1e-4], noise)]
         digest = hashlib.sha256(f"{self.name} {self.sr} {self.window}".encode())
-        digest.update(self(probes).tobytes())
+        for batch in self.hear((probe.astype(np.float32) for probe in probes), self.sr):
+            digest.update(batch.tobytes())
         return digest.hexdigest()[:32]
 
     def _error(self, what: str) -> EmbedderError:

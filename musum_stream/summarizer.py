@@ -113,6 +113,13 @@ class Summarizer:
         with self._lock:
             self._intake.drained().skip(float(seconds))
 
+    def follow(self, other: Summarizer) -> None:
+        """Before any audio: cut frames as if `other` went on, so that the two models add up."""
+        with other._lock:
+            earlier = other._intake.drained_copy()
+        with self._lock:
+            self._analysis.follow(earlier)
+
     def snapshot(self) -> Snapshot:
         """Freeze all that has been heard. The stream goes on as if nobody had looked."""
         with self._lock:

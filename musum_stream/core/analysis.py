@@ -31,6 +31,9 @@ class Analysis:
 
     capacity: Capacity
     _grid: Grid
+    _resampler: Resampler
+    _unframed: Audio
+    _taken: int
 
     def __init__(self, settings: Settings, sr: int, capacity: Capacity) -> None:
         keep_freed_memory()
@@ -71,6 +74,17 @@ class Analysis:
         if (missed := self.statistics.missed + seconds) <= MOST_MISSED:
             self.statistics = replace(self.statistics, missed=missed)
         self._grid = self._grid.with_gap(self.heard, self.statistics.missed)
+
+    def follow(self, other: Analysis) -> None:
+        """Begin with the frame that `other` would leave unfinished if it ended here.
+
+        The two models then add up to that of one stream, though our times run up to a frame late.
+        """
+        settings = self.settings
+        self._resampler, self._unframed = other._resampler.copy(), other._unframed
+        waiting = len(self._unframed) + len(self._resampler.copy().finish().resampled)
+        frames = (waiting - settings.margin - other._taken) // settings.frame_length
+        self._taken = other._taken + frames * settings.frame_length
 
     def finish(self) -> Snapshot:
         """Take the stream to end here. To look without ending it, call this on a copy."""
@@ -116,6 +130,7 @@ class Analysis:
 
     def _start_frames(self) -> None:
         self._unframed = np.zeros(self.settings.margin, np.float32)  # begins with a left margin
+        self._taken = 0  # samples to come whose frames are another analysis's
         self._grid = Grid.starting(self.settings, self.heard, self.statistics.missed)
 
     def _end_frames(self) -> None:
@@ -135,6 +150,7 @@ class Analysis:
         length, margins = self.settings.frame_length, 2 * self.settings.margin
         passage = self.capacity.passage
         y = np.concatenate([self._unframed, resampled])
+        y, self._taken = y[self._taken :], max(self._taken - len(y), 0)
         count = max(len(y) - margins, 0) // length
         if passage and not is_last:
             count -= count % passage

@@ -73,6 +73,7 @@ class Engine:
         self._stretch: Stretch | None = None  # what is being heard, so far
         self._like = summarizer  # the latest, which fixes what "native" means
         self._latest_model: Gaussian | None
+        self._follows_on = False  # the next audio, from the last
         self._number = -1
         self._open(window)
         self.summarizer, self._contents, self._offset = summarizer, contents, 0.0
@@ -173,11 +174,14 @@ class Engine:
             taken = max(round(min(due, max(CHANGE_INTERVAL, self._source.burst)) * sr), 1)
             piece, y = y[:taken], y[taken:]
             if self.summarizer is None:
-                self.summarizer = self._plan.new_summarizer(sr, like=self._like)
+                like = self._like
+                self.summarizer = self._plan.new_summarizer(like.sr if like else sr, like)
+                if like and self._plan.archive and self._follows_on:
+                    self.summarizer.follow(like)
                 self._offset = self._position
             if not self.heard:
                 self._plan.check_settings(self.summarizer.settings, sr)
-            self._like = self.summarizer
+            self._like, self._follows_on = self.summarizer, True
             self.summarizer.update(piece, sr)
             seconds = len(piece) / sr
             self.heard += seconds
@@ -211,6 +215,7 @@ class Engine:
             yield from self._miss(news, is_gap=True)
 
     def _skip(self, seconds: float) -> None:
+        self._follows_on &= not seconds
         if self.summarizer:
             self.summarizer.skip(seconds)
 
@@ -256,6 +261,7 @@ class Engine:
             if not place.is_past_held:
                 yield GapEvent(jump, "nothing was recorded", "unrecorded", time=self._time())
         elif jump <= -NAME_RESOLUTION:
+            self._follows_on = False
             yield from self._set_clock(jump)
             self._skip(0)  # no excerpt may span the seam
         self._stretch = Stretch(place.key, place.offset, place.offset)

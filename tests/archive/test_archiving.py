@@ -67,6 +67,13 @@ def test_every_window_has_a_row_whether_heard_silent_or_missed():
     assert ms.Archive(ARCHIVE).latest("SITE1")["start"] == at(10)  # the last is not finished
 
 
+@pytest.mark.parametrize("method", ["random", "excerpts"])
+def test_windows_that_cut_through_frames_add_up_to_one_hearing(method):
+    soundfile.write("long.wav", music(25, 44100), 44100, "FLOAT")
+    list(ms.Run("long.wav", ms.Plan(archive=ARCHIVE, window=3, method=method, duration=1)))
+    assert_same(ms.Archive(ARCHIVE).model(), ms.summarize("long.wav", 1, "random").original)
+
+
 def test_the_model_of_any_windows_is_that_of_their_audio():
     parts = [record(CARD, 10 * n, whole_frames(3, n)) for n in range(4)]
     archive(CARD, ARCHIVE)

@@ -34,7 +34,7 @@ class Counter:
     """Stands in for a summarizer where only the seconds matter."""
 
     def __init__(self):
-        self.heard, self.missed, self.latest = 0.0, 0.0, None
+        self.heard, self.missed, self.latest, self.sr = 0.0, 0.0, None, SR
         self.settled = self.drift = self.model = self.settings = self
         self.value, self.count = None, 0
 

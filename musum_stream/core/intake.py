@@ -1,5 +1,6 @@
 """The way into the analysis: blocks of any size, type and layout become clean mono."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from musum_stream.core.analysis import Analysis
 from musum_stream.core.arrays import Pcm
 from musum_stream.core.capacity import check_whole_track
-from musum_stream.core.mixing import Mixer
+from musum_stream.core.mixing import Mixer, describe
 from musum_stream.core.pcm import check_pcm
 from musum_stream.core.settings import check_rate
 from musum_stream.errors import UsageError
@@ -25,6 +26,7 @@ class Intake:
         self._mixer = Mixer(analysis.sr)
         self._seconds = 0.0
         self._invalid = 0  # before this mixer's
+        self._has_warned = False
         self._gathered = bytearray()
         self._dtype: np.dtype[Any] = np.dtype(np.float32)
         self._channels: tuple[int, ...] = ()  # a block's shape after its first axis
@@ -104,3 +106,6 @@ class Intake:
         self._seconds += seconds
         for start in range(0, len(block), PIECE_SAMPLES):
             analysis.push(self._mixer.mix(block[start : start + PIECE_SAMPLES]))
+        if self._mixer.inverted and not self._has_warned:
+            self._has_warned = True
+            warnings.warn(describe(self._mixer.inverted), stacklevel=4)

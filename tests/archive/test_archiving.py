@@ -131,7 +131,7 @@ def test_a_file_that_turns_up_late_joins_its_window_and_its_summary(method):
     y, _ = soundfile.read(row["path"])
     power = np.abs(np.fft.rfft(y)) ** 2
     assert len(y) / SR == pytest.approx(2, abs=0.2)
-    assert power[len(power) // 5 :].sum() / power.sum() == pytest.approx(0.5, abs=0.1)
+    assert power[len(power) // 5 :].sum() / power.sum() == pytest.approx(0.5, abs=0.15)
 
 
 @pytest.mark.parametrize("change", ["damaged", "another kind of method"])

@@ -103,6 +103,7 @@ def test_lean_audio_is_halved_unless_that_would_fill_empty_bands(method, sr, sha
 def test_channels_that_cancel_are_heard_and_named():
     y = music(3)
     summarizer = Summarizer(22050)
-    summarizer.update(np.c_[y, -y])
+    with pytest.warns(UserWarning, match="channel 2 inverted"):
+        summarizer.update(np.c_[y, -y])
     assert (summarizer.heard, summarizer.inverted) == (3, (2,))
     assert np.array_equal(summarizer.summary(3).y, y[: 60 * 1102])

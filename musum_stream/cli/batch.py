@@ -37,7 +37,7 @@ def batch(
       musum batch features.csv --path 'genres/{label}/{filename}' -o small/ --method excerpts
     """
     from musum_stream.offline.batch import batch
-    from musum_stream.offline.manifest import MANIFEST
+    from musum_stream.offline.batch.manifest import MANIFEST
 
     with dataset.showing_progress() as progress:
         rows = batch(

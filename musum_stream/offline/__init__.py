@@ -1,1 +1,1 @@
-"""Whole collections: batches of summaries, and the test of whether a task survives them."""
+"""Work on what is already recorded: collections, comparisons, states and archives."""

@@ -11,7 +11,7 @@ from operator import attrgetter
 from typing import TypeVar
 
 from musum_stream.errors import SourceError
-from musum_stream.offline.collection import Track
+from musum_stream.offline.tables.collection import Track
 from musum_stream.offline.workers import Failure, attempt
 from musum_stream.progress import Progress
 from musum_stream.sources import Block, FileSource, Gap, Item, Notice, Part, Source

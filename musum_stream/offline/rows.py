@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from itertools import islice
 
-from musum_stream.offline.table import Row
+from musum_stream.offline.tables.table import Row
 from musum_stream.progress import Progress
 
 FAILURES_SHOWN = 20

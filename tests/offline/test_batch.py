@@ -23,8 +23,8 @@ from musum_stream import summarize
 from musum_stream.errors import MusumError, OutputError, UsageError
 from musum_stream.methods.embedder import Embedder
 from musum_stream.offline import batch as batches
-from musum_stream.offline.collection import Track
 from musum_stream.offline.listening import visits
+from musum_stream.offline.tables.collection import Track
 from musum_stream.sources import FileSource, Gap
 from musum_stream.store.ledger import BATCH_LEDGER, open_ledger
 from musum_stream.store.tags import load

@@ -11,9 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from musum_stream.errors import UsageError
-from musum_stream.offline.collection import open_collection
-from musum_stream.offline.naming import Names
-from musum_stream.offline.table import TableError
+from musum_stream.offline.batch.naming import Names
+from musum_stream.offline.tables.collection import open_collection
+from musum_stream.offline.tables.table import TableError
 from musum_stream.store.ledger import BATCH_LEDGER
 
 pytestmark = pytest.mark.usefixtures("folder")

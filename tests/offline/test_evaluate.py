@@ -15,12 +15,12 @@ from sklearn.dummy import DummyClassifier
 from musum_stream import summarize
 from musum_stream.errors import MusumError
 from musum_stream.methods.embedder import Embedder
-from musum_stream.offline.collection import open_collection
 from musum_stream.offline.evaluation import evaluate
-from musum_stream.offline.labels import Labels
-from musum_stream.offline.measuring import Measurer, mfcc_statistics
-from musum_stream.offline.setups import FULL, SetUp, make_grid
-from musum_stream.offline.table import TableError
+from musum_stream.offline.evaluation.labels import Labels
+from musum_stream.offline.evaluation.measuring import Measurer, mfcc_statistics
+from musum_stream.offline.evaluation.setups import FULL, SetUp, make_grid
+from musum_stream.offline.tables.collection import open_collection
+from musum_stream.offline.tables.table import TableError
 from musum_stream.sources import FileSource
 
 MARKUP = "<img src=x>$genre$"
@@ -153,7 +153,7 @@ def test_a_folder_of_class_folders_needs_no_table(labelled, folder, asked):
 
 
 def test_a_run_measures_only_what_the_cache_lacks(labelled, folder, asked, monkeypatch):
-    monkeypatch.setattr("musum_stream.offline.report.write_report", lambda *_: None)
+    monkeypatch.setattr("musum_stream.offline.evaluation.report.write_report", lambda *_: None)
     Path("set").mkdir()
     for name in "0.wav", "1.wav":
         shutil.copy(labelled.parent / name, "set")

@@ -11,11 +11,11 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 from musum_stream.errors import UsageError
-from musum_stream.offline.results import Results, score_setup
-from musum_stream.offline.setups import FULL, SetUp, make_grid
-from musum_stream.offline.significance import above_chance_p, correlated_p, spearman
-from musum_stream.offline.table import TableError
-from musum_stream.offline.tasks import Classification, Regression, choose_estimators
+from musum_stream.offline.evaluation.results import Results, score_setup
+from musum_stream.offline.evaluation.setups import FULL, SetUp, make_grid
+from musum_stream.offline.evaluation.significance import above_chance_p, correlated_p, spearman
+from musum_stream.offline.evaluation.tasks import Classification, Regression, choose_estimators
+from musum_stream.offline.tables.table import TableError
 
 RNG = np.random.default_rng(0)
 CLASSES = np.arange(120) % 3

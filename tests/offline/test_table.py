@@ -10,10 +10,10 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from musum_stream.offline.collection import open_collection
-from musum_stream.offline.columns import Classes, Numbers, read_group
-from musum_stream.offline.spreadsheet import read_table
-from musum_stream.offline.table import TableError, write_table
+from musum_stream.offline.tables.collection import open_collection
+from musum_stream.offline.tables.columns import Classes, Numbers, read_group
+from musum_stream.offline.tables.spreadsheet import read_table
+from musum_stream.offline.tables.table import TableError, write_table
 
 CLEAN = "path,genre,power\nrock/é.wav,rock,0.25\npop/2.wav,pop,-1.5\n"
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from musum_stream.errors import OutputError, UsageError
 from musum_stream.offline.chronicle.history import History, read_history
 from musum_stream.offline.chronicle.page import SIGNATURE, make_page
-from musum_stream.offline.table import write_table
+from musum_stream.offline.tables.table import write_table
 from musum_stream.store.archive.reader import Archive, Moment, unix_time
 from musum_stream.store.files import StrPath, atomic_write, check_writable
 

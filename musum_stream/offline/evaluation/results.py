@@ -7,11 +7,11 @@ from functools import cached_property
 import numpy as np
 
 from musum_stream.core.arrays import Floats
-from musum_stream.offline.measuring import Measures
-from musum_stream.offline.setups import FULL, SetUp
-from musum_stream.offline.significance import spearman
-from musum_stream.offline.table import Row
-from musum_stream.offline.tasks import Regression, Score, Task
+from musum_stream.offline.evaluation.measuring import Measures
+from musum_stream.offline.evaluation.setups import FULL, SetUp
+from musum_stream.offline.evaluation.significance import spearman
+from musum_stream.offline.evaluation.tasks import Regression, Score, Task
+from musum_stream.offline.tables.table import Row
 from musum_stream.progress import Progress
 
 LOSSES = [Score("kl_geometric", "Log-mel KL"), Score("kl_raw_geometric", "Raw-sample KL")]

@@ -13,11 +13,16 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from musum_stream.core.arrays import Indices
-from musum_stream.offline.collection import Collection
-from musum_stream.offline.columns import Classes, Numbers, read_group, read_split
-from musum_stream.offline.folds import TRAINING_ONLY
-from musum_stream.offline.table import Cell, TableError
-from musum_stream.offline.tasks import Classification, Regression, Task, choose_estimators
+from musum_stream.offline.evaluation.folds import TRAINING_ONLY
+from musum_stream.offline.evaluation.tasks import (
+    Classification,
+    Regression,
+    Task,
+    choose_estimators,
+)
+from musum_stream.offline.tables.collection import Collection
+from musum_stream.offline.tables.columns import Classes, Numbers, read_group, read_split
+from musum_stream.offline.tables.table import Cell, TableError
 
 ROWS_NAMED = 10
 MOST_FOLDS = 20

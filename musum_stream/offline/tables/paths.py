@@ -9,8 +9,8 @@ from string import Formatter
 from unicodedata import is_normalized, normalize
 
 from musum_stream.errors import UsageError
-from musum_stream.offline.columns import without_zero_decimals
-from musum_stream.offline.table import Cell, Table, as_text
+from musum_stream.offline.tables.columns import without_zero_decimals
+from musum_stream.offline.tables.table import Cell, Table, as_text
 from musum_stream.sources import URL_SCHEME
 
 DEFAULT_TEMPLATE = "{path}"

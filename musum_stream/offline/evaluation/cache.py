@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from musum_stream.errors import SourceError
-from musum_stream.offline.collection import Collection, Track, relative
+from musum_stream.offline.evaluation.measuring import Measurer, Measures
+from musum_stream.offline.evaluation.setups import FULL, SetUp
 from musum_stream.offline.listening import by_track, on_disk, visits
-from musum_stream.offline.measuring import Measurer, Measures
 from musum_stream.offline.rows import Rows
-from musum_stream.offline.setups import FULL, SetUp
+from musum_stream.offline.tables.collection import Collection, Track, relative
 from musum_stream.offline.workers import Failure, Workers
 from musum_stream.progress import Progress
 from musum_stream.store.ledger import Ledger, fingerprint

@@ -6,7 +6,7 @@ import sys
 from contextlib import suppress
 from unicodedata import normalize
 
-from musum_stream.offline.table import Cell, Table, as_text, fold
+from musum_stream.offline.tables.table import Cell, Table, as_text, fold
 from musum_stream.units import parse_time
 
 MISSING = {"", "-", "–", "—", "?", "na", "n/a", "#n/a", "nan", "null"}

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from musum_stream.offline.collection import Collection, Track, from_blob, relative, to_blob
+from musum_stream.offline.batch.naming import Names
 from musum_stream.offline.listening import in_brief
-from musum_stream.offline.naming import Names
-from musum_stream.offline.table import Cell, Row, column_key, write_table
+from musum_stream.offline.tables.collection import Collection, Track, from_blob, relative, to_blob
+from musum_stream.offline.tables.table import Cell, Row, column_key, write_table
 
 MANIFEST = "manifest.csv"
 LONGEST_GAPS = 2000  # characters

@@ -15,8 +15,11 @@ from musum_stream.core.settings import DEFAULT_FRAME, TargetRate
 from musum_stream.errors import OutputError, UsageError
 from musum_stream.methods import Method, settle
 from musum_stream.methods.embedder import Embedder, load_embedder
-from musum_stream.offline.audiofolder import write_metadata
-from musum_stream.offline.collection import (
+from musum_stream.offline.batch.audiofolder import write_metadata
+from musum_stream.offline.batch.manifest import MANIFEST, Manifest
+from musum_stream.offline.listening import by_track, for_each, in_brief, on_disk, visits
+from musum_stream.offline.rows import Rows
+from musum_stream.offline.tables.collection import (
     Collection,
     TableLike,
     Track,
@@ -24,10 +27,7 @@ from musum_stream.offline.collection import (
     open_collection,
     relative,
 )
-from musum_stream.offline.listening import by_track, for_each, in_brief, on_disk, visits
-from musum_stream.offline.manifest import MANIFEST, Manifest
-from musum_stream.offline.rows import Rows
-from musum_stream.offline.table import Row
+from musum_stream.offline.tables.table import Row
 from musum_stream.offline.workers import Failure, Workers, unwatched
 from musum_stream.progress import Progress
 from musum_stream.run.listening import listen

@@ -12,8 +12,11 @@ from musum_stream.core.settings import DEFAULT_FRAME
 from musum_stream.methods import settle
 from musum_stream.methods.baselines.phrases import DEFAULT_VOCABULARY
 from musum_stream.methods.embedder import Embedder, load_embedder
-from musum_stream.offline.cache import Cache
-from musum_stream.offline.collection import (
+from musum_stream.offline.evaluation.cache import Cache
+from musum_stream.offline.evaluation.measuring import Measurer
+from musum_stream.offline.evaluation.setups import FULL, Several, as_list, make_grid
+from musum_stream.offline.rows import Rows
+from musum_stream.offline.tables.collection import (
     FOLDER_LABEL,
     FOLDER_SPLIT,
     TableLike,
@@ -21,9 +24,6 @@ from musum_stream.offline.collection import (
     open_collection,
     wanted_values,
 )
-from musum_stream.offline.measuring import Measurer
-from musum_stream.offline.rows import Rows
-from musum_stream.offline.setups import FULL, Several, as_list, make_grid
 from musum_stream.offline.workers import Workers
 from musum_stream.progress import Progress
 from musum_stream.store.files import StrPath, check_distinct
@@ -79,8 +79,8 @@ def evaluate(
 
     with progress, open_collection(table, path, where) as collection:
         # These load scikit-learn, which wrong usage need not wait for.
-        from musum_stream.offline.labels import Labels
-        from musum_stream.offline.results import score_all
+        from musum_stream.offline.evaluation.labels import Labels
+        from musum_stream.offline.evaluation.results import score_all
 
         if named and named.is_dir():
             columns = collection.table.header
@@ -101,7 +101,7 @@ def evaluate(
             rows.notes += cache.notes()
             rows.verdicts = [f"{task.name}: {results.verdict(task)}" for task in tasks]
             if files:
-                from musum_stream.offline.report import write_report
+                from musum_stream.offline.evaluation.report import write_report
 
                 facts = {
                     "Table": named.resolve().name if named else "a DataFrame",

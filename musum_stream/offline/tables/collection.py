@@ -13,10 +13,10 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 from musum_stream.errors import OutputError, SourceError, UsageError
-from musum_stream.offline.columns import Numbers, read_group, read_split
-from musum_stream.offline.paths import DEFAULT_TEMPLATE, Locator, Template
-from musum_stream.offline.spreadsheet import read_table
-from musum_stream.offline.table import Cell, Table, TableError, from_dataframe
+from musum_stream.offline.tables.columns import Numbers, read_group, read_split
+from musum_stream.offline.tables.paths import DEFAULT_TEMPLATE, Locator, Template
+from musum_stream.offline.tables.spreadsheet import read_table
+from musum_stream.offline.tables.table import Cell, Table, TableError, from_dataframe
 from musum_stream.sources.decoding.suffixes import AUDIO_SUFFIXES
 from musum_stream.sources.folder import walk
 from musum_stream.store.files import StrPath

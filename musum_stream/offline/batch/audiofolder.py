@@ -10,9 +10,9 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
-from musum_stream.offline.columns import SPLITS
-from musum_stream.offline.manifest import Manifest, made_distinct
-from musum_stream.offline.table import Cell, as_text
+from musum_stream.offline.batch.manifest import Manifest, made_distinct
+from musum_stream.offline.tables.columns import SPLITS
+from musum_stream.offline.tables.table import Cell, as_text
 from musum_stream.store.files import atomic_write
 from musum_stream.store.ledger import Ledger
 

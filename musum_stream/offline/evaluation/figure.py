@@ -15,8 +15,8 @@ from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
-from musum_stream.offline.results import Results
-from musum_stream.offline.table import Row
+from musum_stream.offline.evaluation.results import Results
+from musum_stream.offline.tables.table import Row
 
 # Seven shapes and ten colours make seventy pairs. The page's legend has them as characters.
 MARKERS = {"o": "●", "s": "■", "D": "◆", "^": "▲", "v": "▼", "*": "★", "P": "✚"}

@@ -12,7 +12,7 @@ from itertools import islice
 from pathlib import Path
 from typing import IO, Any
 
-from musum_stream.offline.table import (
+from musum_stream.offline.tables.table import (
     LONGEST_CELL,
     Cell,
     Table,

@@ -20,9 +20,9 @@ from musum_stream.core.settings import Settings
 from musum_stream.core.snapshot import Snapshot
 from musum_stream.methods import settle
 from musum_stream.methods.embedder import Embedder
-from musum_stream.offline.collection import Track
+from musum_stream.offline.evaluation.setups import FULL, HELPED, SetUp
 from musum_stream.offline.listening import for_each, in_brief
-from musum_stream.offline.setups import FULL, HELPED, SetUp
+from musum_stream.offline.tables.collection import Track
 from musum_stream.offline.workers import Failure, unwatched
 from musum_stream.run.listening import listen
 from musum_stream.run.plan import Plan

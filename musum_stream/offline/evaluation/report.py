@@ -8,12 +8,19 @@ from pathlib import Path, PurePath
 from string import Template
 
 from musum_stream import __version__
-from musum_stream.offline.figure import MARKERS, Line, Panel, all_as_png, lines_of, panel_as_svg
-from musum_stream.offline.results import LOSSES, PASSED, Results, format_p
+from musum_stream.offline.evaluation.figure import (
+    MARKERS,
+    Line,
+    Panel,
+    all_as_png,
+    lines_of,
+    panel_as_svg,
+)
+from musum_stream.offline.evaluation.results import LOSSES, PASSED, Results, format_p
+from musum_stream.offline.evaluation.significance import MOST_EXACT
+from musum_stream.offline.evaluation.tasks import SIGNIFICANT, Classification, Task
 from musum_stream.offline.rows import Rows
-from musum_stream.offline.significance import MOST_EXACT
-from musum_stream.offline.table import Row, write_table
-from musum_stream.offline.tasks import SIGNIFICANT, Classification, Task
+from musum_stream.offline.tables.table import Row, write_table
 from musum_stream.store.files import atomic_write
 
 LOSS_PANELS = [Panel(f"{loss.title} in nats, geometric mean", loss.key) for loss in LOSSES]

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from sklearn.model_selection import GroupKFold, StratifiedGroupKFold, StratifiedKFold
 
 from musum_stream.core.arrays import Indices
-from musum_stream.offline.table import TableError
+from musum_stream.offline.tables.table import TableError
 
 Folds: TypeAlias = Indices  # the fold in which each track is tested; it trains in the others
 

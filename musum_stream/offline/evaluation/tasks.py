@@ -16,9 +16,14 @@ from sklearn.svm import SVC, SVR
 
 from musum_stream.core.arrays import Floats, Indices
 from musum_stream.errors import UsageError
-from musum_stream.offline.folds import Folds, make_folds, tests_of
-from musum_stream.offline.significance import above_chance_p, correlated_p, sign_p, signed_rank_p
-from musum_stream.offline.table import Row
+from musum_stream.offline.evaluation.folds import Folds, make_folds, tests_of
+from musum_stream.offline.evaluation.significance import (
+    above_chance_p,
+    correlated_p,
+    sign_p,
+    signed_rank_p,
+)
+from musum_stream.offline.tables.table import Row
 
 SIGNIFICANT = 0.05
 BEATS_CHANCE = 0.01  # stricter, since folds that share their training tracks vary more than luck

@@ -1,0 +1,1 @@
+"""Collections as users list them: folders, spreadsheets and DataFrames."""

@@ -30,12 +30,12 @@ def fill(folder: Path, hours: int) -> float:
     from musum_stream import Gaussian, Settings, Summarizer
     from musum_stream.core.contents import Contents, Stretch
     from musum_stream.store.archive.windows import Figures
-    from musum_stream.store.archive.writer import Flac, Writer
+    from musum_stream.store.archive.writer import EncodedSummary, Writer
 
     rng = np.random.default_rng(0)
     summarizer = Summarizer(22050)
     summarizer.update(rng.normal(0, 0.05, 30 * 22050))
-    flac = Flac(summarizer.summary(30, "random").encode("flac")[0], kl=0.03)
+    flac = EncodedSummary(summarizer.summary(30, "random").encode("flac")[0], kl=0.03)
     bands = np.arange(26)
     odd = set(rng.integers(hours, size=ODD_HOURS).tolist())
     writer = Writer(folder, "meadow", HOUR)

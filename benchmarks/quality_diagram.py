@@ -8,15 +8,15 @@ from matplotlib.figure import Figure
 from musum_stream.core.render import fade_in
 from musum_stream.core.settings import Settings
 from musum_stream.methods.refined import FADE
-from musum_stream.methods.refined.views import SHORT_WINDOW, Windows
+from musum_stream.methods.refined.views import SHORT_WINDOW, Framing
 
 SETTINGS = Settings()
 FRAME = SETTINGS.frame_length
 MS = 1000 / SETTINGS.target_sr
 ROWS = {
-    "model,\nlevel": Windows(FRAME, per_frame=1),
-    "detail": Windows(SHORT_WINDOW, per_frame=4),
-    "timbre,\nharmony": Windows(SETTINGS.snippet_length, per_frame=2),
+    "model,\nlevel": Framing(FRAME, per_frame=1),
+    "detail": Framing(SHORT_WINDOW, per_frame=4),
+    "timbre,\nharmony": Framing(SETTINGS.snippet_length, per_frame=2),
 }
 CHANGED = {"facecolor": "#1f77b433", "edgecolor": "tab:blue"}
 UNCHANGED = {"facecolor": "none", "edgecolor": "silver"}
@@ -33,12 +33,12 @@ def main(path: str) -> None:
         gains.text((slot + 0.5) * FRAME * MS, 0.4, name, ha="center")
     gains.set_title("One swap: the crossfaded frames, and the windows that are analysed again")
 
-    for row, windows in zip(rows, ROWS.values(), strict=True):
-        numbers = np.arange(-3 * windows.per_frame, 4 * windows.per_frame)
-        for number, start in zip(numbers, windows.starts(numbers, FRAME), strict=True):
-            style = CHANGED | {"zorder": 2} if number in windows.touched() else UNCHANGED
-            times = (start + np.arange(windows.size)) * MS
-            row.fill_between(times, np.hanning(windows.size), **style)
+    for row, framing in zip(rows, ROWS.values(), strict=True):
+        numbers = np.arange(-3 * framing.per_frame, 4 * framing.per_frame)
+        for number, start in zip(numbers, framing.starts(numbers, FRAME), strict=True):
+            style = CHANGED | {"zorder": 2} if number in framing.touched() else UNCHANGED
+            times = (start + np.arange(framing.size)) * MS
+            row.fill_between(times, np.hanning(framing.size), **style)
 
     for row, label in zip([gains, *rows], ["gain", *ROWS], strict=True):
         row.set_ylabel(label, rotation=0, ha="right", va="center")

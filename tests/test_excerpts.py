@@ -167,7 +167,7 @@ def test_any_length_can_be_cut_from_any_broken_stream(lengths, share):
     snapshot = listener(*heard).snapshot()
     seconds = share * snapshot.heard
     summary = make_summary(snapshot, seconds)
-    held = sum(map(len, snapshot.stretches()))
+    held = sum(map(len, snapshot.takes()))
     assert len(summary.y) == min(snapshot.settings.frames_in(seconds) * FRAME, held)
     assert np.isfinite([summary.kl, summary.kl_random]).all()
     assert_is_cut_from(summary, source)

@@ -70,8 +70,8 @@ def by_librosa(view, window, y):
     ("view", "size"), [(MODEL, 1102), (DETAIL, 512), (TIMBRE, 2048), (HARMONY, 2048), (LEVEL, 1102)]
 )
 def test_each_view_finds_what_librosa_does(y, listener, view, size):
-    analysis = listener.views[view].analysis
-    assert analysis.windows.size == size
+    analysis = listener.views[view].extractor
+    assert analysis.framing.size == size
     windows = y[: 12 * size].reshape(12, size)
     expected = [by_librosa(view, window, y) for window in windows]
     np.testing.assert_allclose(
@@ -108,9 +108,7 @@ def test_a_marginal_targets_loss_is_that_of_means_and_variances_alone(rng):
 
     assert loss(stream + np.array([0.2, 0])) == pytest.approx(0.2**2 / 2, rel=0.1)
     assert loss(stream * [1, 1.1]) == pytest.approx((1.1**2 - 1) ** 2 / 4, rel=0.2)
-    assert (
-        loss(stream[:, [0, 0]]) < 0.02
-    )  # perfectly correlated, which a joint target would not bear
+    assert loss(stream[:, [0, 0]]) < 0.02  # a joint target would not bear this correlation
 
 
 def test_a_power_targets_loss_is_the_kl_of_the_samples(rng):
@@ -205,10 +203,10 @@ def test_a_draft_hears_the_windows_of_the_audio_as_rendered(snapshot, listener, 
     audio = render(snapshot, Selection(picks, FADE))
     draft = Draft(listener, picks)
     for view, target, points in zip(listener.views, listener.targets, draft.points, strict=True):
-        size, per_frame = view.analysis.windows.size, view.analysis.windows.per_frame
+        size, per_frame = view.extractor.framing.size, view.extractor.framing.per_frame
         starts = np.floor((np.arange(K * per_frame) + 0.5) * FRAME / per_frame - size / 2)
         windows = audio.take(starts.astype(int)[:, None] + np.arange(size), mode="wrap")
-        expected = target.points(view.analysis.features(Samples(windows)))
+        expected = target.points(view.extractor.features(Samples(windows)))
         np.testing.assert_allclose(points.reshape(expected.shape), expected, atol=1e-3)
 
 

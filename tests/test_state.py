@@ -77,7 +77,7 @@ def test_version_2_opens_whole():
     y = np.random.default_rng(0).uniform(-1, 1, 8000).astype(np.float32)
     y[2000:3000] = 0
     saved = state.read(VERSION_2)
-    takes = [(take.start, take.audio().tobytes()) for take in saved.snapshot.stretches()]
+    takes = [(take.start, take.audio().tobytes()) for take in saved.snapshot.takes()]
     assert takes == [(0, y[:5000].tobytes()), (4.5, y[5000:].tobytes())]
     assert (saved.snapshot.heard, saved.snapshot.silent, saved.snapshot.sound) == (4, 0.5, 3.5)
     assert (list(saved.contents), saved.note) == ([("a" * 32, 1, np.inf)], {"start": 12.5})

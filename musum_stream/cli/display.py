@@ -13,7 +13,7 @@ from rich.text import Text
 from musum_stream.cli.console import printable
 from musum_stream.cli.wording import number
 from musum_stream.run import Run
-from musum_stream.run.tally import Tally
+from musum_stream.tally import Tally
 from musum_stream.units import format_time
 
 WIDTH = 40

@@ -8,7 +8,7 @@ from musum_stream.cli.console import is_terminal, printable
 from musum_stream.cli.outlet import Outlet
 from musum_stream.cli.wording import describe
 from musum_stream.run import Event, GapEvent, Run, StatusEvent
-from musum_stream.run.tally import Tally
+from musum_stream.tally import Tally
 
 PLAIN_STATUS_SECONDS = 600.0
 PARTING_SECONDS = 0.5  # how long a stuck reader can hold up a run that was told to stop

@@ -40,7 +40,7 @@ def watch(
     if os.name == "posix":
         signal.signal(signal.SIGHUP, lambda number, _: hangups.append(number))
     from musum_stream.cli.reporter import Reporter
-    from musum_stream.run.roster import Roster
+    from musum_stream.watch.roster import Roster
 
     with ExitStack() as stack:
         if serve is not None:

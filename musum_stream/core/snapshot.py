@@ -28,7 +28,7 @@ class Snapshot(Statistics):
         """Is every sounding frame still held?"""
         return len(self.frames) == self.model.count
 
-    def stretches(self) -> list[Take]:
+    def takes(self) -> list[Take]:
         """Return the unbroken audio that is held, in time order. None spans a gap or a seam."""
         if self.passages is None:
             raise UsageError(

@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from typing import IO, Any, Self
+from typing import IO, Self
 
 import numpy as np
 import soxr
@@ -16,13 +16,14 @@ from numpy.typing import ArrayLike
 from musum_stream.core.arrays import Audio, Floats, squared_norms
 from musum_stream.core.gaussian import kl_divergence
 from musum_stream.core.settings import DEFAULT_FRAME, TargetRate
-from musum_stream.errors import GapWarning, OutputError, UsageError
+from musum_stream.errors import GapWarning, OutputError
 from musum_stream.methods.embedder import Embedder, shown_progress
 from musum_stream.methods.excerpts.rhythm import tempo_of
 from musum_stream.run.events import Event, GapEvent, NoticeEvent
 from musum_stream.run.listening import listen
 from musum_stream.run.plan import Plan
 from musum_stream.sources import ArraySource, Block, Source, SourceLike, open_source
+from musum_stream.sources.array import with_rate
 from musum_stream.summary import STEADY_FRAMES, Summary
 
 SAME_TEMPO = 0.04  # the usual tolerance in tempo estimation
@@ -89,17 +90,9 @@ def compare(
         stop_after=stop_after,
         header=header,
     )
-    source, other = plan.open(_with_rate(original, sr)), open_source(_with_rate(summary, sr))
+    source, other = plan.open(with_rate(original, sr)), open_source(with_rate(summary, sr))
     with Hearing(source, plan, _warn) as reference, reference.of_summary(other) as heard:
         return reference.compare(heard)
-
-
-def _with_rate(audio: Any, sr: int | None) -> SourceLike:
-    if np.asarray(audio).dtype.kind not in "fiu":
-        return audio
-    if sr is None:
-        raise UsageError("an array does not say what its sample rate is. Give sr=.")
-    return ArraySource(audio, sr)
 
 
 def _warn(name: str, event: GapEvent | NoticeEvent) -> None:

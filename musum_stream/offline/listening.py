@@ -74,10 +74,10 @@ def for_each(
     with closing(FileSource(path, start=visit[0].start)) as file:
         if not visit[0].stretch:
             return [attempt(work, visit[0], orders[visit[0]], file)]
-        tape = _Tape(file.programme(channel), visit[0].start)
+        playback = _Playback(file.programme(channel), visit[0].start)
         next_starts = [*(track.start for track in visit[1:]), math.inf]
         return [
-            attempt(work, track, orders[track], _Stretch(file, tape, track, next_start))
+            attempt(work, track, orders[track], _StretchSource(file, playback, track, next_start))
             for track, next_start in zip(visit, next_starts, strict=True)
         ]
 
@@ -89,7 +89,7 @@ def in_brief(reasons: Sequence[str]) -> str:
     return "; ".join(distinct[:REASONS_SHOWN]) + (f"; and {more:,} more" if more > 0 else "")
 
 
-class _Tape:
+class _Playback:
     """A file's blocks and gaps, each with its time. What is played again is held, not decoded."""
 
     def __init__(self, items: Iterator[Item], start: float) -> None:
@@ -130,25 +130,25 @@ def _length(item: Block | Gap) -> float:
     return 0.0 if isinstance(item, Gap) and item.kind == "zeroed" else item.seconds or 0.0
 
 
-class _Stretch(Source):
-    """What a tape holds between a track's start and its end."""
+class _StretchSource(Source):
+    """What a playback holds between a track's start and its end."""
 
-    def __init__(self, file: Source, tape: _Tape, track: Track, next_start: float) -> None:
+    def __init__(self, file: Source, playback: _Playback, track: Track, next_start: float) -> None:
         self.name, self.stem, self.file, self.advice = file.name, file.stem, file.file, file.advice
         self.parts = file.parts
-        self._tape = tape
+        self._playback = playback
         self._track = track
         self._next_start = next_start
 
     def programme(self, channel: int | None = None) -> Iterator[Item]:
-        """The tape has chosen the channel already."""
+        """The playback has chosen the channel already."""
         yield replace(self.parts[0], start=self._track.start)
         yield from self
-        yield from self._tape.notices
+        yield from self._playback.notices
 
     def __iter__(self) -> Iterator[Block | Gap]:
         start, end = self._track.start, self._track.end
-        for time, item in self._tape.play(hold_from=self._next_start):
+        for time, item in self._playback.play(hold_from=self._next_start):
             until = time + _length(item)
             if isinstance(item, Block):
                 first, last = (
@@ -162,8 +162,8 @@ class _Stretch(Source):
                 yield replace(item, seconds=inside) if inside else item
             if until >= end:
                 return
-        if self._tape.time <= start:
+        if self._playback.time <= start:
             raise SourceError(f"{self.name} ends before this start, {format_time(start)}.")
-        if END_TOLERANCE < end - self._tape.time < math.inf:
-            early = f"the file ends at {format_time(self._tape.time)}, before this row does"
+        if END_TOLERANCE < end - self._playback.time < math.inf:
+            early = f"the file ends at {format_time(self._playback.time)}, before this row does"
             yield Gap(None, early)

@@ -168,10 +168,7 @@ class Monitor:
         self._meter = LevelMeter()
         self._change = ChangeDetector()
         self._earlier: Drift | None = None  # of the windows that have closed
-        self._drift: tuple[Statistics | None, float | None] = (
-            None,
-            None,
-        )  # a window's, and its value
+        self._drift: tuple[Statistics | None, float | None] = None, None  # a window, and its drift
         self._until_look = CHANGE_WARM_UP
 
     def hear(self, y: Audio, sr: int, window: Statistics) -> Iterator[Alert]:

@@ -6,10 +6,10 @@ from dataclasses import replace
 
 from musum_stream.compose import check_sound, make_summary
 from musum_stream.errors import MusumError, SilenceError
-from musum_stream.run.delivery import Delivery
 from musum_stream.run.events import Emit, ErrorEvent, Event, SilenceEvent, SummaryEvent
 from musum_stream.run.jobs import Job, Step
-from musum_stream.run.keeper import Keeper
+from musum_stream.run.keeping import Keeper
+from musum_stream.run.keeping.delivery import Delivery
 from musum_stream.run.plan import Plan
 from musum_stream.sources import Source
 from musum_stream.summary import Origin, Summary

@@ -15,10 +15,10 @@ from typing import TypeAlias
 
 from musum_stream.errors import SourceError
 from musum_stream.run.alarm import Alarm, down_at_the_start
+from musum_stream.run.alarm.notify import check_urls
 from musum_stream.run.clock import Now
 from musum_stream.run.events import AlertEvent, Event, GapEvent, StatusEvent, TitleEvent
 from musum_stream.run.jobs import Job, Step
-from musum_stream.run.notify import check_urls
 from musum_stream.run.plan import Plan
 from musum_stream.run.station import PATIENCE, Station
 from musum_stream.sources import Source, timeline

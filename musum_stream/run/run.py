@@ -7,9 +7,9 @@ from dataclasses import replace
 
 from musum_stream.errors import SourceError
 from musum_stream.run.alarm import Alarm, down_at_the_start
+from musum_stream.run.alarm.notify import check_urls
 from musum_stream.run.driver import Driver
 from musum_stream.run.events import Event
-from musum_stream.run.notify import check_urls
 from musum_stream.run.plan import Plan
 from musum_stream.sources import RawFormat, SourceLike, station_name
 from musum_stream.summarizer import Summarizer

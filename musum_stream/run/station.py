@@ -8,11 +8,12 @@ from contextlib import closing, suppress
 from musum_stream.core.gaussian import Gaussian
 from musum_stream.run.clerk import Clerk
 from musum_stream.run.clock import Now
-from musum_stream.run.delivery import Delivery
 from musum_stream.run.engine import Engine, Output
 from musum_stream.run.events import Event, GapEvent
 from musum_stream.run.jobs import Job, Window
-from musum_stream.run.keeper import FileKeeper, Keeper
+from musum_stream.run.keeping import Keeper
+from musum_stream.run.keeping.delivery import Delivery
+from musum_stream.run.keeping.files import FileKeeper
 from musum_stream.run.listening import first_seconds
 from musum_stream.run.plan import Plan
 from musum_stream.run.provenance import Marked, Provenance, origin_of
@@ -48,7 +49,7 @@ class Station:
         if plan.archive is None:
             self._keeper: Keeper = FileKeeper(source, plan, origin, default_out)
         else:
-            from musum_stream.run.archiving import ArchiveKeeper
+            from musum_stream.run.keeping.archive import ArchiveKeeper
 
             self._keeper = ArchiveKeeper(source, plan)
         try:

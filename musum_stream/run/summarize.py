@@ -1,6 +1,5 @@
 """`summarize`: the run loop in one call."""
 
-import os
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
@@ -14,7 +13,8 @@ from musum_stream.methods.embedder import Embedder
 from musum_stream.run.events import GapEvent, NoticeEvent, SummaryEvent
 from musum_stream.run.plan import Plan
 from musum_stream.run.run import Run
-from musum_stream.sources import ArraySource, Gap, Source, SourceLike
+from musum_stream.sources import Gap, SourceLike
+from musum_stream.sources.array import is_array, with_rate
 from musum_stream.summary import Summary
 
 
@@ -75,7 +75,9 @@ def summarize(
         stop_after=stop_after,
         header=header,
     )
-    run = Run(_as_source(source, sr), plan)
+    if sr is not None and not is_array(source):
+        raise UsageError("sr is for arrays: other sources state their own. See target_sr.")
+    run = Run(with_rate(source, sr), plan)
     gaps, summaries = [], []
     for event in run:
         match event:
@@ -89,14 +91,3 @@ def summarize(
         more = f", and {len(gaps) - 1} more gaps" if len(gaps) > 1 else ""
         warnings.warn(f"{run.source.name}: {gaps[0].reason}{more}", GapWarning, stacklevel=2)
     return replace(summaries[-1], gaps=tuple(gaps))
-
-
-def _as_source(source: object, sr: int | None) -> SourceLike:
-    named = source[0] if isinstance(source, list | tuple) and source else source
-    if isinstance(named, str | os.PathLike | Source) or hasattr(source, "read"):
-        if sr is not None:
-            raise UsageError("sr is for arrays: other sources state their own. See target_sr.")
-        return source  # type: ignore[return-value]
-    if sr is None:
-        raise UsageError("an array does not say what its sample rate is. Give sr=.")
-    return ArraySource(source, sr)  # type: ignore[arg-type]

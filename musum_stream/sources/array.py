@@ -1,12 +1,15 @@
 """Audio that is already in memory."""
 
+import os
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from musum_stream.core.pcm import check_pcm
 from musum_stream.core.settings import check_rate
+from musum_stream.errors import UsageError
 from musum_stream.sources.base import Block, Source
 
 BLOCK_SAMPLES = 2**18
@@ -34,3 +37,18 @@ class ArraySource(Source):
             samples = self._y[start : start + BLOCK_SAMPLES]
             self._given += len(samples)
             yield Block(samples, self._sr)
+
+
+def is_array(audio: object) -> bool:
+    """Is this samples, and not a source, a file object, or the names of any?"""
+    first = audio[0] if isinstance(audio, list | tuple) and audio else audio
+    return not (isinstance(first, str | os.PathLike | Source) or hasattr(audio, "read"))
+
+
+def with_rate(audio: Any, sr: int | None) -> Any:
+    """Make a source of an array. Anything else is returned as it is."""
+    if not is_array(audio):
+        return audio
+    if sr is None:
+        raise UsageError("an array does not say what its sample rate is. Give sr=.")
+    return ArraySource(audio, sr)

@@ -6,15 +6,14 @@ import json
 import os
 import re
 from dataclasses import asdict, dataclass, field, fields, replace
-from typing import Any, BinaryIO, TypeAlias
+from typing import Any, BinaryIO
 
 from musum_stream.core.arrays import Audio
+from musum_stream.core.render import Spans
 from musum_stream.core.settings import MAX_DURATION, Settings
 from musum_stream.errors import SourceError
 from musum_stream.store.audio import ENCODINGS
 from musum_stream.store.files import StrPath
-
-Spans: TypeAlias = tuple[tuple[float, float], ...]
 
 SOFTWARE = "musum-stream"
 OPENING = b'{"software":"%b",' % SOFTWARE.encode()

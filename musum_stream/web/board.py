@@ -11,7 +11,7 @@ from musum_stream.core.features import BANDS, TO_DB, mel_edges
 from musum_stream.core.gaussian import Gaussian
 from musum_stream.run import AlertEvent, Plan
 from musum_stream.run.station import Station
-from musum_stream.run.tally import STEPS, Tally, Written
+from musum_stream.tally import STEPS, Tally, Written
 
 Json: TypeAlias = dict[str, Any]
 State: TypeAlias = Literal[

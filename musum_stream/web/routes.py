@@ -20,9 +20,9 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from musum_stream.errors import MusumError, SilenceError
-from musum_stream.run.roster import Roster
-from musum_stream.run.tally import STEPS, Ending
 from musum_stream.summary import Summary
+from musum_stream.tally import STEPS, Ending
+from musum_stream.watch.roster import Roster
 from musum_stream.web.access import Token
 from musum_stream.web.board import Json, Listening, Watched, overview
 from musum_stream.web.metrics import Metrics
@@ -150,9 +150,8 @@ class SummaryMaker:
     async def summary(self, run: Listening) -> Summary:
         if run not in self._making:
             self._making[run] = asyncio.create_task(self._make(run))
-        return await asyncio.shield(
-            self._making[run]
-        )  # one client leaving must not cancel the rest
+        # One client leaving must not cancel it for the rest.
+        return await asyncio.shield(self._making[run])
 
     async def _make(self, run: Listening) -> Summary:
         try:

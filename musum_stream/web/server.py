@@ -11,8 +11,8 @@ import uvicorn
 
 from musum_stream.errors import OutputError
 from musum_stream.run import Run
-from musum_stream.run.roster import Roster
-from musum_stream.run.tally import Ending, Tally, cause_of
+from musum_stream.tally import Ending, Tally, cause_of
+from musum_stream.watch.roster import Roster
 from musum_stream.web.access import Token
 from musum_stream.web.board import Watched
 from musum_stream.web.routes import Site

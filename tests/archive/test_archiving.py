@@ -316,7 +316,7 @@ def test_a_full_disk_leaves_the_archive_whole():
 # Forks a run for each moment, and kills it just before its nth change to the disk or the index.
 KILLER = """
 import itertools, os, shutil, signal, sqlite3, sys
-import musum_stream as ms, musum_stream.run.archiving
+import musum_stream as ms, musum_stream.run.keeping.archive
 from cards import archive
 
 def die_at(moment):

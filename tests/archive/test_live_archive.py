@@ -11,9 +11,9 @@ from signals import music
 
 import musum_stream as ms
 from musum_stream.errors import OutputError, UsageError
-from musum_stream.run.archiving import ArchiveKeeper
 from musum_stream.run.events import TitleEvent
 from musum_stream.run.jobs import Job, Step, Window
+from musum_stream.run.keeping.archive import ArchiveKeeper
 from musum_stream.store.archive import summaries
 
 ARCHIVE = Path("archive")

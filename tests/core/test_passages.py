@@ -21,7 +21,7 @@ def heard(y, method="excerpts", **options):
 
 def spans(summarizer):
     """The start and end of each take, in samples."""
-    takes = summarizer.snapshot().stretches()
+    takes = summarizer.snapshot().takes()
     return [(round(take.start * SR), round(take.start * SR) + len(take)) for take in takes]
 
 
@@ -30,7 +30,7 @@ def test_a_song_is_one_take_with_its_pauses(options):
     y = noise(100)
     y[5 * SR : 12 * SR] = 0
     snapshot = heard(y, **options).snapshot()
-    [take] = snapshot.stretches()
+    [take] = snapshot.takes()
     assert take.start == 0
     assert np.array_equal(take.audio(), y)
     assert np.array_equal(take.audio(17000, 60000), y[17000:60000])
@@ -45,7 +45,7 @@ def test_a_song_is_one_take_with_its_pauses(options):
 def test_a_long_stream_is_held_as_passages_from_all_over_it():
     y = noise(3000)
     summarizer = heard(y, lean=True)
-    takes = summarizer.snapshot().stretches()
+    takes = summarizer.snapshot().takes()
     assert 400 * SR < sum(map(len, takes)) < 450 * SR
     assert np.histogram([take.start for take in takes], 3, (0, 3000))[0].min() >= 4
     for take, (start, end) in zip(takes, spans(summarizer), strict=True):
@@ -71,7 +71,7 @@ def test_takes_are_the_whole_frames_between_gaps(cuts, missed):
         start, end = start + -start % FRAME, end - end % FRAME
         if end - start > FRAME:
             expected.append((pytest.approx(start / SR + gaps * missed), y[start:end].tobytes()))
-    takes = summarizer.snapshot().stretches()
+    takes = summarizer.snapshot().takes()
     assert [(take.start, take.audio().tobytes()) for take in takes] == expected
 
 
@@ -80,7 +80,7 @@ def test_no_take_spans_a_seam(folder):
     resumed = Summarizer.load("a.musum")
     resumed.update(noise(4, seed=2))
     assert spans(resumed) == [(0, 9 * SR), (9 * SR, 29 * SR), (29 * SR, 33 * SR)]
-    assert np.array_equal(resumed.snapshot().stretches()[1].audio(), noise(20, seed=1))
+    assert np.array_equal(resumed.snapshot().takes()[1].audio(), noise(20, seed=1))
 
 
 def test_merged_streams_are_held_in_proportion_to_their_lengths():
@@ -93,7 +93,7 @@ def test_merged_streams_are_held_in_proportion_to_their_lengths():
 def test_frames_give_no_excerpts_and_do_not_merge_with_passages():
     frames, passages = heard(noise(3), "refined"), heard(noise(3))
     with pytest.raises(UsageError, match="--method excerpts"):
-        frames.snapshot().stretches()
+        frames.snapshot().takes()
     for first, second in (frames, passages), (passages, frames):
         with pytest.raises(StateError, match="same --method"):
             first.merge(second)

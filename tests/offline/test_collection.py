@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from musum_stream.errors import UsageError
-from musum_stream.offline.batch.naming import Names
+from musum_stream.offline.batch.naming import SummaryNames
 from musum_stream.offline.tables.collection import open_collection
 from musum_stream.offline.tables.table import TableError
 from musum_stream.store.ledger import BATCH_LEDGER
@@ -37,7 +37,7 @@ def touch(*names):
 
 def names(source, output="small"):
     with open_collection(source, out=Path(output)) as collection:
-        return sorted(map(Names(collection, ".wav").of, collection))
+        return sorted(map(SummaryNames(collection, ".wav").of, collection))
 
 
 def listed(text, *columns, file="t.csv", **options):

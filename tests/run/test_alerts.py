@@ -14,7 +14,8 @@ from signals import music, pcm, tone
 
 import musum_stream as ms
 from musum_stream.errors import SourceError
-from musum_stream.run import AlertEvent, hook
+from musum_stream.run import AlertEvent
+from musum_stream.run.alarm import hook
 from musum_stream.run.alerts import ChangeDetector, LevelMeter
 from musum_stream.sources import ArraySource
 

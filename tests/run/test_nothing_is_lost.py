@@ -17,8 +17,9 @@ import musum_stream as ms
 from musum_stream.errors import OutputError, StateError
 from musum_stream.methods import Method
 from musum_stream.offline.merging import merge, merge_to_state
-from musum_stream.run import ErrorEvent, NoticeEvent, SummaryEvent, delivery, driver
+from musum_stream.run import ErrorEvent, NoticeEvent, SummaryEvent, driver
 from musum_stream.run.clock import Now
+from musum_stream.run.keeping import delivery
 from musum_stream.sources import Block, Source
 from musum_stream.store import state
 

@@ -26,7 +26,7 @@ class Tape:
         self.frame = frame = snapshot.settings.frame_length
         self.reels: list[Cut] = []
         rows = [np.empty(0, np.intp)]
-        for take in snapshot.stretches():
+        for take in snapshot.takes():
             sounding = np.flatnonzero(take.rows >= 0)
             pauses = (np.diff(sounding) - 1) * frame / self.sr
             for run in np.split(sounding, np.flatnonzero(pauses > LONGEST_PAUSE) + 1):

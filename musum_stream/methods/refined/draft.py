@@ -4,7 +4,7 @@ import numpy as np
 
 from musum_stream.core.arrays import Floats, Indices
 from musum_stream.methods.refined.listener import Listener
-from musum_stream.methods.refined.views import Windows
+from musum_stream.methods.refined.views import Framing
 
 SPACING = 3  # swaps this many slots apart touch none of the same windows
 
@@ -16,7 +16,7 @@ class Draft:
         self.listener = listener
         self.picks = picks.copy()
         self.failures = np.zeros(len(picks))  # trials in each slot since it last changed
-        self.points = listener.hear(picks, np.arange(len(picks)), picks, Windows.own)
+        self.points = listener.hear(picks, np.arange(len(picks)), picks, Framing.own)
         self.losses = [
             target.loss(points, view.weight)
             for points, target, view in zip(
@@ -37,9 +37,9 @@ class Draft:
 
         The slots must be at least SPACING apart, and the rows unused.
         """
-        touched = [self._touched(view.analysis.windows, slots) for view in self.listener.views]
+        touched = [self._touched(view.extractor.framing, slots) for view in self.listener.views]
         old = [points[places] for points, places in zip(self.points, touched, strict=True)]
-        new = self.listener.hear(self.picks, slots, rows, Windows.touched)
+        new = self.listener.hear(self.picks, slots, rows, Framing.touched)
         effects = (loss.effects(*swap) for loss, *swap in zip(self.losses, old, new, strict=True))
         alone, together = zip(*effects, strict=True)
         kept = best_swaps(np.sum(alone, axis=0) - tolerance, np.sum(together, axis=0))
@@ -51,10 +51,10 @@ class Draft:
             self.points[view][in_slot[kept], number[kept]] = new[view][kept]
             self.losses[view] = self.losses[view].swapped(old[view][kept], new[view][kept])
 
-    def _touched(self, windows: Windows, slots: Indices) -> tuple[Indices, Indices]:
+    def _touched(self, framing: Framing, slots: Indices) -> tuple[Indices, Indices]:
         """Return the slot of every window that each swap touches, and its number in that slot."""
-        numbers = slots[:, None] * windows.per_frame + windows.touched()
-        return np.divmod(numbers % (len(self.picks) * windows.per_frame), windows.per_frame)
+        numbers = slots[:, None] * framing.per_frame + framing.touched()
+        return np.divmod(numbers % (len(self.picks) * framing.per_frame), framing.per_frame)
 
 
 def best_swaps(alone: Floats, together: Floats) -> Indices:

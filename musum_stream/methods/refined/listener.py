@@ -8,12 +8,12 @@ import numpy as np
 from musum_stream.core.arrays import Audio, Floats, Indices
 from musum_stream.core.render import Selection, render
 from musum_stream.core.snapshot import Snapshot
-from musum_stream.methods.refined.views import Analysis, Samples, View, Windows
+from musum_stream.methods.refined.views import Extractor, Framing, Samples, View
 
 CONTEXT = 2  # frames on each side: a neighbour's windows hear its fade into the next one too
 BATCH_SAMPLES = 2**19  # of snippets analysed at a time, which bounds memory
 
-Features = dict[Analysis, Floats]  # each is (rows × windows, features)
+Features = dict[Extractor, Floats]  # each is (rows × windows, features)
 
 
 class Listener:
@@ -27,12 +27,12 @@ class Listener:
         self.views = views
         self.fade = fade
         features = self._own_features()
-        self.targets = [view.aim(features[view.analysis]) for view in views]
+        self.targets = [view.aim(features[view.extractor]) for view in views]
         # As in the source. A guess from a frame's middle windows is about as good as from all.
         self.own_points = [_middle(each) for each in self._points(features, len(snapshot.frames))]
 
     def hear(
-        self, picks: Indices, slots: Indices, rows: Indices, which: Callable[[Windows], Indices]
+        self, picks: Indices, slots: Indices, rows: Indices, which: Callable[[Framing], Indices]
     ) -> list[Floats]:
         """Render each row in its slot of the picks, and return the points of some windows there."""
         length = self.snapshot.settings.frame_length
@@ -43,8 +43,8 @@ class Listener:
             audio = render(self.snapshot, Selection(batch.ravel(), self.fade))
             return audio.reshape(len(batch), -1)
 
-        def starts(windows: Windows) -> Indices:
-            return CONTEXT * length + windows.starts(which(windows), length)
+        def starts(framing: Framing) -> Indices:
+            return CONTEXT * length + framing.starts(which(framing), length)
 
         features = _analyse(map(rendered, self._batches(passages)), self.views, starts)
         return self._points(features, len(rows))
@@ -52,19 +52,19 @@ class Listener:
     def _own_features(self) -> Features:
         frames, settings = self.snapshot.frames, self.snapshot.settings
 
-        def starts(windows: Windows) -> Indices:
+        def starts(framing: Framing) -> Indices:
             """A frame's own windows, or one in the centre if its snippet cannot hold them."""
-            own = settings.margin + windows.starts(windows.own(), settings.frame_length)
-            return own if own[0] >= 0 else np.array([(settings.snippet_length - windows.size) // 2])
+            own = settings.margin + framing.starts(framing.own(), settings.frame_length)
+            return own if own[0] >= 0 else np.array([(settings.snippet_length - framing.size) // 2])
 
         snippets = map(frames.audio, self._batches(np.arange(len(frames))))
         model, *others = self.views  # the frames come with their features in the model's view
-        return {model.analysis: frames.features} | _analyse(snippets, others, starts)
+        return {model.extractor: frames.features} | _analyse(snippets, others, starts)
 
     def _points(self, features: Features, rows: int) -> list[Floats]:
         return [
-            target.points(features[view.analysis]).reshape(
-                rows, len(features[view.analysis]) // rows, -1
+            target.points(features[view.extractor]).reshape(
+                rows, len(features[view.extractor]) // rows, -1
             )
             for view, target in zip(self.views, self.targets, strict=True)
         ]
@@ -75,16 +75,16 @@ class Listener:
 
 
 def _analyse(
-    batches: Iterable[Audio], views: list[View], starts: Callable[[Windows], Indices]
+    batches: Iterable[Audio], views: list[View], starts: Callable[[Framing], Indices]
 ) -> Features:
     """Run the views' analyses, each once, on batches of (rows, samples) audio."""
-    found: dict[Analysis, list[Floats]] = {view.analysis: [] for view in views}
-    positions = {analysis.windows: starts(analysis.windows) for analysis in found}
+    found: dict[Extractor, list[Floats]] = {view.extractor: [] for view in views}
+    positions = {extractor.framing: starts(extractor.framing) for extractor in found}
     for audio in batches:
-        samples = {windows: _cut(audio, at, windows.size) for windows, at in positions.items()}
-        for analysis, parts in found.items():
-            parts.append(analysis.features(samples[analysis.windows]))
-    return {analysis: np.concatenate(parts) for analysis, parts in found.items()}
+        samples = {framing: _cut(audio, at, framing.size) for framing, at in positions.items()}
+        for extractor, parts in found.items():
+            parts.append(extractor.features(samples[extractor.framing]))
+    return {extractor: np.concatenate(parts) for extractor, parts in found.items()}
 
 
 def _middle(points: Floats) -> Floats:

@@ -26,7 +26,7 @@ BRIEF_FRAMES = 300  # a longer summary gets its means and deviations close witho
 
 
 @dataclass(frozen=True)
-class Windows:
+class Framing:
     """Windows of one size, spread evenly over every frame and numbered from a frame's first."""
 
     size: int
@@ -61,14 +61,14 @@ class Samples:
 
 
 @dataclass(frozen=True, eq=False)
-class Analysis:
-    windows: Windows
+class Extractor:
+    framing: Framing
     features: Callable[[Samples], Floats]
 
 
 @dataclass(frozen=True, eq=False)
 class View:
-    analysis: Analysis
+    extractor: Extractor
     aim: Callable[[Floats], Target]  # given the features of the reservoir's frames
     weight: float
 
@@ -97,15 +97,15 @@ def views_of(snapshot: Snapshot, k: int) -> list[View]:
     """Return the views for a summary of k frames. The first is the model's own."""
     settings = snapshot.settings
     sr, offset, power = settings.target_sr, snapshot.raw.mean.item(), snapshot.raw.covariance.item()
-    frame = Windows(settings.frame_length, per_frame=1)
-    short = Windows(_quick_size(settings.scaled(SHORT_WINDOW)), per_frame=4)
-    long = Windows(_quick_size(settings.snippet_length), per_frame=2)
+    frame = Framing(settings.frame_length, per_frame=1)
+    short = Framing(_quick_size(settings.scaled(SHORT_WINDOW)), per_frame=4)
+    long = Framing(_quick_size(settings.snippet_length), per_frame=2)
 
-    model = Analysis(frame, partial(log_bands, sr=sr, bands=BANDS))
-    detail = Analysis(short, partial(log_bands, sr=sr, bands=SHORT_BANDS, power=power))
-    timbre = Analysis(long, partial(cepstra, sr=sr, power=power, cosines=_cosines(LONG_BANDS)))
-    harmony = Analysis(long, partial(chroma, sr=sr, power=power))
-    level = Analysis(frame, partial(mean_square, offset=offset))
+    model = Extractor(frame, partial(log_bands, sr=sr, bands=BANDS))
+    detail = Extractor(short, partial(log_bands, sr=sr, bands=SHORT_BANDS, power=power))
+    timbre = Extractor(long, partial(cepstra, sr=sr, power=power, cosines=_cosines(LONG_BANDS)))
+    harmony = Extractor(long, partial(chroma, sr=sr, power=power))
+    level = Extractor(frame, partial(mean_square, offset=offset))
     views = [
         # The model and the level are known for the whole stream; the rest, for the reservoir.
         View(model, lambda _: Joint(snapshot.model), weight=3),

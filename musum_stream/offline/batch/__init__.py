@@ -274,8 +274,7 @@ class _Worker:
             progress=unwatched,
         )
         make_folder(file.parent)
-        spans = tuple((track.start + a, track.start + b) for a, b in summary.spans)
-        written = replace(summary, origin=origin, spans=spans).write(file, plan.encoding)
+        written = replace(summary.delayed(track.start), origin=origin).write(file, plan.encoding)
         return {
             "file": fingerprint(file),
             "kl": float(written.kl),

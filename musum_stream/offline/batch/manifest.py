@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from musum_stream.offline.batch.naming import Names
+from musum_stream.offline.batch.naming import SummaryNames
 from musum_stream.offline.listening import in_brief
 from musum_stream.offline.tables.collection import Collection, Track, from_blob, relative, to_blob
 from musum_stream.offline.tables.table import Cell, Row, column_key, write_table
@@ -29,7 +29,7 @@ class Manifest:
         self._carried = [i for i in range(len(table.header)) if i != collection.path_column]
         self.carried = [table.header[i] for i in self._carried]
         self.header = [*COLUMNS, *made_distinct(self.carried, COLUMNS)]
-        self.names = Names(collection, suffix)
+        self.names = SummaryNames(collection, suffix)
         self._database.execute(
             "CREATE TABLE summaries (source, start, end, outcome, source_size, size, "
             "PRIMARY KEY (source, start, end)) WITHOUT ROWID"

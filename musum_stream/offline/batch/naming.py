@@ -14,7 +14,7 @@ from musum_stream.offline.tables.table import fold
 _LIKE_A_STRETCH = re.compile(r"_[\d.]+-(\d|end)", re.IGNORECASE)
 
 
-class Names:
+class SummaryNames:
     """1.wav; or 1.ogg.wav if 1.ogg has a namesake; or 1_90-120.wav for a stretch.
 
     The names in a folder differ in more than letter case, which some file systems ignore. Only

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from musum_stream.errors import OutputError, SourceError, UsageError
 from musum_stream.offline.tables.columns import Numbers, read_group, read_split
-from musum_stream.offline.tables.paths import DEFAULT_TEMPLATE, Locator, Template
+from musum_stream.offline.tables.paths import DEFAULT_TEMPLATE, ColumnTemplate, Locator
 from musum_stream.offline.tables.spreadsheet import read_table
 from musum_stream.offline.tables.table import Cell, Table, TableError, from_dataframe
 from musum_stream.sources.decoding.suffixes import AUDIO_SUFFIXES
@@ -128,7 +128,7 @@ def open_collection(
 ) -> Iterator[Collection]:
     """List a source's tracks. In a folder, `out` and the output of any batch are passed over."""
     notes: list[str] = []
-    template = Template(DEFAULT_TEMPLATE if path is None else path)
+    template = ColumnTemplate(DEFAULT_TEMPLATE if path is None else path)
     if isinstance(source, str | os.PathLike) and os.path.isdir(source):
         if path is not None:
             raise UsageError(f"--path is for a table, and {source} is a folder.")
@@ -152,7 +152,7 @@ def open_collection(
         raise OutputError(f"cannot keep the list of tracks in a temporary file: {error}.") from None
 
 
-def _open_table(source: TableLike, template: Template) -> Table:
+def _open_table(source: TableLike, template: ColumnTemplate) -> Table:
     if hasattr(source, "itertuples"):
         return from_dataframe(source)
     if not isinstance(source, str | os.PathLike):
@@ -163,7 +163,7 @@ def _open_table(source: TableLike, template: Template) -> Table:
 
 
 def _listed_tracks(
-    table: Table, template: Template, where: Where | None, notes: list[str]
+    table: Table, template: ColumnTemplate, where: Where | None, notes: list[str]
 ) -> Iterator[Track]:
     locator, numbers = Locator(table, template), Numbers(table)
     starts, ends = table.find("start"), table.find("end")

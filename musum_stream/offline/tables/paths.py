@@ -20,7 +20,7 @@ _FORMAT = re.compile(r"(?:0>?(?P<width>[0-9]{1,2}))?d?(?:\.(?P<kept>[0-9]{1,2}))
 _WINDOWS_DRIVE = re.compile(r"[a-zA-Z]:/|//")
 
 
-class Template:
+class ColumnTemplate:
     """Text with {column} in it. {id:06} pads with zeros, and {id:06.3} then keeps three places."""
 
     def __init__(self, text: str) -> None:
@@ -46,7 +46,7 @@ class Template:
 
     def fill(self, values: Sequence[str]) -> str:
         """
-        >>> Template("{id:06.3}/{id:06}.mp3").fill(["1482", "1482"])
+        >>> ColumnTemplate("{id:06.3}/{id:06}.mp3").fill(["1482", "1482"])
         '001/001482.mp3'
         """
         if self._is_plain:
@@ -60,7 +60,7 @@ class Template:
 class Locator:
     """Gives each row's file an absolute path, as the disk spells it."""
 
-    def __init__(self, table: Table, template: Template) -> None:
+    def __init__(self, table: Table, template: ColumnTemplate) -> None:
         self._table = table
         self._template = template
         self._folder = str(table.folder)

@@ -207,7 +207,9 @@ class Database:
 
 def _connect(index: Path, option: str) -> sqlite3.Connection:
     uri = f"{index.absolute().as_uri()}?{option}"
-    db = sqlite3.connect(uri, PATIENCE, isolation_level=None, check_same_thread=False, uri=True)
+    db = sqlite3.connect(
+        uri, timeout=PATIENCE, isolation_level=None, check_same_thread=False, uri=True
+    )
     db.row_factory = sqlite3.Row
     return db
 

@@ -37,7 +37,7 @@ class Checkpoint:
 
 
 @dataclass(frozen=True)
-class Flac:
+class EncodedSummary:
     data: bytes
     kl: float
 
@@ -122,7 +122,7 @@ class Writer:
         settings: Settings | None,
         *,
         checkpoint: Checkpoint | None = None,
-        summary: Flac | None = None,
+        summary: EncodedSummary | None = None,
         closes: bool = False,
     ) -> None:
         """Change all that is given of a window, or nothing. Closing it drops its checkpoint."""

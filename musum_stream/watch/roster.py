@@ -13,8 +13,8 @@ from musum_stream.run.driver import Driver
 from musum_stream.run.events import ErrorEvent, Event, NoticeEvent
 from musum_stream.run.plan import Plan
 from musum_stream.run.station import PATIENCE, Station
-from musum_stream.run.stations import Entry, read_stations
-from musum_stream.run.tally import Tally, cause_of
+from musum_stream.tally import Tally, cause_of
+from musum_stream.watch.station_list import Listing, read_stations
 
 RESTART_SECONDS = 30.0
 
@@ -24,8 +24,8 @@ class Member:
     """A name in the list. It outlasts the stations that a reload or a failure replaces."""
 
     name: str
-    started: Entry  # the last that could be started, or else the first
-    wanted: Entry | None = None  # None once it has left the list
+    started: Listing  # the last that could be started, or else the first
+    wanted: Listing | None = None  # None once it has left the list
     station: Station | None = None
     start_at: float = math.inf  # when to start what is wanted: −∞ for at once, and ∞ for never
     heard_before: float = 0.0
@@ -129,7 +129,7 @@ class Roster:
         words = [f"{what} {', '.join(names)}" for what, names in changes.items() if names]
         return NoticeEvent(f"read {self._path} again: {'; '.join(words) or 'nothing changed'}.")
 
-    def _want(self, entries: dict[str, Entry]) -> None:
+    def _want(self, entries: dict[str, Listing]) -> None:
         for name in entries.keys() - self._known.keys():
             self._known[name] = Member(name, started=entries[name])
             self._known[name].tally.recall(entries[name].plan)
@@ -168,7 +168,7 @@ class Roster:
                 member.tally.end(cause_of(error))
                 yield member, ErrorEvent(f"{error} It will be tried again.")
 
-    def _start(self, member: Member, entry: Entry) -> None:
+    def _start(self, member: Member, entry: Listing) -> None:
         name, dead_for = member.name, None
         if spell := member.tally.spell:
             dead_for = (datetime.now(UTC) - (spell.since or spell.time)).total_seconds()

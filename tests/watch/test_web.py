@@ -27,7 +27,7 @@ pytestmark = pytest.mark.usefixtures("folder")
 
 RAW = ["summarize", "-", "--rate", "22050", "--channels", "1", "--method", "gaussian"]
 AUDIO = pcm(music(12))
-RULES = Path(__file__).parent.parent / "examples/prometheus-rules.yml"
+RULES = Path(__file__).parents[2] / "examples/prometheus-rules.yml"
 
 
 def get(url):

@@ -18,17 +18,17 @@ from musum_stream.core.contents import TOUCH, Contents
 from musum_stream.core.settings import Settings
 from musum_stream.core.snapshot import Snapshot
 from musum_stream.errors import MusumError, OutputError, StateError, UsageError
-from musum_stream.run.delivery import Parcel
-from musum_stream.run.entries import Entry, brought_up_to, raw_model, window_of
 from musum_stream.run.events import Event, SummaryEvent
 from musum_stream.run.jobs import Job, Step, Window
-from musum_stream.run.joining import join_summaries
-from musum_stream.run.keeper import Beginning
+from musum_stream.run.keeping import Beginning
+from musum_stream.run.keeping.delivery import Parcel
+from musum_stream.run.keeping.entries import Entry, brought_up_to, raw_model, window_of
+from musum_stream.run.keeping.joining import join_summaries
 from musum_stream.run.plan import Plan
 from musum_stream.sources import Recordings, Source
 from musum_stream.sources.dates import zone_of
 from musum_stream.store.archive.windows import Figures
-from musum_stream.store.archive.writer import Checkpoint, Flac, Writer
+from musum_stream.store.archive.writer import Checkpoint, EncodedSummary, Writer
 from musum_stream.store.tags import StoredSummary, load
 from musum_stream.summarizer import Summarizer
 from musum_stream.summary import Origin, Summary
@@ -223,7 +223,7 @@ class ArchiveKeeper:
             whole = self._for_whole(summary, earlier if is_addition else None, row)
             data, written = self._encode(whole)
             try:
-                save(summary=Flac(data, written.kl), closes=closes)
+                save(summary=EncodedSummary(data, written.kl), closes=closes)
             except OutputError:
                 if self._source.live:  # a row may fit where a file does not
                     with suppress(OutputError):

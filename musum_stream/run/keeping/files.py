@@ -1,18 +1,17 @@
-"""Where a run's results go. This keeper writes `out` and `state`; the archive has another."""
+"""The keeper of a run that writes to `out` and `state`."""
 
 import glob
 import math
 import os
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field, replace
-from typing import Protocol
+from dataclasses import asdict, dataclass, replace
 
-from musum_stream.core.contents import Contents
 from musum_stream.errors import MusumError, StateError, UsageError
-from musum_stream.run.delivery import Parcel
 from musum_stream.run.events import Event, SummaryEvent
 from musum_stream.run.jobs import Job, Step, Window
+from musum_stream.run.keeping import Beginning
+from musum_stream.run.keeping.delivery import Parcel
 from musum_stream.run.plan import Plan
 from musum_stream.run.provenance import key_of
 from musum_stream.sources import Source
@@ -27,42 +26,7 @@ from musum_stream.store.files import (
 from musum_stream.store.locks import StateLock, locked_states
 from musum_stream.store.names import Names, Template, WindowNamer, numbered
 from musum_stream.store.replacing import check_replaceable
-from musum_stream.summarizer import Summarizer
 from musum_stream.summary import Origin, Summary
-
-
-@dataclass(frozen=True)
-class Beginning:
-    """What a run starts from."""
-
-    window: Window  # the one that was proposed, or one that an earlier run left open
-    summarizer: Summarizer | None = None  # with what that window has heard
-    contents: Contents = field(default_factory=Contents)  # likewise
-    held: Contents = field(default_factory=Contents)  # all that is not to be heard again
-
-
-class Keeper(Protocol):
-    """Where a run's results go: files, or an archive. Its window numbers are the jobs'."""
-
-    def begin(self, window: Window) -> Beginning:
-        """Claim the place, and raise whatever can be known to fail, before any listening."""
-
-    def unfinished(self) -> Iterator[Job]:
-        """Yield a last job for each other window that a crash left, with numbers under 0."""
-
-    def state(self, job: Job) -> Parcel | None:
-        """Keep a job's state. It is called for every step but SKETCH, before a summary is made."""
-
-    def summary(self, job: Job, summary: Summary | None) -> Parcel | None:
-        """Keep what was made of a job of the step SUMMARY or later, which may be nothing."""
-
-    def event(self, event: Event) -> Parcel | None:
-        """Keep a gap, an alert or a title."""
-
-    def path(self, job: Job) -> str | None:
-        """Say where a job's summary would go."""
-
-    def release(self) -> None: ...
 
 
 @dataclass

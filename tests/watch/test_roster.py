@@ -6,6 +6,8 @@ import signal
 import threading
 import time
 from collections import defaultdict
+from configparser import ConfigParser
+from pathlib import Path
 from urllib.request import ProxyHandler, build_opener
 
 import pytest
@@ -16,8 +18,8 @@ from signals import music, pcm
 
 import musum_stream as ms
 from musum_stream.errors import MusumError
-from musum_stream.run import roster as rosters
-from musum_stream.run.roster import Roster
+from musum_stream.watch import roster as rosters
+from musum_stream.watch.roster import Roster
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("folder")]
 
@@ -199,3 +201,19 @@ def test_a_misspelt_key_is_wrong_usage_and_nothing_is_made():
     result = musum("watch", "list.toml")
     assert (result.code, os.listdir()) == (2, ["list.toml"])
     assert all(word in result.stderr for word in ("jazz", "dead_iar", "dead_air"))
+
+
+def test_the_systemd_unit_runs_watch_and_gives_up_on_a_refused_list(web):
+    unit = ConfigParser(interpolation=None)
+    unit.read(Path(__file__).parents[2] / "examples/musum.service")
+    service = unit["Service"]
+    command = service["ExecStart"].replace("/etc/musum/stations.toml", "list.toml")
+    _, *arguments = command.replace("8080", "0").split()
+    write_list("windw = 5", jazz=web.serve("/jazz", on_air))
+    assert musum(*arguments).code == int(service["RestartPreventExitStatus"])
+    write_list(jazz=web.serve("/jazz", on_air))
+    with Running(*arguments) as watch:
+        watch.next("status", lambda event: event["heard"])
+        watch.process.send_signal(signal.Signals["SIG" + service["ExecReload"].split()[1][1:]])
+        assert "nothing changed" in watch.next("notice")["message"]
+        assert watch.finish(signal.SIGTERM).summary["source"] == "jazz"

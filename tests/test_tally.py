@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 
 from musum_stream.run import AlertEvent, GapEvent, StatusEvent, TitleEvent
-from musum_stream.run.tally import POINTS, Tally
+from musum_stream.tally import POINTS, Tally
 
 START = datetime(2026, 5, 3, tzinfo=UTC)
 

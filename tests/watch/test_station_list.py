@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from musum_stream.errors import UsageError
 from musum_stream.run import Plan
-from musum_stream.run.stations import KEYS, read_stations
 from musum_stream.sources import RawFormat
+from musum_stream.watch.station_list import KEYS, read_stations
 
 JAZZ = '[stations.jazz]\nsource = "https://radio.example/jazz.mp3"\n'
 

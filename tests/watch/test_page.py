@@ -20,7 +20,7 @@ from signals import music
 import musum_stream as ms
 from musum_stream.errors import SourceError
 from musum_stream.run import AlertEvent, GapEvent, StatusEvent, SummaryEvent, TitleEvent
-from musum_stream.run.tally import Tally
+from musum_stream.tally import Tally
 from musum_stream.web import Server
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("folder")]

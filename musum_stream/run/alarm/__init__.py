@@ -1,10 +1,10 @@
 """Passing alerts on: to each station's command, and to its notify URLs."""
 
 from musum_stream.errors import SourceError
+from musum_stream.run.alarm.hook import PARTING, Hook
+from musum_stream.run.alarm.notify import Notifier
 from musum_stream.run.alerts import FLOOR
 from musum_stream.run.events import AlertEvent, Emit, ErrorEvent
-from musum_stream.run.hook import PARTING, Hook
-from musum_stream.run.notify import Notifier
 from musum_stream.run.plan import Plan
 
 

@@ -31,6 +31,7 @@ def heard(y, sr=22050, **options):
     return summarizer
 
 
+@pytest.mark.slow
 @either_reservoir
 @pytest.mark.parametrize(("block", "sr"), [(2000, 2000), (150_000, 3000)])
 def test_1_memory_does_not_grow_with_the_stream(method, block, sr):
@@ -86,6 +87,7 @@ def test_2_tiny_blocks_and_summarize_give_the_same_default_summary():
     assert np.array_equal(summarizer.summary(3).y, ms.summarize(Y, 3, sr=22050).y)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("out", "method"), [("out.wav", "excerpts"), ("out.flac", "refined")])
 def test_3_the_reported_kl_is_that_of_the_file(song, folder, out, method):
     # So quiet that FLAC's 24 bits change the features.

@@ -149,6 +149,7 @@ def test_a_source_may_reuse_its_buffer():
     assert np.array_equal(heard.y, ms.summarize(Y, 3, "gaussian", sr=22050).y)
 
 
+@pytest.mark.slow
 def test_an_exception_in_the_loop_loses_nothing_that_cannot_be_heard_again(folder):
     source = Recorder()
     source.live = True

@@ -121,6 +121,7 @@ def test_a_pure_tone_loses_under_half_of_a_random_pick(hz):
     assert summary.kl < summary.kl_random / 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("settings", [{"target_sr": 8000}, {"target_sr": 48000}, {"frame": 0.02}])
 def test_it_scales_with_the_rate_and_the_frame(settings):
     summary = hearing(music(15, 48000), 48000, **settings).summary(4)

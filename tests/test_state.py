@@ -112,6 +112,7 @@ def test_a_summarizer_knows_what_it_holds(folder):
     assert sorted(end for _, _, end in other.contents) == [2, 3]
 
 
+@pytest.mark.slow
 def test_the_record_of_many_stretches_is_read_without_the_audio(folder):
     contents = Contents.of(
         Stretch(f"{n:032x}", n, np.inf if n % 2 else n + 1) for n in range(30000)
@@ -217,6 +218,7 @@ JSON = st.recursive(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=100)
 @given(
     fixture=st.sampled_from([VERSION_1, VERSION_2]),

@@ -67,6 +67,7 @@ def test_every_window_has_a_row_whether_heard_silent_or_missed():
     assert ms.Archive(ARCHIVE).latest("SITE1")["start"] == at(10)  # the last is not finished
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["random", "excerpts"])
 def test_windows_that_cut_through_frames_add_up_to_one_hearing(method):
     soundfile.write("long.wav", music(25, 44100), 44100, "FLOAT")
@@ -114,6 +115,7 @@ def test_a_second_run_adds_only_what_is_new():
     assert kept() == [True, True, False, False, True]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["refined", "excerpts"])
 def test_a_file_that_turns_up_late_joins_its_window_and_its_summary(method):
     low, high = tone(3, hz=500) + music(3) / 50, tone(3, hz=4000) + music(3) / 50
@@ -200,6 +202,7 @@ def test_keep_counts_back_from_the_sources_newest_window():
     )
 
 
+@pytest.mark.slow
 def test_sources_with_one_limit_share_it_and_others_are_left_alone():
     for start in range(0, 40, 10):
         record(CARD, start, music(1))
@@ -228,6 +231,7 @@ def test_only_files_that_the_archive_wrote_are_deleted():
     assert all(path.exists() for path in (beside, first, outside))
 
 
+@pytest.mark.slow
 def test_runs_share_an_archive_but_not_a_name():
     record(CARD, 0, 25)
     runs = [

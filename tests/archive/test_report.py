@@ -107,6 +107,7 @@ def test_the_page_stands_alone_and_answers_its_questions(fortnight, folder):
         assert page.evaluate("[...document.images].map(i => i.naturalWidth)") == [336, 336, 24]
 
 
+@pytest.mark.slow
 def test_one_oddity_among_sixteen_short_windows_comes_first(folder):
     y = music(16 * 4)
     y[28 * SR : 32 * SR] = filtered(y[28 * SR : 32 * SR], "band", [300, 3400], 2)

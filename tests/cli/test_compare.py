@@ -11,6 +11,7 @@ from signals import music
 pytestmark = pytest.mark.usefixtures("folder")
 
 
+@pytest.mark.slow
 def test_both_kls_match_an_independent_measure(song):
     soundfile.write("other.wav", music(6, 16000) + 0.01, 16000)
     other, itself = musum("compare", song, "other.wav", song, "--json").events("comparison")

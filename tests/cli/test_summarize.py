@@ -18,6 +18,7 @@ pytestmark = pytest.mark.usefixtures("folder")
 QUICK = ["--method", "gaussian"]
 
 
+@pytest.mark.slow
 def test_the_summary_is_named_after_the_source_and_described_in_words(song):
     result = musum("summarize", song, "-d", 5)
     assert (result.code, result.stdout) == (0, b"")
@@ -48,6 +49,7 @@ def test_the_event_says_what_was_done(song):
     assert "barely determined" in result.stderr
 
 
+@pytest.mark.slow
 def test_stdin_with_a_header_or_without_gives_the_files_summary_on_stdout(song):
     expected = ms.summarize(song, method="gaussian").y
     for muxer, options in (
@@ -142,6 +144,7 @@ def test_a_file_redirected_to_stdin_is_not_replaced(song):
     assert "it is the source" in result.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_interrupting_a_file_writes_nothing(song, number):
     with open("long.wav", "wb") as file:  # a gap to show that it has begun, then days of zeros

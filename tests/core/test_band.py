@@ -75,6 +75,7 @@ def test_sound_above_the_band_is_refused(name):
         heard(make(sr), sr).snapshot().check_band()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", INSIDE)
 def test_other_sound_is_not(name):
     sr, make = INSIDE[name]

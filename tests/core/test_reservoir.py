@@ -40,6 +40,7 @@ def test_every_frame_is_as_likely_to_be_held():
     assert_uniform([filled(0, 200, seed).held.times for seed in range(TRIALS)], 200)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("split", [10, 40, 100, 190])
 def test_a_merge_is_uniform_for_any_lengths_and_equal_seeds(split):
     samples = []

@@ -30,6 +30,7 @@ def tones(tmp_path):
     return path
 
 
+@pytest.mark.slow
 def test_twelve_seconds_are_heard_whole_while_summaries_are_made(microphone, song, folder):
     microphone.play(song)
     options = ["--stop-after", 12, "--every", 1, "-d", 3, "--state", "room.musum"]
@@ -41,6 +42,7 @@ def test_twelve_seconds_are_heard_whole_while_summaries_are_made(microphone, son
     assert not done.events("gap")
 
 
+@pytest.mark.slow
 def test_windows_leave_out_no_audio(microphone, song, folder):
     microphone.play(song)
     options = ["--stop-after", 6, "--window", 2, "-d", 1, "-o", "{index}.wav"]
@@ -51,6 +53,7 @@ def test_windows_leave_out_no_audio(microphone, song, folder):
     assert not done.events("gap")
 
 
+@pytest.mark.slow
 def test_no_sample_is_lost_while_the_interpreter_is_busy(microphone, tones):
     microphone.play(tones)
     with Listening("mic:vmic") as mic:
@@ -67,6 +70,7 @@ def test_no_sample_is_lost_while_the_interpreter_is_busy(microphone, tones):
         assert np.abs(y[2:] - step * y[1:-1] + y[:-2]).max() < 0.002
 
 
+@pytest.mark.slow
 def test_what_a_full_queue_drops_is_a_gap(microphone):
     mic = Listening(MicrophoneSource("vmic", backlog=0.5))
     mic.start_clock()
@@ -79,6 +83,7 @@ def test_what_a_full_queue_drops_is_a_gap(microphone):
     assert abs(mic.unaccounted) < 1
 
 
+@pytest.mark.slow
 def test_a_device_that_vanishes_or_freezes_is_waited_for(microphone):
     with Listening("mic:vmic") as mic:
         mic.hear(1)
@@ -98,6 +103,7 @@ def test_a_device_that_vanishes_or_freezes_is_waited_for(microphone):
     assert abs(mic.unaccounted) < 1
 
 
+@pytest.mark.slow
 def test_ctrl_c_on_a_frozen_device_keeps_what_was_heard(microphone, tones, folder):
     microphone.play(tones)
     with Running("summarize", "mic", "-d", 1, "--channel", 2, process_group=0) as run:
@@ -112,6 +118,7 @@ def test_ctrl_c_on_a_frozen_device_keeps_what_was_heard(microphone, tones, folde
     assert np.abs(np.fft.rfft(y, sr)).argmax() == pytest.approx(1000, abs=30)
 
 
+@pytest.mark.slow
 def test_devices_are_listed(microphone):
     assert "vmic" in musum("devices").stdout.decode()
     listed = map(parse_event, musum("devices", "--json").stdout.splitlines())
@@ -126,6 +133,7 @@ def test_an_unknown_device_is_refused_with_the_choices(microphone):
         MicrophoneSource("theremin")
 
 
+@pytest.mark.slow
 def test_without_portaudio_only_the_microphone_fails(song, folder):
     (folder / "sounddevice.py").write_text("raise OSError('PortAudio library not found')")
     env = os.environ | {"PYTHONPATH": str(folder)}

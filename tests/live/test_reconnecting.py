@@ -20,6 +20,7 @@ def ogg_pages(data):
     return [page.start() for page in re.finditer(b"OggS", data)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("codec", ["mp3", "aac", "ogg", "opus"])
 def test_audio_is_seamless_across_a_reconnection_that_replays(web, encoded, mp3, tmp_path, codec):
     data = mp3 if codec == "mp3" else encoded(codec).read_bytes()
@@ -73,6 +74,7 @@ def test_a_slow_station_joined_in_mid_frame_plays_from_its_first_bytes(web, enco
     assert not any("sent nothing" in gap.reason for gap in radio.gaps)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suffix", ["mp3", "aac"])
 def test_a_station_can_be_joined_at_any_byte(web, encoded, suffix):
     data = encoded(suffix, "-b:a", "128k").read_bytes()
@@ -144,6 +146,7 @@ def test_bytes_that_stop_being_audio_cause_a_reconnection(web, mp3, size, pause,
     assert cause in radio.gaps[-1].reason
 
 
+@pytest.mark.slow
 def test_a_flood_is_cut_off_until_the_station_keeps_time_again(web, mp3, monkeypatch):
     def flood(request):
         request.reply(200, icy_name="Test")
@@ -256,6 +259,7 @@ def test_a_stream_that_never_was_audio_fails(web):
     assert len(web.requests) == 1
 
 
+@pytest.mark.slow
 def test_reconnections_leave_no_threads_or_sockets_behind(web, mp3, monkeypatch):
     def in_use():
         gc.collect()

@@ -108,6 +108,7 @@ def test_a_proxy_is_used_if_one_is_set(web, other_web, mp3, monkeypatch):
     assert not other_web.requests
 
 
+@pytest.mark.slow
 def test_no_secret_reaches_any_output(web, mp3, folder):
     url = web.serve(f"/sesame/{TOKEN}/live.mp3", broadcast(mp3), not_found)
     with Running(

@@ -78,12 +78,14 @@ def test_each_file_gets_the_summary_that_summarize_gives(tracks):
         assert figures == pytest.approx([expected.kl, expected.kl_random, 6])
 
 
+@pytest.mark.slow
 def test_results_do_not_depend_on_the_number_of_jobs(tracks):
     batch(output="one", jobs=1)
     batch(output="two", jobs=2)
     assert contents("one") == contents("two")
 
 
+@pytest.mark.slow
 def test_broken_files_fail_alone_and_are_listed(tracks):
     Path("music/[red]\x1bjunk.mp3").write_text("not audio")
     soundfile.write("music/quiet.wav", np.zeros(22050), 22050)
@@ -329,6 +331,7 @@ def test_hugging_face_loads_the_summaries_with_their_labels(
     assert [soundfile.info(row["audio"]["path"]).frames for row in rows] == [60 * 1102] * 3
 
 
+@pytest.mark.slow
 def test_a_script_needs_no_main_guard_and_may_pass_a_lambda(tracks):
     Path("script.py").write_text(
         "import musum_stream as ms\n"
@@ -341,6 +344,7 @@ def test_a_script_needs_no_main_guard_and_may_pass_a_lambda(tracks):
     assert "3 of 3" in done.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["batch URL", "batch list.csv", "merge URL", "evaluate URL"])
 def test_a_url_in_place_of_a_file_keeps_its_secrets(folder, command):
     url = "http://user:sesame@127.0.0.1:9/a.mp3?token=sesame"
@@ -374,6 +378,7 @@ def test_two_runs_cannot_share_an_output(tracks, asked):
         batch()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
 def test_a_stopped_run_leaves_no_workers_and_goes_on(tracks, asked, how):
     for number in range(100):

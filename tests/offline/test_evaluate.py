@@ -139,6 +139,7 @@ def test_the_users_model_is_scored_with_no_output_folder(labelled, folder, asked
     assert "no verdict" in guessed.verdicts[0]
 
 
+@pytest.mark.slow
 def test_a_folder_of_class_folders_needs_no_table(labelled, folder, asked):
     for number in range(12):
         place = Path("set", "train" if number < 8 else "test", ["clean", "noisy"][number % 2])
@@ -178,6 +179,7 @@ def test_full_clips_are_all_the_sound_and_all_frames_are_judged_alike(song):
     assert short["kl"] == pytest.approx(long["kl"])  # the same four seconds
 
 
+@pytest.mark.slow
 def test_long_tracks_are_sampled_as_summarize_samples_them(folder):
     soundfile.write("long.wav", np.tile(music(10), 43), 22050)
     [found] = Measurer(embedder=hiss()).measure(FileSource("long.wav"), [SetUp("random", 3)])

@@ -47,6 +47,7 @@ def test_knowing_the_artist_helps_only_without_groups():
     assert task_of(Classification, ARTISTS % 2, ALONE, features).full["accuracy"] == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("estimator", [None, LogisticRegression()])
 def test_training_on_summaries_matches_scikit_learns_own_cross_validation(estimator):
     task = task_of(Classification, CLASSES, estimator=estimator)

@@ -78,6 +78,7 @@ def test_a_file_without_windows_raises_no_alerts():
     assert alerts(MUSIC, 0 * MUSIC, window=None) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("window", [20, 3600])
 @pytest.mark.parametrize("fault", ["static", "hum", "telephone"])
 def test_a_fault_raises_a_change_within_a_minute_across_windows(fault, window):
@@ -114,6 +115,7 @@ def test_dead_air_while_nothing_arrives_reaches_the_command_as_json():
     assert list(map(json.loads, log.read_text().splitlines()))[:2] == [dead, recovered]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("command", "errors"), [("sleep 1", 0), ("echo oops; exit 3", 1)])
 def test_a_command_that_lingers_or_fails_does_not_disturb_the_run(command, errors):
     audio = pcm(np.concatenate([music(4), np.zeros(25 * 22050)]))

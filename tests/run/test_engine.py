@@ -136,6 +136,7 @@ class Simulation:
         ]
 
 
+@pytest.mark.slow
 def test_a_month_of_outages_restarts_and_clock_steps_is_all_accounted_for():
     rng = random.Random(0)
     run = Simulation(MONDAY + 1234, burst=1200, window=HOUR)
@@ -242,6 +243,7 @@ def test_a_stall_that_is_made_up_for_misses_nothing():
     assert run.windows == [(0, 60, 0)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("pace", "ahead"),
     [(1.001, 0), (0.999, 0), (1, 8), (1, HOUR)],
@@ -322,6 +324,7 @@ def test_a_title_is_an_event_when_it_changes():
     assert [event.title for event in run.all(TitleEvent)] == ["One", "Two"]
 
 
+@pytest.mark.slow
 def test_checkpoints_come_every_five_minutes_and_sketches_ever_more_rarely():
     run = Simulation(plan=ms.Plan, state="s.musum", target_sr=2000, burst=5)
     y = music(5, 2000).astype(np.float32)

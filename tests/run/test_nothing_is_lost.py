@@ -267,6 +267,7 @@ def test_what_waits_for_the_disk_is_bounded_and_states_go_first(monkeypatch):
     waiting.finish()
 
 
+@pytest.mark.slow
 def test_a_crashed_window_is_finished_and_tidied_at_the_next_start(monkeypatch):
     names = {"out": "w/%F/%H.wav", "state": "w/%F/%H.musum"}
     options = ["--window", "1d", "-o", names["out"], "--state", names["state"], "--target-sr", 8000]
@@ -297,6 +298,7 @@ def test_a_suspended_process_raises_no_dead_air():
     assert (result.summary["heard"], result.events("alert")) == (6, [])
 
 
+@pytest.mark.slow
 def test_the_command_merges_in_place_and_says_what_it_skips():
     run(record("a.wav"), state="all.musum"), run(record("b.wav", seed=1), state="day.musum")
     for _ in range(2):

@@ -125,6 +125,7 @@ def test_a_template_need_only_be_unique_for_as_long_as_the_run_lasts(monkeypatch
     assert heard(run(station, window=2, stop_after=4, out="%S.wav")) == {"00.wav": 2, "02.wav": 2}
 
 
+@pytest.mark.slow
 def test_a_window_closes_on_time_while_the_pipe_is_stalled():
     with Running(*RAW, "--window", 2) as live:
         live.feed(pcm(music(0.5)))
@@ -134,6 +135,7 @@ def test_a_window_closes_on_time_while_the_pipe_is_stalled():
     assert datetime.strptime(written, "stdin.%Y%m%dT%H%M%SZ.summary.wav").second % 2 == 0
 
 
+@pytest.mark.slow
 def test_windows_of_a_pipe_add_up_to_what_was_sent():
     options = ["--window", 4, "-o", "{index}.wav", "--state", "{index}.musum", "--every", 3]
     assert musum(*RAW, *options, input=pcm(music(21))).code == 0
@@ -150,6 +152,7 @@ def test_merged_windows_keep_the_sources_times():
     np.testing.assert_allclose(first.summary(9, "random").times, np.arange(180) * 0.05)
 
 
+@pytest.mark.slow
 def test_a_later_windows_state_is_claimed_as_it_opens():
     with Running(*RAW, "--window", 3600, "-o", "{index}.wav", "--state", "{index}.musum") as live:
         live.feed(bytes(2 * 22050 * 3601))

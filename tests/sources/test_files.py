@@ -127,6 +127,7 @@ def test_files_joined_end_to_end_are_all_heard(encode, name):
     assert (round(heard.seconds), heard.gaps) == (40, [])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "recipe", ["a.wav", "a.mp3", "a.flac", "a.aiff", "a.mka", "a.m4a -movflags faststart"]
 )
@@ -137,12 +138,14 @@ def test_a_cut_off_file_says_how_much_is_missing(encode, recipe):
     assert heard.seconds + heard.missed == pytest.approx(20, abs=0.1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["a.ogg", "a.aac", "a.caf", "a.w64"])
 def test_a_cut_off_file_with_no_length_to_go_by_says_that_it_is_cut(encode, name):
     data = encode(name)
     assert Heard(data[: len(data) // 2 + 1]).gaps
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["a.mp3", "a.flac", "a.m4a", "a.opus", "a.ts", "a.webm"])
 def test_decoding_goes_on_after_a_hole_and_accounts_for_it(encode, name):
     data = bytearray(encode(name))
@@ -201,6 +204,7 @@ def test_a_media_file_opens_no_other_file_or_url(encode, playlist, name):
             server.accept()
 
 
+@pytest.mark.slow
 def test_damaged_headers_give_audio_or_a_clear_error(encode):
     rng = random.Random(0)
     outcomes = set()
@@ -228,6 +232,7 @@ def test_a_broken_second_header_costs_only_what_follows_it(song, clean):
     assert len(heard.gaps) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("recipe", "error"),
     [
@@ -318,6 +323,7 @@ def test_of_two_default_tracks_the_one_that_decodes_is_heard(encode, codec, clai
         Heard(data, track=1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "recipe",
     ["a.ulaw mulaw 8000", "a.AL alaw 8000", "a.sln s16le 8000", "a.sln16 s16le 16000",

@@ -35,6 +35,7 @@ def mono(source):
     return np.concatenate([block.samples for block in source.programme()])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SAMPLE_BYTES)
 def test_every_raw_format_survives_reads_that_end_in_mid_sample(song, name):
     data = ffmpeg("-i", song, "-t", 1, "-f", name, "-")

@@ -97,6 +97,7 @@ def test_a_last_moment_in_antiphase_is_no_reason_to_invert():
     assert (heard.notices, heard.y[-SR // 4 :].any()) == ([], False)
 
 
+@pytest.mark.slow
 @settings(max_examples=25)
 @given(st.lists(st.integers(0, len(SONG)), max_size=40), st.integers(1, 500))
 def test_the_mix_is_the_same_for_any_blocks_and_a_copy_leaves_it_alone(cuts, step):

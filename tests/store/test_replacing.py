@@ -33,6 +33,7 @@ def test_a_summary_may_be_replaced_and_a_recording_only_by_force(summary, name):
     check_replaceable(name, overwrite=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "recipe"),
     [

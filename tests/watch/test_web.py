@@ -62,6 +62,7 @@ def test_only_the_token_gives_the_page_and_a_summary_of_all_that_was_heard(serve
     assert os.listdir() == []
 
 
+@pytest.mark.slow
 def test_metrics_need_no_token_name_no_source_and_follow_the_events(served):
     served.feed(AUDIO)
     served.next("alert")
@@ -97,6 +98,7 @@ def test_promtool_finds_that_the_rules_name_each_station_for_its_own_fault(folde
     subprocess.run([need("promtool"), "test", "rules", "test.yml"], check=True)
 
 
+@pytest.mark.slow
 def test_a_fixed_token_works_and_is_never_shown():
     port = free_port()
     with Running(*RAW, "--serve", port, env=os.environ | {"MUSUM_TOKEN": "sesame+/="}) as run:

@@ -51,7 +51,7 @@ def rows(inputs: Inputs, methods: Sequence[str]) -> Iterator[Row]:
     out = inputs.cache / "summary.wav"
 
     def ours(*source: str | Path, feed: list[str | Path] | None = None) -> dict[str, Job]:
-        command = [*MUSUM, "summarize", *source, "-o", out, "--method"]
+        command = [*MUSUM, "summarize", *source, "-o", out, "--overwrite", "--method"]
         return {method: partial(measure, [*command, method], feed) for method in methods}
 
     def file(seconds: int, suffix: str) -> dict[str, Job]:
@@ -80,7 +80,7 @@ def rows(inputs: Inputs, methods: Sequence[str]) -> Iterator[Row]:
         }
 
     def encodings(seconds: int) -> dict[str, Job]:
-        command = [*MUSUM, "summarize", inputs.get(seconds, ".mp3"), "--encoding"]
+        command = [*MUSUM, "summarize", inputs.get(seconds, ".mp3"), "--overwrite", "--encoding"]
         return {
             name: partial(measure, [*command, name, "-o", out.with_suffix(suffix)])
             for name, suffix in ENCODINGS.items()
@@ -88,7 +88,7 @@ def rows(inputs: Inputs, methods: Sequence[str]) -> Iterator[Row]:
 
     def compare(seconds: int) -> dict[str, Job]:
         path = inputs.get(seconds, ".mp3")
-        measure([*MUSUM, "summarize", inputs.get(SONG, ".mp3"), "-o", out, "--method", "random"])
+        ours(inputs.get(SONG, ".mp3"))[methods[0]]()
         job = partial(measure, [*MUSUM, "compare", path, out])
         return {"peer": partial(measure, ffmpeg_decode(path)), "": job}
 

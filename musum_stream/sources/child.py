@@ -39,7 +39,7 @@ Message: TypeAlias = tuple[Any, float | None, str]  # an item, and the progress 
 UNCOMPRESSED = re.compile(rb"RIF[FX]|RF64|BW64|riff|FORM|caff|\.snd")
 LONG_BYTES = 10_000_000  # about ten minutes of a lossy format, from which a child pays
 FLAC_RATIO = 6  # times as many bytes of FLAC take as long
-AHEAD = 8  # blocks that a child may have ready, which is over a stretch
+AHEAD = 7  # blocks that a child may have ready, which is over a stretch
 
 PROGRAM = "from musum_stream.sources.child import serve; serve()"
 # Ctrl-C is ours to answer. A child ends when its pipe closes.

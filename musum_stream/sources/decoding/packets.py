@@ -19,7 +19,7 @@ from musum_stream.sources.base import Block, Gap
 Packets: TypeAlias = Iterable["av.Packet[Any] | Gap"]
 
 DTYPES = {**format_dtypes, "s64": "i8"}
-BLOCK_SAMPLES = 100_000  # as stereo floats, this fits in a pipe
+BLOCK_SAMPLES = 500_000  # of all channels together. Each block costs three threads a wake-up.
 JITTER = 0.06  # seconds by which honest timestamps stray from the count of samples
 RESTART = 1.0  # seconds backwards from which timestamps have begun again
 # One damaged timestamp looks like a dropout, until the next ones fall back. So a jump of over LEAP
@@ -116,8 +116,9 @@ class PacketDecoder:
                     self._fifo.write(frame)
                 self.seconds += frame.samples / frame.sample_rate
             if (held := self._fifo.samples) >= due and not self._leap:
-                due = min(feed.hold * self._codec.sample_rate, BLOCK_SAMPLES)
-                if held >= BLOCK_SAMPLES or (held >= due and feed.may_wait()):
+                full = BLOCK_SAMPLES / max(self._codec.layout.nb_channels, 2)
+                due = min(feed.hold * self._codec.sample_rate, full)
+                if held >= full or (held >= due and feed.may_wait()):
                     yield from self._drain()
                     due = 0
         self._check_is_audio()

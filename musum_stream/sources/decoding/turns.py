@@ -22,7 +22,7 @@ from musum_stream.sources.decoding.packets import KeptPackets, PacketDecoder, Re
 # These decoders forget. AAC and AC-3 make up noise from a seed that runs through the whole file.
 FORGETFUL = {"mp3float", "flac"}
 FORGETFUL_HEAD = re.compile(rb"fLaC|ID3|\xff[\xe2\xe3\xf2\xf3\xfa\xfb]")
-STRETCH_SAMPLES = 2**19
+STRETCH_SAMPLES = 2**20
 # An MP3 frame overlaps the one before it, and its data may lie in the last 511 bytes of others'.
 RUN_UP_PACKETS = 4
 RUN_UP_BYTES = 4096

@@ -17,6 +17,7 @@ from itertools import product
 from typing import IO, Any, Protocol, TypeAlias, cast
 
 from musum_stream.core.allocator import keep_freed_memory
+from musum_stream.core.cores import has_spare_cores
 from musum_stream.core.forking import fork_safe_lock
 from musum_stream.errors import SourceError
 from musum_stream.sources.base import Block, Gap, Part
@@ -75,14 +76,7 @@ def how_many(files: Iterable[tuple[bytes, int]]) -> int:
         shared += share if FORGETFUL_HEAD.match(head) else 0
     if work < LONG_BYTES:
         return 0
-    return 2 if shared > 0.9 * work and _has_spare_cores() else 1
-
-
-def _has_spare_cores() -> bool:
-    if (pools := sys.modules.get("multiprocessing")) and pools.parent_process():
-        return False  # a worker's siblings have them
-    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
-    return (cores or 1) > 1
+    return 2 if shared > 0.9 * work and has_spare_cores() else 1
 
 
 def read(

@@ -1,11 +1,12 @@
 """From frames to points: a frame heard by itself, or rendered between its neighbours."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 import numpy as np
 
 from musum_stream.core.arrays import Audio, Floats, Indices
+from musum_stream.core.cores import side_by_side
 from musum_stream.core.render import Selection, render
 from musum_stream.core.snapshot import Snapshot
 from musum_stream.methods.refined.views import Extractor, Framing, Samples, View
@@ -46,7 +47,7 @@ class Listener:
         def starts(framing: Framing) -> Indices:
             return CONTEXT * length + framing.starts(which(framing), length)
 
-        features = _analyse(map(rendered, self._batches(passages)), self.views, starts)
+        features = _analyse(rendered, self._batches(passages), self.views, starts)
         return self._points(features, len(rows))
 
     def _own_features(self) -> Features:
@@ -57,9 +58,9 @@ class Listener:
             own = settings.margin + framing.starts(framing.own(), settings.frame_length)
             return own if own[0] >= 0 else np.array([(settings.snippet_length - framing.size) // 2])
 
-        snippets = map(frames.audio, self._batches(np.arange(len(frames))))
+        batches = self._batches(np.arange(len(frames)))
         model, *others = self.views  # the frames come with their features in the model's view
-        return {model.extractor: frames.features} | _analyse(snippets, others, starts)
+        return {model.extractor: frames.features} | _analyse(frames.audio, batches, others, starts)
 
     def _points(self, features: Features, rows: int) -> list[Floats]:
         return [
@@ -75,16 +76,22 @@ class Listener:
 
 
 def _analyse(
-    batches: Iterable[Audio], views: list[View], starts: Callable[[Framing], Indices]
+    audio_of: Callable[[Indices], Audio],
+    batches: list[Indices],
+    views: list[View],
+    starts: Callable[[Framing], Indices],
 ) -> Features:
-    """Run the views' analyses, each once, on batches of (rows, samples) audio."""
-    found: dict[Extractor, list[Floats]] = {view.extractor: [] for view in views}
-    positions = {extractor.framing: starts(extractor.framing) for extractor in found}
-    for audio in batches:
+    """Run the views' extractors, each once, on the (rows, samples) audio of each batch."""
+    extractors = dict.fromkeys(view.extractor for view in views)
+    positions = {each.framing: starts(each.framing) for each in extractors}
+
+    def analyse(batch: Indices) -> Features:
+        audio = audio_of(batch)
         samples = {framing: _cut(audio, at, framing.size) for framing, at in positions.items()}
-        for extractor, parts in found.items():
-            parts.append(extractor.features(samples[extractor.framing]))
-    return {extractor: np.concatenate(parts) for extractor, parts in found.items()}
+        return {each: each.features(samples[each.framing]) for each in extractors}
+
+    found = side_by_side(analyse, batches)
+    return {each: np.concatenate([part[each] for part in found]) for each in extractors}
 
 
 def _middle(points: Floats) -> Floats:

@@ -39,6 +39,10 @@ class Listener:
         length = self.snapshot.settings.frame_length
         passages = picks.take(slots[:, None] + np.arange(-CONTEXT, CONTEXT + 1), mode="wrap")
         passages[:, CONTEXT] = rows
+        if not self.fade and len(self.views) == 1:  # cuts leave the model's frames as they were
+            model = self.views[0].extractor
+            heard = passages[:, CONTEXT + which(model.framing)].ravel()
+            return self._points({model: self.snapshot.frames.features[heard]}, len(rows))
 
         def rendered(batch: Indices) -> Audio:
             audio = render(self.snapshot, Selection(batch.ravel(), self.fade))
@@ -58,8 +62,8 @@ class Listener:
             own = settings.margin + framing.starts(framing.own(), settings.frame_length)
             return own if own[0] >= 0 else np.array([(settings.snippet_length - framing.size) // 2])
 
-        batches = self._batches(np.arange(len(frames)))
         model, *others = self.views  # the frames come with their features in the model's view
+        batches = self._batches(np.arange(len(frames))) if others else []
         return {model.extractor: frames.features} | _analyse(frames.audio, batches, others, starts)
 
     def _points(self, features: Features, rows: int) -> list[Floats]:

@@ -96,7 +96,9 @@ class Station:
             while not self._has_ended:
                 with suppress(queue.Full):
                     self._items.put(item, timeout=PATIENCE)
-                    return wake()
+                    # What comes in bursts can wait for the next tick, and not contend for the GIL.
+                    may_wait = self.source.burst and self._items.qsize() < BACKLOG / 2
+                    return None if may_wait else wake()
             return None
 
         try:

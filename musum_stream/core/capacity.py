@@ -47,9 +47,11 @@ class Capacity:
         return max(budget // size, min(wanted, affordable))
 
 
-def usual_max_duration(settings: Settings, lean: bool = False) -> float:
-    """Return the longest summary that is allowed for when none is named."""
-    return 30.0 if lean or settings.target_sr > 96_000 else 100.0
+def usual_max_duration(settings: Settings, lean: bool = False, only: float | None = None) -> float:
+    """Return the longest summary to allow for, given the `only` length wanted, if that is known."""
+    if settings.target_sr > 96_000:  # each second costs megabytes
+        return only or 30.0
+    return 30.0 if lean else 100.0
 
 
 def passage_frames(settings: Settings, window: float = 0, lean: bool = False) -> int:

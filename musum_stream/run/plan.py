@@ -187,11 +187,14 @@ class Plan:
             )
 
     def _summarizer(self, sr: int, settings: Settings, least: float | None = None) -> Summarizer:
+        # A state may be asked for another length later.
+        only = None if self.is_checkpointed else self.duration
+        least = least or usual_max_duration(settings, self.lean, only)
         return Summarizer(
             sr,
             target_sr=settings.target_sr,
             frame=settings.frame,
-            max_duration=max(self.duration or 0, least or usual_max_duration(settings, self.lean)),
+            max_duration=max(self.duration or 0, least),
             method=self.method,
             embedder=self.embedder,
             lean=self.lean,

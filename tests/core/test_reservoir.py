@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from musum_stream import Plan
 from musum_stream.core.capacity import Capacity, check_whole_track, passage_frames
 from musum_stream.core.frames import Frames
 from musum_stream.core.reservoir import Reservoir
@@ -86,3 +87,10 @@ def test_the_reservoir_has_8192_places_and_more_for_a_long_summary():
     assert Capacity(5).places(Settings()) == Capacity(100).places(Settings()) == 8192
     assert Capacity(120).places(Settings()) == 4 * 2401
     assert Capacity(600).places(Settings()) == 8192 + 12005
+
+
+def test_at_a_high_rate_a_run_holds_only_what_its_summary_needs():
+    def longest(sr, **options):
+        return Plan(duration=3, target_sr="native", **options).new_summarizer(sr).max_duration
+
+    assert (longest(48000), longest(384000), longest(384000, state="a.musum")) == (100, 3, 30)

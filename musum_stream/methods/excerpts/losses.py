@@ -21,6 +21,7 @@ REFERENCES = 256  # windows that stand for the tape
 MOST_WINDOWS = 28  # on a summary, unless it has more excerpts than that
 CEPSTRA = 20
 MOMENT_CELL = 8  # steps
+MOST_CELLS = 6000  # each takes kilobytes, so those of a very long tape are longer
 PRIOR = 0.002  # of the target mixed in, so that a few frames have a finite loss
 SHARPNESS = 100.0  # how surely an estimator takes the more salient of two tempi
 
@@ -61,6 +62,7 @@ class Divergence:
     """KL(target ‖ summary), from the moments of [1, z], where z is white under the target."""
 
     def __init__(self, points: Floats, hop: int, pool: int, candidates: Indices) -> None:
+        pool = max(pool, len(points) // MOST_CELLS + 1)
         cells = pooled(points, pool)
         self._size = points.shape[1]
         moments = (cells.swapaxes(1, 2).copy() @ cells).reshape(len(cells), -1)

@@ -18,7 +18,8 @@ BEATS_AROUND = 3  # a beat is where so many on each side, at the same period, me
 
 def onset_strength(spectra: Floats, before: Floats) -> Floats:
     """Return how much the bands rose since the step before, on average."""
-    return np.maximum(spectra - before, 0).mean(axis=-1)
+    rise = spectra - before
+    return np.maximum(rise, 0, out=rise).mean(axis=-1)
 
 
 def onsets_of(spectra: Floats) -> Floats:

@@ -43,7 +43,7 @@ class Capacity:
         size = each * settings.frame_length + 2 * settings.margin
         wanted = math.ceil(CANDIDATES_PER_PICK * picks / each)
         # Beyond the budget, memory grows by no more than the summary's own frames would take.
-        affordable = math.ceil((budget + picks * settings.snippet_length) / size)
+        affordable = math.ceil(budget / size + picks / each)
         return max(budget // size, min(wanted, affordable))
 
 

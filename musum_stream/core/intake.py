@@ -13,7 +13,7 @@ from musum_stream.core.pcm import check_pcm
 from musum_stream.core.settings import check_rate
 from musum_stream.errors import UsageError
 
-GATHER_BYTES = 2**17  # numpy costs microseconds a call, so smaller blocks wait to be joined
+GATHER_BYTES = 2**19  # numpy costs microseconds a call, so smaller blocks wait to be joined
 PIECE_SAMPLES = 2**18  # and larger ones are taken in pieces, to bound temporary memory
 USUAL_CHANNELS = 8
 

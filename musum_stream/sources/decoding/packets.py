@@ -141,9 +141,9 @@ class PacketDecoder:
             yield Block(frame_samples(frame), frame.sample_rate)
 
     def _strays(self, frame: av.AudioFrame) -> bool:
-        if frame.pts is None or self.origin is None:
-            return frame.pts is not None
-        jump = frame.pts * self._tick - self.seconds - self.origin
+        if (pts := frame.pts) is None or self.origin is None:
+            return pts is not None
+        jump = pts * self._tick - self.seconds - self.origin
         if 0 < jump <= JITTER:
             self.origin += jump
         return not -RESTART < jump <= JITTER

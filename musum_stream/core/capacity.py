@@ -42,8 +42,8 @@ class Capacity:
         each = max(self.passage, 1)
         size = each * settings.frame_length + 2 * settings.margin
         wanted = math.ceil(CANDIDATES_PER_PICK * picks / each)
-        # Beyond the budget, memory grows by no more than the summary's own frames would take.
-        affordable = math.ceil(budget / size + picks / each)
+        # Beyond the budget, memory grows by under twice the summary. Frames spend that on margins.
+        affordable = math.ceil(budget / size + picks / each * (1.5 if self.passage else 1))
         return max(budget // size, min(wanted, affordable))
 
 

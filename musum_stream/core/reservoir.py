@@ -41,18 +41,14 @@ class Reservoir(Generic[Candidates]):
 
         Few of a long stream's get in, so `cut` is asked for only those, out of the next `count`.
         """
-        numbers = self.seen + np.arange(count)
-        # Seeding by position leaves no generator to copy or to save.
-        draws = np.random.default_rng([self._seed, self.seen]).random(count)
-        slots = np.where(numbers < self.capacity, numbers, draws * (numbers + 1)).astype(np.intp)
+        rows, slots = _admit(self.seen, count, self.capacity, self._seed)
         self.seen += count
         self._make_room()
-        rows = np.flatnonzero(slots < self.capacity)
         if not len(rows):
             return
         admitted = cut(rows)
         # If a slot comes up twice, the later candidate stays, as it would one at a time.
-        self._slots.put(slots[rows], admitted.packed() if self._packs else admitted.detached())
+        self._slots.put(slots, admitted.packed() if self._packs else admitted.detached())
 
     def merge(self, sample: Candidates, seen: int) -> None:
         """Take in a uniform sample of `seen` other candidates, as if those had been offered."""
@@ -77,3 +73,21 @@ class Reservoir(Generic[Candidates]):
         if needed > len(slots):
             extra = min(2 * needed, self.capacity) - len(slots)
             self._slots = slots.join(slots, slots.blank(extra))
+
+
+def survivors(total: int, capacity: int) -> Indices:
+    """Return, in order, which of a stream's candidates a reservoir is left with."""
+    rows, slots = _admit(0, total, capacity, seed=0)
+    held = np.empty(min(total, capacity), np.intp)
+    held[slots] = rows
+    return np.sort(held)
+
+
+def _admit(seen: int, count: int, capacity: int, seed: int) -> tuple[Indices, Indices]:
+    """Return which of the next `count` candidates get in, and their slots."""
+    numbers = seen + np.arange(count)
+    # A draw depends on its number alone, which leaves no generator to copy or to save.
+    draws = np.random.Generator(np.random.PCG64(seed).advance(seen)).random(count)
+    slots = np.where(numbers < capacity, numbers, draws * (numbers + 1)).astype(np.intp)
+    rows = np.flatnonzero(slots < capacity)
+    return rows, slots[rows]

@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass
 
+from musum_stream.core.capacity import Capacity
 from musum_stream.core.frames import Frames
 from musum_stream.core.passages import Passages, Take
+from musum_stream.core.reservoir import survivors
 from musum_stream.core.statistics import Statistics
 from musum_stream.errors import UsageError
 
@@ -27,6 +29,12 @@ class Snapshot(Statistics):
     def is_whole(self) -> bool:
         """Is every sounding frame still held?"""
         return len(self.frames) == self.model.count
+
+    def sampled(self, capacity: Capacity) -> "Snapshot":
+        """Return what a reservoir would have kept of this whole track. It shares the audio."""
+        held = self.passages if capacity.passage and self.passages else self.frames
+        rows = survivors(len(held), capacity.places(self.settings))
+        return Snapshot.of(self, held[rows], len(held))
 
     def takes(self) -> list[Take]:
         """Return the unbroken audio that is held, in time order. None spans a gap or a seam."""

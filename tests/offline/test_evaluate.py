@@ -180,10 +180,12 @@ def test_full_clips_are_all_the_sound_and_all_frames_are_judged_alike(song):
 
 
 @pytest.mark.slow
-def test_long_tracks_are_sampled_as_summarize_samples_them(folder):
-    soundfile.write("long.wav", np.tile(music(10), 43), 22050)
-    [found] = Measurer(embedder=hiss()).measure(FileSource("long.wav"), [SetUp("random", 3)])
-    assert found["kl"] == pytest.approx(summarize("long.wav", 3, "random").kl)
+@pytest.mark.slow
+@pytest.mark.parametrize(("method", "seconds"), [("random", 430), ("excerpts", 830)])
+def test_long_tracks_are_sampled_as_summarize_samples_them(folder, method, seconds):
+    soundfile.write("long.wav", np.resize(music(10), seconds * 22050), 22050)
+    [found] = Measurer(embedder=hiss()).measure(FileSource("long.wav"), [SetUp(method, 3)])
+    assert found["kl"] == pytest.approx(summarize("long.wav", 3, method).kl)
 
 
 @pytest.mark.slow

@@ -12,7 +12,7 @@ import xxhash
 from musum_stream.compose import make_summary
 from musum_stream.core.arrays import Audio, Floats
 from musum_stream.core.blas import single_threaded_blas
-from musum_stream.core.capacity import usual_max_duration
+from musum_stream.core.capacity import Capacity, passage_frames, usual_max_duration
 from musum_stream.core.frames import measure
 from musum_stream.core.gaussian import kl_divergence
 from musum_stream.core.render import Selection
@@ -57,13 +57,13 @@ class Measurer:
         distinct = list(dict.fromkeys(plans.values()))
         heard = listen(source, distinct)
         snapshots = dict(zip(distinct, heard.snapshots, strict=True))
-        heard.snapshots.clear()
         whole = snapshots[plans[FULL]]
         embedder = self.embedder and _remembering(self.embedder)
         features = embedder.mean_of if embedder else mfcc_statistics
         sr = whole.settings.target_sr
 
-        def measures(setup: SetUp, snapshot: Snapshot) -> Measures:
+        def measures(setup: SetUp) -> Measures:
+            snapshot = snapshots[plans[setup]]
             is_whole, kl, kl_raw = True, 0.0, 0.0
             if setup == FULL:
                 length = len(whole.frames) * whole.settings.frame_length
@@ -87,35 +87,30 @@ class Measurer:
                 notices=in_brief(heard.notices),
             )
 
-        found: dict[SetUp, Measures] = {}
-        while snapshots:  # the whole track's turn comes last, when the reservoirs have been let go
-            plan, snapshot = snapshots.popitem()
-            found |= {setup: measures(setup, snapshot) for setup in setups if plans[setup] == plan}
-        return [found[setup] for setup in setups]
+        return [*map(measures, setups)]
 
     def _plan(self, setup: SetUp) -> Plan:
-        """Return how `summarize` would listen: one plan for all set-ups that keep the same."""
+        """Hear the whole track. Only a network may need passages of another length."""
         rate = settle(embedder=self.embedder)[1]
-        plan = Plan(method="even", frame=setup.frame, target_sr=rate)
-        if setup == FULL or setup.find_method().whole_track:
-            return plan
-        return replace(
-            plan,
-            method="excerpts" if setup.find_method().passages else "refined",
-            embedder=self.embedder if setup.method == HELPED else None,
-            duration=max(setup.duration, usual_max_duration(Settings(int(rate), setup.frame))),
-        )
+        if setup.method != HELPED:
+            return Plan(method="even", frame=setup.frame, target_sr=rate)
+        longest = _longest(setup, Settings(int(rate), setup.frame))
+        return Plan(embedder=self.embedder, duration=longest, frame=setup.frame, target_sr=rate)
 
     def _summarize(self, snapshot: Snapshot, setup: SetUp, embedder: Embedder | None) -> Audio:
-        embedder = embedder if setup.method == HELPED else None
+        method = setup.find_method()
+        if setup.method != HELPED:
+            embedder = None
+            if not method.whole_track:  # it gets no more to choose from than in `summarize`
+                passage = passage_frames(snapshot.settings) if method.passages else 0
+                snapshot = snapshot.sampled(Capacity(_longest(setup, snapshot.settings), passage))
         return make_summary(
-            snapshot,
-            setup.duration,
-            setup.find_method(),
-            self.seed,
-            embedder=embedder,
-            progress=unwatched,
+            snapshot, setup.duration, method, self.seed, embedder=embedder, progress=unwatched
         ).y
+
+
+def _longest(setup: SetUp, settings: Settings) -> float:
+    return max(setup.duration, usual_max_duration(settings))
 
 
 def _remembering(embedder: Embedder) -> Embedder:

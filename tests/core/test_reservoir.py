@@ -32,9 +32,11 @@ def filled(start, stop, seed, capacity=20):
 
 def assert_uniform(samples, population):
     assert all(len(set(sample)) == len(sample) == 20 for sample in samples)
-    counts = np.bincount(np.concatenate(samples).astype(int), minlength=population)
-    assert stats.chisquare(counts).pvalue > 0.001
-    assert stats.chisquare(counts.reshape(5, -1).sum(axis=1)).pvalue > 0.001
+    held = np.array([np.bincount(sample.astype(int), minlength=population) for sample in samples])
+    assert stats.chisquare(held.sum(axis=0)).pvalue > 0.001
+    # Not chi-squared: equal seeds make one trial's fifths vary together.
+    fifths = held.reshape(len(held), 5, -1).sum(axis=2)
+    assert stats.ttest_1samp(fifths, 20 / 5).pvalue.min() > 0.001
 
 
 def test_every_frame_is_as_likely_to_be_held():

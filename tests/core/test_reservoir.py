@@ -9,7 +9,7 @@ from musum_stream.core.reservoir import Reservoir
 from musum_stream.core.settings import Settings
 from musum_stream.errors import UsageError
 
-TRIALS = 300
+TRIALS = 600
 
 
 def offer(reservoir, start, stop):

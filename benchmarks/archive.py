@@ -28,9 +28,9 @@ def fill(folder: Path, hours: int) -> float:
     import numpy as np
 
     from musum_stream import Gaussian, Settings, Summarizer
-    from musum_stream.core.contents import Contents, Stretch
+    from musum_stream.core.intervals import Interval, IntervalSet
     from musum_stream.store.archive.windows import Figures
-    from musum_stream.store.archive.writer import EncodedSummary, Writer
+    from musum_stream.store.archive.writer import ArchiveWriter, EncodedSummary
 
     rng = np.random.default_rng(0)
     summarizer = Summarizer(22050)
@@ -38,7 +38,7 @@ def fill(folder: Path, hours: int) -> float:
     flac = EncodedSummary(summarizer.summary(30, "random").encode("flac")[0], kl=0.03)
     bands = np.arange(26)
     odd = set(rng.integers(hours, size=ODD_HOURS).tolist())
-    writer = Writer(folder, "meadow", HOUR)
+    writer = ArchiveWriter(folder, "meadow", HOUR)
     writer.configure(HOUR, "Europe/Lisbon", keep=None, max_disk=None)
     cost = 0.0
     for hour in range(hours):
@@ -55,7 +55,7 @@ def fill(folder: Path, hours: int) -> float:
         start, end = FIRST + hour * HOUR, FIRST + (hour + 1) * HOUR
         figures = Figures(start, end, start, end, HOUR, 0, 0, -40.0, model)
         # Each file is noted by its time, and again by its size.
-        contents = Contents.of(Stretch(rng.bytes(16).hex(), 0, HOUR) for _ in range(2))
+        contents = IntervalSet.of(Interval(rng.bytes(16).hex(), 0, HOUR) for _ in range(2))
         began = time.process_time()
         writer.save(figures, contents, Settings(), summary=flac if hour in odd else None)
         cost += time.process_time() - began

@@ -15,7 +15,7 @@ from benchmarks.measure import print_header, print_row
 from benchmarks.quality_analyses import ANALYSES, SR, Original
 from benchmarks.quality_selectors import OUTSIDE
 from musum_stream.compose import make_summary
-from musum_stream.methods import METHODS, Method
+from musum_stream.methods.table import METHODS, Method
 from musum_stream.summarizer import Summarizer
 
 SECONDS = (5, 30)

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from musum_stream.core.render import fade_in
 from musum_stream.core.settings import Settings
-from musum_stream.methods.refined import FADE
+from musum_stream.methods.refined.select import FADE
 from musum_stream.methods.refined.views import SHORT_WINDOW, Framing
 
 SETTINGS = Settings()

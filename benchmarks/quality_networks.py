@@ -19,8 +19,8 @@ from benchmarks.quality_analyses import SR, Original
 from musum_stream import Embedder, Summarizer
 from musum_stream.compose import make_summary
 from musum_stream.core.arrays import Audio, Floats
-from musum_stream.methods import METHODS
 from musum_stream.methods.embedder import load_embedder
+from musum_stream.methods.table import METHODS
 
 SECONDS = (6, 15, 30)
 SHORTEST, LONGEST = 90, 270  # seconds: of the tracks that are taken, and heard of each

@@ -8,8 +8,8 @@ import numpy as np
 from musum_stream.core.arrays import Floats, Indices
 from musum_stream.core.render import Selection
 from musum_stream.core.snapshot import Snapshot
-from musum_stream.methods import Method
-from musum_stream.methods.refined import FADE
+from musum_stream.methods.refined.select import FADE
+from musum_stream.methods.table import Method
 
 Picker = Callable[[Snapshot, int], Indices]
 

@@ -11,9 +11,9 @@ if TYPE_CHECKING:
     from musum_stream.core.settings import Settings as Settings
     from musum_stream.errors import MusumError as MusumError
     from musum_stream.methods.embedder import Embedder as Embedder
-    from musum_stream.offline.batch import batch as batch
+    from musum_stream.offline.batch.run import batch as batch
     from musum_stream.offline.comparison import compare as compare
-    from musum_stream.offline.evaluation import evaluate as evaluate
+    from musum_stream.offline.evaluation.run import evaluate as evaluate
     from musum_stream.run import Plan as Plan
     from musum_stream.run import Run as Run
     from musum_stream.run.summarize import summarize as summarize
@@ -34,9 +34,9 @@ _MODULES = {
     "Settings": "core.settings",
     "Summarizer": "summarizer",
     "Summary": "summary",
-    "batch": "offline.batch",
+    "batch": "offline.batch.run",
     "compare": "offline.comparison",
-    "evaluate": "offline.evaluation",
+    "evaluate": "offline.evaluation.run",
     "kl_divergence": "core.gaussian",
     "load": "store.tags",
     "open_source": "sources",

@@ -2,16 +2,17 @@
 
 import numpy as np
 
-from musum_stream.core.blas import single_threaded_blas
 from musum_stream.core.frames import measure
 from musum_stream.core.gaussian import kl_divergence
 from musum_stream.core.render import Selection, Splice
 from musum_stream.core.settings import check_duration, check_whole
 from musum_stream.core.snapshot import Snapshot
 from musum_stream.errors import SilenceError, UsageError
-from musum_stream.methods import Method, excerpts, settle
 from musum_stream.methods.baselines import uniform
 from musum_stream.methods.embedder import Embedder, Tell, shown_progress
+from musum_stream.methods.excerpts import select as excerpts
+from musum_stream.methods.table import Method, resolve_method
+from musum_stream.runtime.blas import single_threaded_blas
 from musum_stream.summary import Summary
 
 
@@ -54,7 +55,9 @@ def make_summary(
     windows the embedder has heard, and of how many; with none, that is shown on stderr.
     """
     check_request(duration, seed)
-    method, _ = settle("excerpts" if method is None and snapshot.passages else method, embedder)
+    method, _ = resolve_method(
+        "excerpts" if method is None and snapshot.passages else method, embedder
+    )
     check_sound(snapshot)
     if method.whole_track and not snapshot.is_whole:
         raise UsageError(

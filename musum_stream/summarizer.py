@@ -16,10 +16,9 @@ from musum_stream.core.capacity import (
     passage_frames,
     usual_max_duration,
 )
-from musum_stream.core.contents import Contents, Stretch
-from musum_stream.core.forking import fork_safe_lock
 from musum_stream.core.gaussian import Gaussian, kl_divergence
 from musum_stream.core.intake import Intake
+from musum_stream.core.intervals import Interval, IntervalSet
 from musum_stream.core.settings import (
     DEFAULT_FRAME,
     Settings,
@@ -30,8 +29,9 @@ from musum_stream.core.settings import (
 from musum_stream.core.snapshot import Snapshot
 from musum_stream.core.statistics import MOST_SECONDS, Statistics
 from musum_stream.errors import StateError, UsageError
-from musum_stream.methods import DEFAULT_METHOD, Method, settle
 from musum_stream.methods.embedder import Embedder
+from musum_stream.methods.table import DEFAULT_METHOD, Method, resolve_method
+from musum_stream.runtime.forking import fork_safe_lock
 from musum_stream.store import state
 from musum_stream.store.files import StrPath
 from musum_stream.summary import Summary
@@ -74,7 +74,7 @@ class Summarizer:
         lean: bool = False,
     ) -> None:
         sr = check_rate(sr)
-        chosen, target_sr = settle(method, embedder, target_sr)
+        chosen, target_sr = resolve_method(method, embedder, target_sr)
         self.settings = Settings.for_input(sr, target_sr, frame)
         if max_duration is None:
             max_duration = usual_max_duration(self.settings, lean)
@@ -90,7 +90,7 @@ class Summarizer:
         self._analysis = Analysis(self.settings, sr, capacity)
         self._intake = Intake(self._analysis)
         self._lock = fork_safe_lock()
-        self._merged = Contents()
+        self._merged = IntervalSet()
         self._key: str | None = None
 
     def update(self, block: ArrayLike, sr: int | None = None) -> None:
@@ -144,7 +144,7 @@ class Summarizer:
         self.check_duration(duration)
         if method is None and embedder is None:
             method = self.method
-        if embedder is None and settle(method)[0].passages:
+        if embedder is None and resolve_method(method)[0].passages:
             embedder = self._embedder
         summary = self.latest = make_summary(snapshot, duration, method, seed, embedder=embedder)
         return summary
@@ -215,7 +215,7 @@ class Summarizer:
         return self._analysis.statistics
 
     @property
-    def contents(self) -> Contents:
+    def contents(self) -> IntervalSet:
         """What loaded and merged states held, and a stretch for all that `update` has heard."""
         with self._lock:
             return self._contents()
@@ -284,11 +284,11 @@ class Summarizer:
         longest = min(capacity.max_duration, max(other.max_duration, int(supported)))
         return replace(capacity, max_duration=longest, whole_track=False)
 
-    def _contents(self) -> Contents:
+    def _contents(self) -> IntervalSet:
         if not (seconds := self._intake.seconds):
             return self._merged
         self._key = self._key or secrets.token_hex(16)  # late, so that forks get their own
-        return self._merged | Contents.of([Stretch(self._key, 0.0, seconds)])
+        return self._merged | IntervalSet.of([Interval(self._key, 0.0, seconds)])
 
 
 def _mixed_kinds(ours: str, theirs: str) -> StateError:

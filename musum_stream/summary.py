@@ -10,12 +10,12 @@ import numpy as np
 
 from musum_stream import __version__
 from musum_stream.core.arrays import Audio, Floats
-from musum_stream.core.blas import single_threaded_blas
 from musum_stream.core.frames import Measurement, measure
 from musum_stream.core.gaussian import Gaussian, kl_divergence
 from musum_stream.core.render import Spans
 from musum_stream.core.settings import Settings
 from musum_stream.errors import OutputError
+from musum_stream.runtime.blas import single_threaded_blas
 from musum_stream.store.audio import Encoding, find_encoding
 from musum_stream.store.files import StrPath, atomic_write, check_distinct
 from musum_stream.store.tags import Origin as Origin

@@ -13,7 +13,7 @@ class Heard:
     def __init__(self, source, channel=None, **options):
         source = io.BytesIO(source) if isinstance(source, bytes) else source
         self.source = open_source(source, **options)
-        self.items = list(self.source.programme(channel))
+        self.items = list(self.source.mono_blocks(channel))
         self.blocks, self.gaps, self.notices, self.parts = (
             [item for item in self.items if isinstance(item, kind)]
             for kind in (Block, Gap, Notice, Part)

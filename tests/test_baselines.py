@@ -9,8 +9,8 @@ from sklearn.metrics.pairwise import cosine_similarity
 
 from musum_stream import Summarizer
 from musum_stream.errors import UsageError
-from musum_stream.methods import RANKERS, phrase_method
 from musum_stream.methods.baselines import phrases, rankers, timbre
+from musum_stream.methods.table import RANKERS, phrase_method
 
 FRAME = 1102
 SR = 22050

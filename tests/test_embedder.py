@@ -14,8 +14,8 @@ from signals import music
 import musum_stream as ms
 from musum_stream.compose import make_summary
 from musum_stream.errors import UsageError
-from musum_stream.methods import METHODS
 from musum_stream.methods.embedder import EmbedderError, load_embedder
+from musum_stream.methods.table import METHODS
 
 SR = 22050
 MODULE = """

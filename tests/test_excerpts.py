@@ -12,9 +12,9 @@ from signals import music, tone
 from musum_stream import Summarizer
 from musum_stream.compose import make_summary
 from musum_stream.errors import UsageError
-from musum_stream.methods import METHODS
 from musum_stream.methods.excerpts.rhythm import tempo_of
 from musum_stream.methods.excerpts.sums import Sums
+from musum_stream.methods.table import METHODS
 
 SR = 22050
 FRAME = 1102

@@ -12,7 +12,7 @@ from musum_stream import Summarizer
 from musum_stream.compose import make_summary
 from musum_stream.core.frames import Frames
 from musum_stream.errors import UsageError
-from musum_stream.methods import METHODS
+from musum_stream.methods.table import METHODS
 
 FRAME = 1102
 SR = 22050

@@ -17,8 +17,8 @@ from signals import music
 
 import musum_stream as ms
 from musum_stream.errors import GapWarning, OutputError, SilenceError
-from musum_stream.methods import Method
 from musum_stream.methods.baselines import uniform
+from musum_stream.methods.table import Method
 from musum_stream.sources import Block, Gap, Source
 
 Y = music(16)

@@ -11,7 +11,8 @@ import soundfile
 import soxr
 from signals import music, tone
 
-from musum_stream.methods import Method, refined
+from musum_stream.methods.refined import select as refined
+from musum_stream.methods.table import Method
 from musum_stream.summarizer import Summarizer
 
 SR = 22050

@@ -11,12 +11,12 @@ from signals import music
 
 from musum_stream.core.gaussian import Gaussian
 from musum_stream.core.render import Selection, render
-from musum_stream.methods.refined import even_runs
 from musum_stream.methods.refined.chroma import chroma_filters
 from musum_stream.methods.refined.draft import Draft, best_swaps
 from musum_stream.methods.refined.listener import Listener
 from musum_stream.methods.refined.loss import JointLoss, MeanLoss
 from musum_stream.methods.refined.search import strangeness
+from musum_stream.methods.refined.select import even_runs
 from musum_stream.methods.refined.targets import Joint, Marginals, Power
 from musum_stream.methods.refined.views import Samples, views_of
 from musum_stream.summarizer import Summarizer

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from signals import music
 
 from musum_stream import Summarizer
-from musum_stream.core.contents import Contents, Stretch
+from musum_stream.core.intervals import Interval, IntervalSet
 from musum_stream.errors import SilenceError, StateError, UsageError
 from musum_stream.store import state
 
@@ -114,8 +114,8 @@ def test_a_summarizer_knows_what_it_holds(folder):
 
 @pytest.mark.slow
 def test_the_record_of_many_stretches_is_read_without_the_audio(folder):
-    contents = Contents.of(
-        Stretch(f"{n:032x}", n, np.inf if n % 2 else n + 1) for n in range(30000)
+    contents = IntervalSet.of(
+        Interval(f"{n:032x}", n, np.inf if n % 2 else n + 1) for n in range(30000)
     )
     frozen = replace(heard(music(1)).freeze(), contents=contents, note={"é": [1, None]})
     state.write("a.musum", frozen)

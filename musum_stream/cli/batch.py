@@ -36,8 +36,8 @@ def batch(
       musum batch music/ -o small/ -d 5 --encoding flac16
       musum batch features.csv --path 'genres/{label}/{filename}' -o small/ --method excerpts
     """
-    from musum_stream.offline.batch import batch
     from musum_stream.offline.batch.manifest import MANIFEST
+    from musum_stream.offline.batch.run import batch
 
     with dataset.showing_progress() as progress:
         rows = batch(

@@ -46,7 +46,7 @@ def compare(
       musum compare song.mp3 song.summary.wav --embedder hf:openai/whisper-tiny
     """
     from musum_stream.cli.wording import describe
-    from musum_stream.offline.comparison import Hearing
+    from musum_stream.offline.comparison import Reference
     from musum_stream.run import Plan
     from musum_stream.sources import open_source
     from musum_stream.store.files import check_distinct, check_writable
@@ -80,7 +80,7 @@ def compare(
             typer.echo(event.to_json(name))
         say(describe(event))
 
-    with Hearing(source, plan, report, for_plot) as reference:
+    with Reference(source, plan, report, for_plot) as reference:
         panels = [(Path(source.name).name, reference.snapshots[-1])]
         for other in others:
             with reference.of_summary(other) as heard:

@@ -17,8 +17,8 @@ def devices(as_json: options.Json = False) -> None:
       musum summarize mic:usb
     """
     from musum_stream.run import Event
-    from musum_stream.sources.microphone import input_devices
     from musum_stream.sources.microphone.devices import Device
+    from musum_stream.sources.microphone.source import input_devices
 
     @dataclass(frozen=True)
     class DeviceEvent(Device, Event):

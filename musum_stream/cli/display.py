@@ -13,7 +13,7 @@ from rich.text import Text
 from musum_stream.cli.console import printable
 from musum_stream.cli.wording import number
 from musum_stream.run import Run
-from musum_stream.tally import Tally
+from musum_stream.run.stats import RunStats
 from musum_stream.units import format_time
 
 WIDTH = 40
@@ -24,7 +24,7 @@ QUIETEST = -70  # dBFS at the left end of the meter
 class Display(Live):
     """A progress bar for a file; for a live source, its level, online KL, drift and gaps."""
 
-    def __init__(self, run: Run, tally: Tally) -> None:
+    def __init__(self, run: Run, tally: RunStats) -> None:
         self._run = run
         self._tally = tally
         super().__init__(

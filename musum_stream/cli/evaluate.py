@@ -53,7 +53,7 @@ def evaluate(
       musum evaluate genres/ -o report/ --embedder hf:openai/whisper-tiny --methods excerpts,middle
     """
     with dataset.showing_progress() as progress:
-        from musum_stream.offline.evaluation import PAGE, evaluate
+        from musum_stream.offline.evaluation.run import PAGE, evaluate
 
         rows = evaluate(
             table,

@@ -50,7 +50,7 @@ class _Facts:
     words: dict[str, str | None]  # for people
 
     def to_json(self, path: Path) -> str:
-        from musum_stream.run.events import Event
+        from musum_stream.events import Event
 
         values = {"kind": self.kind, "path": str(path)} | self.values
 

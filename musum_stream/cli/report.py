@@ -45,8 +45,8 @@ def report(
       musum report archive -o all.html
       musum report archive -o week.html --name SITE1 --from 2026-05-04 --to 2026-05-10
     """
-    from musum_stream.offline.chronicle import write_report
-    from musum_stream.sources.dates import zone_of
+    from musum_stream.offline.archive_report.report import write_report
+    from musum_stream.sources.files.dates import zone_of
     from musum_stream.store.archive import Archive
 
     with suppress(ValueError, OverflowError):

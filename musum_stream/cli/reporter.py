@@ -4,11 +4,11 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from musum_stream.cli.background_writer import BackgroundWriter
 from musum_stream.cli.console import is_terminal, printable
-from musum_stream.cli.outlet import Outlet
 from musum_stream.cli.wording import describe
 from musum_stream.run import Event, GapEvent, Run, StatusEvent
-from musum_stream.tally import Tally
+from musum_stream.run.stats import RunStats
 
 PLAIN_STATUS_SECONDS = 600.0
 PARTING_SECONDS = 0.5  # how long a stuck reader can hold up a run that was told to stop
@@ -18,11 +18,11 @@ class Reporter:
     """Tells of one source through `report`, or of many through `report_station`."""
 
     def __init__(self, source: str, as_json: bool) -> None:
-        self.tally = Tally()
+        self.tally = RunStats()
         self.is_hurried: Callable[[], bool] = lambda: False
         self._source = source
-        self._stderr = Outlet(2)
-        self._stdout = Outlet(1, self._stdout_failed) if as_json else None
+        self._stderr = BackgroundWriter(2)
+        self._stdout = BackgroundWriter(1, self._stdout_failed) if as_json else None
         self._say: Callable[[str], None] = self._stderr.send
         self._has_display = False
         self._next_status = 0.0
@@ -48,7 +48,7 @@ class Reporter:
         if is_news:
             self.say(describe(event))
 
-    def report_station(self, name: str, tally: Tally, event: Event) -> None:
+    def report_station(self, name: str, tally: RunStats, event: Event) -> None:
         if self._record(name, tally, event):
             words = f"Down: {event.trouble}." if isinstance(event, StatusEvent) else describe(event)
             self.say(f"{name}: {words}")
@@ -69,7 +69,7 @@ class Reporter:
             finally:
                 self._say, self._has_display = self._stderr.send, False
 
-    def _record(self, source: str, tally: Tally, event: Event) -> bool:
+    def _record(self, source: str, tally: RunStats, event: Event) -> bool:
         """Pass an event on, and tell if it is news: a status is when its source has gone down."""
         was_down = bool(tally.status and tally.status.trouble)
         tally.record(event)

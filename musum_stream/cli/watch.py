@@ -40,29 +40,29 @@ def watch(
     if os.name == "posix":
         signal.signal(signal.SIGHUP, lambda number, _: hangups.append(number))
     from musum_stream.cli.reporter import Reporter
-    from musum_stream.watch.roster import Roster
+    from musum_stream.watch.supervisor import Supervisor
 
     with ExitStack() as stack:
         if serve is not None:
             from musum_stream.web import Server
 
             server = stack.enter_context(Server(serve))
-        roster = Roster(stations)
-        controls.attach(roster, may_request=True)
+        supervisor = Supervisor(stations)
+        controls.attach(supervisor, may_request=True)
         if os.name == "posix":
-            signal.signal(signal.SIGHUP, lambda *_: roster.reload())
+            signal.signal(signal.SIGHUP, lambda *_: supervisor.reload())
         if hangups:  # the list may have changed just after it was read
-            roster.reload()
+            supervisor.reload()
         reporter = stack.enter_context(Reporter(stations, as_json))
         reporter.is_hurried = lambda: controls.is_stopping
         if serve is not None:
-            reporter.say(server.start_list(roster))
-        count = len(roster.members)
+            reporter.say(server.start_list(supervisor))
+        count = len(supervisor.members)
         reporter.say(f"Watching {count} station{'s' * (count > 1)}.")
-        for member, event in roster:
+        for member, event in supervisor:
             if member is None:
                 reporter.report(event)
             else:
                 reporter.report_station(member.name, member.tally, event)
-    if roster.has_failed:
+    if supervisor.has_failed:
         raise typer.Exit(1)

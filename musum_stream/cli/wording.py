@@ -1,6 +1,6 @@
 """Events, in words that need no theory."""
 
-from musum_stream.run.events import (
+from musum_stream.events import (
     AlertEvent,
     ErrorEvent,
     Event,

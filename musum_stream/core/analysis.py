@@ -9,10 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from musum_stream.core.allocator import keep_freed_memory
 from musum_stream.core.arrays import Audio
 from musum_stream.core.band import Balance
-from musum_stream.core.blas import single_threaded_blas
 from musum_stream.core.capacity import Capacity
 from musum_stream.core.frames import Frames, measure
 from musum_stream.core.grid import Grid
@@ -22,6 +20,8 @@ from musum_stream.core.reservoir import Reservoir
 from musum_stream.core.settings import Settings
 from musum_stream.core.snapshot import Snapshot
 from musum_stream.core.statistics import Statistics
+from musum_stream.runtime.allocator import keep_freed_memory
+from musum_stream.runtime.blas import single_threaded_blas
 
 MOST_MISSED = 1e10  # seconds, or 300 years; past that, times could not tell one frame from the next
 

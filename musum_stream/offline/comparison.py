@@ -17,10 +17,10 @@ from musum_stream.core.arrays import Audio, Floats, squared_norms
 from musum_stream.core.gaussian import kl_divergence
 from musum_stream.core.settings import DEFAULT_FRAME, TargetRate
 from musum_stream.errors import GapWarning, OutputError
+from musum_stream.events import Event, GapEvent, NoticeEvent
 from musum_stream.methods.embedder import Embedder, shown_progress
 from musum_stream.methods.excerpts.rhythm import tempo_of
-from musum_stream.run.events import Event, GapEvent, NoticeEvent
-from musum_stream.run.listening import listen
+from musum_stream.run.analyse import listen
 from musum_stream.run.plan import Plan
 from musum_stream.sources import ArraySource, Block, Source, SourceLike, open_source
 from musum_stream.sources.array import with_rate
@@ -91,7 +91,7 @@ def compare(
         header=header,
     )
     source, other = plan.open(with_rate(original, sr)), open_source(with_rate(summary, sr))
-    with Hearing(source, plan, _warn) as reference, reference.of_summary(other) as heard:
+    with Reference(source, plan, _warn) as reference, reference.of_summary(other) as heard:
         return reference.compare(heard)
 
 
@@ -102,7 +102,7 @@ def _warn(name: str, event: GapEvent | NoticeEvent) -> None:
         warnings.warn(f"{name}: {event.message}", stacklevel=4)
 
 
-class Hearing:
+class Reference:
     """All that a comparison needs of one source, which is heard to its end in fixed memory.
 
     The plan is one for excerpts. `also` are others to hear it by, whose snapshots follow its own.
@@ -130,16 +130,16 @@ class Hearing:
     def __exit__(self, *error: object) -> None:
         self._files.close()
 
-    def of_summary(self, source: Source) -> Hearing:
+    def of_summary(self, source: Source) -> Reference:
         """Hear a summary of this audio, whole and by the same analysis."""
         rate = self.snapshots[0].settings.target_sr
         plans = [
             Plan(method=plan.method, embedder=plan.embedder, target_sr=rate, frame=plan.frame)
             for plan in (self._plan, *self._also)
         ]
-        return Hearing(source, plans[0], self._report, plans[1:])
+        return Reference(source, plans[0], self._report, plans[1:])
 
-    def compare(self, summary: Hearing) -> Comparison:
+    def compare(self, summary: Reference) -> Comparison:
         ours, theirs = self.snapshots[0], summary.snapshots[0]
         kept = None
         if self.tempo and summary.tempo:

@@ -6,9 +6,9 @@ from contextlib import ExitStack
 from dataclasses import replace
 
 from musum_stream.compose import check_sound
-from musum_stream.core.contents import Contents
+from musum_stream.core.intervals import IntervalSet
 from musum_stream.errors import OutputError, StateError, UsageError
-from musum_stream.run.events import Emit, NoticeEvent, StateEvent, SummaryEvent
+from musum_stream.events import Emit, NoticeEvent, StateEvent, SummaryEvent
 from musum_stream.run.plan import Plan
 from musum_stream.store import state
 from musum_stream.store.files import check_writable
@@ -76,7 +76,7 @@ def _without_repeats(paths: Sequence[str], emit: Emit) -> list[str]:
     headers = [state.read_header(path) for path in paths]
     contents = [header.contents for header in headers]
     kept: list[int] = []
-    held = Contents()
+    held = IntervalSet()
     # The largest first, so that a month is kept and not its days.
     for index in sorted(range(len(paths)), key=lambda n: -headers[n].heard):
         mine = contents[index]

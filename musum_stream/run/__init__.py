@@ -1,6 +1,6 @@
 """The one loop from a source to events, for files, pipes, radio and microphones alike."""
 
-from musum_stream.run.events import (
+from musum_stream.events import (
     AlertEvent,
     ErrorEvent,
     Event,

@@ -9,14 +9,13 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from typing import TypeAlias
 
+from musum_stream.alerts.detectors import CHANGE_INTERVAL, Alert, Monitor
 from musum_stream.core.arrays import Audio
 from musum_stream.core.capacity import check_whole_track
-from musum_stream.core.contents import Contents, Stretch
 from musum_stream.core.gaussian import Gaussian, kl_divergence
+from musum_stream.core.intervals import Interval, IntervalSet
 from musum_stream.core.statistics import Statistics
-from musum_stream.run.alerts import CHANGE_INTERVAL, Alert, Monitor
-from musum_stream.run.clock import SET, SLACK, Now, StreamClock
-from musum_stream.run.events import (
+from musum_stream.events import (
     AlertEvent,
     Event,
     GapEvent,
@@ -24,9 +23,10 @@ from musum_stream.run.events import (
     StatusEvent,
     TitleEvent,
 )
+from musum_stream.run.clock import SET, SLACK, Now, StreamClock
 from musum_stream.run.jobs import Job, Step, Window
 from musum_stream.run.plan import Plan
-from musum_stream.run.provenance import Marked, Place
+from musum_stream.run.provenance import Marked, SourcePosition
 from musum_stream.sources import Block, Gap, Notice, Source
 from musum_stream.summarizer import Summarizer
 from musum_stream.summary import Summary
@@ -55,7 +55,7 @@ class Engine:
         now: Now,
         window: Window,
         summarizer: Summarizer | None = None,
-        contents: Contents = Contents(),  # noqa: B008 (it is frozen)
+        contents: IntervalSet = IntervalSet(),  # noqa: B008 (it is frozen)
     ) -> None:
         self.heard = 0.0  # over all windows
         self._source, self._plan, self._now = source, plan, now
@@ -70,7 +70,7 @@ class Engine:
         self._last_alert = 0.0
         self._title: str | None = None
         self._next_status = 0.5
-        self._stretch: Stretch | None = None  # what is being heard, so far
+        self._stretch: Interval | None = None  # what is being heard, so far
         self._like = summarizer  # the latest, which fixes what "native" means
         self._latest_model: Gaussian | None
         self._follows_on = False  # the next audio, from the last
@@ -95,12 +95,12 @@ class Engine:
                 yield GapEvent(seconds, reason, kind, time=self._time())
             case Notice(message):
                 yield NoticeEvent(message, time=self._time())
-            case Place():
+            case SourcePosition():
                 yield from self._go_to(item)
             case GapEvent():
                 yield item
-            case Stretch():
-                self._contents |= Contents.of([item])
+            case Interval():
+                self._contents |= IntervalSet.of([item])
         yield from self._do_what_is_due()
 
     def tick(self, now: Now) -> Output:
@@ -142,7 +142,7 @@ class Engine:
         self._number += 1
         self._window = window
         self.summarizer = None  # made when the first audio says what its rate is
-        self._contents = Contents()
+        self._contents = IntervalSet()
         self._offset = self._position
         self._fresh = self._saved = self._sketched = 0.0  # seconds of this window heard in this run
         self._opened_at = self._saved_at = self._sketch_at = self._uptime
@@ -251,7 +251,7 @@ class Engine:
         if self._plan.window and (early > patience or self._room() < -EPSILON):
             yield from self._turn(before)
 
-    def _go_to(self, place: Place) -> Output:
+    def _go_to(self, place: SourcePosition) -> Output:
         time = place.time
         self._contents = self._heard_stretches()
         self._stretch = None
@@ -264,7 +264,7 @@ class Engine:
             self._follows_on = False
             yield from self._set_clock(jump)
             self._skip(0)  # no excerpt may span the seam
-        self._stretch = Stretch(place.key, place.offset, place.offset)
+        self._stretch = Interval(place.key, place.offset, place.offset)
 
     def _pass_time(self, now: Now) -> Output:
         self._passed = max(now.steady - self._now.steady, 0)
@@ -325,9 +325,9 @@ class Engine:
             self._sketch_at = self._uptime + min(max(age, FIRST_SKETCH), SKETCH_SPACING)
         return Job(step, self._number, window, state, contents, self._offset)
 
-    def _heard_stretches(self) -> Contents:
+    def _heard_stretches(self) -> IntervalSet:
         if self._stretch and self._stretch.end > self._stretch.start:
-            return self._contents | Contents.of([self._stretch])
+            return self._contents | IntervalSet.of([self._stretch])
         return self._contents
 
     def _status(self, monitor: Monitor) -> StatusEvent:

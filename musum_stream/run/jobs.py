@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, field
 from enum import IntEnum
 
-from musum_stream.core.contents import Contents
+from musum_stream.core.intervals import IntervalSet
 from musum_stream.store.state import State
 
 
@@ -51,5 +51,7 @@ class Job:
     number: int  # the window's, counted in this run
     window: Window  # one that was missed whole may span several
     state: State | None = None  # none if no audio has come
-    contents: Contents = field(default_factory=Contents)  # as its state has them, if it has one
+    contents: IntervalSet = field(
+        default_factory=IntervalSet
+    )  # as its state has them, if it has one
     offset: float = 0.0  # seconds into the source at which its audio began

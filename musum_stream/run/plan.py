@@ -17,8 +17,8 @@ from musum_stream.core.settings import (
     check_whole,
 )
 from musum_stream.errors import StateError, UsageError
-from musum_stream.methods import DEFAULT_METHOD, Method, find_method, settle
 from musum_stream.methods.embedder import Embedder, load_embedder
+from musum_stream.methods.table import DEFAULT_METHOD, Method, find_method, resolve_method
 from musum_stream.sources import RawFormat, Source, SourceLike, open_source
 from musum_stream.store.audio import find_encoding
 from musum_stream.store.files import StrPath
@@ -102,7 +102,7 @@ class Plan:
 
     def _fill_in(self) -> None:
         embedder = None if self.embedder is None else load_embedder(self.embedder)
-        method, target_sr = settle(self.method, embedder, self.target_sr)
+        method, target_sr = resolve_method(self.method, embedder, self.target_sr)
         settled = {
             "embedder": embedder,
             "method": self.method or method.name,

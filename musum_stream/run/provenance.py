@@ -11,16 +11,16 @@ from itertools import pairwise
 from pathlib import PurePath
 from typing import TypeAlias
 
-from musum_stream.core.contents import TOUCH, Contents, Stretch
+from musum_stream.core.intervals import TOUCH, Interval, IntervalSet
 from musum_stream.errors import StateError
-from musum_stream.run.events import GapEvent
+from musum_stream.events import GapEvent
 from musum_stream.run.plan import LONGEST_TIME, Plan
 from musum_stream.sources import Block, Gap, Notice, Part, Source
 from musum_stream.summary import Origin
 
 
 @dataclass(frozen=True)
-class Place:
+class SourcePosition:
     """The audio that follows is from here."""
 
     key: str
@@ -30,7 +30,7 @@ class Place:
 
 
 # A Stretch says that a file has been heard to its end.
-Marked: TypeAlias = Block | Gap | Notice | Place | Stretch | GapEvent
+Marked: TypeAlias = Block | Gap | Notice | SourcePosition | Interval | GapEvent
 
 
 def key_of(*facts: object) -> str:
@@ -52,7 +52,7 @@ def origin_of(source: Source) -> Origin:
 class Provenance:
     """Leaves out of a source what is `held` already, and marks where the rest is from."""
 
-    def __init__(self, source: Source, plan: Plan, held: Contents) -> None:
+    def __init__(self, source: Source, plan: Plan, held: IntervalSet) -> None:
         self._source, self._plan, self._held = source, plan, held
         self._notices: list[Notice] = []
         self._has_new = True
@@ -66,7 +66,7 @@ class Provenance:
             return
         part, key, position, is_placed = None, secrets.token_hex(16), 0.0, False
         has_placed = has_audio = is_cut_short = False
-        for item in self._source.programme(self._plan.channel):
+        for item in self._source.mono_blocks(self._plan.channel):
             if isinstance(item, Gap) and not 0 <= (item.seconds or 0) <= LONGEST_TIME:
                 item = replace(item, seconds=None)
             if isinstance(item, Part):
@@ -95,7 +95,7 @@ class Provenance:
                         offset = position + start
                         time = None if part is None or part.time is None else part.time + offset
                         is_past_held = has_placed and bool(part and part.path in self._past_held)
-                        yield Place(key, offset, time, is_past_held)
+                        yield SourcePosition(key, offset, time, is_past_held)
                         has_placed = True
                     yield _cut(item, start, end)
                 is_placed = bool(new) and new[-1][1] == seconds
@@ -112,7 +112,7 @@ class Provenance:
                 start = held.end - position
         return spans + [(start, seconds)] * (not start or start < seconds - TOUCH)
 
-    def _end(self, part: Part, position: float, is_cut_short: bool) -> Iterator[Stretch]:
+    def _end(self, part: Part, position: float, is_cut_short: bool) -> Iterator[Interval]:
         # An archive can take the rest later, should the file then be read further.
         if not (is_cut_short and self._plan.archive):
             whole = self._whole(part)
@@ -130,10 +130,10 @@ class Provenance:
             return key_of(part.time)
         return key_of(part.digest, self._plan.channel)
 
-    def _whole(self, part: Part) -> Stretch:
+    def _whole(self, part: Part) -> Interval:
         # A recorder may still be writing the file, so by time it is whole only at this size.
         key = key_of(part.time, _size(part)) if self._is_known_by_time(part) else self._key(part)
-        return Stretch(key, part.start, math.inf)
+        return Interval(key, part.start, math.inf)
 
     def _leave_out_held(self) -> None:
         plan, seen = self._plan, set()
@@ -143,7 +143,7 @@ class Provenance:
             stretch = self._whole(part)
             if plan.stop_after and len(self._source.parts) == 1:
                 stretch = stretch._replace(end=part.start + plan.stop_after)
-            wanted = Contents.of([stretch])
+            wanted = IntervalSet.of([stretch])
             if stretch in seen or self._held.holds(wanted):
                 known.append(part.name)
             elif self._held.overlaps(wanted) and not plan.archive:
@@ -159,7 +159,7 @@ class Provenance:
         self._notices = [Notice(f"skipped {name}, which {holder} has heard.") for name in known]
 
 
-def _overlap(holder: str, part: Part, held: tuple[Stretch, ...]) -> str:
+def _overlap(holder: str, part: Part, held: tuple[Interval, ...]) -> str:
     spans = ", ".join(
         f"from {round(start, 3)} s to {'its end' if end == math.inf else f'{round(end, 3)} s'}"
         for _, start, end in held[:3]

@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 
+from musum_stream.alerts.dispatcher import AlertDispatcher, down_at_the_start
+from musum_stream.alerts.notify import check_urls
 from musum_stream.errors import SourceError
-from musum_stream.run.alarm import Alarm, down_at_the_start
-from musum_stream.run.alarm.notify import check_urls
-from musum_stream.run.driver import Driver
-from musum_stream.run.events import Event
+from musum_stream.events import Event
 from musum_stream.run.plan import Plan
+from musum_stream.run.scheduler import Scheduler
 from musum_stream.sources import RawFormat, SourceLike, station_name
 from musum_stream.summarizer import Summarizer
 
@@ -53,8 +53,8 @@ class Run:
             raise
         self.plan = replace(plan, out=plan.default_out(self.source)) if default_out else plan
         self.name, self.live = self.source.name, self.source.live
-        self._driver = Driver()
-        self.station = self._driver.add(self.name, self.source, self.plan, default_out)
+        self._scheduler = Scheduler()
+        self.station = self._scheduler.add(self.name, self.source, self.plan, default_out)
 
     @property
     def heard(self) -> float:
@@ -76,30 +76,30 @@ class Run:
 
     def __iter__(self) -> Iterator[Event]:
         plan = self.plan
-        with closing(self._driver) as driver:
+        with closing(self._scheduler) as scheduler:
             try:
                 yield from self._events()
             except GeneratorExit:
                 if self.live and (plan.out or plan.is_checkpointed):
-                    driver.remove(self.name)
+                    scheduler.remove(self.name)
                 raise
         if self.station.error:
             raise self.station.error
 
     def _events(self) -> Iterator[Event]:
         try:
-            yield from (event for _, event in self._driver)
+            yield from (event for _, event in self._scheduler)
         except KeyboardInterrupt:
             if not self.live:
                 raise
             self.stop()
-            yield from (event for _, event in self._driver)
+            yield from (event for _, event in self._scheduler)
 
 
 def _raise_the_alarm(name: str, plan: Plan, error: SourceError) -> StationDownError:
     events: list[Event] = [alert := down_at_the_start(error)]
-    with closing(Alarm()) as alarm:
-        alarm.add(name, plan, events.append)
+    with closing(AlertDispatcher()) as alarm:
+        alarm.add(name, plan.on_alert, plan.notify, events.append)
         alarm.send(name, alert)
         began = time.monotonic()
         while not alarm.wind_up(name, time.monotonic() - began):

@@ -8,9 +8,9 @@ from numpy.typing import ArrayLike
 
 from musum_stream.core.settings import DEFAULT_FRAME, TargetRate
 from musum_stream.errors import GapWarning, UsageError
-from musum_stream.methods import Method
+from musum_stream.events import GapEvent, NoticeEvent, SummaryEvent
 from musum_stream.methods.embedder import Embedder
-from musum_stream.run.events import GapEvent, NoticeEvent, SummaryEvent
+from musum_stream.methods.table import Method
 from musum_stream.run.plan import Plan
 from musum_stream.run.run import Run
 from musum_stream.sources import Gap, SourceLike

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING
 from musum_stream.sources.array import ArraySource
 from musum_stream.sources.base import Block, Gap, Item, Notice, Part, Source
 from musum_stream.sources.decoding.raw import RawFormat
-from musum_stream.sources.file import FileSource, PipeSource
-from musum_stream.sources.microphone import MicrophoneSource
+from musum_stream.sources.files.file import FileSource, PipeSource
+from musum_stream.sources.files.recordings import Recordings
+from musum_stream.sources.microphone.source import MicrophoneSource
 from musum_stream.sources.opening import URL_SCHEME, SourceLike, open_source, station_name
-from musum_stream.sources.recordings import Recordings
 
 if TYPE_CHECKING:
-    from musum_stream.sources.radio import RadioSource
+    from musum_stream.sources.net.radio import RadioSource
 
 __all__ = [
     "URL_SCHEME",
@@ -39,4 +39,4 @@ def __getattr__(name: str) -> object:
     # Loaded on first use, so that reading a file needs no HTTP or TLS.
     if name != "RadioSource":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return import_module(f"{__name__}.radio").RadioSource
+    return import_module(f"{__name__}.net.radio").RadioSource

@@ -62,7 +62,7 @@ class Part:
         """32 hex digits: the same for this file's copies, and for no other file or track."""
         # Not cached_property, whose lock on Python 3.11 would hang a process forked meanwhile.
         if "digest" not in vars(self):
-            from musum_stream.sources.digest import digest_of
+            from musum_stream.sources.files.digest import digest_of
 
             vars(self)["digest"] = digest_of(self.path, self.track)
         return vars(self)["digest"]
@@ -93,12 +93,12 @@ class Source(ABC):
     @abstractmethod
     def __iter__(self) -> Iterator[Block | Gap]: ...
 
-    def programme(self, channel: int | None = None) -> Iterator[Item]:
+    def mono_blocks(self, channel: int | None = None) -> Iterator[Item]:
         """Yield what is to be heard: one channel (from 1) or their mix, in place of iterating.
 
         The blocks are mono, finite float32, and the caller's to keep.
         """
-        desk = _Desk(self, channel)
+        desk = Downmixer(self, channel)
         for item in self._items():
             yield from desk.take(item)
         yield from desk.finish()
@@ -117,7 +117,7 @@ class Source(ABC):
         """Make the iteration end soon. May be called from any thread, and returns at once."""
 
 
-class _Desk:
+class Downmixer:
     """Turns a source's items into its programme."""
 
     def __init__(self, source: Source, channel: int | None) -> None:

@@ -9,11 +9,11 @@ from typing import IO, TypeAlias, TypeGuard, cast
 from musum_stream.errors import SourceError, UsageError
 from musum_stream.redaction import HIDDEN, public_name
 from musum_stream.sources.base import Source
-from musum_stream.sources.dates import NamePattern, parse_start_time, zone_of
 from musum_stream.sources.decoding.raw import RawFormat
-from musum_stream.sources.file import FileSource, PipeSource
-from musum_stream.sources.microphone import MicrophoneSource
-from musum_stream.sources.recordings import Recordings
+from musum_stream.sources.files.dates import NamePattern, parse_start_time, zone_of
+from musum_stream.sources.files.file import FileSource, PipeSource
+from musum_stream.sources.files.recordings import Recordings
+from musum_stream.sources.microphone.source import MicrophoneSource
 
 SourceLike: TypeAlias = str | os.PathLike[str] | IO[bytes] | Source
 
@@ -133,7 +133,7 @@ def _open_url(
             f"cannot read {url[1]}:// URLs, only http://, https:// and rtsp://. Name a file by its "
             "path, or pipe the audio in: ffmpeg -i URL -f wav - | musum summarize -"
         )
-    from musum_stream.sources.radio import RadioSource
+    from musum_stream.sources.net.radio import RadioSource
 
     opener = RadioSource if url else RadioSource.from_list
     return opener(source, raw, header=header, start=start, track=track)

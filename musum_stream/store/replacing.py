@@ -6,7 +6,7 @@ from pathlib import Path
 
 from musum_stream.errors import SourceError
 from musum_stream.store.files import NameTakenError, StrPath, check_distinct
-from musum_stream.store.ledger import is_recorded
+from musum_stream.store.result_cache import is_recorded
 from musum_stream.store.tags import NotSummaryError, Origin, load
 
 

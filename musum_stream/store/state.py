@@ -16,11 +16,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from musum_stream.core.band import Balance
-from musum_stream.core.contents import Contents, Stretch
 from musum_stream.core.drift import DRIFT_SECONDS
 from musum_stream.core.features import BANDS
 from musum_stream.core.frames import Frames
 from musum_stream.core.gaussian import Gaussian
+from musum_stream.core.intervals import Interval, IntervalSet
 from musum_stream.core.passages import Passage, Passages
 from musum_stream.core.pcm import LOUDEST
 from musum_stream.core.settings import Settings, check_duration, check_rate
@@ -45,7 +45,7 @@ class State:
     snapshot: Snapshot
     sr: int
     max_duration: float
-    contents: Contents = field(default_factory=Contents)
+    contents: IntervalSet = field(default_factory=IntervalSet)
     note: dict[str, Any] = field(default_factory=dict)  # the writer's own; anything JSON can hold
 
     @property
@@ -73,7 +73,7 @@ class Header:
     seen: int  # frames or passages that the reservoir is a sample of
     pauses: int  # silent frames in the passages
     balance: Balance
-    contents: Contents = field(default_factory=Contents)
+    contents: IntervalSet = field(default_factory=IntervalSet)
     note: dict[str, Any] = field(default_factory=dict)
 
     @property
@@ -217,7 +217,7 @@ def _header(fields: dict[str, Any]) -> Header:
 def _with_record(header: Header, record: bytes) -> Header:
     found = json.loads(record)
     stretches = [
-        Stretch(key, float(start), math.inf if end is None else float(end))
+        Interval(key, float(start), math.inf if end is None else float(end))
         for key, start, end in found["contents"]
     ]
     _require(
@@ -225,7 +225,7 @@ def _with_record(header: Header, record: bytes) -> Header:
         and all(isinstance(key, str) and -math.inf < start <= end for key, start, end in stretches),
         "its record of what it holds makes no sense",
     )
-    return replace(header, contents=Contents.of(stretches), note=found["note"])
+    return replace(header, contents=IntervalSet.of(stretches), note=found["note"])
 
 
 def _arrays_size(header: Header) -> int:
@@ -262,7 +262,9 @@ class _Reader:
         actual = os.fstat(self._file.fileno()).st_size
         _require(actual == size, "its size is not what its header states")
         if header.version == 1:
-            return replace(header, contents=Contents.of([Stretch(self._digest(), 0.0, math.inf)]))
+            return replace(
+                header, contents=IntervalSet.of([Interval(self._digest(), 0.0, math.inf)])
+            )
         record = self._bytes(fields["record"])
         self._check()
         return _with_record(header, record)

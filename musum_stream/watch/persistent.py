@@ -35,9 +35,9 @@ class PersistentSource(Source):
         return self._source.burst if self._source else 0.0
 
     def __iter__(self) -> Iterator[Block | Gap]:
-        return (item for item in self.programme() if isinstance(item, Block | Gap))
+        return (item for item in self.mono_blocks() if isinstance(item, Block | Gap))
 
-    def programme(self, channel: int | None = None) -> Iterator[Item]:
+    def mono_blocks(self, channel: int | None = None) -> Iterator[Item]:
         pause, down_since = FIRST_PAUSE, timeline.now()
         while not self._closed.is_set():
             try:
@@ -46,7 +46,7 @@ class PersistentSource(Source):
                     break
                 if not self._source.live:  # such as a server's apology, in place of the station
                     raise SourceError("it is a recording, not a live stream.")
-                for item in self._source.programme(channel):
+                for item in self._source.mono_blocks(channel):
                     if self._cause and isinstance(item, Block):
                         yield Gap(max(timeline.now() - down_since - item.seconds, 0), self._cause)
                         self._cause, pause = None, FIRST_PAUSE

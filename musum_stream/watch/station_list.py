@@ -13,15 +13,15 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
+from musum_stream.alerts.notify import check_urls
 from musum_stream.errors import MusumError, UsageError
 from musum_stream.methods.embedder import load_embedder
 from musum_stream.redaction import without_secrets
-from musum_stream.run.alarm.notify import check_urls
 from musum_stream.run.plan import Plan
 from musum_stream.sources import URL_SCHEME, RawFormat, Source, station_name
-from musum_stream.sources.dates import zone_of
+from musum_stream.sources.files.dates import zone_of
+from musum_stream.sources.net.address import Headers
 from musum_stream.sources.opening import MICROPHONE
-from musum_stream.sources.radio.address import Headers
 from musum_stream.store.archive.names import check_name
 from musum_stream.store.files import StrPath
 from musum_stream.units import parse_size, parse_time
@@ -43,7 +43,7 @@ SYNONYMS = {"url": "source", "stream": "source", "output": "out"}
 
 
 @dataclass(frozen=True)
-class Listing:
+class StationConfig:
     """One station of the list. Two are equal if nothing about it has changed."""
 
     source: str = field(repr=False)  # it may hold a password
@@ -56,7 +56,7 @@ class Listing:
         return PersistentSource(name, opener) if station_name(self.source) else opener()
 
 
-def read_stations(path: StrPath) -> dict[str, Listing]:
+def read_stations(path: StrPath) -> dict[str, StationConfig]:
     """Return the stations by name, or raise UsageError for the first thing that is wrong."""
     folder = Path(path).absolute().parent
     with _about(os.fspath(path)):
@@ -137,7 +137,7 @@ def _inherit(shared: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in shared.items() if key not in unwanted} | own
 
 
-def _entry(name: str, options: dict[str, Any], folder: Path) -> Listing:
+def _entry(name: str, options: dict[str, Any], folder: Path) -> StationConfig:
     check_name(name)
     if "source" not in options:
         raise UsageError('it has no source. Add source = "https://...".')
@@ -161,7 +161,7 @@ def _entry(name: str, options: dict[str, Any], folder: Path) -> Listing:
     plan = Plan(**options, name=name if "archive" in options else None, lean=True)
     if plan.whole_track:
         raise plan.refuse_whole_track("a station")
-    return Listing(source, raw, plan)
+    return StationConfig(source, raw, plan)
 
 
 def _source(source: str, folder: Path) -> str:
@@ -194,7 +194,7 @@ def _command(command: str, folder: Path) -> str:
     return command
 
 
-def _check_apart(entries: dict[str, Listing]) -> None:
+def _check_apart(entries: dict[str, StationConfig]) -> None:
     owners: dict[str, str] = {}
     for name, entry in entries.items():
         for key, path in ("out", entry.plan.out), ("state", entry.plan.state):

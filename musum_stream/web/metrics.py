@@ -7,7 +7,7 @@ from prometheus_client import Metric
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from musum_stream.web.board import Watched
+from musum_stream.web.status import Watched
 
 Reading = Callable[[Watched], float | None]
 

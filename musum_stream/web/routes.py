@@ -20,12 +20,12 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from musum_stream.errors import MusumError, SilenceError
+from musum_stream.run.stats import STEPS, Ending
 from musum_stream.summary import Summary
-from musum_stream.tally import STEPS, Ending
-from musum_stream.watch.roster import Roster
+from musum_stream.watch.supervisor import Supervisor
 from musum_stream.web.access import Token
-from musum_stream.web.board import Json, Listening, Watched, overview
 from musum_stream.web.metrics import Metrics
+from musum_stream.web.status import Json, Listening, Watched, overview
 
 Endpoint: TypeAlias = Callable[[Request], Awaitable[Response]]
 
@@ -43,12 +43,12 @@ MEDIA_TYPES = {".flac": "audio/flac", ".opus": "audio/ogg", ".ogg": "audio/ogg"}
 class Site:
     """The pages of one run, or of a roster's stations."""
 
-    def __init__(self, token: Token, shown: Watched | Roster) -> None:
+    def __init__(self, token: Token, shown: Watched | Supervisor) -> None:
         self.ending: Ending | None = None
         self.last_asked = -float("inf")  # by an open page
         self._token = token
         self._shown = shown
-        self._is_list = isinstance(shown, Roster)
+        self._is_list = isinstance(shown, Supervisor)
         self._maker = SummaryMaker()
         self.app = Starlette(
             routes=[
@@ -107,7 +107,7 @@ class Site:
         state: Json = {
             "time": now.timestamp(),
             "is_list": self._is_list,
-            "notice": self._shown.complaint if isinstance(self._shown, Roster) else None,
+            "notice": self._shown.complaint if isinstance(self._shown, Supervisor) else None,
             "ending": ending and {"cause": ending.cause},
         }
         if self._wants_list(request):

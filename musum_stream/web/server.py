@@ -11,11 +11,11 @@ import uvicorn
 
 from musum_stream.errors import OutputError
 from musum_stream.run import Run
-from musum_stream.tally import Ending, Tally, cause_of
-from musum_stream.watch.roster import Roster
+from musum_stream.run.stats import Ending, RunStats, cause_of
+from musum_stream.watch.supervisor import Supervisor
 from musum_stream.web.access import Token
-from musum_stream.web.board import Watched
 from musum_stream.web.routes import Site
+from musum_stream.web.status import Watched
 
 HOST = "127.0.0.1"
 PARTING_SECONDS = 1.0  # for downloads that are under way
@@ -43,15 +43,15 @@ class Server:
             if self._site:
                 _bid_farewell(self._site, cause_of(error) if error else None)
 
-    def start(self, run: Run, tally: Tally) -> str:
+    def start(self, run: Run, tally: RunStats) -> str:
         """Begin to serve a run, and return the line that tells the user where."""
         tally.recall(run.plan)
         return self._serve(Watched(run.name, run, tally))
 
-    def start_list(self, roster: Roster) -> str:
-        return self._serve(roster)
+    def start_list(self, supervisor: Supervisor) -> str:
+        return self._serve(supervisor)
 
-    def _serve(self, shown: Watched | Roster) -> str:
+    def _serve(self, shown: Watched | Supervisor) -> str:
         token = Token()
         self._site = Site(token, shown)
         # No access log: it would hold the token.

@@ -15,7 +15,7 @@ from signals import music, tone
 
 import musum_stream as ms
 from musum_stream.errors import OutputError, StateError, UsageError
-from musum_stream.store.archive.writer import Writer
+from musum_stream.store.archive.writer import ArchiveWriter
 
 CARD, ARCHIVE = Path("card"), Path("archive")
 pytestmark = pytest.mark.usefixtures("folder")
@@ -268,7 +268,7 @@ def test_a_slow_reader_holds_up_no_writer():
 )
 def test_a_database_that_is_not_understood_is_left_as_it_is(statement, message):
     record(CARD, 0, 1)
-    Writer(ARCHIVE, "jazz", 10).release()
+    ArchiveWriter(ARCHIVE, "jazz", 10).release()
     with closing(sqlite3.connect(ARCHIVE / "archive.sqlite")) as db:
         db.execute(statement)
     before = (ARCHIVE / "archive.sqlite").read_bytes()
@@ -320,7 +320,7 @@ def test_a_full_disk_leaves_the_archive_whole():
 # Forks a run for each moment, and kills it just before its nth change to the disk or the index.
 KILLER = """
 import itertools, os, shutil, signal, sqlite3, sys
-import musum_stream as ms, musum_stream.run.keeping.archive
+import musum_stream as ms, musum_stream.run.sinks.archive
 from cards import archive
 
 def die_at(moment):

@@ -11,9 +11,9 @@ from signals import music
 
 import musum_stream as ms
 from musum_stream.errors import OutputError, UsageError
-from musum_stream.run.events import TitleEvent
+from musum_stream.events import TitleEvent
 from musum_stream.run.jobs import Job, Step, Window
-from musum_stream.run.keeping.archive import ArchiveKeeper
+from musum_stream.run.sinks.archive import ArchiveSink
 from musum_stream.store.archive import summaries
 
 ARCHIVE = Path("archive")
@@ -27,19 +27,19 @@ class Listening:
 
     def __init__(self, time, **options):
         plan = ms.Plan(archive=ARCHIVE, name="jazz", window=900, lean=True, **options)
-        self.plan, self.keeper, self.number = plan, ArchiveKeeper(STATION, plan), 0
-        begun = self.keeper.begin(Window.holding(ZERO + time, plan.window))
+        self.plan, self.sink, self.number = plan, ArchiveSink(STATION, plan), 0
+        begun = self.sink.begin(Window.holding(ZERO + time, plan.window))
         self.window, self.summarizer = begun.window, begun.summarizer or plan.new_summarizer(SR)
 
     def hear(self, y):
         self.summarizer.update(y)
         self.window = self.window.covered(self.window.until + len(y) / SR)
 
-    def parcel(self, step):
+    def pending(self, step):
         job = Job(step, self.number, self.window, self.summarizer.freeze())
         if step == Step.CHECKPOINT:
-            return self.keeper.state(job)
-        return self.keeper.summary(job, self.summarizer.summary(1, "random"))
+            return self.sink.state(job)
+        return self.sink.summary(job, self.summarizer.summary(1, "random"))
 
     def turn(self, time):
         self.number += 1
@@ -49,7 +49,7 @@ class Listening:
 
 def test_a_live_source_must_be_named():
     with pytest.raises(UsageError, match="--name"):
-        ArchiveKeeper(STATION, ms.Plan(archive=ARCHIVE))
+        ArchiveSink(STATION, ms.Plan(archive=ARCHIVE))
 
 
 @pytest.mark.parametrize("method", ["refined", "excerpts"])
@@ -57,22 +57,22 @@ def test_most_checkpoints_write_the_row_alone_and_a_crash_costs_no_figure(method
     run, files, y = Listening(0, method=method, target_sr=4000), [], music(5)
     for gain in 1, 0.5, 2:
         run.hear(np.tile(gain * y, 100 if gain == 1 else 10))
-        run.parcel(Step.CHECKPOINT).write()
+        run.pending(Step.CHECKPOINT).write()
         files += ARCHIVE.rglob("*.musum")
     before = run.summarizer.snapshot()
     assert not before.is_whole
     assert len(set(files)) == 1
     assert figures(ARCHIVE, "heard") == [(0, 600)]
     level = figures(ARCHIVE, "level")
-    run.keeper.release()
+    run.sink.release()
 
     again = Listening(600, method=method, target_sr=4000)
     assert again.window == run.window
     assert np.array_equal(again.summarizer.model.scatter, before.model.scatter)
     again.hear(y[: SR // 1000])
-    again.parcel(Step.CHECKPOINT).write()
-    again.parcel(Step.CLOSE).write()
-    again.keeper.release()
+    again.pending(Step.CHECKPOINT).write()
+    again.pending(Step.CLOSE).write()
+    again.sink.release()
     assert figures(ARCHIVE, "heard", "level") == [(0, 600, level[0][1])]
     assert not list(ARCHIVE.rglob("*.musum"))
 
@@ -81,9 +81,9 @@ def test_time_between_runs_is_missed_and_titles_outlast_them():
     for time in 890, 2800:
         run = Listening(time)
         run.hear(music(2))
-        run.keeper.event(TitleEvent(f"song {time}", time=at(time))).write()
-        run.parcel(Step.CLOSE).write()
-        run.keeper.release()
+        run.sink.event(TitleEvent(f"song {time}", time=at(time))).write()
+        run.pending(Step.CLOSE).write()
+        run.sink.release()
     expected = [(0, 2, 8), (900, 0, 900), (1800, 0, 900), (2700, 2, 100)]
     assert figures(ARCHIVE, "heard", "missed") == expected
     titles = ms.Archive(ARCHIVE).events("jazz", event="title")
@@ -99,7 +99,7 @@ def test_visits_to_one_window_add_up_though_the_first_is_written_last(monkeypatc
 
     run = Listening(0)
     run.hear(music(2))
-    first = run.parcel(Step.CLOSE)
+    first = run.pending(Step.CLOSE)
     with monkeypatch.context() as patch:
         patch.setattr(summaries, "atomic_write", fail)
         with pytest.raises(OutputError):
@@ -107,9 +107,9 @@ def test_visits_to_one_window_add_up_though_the_first_is_written_last(monkeypatc
     assert figures(ARCHIVE, "heard") == [(0, 2)]
     run.turn(1)  # the clock was set back
     run.hear(music(3))
-    run.parcel(Step.CLOSE).write()
+    run.pending(Step.CLOSE).write()
     first.write()
-    run.keeper.release()
+    run.sink.release()
     assert figures(ARCHIVE, "heard", "missed") == [(0, 5, 0)]
 
 
@@ -118,15 +118,15 @@ def test_a_window_whose_summary_failed_is_finished_by_a_later_run():
     for time in 900, 1800:
         run.hear(music(2))
         job = Job(Step.CHECKPOINT, run.number, run.window, run.summarizer.freeze())
-        run.keeper.state(job).write()
-        run.keeper.summary(replace(job, step=Step.CLOSE), None).write()
+        run.sink.state(job).write()
+        run.sink.summary(replace(job, step=Step.CLOSE), None).write()
         run.turn(time)
-    run.keeper.release()
+    run.sink.release()
 
     again = Listening(1800)
-    [job] = again.keeper.unfinished()
+    [job] = again.sink.unfinished()
     summary = ms.Summarizer(SR).merge(job.state).summary(1, "random")
-    assert again.keeper.summary(job, summary).write().path.endswith("20260503T000000Z.flac")
-    again.keeper.release()
+    assert again.sink.summary(job, summary).write().path.endswith("20260503T000000Z.flac")
+    again.sink.release()
     assert again.window.start == ZERO + 900
     assert figures(ARCHIVE, "heard") == [(0, 2), (900, 2)]

@@ -12,7 +12,7 @@ import soundfile
 from programs import MUSUM, Running, ffmpeg, musum
 
 import musum_stream as ms
-from musum_stream.methods import METHODS
+from musum_stream.methods.table import METHODS
 
 pytestmark = pytest.mark.usefixtures("folder")
 QUICK = ["--method", "gaussian"]

@@ -11,8 +11,8 @@ from signals import music
 from threadpoolctl import ThreadpoolController
 
 from musum_stream import Summarizer
-from musum_stream.core import blas
-from musum_stream.core.blas import single_threaded_blas
+from musum_stream.runtime import blas
+from musum_stream.runtime.blas import single_threaded_blas
 
 
 class PerThreadLibrary(threading.local):

@@ -4,7 +4,8 @@ import pytest
 from programs import ffmpeg
 from servers import Icecast, VirtualMicrophone, WebServer
 
-from musum_stream.sources.radio import download, hls, kind
+from musum_stream.sources.net import download, kind
+from musum_stream.sources.net.hls import reader as hls
 
 
 @pytest.fixture
@@ -21,7 +22,7 @@ def impatient(monkeypatch):
 def short_waits(monkeypatch):
     """Allow a reply one second of waiting."""
     for module in ("wire", "download", "endless", "hls.segments"):
-        monkeypatch.setattr(f"musum_stream.sources.radio.{module}.PATIENCE", 1)
+        monkeypatch.setattr(f"musum_stream.sources.net.{module}.PATIENCE", 1)
 
 
 @pytest.fixture

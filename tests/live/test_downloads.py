@@ -12,7 +12,7 @@ from servers import broadcast, failure, not_found, redirect
 
 from musum_stream.errors import SourceError, UsageError
 from musum_stream.sources import open_source
-from musum_stream.sources.radio import flood, kind
+from musum_stream.sources.net import kind, rate_limit
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("impatient")]
 
@@ -107,7 +107,7 @@ def test_a_file_is_known_and_heard_once_however_it_is_served(web, mp3, samples, 
 @pytest.mark.parametrize("fault", [None, "break", "flood"])
 def test_a_file_that_is_taken_for_a_station_still_ends(web, mp3, samples, monkeypatch, fault):
     monkeypatch.setattr(kind, "LOOK", 0)
-    monkeypatch.setattr(flood, "FLOOD", 5 if fault == "flood" else 600)
+    monkeypatch.setattr(rate_limit, "FLOOD", 5 if fault == "flood" else 600)
 
     def first(request):
         request.send_chunks(mp3[:100_000] if fault == "break" else mp3, fault != "break")

@@ -12,7 +12,7 @@ from servers import Programs, failure, kill, not_found, redirect
 
 from musum_stream.errors import SourceError
 from musum_stream.sources import open_source
-from musum_stream.sources.radio import hls
+from musum_stream.sources.net.hls import reader as hls
 
 LAYOUTS = {
     "transport": [],

@@ -13,9 +13,9 @@ from servers import broadcast
 from musum_stream.errors import SourceError
 from musum_stream.redaction import public_name, public_stem
 from musum_stream.sources import open_source
-from musum_stream.sources.radio import address, lists
-from musum_stream.sources.radio.hls.place import LivePlace
-from musum_stream.sources.radio.hls.playlist import Playlist, is_hls, read_hls
+from musum_stream.sources.net import address, lists
+from musum_stream.sources.net.hls.cursor import LiveCursor
+from musum_stream.sources.net.hls.playlist import Playlist, is_hls, read_hls
 
 pytestmark = pytest.mark.usefixtures("impatient")
 
@@ -155,7 +155,7 @@ def test_any_list_gives_web_addresses_or_a_plain_error(start, lines, junk):
     if isinstance(playlist, Playlist):
         assert 1 <= min(playlist.target, playlist.pace) <= 120
         assert 0 <= playlist.seconds < float("inf")
-        place = LivePlace()
+        place = LiveCursor()
         for segment in playlist.segments:
             place.advance(playlist, segment)
         assert place.ahead(playlist) == (0, [])

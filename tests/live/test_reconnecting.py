@@ -12,8 +12,8 @@ from programs import ffmpeg, wait_until
 from servers import broadcast, not_found
 
 from musum_stream.errors import SourceError
-from musum_stream.sources import RadioSource, reconnecting
-from musum_stream.sources.radio import replay
+from musum_stream.sources import RadioSource, live
+from musum_stream.sources.net import replay
 
 
 def ogg_pages(data):
@@ -123,7 +123,7 @@ def test_retries_begin_at_once_and_back_off_to_30_seconds(web, mp3, monkeypatch)
 
 def test_closing_ends_a_wait_for_a_server_that_does_not_answer(web, mp3, monkeypatch):
     for name in ("wire.STALL", "wire.PATIENCE", "endless.PATIENCE"):
-        monkeypatch.setattr(f"musum_stream.sources.radio.{name}", 3600)
+        monkeypatch.setattr(f"musum_stream.sources.net.{name}", 3600)
     with Listening(web.serve("/a", broadcast(mp3), lambda request: request.stall())) as radio:
         radio.wait(lambda: len(web.requests) == 2)
     with Listening(web.serve("/b", broadcast(mp3, then_stall=True))) as radio:
@@ -159,8 +159,8 @@ def test_a_flood_is_cut_off_until_the_station_keeps_time_again(web, mp3, monkeyp
             request.wfile.write(mp3[start : start + 1600])
             web.stopping.wait(0.1)
 
-    monkeypatch.setattr("musum_stream.sources.radio.flood.FLOOD", 50)
-    monkeypatch.setattr("musum_stream.sources.radio.flood.PROBATION", 2)
+    monkeypatch.setattr("musum_stream.sources.net.rate_limit.FLOOD", 50)
+    monkeypatch.setattr("musum_stream.sources.net.rate_limit.PROBATION", 2)
     monkeypatch.setattr(replay, "BURST", 0)
     with Listening(web.serve("/live", flood)) as radio:
         radio.wait_for_trouble("faster than it plays")
@@ -265,7 +265,7 @@ def test_reconnections_leave_no_threads_or_sockets_behind(web, mp3, monkeypatch)
         gc.collect()
         return threading.active_count() + len(os.listdir("/dev/fd"))
 
-    monkeypatch.setattr(reconnecting, "FIRST_PAUSE", 0)
+    monkeypatch.setattr(live, "FIRST_PAUSE", 0)
     before = in_use()
     with Listening(web.serve("/live", *[broadcast(mp3[:8000]), not_found] * 100)) as radio:
         radio.wait(lambda: len(web.requests) > 200)

@@ -10,7 +10,7 @@ from servers import Camera, kill
 
 from musum_stream.errors import SourceError
 from musum_stream.sources import open_source
-from musum_stream.sources.radio import rtsp
+from musum_stream.sources.net import rtsp
 
 pytestmark = pytest.mark.slow
 

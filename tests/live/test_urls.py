@@ -14,7 +14,7 @@ from servers import WebServer, broadcast, not_found, redirect
 
 from musum_stream.errors import SourceError, UsageError
 from musum_stream.sources import FileSource, open_source
-from musum_stream.sources.radio import address, client
+from musum_stream.sources.net import address, client
 
 TOKEN = "9f8e7d6c5b4a39281706f5e4d3c2b1a0"
 

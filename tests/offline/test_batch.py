@@ -22,11 +22,11 @@ from signals import music
 from musum_stream import summarize
 from musum_stream.errors import MusumError, OutputError, UsageError
 from musum_stream.methods.embedder import Embedder
-from musum_stream.offline import batch as batches
-from musum_stream.offline.listening import visits
+from musum_stream.offline.batch import run as batches
 from musum_stream.offline.tables.collection import Track
+from musum_stream.offline.track_reading import visits
 from musum_stream.sources import FileSource, Gap
-from musum_stream.store.ledger import BATCH_LEDGER, open_ledger
+from musum_stream.store.result_cache import BATCH_LEDGER, open_ledger
 from musum_stream.store.tags import load
 
 FIXTURES = Path(__file__).parent.parent / "fixtures"
@@ -108,7 +108,7 @@ def test_a_cut_off_file_is_summarized_and_its_gap_reported(tracks, asked, capsys
 
 
 def test_thousands_of_gaps_leave_a_manifest_that_can_be_read(tracks, asked, monkeypatch):
-    read = FileSource.programme
+    read = FileSource.mono_blocks
 
     def damaged(self, channel=None):
         yield from read(self, channel)

@@ -14,7 +14,7 @@ from musum_stream.errors import UsageError
 from musum_stream.offline.batch.naming import SummaryNames
 from musum_stream.offline.tables.collection import open_collection
 from musum_stream.offline.tables.table import TableError
-from musum_stream.store.ledger import BATCH_LEDGER
+from musum_stream.store.result_cache import BATCH_LEDGER
 
 pytestmark = pytest.mark.usefixtures("folder")
 

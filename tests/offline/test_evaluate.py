@@ -15,9 +15,9 @@ from sklearn.dummy import DummyClassifier
 from musum_stream import summarize
 from musum_stream.errors import MusumError
 from musum_stream.methods.embedder import Embedder
-from musum_stream.offline.evaluation import evaluate
 from musum_stream.offline.evaluation.labels import Labels
 from musum_stream.offline.evaluation.measuring import Measurer, mfcc_statistics
+from musum_stream.offline.evaluation.run import evaluate
 from musum_stream.offline.evaluation.setups import FULL, SetUp, make_grid
 from musum_stream.offline.tables.collection import open_collection
 from musum_stream.offline.tables.table import TableError

@@ -13,10 +13,9 @@ from river.drift import PageHinkley
 from signals import music, pcm, tone
 
 import musum_stream as ms
+from musum_stream.alerts.detectors import ChangeDetector, LevelMeter
 from musum_stream.errors import SourceError
 from musum_stream.run import AlertEvent
-from musum_stream.run.alarm import hook
-from musum_stream.run.alerts import ChangeDetector, LevelMeter
 from musum_stream.sources import ArraySource
 
 pytestmark = pytest.mark.usefixtures("folder")
@@ -125,7 +124,7 @@ def test_a_command_that_lingers_or_fails_does_not_disturb_the_run(command, error
 
 
 def test_no_command_outlives_the_run(monkeypatch):
-    monkeypatch.setattr(hook, "PARTING", 0.5)
+    monkeypatch.setattr("musum_stream.alerts.command.PARTING", 0.5)
     source = ArraySource(np.concatenate([MUSIC[:22050], np.zeros(3 * 22050)]), 22050)
     command = "sleep 99 & echo $! > pid; wait"
     events = list(ms.Run(source, ms.Plan(method="random", window=60, dead_air=1, on_alert=command)))

@@ -9,12 +9,12 @@ import pytest
 from signals import music
 
 import musum_stream as ms
-from musum_stream.core.contents import Stretch
+from musum_stream.core.intervals import Interval
 from musum_stream.run import AlertEvent, GapEvent, StatusEvent, TitleEvent
 from musum_stream.run.clock import Now
 from musum_stream.run.engine import Engine
 from musum_stream.run.jobs import Job, Step, Window
-from musum_stream.run.provenance import Place
+from musum_stream.run.provenance import SourcePosition
 from musum_stream.sources import Block, Gap, Part, Source
 
 HOUR, DAY = 3600, 86400
@@ -264,7 +264,7 @@ def test_years_with_no_audio_are_one_job():
     card.parts = [Part("a", "a", time=MONDAY)]
     run = Simulation(source=card, window=HOUR)
     for time in MONDAY + 600, MONDAY + 3650 * DAY + 60:
-        run.give(Place(str(time), 0, time))
+        run.give(SourcePosition(str(time), 0, time))
         run.sound(60)
     run.end()
     assert run.windows == [(0, 60, 3540), (HOUR, 0, 3650 * DAY - HOUR), (3650 * DAY, 60, 60)]
@@ -274,11 +274,11 @@ def test_years_with_no_audio_are_one_job():
 
 def test_each_window_knows_the_stretch_that_it_heard():
     run = Simulation(window=10)
-    run.give(Place("key", 0, None))
+    run.give(SourcePosition("key", 0, None))
     run.play(25)
     run.end()
     stretches = [list(job.contents) for job in run.all(Job) if job.step >= Step.CLOSE]
-    assert stretches == [[Stretch("key", *span)] for span in [(0, 10), (10, 20), (20, 25)]]
+    assert stretches == [[Interval("key", *span)] for span in [(0, 10), (10, 20), (20, 25)]]
 
 
 @pytest.mark.parametrize("burst", [1, 6, 30])

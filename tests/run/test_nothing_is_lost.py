@@ -15,11 +15,11 @@ from signals import music, pcm
 
 import musum_stream as ms
 from musum_stream.errors import OutputError, StateError
-from musum_stream.methods import Method
+from musum_stream.methods.table import Method
 from musum_stream.offline.merging import merge, merge_to_state
-from musum_stream.run import ErrorEvent, NoticeEvent, SummaryEvent, driver
+from musum_stream.run import ErrorEvent, NoticeEvent, SummaryEvent, scheduler
 from musum_stream.run.clock import Now
-from musum_stream.run.keeping import delivery
+from musum_stream.run.sinks import delivery
 from musum_stream.sources import Block, Source
 from musum_stream.store import state
 
@@ -258,8 +258,8 @@ def test_what_waits_for_the_disk_is_bounded_and_states_go_first(monkeypatch):
     monkeypatch.setattr("tempfile.tempdir", ".")
     events, third = [], delivery.HELD_BYTES // 3
     waiting = delivery.Delivery(events.append, patient=True)
-    waiting.send(delivery.Parcel("a.wav", full, third, lambda path: Path(path).touch()))
-    waiting.send(delivery.Parcel("a.musum", full, third, pytest.fail, is_state=True))
+    waiting.send(delivery.PendingWrite("a.wav", full, third, lambda path: Path(path).touch()))
+    waiting.send(delivery.PendingWrite("a.musum", full, third, pytest.fail, is_state=True))
     waiting.make_room(2 * third)
     assert events[-1].message == "gave up on a.musum: too much is waiting."
     waiting.make_room(3 * third)
@@ -275,7 +275,7 @@ def test_a_crashed_window_is_finished_and_tidied_at_the_next_start(monkeypatch):
         live.feed(pcm(np.resize(music(10), 301 * 22050)))
         [crashed] = wait_until(lambda: list(Path("w").glob("*/*.musum")))
     (crashed.parent / ".musum-0123.part").touch()
-    monkeypatch.setattr(driver, "read_clock", lambda: Now(time.time() + 3 * 86400, time.time()))
+    monkeypatch.setattr(scheduler, "read_clock", lambda: Now(time.time() + 3 * 86400, time.time()))
     alike = {"out": "w/%F/%M%H.flac", "state": "w/%F/%M%H.musum"}  # its glob matches the other's
     assert len(written(run(Stream(), window=86400, **alike))) == 1
     events = run(Stream(), window=86400, **names)

@@ -8,10 +8,10 @@ import pytest
 from programs import wait_until
 from servers import Request, WebServer
 
+from musum_stream.alerts import notify
+from musum_stream.alerts.notify import Notifier, Outbox, check_urls, compose
 from musum_stream.errors import UsageError
 from musum_stream.run import AlertEvent
-from musum_stream.run.alarm import notify
-from musum_stream.run.alarm.notify import Notifier, Outbox, check_urls, compose
 
 NOON = datetime(2026, 5, 3, 12, 0, 20, tzinfo=UTC)
 DEAD = AlertEvent("dead_air", 20, -120, 20, "connection refused", time=NOON)

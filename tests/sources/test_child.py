@@ -14,9 +14,10 @@ import pytest
 from hearing import Heard
 
 from musum_stream.errors import SourceError
-from musum_stream.sources import Block, FileSource, Gap, child
-from musum_stream.sources.decoding import turns
-from musum_stream.sources.decoding.turns import Handover, Turns
+from musum_stream.sources import Block, FileSource, Gap
+from musum_stream.sources.decoding import shards
+from musum_stream.sources.decoding.shards import Handover, Shard
+from musum_stream.sources.files import child
 
 
 @pytest.fixture
@@ -38,8 +39,8 @@ def in_children(monkeypatch):
 
 
 def in_turns(data, **options):
-    """Return the items of two decoders that take turns, as the parent of two children would."""
-    sides = [Turns(is_mine=True), Turns(is_mine=False)]
+    """Return the items of two decoders that take shards, as the parent of two children would."""
+    sides = [Shard(is_mine=True), Shard(is_mine=False)]
     sides = [it.keep(FileSource(io.BytesIO(data), **options).read_here(it)) for it in sides]
     items, handovers = [], 0
     while item := next(sides[0], None):
@@ -66,7 +67,7 @@ def account(items):
 
 @pytest.mark.parametrize("recipe", ["a.mp3", "a.mp3 -b:a 16k -ar 16000", "a.flac"])
 def test_decoders_that_take_turns_give_the_samples_of_one_pass(encode, monkeypatch, recipe):
-    monkeypatch.setattr(turns, "STRETCH_SAMPLES", 2**14)
+    monkeypatch.setattr(shards, "STRETCH_SAMPLES", 2**14)
     whole = encode(*recipe.split())
     rng, damaged = random.Random(0), bytearray(whole)
     for size in 10, 300, 3000, len(whole) // 10:

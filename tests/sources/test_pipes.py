@@ -12,8 +12,8 @@ from programs import ffmpeg, need
 
 from musum_stream.errors import SourceError
 from musum_stream.sources import Block, FileSource, RawFormat
-from musum_stream.sources.decoding import decode
 from musum_stream.sources.decoding.bytestream import ByteStream
+from musum_stream.sources.decoding.decode import decode
 from musum_stream.sources.decoding.raw import SAMPLE_BYTES
 
 
@@ -32,7 +32,7 @@ def trickle(data, size=1001):
 
 
 def mono(source):
-    return np.concatenate([block.samples for block in source.programme()])
+    return np.concatenate([block.samples for block in source.mono_blocks()])
 
 
 @pytest.mark.slow

@@ -16,8 +16,9 @@ from signals import music
 
 import musum_stream as ms
 from musum_stream.errors import MusumError, SourceError, UsageError
-from musum_stream.sources import Block, Part, digest, open_source, station_name
-from musum_stream.sources.dates import NamePattern, zone_of
+from musum_stream.sources import Block, Part, open_source, station_name
+from musum_stream.sources.files import digest
+from musum_stream.sources.files.dates import NamePattern, zone_of
 
 pytestmark = pytest.mark.usefixtures("folder")
 

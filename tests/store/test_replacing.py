@@ -16,8 +16,8 @@ from musum_stream.store.files import (
     atomic_write,
     remove_drafts,
 )
-from musum_stream.store.ledger import BATCH_LEDGER, open_ledger
 from musum_stream.store.replacing import check_replaceable
+from musum_stream.store.result_cache import BATCH_LEDGER, open_ledger
 from musum_stream.summary import Origin
 
 pytestmark = pytest.mark.usefixtures("folder")

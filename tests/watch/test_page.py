@@ -20,7 +20,7 @@ from signals import music
 import musum_stream as ms
 from musum_stream.errors import SourceError
 from musum_stream.run import AlertEvent, GapEvent, StatusEvent, SummaryEvent, TitleEvent
-from musum_stream.tally import Tally
+from musum_stream.run.stats import RunStats
 from musum_stream.web import Server
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("folder")]
@@ -69,7 +69,7 @@ class Staged:
     def __init__(self):
         self.station = self.source = self
         self.plan = ms.Plan(method="gaussian", window=3600)
-        self.port, self.tally, self.heard = free_port(), Tally(), 0.0
+        self.port, self.tally, self.heard = free_port(), RunStats(), 0.0
         self.turn_window(12)
 
     @property

@@ -19,8 +19,8 @@ from prometheus_client.parser import text_string_to_metric_families
 from signals import music, pcm
 
 import musum_stream as ms
-from musum_stream.methods import Method
 from musum_stream.methods.baselines import uniform
+from musum_stream.methods.table import Method
 from musum_stream.web.routes import SummaryMaker
 
 pytestmark = pytest.mark.usefixtures("folder")

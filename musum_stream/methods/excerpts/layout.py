@@ -3,7 +3,7 @@
 import numpy as np
 
 from musum_stream.core.arrays import Flags, Indices
-from musum_stream.methods.excerpts.tape import Tape
+from musum_stream.methods.excerpts.candidates import CandidateAudio
 
 EXCERPT = 3.0  # seconds, on average
 SHORTEST, LONGEST = 0.6, 1.6  # against the average
@@ -19,7 +19,7 @@ def count_for(length: int, sr: int) -> int:
     return max(round(length / EXCERPT / sr), 1)
 
 
-def evenly(tape: Tape, length: int) -> tuple[Indices, Indices]:
+def evenly(tape: CandidateAudio, length: int) -> tuple[Indices, Indices]:
     """Return the starts and stops of equal excerpts, each in the middle of its share of a tape."""
     count = count_for(length, tape.sr)
     edges = np.arange(count + 1) * length // count
@@ -30,7 +30,7 @@ def evenly(tape: Tape, length: int) -> tuple[Indices, Indices]:
 class Layout:
     """The rules for `length` samples of excerpts, given the positions where a cut is on a beat."""
 
-    def __init__(self, tape: Tape, length: int, cuts: Indices) -> None:
+    def __init__(self, tape: CandidateAudio, length: int, cuts: Indices) -> None:
         self._tape, self._length, self._cuts = tape, length, cuts
         self._between_cuts = (cuts[1:] + cuts[:-1]) // 2
         self.usual = usual = length // count_for(length, tape.sr)

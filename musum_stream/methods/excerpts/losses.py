@@ -11,10 +11,10 @@ import numpy as np
 from musum_stream.core.arrays import Floats, Indices, squared_norms
 from musum_stream.core.gaussian import Gaussian
 from musum_stream.methods.excerpts import rhythm
+from musum_stream.methods.excerpts.candidates import CandidateAudio
 from musum_stream.methods.excerpts.descriptors import Descriptors, distances
 from musum_stream.methods.excerpts.spectra import BANDS, step_length
 from musum_stream.methods.excerpts.sums import Sums, pooled
-from musum_stream.methods.excerpts.tape import Tape
 
 WINDOW = 3.0  # seconds that a typical network hears at once
 REFERENCES = 256  # windows that stand for the tape
@@ -80,7 +80,7 @@ class Divergence:
         return cls(points, step, MOMENT_CELL, candidates)
 
     @classmethod
-    def of_model(cls, tape: Tape, candidates: Indices) -> Divergence:
+    def of_model(cls, tape: CandidateAudio, candidates: Indices) -> Divergence:
         """The paper's loss. Its target is the whole stream's, of which the tape may be a sample."""
         pool = max(MOMENT_CELL * step_length(tape.sr) // tape.frame, 1)
         return cls(tape.points(), tape.frame, pool, candidates)

@@ -11,13 +11,13 @@ import numpy as np
 from numpy.random import Generator
 
 from musum_stream.core.arrays import Audio, Floats, Indices, squared_norms
-from musum_stream.core.blas import single_threaded_blas
 from musum_stream.core.render import Splice
 from musum_stream.methods.embedder import Embedder, Tell
+from musum_stream.methods.excerpts.candidates import CandidateAudio
 from musum_stream.methods.excerpts.layout import EXCERPT
 from musum_stream.methods.excerpts.search import search
-from musum_stream.methods.excerpts.tape import Tape
 from musum_stream.methods.excerpts.windows import Forecast, Windows
+from musum_stream.runtime.blas import single_threaded_blas
 
 JOIN_WINDOWS = 120  # that the network hears across joins, at most: a count, so that results repeat
 AUDITIONS = 24  # whole summaries that it hears, where they cannot be made of its windows
@@ -27,7 +27,7 @@ CAUTION = 0.3  # the share of an unheard join's likely harm that counts against 
 ROUND_HOPS = 7680  # samples: a multiple of 160, 256, 320, 480 and 512
 
 
-class Ear:
+class BudgetedEmbedder:
     """The network, and how many more windows it may hear."""
 
     def __init__(self, embedder: Embedder, sr: int, budget: int, tell: Tell) -> None:
@@ -52,10 +52,12 @@ class Ear:
         self._tell(self._budget, self._budget)
 
 
-def choose(embedder: Embedder, tape: Tape, length: int, rng: Generator, tell: Tell) -> Splice:
+def choose(
+    embedder: Embedder, tape: CandidateAudio, length: int, rng: Generator, tell: Tell
+) -> Splice:
     windows = Windows(tape, embedder.length(tape.sr), length)
     extra = min(JOIN_WINDOWS, 2 * len(tape) // windows.size + 1)
-    ear = Ear(embedder, tape.sr, len(windows.starts) + extra, tell)
+    ear = BudgetedEmbedder(embedder, tape.sr, len(windows.starts) + extra, tell)
     embeddings = ear.hear(tape.audio(start, stop) for start, stop in windows.ranges())
     forecast = Forecast(windows, embeddings)
     # One long window would be one excerpt, where several have more to tell.
@@ -72,7 +74,11 @@ def choose(embedder: Embedder, tape: Tape, length: int, rng: Generator, tell: Te
 
 
 def _listen_to_joins(
-    ear: Ear, tape: Tape, windows: Windows, forecast: Forecast, choices: Indices
+    ear: BudgetedEmbedder,
+    tape: CandidateAudio,
+    windows: Windows,
+    forecast: Forecast,
+    choices: Indices,
 ) -> Indices:
     """Hear the joins of the choice that promises most, think again, and return the best."""
     size, slot = windows.size, 0
@@ -95,7 +101,9 @@ def _listen_to_joins(
         forecast.learn(joins, (heard[::2] + heard[1::2]) / 2)
 
 
-def _audition(ear: Ear, windows: Windows, target: Floats, drafts: list[Splice]) -> Splice:
+def _audition(
+    ear: BudgetedEmbedder, windows: Windows, target: Floats, drafts: list[Splice]
+) -> Splice:
     """Return the draft whose mean embedding is nearest the target, of as many as can be heard."""
     size, count = windows.size, max(windows.count, 1)
     wanted = max(min(AUDITIONS, ear.left // count), 1)

@@ -5,8 +5,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from musum_stream.core.arrays import Floats, Indices
 from musum_stream.core.snapshot import Snapshot
+from musum_stream.methods.excerpts.candidates import CandidateAudio
 from musum_stream.methods.excerpts.spectra import STEP, spectrogram, step_length
-from musum_stream.methods.excerpts.tape import Tape
 
 SPAN = 344  # steps over which a rhythm is taken to hold: 8 s
 PERIODS = np.arange(8, 88)  # steps in a beat: 320 to 30 a minute
@@ -42,7 +42,7 @@ def salience(periodicity: Floats) -> Floats:
 
 def tempo_of(snapshot: Snapshot) -> float | None:
     """Return the beats a minute of the passages held, or None if they are too short to tell."""
-    tape = Tape(snapshot)
+    tape = CandidateAudio(snapshot)
     step = step_length(tape.sr)
     if len(tape) < PERIODS[-1] * step:
         return None

@@ -8,10 +8,10 @@ from numpy.random import Generator
 from musum_stream.core.arrays import Floats, Indices
 from musum_stream.core.render import Splice
 from musum_stream.methods.excerpts import rhythm
+from musum_stream.methods.excerpts.candidates import CandidateAudio
 from musum_stream.methods.excerpts.layout import SHORTEST, Layout, evenly
 from musum_stream.methods.excerpts.losses import Coverage, Divergence, Tempo
 from musum_stream.methods.excerpts.spectra import spectrogram, step_length
-from musum_stream.methods.excerpts.tape import Tape
 
 LEAD = 1  # steps between a cut and its beat, so that the fade is over before the attack
 
@@ -37,7 +37,7 @@ class Draft(NamedTuple):
     stops: Indices
 
 
-def search(tape: Tape, length: int, rng: Generator) -> list[Splice]:
+def search(tape: CandidateAudio, length: int, rng: Generator) -> list[Splice]:
     """Return choices of `length` samples, the best first: each that the search has held."""
     spectra, step = spectrogram(tape), step_length(tape.sr)
     onsets = rhythm.onsets_of(spectra)
@@ -87,7 +87,7 @@ class Judge:
     """All the losses together."""
 
     def __init__(
-        self, tape: Tape, spectra: Floats, onsets: Floats, layout: Layout, length: int
+        self, tape: CandidateAudio, spectra: Floats, onsets: Floats, layout: Layout, length: int
     ) -> None:
         step, candidates = step_length(tape.sr), layout.places + np.array([[0], [layout.usual]])
         self._layout = layout

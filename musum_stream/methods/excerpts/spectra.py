@@ -7,7 +7,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from musum_stream.core.arrays import Floats
 from musum_stream.core.features import mel_power, power_spectrum
-from musum_stream.methods.excerpts.tape import Tape
+from musum_stream.methods.excerpts.candidates import CandidateAudio
 
 STEP = 512 / 22050  # seconds
 BANDS = 96
@@ -21,12 +21,12 @@ def step_length(sr: int) -> int:
     return round(STEP * sr / unit) * unit
 
 
-def spectrogram(tape: Tape) -> Floats:
+def spectrogram(tape: CandidateAudio) -> Floats:
     """Return the (steps, BANDS) log-mel power. Row t is centred on the start of step t."""
     return np.concatenate(list(_pieces(tape)))
 
 
-def _pieces(tape: Tape) -> Iterator[Floats]:
+def _pieces(tape: CandidateAudio) -> Iterator[Floats]:
     step = step_length(tape.sr)
     gain = np.float32((tape.sr / tape.snapshot.raw.covariance.item()) ** 0.5 / step)
     steps = -(-len(tape) // step)

@@ -12,8 +12,8 @@ import numpy as np
 from numpy.random import Generator
 
 from musum_stream.core.arrays import Flags, Floats, Indices, squared_norms
+from musum_stream.methods.excerpts.candidates import CandidateAudio
 from musum_stream.methods.excerpts.layout import EXCERPT, count_for
-from musum_stream.methods.excerpts.tape import Tape
 
 OVERLAP_UNDER = 380  # seconds: on a shorter tape windows overlap by half, for twice the choice
 CHAINS = 128  # of the annealing, which run side by side
@@ -28,7 +28,7 @@ DOUBT = 8  # joins heard before what they have in common is half believed
 class Windows:
     """The windows on a tape, and how `length` samples are made of them."""
 
-    def __init__(self, tape: Tape, size: int, length: int) -> None:
+    def __init__(self, tape: CandidateAudio, size: int, length: int) -> None:
         self.size, self._end = size, len(tape)
         # Rounding to frames must not cost a summary its last window.
         self.count = (length + tape.frame // 2) // size

@@ -6,10 +6,10 @@ from collections.abc import Callable
 import numpy as np
 
 from musum_stream.core.arrays import Audio, Floats, Indices
-from musum_stream.core.cores import side_by_side
 from musum_stream.core.render import Selection, render
 from musum_stream.core.snapshot import Snapshot
 from musum_stream.methods.refined.views import Extractor, Framing, Samples, View
+from musum_stream.runtime.cores import side_by_side
 
 CONTEXT = 2  # frames on each side: a neighbour's windows hear its fade into the next one too
 BATCH_SAMPLES = 2**19  # of snippets analysed at a time, which bounds memory

@@ -14,7 +14,7 @@ from musum_stream.offline.batch.manifest import Manifest, made_distinct
 from musum_stream.offline.tables.columns import SPLITS
 from musum_stream.offline.tables.table import Cell, as_text
 from musum_stream.store.files import atomic_write
-from musum_stream.store.ledger import Ledger
+from musum_stream.store.result_cache import ResultCache
 
 # Unlike CSV, it keeps each column's type: "007" and "NA" stay text.
 METADATA = "metadata.jsonl"
@@ -31,7 +31,7 @@ _WHOLE = re.compile(r"0|-?[1-9][0-9]{0,14}")
 _DECIMAL = re.compile(r"-?(0|[1-9][0-9]{0,14})([.,][0-9]+)?([eE][-+][0-9]{1,2})?")
 
 
-def write_metadata(manifest: Manifest, out: Path, ledger: Ledger) -> str | None:
+def write_metadata(manifest: Manifest, out: Path, ledger: ResultCache) -> str | None:
     """List the current summaries, once for each folder that is a split. Return a note, if any."""
     kinds: list[set[type]] = [set() for _ in manifest.carried]
     places: Counter[str] = Counter()

@@ -10,12 +10,12 @@ from typing import Any
 from musum_stream.errors import SourceError
 from musum_stream.offline.evaluation.measuring import Measurer, Measures
 from musum_stream.offline.evaluation.setups import FULL, SetUp
-from musum_stream.offline.listening import by_track, on_disk, visits
 from musum_stream.offline.rows import Rows
 from musum_stream.offline.tables.collection import Collection, Track, relative
+from musum_stream.offline.track_reading import by_track, on_disk, visits
 from musum_stream.offline.workers import Failure, Workers
 from musum_stream.progress import Progress
-from musum_stream.store.ledger import Ledger, fingerprint
+from musum_stream.store.result_cache import ResultCache, fingerprint
 
 TRACKS_NOTED = 20
 
@@ -24,7 +24,12 @@ class Cache:
     """The measures of each track under each set-up. Labels and estimators play no part in them."""
 
     def __init__(
-        self, ledger: Ledger, collection: Collection, made_by: list[Any], folder: Path, rows: Rows
+        self,
+        ledger: ResultCache,
+        collection: Collection,
+        made_by: list[Any],
+        folder: Path,
+        rows: Rows,
     ) -> None:
         self._ledger = ledger
         self._collection = collection

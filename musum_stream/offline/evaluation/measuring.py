@@ -11,21 +11,21 @@ import xxhash
 
 from musum_stream.compose import make_summary
 from musum_stream.core.arrays import Audio, Floats
-from musum_stream.core.blas import single_threaded_blas
 from musum_stream.core.capacity import Capacity, passage_frames, usual_max_duration
 from musum_stream.core.frames import measure
 from musum_stream.core.gaussian import kl_divergence
 from musum_stream.core.render import Selection
 from musum_stream.core.settings import Settings
 from musum_stream.core.snapshot import Snapshot
-from musum_stream.methods import settle
 from musum_stream.methods.embedder import Embedder
+from musum_stream.methods.table import resolve_method
 from musum_stream.offline.evaluation.setups import FULL, HELPED, SetUp
-from musum_stream.offline.listening import for_each, in_brief
 from musum_stream.offline.tables.collection import Track
+from musum_stream.offline.track_reading import for_each, in_brief
 from musum_stream.offline.workers import Failure, unwatched
-from musum_stream.run.listening import listen
+from musum_stream.run.analyse import listen
 from musum_stream.run.plan import Plan
+from musum_stream.runtime.blas import single_threaded_blas
 from musum_stream.sources import Source
 
 Reader: TypeAlias = Callable[[int, int], Audio]  # gives the samples from a start to a stop
@@ -91,7 +91,7 @@ class Measurer:
 
     def _plan(self, setup: SetUp) -> Plan:
         """Hear the whole track. Only a network may need passages of another length."""
-        rate = settle(embedder=self.embedder)[1]
+        rate = resolve_method(embedder=self.embedder)[1]
         if setup.method != HELPED:
             return Plan(method="even", frame=setup.frame, target_sr=rate)
         longest = _longest(setup, Settings(int(rate), setup.frame))

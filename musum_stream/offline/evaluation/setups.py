@@ -6,7 +6,7 @@ from typing import Any, TypeAlias, TypeVar
 
 from musum_stream.core.settings import DEFAULT_FRAME, MAX_DURATION, Settings, check_range
 from musum_stream.errors import UsageError
-from musum_stream.methods import METHODS, RANKERS, Method, find_method, phrase_method
+from musum_stream.methods.table import METHODS, RANKERS, Method, find_method, phrase_method
 from musum_stream.units import parse_time
 
 Item = TypeVar("Item")

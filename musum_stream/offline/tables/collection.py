@@ -18,9 +18,9 @@ from musum_stream.offline.tables.paths import DEFAULT_TEMPLATE, ColumnTemplate, 
 from musum_stream.offline.tables.spreadsheet import read_table
 from musum_stream.offline.tables.table import Cell, Table, TableError, from_dataframe
 from musum_stream.sources.decoding.suffixes import AUDIO_SUFFIXES
-from musum_stream.sources.folder import walk
+from musum_stream.sources.files.folder import walk
 from musum_stream.store.files import StrPath
-from musum_stream.store.ledger import BATCH_LEDGER
+from musum_stream.store.result_cache import BATCH_LEDGER
 
 TableLike: TypeAlias = StrPath | Any  # or a pandas DataFrame
 Where: TypeAlias = Mapping[str, object]  # by column: the value that is wanted, or a list of them

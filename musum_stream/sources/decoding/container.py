@@ -15,7 +15,7 @@ from av.stream import Discard, Disposition
 from musum_stream.errors import SourceError
 from musum_stream.sources.base import Block, Gap
 from musum_stream.sources.decoding.bytestream import PLENTY, ByteStream
-from musum_stream.sources.decoding.cue import Cue
+from musum_stream.sources.decoding.decode_range import DecodeRange
 from musum_stream.sources.decoding.packets import (
     Feed,
     KeptPackets,
@@ -83,7 +83,7 @@ def best_audio(container: InputContainer) -> av.AudioStream:
     return tracks_by_merit(container)[0]
 
 
-def choose_track(container: InputContainer, stream: ByteStream, cue: Cue) -> av.AudioStream:
+def choose_track(container: InputContainer, stream: ByteStream, cue: DecodeRange) -> av.AudioStream:
     """Return the track that was asked for, or else the best one that really decodes."""
     tracks, usable = container.streams.audio, tracks_by_merit(container)
     cue.check_track(len(tracks))
@@ -129,7 +129,7 @@ def _keep_only(container: InputContainer, audio: av.stream.Stream) -> av.AudioSt
 def decode_container(
     stream: ByteStream,
     feed: Feed,
-    cue: Cue,
+    cue: DecodeRange,
     keep: PacketFilter = iter,
     **options: str,
 ) -> Iterator[Block | Gap]:

@@ -11,14 +11,14 @@ from musum_stream.errors import SourceError, UsageError
 from musum_stream.sources.base import Block, Gap
 from musum_stream.sources.decoding.bytestream import ByteStream
 from musum_stream.sources.decoding.container import PacketFilter, decode_container
-from musum_stream.sources.decoding.cue import Cue
+from musum_stream.sources.decoding.decode_range import DecodeRange
 
 CAPTURE = b"OggS\0"
 HEADER = 27  # bytes; the last counts the segment lengths that follow
 FIRST_PAGE = 0x02
 
 
-def decode_ogg(stream: ByteStream, cue: Cue, keep: PacketFilter) -> Iterator[Block | Gap]:
+def decode_ogg(stream: ByteStream, cue: DecodeRange, keep: PacketFilter) -> Iterator[Block | Gap]:
     is_first = True
     while stream.peek(1):
         losses: list[Gap] = []

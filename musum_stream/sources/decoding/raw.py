@@ -11,7 +11,7 @@ from musum_stream.core.settings import MAX_CHANNELS, check_range, check_rate
 from musum_stream.errors import UsageError
 from musum_stream.sources.base import Block
 from musum_stream.sources.decoding.bytestream import ByteStream
-from musum_stream.sources.decoding.cue import Cue
+from musum_stream.sources.decoding.decode_range import DecodeRange
 from musum_stream.sources.decoding.packets import frame_samples
 
 SAMPLE_BYTES = {"u8": 1, "s8": 1, "mulaw": 1, "alaw": 1} | {
@@ -44,7 +44,9 @@ class RawFormat:
         return SAMPLE_BYTES[self.format] * self.channels
 
 
-def skip_raw(stream: ByteStream, raw: RawFormat, cue: Cue, length: float = math.inf) -> None:
+def skip_raw(
+    stream: ByteStream, raw: RawFormat, cue: DecodeRange, length: float = math.inf
+) -> None:
     """Move on to the cue's start, or as near as the next `length` bytes reach."""
     cue.check_track(1)
     samples = int(min(cue.start * raw.rate, length / raw.stride))

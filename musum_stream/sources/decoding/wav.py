@@ -16,7 +16,7 @@ from musum_stream.errors import SourceError
 from musum_stream.sources.base import Block, Gap
 from musum_stream.sources.decoding.bytestream import PLENTY, ByteStream
 from musum_stream.sources.decoding.container import best_audio, decode_container, open_container
-from musum_stream.sources.decoding.cue import Cue
+from musum_stream.sources.decoding.decode_range import DecodeRange
 from musum_stream.sources.decoding.raw import SAMPLE_BYTES, RawFormat, decode_raw, skip_raw
 from musum_stream.sources.decoding.tags import TAG_HEAD, tag_length
 
@@ -25,7 +25,7 @@ CHUNK_NAME = re.compile(rb"[\w ]{4}")
 LONGEST_TAG = 2**24  # a larger size after four letters is more likely to be samples
 
 
-def decode_wav(stream: ByteStream, cue: Cue) -> Iterator[Block | Gap]:
+def decode_wav(stream: ByteStream, cue: DecodeRange) -> Iterator[Block | Gap]:
     """Decode the WAV files that lie end to end in the stream."""
     while WAV_START.match(stream.peek(12)):
         yield from _Wav(stream).decode(cue)
@@ -54,7 +54,7 @@ class _Wav:
         self._stated = self._number(chunks[b"ds64"][8:16] if b"ds64" in chunks else header[4:])
         self._end = stream.tell() + self._stated
 
-    def decode(self, cue: Cue) -> Iterator[Block | Gap]:
+    def decode(self, cue: DecodeRange) -> Iterator[Block | Gap]:
         if (raw := self._raw_format()) is not None:
             skip_raw(self._stream, raw, cue, self._stated)
             yield from decode_raw(self._audio(), raw)

@@ -17,7 +17,7 @@ from musum_stream.core.features import BANDS
 from musum_stream.core.gaussian import Gaussian
 from musum_stream.core.settings import Settings
 from musum_stream.errors import UsageError
-from musum_stream.sources.dates import zone_of
+from musum_stream.sources.files.dates import zone_of
 from musum_stream.store.archive.database import EVENTS, reading, require
 from musum_stream.store.archive.summaries import find
 from musum_stream.store.archive.windows import decode_model

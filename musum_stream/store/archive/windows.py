@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from musum_stream.core.contents import TOUCH
 from musum_stream.core.features import BANDS
 from musum_stream.core.gaussian import Gaussian
+from musum_stream.core.intervals import TOUCH
 from musum_stream.store.archive.database import require
 from musum_stream.store.state import LOG_RANGE
 

@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from musum_stream.core.contents import Contents, Stretch
+from musum_stream.core.intervals import Interval, IntervalSet
 from musum_stream.core.settings import Settings
 from musum_stream.errors import StateError, UsageError
 from musum_stream.store import state
@@ -42,7 +42,7 @@ class EncodedSummary:
     kl: float
 
 
-class Writer:
+class ArchiveWriter:
     """Holds a source's name against other runs, until it is released."""
 
     def __init__(self, folder: StrPath, name: str, window: float) -> None:
@@ -83,9 +83,9 @@ class Writer:
             self._retain(db)
         self._summaries.sweep()
 
-    def contents(self) -> Contents:
+    def contents(self) -> IntervalSet:
         rows = self._select("SELECT key, start, end FROM contents WHERE name = ?")
-        return Contents.of(Stretch(*row) for row in rows)
+        return IntervalSet.of(Interval(*row) for row in rows)
 
     def figures(self, start: float) -> Figures | None:
         with self._database.transaction(synced=False) as db:
@@ -118,7 +118,7 @@ class Writer:
     def save(
         self,
         figures: Figures,
-        contents: Contents,
+        contents: IntervalSet,
         settings: Settings | None,
         *,
         checkpoint: Checkpoint | None = None,

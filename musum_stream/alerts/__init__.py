@@ -1,0 +1,1 @@
+"""Alerts: their kinds, how each is detected, and how people and commands are told."""

@@ -1,0 +1,106 @@
+"""The table of methods. Each chooses k frames' worth of a snapshot's audio."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TypeAlias
+
+from numpy.random import Generator
+
+from musum_stream.core.render import Selection, Splice
+from musum_stream.core.settings import DEFAULT_SR, TargetRate, check_range
+from musum_stream.core.snapshot import Snapshot
+from musum_stream.errors import UsageError
+from musum_stream.methods import sampler
+from musum_stream.methods.baselines import phrases, rankers, sections, uniform
+from musum_stream.methods.embedder import Embedder
+from musum_stream.methods.excerpts import select as excerpts
+from musum_stream.methods.refined import select as refined
+
+Select: TypeAlias = Callable[[Snapshot, int, Generator], Selection | Splice]
+
+
+@dataclass(frozen=True)
+class Method:
+    name: str
+    select: Select  # given k >= 1, and unless it takes passages, k <= len(frames)
+    whole_track: bool = False  # a reservoir will not do: it needs every frame
+    passages: bool = False  # single frames will not do: it needs seconds of unbroken audio
+    select_quickly: Select = sampler.select
+
+    @property
+    def sketch(self) -> Method:
+        """A stand-in that takes no time, for the unasked summaries behind the online KL."""
+        return replace(self, select=self.select_quickly)
+
+
+RANKERS: dict[str, phrases.Ranker] = {
+    "lexrank": rankers.lexrank,
+    "grasshopper": rankers.grasshopper,
+    "lsa": rankers.lsa,
+    "mmr": rankers.mmr,
+    "support-sets": rankers.support_sets,
+}
+
+
+def phrase_method(name: str, vocabulary: float = phrases.DEFAULT_VOCABULARY) -> Method:
+    """Return one of RANKERS as a method, with this share of a track's terms as its vocabulary."""
+    check_range("the vocabulary", vocabulary, 0.001, 1)
+    select = partial(phrases.select, rank=RANKERS[name], vocabulary=vocabulary)
+    return Method(name, select, whole_track=True)
+
+
+METHODS = {
+    method.name: method
+    for method in [
+        Method("refined", refined.select, select_quickly=refined.sketch),
+        Method("excerpts", excerpts.select, passages=True, select_quickly=excerpts.sketch),
+        Method("gaussian", sampler.select),
+        Method("gaussian-no-shift", partial(sampler.select, mean_shift=False)),
+        Method("random", uniform.random),
+        Method("even", uniform.even, whole_track=True),
+        Method("beginning", sections.beginning, whole_track=True),
+        Method("middle", sections.middle, whole_track=True),
+        Method("end", sections.end, whole_track=True),
+        Method("avs", sections.average_similarity, whole_track=True),
+        *map(phrase_method, RANKERS),
+    ]
+}
+DEFAULT_METHOD = "refined"
+
+
+def find_method(method: str | Method) -> Method:
+    if isinstance(method, Method):
+        return method
+    name = method.strip().lower().replace("_", "-")
+    if name not in METHODS:
+        raise UsageError(f"there is no method {method!r}. Choose from {', '.join(METHODS)}.")
+    return METHODS[name]
+
+
+def resolve_method(
+    method: str | Method | None = None,
+    embedder: Embedder | None = None,
+    target_sr: TargetRate | None = None,
+) -> tuple[Method, TargetRate]:
+    """Fill in the method and the rate. An embedder implies excerpts, at no less than its own rate.
+
+    >>> network = Embedder(lambda windows: windows, sr=48000, window=1)
+    >>> method, rate = resolve_method(embedder=network)
+    >>> method.name, rate
+    ('excerpts', 48000)
+    """
+    if embedder is None:
+        found = find_method(DEFAULT_METHOD if method is None else method)
+        return found, DEFAULT_SR if target_sr is None else target_sr
+    if not isinstance(embedder, Embedder):
+        raise UsageError(
+            f"the embedder is a {type(embedder).__name__}. Give an Embedder(function, sr=, "
+            "window=), or Embedder.from_pretrained(name)."
+        )
+    found = find_method("excerpts" if method is None else method)
+    if not found.passages:
+        raise UsageError(f"an embedder chooses excerpts, so it cannot work with {found.name}.")
+    return found, max(DEFAULT_SR, embedder.sr) if target_sr is None else target_sr

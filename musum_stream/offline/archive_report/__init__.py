@@ -1,0 +1,1 @@
+"""The report on an archive: a web page and a CSV table."""

@@ -1,0 +1,292 @@
+"""Summarize every track of a collection into a folder, with a manifest of how each went."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from musum_stream import __version__
+from musum_stream.compose import make_summary
+from musum_stream.core.settings import DEFAULT_FRAME, TargetRate
+from musum_stream.errors import OutputError, UsageError
+from musum_stream.methods.embedder import Embedder, load_embedder
+from musum_stream.methods.table import Method, resolve_method
+from musum_stream.offline.batch.audiofolder import write_metadata
+from musum_stream.offline.batch.manifest import MANIFEST, Manifest
+from musum_stream.offline.rows import Rows
+from musum_stream.offline.tables.collection import (
+    Collection,
+    TableLike,
+    Track,
+    Where,
+    open_collection,
+    relative,
+)
+from musum_stream.offline.tables.table import Row
+from musum_stream.offline.track_reading import by_track, for_each, in_brief, on_disk, visits
+from musum_stream.offline.workers import Failure, Workers, unwatched
+from musum_stream.progress import Progress
+from musum_stream.run.analyse import listen
+from musum_stream.run.plan import Plan
+from musum_stream.sources import Source
+from musum_stream.store.audio import find_encoding
+from musum_stream.store.files import StrPath, check_distinct, make_folder, remove_drafts
+from musum_stream.store.replacing import check_replaceable
+from musum_stream.store.result_cache import (
+    BATCH_LEDGER,
+    ResultCache,
+    fingerprint,
+    open_ledger,
+    vouches_for,
+)
+from musum_stream.store.tags import Origin
+from musum_stream.units import format_size
+
+
+def batch(
+    table: TableLike,
+    out: StrPath,
+    duration: float | None = None,
+    *,
+    method: str | Method | None = None,
+    embedder: Embedder | str | None = None,
+    encoding: str | None = None,
+    path: str | None = None,
+    where: Where | None = None,
+    seed: int = 0,
+    frame: float = DEFAULT_FRAME,
+    target_sr: TargetRate | None = None,
+    channel: int | None = None,
+    overwrite: bool = False,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    progress: bool | Progress = True,
+    return_rows: bool = True,
+) -> Rows:
+    """Summarize the tracks that `out` does not hold yet, and return the rows of its manifest.
+
+    The keywords are the options of `musum batch`. A track that fails does not raise: see `status`.
+
+    Args:
+        table: A folder, a CSV or TSV file, or a DataFrame (with paths from the current folder).
+        path: Makes each path from columns, as "genres/{label}/{filename}" does.
+        where: Keeps the rows that have these values, as {"genre": ["rock", "pop"]} does.
+        return_rows: False keeps millions of rows out of memory, and in the manifest alone.
+    """
+    network = None if embedder is None else load_embedder(embedder)
+    chosen, rate = resolve_method(method, network, target_sr)
+    codec = find_encoding(encoding)
+    plan = Plan(
+        duration=duration,
+        method=chosen,
+        embedder=network,
+        encoding=codec.name,
+        seed=seed,
+        frame=frame,
+        target_sr=rate,
+        channel=channel,
+        overwrite=overwrite,
+    )
+    progress = Progress.of(progress)
+    workers = Workers(jobs, scheduler, progress.say, network is not None)
+    folder = Path(out).resolve()
+    with progress, open_collection(table, path, where, Path(out)) as collection:
+        if isinstance(table, str | os.PathLike):
+            check_distinct(Path(out, MANIFEST), table)
+        if folder.exists():
+            _check_output(Path(out), collection.folders(), overwrite)
+        manifest = Manifest(collection, folder, codec.suffix)
+        with open_ledger(Path(out, BATCH_LEDGER)) as ledger:
+            work = _Batch(manifest, ledger, folder, plan)
+            work.survey(collection)
+            try:
+                work.run(collection, workers, progress)
+            finally:  # after Ctrl-C too, so that the manifest says what is left
+                manifest.write()
+            note = write_metadata(manifest, folder, ledger)
+        rows = Rows(notes=[*collection.notes, *filter(None, [note])])
+        _take_stock(manifest, rows)
+        if return_rows:
+            rows += (dict(zip(manifest.header, row, strict=True)) for row in manifest.rows())
+        done = f"{work.written:,} summarized, {work.skipped:,} already done"
+        rows.conclude(
+            progress, f"Wrote {Path(out, MANIFEST)}: {done}.{_shrinkage(*manifest.sizes())}"
+        )
+    return rows
+
+
+def _check_output(out: Path, sources: Iterator[str], overwrite: bool) -> None:
+    real = out.resolve()
+    if any(Path(folder).resolve().is_relative_to(real) for folder in sources):
+        raise UsageError(
+            f"the output folder {out} holds the audio to be summarized. Write to a new folder."
+        )
+    if (out / MANIFEST).exists() and not (out / BATCH_LEDGER).exists() and not overwrite:
+        raise OutputError(
+            f"{out / MANIFEST} is in the way, and no batch wrote it. Move it, or add --overwrite."
+        )
+
+
+def _take_stock(manifest: Manifest, rows: Rows) -> None:
+    counts: Counter[str] = Counter()
+    first_notice = ""
+    for track, ours in manifest.outcomes():
+        counts.update(column for column in ("gaps", "notices") if ours.get(column))
+        if ours.get("notices") and not first_notice:
+            first_notice = f"{track}: {ours['notices']}"
+        if ours["status"] == "failed":
+            rows.add_failure(str(track), ours["error"])
+    if counts["gaps"]:
+        rows.notes.append(
+            f"{counts['gaps']:,} of the tracks were read in part. See the column gaps."
+        )
+    if first_notice:
+        others = counts["notices"] - 1
+        rows.notes.append(first_notice + f" The column notices has {others:,} more." * bool(others))
+
+
+def _shrinkage(before: int, after: int) -> str:
+    if not (before and after):
+        return ""
+    ratio = before / after
+    change = f"{ratio:,.1f} times smaller" if ratio >= 1 else f"{1 / ratio:,.1f} times larger"
+    advice = " Try a shorter -d, or --encoding flac16." if ratio < 2 else ""
+    return f"\n{format_size(before)} became {format_size(after)}: {change}.{advice}"
+
+
+@dataclass(frozen=True)
+class _Order:
+    """One summary for a worker to make."""
+
+    name: str
+    recipe: list[Any]
+    is_own: bool  # the ledger says that the file in its place is an earlier summary of it
+
+
+class _Batch:
+    """The ledger has an entry for each summary that is ours: what it is made from, and how.
+
+    A summary stays until a new one replaces it, since its source may be gone for good.
+    """
+
+    def __init__(self, manifest: Manifest, ledger: ResultCache, out: Path, plan: Plan) -> None:
+        self._manifest = manifest
+        self._ledger = ledger
+        self._out = out
+        self._plan = plan
+        self._options = _options(plan)
+        self._tidy = lru_cache(maxsize=4096)(remove_drafts)
+        self.written = self.skipped = 0
+
+    def survey(self, collection: Collection) -> None:
+        """Find what is done already."""
+        if not self._ledger.is_empty():
+            self.skipped = sum(map(self._skip, collection.distinct()))
+
+    def run(self, collection: Collection, workers: Workers, progress: Progress) -> None:
+        self._tidy(self._out)
+        if not (to_do := collection.count_distinct() - self.skipped):
+            return
+        (self._out / MANIFEST).unlink(missing_ok=True)  # after kill -9 it would be out of date
+        progress.begin("Summarizing", to_do)
+        pending = filter(self._manifest.is_pending, collection.distinct())
+        tasks = (
+            {track: self._order(track) for track in visit}
+            for visit in visits(on_disk(pending, self._fail, progress))
+        )
+        with closing(workers.run(_Worker(self._plan, self._out), tasks)) as finished:
+            for track, order, outcome in by_track(finished):
+                if isinstance(outcome, Failure):
+                    self._fail(track, outcome)
+                else:
+                    entry = {"recipe": order.recipe, **outcome}
+                    self._ledger.put(order.name, entry)
+                    self._manifest.finish(track, order.name, entry)
+                    self.written += 1
+                progress.advance()
+
+    def _fail(self, track: Track, failure: Failure) -> None:
+        self._manifest.fail(track, failure.about(track.source))
+
+    def _recipe(self, track: Track) -> list[Any]:
+        options = self._options | ({"stretch": track.stretch} if track.stretch else {})
+        return [relative(track.source, self._out), fingerprint(track.source), __version__, options]
+
+    def _skip(self, track: Track) -> bool:
+        """Count a track as done if its summary is current, whichever version made it."""
+        name = self._manifest.names.of(track)
+        if "recipe" not in (entry := self._ledger.get(name) or {}):
+            return False
+        then, now = entry["recipe"], self._recipe(track)
+        is_current = then[:2] == now[:2] and then[3] == now[3]
+        if not is_current or entry["file"] != fingerprint(os.path.join(self._out, name)):
+            return False
+        self._manifest.finish(track, name, entry)
+        return True
+
+    def _order(self, track: Track) -> _Order:
+        name, recipe = self._manifest.names.of(track), self._recipe(track)
+        self._tidy((self._out / name).parent)
+        entry = self._ledger.get(name) or {}
+        earlier, its_fingerprint, *_ = entry.get("recipe", recipe)
+        has_moved = its_fingerprint == recipe[1] and not os.path.exists(self._out / earlier)
+        real = os.path.realpath
+        is_same = has_moved or real(self._out / earlier) == real(track.source)
+        return _Order(name, recipe, is_same and vouches_for(entry, self._out / name))
+
+
+def _options(plan: Plan) -> dict[str, object]:
+    """Return what a summary depends on. What 0.1.0 did not record is left out if unused."""
+    _, rate = resolve_method(plan.method, plan.embedder, plan.target_sr)
+    options: dict[str, object] = {
+        "duration": None if plan.duration is None else float(plan.duration),
+        "method": plan.chosen.name,
+        "seed": int(plan.seed),
+        "target_sr": rate if rate == "native" else int(rate),
+        "frame": float(plan.frame),
+        "channel": plan.channel and int(plan.channel),
+    }
+    if plan.encoding != "wav":
+        options["encoding"] = plan.encoding
+    if plan.embedder:
+        options["embedder"] = plan.embedder.identity
+    return options
+
+
+@dataclass(frozen=True)
+class _Worker:
+    plan: Plan
+    out: Path
+
+    def __call__(self, orders: dict[Track, _Order]) -> list[Row | Failure]:
+        return for_each(orders, self.plan.channel, self._make)
+
+    def _make(self, track: Track, order: _Order, source: Source) -> Row:
+        plan, file = self.plan, self.out / order.name
+        origin = Origin(os.path.basename(track.source), source.parts[0].digest)
+        overwrite = plan.overwrite or order.is_own
+        check_replaceable(file, sources=[source.file], overwrite=overwrite, only_of=origin)
+        heard = listen(source, [plan])
+        summary = make_summary(
+            heard.snapshots[0],
+            plan.duration,
+            plan.method,
+            plan.seed,
+            embedder=plan.embedder,
+            progress=unwatched,
+        )
+        make_folder(file.parent)
+        written = replace(summary.delayed(track.start), origin=origin).write(file, plan.encoding)
+        return {
+            "file": fingerprint(file),
+            "kl": float(written.kl),
+            "kl_random": float(written.kl_random),
+            "heard": round(written.heard, 3),
+            "duration": round(written.duration, 3),
+            "gaps": in_brief([gap.reason for gap in heard.gaps]),
+            "notices": in_brief(heard.notices),
+        }

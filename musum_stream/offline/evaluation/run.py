@@ -1,0 +1,123 @@
+"""The paper's experiment: summarize a labelled collection in many ways, and score each."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from musum_stream import __version__
+from musum_stream.compose import check_request
+from musum_stream.core.settings import DEFAULT_FRAME
+from musum_stream.methods.baselines.phrases import DEFAULT_VOCABULARY
+from musum_stream.methods.embedder import Embedder, load_embedder
+from musum_stream.methods.table import resolve_method
+from musum_stream.offline.evaluation.cache import Cache
+from musum_stream.offline.evaluation.measuring import Measurer
+from musum_stream.offline.evaluation.setups import FULL, Several, as_list, make_grid
+from musum_stream.offline.rows import Rows
+from musum_stream.offline.tables.collection import (
+    FOLDER_LABEL,
+    FOLDER_SPLIT,
+    TableLike,
+    Where,
+    open_collection,
+    wanted_values,
+)
+from musum_stream.offline.workers import Workers
+from musum_stream.progress import Progress
+from musum_stream.store.files import StrPath, check_distinct
+from musum_stream.store.result_cache import open_ledger
+
+CACHE = ".musum-evaluate.db"
+PAGE = "report.html"
+FILES = "results.csv", "correlations.csv", "figure.png", PAGE
+MFCCS = "the means and deviations of 20 MFCCs"
+
+
+def evaluate(
+    table: TableLike,
+    out: StrPath | None = None,
+    *,
+    classify: str | None = None,
+    regress: Several[str] | None = None,
+    group: str | None = None,
+    split: str | None = None,
+    path: str | None = None,
+    where: Where | None = None,
+    embedder: Embedder | str | None = None,
+    estimator: Any = None,
+    methods: Several[str] = "all",
+    durations: Several[float] = (5, 15, 30),
+    frames: Several[float] = DEFAULT_FRAME,
+    vocabulary: Several[float] = DEFAULT_VOCABULARY,
+    seed: int = 0,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    progress: bool | Progress = True,
+) -> Rows:
+    """Score summaries against full clips. Return the rows of results.csv, with their `verdicts`.
+
+    The keywords are the options of `musum evaluate`.
+
+    Args:
+        table: A folder of class folders, a CSV or TSV file, or a DataFrame, whose paths start from
+            the current folder.
+        out: Where to write the report and to cache the measures. With none, nothing is written.
+        embedder: Its mean embedding replaces the MFCCs, and it helps `excerpts` in a second row.
+        estimator: A scikit-learn classifier or regressor, used as it is for the tasks of its kind.
+    """
+    check_request(None, seed)
+    grid = make_grid(methods, durations, frames, vocabulary, embedder is not None)
+    targets = [] if regress is None else as_list("--regress", regress, str)
+    progress = Progress.of(progress)
+    workers = Workers(jobs, scheduler, progress.say, embedder is not None)
+    named = Path(table) if isinstance(table, str | os.PathLike) else None
+    files = [] if out is None else [Path(out, name) for name in FILES]
+    for file in files:
+        check_distinct(file, named)
+
+    with progress, open_collection(table, path, where) as collection:
+        # These load scikit-learn, which wrong usage need not wait for.
+        from musum_stream.offline.evaluation.labels import Labels
+        from musum_stream.offline.evaluation.results import score_all
+
+        if named and named.is_dir():
+            columns = collection.table.header
+            classify = classify or (FOLDER_LABEL if FOLDER_LABEL in columns else None)
+            split = split or (FOLDER_SPLIT if FOLDER_SPLIT in columns else None)
+        labels = Labels(collection, classify, targets, group, split)
+        labels.check(seed, estimator)
+        network = None if embedder is None else load_embedder(embedder)
+        resolve_method(embedder=network)
+        made_by = [__version__, int(seed), network and network.identity]
+        rows = Rows(notes=collection.notes + labels.notes)
+        with open_ledger(None if out is None else Path(out, CACHE)) as ledger:
+            cache = Cache(ledger, collection, made_by, Path(out or "").resolve(), rows)
+            cache.fill([FULL, *grid], Measurer(int(seed), network), workers, progress)
+            tasks = labels.tasks(~np.isin(labels.rows, list(cache.failed)), seed, estimator)
+            results = score_all(grid, cache.all_of, tasks, progress)
+            rows += [results.full, *results.summaries]
+            rows.notes += cache.notes()
+            rows.verdicts = [f"{task.name}: {results.verdict(task)}" for task in tasks]
+            if files:
+                from musum_stream.offline.evaluation.report import write_report
+
+                facts = {
+                    "Table": named.resolve().name if named else "a DataFrame",
+                    "Rows": _describe(where or {}),
+                    "Tracks": f"{results.full['tracks']:,}",
+                    "Features": f"the mean embedding of {network.name}" if network else MFCCS,
+                    "Group": group or "none",
+                    "Split": split or "",
+                    "Seed": str(seed),
+                }
+                write_report(files, results, facts, rows)
+        rows.conclude(progress, f"Wrote {files[-1]} and {files[0]}." if files else "")
+    return rows
+
+
+def _describe(where: Where) -> str:
+    return "; ".join(
+        f"{column} is {' or '.join(wanted_values(values))}" for column, values in where.items()
+    )

@@ -1,0 +1,152 @@
+"""What a run has reported so far, in fixed memory: for the terminal, the page and the metrics."""
+
+from collections import Counter, deque
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+import numpy as np
+
+from musum_stream.core.arrays import Floats
+from musum_stream.errors import MusumError
+from musum_stream.events import (
+    AlertEvent,
+    ErrorEvent,
+    Event,
+    GapEvent,
+    StatusEvent,
+    SummaryEvent,
+    TitleEvent,
+)
+from musum_stream.redaction import without_secrets
+from musum_stream.run.plan import Plan
+
+POINTS = 720
+# Seconds between points: twelve minutes in detail, two hours, and a day.
+STEPS = {"short": 1, "medium": 10, "long": 120}
+# Each kind of event has a log of its own, so that a common kind never pushes out a rare one.
+ALERTS_KEPT = 200
+OTHERS_KEPT = 20
+
+
+@dataclass(frozen=True)
+class Written:
+    """A summary on disk. Its audio is not kept here: for fifty stations that is 130 MB."""
+
+    path: str | None
+    time: datetime
+    heard: float
+    kl: float | None
+
+
+@dataclass(frozen=True)
+class Ending:
+    time: datetime
+    cause: str | None  # of a failure
+
+
+def cause_of(error: BaseException) -> str:
+    """Return words for an error that hold no secret, as those of another library might."""
+    if isinstance(error, MusumError):
+        return without_secrets(str(error))
+    return (
+        f"an unexpected {type(error).__name__}."
+        if isinstance(error, Exception)
+        else "it was interrupted."
+    )
+
+
+class RunStats:
+    """One thread records, and any may read."""
+
+    def __init__(self) -> None:
+        self.counts: Counter[str] = Counter()  # of events by name, and of alerts by kind
+        self.missed = 0.0  # seconds, in gaps of known length
+        self.status: StatusEvent | None = None
+        self.last_audio: datetime | None = None  # or the first status, if none has come
+        self.spell: AlertEvent | None = None  # of dead air, while it lasts
+        self.change: AlertEvent | None = None
+        self.error: ErrorEvent | None = None
+        self.title: str | None = None
+        self.last_full: Written | None = None  # the summary of the last window that closed
+        self.ending: Ending | None = None
+        self._alerts: deque[AlertEvent] = deque(maxlen=ALERTS_KEPT)
+        self._written: deque[Written] = deque(maxlen=OTHERS_KEPT)
+        self._others: dict[str, deque[Event]] = {}
+        self._series = {span: np.full((POINTS, 4), np.nan) for span in STEPS}
+
+    def record(self, event: Event) -> None:
+        if isinstance(event, GapEvent) and event.kind == "unrecorded":
+            return  # a recorder's own pauses are no fault
+        self.counts[event.kind if isinstance(event, AlertEvent) else event.event] += 1
+        match event:
+            case StatusEvent():
+                self._record_status(event)
+            case SummaryEvent(summary, path):
+                self._written.append(Written(path, event.time, summary.heard, summary.kl))
+                if event.final:
+                    self.last_full = self._written[-1]
+            case AlertEvent("change"):
+                self.change = event
+            case AlertEvent(kind):
+                self.spell = event if kind == "dead_air" else None
+            case GapEvent(seconds):
+                self.missed += seconds or 0
+            case ErrorEvent():
+                self.error = event
+            case TitleEvent(title):
+                self.title = title
+        if isinstance(event, AlertEvent):
+            self._alerts.append(event)
+        elif not isinstance(event, StatusEvent | SummaryEvent):
+            self._others.setdefault(event.event, deque(maxlen=OTHERS_KEPT)).append(event)
+
+    def end(self, cause: str | None = None) -> None:
+        self.ending = Ending(datetime.now(UTC), cause)
+
+    def resume(self) -> None:
+        """Go on with a source that has been opened afresh."""
+        self.ending = self.status = self.title = None
+
+    def recall(self, plan: Plan) -> None:
+        """Begin with what earlier runs left in an archive. It is history, so it is not counted."""
+        if plan.archive is None or plan.name is None:
+            return
+        from musum_stream.store.archive import Archive
+
+        with suppress(MusumError):  # there is none yet, or the run itself will say what is wrong
+            archive = Archive(plan.archive)
+            for row in archive.events(plan.name, event="alert", last=ALERTS_KEPT):
+                figures = row["level"], row.get("seconds"), row.get("cause")
+                self._alerts.append(AlertEvent(row["kind"], 0.0, *figures, time=row["time"]))
+            if last := archive.latest(plan.name):
+                self.last_full = Written(last["path"], last["end"], last["heard"], last["kl"])
+
+    @property
+    def alerts(self) -> list[AlertEvent]:
+        return list(self._alerts)
+
+    @property
+    def written(self) -> list[Written]:
+        return list(self._written)
+
+    @property
+    def others(self) -> list[Event]:
+        """The latest gaps, errors, titles and the like."""
+        return [event for log in list(self._others.values()) for event in list(log)]
+
+    def series(self, span: str, points: int = POINTS) -> Floats:
+        """Return rows of Unix time, level, online KL and drift, up to the latest status."""
+        rows = self._series[span].copy()
+        end = self.status.time.timestamp() if self.status else 0
+        rows = rows[(end - points * STEPS[span] < rows[:, 0]) & (rows[:, 0] <= end)]
+        return rows[rows[:, 0].argsort()]
+
+    def _record_status(self, status: StatusEvent) -> None:
+        if self.status is None or status.heard not in (self.status.heard, 0):
+            self.last_audio = status.time
+        self.status = status
+        now = status.time.timestamp()
+        row = np.array([now, status.level, status.kl, status.drift], float)
+        for span, step in STEPS.items():
+            self._series[span][int(now // step) % POINTS] = row

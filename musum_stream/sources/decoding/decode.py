@@ -1,0 +1,106 @@
+"""From bytes to blocks. FFmpeg decodes; our part is to account for every second."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+
+import av
+
+from musum_stream.errors import MusumError, SourceError
+from musum_stream.sources.base import Block, Gap
+from musum_stream.sources.decoding.bytestream import ByteStream
+from musum_stream.sources.decoding.container import (
+    QUICK_PROBE,
+    PacketFilter,
+    best_audio,
+    choose_track,
+    decode_container,
+    open_container,
+)
+from musum_stream.sources.decoding.decode_range import DecodeRange
+from musum_stream.sources.decoding.ogg import CAPTURE, decode_ogg
+from musum_stream.sources.decoding.raw import RawFormat, decode_raw, skip_raw
+from musum_stream.sources.decoding.tags import tag_length
+from musum_stream.sources.decoding.wav import WAV_START, decode_wav
+
+SIGNATURE = re.compile(
+    rb"RIFF|RIFX|RF64|BW64|riff|OggS|fLaC|FORM|caff|wvpk|TTA1|MAC |FLV\x01|#!AMR|nut/|\.snd"
+    rb"|ID3[\x02-\x04]|\x1a\x45\xdf\xa3|\x30\x26\xb2\x75|....ftyp",
+    re.DOTALL,
+)
+# MPEG audio, ADTS, AC-3 and transport streams begin with a sync word, as PCM can by chance.
+SYNC_WORD = re.compile(rb"\xff[\xe2-\xfd]|\x0b\x77|\x47\x40")
+SYNC_EVIDENCE = 8192  # bytes
+
+
+def decode(
+    stream: ByteStream,
+    raw: RawFormat | None = None,
+    keep: PacketFilter = iter,
+    cue: DecodeRange | None = None,
+) -> Iterator[Block | Gap]:
+    """Yield the audio in a stream, from the `cue` on. `raw` says what it is if it has no header.
+
+    `keep` filters compressed packets before they are decoded. An error from here holds only the
+    cause, for the caller to put the source's name to.
+    """
+    cue = cue or DecodeRange()
+    return cue.trim(_decode(stream, raw, keep, cue))
+
+
+def default_track(stream: ByteStream) -> int:
+    """Return the number of the track that is heard if none is asked for."""
+    with open_container(stream) as container:
+        return container.streams.audio.index(choose_track(container, stream, DecodeRange())) + 1
+
+
+def stated_seconds(stream: ByteStream) -> float | None:
+    """Return the length that the header states, or that FFmpeg guesses. It may be wrong."""
+    with open_container(stream, max_probe_packets="1", **QUICK_PROBE) as container:
+        return container.duration and container.duration / av.time_base
+
+
+def _decode(
+    stream: ByteStream, raw: RawFormat | None, keep: PacketFilter, cue: DecodeRange
+) -> Iterator[Block | Gap]:
+    if raw is not None and not _has_header(stream):
+        skip_raw(stream, raw, cue)
+        return decode_raw(stream.pieces(), raw)
+    while stream.peek(3) == b"ID3" and (length := tag_length(stream.peek(10))):
+        stream.skip(length)  # cover art would use up the probe
+    head = stream.peek(12)
+    if WAV_START.match(head):
+        return decode_wav(stream, cue)
+    if head.startswith(CAPTURE):
+        return decode_ogg(stream, cue, keep)
+    if stream.seek(0) < 0 and not SIGNATURE.match(head):
+        _shorten_probe(stream)
+    return decode_container(stream, stream, cue, keep)
+
+
+def _shorten_probe(stream: ByteStream) -> None:
+    """Joined in mid-frame, FFmpeg is never sure of the format, and waits for its whole probe.
+
+    That is 16 s at 32 kbit/s. A short probe misjudges one stream in thirty, so it is tried out.
+    """
+    sample = ByteStream.from_pieces(iter([stream.peek(SYNC_EVIDENCE)]))
+    sample.probe_size = SYNC_EVIDENCE
+    with suppress(MusumError):
+        items = list(decode_container(sample, sample, DecodeRange()))  # junk may fail at its end
+        if any(isinstance(item, Block) for item in items):
+            stream.probe_size = SYNC_EVIDENCE
+
+
+def _has_header(stream: ByteStream) -> bool:
+    head = stream.peek(8)
+    if SIGNATURE.match(head):
+        return True
+    if not SYNC_WORD.match(head):
+        return False
+    sample = ByteStream.from_bytes(stream.peek(SYNC_EVIDENCE))
+    try:
+        with open_container(sample, format_whitelist="mp3,aac,ac3,eac3,mpegts") as container:
+            packets = [packet for packet in container.demux(best_audio(container)) if packet.size]
+            return len(packets) > 3 and all(packet.decode() for packet in packets[1:-1])
+    except (SourceError, av.FFmpegError):
+        return False

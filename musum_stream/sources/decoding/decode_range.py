@@ -1,0 +1,35 @@
+"""What of a recording is to be decoded: which track, from what time, and which stretches."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from musum_stream.errors import SourceError
+from musum_stream.sources.base import Block, Gap
+from musum_stream.sources.decoding.shards import Handover, Shard
+
+
+@dataclass
+class DecodeRange:
+    """It is used up as decoding goes on, so one cue can serve a chain of links or segments."""
+
+    start: float = 0.0  # seconds that are still to be passed over, gaps included
+    track: int | None = None  # from 1; with none, the default one
+    turns: Shard | None = None  # if another decoder shares the work
+    advice: str = ""  # set by the decoder, if there are other tracks to try
+
+    def check_track(self, tracks: int) -> None:
+        if self.track is not None and self.track > tracks:
+            raise SourceError(f"there is no track {self.track}, as it has only {tracks}")
+
+    def trim(self, items: Iterable[Block | Gap]) -> Iterator[Block | Gap]:
+        """Leave out what lies before the start. A decoder that can jump gives a Gap for that."""
+        for item in items:
+            if not self.start or isinstance(item, Handover):
+                yield item
+                continue
+            start, self.start = self.start, max(self.start - (item.seconds or 0), 0)
+            if isinstance(item, Gap):
+                if item.seconds and item.seconds > start:
+                    yield Gap(item.seconds - start, item.reason)
+            elif len(samples := item.samples[round(start * item.sr) :]):
+                yield Block(samples, item.sr)

@@ -1,0 +1,1 @@
+"""Audio from files, folders and pipes."""

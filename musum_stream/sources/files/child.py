@@ -1,0 +1,172 @@
+"""Decoding in processes of its own, with the same decoder.
+
+PyAV takes and gives up the GIL six times a packet. Beside a thread that analyses, that makes
+decoding half as slow again, and decoding is what a long file waits for.
+"""
+
+import os
+import pickle
+import queue
+import re
+import subprocess
+import sys
+import threading
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import ExitStack, suppress
+from itertools import product
+from typing import IO, Any, Protocol, TypeAlias, cast
+
+from musum_stream.errors import SourceError
+from musum_stream.runtime.allocator import keep_freed_memory
+from musum_stream.runtime.cores import has_spare_cores
+from musum_stream.runtime.forking import fork_safe_lock
+from musum_stream.sources.base import Block, Gap, Part
+from musum_stream.sources.decoding.shards import FORGETFUL_HEAD, Handover, Shard
+from musum_stream.sources.files.pipes import widen
+
+
+class Readable(Protocol):
+    advice: str
+
+    @property
+    def progress(self) -> float | None: ...
+
+    def read_here(self, turns: Shard | None) -> Iterator[Block | Gap | Part]: ...
+
+
+Opener: TypeAlias = Callable[[IO[bytes]], Readable]  # it is pickled, and given a child's stdin
+Message: TypeAlias = tuple[Any, float | None, str]  # an item, and the progress and advice by then
+
+UNCOMPRESSED = re.compile(rb"RIF[FX]|RF64|BW64|riff|FORM|caff|\.snd")
+LONG_BYTES = 10_000_000  # about ten minutes of a lossy format, from which a child pays
+FLAC_RATIO = 6  # times as many bytes of FLAC take as long
+AHEAD = 7  # blocks that a child may have ready, which is over a stretch
+
+PROGRAM = "from musum_stream.sources.files.child import serve; serve()"
+# Ctrl-C is ours to answer. A child ends when its pipe closes.
+APART: dict[str, Any] = {"start_new_session": True}
+if sys.platform == "win32":
+    APART = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP | subprocess.CREATE_NO_WINDOW}
+
+# A process that is forked meanwhile must keep no pipe open whose end we wait for.
+_starting = fork_safe_lock()
+_fed: set[IO[bytes]] = set()
+
+
+def _let_go() -> None:
+    while _fed:
+        cast(Any, _fed.pop()).raw.close()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_let_go)
+
+
+def how_many(files: Iterable[tuple[bytes, int]]) -> int:
+    """Return the number of children that pays for files with these first bytes and sizes.
+
+    Two keep up with the analysis, so a third would only take memory.
+    """
+    if not os.path.basename(sys.executable or "").lower().startswith("python"):
+        return 0  # a frozen program, or one that embeds Python
+    work = shared = 0.0
+    for head, size in files:
+        share = 0 if UNCOMPRESSED.match(head) else size / (FLAC_RATIO if head[:4] == b"fLaC" else 1)
+        work += share
+        shared += share if FORGETFUL_HEAD.match(head) else 0
+    if work < LONG_BYTES:
+        return 0
+    return 2 if shared > 0.9 * work and has_spare_cores() else 1
+
+
+def read(
+    opener: Opener, stdins: Sequence[IO[bytes] | None], name: str, feed: Iterable[bytes] = ()
+) -> Generator[Message]:
+    """Yield what the source that `opener` makes would, by way of one child or of two in turns.
+
+    Each of `stdins` is an open file, which is read from where it stands, or None for the `feed`.
+    """
+    with ExitStack() as stack:
+        sides = [None] if len(stdins) == 1 else [Shard(is_mine=True), Shard(is_mine=False)]
+        children = [_start(stack, opener, *each) for each in zip(sides, stdins, strict=True)]
+        if pipes := [child.stdin for child in children if child.stdin]:
+            threading.Thread(
+                target=_feed, args=(pipes, feed), name="musum-feed", daemon=True
+            ).start()
+        while message := _receive(children[0], name):
+            if not isinstance(message[0], Handover):
+                yield message
+                continue
+            children.reverse()
+            if not (answer := _receive(children[0], name)):
+                return  # the file has grown since this one came to its end
+            if answer[0] != message[0]:
+                raise SourceError(f"cannot read {name}: it changed while it was being read.")
+
+
+def _start(
+    stack: ExitStack, opener: Opener, turns: Shard | None, stdin: IO[bytes] | None
+) -> "subprocess.Popen[bytes]":
+    with _starting:
+        child = subprocess.Popen(
+            [sys.executable, "-P", "-c", PROGRAM, pickle.dumps((opener, turns)).hex()],
+            stdin=stdin or subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "OPENBLAS_NUM_THREADS": "1"},
+            **APART,
+        )
+        if child.stdin:
+            _fed.add(child.stdin)
+    widen(stack.enter_context(cast(IO[bytes], child.stdout)))
+    stack.callback(child.wait)
+    stack.callback(child.kill)
+    return child
+
+
+def _receive(child: "subprocess.Popen[bytes]", name: str) -> Message | None:
+    try:
+        message = pickle.load(cast(IO[bytes], child.stdout))
+    except (EOFError, pickle.UnpicklingError):
+        raise SourceError(f"cannot read {name}: its decoder died.") from None
+    if isinstance(message, SourceError):
+        raise message
+    return message
+
+
+def _feed(pipes: list[IO[bytes]], pieces: Iterable[bytes]) -> None:
+    with suppress(OSError), ExitStack() as stack:  # a child may end first
+        # No more at once than a pipe holds, or a child that is ahead would starve the other.
+        room = min([widen(stack.enter_context(pipe)) for pipe in pipes])
+        for piece in pieces:
+            for start, pipe in product(range(0, len(piece), room), pipes):
+                pipe.write(piece[start : start + room])
+                pipe.flush()
+    _fed.difference_update(pipes)
+
+
+def serve() -> None:
+    """Be a child: decode on one thread, and send on another, so that neither waits."""
+    keep_freed_memory()
+    ready: queue.Queue[Message | SourceError | None] = queue.Queue(AHEAD)
+    threading.Thread(target=_decode, args=[ready], daemon=True).start()
+    with open(1, "wb") as out:
+        while True:
+            pickle.dump(message := ready.get(), out, protocol=5)
+            out.flush()
+            if not isinstance(message, tuple):
+                os._exit(0)
+
+
+def _decode(ready: "queue.Queue[Message | SourceError | None]") -> None:
+    try:
+        opener, turns = pickle.loads(bytes.fromhex(sys.argv[1]))
+        source = opener(open(0, "rb", buffering=0))  # noqa: SIM115
+        items = source.read_here(turns)
+        for item in turns.keep(items) if turns else items:
+            ready.put((item, source.progress, source.advice))
+        ready.put(None)
+    except SourceError as error:
+        ready.put(error)
+    except BaseException:
+        os._exit(1)

@@ -1,0 +1,39 @@
+"""Telling a recording from every other, by its content."""
+
+import os
+
+import xxhash
+
+from musum_stream.errors import MusumError
+from musum_stream.sources.decoding.bytestream import ByteStream
+from musum_stream.sources.decoding.decode import default_track
+
+# A file is read whole up to PIECES × PIECE bytes. Of a larger one, that much is spread over it.
+PIECE = 2**16
+PIECES = 2**12
+
+
+def digest_of(path: str, track: int | None = None) -> str:
+    """Return 32 hex digits for one track of a file. The default track has the file's own."""
+    digest = xxhash.xxh3_128()
+    try:
+        with open(path, "rb", buffering=0) as file:
+            size = os.fstat(file.fileno()).st_size
+            digest.update(size.to_bytes(8))
+            spread = max(size - PIECE, PIECE * (PIECES - 1))
+            for number in range(min(-(-size // PIECE), PIECES)):
+                file.seek(spread * number // (PIECES - 1))
+                digest.update(file.read(PIECE))
+            file.seek(0)
+            if track is not None and not _is_default(track, ByteStream.from_file(file)):
+                digest.update(f"track {track}".encode())
+    except OSError:  # nor will it be heard, and it must not pass for a file that was
+        digest.update(os.urandom(16))
+    return digest.hexdigest()
+
+
+def _is_default(track: int, stream: ByteStream) -> bool:
+    try:
+        return track == default_track(stream)
+    except MusumError:  # such as raw PCM
+        return track == 1

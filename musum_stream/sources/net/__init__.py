@@ -1,0 +1,1 @@
+"""Audio from URLs: stations, HLS, RTSP and files on a server."""

@@ -1,0 +1,126 @@
+"""One connection to a stream that has no end, as Icecast and Shoutcast send it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import av
+
+from musum_stream.errors import MusumError, SourceError
+from musum_stream.sources.base import Block, Gap
+from musum_stream.sources.decoding.bytestream import ByteStream
+from musum_stream.sources.decoding.decode import decode
+from musum_stream.sources.decoding.packets import KeptPackets, NotAudioError, Packets
+from musum_stream.sources.decoding.raw import RawFormat
+from musum_stream.sources.net.kind import FINGERPRINT, is_silence
+from musum_stream.sources.net.replay import ReplayFilter
+from musum_stream.sources.net.response import Response, tidy_title
+from musum_stream.sources.net.wire import CLOSED, PATIENCE, READ, TrickleError
+from musum_stream.sources.timeline import LONGEST_BACKLOG, now
+
+NOT_AUDIO = "what it sends is not audio that FFmpeg knows"
+# Bytes that give no audio. Fewer are a trickle, and a link's cover art may come near the most.
+LEAST_JUNK, MOST_JUNK = 2**14, 2**23
+# Waking up costs more than decoding, so a station that is playing steadily is read once a second.
+GATHER = 1.0
+# After a break, the clock must measure what was lost. For so long, audio is handed on promptly.
+PROMPT_SECONDS, PROMPT_HOLD = 4.0, 0.15
+LONGEST_DOUBT = 600.0  # seconds
+
+
+class EndlessStream:
+    """Yields new audio until the connection fails, and then raises the cause."""
+
+    def __init__(self, response: Response, replay: ReplayFilter, raw: RawFormat | None) -> None:
+        self.head = b""  # its first bytes
+        self.seconds = 0.0  # decoded, or reported as lost
+        self.has_ended = False  # with no sign of a break
+        self._response = response
+        self._replay = replay
+        self._raw = raw
+        self._stream = ByteStream.from_pieces(self._pieces())
+        self._began = self._last_item = self._last_break = now()
+        self._last_audio = 0  # the bytes that had been read by then
+
+    def __iter__(self) -> Iterator[Block | Gap]:
+        self._replay.expect_replay()
+        self._stream.hold = PROMPT_HOLD
+        cause = "its audio has ended"
+        with self._response:
+            try:
+                for item in decode(self._stream, self._raw, self._keep):
+                    # The ragged ends of a connection are part of the break, not gaps of their own.
+                    if isinstance(item, Block) or (self.seconds and not self._stream.error):
+                        self._pace(item)
+                        yield item
+            except MusumError as error:
+                cause = NOT_AUDIO if isinstance(error, NotAudioError) else str(error).rstrip(".")
+        raise SourceError(str(self._stream.error or cause))
+
+    @property
+    def may_be_file(self) -> bool:
+        """What has kept pace for long is a station, even if it opens with the same jingle."""
+        is_steady = self._last_item - self._began > LONGEST_DOUBT and not self._is_racing()
+        return bool(self.seconds) and not is_steady and not is_silence(self.head)
+
+    def _pace(self, item: Block | Gap) -> None:
+        stream, wire = self._stream, self._response.wire
+        self._last_item = now()
+        self.seconds += item.seconds or 0
+        if isinstance(item, Gap):
+            self._last_break = self._last_item
+        else:
+            self._last_audio, wire.allowance = stream.tell(), PATIENCE
+        if self._last_item - self._last_break < PROMPT_SECONDS or self._is_racing():
+            stream.hold, wire.gather = PROMPT_HOLD, 0
+        else:  # no more may pile up than a socket has room for
+            stream.hold = wire.gather = min(GATHER, READ / 2 * self.seconds / stream.tell())
+
+    def _is_racing(self) -> bool:
+        return self.seconds > self._last_item - self._began + LONGEST_BACKLOG
+
+    def _pieces(self) -> Iterator[bytes]:
+        body = self._response.body
+        for data in body.pieces():
+            if len(self.head) < FINGERPRINT:
+                self.head += data[: FINGERPRINT - len(self.head)]
+            yield data
+            if body.tell() - self._last_audio > MOST_JUNK:
+                raise SourceError(NOT_AUDIO)
+        self.has_ended = not body.error
+        raise SourceError(self._why_it_ended())
+
+    def _why_it_ended(self) -> str:
+        body = self._response.body
+        if isinstance(body.error, TrickleError) and body.tell() - self._last_audio > LEAST_JUNK:
+            return NOT_AUDIO
+        return str(body.error or (CLOSED if self.seconds else f"{CLOSED} before any audio came"))
+
+    def _keep(self, packets: Packets) -> KeptPackets:
+        return self._replay(self._without_cut_packet(packets))
+
+    def _without_cut_packet(self, packets: Packets) -> Packets:
+        """Leave out a connection's last packet: half of one would not match its own replay."""
+        previous, is_first = None, True
+        for packet in packets:
+            if isinstance(packet, Gap):
+                yield packet
+            elif packet.size:
+                if previous is not None:
+                    yield previous
+                elif is_first:
+                    self._read_comments(packet)
+                previous, is_first = packet, False
+            else:
+                if previous is not None and not self._stream.error:
+                    yield previous
+                previous = None
+                yield packet
+
+    def _read_comments(self, packet: av.Packet[Any]) -> None:
+        """Each link of an Ogg station opens with its song's tags."""
+        if packet.stream is not None and packet.stream.container.format.name == "ogg":
+            tags = {name.lower(): text for name, text in packet.stream.metadata.items()}
+            names = filter(None, [tags.get("artist"), tags.get("title")])
+            self._response.title = tidy_title(" - ".join(names))

@@ -1,0 +1,102 @@
+"""Fetching one HLS segment, and making sure that it is audio."""
+
+import base64
+import contextlib
+import functools
+
+import av
+
+from musum_stream.errors import SourceError
+from musum_stream.sources.decoding.bytestream import ByteStream
+from musum_stream.sources.decoding.container import QUICK_PROBE, best_audio, open_container
+from musum_stream.sources.decoding.tags import tag_length
+from musum_stream.sources.net import address
+from musum_stream.sources.net.client import Client
+from musum_stream.sources.net.hls.playlist import Resource, Segment
+from musum_stream.sources.net.wire import PATIENCE
+
+MOST_BYTES_A_SECOND = 2**22  # the smallest picture on offer may be a large one
+LARGEST_SEGMENT = 2**26  # bytes
+LONGEST_FETCH = 300.0  # seconds
+AES_BLOCK = 16  # bytes, as in a key
+
+
+class SegmentFetcher:
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        # One key or header serves many segments.
+        self._key = functools.lru_cache(2)(self._fetch_key)
+        self._header = functools.lru_cache(1)(self._fetch)
+
+    def fetch(self, base: str, segment: Segment) -> tuple[bytes, bytes]:
+        """Return the header that a decoder needs first, if any, and the segment itself."""
+        if segment.is_gap:
+            raise SourceError("its playlist marks it as a gap")
+        try:
+            header = self._header(base, segment.header, 0, 0) if segment.header else b""
+            data = self._fetch(base, segment.media, segment.number, segment.seconds)
+            # Segments of bare AAC or MP3 open with tags that say when they are.
+            start = 0
+            while data.startswith(b"ID3", start) and (
+                length := tag_length(data[start : start + 10])
+            ):
+                start += length
+            _check_audio(header, data := data[start:])
+        except SourceError:
+            # Either may have been changed under its old address.
+            self._key.cache_clear()
+            self._header.cache_clear()
+            raise
+        return header, data
+
+    def _fetch(self, base: str, resource: Resource, number: int, seconds: float) -> bytes:
+        span = resource.span
+        most = min(int(MOST_BYTES_A_SECOND * (1 + seconds)), LARGEST_SEGMENT)
+        wanted = {"Range": f"bytes={span.start}-{span.stop - 1}"} if span else {}
+        with self._client.get(address.follow(base, resource.reference), wanted) as response:
+            response.wire.allowance = min(max(PATIENCE, 3 * seconds), LONGEST_FETCH)
+            if span and response.status != 206 and len(span) <= most:  # it knows no ranges
+                response.body.skip(span.start)
+                data = b"".join(response.body.pieces(len(span)))
+                if response.body.error:
+                    raise response.body.error
+            else:
+                data = response.read_all(most)
+        if (key := resource.key) is None:
+            return data
+        return _decrypt(data, self._key(base, key.reference), number if key.iv is None else key.iv)
+
+    def _fetch_key(self, base: str, reference: str) -> bytes:
+        key = b""
+        if reference.startswith("data:"):
+            with contextlib.suppress(ValueError):
+                key = base64.b64decode(reference.partition(",")[2])
+        else:
+            key = self._fetch(base, Resource(reference, None, None), 0, 0)
+        if len(key) != AES_BLOCK:
+            raise SourceError("its key is not one of 16 bytes")
+        return key
+
+
+def _decrypt(data: bytes, key: bytes, iv: int) -> bytes:
+    from cryptography.hazmat.primitives import ciphers, padding
+
+    try:
+        mode = ciphers.modes.CBC(iv.to_bytes(AES_BLOCK))
+        decryptor = ciphers.Cipher(ciphers.algorithms.AES(key), mode).decryptor()
+        unpadder = padding.PKCS7(8 * AES_BLOCK).unpadder()
+        return unpadder.update(decryptor.update(data) + decryptor.finalize()) + unpadder.finalize()
+    except (OverflowError, ValueError):
+        raise SourceError("its key does not decrypt it") from None
+
+
+def _check_audio(header: bytes, data: bytes) -> None:
+    """An error page or a cut-off fragment of MP4 would derail the decoder for segments to come."""
+    with (
+        contextlib.suppress(SourceError, av.FFmpegError),
+        open_container(ByteStream.from_bytes(header + data), **QUICK_PROBE) as container,
+    ):
+        packets = (packet for packet in container.demux(best_audio(container)) if packet.size)
+        if next(packets, None) and not (header and any(packet.is_corrupt for packet in packets)):
+            return
+    raise SourceError("it is damaged, or holds no audio")

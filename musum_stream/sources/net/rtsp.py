@@ -1,0 +1,111 @@
+"""One session with an RTSP camera or microphone. FFmpeg speaks the protocol, over TCP."""
+
+import errno
+import ssl
+from collections.abc import Generator, Iterator
+from contextlib import suppress
+
+import av
+import certifi
+from av.container import InputContainer
+from av.stream import Discard
+
+from musum_stream.errors import MusumError, SourceError
+from musum_stream.sources.base import Block, Gap
+from musum_stream.sources.decoding.container import ANY_TAGS, QUICK_PROBE, best_audio
+from musum_stream.sources.decoding.packets import PacketDecoder, Packets
+from musum_stream.sources.net import address
+from musum_stream.sources.net.client import Client
+from musum_stream.sources.net.wire import CLOSED, PATIENCE, STALL
+
+OPTIONS = QUICK_PROBE | {
+    "rtsp_transport": "tcp",  # UDP loses packets, and does not pass firewalls
+    "protocol_whitelist": "tcp,tls",
+    "user_agent": "musum-stream",
+    "tls_verify": "1",
+}
+MOST_UNDECODED = 2000  # packets: most of a minute
+UNDECODABLE = "its audio cannot be decoded"
+
+
+class Rtsp:
+    """Yields audio until the session fails, and then raises the cause."""
+
+    hold = 0.5  # seconds of audio in a block
+
+    def __init__(self, client: Client, url: str) -> None:
+        self._client = client
+        self._cause = CLOSED
+        self._undecoded = 0
+        self._items = self._play(url)
+        # Only audio proves that it works.
+        self._first = client.abandonable(self._items.__next__, STALL + PATIENCE)
+
+    def __iter__(self) -> Iterator[Block | Gap]:
+        try:
+            yield self._first
+            while True:
+                yield self._client.abandonable(self._items.__next__)
+        finally:
+            with suppress(ValueError):  # it is still waiting, on a thread that was left behind
+                self._items.close()
+
+    def may_wait(self) -> bool:
+        return True
+
+    def _play(self, url: str) -> Generator[Block | Gap]:
+        try:
+            with _open(url) as container:
+                audio = best_audio(container)
+                for other in container.streams:
+                    other.discard = Discard.default if other is audio else Discard.all
+                # Cameras' timestamps jump as their clocks are set. Losses show on our own clock.
+                decoder = PacketDecoder(audio, self, timed=False)
+                for item in decoder.decode(self._packets(container.demux(audio))):
+                    yield item
+                    self._undecoded = 0
+        except av.FFmpegError as error:
+            self._cause = _in_our_words(error)
+        except MusumError as error:
+            self._cause = str(error).rstrip(".") or UNDECODABLE
+        raise SourceError(self._cause)
+
+    def _packets(self, packets: Packets) -> Packets:
+        """End, rather than raise, so that the decoder gives up what it holds."""
+        try:
+            for packet in packets:
+                yield packet
+                self._undecoded += 1
+                if self._undecoded > MOST_UNDECODED:
+                    self._cause = UNDECODABLE
+                    return
+        except av.FFmpegError as error:
+            self._cause = _in_our_words(error)
+
+
+def _open(url: str) -> InputContainer:
+    def open_with(options: dict[str, str]) -> InputContainer:
+        return av.open(url, "r", "rtsp", container_options=options, timeout=PATIENCE, **ANY_TAGS)
+
+    url = address.split(url).geturl()  # FFmpeg knows a scheme only in lower case
+    authorities = ssl.get_default_verify_paths().cafile or certifi.where()  # heeds SSL_CERT_FILE
+    options = OPTIONS | {"ca_file": authorities, "timeout": str(int(STALL * 1e6))}
+    try:
+        return open_with(options | {"allowed_media_types": "audio"})
+    except (av.HTTPBadRequestError, av.HTTPOtherClientError, av.HTTPServerError):
+        # It has no sound, or will not send that without its picture.
+        return open_with(options)
+
+
+def _in_our_words(error: av.FFmpegError) -> str:
+    """The error's own text quotes the URL."""
+    match error:
+        case av.HTTPUnauthorizedError():
+            return "RTSP 401: the login is missing or wrong"
+        case av.ExitError() | TimeoutError():
+            return f"the server sent nothing for {STALL:g} s"
+        case av.EOFError():
+            return CLOSED
+        case OSError(errno=errno.EIO):  # all that FFmpeg says of TLS
+            return "the connection failed, or its TLS certificate is not trusted"
+    return (error.strerror or "the connection failed").replace("Server returned", "RTSP")

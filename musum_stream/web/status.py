@@ -1,0 +1,191 @@
+"""What the pages show: each station's health, figures and history, ready for JSON."""
+
+import math
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Literal, Protocol, TypeAlias
+
+import numpy as np
+
+from musum_stream.core.features import BANDS, TO_DB, mel_edges
+from musum_stream.core.gaussian import Gaussian
+from musum_stream.run import AlertEvent, Plan
+from musum_stream.run.session import Session
+from musum_stream.run.stats import STEPS, RunStats, Written
+
+Json: TypeAlias = dict[str, Any]
+State: TypeAlias = Literal[
+    "failed", "dead", "down", "stalled", "failing", "changed", "starting", "listening", "finished"
+]
+
+# The gravest first.
+STATES: dict[State, str] = {
+    "failed": "Failed",
+    "dead": "Dead air",
+    "down": "Source down",
+    "stalled": "Not listening",
+    "failing": "Errors",
+    "changed": "Sound changed",
+    "starting": "Connecting",
+    "listening": "Listening",
+    "finished": "Finished",
+}
+RECENT = 600.0  # seconds for which an error or a change marks its station
+STALE = 10.0  # seconds without a status, or without audio, that mean something
+SPARK_POINTS = 72
+
+
+class Listening(Protocol):
+    """A run, or one station of many."""
+
+    @property
+    def plan(self) -> Plan: ...
+    @property
+    def station(self) -> Session | None: ...
+    @property
+    def heard(self) -> float: ...
+
+
+@dataclass(frozen=True)
+class Health:
+    state: State
+    since: datetime | None = None
+    cause: str | None = None
+
+
+@dataclass(frozen=True)
+class Watched:
+    name: str
+    run: Listening
+    tally: RunStats
+
+    def health(self, now: datetime) -> Health:
+        tally, station = self.tally, self.run.station
+        status = tally.status
+        if ending := tally.ending:
+            return Health("failed" if ending.cause else "finished", ending.time, ending.cause)
+        if (
+            status
+            and (now - status.time).total_seconds() > STALE
+            and station
+            and station.source.live
+        ):
+            return Health("stalled", status.time, "musum has not looked at this source")
+        if spell := tally.spell:
+            return Health("dead", spell.since or spell.time, self._cause_of_dead_air(spell))
+        if status and status.trouble:
+            return Health("down", tally.last_audio, status.trouble)
+        if (error := tally.error) and (now - error.time).total_seconds() < RECENT:
+            return Health("failing", error.time, error.message)
+        if (change := tally.change) and (now - change.time).total_seconds() < RECENT:
+            return Health("changed", change.time, "perhaps to static, hum or another programme")
+        return Health("listening" if self.run.heard else "starting")
+
+    def outline(self, now: datetime) -> Json:
+        """Return what a row of the list needs."""
+        tally, health = self.tally, self.health(now)
+        status = tally.status
+        is_down = bool(status and status.trouble and not tally.ending)
+        return {
+            "source": self.name,
+            "state": health.state,
+            "label": STATES[health.state],
+            "since": _unix(health.since),
+            "cause": health.cause and health.cause.rstrip("."),
+            "title": None if is_down else tally.title,
+            "heard": self.run.heard,
+            "status": status and status.to_dict(),
+            "gaps": tally.counts["gap"],
+            "missed": tally.missed,
+            # A gap is reported only once it has ended.
+            "gap_since": _unix(tally.last_audio) if is_down else None,
+            "dead_air": tally.spell is not None,
+        }
+
+    def details(self, now: datetime, span: str) -> Json:
+        tally, station = self.tally, self.run.station
+        summarizer = station.summarizer if station else None
+        return self.outline(now) | {
+            "series": [list(map(_rounded, row)) for row in tally.series(span).tolist()],
+            "step": STEPS[span],
+            "spectra": _spectra(station) if station else None,
+            "alerts": _spells(tally.alerts, None if tally.ending else tally.spell),
+            "events": [event.to_dict() for event in tally.others],
+            "written": list(map(_written, tally.written)),
+            "has_windows": bool(self.run.plan.window or self.run.plan.archive),
+            "covered": summarizer.heard if summarizer else 0,
+            "last_full": tally.last_full and _written(tally.last_full),
+        }
+
+    def _cause_of_dead_air(self, spell: AlertEvent) -> str:
+        """Return the cause as it is now: a server that was down may be back, and silent."""
+        status, last_audio = self.tally.status, self.tally.last_audio
+        if status is None or last_audio is None:
+            return spell.cause or "no audio is arriving"
+        if status.trouble:
+            return status.trouble
+        waited = (status.time - last_audio).total_seconds()
+        burst = station.source.burst if (station := self.run.station) else 0
+        if not self.run.heard or waited > burst + min(self.run.plan.dead_air, STALE) / 2:
+            return "no audio is arriving"
+        return f"the level is under {self.run.plan.dead_level:g} dBFS"
+
+
+def overview(stations: list[Watched], now: datetime) -> list[Json]:
+    """Return a row for each station: those in trouble first, and otherwise in the list's order."""
+    rows = [each.outline(now) | {"levels": _levels(each.tally)} for each in stations]
+    return sorted(rows, key=lambda row: list(STATES).index(row["state"]))
+
+
+def _levels(tally: RunStats) -> list[int]:
+    return tally.series("medium", SPARK_POINTS)[:, 1].round().astype(int).tolist()
+
+
+def _spells(alerts: list[AlertEvent], current: AlertEvent | None) -> list[Json]:
+    """Join each dead_air to its recovery. One with neither an end nor `lasts` outlived its run."""
+    rows: list[Json] = []
+    unended: Json | None = None
+    for alert in alerts:
+        if alert.kind == "recovered" and unended:
+            length = alert.seconds
+            unended["end"] = _unix(alert.time) if length is None else unended["start"] + length
+            unended = None
+            continue
+        row = {
+            "kind": "change" if alert.kind == "change" else "dead_air",
+            "start": _unix(alert.time if alert.kind == "change" else alert.since or alert.time),
+            "end": _unix(alert.time) if alert.kind == "recovered" else None,
+            "cause": alert.cause and alert.cause.rstrip("."),
+            "lasts": alert is current,
+        }
+        rows.append(row)
+        unended = row if alert.kind == "dead_air" else unended
+    return rows
+
+
+def _written(written: Written) -> Json:
+    return vars(written) | {"time": _unix(written.time)}
+
+
+def _unix(moment: datetime | None) -> float | None:
+    return None if moment is None else moment.timestamp()
+
+
+def _rounded(value: float) -> float | None:
+    return round(value, 4) if math.isfinite(value) else None
+
+
+def _spectra(station: Session) -> Json | None:
+    summarizer, latest = station.summarizer, station.latest_model
+    if summarizer is None or not (model := summarizer.model).count:
+        return None
+    return {
+        "hz": mel_edges(summarizer.settings.target_sr, BANDS)[1:-1].tolist(),
+        "stream": _bands(model),
+        "summary": _bands(latest) if latest else None,
+    }
+
+
+def _bands(model: Gaussian) -> dict[str, list[float]]:
+    spread = np.sqrt(np.diag(model.covariance))
+    return {"mean": (model.mean * TO_DB).tolist(), "spread": (spread * TO_DB).tolist()}

@@ -114,7 +114,7 @@ def test_thousands_of_gaps_leave_a_manifest_that_can_be_read(tracks, asked, monk
         yield from read(self, channel)
         yield from (Gap(0, f"a packet was damaged at {n} s", "zeroed") for n in range(12_000))
 
-    monkeypatch.setattr(FileSource, "programme", damaged)
+    monkeypatch.setattr(FileSource, "mono_blocks", damaged)
     batch()
     assert manifest()[0]["gaps"].endswith("at 4 s; and 11,995 more")
 

@@ -15,7 +15,8 @@ from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
-from musum_stream.offline.evaluation.results import Results
+from musum_stream.offline.evaluation.results import LOSSES, Results
+from musum_stream.offline.evaluation.tasks import Task
 from musum_stream.offline.tables.table import Row
 
 # Seven shapes and ten colours make seventy pairs. The page's legend has them as characters.
@@ -40,6 +41,19 @@ class Panel:
     chance: float | None = None
 
 
+LOSS_PANELS = [Panel(f"{loss.title} in nats, geometric mean", loss.key) for loss in LOSSES]
+
+
+def task_panels(task: Task) -> list[Panel]:
+    main, transfer = task.main, task.transfer
+    return [
+        Panel(
+            f"{task.name}: {main.title}", task.column(main.key), task.full[main.key], task.chance
+        ),
+        Panel(f"{task.name}: {transfer.title}", task.column(transfer.key), task.full[transfer.key]),
+    ]
+
+
 def lines_of(results: Results) -> list[Line]:
     rows = defaultdict(list)
     for row in results.summaries:
@@ -51,15 +65,17 @@ def lines_of(results: Results) -> list[Line]:
     ]
 
 
-def panel_as_svg(panel: Panel, lines: Sequence[Line]) -> bytes:
+def panel_as_svg(panel: Panel, results: Results) -> bytes:
     with rc_context(STYLE):
         figure = Figure(figsize=PANEL, layout="constrained")
-        _draw(figure.add_subplot(), panel, lines)
+        _draw(figure.add_subplot(), panel, lines_of(results))
         return _saved(figure, format="svg", metadata={"Date": None})
 
 
-def all_as_png(panels: Sequence[Panel], lines: Sequence[Line]) -> bytes:
+def all_as_png(results: Results) -> bytes:
     """Draw the panels two abreast, over a legend in as many columns as there is room for."""
+    panels = [panel for task in results.tasks for panel in task_panels(task)] + LOSS_PANELS
+    lines = lines_of(results)
     width, rows = 2.8 * PANEL[0], math.ceil(len(panels) / 2)
     longest = max(len("full clips"), *(len(line.label) for line in lines))
     columns = max(int(width / (0.8 + 0.095 * longest)), 1)

@@ -83,6 +83,14 @@ class Results:
             passed, key=lambda row: (row["duration"], -row[closeness], row["kl"]), default=None
         )
 
+    @property
+    def any_passed(self) -> bool:
+        return any(map(self.best, self.tasks))
+
+    def ranked(self, column: str, sign: int) -> list[Row]:
+        """Sort the set-ups by duration, and those of one duration by `sign` times a column."""
+        return sorted(self.summaries, key=lambda row: (row["duration"], sign * row[column]))
+
     def verdict(self, task: Task) -> str:
         main, transfer = task.main, task.transfer
         on_full = f"{task.full[main.key]:.3f}"

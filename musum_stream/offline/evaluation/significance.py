@@ -12,7 +12,7 @@ from scipy import stats
 
 from musum_stream.core.arrays import Floats, Indices
 
-MOST_EXACT = 9  # values: these have 362,880 orders
+MAX_EXACT = 9  # values: these have 362,880 orders
 SHUFFLES = 19_999
 
 
@@ -61,7 +61,7 @@ def spearman(x: Sequence[float], y: Sequence[float]) -> tuple[float, float]:
 @lru_cache(maxsize=1)
 def _orders(count: int) -> NDArray[np.int16]:
     """The first is the order that was observed, so no p is zero."""
-    if count <= MOST_EXACT:
+    if count <= MAX_EXACT:
         return np.fromiter(permutations(range(count)), np.dtype((np.int16, count)))
     orders = np.tile(np.arange(count, dtype=np.int16), (SHUFFLES + 1, 1))
     np.random.default_rng(0).permuted(orders[1:], axis=1, out=orders[1:])

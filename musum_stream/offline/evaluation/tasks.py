@@ -41,7 +41,7 @@ class Score:
 class Task(ABC):
     """One column to predict. Features come as a row for each track that was measured."""
 
-    stratified: ClassVar[bool]
+    has_classes: ClassVar[bool]
     default_model: ClassVar[str]
     rule: ClassVar[str]
     main: ClassVar[Score]  # of a model that was trained on summaries
@@ -64,7 +64,7 @@ class Task(ABC):
         self.groups = groups
         self.estimator = estimator
         if folds is None:
-            folds = make_folds(name, labels, groups, seed, self.stratified)
+            folds = make_folds(name, labels, groups, seed, self.has_classes)
         self.tests = tests_of(name, labels, folds)
         self.tested = np.any(self.tests, axis=0)
         self.truth = labels[self.tested]
@@ -93,9 +93,10 @@ class Task(ABC):
     def chance(self) -> float:
         """The main score of the best constant guess."""
 
-    @abstractmethod
     def direction(self, row: Row) -> int:
         """Is a set-up significantly better than full clips (1), worse (-1), or neither (0)?"""
+        change = row[self.column(self.main.key)] - self.full[self.main.key]
+        return int(np.sign(change)) if row[self.column("wilcoxon_p_tracks")] < SIGNIFICANT else 0
 
     @abstractmethod
     def failed_tests(self, row: Row) -> list[str]: ...
@@ -120,7 +121,7 @@ class Task(ABC):
 
 
 class Classification(Task):
-    stratified = True
+    has_classes = True
     default_model = "SVC() on standardised features"
     rule = (
         f"A set-up passes if agreement is at least {LEAST_AGREEMENT}, and accuracy is not "
@@ -133,10 +134,6 @@ class Classification(Task):
     @property
     def chance(self) -> float:
         return float(np.unique(self.truth, return_counts=True)[1].max() / len(self.truth))
-
-    def direction(self, row: Row) -> int:
-        is_significant = row["wilcoxon_p_tracks"] < SIGNIFICANT
-        return int(np.sign(row["accuracy"] - self.full["accuracy"])) * is_significant
 
     def failed_tests(self, row: Row) -> list[str]:
         tests = {
@@ -165,7 +162,7 @@ class Classification(Task):
 
 
 class Regression(Task):
-    stratified = False
+    has_classes = False
     default_model = "SVR() on standardised features and targets"
     rule = f"A set-up passes if neither R² is more than {MOST_R2_LOST} below that of full clips."
     main = Score("r2", "R²")
@@ -178,10 +175,6 @@ class Regression(Task):
     @property
     def chance(self) -> float:
         return 0.0
-
-    def direction(self, row: Row) -> int:
-        is_significant = row[self.column("wilcoxon_p_tracks")] < SIGNIFICANT
-        return int(np.sign(row[self.column("r2")] - self.full["r2"])) * is_significant
 
     def failed_tests(self, row: Row) -> list[str]:
         least = self.full["r2"] - MOST_R2_LOST

@@ -14,7 +14,7 @@ from signals import music
 import musum_stream as ms
 from musum_stream.compose import make_summary
 from musum_stream.errors import UsageError
-from musum_stream.methods.embedder import EmbedderError, load_embedder
+from musum_stream.methods.embedder import REPEATS, EmbedderError, load_embedder
 from musum_stream.methods.table import METHODS
 
 SR = 22050
@@ -102,7 +102,7 @@ def test_the_network_hears_batches_at_its_own_rate_and_progress_is_told():
     assert {shape[1:] for shape in shapes} == {(20000, np.dtype(np.float32))}
     assert 1 < max(shape[0] for shape in shapes) < 20
     assert told == sorted(told)
-    assert told[-1][0] == told[-1][1] >= sum(shape[0] for shape in shapes)
+    assert told[-1][0] == told[-1][1] >= sum(shape[0] for shape in shapes[REPEATS:])
     assert (summary.method, summary.embedder) == ("excerpts", "network")
 
 
@@ -123,12 +123,24 @@ def test_an_embedder_implies_excerpts_at_no_less_than_its_rate():
         (lambda y: y.reshape(len(y), 2, -1), "shape"),
         (lambda y: None, "shape"),
         (lambda y: y[:, : len(y)], "and then of"),
+        (lambda y: np.random.default_rng().normal(peaks(y), 0.1), "not repeatable"),
     ],
 )
 def test_a_faulty_network_is_named(answer, cause):
     embedder = ms.Embedder(answer, sr=SR, window=3, name="mine")
     with pytest.raises(EmbedderError, match=f"the embedder mine .*{cause}"):
         make_summary(heard()[1], 6, embedder=embedder)
+
+
+def test_rounding_noise_and_changing_the_input_in_place_are_allowed():
+    rng, windows = np.random.default_rng(0), music(2).reshape(2, -1)
+    expected = peaks(2 * windows)
+
+    def network(y):
+        y *= 2
+        return peaks(y) * rng.normal(1, 1e-6)
+
+    np.testing.assert_allclose(ms.Embedder(network, SR, 1)(windows), expected, rtol=1e-4)
 
 
 def test_the_identity_follows_what_the_network_does():

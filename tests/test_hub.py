@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 
 import numpy as np
 import pytest
@@ -99,3 +100,79 @@ def test_weights_that_would_be_random_are_refused(saved):
     configure(saved, num_hidden_layers=2)
     with pytest.raises(EmbedderError, match="lacks weights"):
         ms.Embedder.from_pretrained(saved)
+
+
+def save(folder, model, extractor):
+    model.eval().save_pretrained(folder)
+    extractor.save_pretrained(folder)
+    return model, extractor
+
+
+def tiny_clap(transformers):
+    audio = {"enable_fusion": True, "fusion_type": "aff_2d", "depths": [1] * 4}
+    audio |= {"patch_embeds_hidden_size": 8, "hidden_size": 64, "num_attention_heads": [1] * 4}
+    text = {"vocab_size": 9, "hidden_size": 4, "num_hidden_layers": 1, "num_attention_heads": 1}
+    config = transformers.ClapConfig(audio_config=audio, text_config=text, projection_dim=12)
+    return transformers.ClapModel(config), transformers.ClapFeatureExtractor(truncation="fusion")
+
+
+def tiny_ast(transformers):
+    config = transformers.ASTConfig(hidden_size=8, num_hidden_layers=1, num_attention_heads=1)
+    return transformers.ASTModel(config), transformers.ASTFeatureExtractor()
+
+
+def tiny_whisper_classifier(transformers):
+    sizes = {"d_model": 8, "encoder_layers": 1, "decoder_layers": 1, "encoder_ffn_dim": 8}
+    config = transformers.WhisperConfig(
+        encoder_attention_heads=1, decoder_attention_heads=1, **sizes
+    )
+    classifier = transformers.WhisperForAudioClassification(config)
+    return classifier, transformers.WhisperFeatureExtractor()
+
+
+def test_fused_clap_embeds_a_window_the_same_in_any_batch(transformers, tmp_path):
+    save(tmp_path, *tiny_clap(transformers))
+    clap, windows = ms.Embedder.from_pretrained(tmp_path, 1), music(2, 48000).reshape(2, -1)
+    alone = np.concatenate([clap(window[None]) for window in windows])
+    np.testing.assert_allclose(clap(windows), alone, atol=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore:At least one mel filter")
+@pytest.mark.parametrize(
+    ("make", "limit"), [(tiny_clap, 10), (tiny_ast, 10.24), (tiny_whisper_classifier, 30)]
+)
+def test_a_window_that_the_model_would_crop_is_refused(transformers, tmp_path, make, limit):
+    save(tmp_path, *make(transformers))
+    assert ms.Embedder.from_pretrained(tmp_path, limit).window == limit
+    with pytest.raises(EmbedderError, match=f"at most {limit} s"):
+        ms.Embedder.from_pretrained(tmp_path, limit + 0.1)
+
+
+def test_a_whisper_classifier_embeds_with_its_encoder(transformers, tmp_path):
+    classifier, extractor = save(tmp_path, *tiny_whisper_classifier(transformers))
+    y = music(30, 16000)
+    layer = classifier.encoder(**extractor(y, sampling_rate=16000, return_tensors="pt"))
+    expected = layer.last_hidden_state.mean(dim=1).detach().numpy()
+    embedder = ms.Embedder.from_pretrained(tmp_path, 30)
+    np.testing.assert_allclose(embedder(y[None]), expected, atol=1e-5)
+
+
+def test_a_codec_is_refused_with_advice(transformers, tmp_path):
+    config = transformers.EncodecConfig(hidden_size=8, num_filters=2, codebook_size=16)
+    save(tmp_path, transformers.EncodecModel(config), transformers.EncodecFeatureExtractor())
+    with pytest.raises(EmbedderError, match=r"is a codec.*Embedder"):
+        ms.Embedder.from_pretrained(tmp_path)
+
+
+def test_the_file_that_automodel_does_not_cache_is_fetched(transformers, tmp_path, monkeypatch):
+    import huggingface_hub
+
+    published(WHISPER, 1)
+    ours = huggingface_hub.constants.HF_HUB_CACHE
+    name = f"models--{WHISPER.replace('/', '--')}"
+    shutil.copytree(os.path.join(ours, name), tmp_path / name, symlinks=True)
+    (settings,) = tmp_path.glob("*/snapshots/*/preprocessor_config.json")
+    settings.unlink()
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
+    assert published(WHISPER, 1.5).sr == 16000
+    assert settings.exists()

@@ -25,6 +25,10 @@ from musum_stream.progress import Progress
 Tell: TypeAlias = Callable[[int, int], None]  # windows heard, and of how many
 
 BATCH_SECONDS = 24  # of audio in one call, since a network's memory grows with its batch
+REPEATS = 2  # times that the first batch is embedded again, to check that the result is the same
+REPEAT_TOLERANCE = (
+    1e-3  # relative to the embeddings' size, since a GPU rounds differently each time
+)
 HUB_WINDOW = 3.0  # seconds: an excerpt, for a network that takes any length
 
 
@@ -51,7 +55,7 @@ class Embedder:
     sr: int
     window: float
     name: str = ""
-    _widths: list[int] = field(default_factory=list, init=False, repr=False)  # the first one given
+    _width: int = field(default=0, init=False, repr=False)  # d, known after the first call
 
     def __post_init__(self) -> None:
         if not callable(self.embed):
@@ -80,21 +84,15 @@ class Embedder:
         return cls(model, sr, window, f"hf:{model.name}")
 
     def __call__(self, windows: Audio) -> Floats:
-        """Embed (n, samples) audio at the network's own rate, and check what comes back."""
-        try:
-            embeddings = np.asarray(self.embed(windows), np.float64)
-        except (Exception, SystemExit) as error:
-            raise self._error(f"failed: {type(error).__name__}: {error}") from error
-        if embeddings.ndim != 2 or len(embeddings) != len(windows) or not embeddings.size:
+        """Embed (n, samples) audio at the network's own rate, and check the result."""
+        embeddings = self._call(windows)
+        if not self._width:
+            self._check_repeatable(windows, embeddings)
+            object.__setattr__(self, "_width", embeddings.shape[1])
+        if embeddings.shape[1] != self._width:
             raise self._error(
-                f"gave shape {embeddings.shape} for audio of shape {windows.shape}. "
-                f"It must give a row for each window: ({len(windows)}, d)."
+                f"gave rows of {self._width} values, and then of {embeddings.shape[1]}."
             )
-        if not np.isfinite(embeddings).all():
-            raise self._error("gave NaN or infinite values.")
-        self._widths[:] = self._widths or embeddings.shape[1:]
-        if (width := embeddings.shape[1]) not in self._widths:
-            raise self._error(f"gave rows of {self._widths[0]} values, and then of {width}.")
         return embeddings
 
     def length(self, sr: int) -> int:
@@ -149,6 +147,31 @@ class Embedder:
         for batch in self.hear((probe.astype(np.float32) for probe in probes), self.sr):
             digest.update(batch.tobytes())
         return digest.hexdigest()[:32]
+
+    def _call(self, windows: Audio) -> Floats:
+        try:
+            # Both are copied, since a network may overwrite its input or reuse its output.
+            embeddings = np.asarray(self.embed(windows.copy()), np.float64).copy()
+        except (Exception, SystemExit) as error:
+            raise self._error(f"failed: {type(error).__name__}: {error}") from error
+        if embeddings.ndim != 2 or len(embeddings) != len(windows) or not embeddings.size:
+            raise self._error(
+                f"gave shape {embeddings.shape} for audio of shape {windows.shape}. "
+                f"It must give a row for each window: ({len(windows)}, d)."
+            )
+        if not np.isfinite(embeddings).all():
+            raise self._error("gave NaN or infinite values.")
+        return embeddings
+
+    def _check_repeatable(self, windows: Audio, first: Floats) -> None:
+        tolerance = REPEAT_TOLERANCE * np.linalg.norm(first)
+        for _ in range(REPEATS):
+            again = self._call(windows)
+            if again.shape != first.shape or np.linalg.norm(again - first) > tolerance:
+                raise self._error(
+                    "is not repeatable: it gave different embeddings for the same audio. Turn off "
+                    "dropout and random cropping (in PyTorch, call model.eval())."
+                )
 
     def _error(self, what: str) -> EmbedderError:
         return EmbedderError(f"the embedder {self.name} {what}")

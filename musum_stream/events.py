@@ -1,10 +1,10 @@
 """What a run reports. The command line prints these, and with --json writes one a line."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
 from datetime import UTC, datetime, timedelta
-from typing import Any, ClassVar, Literal, TypeAlias
+from typing import Any, ClassVar, Literal, Self, TypeAlias
 
 from musum_stream.summary import Summary
 
@@ -96,13 +96,23 @@ class TitleEvent(Event):
 
 @dataclass(frozen=True)
 class AlertEvent(Event):
+    """A fault began or ended, or the sound changed."""
+
     event = "alert"
-    kind: Literal["dead_air", "recovered", "change"]
+    kind: str  # see alerts/kinds.py
     at: float  # seconds into the stream
     level: float
-    seconds: float | None = None  # how long the spell of dead air has lasted, or did
+    seconds: float | None = None  # how long the fault has lasted
     cause: str | None = None  # of dead air: the source's trouble, if it has any
-    since: datetime | None = None  # when the spell began; by default `seconds` ago
+    since: datetime | None = None  # when the fault began; by default `seconds` ago
+    fault: str | None = None  # of a `cleared` alert: the kind that has ended
+
+    @classmethod
+    def from_row(cls, row: Mapping[str, Any]) -> Self:
+        """Rebuild an alert from a row of `Archive.events`."""
+        values = {each.name: row[each.name] for each in fields(cls) if each.name in row}
+        since = row.get("since") and datetime.fromisoformat(row["since"])
+        return cls(**{"at": 0.0, **values, "since": since})
 
     def __post_init__(self) -> None:
         if self.since is None and self.seconds is not None:

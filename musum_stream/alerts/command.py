@@ -1,4 +1,4 @@
-"""The user's command for alerts, kept at arm's length: it may fail or hang."""
+"""Running the user's command for each alert, without ever waiting for it: it may fail or hang."""
 
 import os
 import re
@@ -14,7 +14,7 @@ from musum_stream.events import Emit, ErrorEvent
 
 HEAD_START = 2.0  # seconds that a call has to itself, so that alerts keep their order
 TIME_LIMIT = 60.0
-PARTING = 10.0  # seconds that calls have left once the run is over
+GRACE_PERIOD = 10.0  # seconds that calls have left once the run is over
 BACKLOG = 100
 
 
@@ -55,9 +55,9 @@ class AlertCommand:
             self._call(self._alerts.popleft())
 
     def wind_up(self, waited: float) -> bool:
-        """Poll after the run's end, and say whether all calls are over. By PARTING they are."""
+        """Poll `waited` seconds after the run's end, and say whether all calls are over."""
         self.poll(head_start=HEAD_START if waited < HEAD_START else 0)
-        if waited >= PARTING:
+        if waited >= GRACE_PERIOD:
             self.poll(limit=0)
         return not (self._alerts or self._calls)
 

@@ -1,12 +1,15 @@
 """Passing alerts on: to each station's command, and to its notify URLs."""
 
+import time
 from collections.abc import Sequence
 
-from musum_stream.alerts.command import PARTING, AlertCommand
+from musum_stream.alerts.command import GRACE_PERIOD, AlertCommand
 from musum_stream.alerts.detectors import FLOOR
-from musum_stream.alerts.notify import Notifier
+from musum_stream.alerts.notify import Sender
 from musum_stream.errors import SourceError
 from musum_stream.events import AlertEvent, Emit, ErrorEvent
+
+CLOSING_SECONDS = 6.0  # for the messages that are left when the run ends
 
 
 def down_at_the_start(error: SourceError) -> AlertEvent:
@@ -18,30 +21,41 @@ class AlertDispatcher:
 
     def __init__(self) -> None:
         self._stations: dict[str, tuple[Sequence[str], Emit]] = {}
-        self._hooks: dict[str, AlertCommand] = {}
-        self._notifier = Notifier(lambda name, text: self._stations[name][1](ErrorEvent(text)))
+        self._commands: dict[str, AlertCommand] = {}
+        self._senders: dict[str, Sender] = {}  # by URL; stations share them
 
     def add(self, name: str, command: str | None, notify: Sequence[str], emit: Emit) -> None:
         self._stations[name] = notify, emit
-        self._hooks.pop(name, None)
+        self._commands.pop(name, None)
         if command:
-            self._hooks[name] = AlertCommand(command, emit)
+            self._commands[name] = AlertCommand(command, emit)
 
     def send(self, name: str, alert: AlertEvent) -> None:
-        self._notifier.send(name, alert, self._stations[name][0])
-        if name in self._hooks:
-            self._hooks[name].send(alert.to_json(name))
+        for url in dict.fromkeys(self._stations[name][0]):
+            if url not in self._senders:
+                self._senders[url] = Sender(url, self._report)
+            self._senders[url].send(name, alert)
+        if name in self._commands:
+            self._commands[name].send(alert.to_json(name))
 
     def poll(self) -> None:
-        for hook in self._hooks.values():
-            hook.poll()
+        for command in self._commands.values():
+            command.poll()
 
     def wind_up(self, name: str, waited: float) -> bool:
         """Say whether the commands of a station that ended `waited` seconds ago are over."""
-        return name not in self._hooks or self._hooks[name].wind_up(waited)
+        return name not in self._commands or self._commands[name].wind_up(waited)
 
     def close(self) -> None:
-        """Send the notifications that are left, and leave no command running."""
-        self._notifier.close()
-        for name in self._hooks:
-            self.wind_up(name, PARTING)
+        """Send the messages that are left, and leave no command running."""
+        senders, self._senders = self._senders.values(), {}
+        deadline = time.monotonic() + CLOSING_SECONDS
+        for sender in senders:
+            sender.close()
+        for sender in senders:
+            sender.join(deadline)
+        for command in self._commands.values():
+            command.wind_up(GRACE_PERIOD)
+
+    def _report(self, name: str, message: str) -> None:
+        self._stations[name][1](ErrorEvent(message))

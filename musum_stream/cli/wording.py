@@ -1,5 +1,6 @@
 """Events, in words that need no theory."""
 
+from musum_stream.alerts.wording import describe_alert
 from musum_stream.events import (
     AlertEvent,
     ErrorEvent,
@@ -16,7 +17,6 @@ from musum_stream.summary import STEADY_FRAMES
 from musum_stream.units import format_time
 
 UNSTEADY = f" Under {STEADY_FRAMES} frames the covariance is barely determined, so the KL is rough."
-ALERTS = {"dead_air": "dead air", "recovered": "sound is back", "change": "the sound has changed"}
 
 
 def describe(event: Event) -> str:
@@ -37,7 +37,7 @@ def describe(event: Event) -> str:
         case GapEvent(seconds, reason):
             return f"Gap{f' of {format_time(seconds)}' if seconds else ''}: {reason}."
         case AlertEvent(_, at):
-            return f"Alert at {format_time(at)}: {_alert(event)}."
+            return f"Alert at {format_time(at)}: {describe_alert(event)}."
         case NoticeEvent(message):
             return f"Note: {message}"
         case TitleEvent(title):
@@ -49,15 +49,6 @@ def describe(event: Event) -> str:
         case ErrorEvent(message):
             return f"Warning: {message}"
     raise TypeError(event)
-
-
-def _alert(alert: AlertEvent) -> str:
-    words, since = ALERTS[alert.kind], alert.since
-    if alert.kind == "recovered" and alert.seconds is not None:
-        return f"{words}, after {format_time(alert.seconds)} of dead air"
-    if since is not None:
-        words += f" since {since.astimezone():%H:%M:%S}"
-    return f"{words} ({alert.cause.rstrip('.') if alert.cause else f'{alert.level:.0f} dBFS'})"
 
 
 def number(value: float | None) -> str:

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 
 import numpy as np
 
+from musum_stream.alerts.kinds import is_end, kind_of
 from musum_stream.core.arrays import Floats
 from musum_stream.errors import MusumError
 from musum_stream.events import (
@@ -64,8 +65,8 @@ class RunStats:
         self.missed = 0.0  # seconds, in gaps of known length
         self.status: StatusEvent | None = None
         self.last_audio: datetime | None = None  # or the first status, if none has come
-        self.spell: AlertEvent | None = None  # of dead air, while it lasts
-        self.change: AlertEvent | None = None
+        # The latest alert of each kind, unless it has ended. Replaced whole, for other threads.
+        self.raised: dict[str, AlertEvent] = {}
         self.error: ErrorEvent | None = None
         self.title: str | None = None
         self.last_full: Written | None = None  # the summary of the last window that closed
@@ -86,19 +87,15 @@ class RunStats:
                 self._written.append(Written(path, event.time, summary.heard, summary.kl))
                 if event.final:
                     self.last_full = self._written[-1]
-            case AlertEvent("change"):
-                self.change = event
-            case AlertEvent(kind):
-                self.spell = event if kind == "dead_air" else None
+            case AlertEvent():
+                self._record_alert(event)
             case GapEvent(seconds):
                 self.missed += seconds or 0
             case ErrorEvent():
                 self.error = event
             case TitleEvent(title):
                 self.title = title
-        if isinstance(event, AlertEvent):
-            self._alerts.append(event)
-        elif not isinstance(event, StatusEvent | SummaryEvent):
+        if not isinstance(event, AlertEvent | StatusEvent | SummaryEvent):
             self._others.setdefault(event.event, deque(maxlen=OTHERS_KEPT)).append(event)
 
     def end(self, cause: str | None = None) -> None:
@@ -116,9 +113,8 @@ class RunStats:
 
         with suppress(MusumError):  # there is none yet, or the run itself will say what is wrong
             archive = Archive(plan.archive)
-            for row in archive.events(plan.name, event="alert", last=ALERTS_KEPT):
-                figures = row["level"], row.get("seconds"), row.get("cause")
-                self._alerts.append(AlertEvent(row["kind"], 0.0, *figures, time=row["time"]))
+            rows = archive.events(plan.name, event="alert", last=ALERTS_KEPT)
+            self._alerts.extend(map(AlertEvent.from_row, rows))
             if last := archive.latest(plan.name):
                 self.last_full = Written(last["path"], last["end"], last["heard"], last["kl"])
 
@@ -141,6 +137,16 @@ class RunStats:
         end = self.status.time.timestamp() if self.status else 0
         rows = rows[(end - points * STEPS[span] < rows[:, 0]) & (rows[:, 0] <= end)]
         return rows[rows[:, 0].argsort()]
+
+    def _record_alert(self, alert: AlertEvent) -> None:
+        self._alerts.append(alert)
+        name = kind_of(alert).name
+        others = {key: each for key, each in self.raised.items() if key != name}
+        self.raised = others if is_end(alert) else others | {name: alert}
+
+    @property
+    def spell(self) -> AlertEvent | None:
+        return self.raised.get("dead_air")
 
     def _record_status(self, status: StatusEvent) -> None:
         if self.status is None or status.heard not in (self.status.heard, 0):

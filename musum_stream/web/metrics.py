@@ -7,6 +7,7 @@ from prometheus_client import Metric
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
+from musum_stream.alerts.kinds import ALERT_NAMES, FAULTS
 from musum_stream.web.status import Watched
 
 Reading = Callable[[Watched], float | None]
@@ -14,6 +15,10 @@ Reading = Callable[[Watched], float | None]
 
 def _status(name: str) -> Reading:
     return lambda each: None if each.tally.ending else getattr(each.tally.status, name, None)
+
+
+def _has_fault(name: str) -> Reading:
+    return lambda each: name in each.tally.raised
 
 
 def _is_up(each: Watched) -> bool:
@@ -35,7 +40,7 @@ COUNTERS: list[tuple[str, str, Reading]] = [
 ]
 GAUGES: list[tuple[str, str, Reading]] = [
     ("source_up", "1 while the source is connected and being heard.", _is_up),
-    ("dead_air", "1 during a spell of dead air.", lambda each: each.tally.spell is not None),
+    *((kind.name, f"1 during {kind.label}.", _has_fault(kind.name)) for kind in FAULTS),
     ("level_dbfs", "Level of the latest audio.", _status("level")),
     ("kl_nats", "KL from the stream to its latest summary.", _status("kl")),
     ("drift_nats", "KL between the last 30 s and the stream, both ways.", _status("drift")),
@@ -62,6 +67,6 @@ class Metrics(Collector):
             "musum_alerts", "Alerts raised.", labels=[*self._names, "kind"]
         )
         for labels, each in self._stations:
-            for alert in "dead_air", "recovered", "change":
+            for alert in ALERT_NAMES:
                 alerts.add_metric([*labels, alert], each.tally.counts[alert])
         yield alerts

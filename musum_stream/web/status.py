@@ -3,10 +3,11 @@
 import math
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Literal, Protocol, TypeAlias
+from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
+from musum_stream.alerts.kinds import FAULTS, KINDS, Incident, incidents
 from musum_stream.core.features import BANDS, TO_DB, mel_edges
 from musum_stream.core.gaussian import Gaussian
 from musum_stream.run import AlertEvent, Plan
@@ -14,21 +15,25 @@ from musum_stream.run.session import Session
 from musum_stream.run.stats import STEPS, RunStats, Written
 
 Json: TypeAlias = dict[str, Any]
-State: TypeAlias = Literal[
-    "failed", "dead", "down", "stalled", "failing", "changed", "starting", "listening", "finished"
-]
 
-# The gravest first.
-STATES: dict[State, str] = {
-    "failed": "Failed",
-    "dead": "Dead air",
-    "down": "Source down",
-    "stalled": "Not listening",
-    "failing": "Errors",
-    "changed": "Sound changed",
-    "starting": "Connecting",
-    "listening": "Listening",
-    "finished": "Finished",
+
+class State(NamedTuple):
+    label: str
+    tone: Literal["bad", "warn", "idle", "good"]
+    lasts: bool = False  # the page says "since", and not "at"
+
+
+# The most serious comes first.
+STATES = {
+    "failed": State("Failed", "bad"),
+    **{kind.name: State(kind.label.capitalize(), "bad", lasts=True) for kind in FAULTS},
+    "down": State("Source down", "bad", lasts=True),
+    "stalled": State("Not listening", "bad", lasts=True),
+    "failing": State("Errors", "warn"),
+    **{k.name: State(k.label.capitalize(), "warn") for k in KINDS.values() if not k.is_fault},
+    "starting": State("Connecting", "idle"),
+    "listening": State("Listening", "good"),
+    "finished": State("Finished", "idle"),
 }
 RECENT = 600.0  # seconds for which an error or a change marks its station
 STALE = 10.0  # seconds without a status, or without audio, that mean something
@@ -48,7 +53,7 @@ class Listening(Protocol):
 
 @dataclass(frozen=True)
 class Health:
-    state: State
+    state: str  # a key of STATES
     since: datetime | None = None
     cause: str | None = None
 
@@ -71,15 +76,16 @@ class Watched:
             and station.source.live
         ):
             return Health("stalled", status.time, "musum has not looked at this source")
-        if spell := tally.spell:
-            return Health("dead", spell.since or spell.time, self._cause_of_dead_air(spell))
+        found = [Health("listening" if self.run.heard else "starting")]
+        for name, alert in tally.raised.items():
+            if KINDS[name].is_fault or (now - alert.time).total_seconds() < RECENT:
+                cause = self._cause_of_dead_air(alert) if name == "dead_air" else alert.cause
+                found.append(Health(name, alert.since or alert.time, cause))
         if status and status.trouble:
-            return Health("down", tally.last_audio, status.trouble)
+            found.append(Health("down", tally.last_audio, status.trouble))
         if (error := tally.error) and (now - error.time).total_seconds() < RECENT:
-            return Health("failing", error.time, error.message)
-        if (change := tally.change) and (now - change.time).total_seconds() < RECENT:
-            return Health("changed", change.time, "perhaps to static, hum or another programme")
-        return Health("listening" if self.run.heard else "starting")
+            found.append(Health("failing", error.time, error.message))
+        return min(found, key=lambda health: list(STATES).index(health.state))
 
     def outline(self, now: datetime) -> Json:
         """Return what a row of the list needs."""
@@ -89,7 +95,7 @@ class Watched:
         return {
             "source": self.name,
             "state": health.state,
-            "label": STATES[health.state],
+            **STATES[health.state]._asdict(),
             "since": _unix(health.since),
             "cause": health.cause and health.cause.rstrip("."),
             "title": None if is_down else tally.title,
@@ -99,7 +105,6 @@ class Watched:
             "missed": tally.missed,
             # A gap is reported only once it has ended.
             "gap_since": _unix(tally.last_audio) if is_down else None,
-            "dead_air": tally.spell is not None,
         }
 
     def details(self, now: datetime, span: str) -> Json:
@@ -109,7 +114,7 @@ class Watched:
             "series": [list(map(_rounded, row)) for row in tally.series(span).tolist()],
             "step": STEPS[span],
             "spectra": _spectra(station) if station else None,
-            "alerts": _spells(tally.alerts, None if tally.ending else tally.spell),
+            "alerts": [_incident(each, tally) for each in incidents(tally.alerts)],
             "events": [event.to_dict() for event in tally.others],
             "written": list(map(_written, tally.written)),
             "has_windows": bool(self.run.plan.window or self.run.plan.archive),
@@ -141,26 +146,20 @@ def _levels(tally: RunStats) -> list[int]:
     return tally.series("medium", SPARK_POINTS)[:, 1].round().astype(int).tolist()
 
 
-def _spells(alerts: list[AlertEvent], current: AlertEvent | None) -> list[Json]:
-    """Join each dead_air to its recovery. One with neither an end nor `lasts` outlived its run."""
-    rows: list[Json] = []
-    unended: Json | None = None
-    for alert in alerts:
-        if alert.kind == "recovered" and unended:
-            length = alert.seconds
-            unended["end"] = _unix(alert.time) if length is None else unended["start"] + length
-            unended = None
-            continue
-        row = {
-            "kind": "change" if alert.kind == "change" else "dead_air",
-            "start": _unix(alert.time if alert.kind == "change" else alert.since or alert.time),
-            "end": _unix(alert.time) if alert.kind == "recovered" else None,
-            "cause": alert.cause and alert.cause.rstrip("."),
-            "lasts": alert is current,
-        }
-        rows.append(row)
-        unended = row if alert.kind == "dead_air" else unended
-    return rows
+def _incident(incident: Incident, stats: RunStats) -> Json:
+    """A fault that has no end, and no longer `lasts`, outlived the run that found it."""
+    kind = incident.kind
+    return {
+        "kind": kind.name,
+        "label": kind.label.capitalize(),
+        "end_label": kind.end_label,
+        "start": _unix(incident.start),
+        "end": _unix(incident.end),
+        "cause": incident.cause and incident.cause.rstrip("."),
+        "lasts": kind.is_fault
+        and not stats.ending
+        and incident.last is stats.raised.get(kind.name),
+    }
 
 
 def _written(written: Written) -> Json:

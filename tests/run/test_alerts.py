@@ -124,7 +124,7 @@ def test_a_command_that_lingers_or_fails_does_not_disturb_the_run(command, error
 
 
 def test_no_command_outlives_the_run(monkeypatch):
-    monkeypatch.setattr("musum_stream.alerts.command.PARTING", 0.5)
+    monkeypatch.setattr("musum_stream.alerts.command.GRACE_PERIOD", 0.5)
     source = ArraySource(np.concatenate([MUSIC[:22050], np.zeros(3 * 22050)]), 22050)
     command = "sleep 99 & echo $! > pid; wait"
     events = list(ms.Run(source, ms.Plan(method="random", window=60, dead_air=1, on_alert=command)))

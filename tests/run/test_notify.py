@@ -2,14 +2,17 @@ import json
 import logging
 import sys
 import threading
+from collections import namedtuple
 from datetime import UTC, datetime
 
 import pytest
 from programs import wait_until
 from servers import Request, WebServer
 
-from musum_stream.alerts import notify
-from musum_stream.alerts.notify import Notifier, Outbox, check_urls, compose
+from musum_stream.alerts import dispatcher, notify
+from musum_stream.alerts.dispatcher import AlertDispatcher
+from musum_stream.alerts.notify import Outbox, check_urls
+from musum_stream.alerts.wording import compose
 from musum_stream.errors import UsageError
 from musum_stream.run import AlertEvent
 
@@ -17,10 +20,11 @@ NOON = datetime(2026, 5, 3, 12, 0, 20, tzinfo=UTC)
 DEAD = AlertEvent("dead_air", 20, -120, 20, "connection refused", time=NOON)
 BACK = AlertEvent("recovered", 200, -20, 200, time=NOON)
 CHANGE = AlertEvent("change", 90, -20, time=NOON)
+Sent = namedtuple("Sent", "station alert count")
 
 
 def messages(alerts, is_up=lambda now: True):
-    """Play (time, station, alert) through an outbox in simulated time; return (time, news)."""
+    """Play (time, station, alert) through an outbox in simulated time; return (time, batch)."""
     outbox, told, alerts = Outbox(), [], sorted(alerts, key=lambda each: each[0])
     while alerts or outbox.waiting:
         due = outbox.next_time()
@@ -28,15 +32,18 @@ def messages(alerts, is_up=lambda now: True):
             now, station, alert = alerts.pop(0)
             outbox.add(station, alert, now)
             continue
-        batch = outbox.ripe(due) if is_up(due) else []
-        outbox.tried(batch, due)
-        told += [(due, batch)] if batch else []
+        batch = outbox.ready(due) if is_up(due) else {}
+        outbox.record_try(batch, due)
+        if batch:
+            told.append(
+                (due, [Sent(key[0], each.alert, each.total) for key, each in batch.items()])
+            )
     return told
 
 
 def test_an_outage_and_its_end_are_each_told_within_seconds():
     told = messages([(0, "jazz", DEAD), (30, "jazz", BACK), (9000, "jazz", DEAD)])
-    assert [(when, news.alert) for when, [news] in told] == [
+    assert [(when, sent.alert) for when, [sent] in told] == [
         (1.5, DEAD),
         (31.5, BACK),
         (9001.5, DEAD),
@@ -47,7 +54,7 @@ def test_an_outage_and_its_end_are_each_told_within_seconds():
 def test_fifty_stations_that_go_down_together_make_few_messages_that_name_them_all(spread):
     told = messages([(n * spread / 50, f"s{n}", DEAD) for n in range(50)])
     assert len(told) <= (1 if spread < 2 else 5)
-    assert sorted(news.station for _, batch in told for news in batch) == sorted(
+    assert sorted(sent.station for _, batch in told for sent in batch) == sorted(
         f"s{n}" for n in range(50)
     )
 
@@ -58,7 +65,7 @@ def test_an_hour_of_flapping_makes_few_messages_and_the_last_state_is_told(perio
     alerts = [(n * period, "jazz", [DEAD, BACK][n % 2]) for n in range(3600 // period)]
     told = messages([*alerts, (3600, "jazz", last)])
     assert len(told) <= 12
-    assert sum(news.count for _, [news] in told) == len(alerts) + 1
+    assert sum(sent.count for _, [sent] in told) == len(alerts) + 1
     assert told[-1][1][0].alert is last
     assert told[-1][0] < 3600 + 905
 
@@ -69,22 +76,22 @@ def test_a_flapping_station_does_not_delay_another_nor_a_change_hide_dead_air():
         each for each in messages([*flapping, (500, "rock", DEAD), (500, "rock", CHANGE)])
         if each[1][0].station == "rock"
     ]  # fmt: skip
-    assert (when, [news.alert for news in batch]) == (501.5, [DEAD, CHANGE])
+    assert (when, [sent.alert for sent in batch]) == (501.5, [DEAD, CHANGE])
 
 
 def test_a_service_that_is_down_for_a_day_is_told_within_a_minute_of_its_return():
-    [(when, [news])] = messages([(0, "jazz", DEAD), (50, "jazz", BACK)], lambda now: now > 86400)
-    assert (news.alert, news.count) == (BACK, 2)
+    [(when, [sent])] = messages([(0, "jazz", DEAD), (50, "jazz", BACK)], lambda now: now > 86400)
+    assert (sent.alert, sent.count) == (BACK, 2)
     assert when <= 86460
 
 
 def test_an_alert_that_comes_during_a_delivery_is_not_taken_for_told():
     outbox = Outbox()
     outbox.add("jazz", DEAD, 0)
-    sending = outbox.ripe(2)
+    sending = outbox.ready(2)
     outbox.add("jazz", BACK, 3)
-    outbox.tried(sending, 4)
-    assert [news.alert for news in outbox.ripe(10)] == [BACK]
+    outbox.record_try(sending, 4)
+    assert [sent.alert for sent in outbox.ready(10).values()] == [BACK]
 
 
 def test_a_message_says_who_what_since_when_and_how_long():
@@ -112,7 +119,7 @@ def test_a_message_fits_its_service_and_mentions_nobody():
 def hook(monkeypatch):
     """A webhook that keeps what it is sent, once it has given each of its `refusals`."""
     pytest.importorskip("apprise")
-    monkeypatch.setattr(notify, "GATHER", 0.05)
+    monkeypatch.setattr(notify, "BATCH_DELAY", 0.05)
     monkeypatch.setattr(notify, "LONGEST_PAUSE", 0.05)
     monkeypatch.setattr(Request, "do_POST", Request.do_GET, raising=False)
 
@@ -122,42 +129,47 @@ def hook(monkeypatch):
             server.received.append(body)
         request.reply(server.refusals.pop() if server.refusals else 200, Content_Length=0)
 
+    def send(station, alert, urls):
+        server.dispatcher.add(
+            station, None, urls, lambda error: server.errors.append(error.message)
+        )
+        server.dispatcher.send(station, alert)
+
     with WebServer() as server:
         server.received, server.refusals, server.errors = [], [], []
         server.address = server.serve("/sesame", receive).replace("http", "json")
-        server.notifier = Notifier(lambda *error: server.errors.append(error))
+        server.dispatcher, server.send = AlertDispatcher(), send
         yield server
 
 
 def test_a_refused_message_is_sent_again_and_reported_once_without_its_url(hook, caplog):
     hook.refusals = [500, 429]
     with caplog.at_level(logging.INFO):
-        hook.notifier.send("jazz", DEAD, [hook.address])
+        hook.send("jazz", DEAD, [hook.address])
         [message] = wait_until(lambda: hook.received)
-        hook.notifier.close()
+        hook.dispatcher.close()
     assert (message["title"], message["type"]) == ("jazz: dead air", "failure")
-    [(station, error)] = hook.errors
-    assert station == "jazz"
+    [error] = hook.errors
     assert "sesame" not in error + caplog.text
 
 
 def test_closing_sends_what_is_held_and_names_stay_text_in_html(hook, monkeypatch):
-    monkeypatch.setattr(notify, "GATHER", 1000)
-    monkeypatch.setattr(notify, "PARTING_SECONDS", 60)
-    hook.notifier.send("<b>jazz", DEAD, [f"{hook.address}?format=html"])
-    hook.notifier.close()
+    monkeypatch.setattr(notify, "BATCH_DELAY", 1000)
+    monkeypatch.setattr(dispatcher, "CLOSING_SECONDS", 60)
+    hook.send("<b>jazz", DEAD, [f"{hook.address}?format=html"])
+    hook.dispatcher.close()
     assert [each["message"][:13] for each in hook.received] == ["&lt;b&gt;jazz"]
     assert hook.errors == []
 
 
 def test_a_service_that_hangs_holds_up_neither_another_nor_the_end(hook, monkeypatch):
-    monkeypatch.setattr(notify, "PARTING_SECONDS", 0.1)
+    monkeypatch.setattr(dispatcher, "CLOSING_SECONDS", 0.1)
     stuck = hook.serve("/stuck", Request.stall).replace("http", "json") + "?rto=600"
     before = set(threading.enumerate())
-    hook.notifier.send("jazz", DEAD, [stuck, hook.address])
+    hook.send("jazz", DEAD, [stuck, hook.address])
     wait_until(lambda: hook.received and len(hook.requests) == 2)
-    hook.notifier.close()
-    assert any("not sent" in error for _, error in hook.errors)
+    hook.dispatcher.close()
+    assert any("not sent" in error for error in hook.errors)
     assert all(thread.daemon for thread in set(threading.enumerate()) - before)
 
 

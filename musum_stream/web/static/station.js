@@ -3,18 +3,18 @@
 import { spectrumChart, timeChart } from "./charts.js";
 import { $, address, follow, showHealth, write } from "./contact.js";
 import { onContact, showOffers } from "./player.js";
-import { circumstances, gaps, length, moment, number, tone } from "./words.js";
+import { circumstances, gaps, length, moment, number } from "./words.js";
 
 let shown = null; // state
 
 const unix = (event) => Date.parse(event.time) / 1000;
 
-function describeAlert({ kind, start, end, cause, lasts }, now) {
-  if (kind === "change") return [start, "The sound changed", "warn"];
+function describeAlert({ label, end_label, start, end, cause, lasts }, now) {
   const why = cause ? ` · ${cause}` : "";
-  if (lasts) return [start, `Dead air for ${length(now - start)} so far${why}`, "bad"];
-  if (end === null) return [start, `Dead air, still so when listening stopped${why}`, "warn"];
-  return [start, `Dead air for ${length(end - start)}${why} · sound came back at ${moment(end)}`, ""];
+  if (!end_label) return [start, `${label}${why}`, "warn"];
+  if (lasts) return [start, `${label} for ${length(now - start)} so far${why}`, "bad"];
+  if (end === null) return [start, `${label}, still so when listening stopped${why}`, "warn"];
+  return [start, `${label} for ${length(end - start)}${why} · ${end_label} at ${moment(end)}`, ""];
 }
 
 function describeEvent(event) {
@@ -56,7 +56,7 @@ function show(state) {
   if (state.stations) return location.reload(); // `musum watch` has taken this port
   write($("source"), source);
   const why = circumstances(state, time);
-  showHealth(label, tone(state.state), why && `${label} ${why}`);
+  showHealth(label, state.tone, why && `${label} ${why}`);
   document.body.classList.toggle("stale", ["failed", "finished", "stalled"].includes(state.state));
   $("back").hidden = !state.is_list;
   $("brand").hidden = state.is_list;

@@ -1,7 +1,7 @@
 // Every station in one list, those in trouble first.
 
 import { $, address, follow, showHealth, write } from "./contact.js";
-import { circumstances, count, gaps, moment, number, tone } from "./words.js";
+import { circumstances, count, gaps, moment, number } from "./words.js";
 
 const QUIETEST = -70; // dBFS at the foot of a sparkline
 const rows = new Map();
@@ -24,7 +24,7 @@ function sparkline(levels) {
 function showRow(station, now) {
   const row = rowOf(station.source);
   const { status } = station;
-  row.className = `row ${tone(station.state)}`;
+  row.className = `row ${station.tone}`;
   const cells = {
     state: station.label,
     detail: circumstances(station, now) || (station.title ?? ""),
@@ -38,7 +38,7 @@ function showRow(station, now) {
 }
 
 function showOverall({ stations, ending, time }) {
-  const having = (...tones) => stations.filter(({ state }) => tones.includes(tone(state))).length;
+  const having = (...tones) => stations.filter(({ tone }) => tones.includes(tone)).length;
   const troubled = having("bad", "warn");
   if (ending?.cause) showHealth("Failed", "bad", `musum stopped at ${moment(time)}: ${ending.cause}`);
   else if (ending) showHealth("Finished", "idle", `musum finished at ${moment(time)}.`);

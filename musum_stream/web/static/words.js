@@ -23,13 +23,9 @@ export function moment(time) {
 
 export const count = (n, noun) => `${n} ${noun}${n === 1 ? "" : "s"}`;
 
-const TONES = { listening: "good", starting: "idle", finished: "idle", failing: "warn", changed: "warn" };
-export const tone = (state) => TONES[state] ?? "bad";
-
 // What follows a station's label: since when, and why.
-export function circumstances({ state, since, cause }, now) {
+export function circumstances({ lasts, since, cause }, now) {
   if (since === null) return "";
-  const lasts = ["dead", "down", "stalled"].includes(state);
   const when = lasts ? `since ${moment(since)} (${length(now - since)})` : `at ${moment(since)}`;
   return cause ? `${when} · ${cause}` : when;
 }

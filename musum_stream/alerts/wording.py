@@ -1,0 +1,66 @@
+"""Alerts in words, for the terminal and for messages."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import datetime
+
+from musum_stream.alerts.kinds import is_end, kind_of
+from musum_stream.events import AlertEvent
+from musum_stream.units import format_time
+
+
+def headline(alert: AlertEvent) -> str:
+    kind = kind_of(alert)
+    return kind.end_label if kind.end_label and is_end(alert) else kind.label
+
+
+def describe_alert(alert: AlertEvent) -> str:
+    """Say what happened, when, for how long and why."""
+    kind, words = kind_of(alert), headline(alert)
+    if is_end(alert) and alert.seconds is not None:
+        words += f" after {_length(alert.seconds)} of {kind.label}"
+    words += f" {'since' if kind.is_fault else 'at'} {_moment(alert.since or alert.time)}"
+    if alert.cause:
+        return f"{words} ({alert.cause.rstrip('.')})"
+    return words if is_end(alert) else f"{words} (the level is {alert.level:.0f} dBFS)"
+
+
+def compose(alerts: Sequence[tuple[str, AlertEvent, int]], limit: int) -> tuple[str, str]:
+    """Return a message's title, and a body of at most `limit` characters.
+
+    Each alert comes with its station's name, and the number of alerts that it stands for.
+    """
+    groups: dict[str, list[str]] = defaultdict(list)
+    starts: dict[str, datetime] = {}
+    lines = []
+    for station, alert, count in alerts:
+        what, start = headline(alert), alert.time if is_end(alert) else alert.since or alert.time
+        groups[what].append(station)
+        starts[what] = min(starts.get(what, start), start)
+        flapping = f" It is flapping: {count} alerts came since the last message." * (count > 2)
+        lines.append(f"{station}: {describe_alert(alert)}.{flapping}")
+    title = "; ".join(
+        f"{names[0] if len(names) == 1 else f'{len(names)} stations'}: {what}"
+        for what, names in groups.items()
+    )
+    body = "\n".join(lines)
+    if len(body) > limit:
+        body = "\n".join(
+            f"Since {_moment(starts[what])}, {what}: {', '.join(names)}."
+            for what, names in groups.items()
+        )
+    # A server chooses the words of its errors, and must not call @everyone with them.
+    title, body = (text.replace("@", "＠") for text in (title, body))
+    return title, body if len(body) <= limit else f"{body[: limit - 1]}…"
+
+
+def _length(seconds: float) -> str:
+    """Beside a time of day, 3:20 would be taken for another."""
+    hours, minutes = divmod(round(seconds) // 60, 60)
+    if hours:
+        return f"{hours} h {minutes} min"
+    return f"{minutes} min {round(seconds) % 60} s" if minutes else format_time(seconds)
+
+
+def _moment(moment: datetime) -> str:
+    return f"{moment.astimezone():%Y-%m-%d %H:%M:%S %Z}"

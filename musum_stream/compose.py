@@ -5,21 +5,15 @@ import numpy as np
 from musum_stream.core.frames import measure
 from musum_stream.core.gaussian import kl_divergence
 from musum_stream.core.render import Selection, Splice
-from musum_stream.core.settings import check_duration, check_whole
 from musum_stream.core.snapshot import Snapshot
 from musum_stream.errors import SilenceError, UsageError
 from musum_stream.methods.baselines import uniform
 from musum_stream.methods.embedder import Embedder, Tell, shown_progress
 from musum_stream.methods.excerpts import select as excerpts
 from musum_stream.methods.table import Method, resolve_method
+from musum_stream.options import OPTIONS
 from musum_stream.runtime.blas import single_threaded_blas
 from musum_stream.summary import Summary
-
-
-def check_request(duration: float | None, seed: int) -> None:
-    if duration is not None:
-        check_duration(duration)
-    check_whole("the seed", seed, 0, 2**63 - 1)
 
 
 def check_sound(snapshot: Snapshot, name: str = "the audio", advice: str = "") -> None:
@@ -54,7 +48,7 @@ def make_summary(
     With no method, it is the one that the snapshot was heard for. `progress` is told how many
     windows the embedder has heard, and of how many; with none, that is shown on stderr.
     """
-    check_request(duration, seed)
+    duration, seed = OPTIONS["duration"].read(duration), OPTIONS["seed"].read(seed)
     method, _ = resolve_method(
         "excerpts" if method is None and snapshot.passages else method, embedder
     )

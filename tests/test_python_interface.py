@@ -91,7 +91,7 @@ def test_a_block_that_could_be_misread_is_refused(block, cause):
         (lambda: ms.summarize(Y, float("nan"), sr=22050), "duration"),
         (lambda: ms.summarize(Y, method="best", sr=22050), "no method 'best'"),
         (lambda: ms.summarize(Y, sr=22050, seed=1.5), "seed"),
-        (lambda: ms.summarize(Y, sr=22050, target_sr="high"), "target rate"),
+        (lambda: ms.summarize(Y, sr=22050, target_sr="high"), "target_sr"),
         (lambda: ms.Summarizer(10**9), "sample rate"),
         (lambda: ms.Summarizer(22050, frame=0), "frame"),
         (lambda: ms.Summarizer(22050, max_duration=10).summary(11), "max_duration"),

@@ -1,6 +1,7 @@
 """The `musum` application and its commands."""
 
 import sys
+from collections.abc import Callable
 from typing import Annotated, cast
 
 import typer
@@ -18,6 +19,7 @@ from musum_stream.cli import (
     watch,
 )
 from musum_stream.cli.console import report_error
+from musum_stream.cli.options import GroupedHelp
 from musum_stream.errors import MusumError, UsageError
 
 # Click's UsageError, which typer gives no name and may have a copy of.
@@ -31,15 +33,19 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-app.command()(summarize.summarize)
-app.command()(compare.compare)
-app.command()(devices.devices)
-app.command()(batch.batch)
-app.command()(evaluate.evaluate)
-app.command()(watch.watch)
-app.command()(report.report)
-app.command()(merge.merge)
-app.command()(info.info)
+COMMANDS: list[Callable[..., None]] = [
+    summarize.summarize,
+    compare.compare,
+    devices.devices,
+    batch.batch,
+    evaluate.evaluate,
+    watch.watch,
+    report.report,
+    merge.merge,
+    info.info,
+]
+for command in COMMANDS:
+    app.command(cls=GroupedHelp)(command)
 
 
 def _show_version(wanted: bool) -> None:

@@ -1,31 +1,21 @@
 """`musum batch`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from musum_stream.cli import dataset, options
+from musum_stream.cli import dataset
+from musum_stream.cli.options import with_options
 
 
+@with_options
 def batch(
     table: Annotated[
         Path, typer.Argument(metavar="FOLDER|TABLE", help="A folder, or a CSV or TSV of files.")
     ],
     out: dataset.Folder,
-    duration: options.Duration = None,
-    method: options.MethodName = None,
-    embedder: options.Embedder = None,
-    encoding: options.Encoding = None,
-    path: dataset.PathTemplate = None,
-    where: dataset.Where = None,
-    seed: options.Seed = 0,
-    frame: options.Frame = 0.05,
-    target_sr: options.TargetSr = None,
-    channel: options.Channel = None,
-    overwrite: options.Overwrite = False,
-    jobs: dataset.Jobs = None,
-    scheduler: dataset.Scheduler = None,
+    **options: Any,
 ) -> None:
     """Summarize every audio file of a folder or a table.
 
@@ -40,23 +30,5 @@ def batch(
     from musum_stream.offline.batch.run import batch
 
     with dataset.showing_progress() as progress:
-        rows = batch(
-            table,
-            out,
-            duration,
-            method=method,
-            embedder=embedder,
-            encoding=encoding,
-            path=path,
-            where=dataset.parse_where(where),
-            seed=seed,
-            frame=frame,
-            target_sr=options.target_rate(target_sr),
-            channel=channel,
-            overwrite=overwrite,
-            jobs=jobs,
-            scheduler=scheduler,
-            progress=progress,
-            return_rows=False,
-        )
+        rows = batch(table, out, **options, progress=progress, return_rows=False)
     dataset.exit_on_failures(rows, out / MANIFEST)

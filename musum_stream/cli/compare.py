@@ -1,18 +1,19 @@
 """`musum compare`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from musum_stream.cli import options
 from musum_stream.cli.console import printable, say
+from musum_stream.cli.options import with_options
 
 if TYPE_CHECKING:
     from musum_stream.offline.comparison import Comparison
     from musum_stream.run import Event
 
 
+@with_options
 def compare(
     original: Annotated[str, typer.Argument(metavar="ORIGINAL", help="A file, a URL, or -.")],
     summaries: Annotated[list[str], typer.Argument(metavar="SUMMARY...", help="Audio files.")],
@@ -20,20 +21,8 @@ def compare(
         str | None,
         typer.Option(metavar="PNG", help="Draw the spectrograms, and each band's mean and spread."),
     ] = None,
-    embedder: options.Embedder = None,
-    frame: options.Frame = 0.05,
-    target_sr: options.TargetSr = None,
-    channel: options.Channel = None,
-    track: options.Track = None,
-    start: options.Start = 0.0,
-    header: options.Header = None,
-    rate: options.Rate = None,
-    channels: options.Channels = None,
-    format: options.Format = None,
-    stop_after: Annotated[
-        float | None, options.time_option(help="Hear only so much of the original.")
-    ] = None,
-    as_json: options.Json = False,
+    as_json: bool = False,
+    **options: Any,
 ) -> None:
     """Measure what summaries lost: KL(original ‖ summary), the tempo, and a network's embedding.
 
@@ -48,21 +37,12 @@ def compare(
     from musum_stream.cli.wording import describe
     from musum_stream.offline.comparison import Reference
     from musum_stream.run import Plan
-    from musum_stream.sources import open_source
+    from musum_stream.sources import RawFormat, open_source
     from musum_stream.store.files import check_distinct, check_writable
 
-    plan = Plan(
-        method="excerpts",
-        embedder=options.embedder(embedder),
-        target_sr=options.target_rate(target_sr),
-        frame=frame,
-        channel=channel,
-        track=track,
-        start=start,
-        stop_after=stop_after,
-        header=header or (),
-    )
-    source = plan.open(original, options.raw_format(rate, channels, format))
+    raw = RawFormat.pop_from(options)
+    plan = Plan(method="excerpts", **options)
+    source = plan.open(original, raw)
     others = [open_source(summary) for summary in summaries]
     for_plot = []
     if plot is not None:
@@ -73,7 +53,7 @@ def compare(
         for each in (source, *others):
             check_distinct(plot, each.file)
         # Single frames are spread over all of a long original, where passages leave holes.
-        for_plot = [Plan(target_sr=plan.target_sr, frame=frame)]
+        for_plot = [Plan(target_sr=plan.target_sr, frame=plan.frame)]
 
     def report(name: str, event: "Event") -> None:
         if as_json:

@@ -4,11 +4,12 @@ from dataclasses import asdict, dataclass
 
 import typer
 
-from musum_stream.cli import options
 from musum_stream.cli.console import printable, say
+from musum_stream.cli.options import with_options
 
 
-def devices(as_json: options.Json = False) -> None:
+@with_options
+def devices(as_json: bool) -> None:
     """List the microphones and line-ins.
 
     \b

@@ -5,13 +5,15 @@ from typing import Annotated, Any
 
 import typer
 
-from musum_stream.cli import dataset, options
+from musum_stream.cli import dataset
+from musum_stream.cli.options import with_options
 
 
 def _option(metavar: str, help: str) -> Any:
     return typer.Option(metavar=metavar, help=help)
 
 
+@with_options
 def evaluate(
     table: Annotated[
         Path,
@@ -29,18 +31,13 @@ def evaluate(
     split: Annotated[
         str | None, _option("COLUMN", "The data set's own train and test split, or its folds.")
     ] = None,
-    path: dataset.PathTemplate = None,
-    where: dataset.Where = None,
-    embedder: options.Embedder = None,
     methods: Annotated[str, _option("A,B", "Methods, as for summarize --method.")] = "all",
     durations: Annotated[str, _option("T,T", "Lengths of the summaries.")] = "5,15,30",
     frames: Annotated[str, _option("T,T", "Lengths of a frame.")] = "0.05",
     vocabulary: Annotated[
         str, _option("R,R", "For phrase rankers: distinct terms, as a share of all.")
     ] = "0.1",
-    seed: options.Seed = 0,
-    jobs: dataset.Jobs = None,
-    scheduler: dataset.Scheduler = None,
+    **options: Any,
 ) -> None:
     """Find the shortest summary that a labelled task survives.
 
@@ -62,16 +59,11 @@ def evaluate(
             regress=regress,
             group=group,
             split=split,
-            path=path,
-            where=dataset.parse_where(where),
-            embedder=embedder,
             methods=methods,
             durations=durations,
             frames=frames,
             vocabulary=vocabulary,
-            seed=seed,
-            jobs=jobs,
-            scheduler=scheduler,
+            **options,
             progress=progress,
         )
     dataset.exit_on_failures(rows, out / PAGE)

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from musum_stream.cli import options
 from musum_stream.cli.console import printable, report_error
+from musum_stream.cli.options import with_options
 from musum_stream.errors import MusumError
 from musum_stream.units import format_time
 
@@ -20,9 +20,10 @@ if TYPE_CHECKING:
 SPANS_SHOWN = 12
 
 
+@with_options
 def info(
     files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Summaries or states.")],
-    as_json: options.Json = False,
+    as_json: bool,
 ) -> None:
     """Say what a summary or a state is, and check that it is whole.
 

@@ -1,13 +1,14 @@
 """`musum merge`."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from musum_stream.cli import options
+from musum_stream.cli.options import with_options
 from musum_stream.errors import UsageError
 
 
+@with_options
 def merge(
     states: Annotated[
         list[str], typer.Argument(metavar="STATE...", help="Saved states, in the order heard.")
@@ -18,13 +19,8 @@ def merge(
             "-o", "--out", metavar="FILE", help="A .wav or .flac file, or a .musum state."
         ),
     ],
-    duration: options.Duration = None,
-    method: options.MethodName = None,
-    seed: options.Seed = 0,
-    embedder: options.Embedder = None,
-    encoding: options.Encoding = None,
-    overwrite: options.Overwrite = False,
-    as_json: options.Json = False,
+    as_json: bool,
+    **options: Any,
 ) -> None:
     """Join saved states, as if their streams had been one.
 
@@ -41,15 +37,7 @@ def merge(
     if out == "-":
         raise UsageError("merge writes to a file. Name a .wav, .flac or .musum file.")
     to_state = out.lower().endswith(SUFFIX)
-    plan = Plan(
-        out=None if to_state else out,
-        duration=duration,
-        method=method,
-        seed=seed,
-        embedder=options.embedder(embedder),
-        encoding=encoding,
-        overwrite=overwrite,
-    )
+    plan = Plan(out=None if to_state else out, **options)
     if plan.whole_track:
         raise plan.refuse_whole_track("states")
     name = states[0] if len(states) == 1 else f"{len(states)} states"
@@ -57,4 +45,4 @@ def merge(
         if to_state:
             merge_to_state(states, out, plan, reporter.report)
         else:
-            merge_to_summary(states, name, plan, method, reporter.report)
+            merge_to_summary(states, name, plan, options["method"], reporter.report)

@@ -3,112 +3,32 @@
 import os
 from contextlib import ExitStack
 from dataclasses import replace
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from musum_stream.cli import options
 from musum_stream.cli.controls import Controls
-from musum_stream.cli.options import time_option
+from musum_stream.cli.options import with_options
 from musum_stream.errors import OutputError, UsageError
 
 if TYPE_CHECKING:
     from musum_stream.summary import Summary
 
 
+@with_options
 def summarize(
     sources: Annotated[
         list[str],
         typer.Argument(
             metavar="SOURCE...",
             help="A file, a URL, - for stdin, mic or mic:NAME. Several files, or a folder, are "
-            "heard as one stream.",
+            "read as one stream.",
         ),
     ],
-    out: Annotated[
-        str | None,
-        typer.Option(
-            "-o",
-            "--out",
-            metavar="FILE",
-            help="A .wav, .flac or .opus file, or - for stdout.  [default: NAME.summary.wav]",
-        ),
-    ] = None,
-    duration: options.Duration = None,
-    method: options.MethodName = None,
-    embedder: options.Embedder = None,
-    encoding: options.Encoding = None,
-    overwrite: options.Overwrite = False,
-    seed: options.Seed = 0,
-    frame: options.Frame = 0.05,
-    target_sr: options.TargetSr = None,
-    channel: options.Channel = None,
-    track: options.Track = None,
-    rate: options.Rate = None,
-    channels: options.Channels = None,
-    format: options.Format = None,
-    header: options.Header = None,
-    start: options.Start = 0,
-    stop_after: options.StopAfter = None,
-    start_time: Annotated[
-        str | None, typer.Option(metavar="ISO", help="When the file was begun: 2027-05-03T01:30.")
-    ] = None,
-    time_from_name: Annotated[
-        str | None,
-        typer.Option(metavar="PATTERN", help="Date each file by its name: %Y%m%d_%H%M%S."),
-    ] = None,
-    tz: Annotated[
-        str | None,
-        typer.Option(metavar="ZONE", help="The zone of those times: Asia/Tokyo.  [default: UTC]"),
-    ] = None,
-    every: Annotated[
-        float | None, time_option(help="Rewrite the summary after each TIME of audio.")
-    ] = None,
-    window: Annotated[
-        float | None,
-        time_option(
-            help="Start afresh every TIME. --out and --state are then templates, "
-            "with strftime codes (UTC) or {index}."
-        ),
-    ] = None,
-    state: Annotated[
-        str | None, typer.Option(metavar="FILE", help="Checkpoint here, and resume from here.")
-    ] = None,
-    archive: Annotated[
-        str | None,
-        typer.Option(metavar="FOLDER", help="Keep every window here, with an index to report on."),
-    ] = None,
-    name: Annotated[
-        str | None, typer.Option("--name", metavar="NAME", help="The source's name in the archive.")
-    ] = None,
-    keep: Annotated[
-        float | None, time_option(help="Delete the archive's audio when it is this old: 90d.")
-    ] = None,
-    max_disk: Annotated[
-        int | None,
-        typer.Option(
-            metavar="SIZE", parser=options.size, help="Or when there is more than this of it: 50G."
-        ),
-    ] = None,
-    dead_air: Annotated[float, time_option(help="Alert after so long without sound.")] = 20,
-    dead_level: Annotated[
-        float, typer.Option(metavar="DBFS", help="The level under which the air is dead.")
-    ] = -50,
-    on_alert: Annotated[
-        str | None,
-        typer.Option(metavar="COMMAND", help="Run this for each alert, with its JSON on stdin."),
-    ] = None,
-    notify: Annotated[
-        list[str] | None,
-        typer.Option(metavar="URL", help="Send alerts to this Apprise URL. May be repeated."),
-    ] = None,
-    serve: Annotated[
-        int | None,
-        typer.Option(
-            metavar="PORT", min=0, max=65535, help="Serve a live page and metrics on 127.0.0.1."
-        ),
-    ] = None,
-    as_json: options.Json = False,
+    out: str | None,
+    serve: int | None,
+    as_json: bool,
+    **options: Any,
 ) -> None:
     """Listen to a source, and write a few seconds that stand for it.
 
@@ -128,48 +48,20 @@ def summarize(
     from musum_stream.cli.reporter import Reporter
     from musum_stream.run import Plan, Run, SummaryEvent
     from musum_stream.run.run import StationDownError
+    from musum_stream.sources import RawFormat
 
     to_stdout = out == "-"
     if to_stdout:
-        _check_stdout(as_json or any(each is not None for each in (every, window, archive)))
-    plan = Plan(
-        out=None if to_stdout else out,
-        encoding=encoding,
-        overwrite=overwrite,
-        duration=duration,
-        method=method,
-        embedder=options.embedder(embedder),
-        seed=seed,
-        target_sr=options.target_rate(target_sr),
-        frame=frame,
-        channel=channel,
-        track=track,
-        start=start,
-        stop_after=stop_after,
-        header=header or (),
-        start_time=start_time,
-        time_from_name=time_from_name,
-        tz=tz,
-        every=every,
-        window=window,
-        state=state,
-        archive=archive,
-        name=name,
-        keep=keep,
-        max_disk=max_disk,
-        dead_air=dead_air,
-        dead_level=dead_level,
-        on_alert=on_alert,
-        notify=notify or (),
-    )
-    raw = options.raw_format(rate, channels, format)
+        _check_stdout(as_json or any(options[name] for name in ("every", "window", "archive")))
+    raw = RawFormat.pop_from(options)
+    plan = Plan(out=None if to_stdout else out, **options)
     with ExitStack() as stack:
         if serve is not None:
             from musum_stream.web import Server
 
             server = stack.enter_context(Server(serve))
         try:
-            run = Run(sources, plan, raw, default_out=out is None and archive is None)
+            run = Run(sources, plan, raw, default_out=out is None and plan.archive is None)
         except StationDownError as down:
             with Reporter(down.name, as_json) as reporter:
                 for event in down.events:
@@ -183,7 +75,7 @@ def summarize(
         stack.enter_context(reporter.watching(run))
         for event in run:
             if to_stdout and isinstance(event, SummaryEvent):
-                event = replace(event, summary=_write_to_stdout(event.summary, encoding))
+                event = replace(event, summary=_write_to_stdout(event.summary, plan.encoding))
             reporter.report(event)
 
 

@@ -7,19 +7,15 @@ from typing import Annotated
 
 import typer
 
-from musum_stream.cli import options
 from musum_stream.cli.controls import Controls
+from musum_stream.cli.options import with_options
 
 
+@with_options
 def watch(
     stations: Annotated[str, typer.Argument(metavar="FILE", help="The station list, in TOML.")],
-    serve: Annotated[
-        int | None,
-        typer.Option(
-            metavar="PORT", min=0, max=65535, help="Serve one page and metrics on 127.0.0.1."
-        ),
-    ] = None,
-    as_json: options.Json = False,
+    serve: int | None,
+    as_json: bool,
 ) -> None:
     """Watch many stations in one process, into one archive, with alerts.
 

@@ -2,23 +2,16 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import datetime, tzinfo
+from typing import Any, Generic, TypeAlias, TypeVar
 
-from musum_stream.compose import check_request
 from musum_stream.core.capacity import usual_max_duration
-from musum_stream.core.settings import (
-    DEFAULT_FRAME,
-    DEFAULT_SR,
-    MAX_CHANNELS,
-    Settings,
-    TargetRate,
-    check_range,
-    check_whole,
-)
+from musum_stream.core.settings import Settings, TargetRate
 from musum_stream.errors import StateError, UsageError
 from musum_stream.methods.embedder import Embedder, load_embedder
-from musum_stream.methods.table import DEFAULT_METHOD, Method, find_method, resolve_method
+from musum_stream.methods.table import Method, find_method, resolve_method
+from musum_stream.options import OPTIONS, Rate, Size, Time
 from musum_stream.sources import RawFormat, Source, SourceLike, open_source
 from musum_stream.store.audio import find_encoding
 from musum_stream.store.files import StrPath
@@ -26,73 +19,89 @@ from musum_stream.store.names import default_name
 from musum_stream.store.state import State
 from musum_stream.summarizer import Summarizer
 
-LONGEST_TIME = 10 * 366 * 86400
 ARCHIVE_WINDOW = 3600.0
 
+Given = TypeVar("Given")
+Held = TypeVar("Held")
 
-@dataclass(frozen=True, kw_only=True)
+
+class Parsed(Generic[Given, Held]):
+    """A field that takes its default and its parser from the option of the same name.
+
+    `Parsed[Time, float]` may be given "1m" or 60, and holds 60.
+    """
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._option = OPTIONS[name]
+
+    def __get__(self, plan: object, owner: type) -> Held:
+        return self._option.default if plan is None else vars(plan)[self._option.name]
+
+    def __set__(self, plan: object, value: Given) -> None:
+        vars(plan)[self._option.name] = self._option.read(value)
+
+
+Checked: TypeAlias = Parsed[Held, Held]
+OptionalTime: TypeAlias = Parsed[Time | None, float | None]
+Texts: TypeAlias = Parsed[str | Sequence[str], tuple[str, ...]]
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
 class Plan:
-    """The options of `musum summarize`, by the same names. Times are in seconds."""
+    """The options of `musum summarize`, with the same names and spellings.
 
-    out: StrPath | None = None  # with none, summaries are only yielded
-    encoding: str | None = None  # with none, by the suffix of `out`
-    overwrite: bool = False
-    duration: float | None = None
-    method: str | Method | None = None  # becomes refined or, with an embedder, excerpts
-    embedder: Embedder | None = None
-    seed: int = 0
-    target_sr: TargetRate | None = None  # becomes 22,050 Hz, or an embedder's higher rate
-    frame: float = DEFAULT_FRAME
-    lean: bool = False  # a smaller reservoir, as each of many stations has
+    With no `out` and no `archive`, summaries are yielded as events and not written.
 
-    channel: int | None = None  # from 1; with none, the mean of all
-    track: int | None = None  # from 1
-    start: float = 0.0
-    stop_after: float | None = None
-    header: Sequence[str] = field(default=(), repr=False)  # "Name: value", which may be secret
-    start_time: datetime | str | None = None
-    time_from_name: str | None = None
-    tz: tzinfo | str | None = None
+    >>> Plan(duration="5s", window="1h30m").window
+    5400.0
+    """
 
-    every: float | None = None
-    window: float | None = None
-    state: StrPath | None = None
-    archive: StrPath | None = None
-    name: str | None = None
-    keep: float | None = None
-    max_disk: int | None = None  # bytes
+    duration: OptionalTime = Parsed()
+    method: Parsed[str | Method | None, str | Method] = Parsed()
+    embedder: Parsed[Embedder | str | None, Embedder | None] = Parsed()
+    seed: Checked[int] = Parsed()
+    target_sr: Parsed[Rate | None, TargetRate] = Parsed()
+    frame: Parsed[Time, float] = Parsed()
 
-    dead_air: float = 20.0
-    dead_level: float = -50.0
-    on_alert: str | None = field(default=None, repr=False)
-    notify: Sequence[str] = field(default=(), repr=False)  # Apprise's URLs, which are secrets
+    out: Checked[StrPath | None] = Parsed()
+    encoding: Checked[str | None] = Parsed()
+    overwrite: Checked[bool] = Parsed()
+
+    channel: Checked[int | None] = Parsed()
+    track: Checked[int | None] = Parsed()
+    start: Parsed[Time, float] = Parsed()
+    stop_after: OptionalTime = Parsed()
+    header: Texts = Parsed()
+
+    start_time: Checked[datetime | str | None] = Parsed()
+    time_from_name: Checked[str | None] = Parsed()
+    tz: Checked[tzinfo | str | None] = Parsed()
+
+    every: OptionalTime = Parsed()
+    window: OptionalTime = Parsed()
+    state: Checked[StrPath | None] = Parsed()
+
+    archive: Checked[StrPath | None] = Parsed()
+    name: Checked[str | None] = Parsed()
+    keep: OptionalTime = Parsed()
+    max_disk: Parsed[Size | None, int | None] = Parsed()
+
+    dead_air: Parsed[Time, float] = Parsed()
+    dead_level: Checked[float] = Parsed()
+    on_alert: Checked[str | None] = Parsed()
+    notify: Texts = Parsed()
+
+    lean: bool = False  # use a smaller reservoir, as `watch` does for each of its stations
 
     def __post_init__(self) -> None:
-        self._fill_in()
-        check_request(self.duration, self.seed)
-        self.settings(48000)
+        self._fill_in_defaults()
+        self.settings(48000)  # refuses a frame that is too short for the rate
         for path in self.out, self.state:
             if path is not None and not os.path.basename(path):
                 raise UsageError(f"{os.fspath(path)!r} is not the name of a file.")
         encoding = find_encoding(self.encoding or ("flac" if self.archive else None), self.out)
         if isinstance(self.target_sr, int):
             encoding.check_rate(self.target_sr)
-        for what, number in ("the channel", self.channel), ("the track", self.track):
-            if number is not None:
-                check_whole(what, number, 1, MAX_CHANNELS)
-        check_range("the dead level", self.dead_level, -119, 0, "dBFS")
-        check_range("the start", self.start, 0, LONGEST_TIME, "seconds")
-        for what, seconds in [
-            ("the time to stop after", self.stop_after),
-            ("the time between summaries", self.every),
-            ("the window", self.window),
-            ("the dead-air time", self.dead_air),
-            ("the time to keep summaries", self.keep),
-        ]:
-            if seconds is not None:
-                check_range(what, seconds, 0.1, LONGEST_TIME, "seconds")
-        if self.max_disk is not None:
-            check_range("the disk space for summaries", self.max_disk, 1, 2**62, "bytes")
         if self.archive is None and (self.name, self.keep, self.max_disk) != (None, None, None):
             raise UsageError("--name, --keep and --max-disk are for an archive. Add --archive.")
         if self.archive is not None and (self.out, self.state) != (None, None):
@@ -100,25 +109,27 @@ class Plan:
         if self.whole_track and self.is_checkpointed:
             raise self.refuse_whole_track("an archive" if self.archive else "a state")
 
-    def _fill_in(self) -> None:
+    def _fill_in_defaults(self) -> None:
+        """Set the defaults that depend on other options."""
         embedder = None if self.embedder is None else load_embedder(self.embedder)
         method, target_sr = resolve_method(self.method, embedder, self.target_sr)
-        settled = {
-            "embedder": embedder,
-            "method": self.method or method.name,
-            "target_sr": target_sr,
-        }
-        for name, value in settled.items():
-            object.__setattr__(self, name, value)
-        for name in "header", "notify":
-            value = getattr(self, name)
-            object.__setattr__(self, name, (value,) if isinstance(value, str) else tuple(value))
+        vars(self).update(embedder=embedder, method=self.method or method.name, target_sr=target_sr)
         if self.archive is not None and self.window is None:
-            object.__setattr__(self, "window", ARCHIVE_WINDOW)
+            vars(self).update(window=ARCHIVE_WINDOW)
+
+    def __repr__(self) -> str:
+        given = self.changed_options().items()
+        shown = (f"{name}={value!r}" for name, value in given if not OPTIONS[name].is_secret)
+        return f"Plan({', '.join(shown)})"
+
+    def changed_options(self) -> dict[str, Any]:
+        """Return the options whose values are not the table's defaults."""
+        values = {name: value for name, value in vars(self).items() if name in OPTIONS}
+        return {name: value for name, value in values.items() if value != OPTIONS[name].default}
 
     @property
     def chosen(self) -> Method:
-        return find_method(self.method or DEFAULT_METHOD)
+        return find_method(self.method)
 
     @property
     def whole_track(self) -> bool:
@@ -157,9 +168,7 @@ class Plan:
         return default_name(source.stem, find_encoding(self.encoding).suffix, stamp)
 
     def settings(self, sr: int) -> Settings:
-        return Settings.for_input(
-            sr, DEFAULT_SR if self.target_sr is None else self.target_sr, self.frame
-        )
+        return Settings.for_input(sr, self.target_sr, self.frame)
 
     def new_summarizer(self, sr: int, like: Summarizer | None = None) -> Summarizer:
         """Return an empty summarizer. One that it is `like` fixes "native", and a least size."""

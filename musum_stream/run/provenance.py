@@ -14,7 +14,8 @@ from typing import TypeAlias
 from musum_stream.core.intervals import TOUCH, Interval, IntervalSet
 from musum_stream.errors import StateError
 from musum_stream.events import GapEvent
-from musum_stream.run.plan import LONGEST_TIME, Plan
+from musum_stream.parsers import LONGEST_TIME
+from musum_stream.run.plan import Plan
 from musum_stream.sources import Block, Gap, Notice, Part, Source
 from musum_stream.summary import Origin
 

@@ -6,11 +6,12 @@ from dataclasses import replace
 
 from numpy.typing import ArrayLike
 
-from musum_stream.core.settings import DEFAULT_FRAME, TargetRate
+from musum_stream.core.settings import DEFAULT_FRAME
 from musum_stream.errors import GapWarning, UsageError
 from musum_stream.events import GapEvent, NoticeEvent, SummaryEvent
 from musum_stream.methods.embedder import Embedder
 from musum_stream.methods.table import Method
+from musum_stream.options import Rate, Time
 from musum_stream.run.plan import Plan
 from musum_stream.run.run import Run
 from musum_stream.sources import Gap, SourceLike
@@ -20,21 +21,23 @@ from musum_stream.summary import Summary
 
 def summarize(
     source: SourceLike | ArrayLike,
-    duration: float | None = None,
+    duration: Time | None = None,
     method: str | Method | None = None,
     seed: int = 0,
     *,
     sr: int | None = None,
-    embedder: Embedder | None = None,
-    target_sr: TargetRate | None = None,
-    frame: float = DEFAULT_FRAME,
+    embedder: Embedder | str | None = None,
+    target_sr: Rate | None = None,
+    frame: Time = DEFAULT_FRAME,
     channel: int | None = None,
     track: int | None = None,
-    start: float = 0.0,
-    stop_after: float | None = None,
-    header: Sequence[str] = (),
+    start: Time = 0.0,
+    stop_after: Time | None = None,
+    header: str | Sequence[str] = (),
 ) -> Summary:
     """Listen to a source to its end, and return a few seconds that stand for it.
+
+    Times are in seconds, or written as on the command line, such as "90s" or "1h30m".
 
     Args:
         source: A path, a folder or a list of paths, a URL, a binary file object, a Source, or an
@@ -44,7 +47,8 @@ def summarize(
             "gaussian", or any other in `methods.METHODS`.
         seed: The same audio, settings and seed give the same summary.
         sr: The sample rate of an array, in Hz.
-        embedder: A network to choose the excerpts. It implies that method.
+        embedder: A network to choose the excerpts: an Embedder, "hf:NAME" or "MODULE:NAME". It
+            implies that method.
         target_sr: The rate of the analysis and of the summary, or "native". By default 22,050 Hz,
             or the embedder's if that is higher.
         frame: The length of a frame, in seconds.

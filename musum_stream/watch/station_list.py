@@ -16,6 +16,7 @@ from urllib.parse import quote
 from musum_stream.alerts.notify import check_urls
 from musum_stream.errors import MusumError, UsageError
 from musum_stream.methods.embedder import load_embedder
+from musum_stream.options import OPTIONS, Option, options_of
 from musum_stream.redaction import without_secrets
 from musum_stream.run.plan import Plan
 from musum_stream.sources import URL_SCHEME, RawFormat, Source, station_name
@@ -24,7 +25,6 @@ from musum_stream.sources.net.address import Headers
 from musum_stream.sources.opening import MICROPHONE
 from musum_stream.store.archive.names import check_name
 from musum_stream.store.files import StrPath
-from musum_stream.units import parse_size, parse_time
 from musum_stream.watch.persistent import PersistentSource
 
 LARGEST_FILE = 2**20
@@ -39,6 +39,7 @@ MISPLACED = {
     "serve": "Give it to the command: musum watch --serve PORT.",
     "json": "Give it to the command: musum watch --json.",
 }
+KEYS = ["source", *options_of("station")]
 SYNONYMS = {"url": "source", "stream": "source", "output": "out"}
 
 
@@ -117,8 +118,18 @@ def _options(table: dict[str, Any], also: Iterable[str] = ()) -> dict[str, Any]:
         if key not in KEYS:
             raise UsageError(f"unknown key {_quoted(key)}. {_advice(key, value, [*KEYS, *also])}")
         with _about(key, value):
-            options[key] = KEYS[key](value)
+            options[key] = _text(value) if key == "source" else _parse(OPTIONS[key], value)
     return options
+
+
+def _parse(option: Option, value: object) -> Any:
+    if option.is_repeated:
+        parsed = option.parse(map(_text, value if isinstance(value, list) else [value]))
+    else:
+        parsed = option.parse(_text(str(value) if option.is_switch else value))
+    if check := EARLY_CHECKS.get(option.name):
+        check(parsed)
+    return parsed
 
 
 def _advice(key: str, value: object, keys: list[str]) -> str:
@@ -142,12 +153,7 @@ def _entry(name: str, options: dict[str, Any], folder: Path) -> StationConfig:
     if "source" not in options:
         raise UsageError('it has no source. Add source = "https://...".')
     source = _source(options.pop("source"), folder)
-    rate, channels, format = (options.pop(key, None) for key in ("rate", "channels", "format"))
-    raw = None
-    if (rate, channels, format) != (None, None, None):
-        if rate is None or channels is None:
-            raise UsageError("raw PCM needs both rate and channels.")
-        raw = RawFormat(rate, channels, (format or "s16le").lower())
+    raw = RawFormat.pop_from(options)
     if not options.keys() & {"archive", "out"}:
         options["archive"] = DEFAULT_ARCHIVE
     for key in options.keys() & {"archive", "out", "state"}:
@@ -235,65 +241,9 @@ def _text(value: object) -> str:
     return text
 
 
-def _texts(value: object) -> tuple[str, ...]:
-    return tuple(map(_text, value if isinstance(value, list) else [value]))
-
-
-def _urls(value: object) -> tuple[str, ...]:
-    check_urls(urls := _texts(value))
-    return urls
-
-
-def _headers(value: object) -> tuple[str, ...]:
-    Headers(lines := _texts(value))
-    return lines
-
-
-def _zone(value: object) -> str:
-    zone_of(name := _text(value))
-    return name
-
-
-def _word(value: object) -> str:
-    return _text(value).lower()
-
-
-def _time(value: object) -> float:
-    return parse_time(_text(value))
-
-
-def _number(value: object) -> float:
-    text = _text(value)
-    try:
-        return float(text)
-    except ValueError:
-        raise UsageError(f"{text[:64]!r} is not a number.") from None
-
-
-def _whole(value: object) -> int:
-    if not re.fullmatch(r"[+-]?[0-9]{1,20}(\.0+)?", text := _text(value)):
-        raise UsageError(f"{text[:64]!r} is not a whole number.")
-    return int(text.partition(".")[0])
-
-
-def _switch(value: object) -> bool:
-    if (word := _word(str(value))) not in ("true", "false"):
-        raise UsageError("it takes true or false.")
-    return word == "true"
-
-
-KEYS: dict[str, Callable[[object], Any]] = {
-    **dict.fromkeys(["source", "out", "state", "archive", "on_alert", "embedder"], _text),
-    **dict.fromkeys(["start_time", "time_from_name"], _text),
-    **dict.fromkeys(["method", "encoding", "format"], _word),
-    **dict.fromkeys(["duration", "frame", "window", "every", "stop_after", "start"], _time),
-    **dict.fromkeys(["dead_air", "keep"], _time),
-    **dict.fromkeys(["seed", "channel", "track", "rate", "channels"], _whole),
-    "target_sr": lambda value: "native" if _word(value) == "native" else _whole(value),
-    "max_disk": lambda value: parse_size(_text(value)),
-    "tz": _zone,
-    "dead_level": _number,
-    "overwrite": _switch,
-    "header": _headers,
-    "notify": _urls,
+# Checked when the list is read, since a station is only opened later, on its own thread.
+EARLY_CHECKS: dict[str, Callable[[Any], object]] = {
+    "header": Headers,
+    "notify": check_urls,
+    "tz": zone_of,
 }

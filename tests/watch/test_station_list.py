@@ -46,7 +46,7 @@ def test_the_example_gives_each_station_the_top_keys_unless_it_has_its_own(monke
 
 
 def test_every_option_of_a_plan_is_a_key():
-    assert {field.name for field in dataclasses.fields(Plan)} - KEYS.keys() == {"name", "lean"}
+    assert {field.name for field in dataclasses.fields(Plan)} - set(KEYS) == {"name", "lean"}
 
 
 @pytest.mark.parametrize("window", ["5400", "5400.0", "5_400", '"1,5 H"', "01:30:00", '"${T}"'])
@@ -104,7 +104,7 @@ def test_paths_and_scripts_are_found_from_the_lists_folder(read):
         (JAZZ + "window = 'hourly'", "station 'jazz': window: 'hourly' is not a time"),
         (JAZZ + "window = true", "window: it takes one number or text"),
         (JAZZ + "window = nan", "not a time"),
-        (JAZZ + "dead_level = 5", "station 'jazz': the dead level"),
+        (JAZZ + "dead_level = 5", "station 'jazz': dead_level: it must be between"),
         (JAZZ + "seed = 1.5", "seed: '1.5' is not a whole number"),
         (JAZZ + "method = 'refind'", "station 'jazz'.*refined"),
         (JAZZ + "method = 'lexrank'", "whole track"),
@@ -146,7 +146,7 @@ def path(tmp_path_factory):
 
 
 @settings(max_examples=150)
-@given(st.dictionaries(st.sampled_from(sorted(KEYS.keys() - {"notify"})), VALUES, max_size=2))
+@given(st.dictionaries(st.sampled_from(sorted(set(KEYS) - {"notify"})), VALUES, max_size=2))
 def test_any_value_of_any_key_gives_a_plan_or_a_refusal_that_names_the_station(path, table):
     lines = [f"{key} = {value}" for key, value in ({"source": "'mic'"} | table).items()]
     path.write_text("\n".join(["[stations.jazz]", *lines]))

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -11,10 +11,10 @@ from typing import Any
 
 from musum_stream import __version__
 from musum_stream.compose import make_summary
-from musum_stream.core.settings import DEFAULT_FRAME, TargetRate
+from musum_stream.core.settings import DEFAULT_FRAME
 from musum_stream.errors import OutputError, UsageError
-from musum_stream.methods.embedder import Embedder, load_embedder
-from musum_stream.methods.table import Method, resolve_method
+from musum_stream.methods.embedder import Embedder
+from musum_stream.methods.table import Method
 from musum_stream.offline.batch.audiofolder import write_metadata
 from musum_stream.offline.batch.manifest import MANIFEST, Manifest
 from musum_stream.offline.rows import Rows
@@ -29,6 +29,7 @@ from musum_stream.offline.tables.collection import (
 from musum_stream.offline.tables.table import Row
 from musum_stream.offline.track_reading import by_track, for_each, in_brief, on_disk, visits
 from musum_stream.offline.workers import Failure, Workers, unwatched
+from musum_stream.options import OPTIONS, Rate, Time
 from musum_stream.progress import Progress
 from musum_stream.run.analyse import listen
 from musum_stream.run.plan import Plan
@@ -50,16 +51,16 @@ from musum_stream.units import format_size
 def batch(
     table: TableLike,
     out: StrPath,
-    duration: float | None = None,
+    duration: Time | None = None,
     *,
     method: str | Method | None = None,
     embedder: Embedder | str | None = None,
     encoding: str | None = None,
     path: str | None = None,
-    where: Where | None = None,
+    where: Where | str | Sequence[str] | None = None,
     seed: int = 0,
-    frame: float = DEFAULT_FRAME,
-    target_sr: TargetRate | None = None,
+    frame: Time = DEFAULT_FRAME,
+    target_sr: Rate | None = None,
     channel: int | None = None,
     overwrite: bool = False,
     jobs: int | None = None,
@@ -77,24 +78,22 @@ def batch(
         where: Keeps the rows that have these values, as {"genre": ["rock", "pop"]} does.
         return_rows: False keeps millions of rows out of memory, and in the manifest alone.
     """
-    network = None if embedder is None else load_embedder(embedder)
-    chosen, rate = resolve_method(method, network, target_sr)
     codec = find_encoding(encoding)
     plan = Plan(
         duration=duration,
-        method=chosen,
-        embedder=network,
+        method=method,
+        embedder=embedder,
         encoding=codec.name,
         seed=seed,
         frame=frame,
-        target_sr=rate,
+        target_sr=target_sr,
         channel=channel,
         overwrite=overwrite,
     )
     progress = Progress.of(progress)
-    workers = Workers(jobs, scheduler, progress.say, network is not None)
-    folder = Path(out).resolve()
-    with progress, open_collection(table, path, where, Path(out)) as collection:
+    workers = Workers(jobs, scheduler, progress.say, plan.embedder is not None)
+    folder, wanted = Path(out).resolve(), OPTIONS["where"].read(where) or None
+    with progress, open_collection(table, path, wanted, Path(out)) as collection:
         if isinstance(table, str | os.PathLike):
             check_distinct(Path(out, MANIFEST), table)
         if folder.exists():
@@ -178,7 +177,7 @@ class _Batch:
         self._ledger = ledger
         self._out = out
         self._plan = plan
-        self._options = _options(plan)
+        self._options = _cache_key(plan)
         self._tidy = lru_cache(maxsize=4096)(remove_drafts)
         self.written = self.skipped = 0
 
@@ -239,22 +238,20 @@ class _Batch:
         return _Order(name, recipe, is_same and vouches_for(entry, self._out / name))
 
 
-def _options(plan: Plan) -> dict[str, object]:
-    """Return what a summary depends on. What 0.1.0 did not record is left out if unused."""
-    _, rate = resolve_method(plan.method, plan.embedder, plan.target_sr)
-    options: dict[str, object] = {
-        "duration": None if plan.duration is None else float(plan.duration),
-        "method": plan.chosen.name,
-        "seed": int(plan.seed),
-        "target_sr": rate if rate == "native" else int(rate),
-        "frame": float(plan.frame),
-        "channel": plan.channel and int(plan.channel),
-    }
-    if plan.encoding != "wav":
-        options["encoding"] = plan.encoding
+def _cache_key(plan: Plan) -> dict[str, object]:
+    """Return the options that a summary depends on.
+
+    Those at their defaults are left out, so that adding an option to the table does not outdate
+    existing summaries. Only the options that 0.1.0 recorded are always present.
+    """
+    key = {name: getattr(plan, name) for name in ("duration", "seed", "frame", "channel")}
+    key |= plan.changed_options() | {"method": plan.chosen.name}
+    key.pop("overwrite", None)
+    if plan.encoding == "wav":
+        del key["encoding"]
     if plan.embedder:
-        options["embedder"] = plan.embedder.identity
-    return options
+        key["embedder"] = plan.embedder.identity
+    return key
 
 
 @dataclass(frozen=True)

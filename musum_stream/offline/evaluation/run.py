@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from musum_stream import __version__
-from musum_stream.compose import check_request
 from musum_stream.core.settings import DEFAULT_FRAME
 from musum_stream.methods.baselines.phrases import DEFAULT_VOCABULARY
 from musum_stream.methods.embedder import Embedder, load_embedder
@@ -25,6 +24,7 @@ from musum_stream.offline.tables.collection import (
     wanted_values,
 )
 from musum_stream.offline.workers import Workers
+from musum_stream.options import OPTIONS
 from musum_stream.progress import Progress
 from musum_stream.store.files import StrPath, check_distinct
 from musum_stream.store.result_cache import open_ledger
@@ -67,7 +67,7 @@ def evaluate(
         embedder: Its mean embedding replaces the MFCCs, and it helps `excerpts` in a second row.
         estimator: A scikit-learn classifier or regressor, used as it is for the tasks of its kind.
     """
-    check_request(None, seed)
+    seed, where = OPTIONS["seed"].read(seed), OPTIONS["where"].read(where) or None
     grid = make_grid(methods, durations, frames, vocabulary, embedder is not None)
     targets = [] if regress is None else as_list("--regress", regress, str)
     progress = Progress.of(progress)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import cast
+from typing import Any, cast
 
 import av
 
@@ -37,6 +37,18 @@ class RawFormat:
             raise UsageError(
                 f"there is no raw format {self.format!r}. Choose from {', '.join(SAMPLE_BYTES)}."
             )
+
+    @classmethod
+    def pop_from(cls, options: dict[str, Any]) -> "RawFormat | None":
+        """Remove `rate`, `channels` and `format` from some options, and return what they say."""
+        rate, channels, format = (options.pop(key, None) for key in ("rate", "channels", "format"))
+        if rate is None and channels is None and format is None:
+            return None
+        if rate is None or channels is None:
+            raise UsageError(
+                "raw PCM needs both rate and channels, for example --rate 44100 --channels 2."
+            )
+        return cls(rate, channels, format or cls.format)
 
     @property
     def stride(self) -> int:

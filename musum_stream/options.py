@@ -1,0 +1,371 @@
+"""The table of options: each one's name, parser, default and help, and the commands that take it.
+
+The commands, the station list, `Plan` and the key of a batch's cache are all made from this table.
+An option that only one command has may be declared in that command.
+"""
+
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from musum_stream.core.settings import (
+    DEFAULT_FRAME,
+    MAX_CHANNELS,
+    MAX_DURATION,
+)
+from musum_stream.errors import UsageError
+from musum_stream.parsers import (
+    Parser,
+    conditions,
+    parse_number,
+    parse_whole,
+    seconds,
+    switch,
+    target_rate,
+    texts,
+    unchanged,
+    whole_number,
+    within,
+    word,
+)
+from musum_stream.units import parse_size
+
+Time: TypeAlias = float | str  # seconds, or text such as "90s" or "1h30m"
+Size: TypeAlias = int | str  # bytes, or text such as "50G"
+Rate: TypeAlias = int | str  # Hz, or "native"
+
+
+@dataclass(frozen=True)
+class Option:
+    name: str  # in Python and in a station list. The command line writes - for _.
+    parse: Parser
+    placeholder: str  # what --help shows for the value. A switch has none.
+    help: str
+    commands: str  # separated by spaces; "station" is an entry of the station list
+    default: Any = None  # a tuple, if the option may be given several times
+    flags: tuple[str, ...] = ()  # only if they are not just --name
+    is_secret: bool = False
+
+    @property
+    def is_switch(self) -> bool:
+        return not self.placeholder
+
+    @property
+    def is_repeated(self) -> bool:
+        return isinstance(self.default, tuple)
+
+    def read(self, value: Any, spelled: str | None = None) -> Any:
+        """Return a value parsed and checked. An error names the option as it was `spelled`."""
+        if value is None:
+            return self.default
+        try:
+            return self.parse(value)
+        except ValueError as error:
+            raise UsageError(f"{spelled or self.name}: {error}") from None
+
+
+# The keys are the headings of --help.
+GROUPS = {
+    "The summary": [
+        Option(
+            "duration",
+            seconds(0.001, MAX_DURATION),
+            "TIME",
+            "The summary's length, such as 5, 90s or 10m. By default it is a quarter of the "
+            "sound, but at least 3 s and at most 30 s.",
+            "summarize station batch merge",
+            flags=("-d", "--duration"),
+        ),
+        Option(
+            "method",
+            unchanged,
+            "NAME",
+            "How the audio is chosen. Use refined (the default) for frame statistics such as "
+            "MFCCs, and excerpts for networks and listeners. gaussian and gaussian-no-shift "
+            "are the paper's samplers. The baselines are crops, random-crops, beginning, "
+            "middle, end, avs, random, even, lexrank, grasshopper, lsa, mmr and support-sets.",
+            "summarize station batch merge",
+        ),
+        Option(
+            "embedder",
+            unchanged,
+            "MODULE:NAME|hf:NAME",
+            "The network that will analyse the summary: an ms.Embedder in a module of yours, "
+            "or a Hugging Face model.",
+            "summarize station batch merge compare evaluate",
+        ),
+        Option(
+            "seed",
+            whole_number(0, 2**63 - 1),
+            "N",
+            "The same audio, options and seed always give the same summary.",
+            "summarize station batch merge evaluate",
+            default=0,
+        ),
+        Option(
+            "target_sr",
+            target_rate,
+            "HZ",
+            "The sample rate of the analysis and the summary, or native to keep the source's. "
+            "By default it is 22050, or an embedder's rate if that is higher.",
+            "summarize station batch compare",
+        ),
+        Option(
+            "frame",
+            seconds(0.005, 2),
+            "TIME",
+            "The length of the frames that the audio is cut into for analysis.",
+            "summarize station batch compare",
+            default=DEFAULT_FRAME,
+        ),
+    ],
+    "Output": [
+        Option(
+            "out",
+            unchanged,
+            "FILE",
+            "A .wav, .flac or .opus file, or - for standard output. By default it is "
+            "NAME.summary.wav.",
+            "summarize station",
+            flags=("-o", "--out"),
+        ),
+        Option(
+            "encoding",
+            word,
+            "NAME",
+            "wav, flac, flac16 or opus. By default the file's suffix decides, or it is wav.",
+            "summarize station batch merge",
+        ),
+        Option(
+            "overwrite",
+            switch,
+            "",
+            "Overwrite any existing output file. The input is never overwritten.",
+            "summarize station batch merge",
+            default=False,
+        ),
+        Option(
+            "as_json",
+            switch,
+            "",
+            "Write events to standard output as JSON, one object on each line.",
+            "summarize watch merge compare info devices",
+            default=False,
+            flags=("--json",),
+        ),
+    ],
+    "Reading the source": [
+        Option(
+            "channel",
+            whole_number(1, MAX_CHANNELS),
+            "N",
+            "Use only this channel, counted from 1. By default all channels are mixed.",
+            "summarize station batch compare",
+        ),
+        Option(
+            "track",
+            whole_number(1, MAX_CHANNELS),
+            "N",
+            "Use this audio track, counted from 1, instead of the default one.",
+            "summarize station compare",
+        ),
+        Option(
+            "start",
+            seconds(0),
+            "TIME",
+            "Begin this far into the source.",
+            "summarize station compare",
+            default=0.0,
+        ),
+        Option(
+            "stop_after",
+            seconds(),
+            "TIME",
+            "Stop after this much audio.",
+            "summarize station compare",
+        ),
+        Option(
+            "header",
+            texts,
+            "'NAME: VALUE'",
+            "Send this HTTP header when requesting a URL.",
+            "summarize station compare",
+            default=(),
+            is_secret=True,
+        ),
+    ],
+    "Raw PCM with no header": [
+        Option(
+            "rate",
+            within(parse_whole, 1000, 768_000, "Hz"),
+            "HZ",
+            "Its sample rate.",
+            "summarize station compare",
+        ),
+        Option(
+            "channels",
+            whole_number(1, MAX_CHANNELS),
+            "N",
+            "Its number of channels.",
+            "summarize station compare",
+        ),
+        Option(
+            "format",
+            word,
+            "NAME",
+            "FFmpeg's name for its samples, such as u8, f32be or mulaw. By default it is s16le.",
+            "summarize station compare",
+        ),
+    ],
+    "Dating recordings": [
+        Option(
+            "start_time",
+            unchanged,
+            "ISO",
+            "When a single file's recording began, such as 2027-05-03T01:30.",
+            "summarize station",
+        ),
+        Option(
+            "time_from_name",
+            unchanged,
+            "PATTERN",
+            "Read that time from each file's name, with strptime codes such as %Y%m%d_%H%M%S.",
+            "summarize station",
+        ),
+        Option(
+            "tz",
+            unchanged,
+            "ZONE",
+            "The time zone of those times, such as Asia/Tokyo or +09:00. By default it is UTC.",
+            "summarize station",
+        ),
+    ],
+    "Long runs": [
+        Option(
+            "every",
+            seconds(),
+            "TIME",
+            "Rewrite the summary each time that this much more audio has arrived.",
+            "summarize station",
+        ),
+        Option(
+            "window",
+            seconds(),
+            "TIME",
+            "Make a separate summary of each period of this length. --out and --state are "
+            "then templates, with strftime codes (in UTC) or {index}.",
+            "summarize station",
+        ),
+        Option(
+            "state",
+            unchanged,
+            "FILE",
+            "Save progress in this file, and resume from it if it exists.",
+            "summarize station",
+        ),
+    ],
+    "Archive": [
+        Option(
+            "archive",
+            unchanged,
+            "FOLDER",
+            "Keep every window's summary and statistics in this folder, for musum report.",
+            "summarize station",
+        ),
+        Option("name", unchanged, "NAME", "The source's name in the archive.", "summarize"),
+        Option(
+            "keep",
+            seconds(),
+            "TIME",
+            "Delete summaries when they are this old, such as 90d. Their statistics stay.",
+            "summarize station",
+        ),
+        Option(
+            "max_disk",
+            within(parse_size, 1, 2**62, "bytes"),
+            "SIZE",
+            "Delete the oldest summaries when together they exceed this size, such as 50G.",
+            "summarize station",
+        ),
+    ],
+    "Alerts and monitoring": [
+        Option(
+            "dead_air",
+            seconds(),
+            "TIME",
+            "Raise an alert after this long without sound.",
+            "summarize station",
+            default=20.0,
+        ),
+        Option(
+            "dead_level",
+            within(parse_number, -119, 0, "dBFS"),
+            "DBFS",
+            "Audio below this level counts as dead air.",
+            "summarize station",
+            default=-50.0,
+        ),
+        Option(
+            "on_alert",
+            unchanged,
+            "COMMAND",
+            "Run this command for each alert, with the alert's JSON on its standard input.",
+            "summarize station",
+            is_secret=True,
+        ),
+        Option(
+            "notify",
+            texts,
+            "URL",
+            "Send alerts to this Apprise URL.",
+            "summarize station",
+            default=(),
+            is_secret=True,
+        ),
+        Option(
+            "serve",
+            whole_number(0, 65535),
+            "PORT",
+            "Serve a live page and Prometheus metrics on 127.0.0.1.",
+            "summarize watch",
+        ),
+    ],
+    "Reading a table": [
+        Option(
+            "path",
+            unchanged,
+            "TEMPLATE",
+            "Build each file's path from its row's columns, as in 'genres/{label}/{filename}' "
+            "or '{track_id:06}.mp3'.",
+            "batch evaluate",
+        ),
+        Option(
+            "where",
+            conditions,
+            "COLUMN=VALUE",
+            "Use only the rows that have this value.",
+            "batch evaluate",
+            default=(),
+        ),
+    ],
+    "Workers": [
+        Option(
+            "jobs",
+            whole_number(1, 4096),
+            "N",
+            "The number of worker processes. By default there is one for each core.",
+            "batch evaluate",
+        ),
+        Option(
+            "scheduler",
+            unchanged,
+            "ADDRESS",
+            "Use the Dask cluster at this address. It must share this file system.",
+            "batch evaluate",
+        ),
+    ],
+}
+OPTIONS = {option.name: option for group in GROUPS.values() for option in group}
+
+
+def options_of(command: str) -> dict[str, Option]:
+    return {name: each for name, each in OPTIONS.items() if command in each.commands.split()}

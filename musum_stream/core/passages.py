@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from musum_stream.core.arrays import Audio, Flags, Floats, Indices, Pcm
+from musum_stream.core.features import BANDS
 from musum_stream.core.frames import Frames, bears_packing, pack
 from musum_stream.core.settings import Settings
 
@@ -75,6 +76,11 @@ class Passages:
     @property
     def times(self) -> Floats:
         return np.array([passage.times[0] for passage in self])
+
+    @property
+    def features(self) -> Floats:
+        """The features of each passage's first sounding frame."""
+        return np.array([passage.features[0] for passage in self]).reshape(-1, BANDS)
 
     def detached(self) -> Passages:
         return Passages.of(replace(passage, samples=passage.samples.copy()) for passage in self)

@@ -14,22 +14,30 @@ from musum_stream.core.passages import Passages
 
 Candidates = TypeVar("Candidates", Frames, Passages)
 
+RESEEDS = 8  # while a reservoir fills; after that, whenever the stream has grown by an eighth
+SHAPE_RANGE = (
+    12.0  # log power: bands that are weaker than the strongest by more are mostly rounding
+)
+SHAPE_STEPS = 32  # for each unit of log power
+
 
 class Reservoir(Generic[Candidates]):
-    """Holds up to `capacity` of the `seen` candidates offered so far, each as likely as any."""
+    """Holds up to `capacity` of the `seen` candidates offered so far, each with equal chance.
 
-    def __init__(
-        self, kind: type[Candidates], capacity: int, seed: int = 0, packs: bool = False
-    ) -> None:
+    With `packs`, their audio is stored at 16 bits.
+    """
+
+    def __init__(self, kind: type[Candidates], capacity: int, packs: bool = False) -> None:
         self.capacity = capacity
         self.seen = 0
-        self._seed = seed
+        self._draws = _Draws()
         self._packs = packs
         self._slots: Candidates = kind.blank(0)
 
     def copy(self) -> Reservoir[Candidates]:
         twin = copy.copy(self)
         twin._slots = self._slots.join(self.held)
+        twin._draws = copy.copy(self._draws)
         return twin
 
     @property
@@ -37,11 +45,11 @@ class Reservoir(Generic[Candidates]):
         return self._slots[: min(self.seen, self.capacity)]
 
     def offer(self, count: int, cut: Callable[[Indices], Candidates]) -> None:
-        """Let the nth candidate of the stream in with probability capacity / n.
+        """Offer the next `count` candidates. The stream's nth is kept with chance capacity / n.
 
-        Few of a long stream's get in, so `cut` is asked for only those, out of the next `count`.
+        Few candidates of a long stream are kept, so `cut` builds only the rows that are needed.
         """
-        rows, slots = _admit(self.seen, count, self.capacity, self._seed)
+        rows, slots = self._draws.admit(self.seen, count, self.capacity, cut)
         self.seen += count
         self._make_room()
         if not len(rows):
@@ -51,12 +59,13 @@ class Reservoir(Generic[Candidates]):
         self._slots.put(slots, admitted.packed() if self._packs else admitted.detached())
 
     def merge(self, sample: Candidates, seen: int) -> None:
-        """Take in a uniform sample of `seen` other candidates, as if those had been offered."""
-        # If the other side has let some go, no larger sample than its own can be uniform.
+        """Add a uniform sample of `seen` other candidates, as if those had been offered."""
+        # If the other side has discarded some, no larger sample than its own can be uniform.
         capacity = self.capacity if len(sample) == seen else min(self.capacity, len(sample))
         total = self.seen + seen
         size = min(capacity, total)
-        rng = np.random.default_rng([self._seed, self.seen, seen])
+        self._draws.reseed(sample[:: len(sample) // RESEEDS + 1], due=total)
+        rng = np.random.default_rng([self._draws.seed, self.seen, seen])
         # A hypergeometric draw; numpy's own stops at 10⁹ frames, under two years.
         ours = int((rng.choice(total, size, replace=False) < self.seen).sum())
 
@@ -75,19 +84,50 @@ class Reservoir(Generic[Candidates]):
             self._slots = slots.join(slots, slots.blank(extra))
 
 
-def survivors(total: int, capacity: int) -> Indices:
-    """Return, in order, which of a stream's candidates a reservoir is left with."""
-    rows, slots = _admit(0, total, capacity, seed=0)
-    held = np.empty(min(total, capacity), np.intp)
+def survivors(candidates: Candidates, capacity: int) -> Indices:
+    """Return, in order, the rows that a reservoir would hold after being offered all of these."""
+    rows, slots = _Draws().admit(0, len(candidates), capacity, candidates.__getitem__)
+    held = np.empty(min(len(candidates), capacity), np.intp)
     held[slots] = rows
     return np.sort(held)
 
 
-def _admit(seen: int, count: int, capacity: int, seed: int) -> tuple[Indices, Indices]:
-    """Return which of the next `count` candidates get in, and their slots."""
-    numbers = seen + np.arange(count)
-    # A draw depends on its number alone, which leaves no generator to copy or to save.
-    draws = np.random.Generator(np.random.PCG64(seed).advance(seen)).random(count)
-    slots = np.where(numbers < capacity, numbers, draws * (numbers + 1)).astype(np.intp)
-    rows = np.flatnonzero(slots < capacity)
-    return rows, slots[rows]
+class _Draws:
+    """The random draws of Algorithm R, seeded by the audio itself.
+
+    With a fixed seed, every stream would keep the same positions, and some minutes of every hour
+    could never be chosen. With a random seed, results would not repeat. So the spectra of a few
+    candidates are mixed into the seed. That goes on throughout, because streams may begin alike.
+    """
+
+    def __init__(self) -> None:
+        self.seed = 0
+        self._due = 0  # the number of the next candidate to be mixed into the seed
+
+    def admit(
+        self, seen: int, count: int, capacity: int, cut: Callable[[Indices], Frames | Passages]
+    ) -> tuple[Indices, Indices]:
+        """Return which of the next `count` candidates are kept, and their slots."""
+        draws, first = np.empty(count), 0
+        while first < count:
+            if (number := seen + first) == self._due:
+                interval = max(capacity, number) // RESEEDS + 1
+                self.reseed(cut(np.array([first])), due=number + interval)
+            end = min(self._due - seen, count)
+            # A draw depends only on the seed and its number, so block sizes do not matter.
+            np.random.Generator(np.random.PCG64(self.seed).advance(number)).random(
+                out=draws[first:end]
+            )
+            first = end
+        numbers = seen + np.arange(count)
+        slots = np.where(numbers < capacity, numbers, draws * (numbers + 1)).astype(np.intp)
+        rows = np.flatnonzero(slots < capacity)
+        return rows, slots[rows]
+
+    def reseed(self, candidates: Frames | Passages, due: int) -> None:
+        """Mix in the shape of each one's spectrum, coarsely, so that its level does not matter."""
+        spectra = candidates.features.astype(np.float64)
+        depths = np.minimum(spectra.max(axis=1, keepdims=True) - spectra, SHAPE_RANGE)
+        shapes = np.rint(SHAPE_STEPS * depths.mean(axis=1)).astype(int).tolist()
+        self.seed = int(np.random.SeedSequence([self.seed, *shapes]).generate_state(1)[0])
+        self._due = due

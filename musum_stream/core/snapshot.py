@@ -1,6 +1,7 @@
 """Everything that has been heard, frozen: what methods choose from and states store."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from musum_stream.core.capacity import Capacity
 from musum_stream.core.frames import Frames
@@ -32,8 +33,8 @@ class Snapshot(Statistics):
 
     def sampled(self, capacity: Capacity) -> "Snapshot":
         """Return what a reservoir would have kept of this whole track. It shares the audio."""
-        held = self.passages if capacity.passage and self.passages else self.frames
-        rows = survivors(len(held), capacity.places(self.settings))
+        held: Any = self.passages if capacity.passage and self.passages else self.frames
+        rows = survivors(held, capacity.places(self.settings))
         return Snapshot.of(self, held[rows], len(held))
 
     def takes(self) -> list[Take]:

@@ -78,8 +78,10 @@ class Engine:
         self._open(window)
         self.summarizer, self._contents, self._offset = summarizer, contents, 0.0
 
-    def start(self) -> Output:
+    def start(self, dead_for: float | None = None) -> Output:
         """Go on from the end of the first window's coverage, which an earlier run may have left."""
+        if dead_for is not None and self.monitor:
+            self.monitor.dead_air.go_on_with(dead_for)
         if self._plan.window and self._source.live:
             away = self._clock.until(self._now.wall)
             yield from self._miss(away, is_gap=True) if away > 0 else self._set_clock(away)

@@ -1,26 +1,27 @@
-"""What an engine asks to have done. Jobs are frozen, so any thread can do them."""
+"""What the engine asks the writer to do. Jobs are frozen, so they can pass between threads."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 
+from musum_stream.core.frames import Frames
 from musum_stream.core.intervals import IntervalSet
 from musum_stream.store.state import State
 
 
 @dataclass(frozen=True)
 class Window:
-    """A stretch of time that gets a summary. A run without --window is one, with no end."""
+    """A period that gets one summary. A run without --window has one window, with no end."""
 
-    start: float  # Unix times
+    start: float  # all four are Unix times
     end: float
-    since: float  # the part of it that listening has covered
+    since: float  # `since` to `until` is the part of the window that has been covered so far
     until: float
     missed: float = 0.0  # seconds of that part in which no audio came
 
     @classmethod
     def holding(cls, time: float, length: float | None, grid: float = 0.0) -> "Window":
-        """Return an empty window, of those that follow each other before and after `grid`."""
+        """Return the empty window that contains `time`. One of the windows starts at `grid`."""
         if length is None:
             return cls(time, math.inf, time, time)
         number = math.floor((time - grid + 1e-6) / length)
@@ -28,30 +29,50 @@ class Window:
         return cls(start, end, time, time)
 
     def covered(self, time: float, missed: float = 0.0) -> "Window":
-        """Return this window with its coverage stretched to a time."""
+        """Return this window with its covered part extended to include `time`."""
         time = min(max(time, self.start), self.end)
         since, until = min(self.since, time), max(self.until, time)
         return Window(self.start, self.end, since, until, max(self.missed + missed, 0))
 
 
 class Step(IntEnum):
-    """Each step stands in for those before it, so of two that wait only the later is done."""
+    """A later step includes the work of the earlier ones, so it can replace a queued job."""
 
-    OPEN = 0  # a window begins
-    SKETCH = 1  # make a quick summary, for the online KL alone
-    CHECKPOINT = 2  # keep the state
-    SUMMARY = 3  # and a summary
-    CLOSE = 4  # for the last time: the window is over
-    END = 5  # or the run is, and a later one may go on within the window
+    OPEN = 0  # claim the names of a new window
+    SKETCH = 1  # make a quick summary, which only the online KL uses
+    CHECKPOINT = 2  # save the state
+    SUMMARY = 3  # save the state and a summary
+    CLOSE = 4  # save both for the last time, because the window is over
+    END = 5  # save both because the run is over; a later run may resume the window
 
 
 @dataclass(frozen=True)
 class Job:
+    """One step for one window, with a snapshot of what the window has heard."""
+
     step: Step
-    number: int  # the window's, counted in this run
-    window: Window  # one that was missed whole may span several
-    state: State | None = None  # none if no audio has come
-    contents: IntervalSet = field(
-        default_factory=IntervalSet
-    )  # as its state has them, if it has one
-    offset: float = 0.0  # seconds into the source at which its audio began
+    number: int  # counts this run's windows, from 0
+    window: Window  # consecutive windows with no audio at all are joined into one
+    state: State | None = None  # None if no audio has come
+    contents: IntervalSet = field(default_factory=IntervalSet)  # the parts of files in the window
+    offset: float = 0.0  # seconds into the source at which the window's audio began
+
+    @property
+    def heard(self) -> float:
+        return self.state.snapshot.heard if self.state else 0.0
+
+    @property
+    def nbytes(self) -> int:
+        return self.state.nbytes if self.state else 0
+
+    def without_audio(self) -> "Job":
+        """Return this job with its statistics but an empty reservoir, so that it is small."""
+        if self.state is None:
+            return self
+        snapshot = replace(self.state.snapshot, frames=Frames.blank(0), passages=None)
+        return replace(self, state=replace(self.state, snapshot=snapshot))
+
+
+@dataclass(frozen=True)
+class Recovery:
+    """Finish the windows that a crashed run left open."""

@@ -1,31 +1,29 @@
-"""The threads and the clock that drive one station, or fifty.
+"""The threads and the clock that drive one session, or fifty.
 
-Each station has a thread that reads. One more steps every engine, and one does their jobs.
+Each session has its own reader thread. One more thread steps every engine, and another does the
+work of every writer.
 """
 
 import queue
 import threading
 import time
-from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from typing import TypeAlias
 
-from musum_stream.alerts.dispatcher import AlertDispatcher, down_at_the_start
+from musum_stream.alerts.dispatcher import AlertDispatcher
 from musum_stream.alerts.notify import check_urls
-from musum_stream.errors import SourceError
-from musum_stream.events import AlertEvent, Event, GapEvent, StatusEvent, TitleEvent
+from musum_stream.events import Event, StatusEvent
 from musum_stream.run.clock import Now
-from musum_stream.run.jobs import Job, Step
 from musum_stream.run.plan import Plan
-from musum_stream.run.session import PATIENCE, Session
+from musum_stream.run.session import TICK, Session
 from musum_stream.sources import Source, timeline
 
-Events: TypeAlias = "queue.SimpleQueue[tuple[object, Event | None]]"  # None ends a station's
+# Events with their session's name. None says that the session has finished.
+Events: TypeAlias = "queue.SimpleQueue[tuple[str, Event | None]]"
 
-STATUS_BACKLOG = 1000  # events; a caller further behind than this is spared the statuses
+STATUS_BACKLOG = 1000  # events; statuses are dropped while the caller is further behind than this
 
 
 def read_clock() -> Now:
@@ -33,22 +31,21 @@ def read_clock() -> Now:
 
 
 class Scheduler:
-    """Add stations, and iterate for their events until all have finished. Then close it.
+    """Add sessions, and iterate over their events until all have finished. Then close it.
 
-    A station that fails has an `error`, and the others go on.
+    A session that fails has an `error`, and the others go on.
     """
 
     def __init__(self) -> None:
-        self.stations: dict[str, Session] = {}
+        # These two are replaced and never changed in place, because other threads read them.
+        self._sessions: dict[str, Session] = {}
+        self._running: list[Session] = []
+        self._unfinished = 0  # sessions whose last event the caller has not reached
         self._dispatcher = AlertDispatcher()
         self._events: Events = queue.SimpleQueue()
-        self._calls: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
-        self._jobs: deque[tuple[Session, Job | Event | None]] = deque()
-        self._has_jobs = threading.Condition()
-        self._listening: list[Session] = []
-        self._ending: dict[Session, float] = {}  # and since when
-        self._unreported: dict[object, Session] = {}  # whose end the caller has not come to
-        self._stepper: threading.Thread | None = None
+        self._ready: queue.SimpleQueue[Session | None] = queue.SimpleQueue()  # to be stepped
+        self._has_work = threading.Event()
+        self._thread: threading.Thread | None = None
         self._is_closed = False
 
     def add(
@@ -59,166 +56,99 @@ class Scheduler:
         default_out: bool = False,
         dead_for: float | None = None,
     ) -> Session:
-        """Check a station's outputs, or raise. It listens once the driver is iterated.
-
-        One that replaces a station in dead air has been `dead_for` so many seconds.
-        """
-        # Not the station itself, or a cycle would keep its reservoir until the next collection.
-        key = object()
+        """Make a session, or raise. It starts reading once the scheduler is iterated."""
+        emit = partial(_post, self._events, name)
         try:
             check_urls(plan.notify)
-            station = Session(
-                name, source, plan, read_clock(), partial(_post, self._events, key), default_out
+            session = Session(
+                name, source, plan, read_clock(), emit, self._dispatcher, default_out, dead_for
             )
         except BaseException:
             source.close()
             raise
-        if dead_for is not None and station.engine.monitor:
-            station.engine.monitor.dead_air.go_on_with(dead_for)
-        self.stations = self.stations | {name: station}  # a new one, as other threads read it
-        self._unreported[key] = station
-        self._calls.put(partial(self._start, station))
-        return station
+        self._sessions = self._sessions | {name: session}
+        self._unfinished += 1
+        self._ready.put(session)
+        return session
 
-    def remove(self, *names: str) -> None:
-        """Stop stations, and wait until they have written their last files."""
-        stations = [self.stations[name] for name in names]
-        for station in stations:
-            station.stop()
-        while self._stepper and not all(station.is_finished for station in stations):
-            time.sleep(PATIENCE / 4)
-        self.stations = {name: each for name, each in self.stations.items() if name not in names}
+    def remove(self, name: str) -> None:
+        """Stop a session, and wait until it has written its last files."""
+        session = self._sessions[name]
+        session.stop()
+        while self._thread and not session.is_finished:
+            time.sleep(TICK / 4)
+        self._sessions = {key: each for key, each in self._sessions.items() if key != name}
+
+    def request_summaries(self) -> None:
+        for session in self._sessions.values():
+            session.request_summary()
 
     def stop(self) -> None:
-        """Have every station write its last summary, and end. Safe in a signal handler."""
-        for station in self.stations.values():
-            station.stop()
+        """Have every session write its last summary, and end. Safe in a signal handler."""
+        for session in self._sessions.values():
+            session.stop()
 
-    def __iter__(self) -> Iterator[tuple[Session, Event]]:
-        if self._stepper is None:
-            self._stepper = _thread("stepper", self._step)
-            _thread("clerk", self._work)
-        while self._unreported:
-            # A signal that lands on another thread is handled only when this one wakes.
+    def __iter__(self) -> Iterator[tuple[str, Event]]:
+        """Yield each event with the name of its session."""
+        if self._thread is None:
+            self._thread = threading.Thread(target=self._step_all, name="musum-engine", daemon=True)
+            self._thread.start()
+            threading.Thread(target=self._write_all, name="musum-writer", daemon=True).start()
+        while self._unfinished:
+            # Python handles a signal that lands on another thread only when this one wakes.
             with suppress(queue.Empty):
-                key, event = self._events.get(timeout=PATIENCE)
+                name, event = self._events.get(timeout=TICK)
                 if event is None:
-                    del self._unreported[key]
-                elif key in self._unreported:
-                    yield self._unreported[key], event
+                    self._unfinished -= 1
+                else:
+                    yield name, event
 
     def close(self) -> None:
-        """Abandon the stations that have not finished."""
+        """Abandon the sessions that have not finished."""
         self._is_closed = True
-        self._calls.put(lambda: None)
-        with self._has_jobs:
-            self._has_jobs.notify()
-        if self._stepper:
-            self._stepper.join()  # a thread that is inside soxr when Python exits aborts it
-        for station in self.stations.values():
-            station.close()
+        self._ready.put(None)
+        self._has_work.set()
+        if self._thread:
+            self._thread.join()  # a thread that is inside soxr when Python exits aborts the process
+        for session in self._sessions.values():
+            session.close()
         self._dispatcher.close()
-        self._calls = queue.SimpleQueue()
 
-    def _start(self, station: Session) -> None:
-        self._listening.append(station)
-        self._dispatcher.add(station.name, station.plan.on_alert, station.plan.notify, station.emit)
-        self._submit(station, None)
-        wake = partial(self._calls.put, partial(self._advance, station))
-        _thread("reader", partial(station.read, wake))
-
-    def _step(self) -> None:
+    def _step_all(self) -> None:
         ticked = time.monotonic()
         while not self._is_closed:
             with suppress(queue.Empty):
-                self._calls.get(timeout=PATIENCE / 2)()
-            if not 0 <= time.monotonic() - ticked < PATIENCE:
+                self._step(self._ready.get(timeout=TICK / 2))
+            if not 0 <= time.monotonic() - ticked < TICK:
                 ticked = time.monotonic()
-                for station in self._listening[:]:
-                    self._advance(station, is_tick=True)
+                for session in self._running:
+                    self._step(session, is_tick=True)
                 self._dispatcher.poll()
-            for station, since in list(self._ending.items()):
-                if self._dispatcher.wind_up(station.name, time.monotonic() - since):
-                    del self._ending[station]
-                    station.is_finished = True
-                    station.emit(None)
 
-    def _advance(self, station: Session, is_tick: bool = False) -> None:
-        try:
-            for output in station.advance(read_clock(), is_tick):
-                if isinstance(output, Job):
-                    self._submit(station, output)
-                else:
-                    self._announce(station, output)
-        except Exception as error:
-            if station.source.paced and isinstance(error, SourceError):
-                self._announce(station, down_at_the_start(error))
-            self._end(station, error)
+    def _step(self, session: Session | None, is_tick: bool = False) -> None:
+        if session is None or session.is_finished:
+            return
+        if session not in self._running:
+            self._running = [*self._running, session]
+            session.start(wake=self._ready.put)
+        session.step(read_clock(), is_tick)
+        if session.has_work:
+            self._has_work.set()
+        if session.is_finished:
+            self._running = [each for each in self._running if each is not session]
+            self._events.put((session.name, None))
 
-    def _announce(self, station: Session, event: Event) -> None:
-        station.emit(event)
-        if isinstance(event, AlertEvent):
-            self._dispatcher.send(station.name, event)
-        if isinstance(event, AlertEvent | GapEvent | TitleEvent):
-            self._submit(station, event)
-
-    def _submit(self, station: Session, job: Job | Event | None) -> None:
-        """Queue work. A job takes the place of its window's last, if that has not been begun."""
-        with self._has_jobs:
-            if isinstance(job, Job):
-                for place, (owner, old) in enumerate(self._jobs):
-                    if owner is station and isinstance(old, Job) and old.number == job.number:
-                        del self._jobs[place]
-                        if old.state:
-                            station.backlog.pop()
-                        job = replace(job, step=max(job.step, old.step))
-                        break
-                if job.state:
-                    station.backlog.append(job.state.nbytes)
-            self._jobs.append((station, job))
-            self._has_jobs.notify()
-
-    def _work(self) -> None:
+    def _write_all(self) -> None:
+        """Give each writer one task in turn. The timeout is for retrying failed writes."""
         while not self._is_closed:
-            with self._has_jobs:
-                self._has_jobs.wait_for(lambda: self._jobs or self._is_closed, timeout=1)
-                work = self._jobs.popleft() if self._jobs else None
-            if work and work[0] in self._listening:
-                self._do(*work)
-            del work  # it holds a reservoir
-            for station in self._listening[:]:
-                station.delivery.retry()
-
-    def _do(self, station: Session, job: Job | Event | None) -> None:
-        try:
-            summary = station.writer.do(job)
-        except BaseException as error:
-            station.delivery.close()
-            self._calls.put(partial(self._end, station, error))
-            return
-        if not isinstance(job, Job):
-            return
-        if job.state:
-            with self._has_jobs:
-                del station.backlog[0]
-        if summary:
-            self._calls.put(partial(station.engine.made, job.number, summary))
-        self._calls.put(partial(self._end if job.step == Step.END else self._advance, station))
-
-    def _end(self, station: Session, error: BaseException | None = None) -> None:
-        if station in self._listening:
-            self._listening.remove(station)
-            station.error = error
-            station.close()
-            self._ending[station] = time.monotonic()
+            self._has_work.wait(timeout=1)
+            self._has_work.clear()
+            for session in self._running:
+                if not self._is_closed and session.write():
+                    self._ready.put(session)  # it may have been waiting for room
+                    self._has_work.set()
 
 
-def _post(events: Events, key: object, event: Event | None) -> None:
+def _post(events: Events, name: str, event: Event) -> None:
     if not (isinstance(event, StatusEvent) and events.qsize() > STATUS_BACKLOG):
-        events.put((key, event))
-
-
-def _thread(role: str, target: Callable[[], None]) -> threading.Thread:
-    thread = threading.Thread(target=target, name=f"musum-{role}", daemon=True)
-    thread.start()
-    return thread
+        events.put((name, event))

@@ -1,12 +1,16 @@
-"""One source at work: its reader's thread, its engine, and how it ends."""
+"""A session: one source with its reader thread, its engine and its writer."""
 
 import math
 import queue
+import threading
+import time
 from collections.abc import Callable
 from contextlib import closing, suppress
 
+from musum_stream.alerts.dispatcher import AlertDispatcher, down_at_the_start
 from musum_stream.core.gaussian import Gaussian
-from musum_stream.events import Event, GapEvent
+from musum_stream.errors import SourceError
+from musum_stream.events import AlertEvent, Emit, Event, GapEvent, TitleEvent
 from musum_stream.run.analyse import first_seconds
 from musum_stream.run.clock import Now
 from musum_stream.run.engine import Engine, Output
@@ -14,21 +18,18 @@ from musum_stream.run.jobs import Job, Window
 from musum_stream.run.plan import Plan
 from musum_stream.run.provenance import Marked, Provenance, origin_of
 from musum_stream.run.sinks.base import Sink
-from musum_stream.run.sinks.delivery import Delivery
 from musum_stream.run.sinks.files import FileSink
 from musum_stream.run.writer import Writer
 from musum_stream.sources import Source
 from musum_stream.summarizer import Summarizer
 
-BACKLOG = 8  # items between the reader and the engine
-MOST_JOBS = 16
-LARGE_JOB = 80 * 2**20  # bytes; more than the usual reservoir
-PATIENCE = 0.2  # seconds that a thread waits before it looks at anything else
-CATCH_UP = 1.0  # seconds that a request or a stop waits for audio that is on its way
+QUEUE_SIZE = 8  # items between the reader and the engine
+TICK = 0.2  # seconds; no thread waits longer than this before it checks for other work
+CATCH_UP = 1.0  # seconds for which a request or a stop waits for audio that is on its way
 
 
 class Session:
-    """Making one checks its outputs, and claims them. A driver does the rest."""
+    """Making a session checks and claims its outputs. A scheduler then calls `step` and `write`."""
 
     def __init__(
         self,
@@ -36,50 +37,57 @@ class Session:
         source: Source,
         plan: Plan,
         now: Now,
-        emit: Callable[[Event | None], None],
+        emit: Emit,
+        dispatcher: AlertDispatcher,
         default_out: bool = False,
+        dead_for: float | None = None,
     ) -> None:
+        """`dead_for` is the length so far of dead air that began in an earlier session."""
         if source.live and plan.whole_track:
             raise plan.refuse_whole_track("a live source")
-        self.name, self.source, self.plan, self.emit = name, source, plan, emit
-        self.error: BaseException | None = None  # that ended it
+        self.name, self.source, self.plan = name, source, plan
+        self.error: BaseException | None = None  # that ended the session
         self.is_finished = False
-        self.backlog: list[int] = []  # the bytes of audio in each job that waits or is being done
+        self._emit, self._dispatcher = emit, dispatcher
         origin = origin_of(source)
         if plan.archive is None:
-            self._sink: Sink = FileSink(source, plan, origin, default_out)
+            sink: Sink = FileSink(source, plan, origin, default_out)
         else:
             from musum_stream.run.sinks.archive import ArchiveSink
 
-            self._sink = ArchiveSink(source, plan)
+            sink = ArchiveSink(source, plan)
         try:
-            begun = self._sink.begin(_first_window(source, plan, now))
+            begun = sink.begin(_first_window(source, plan, now))
             self._provenance = Provenance(source, plan, begun.held)
         except BaseException:
-            self._sink.release()
+            sink.release()
             raise
-        self.engine = Engine(source, plan, now, begun.window, begun.summarizer, begun.contents)
-        self.delivery = Delivery(emit, patient=source.live)
-        self.writer = Writer(source, plan, origin, self._sink, self.delivery, emit)
-        self._items: queue.Queue[Marked | Exception | None] = queue.Queue(BACKLOG)
-        self._outputs = self.engine.start()
-        self._is_requested = self._is_stopping = self._has_ended = False
-        self._asked_at = math.inf
+        self._engine = Engine(source, plan, now, begun.window, begun.summarizer, begun.contents)
+        self._writer = Writer(source, plan, origin, sink, begun.output, emit)
+        self._items: queue.Queue[Marked | Exception | None] = queue.Queue(QUEUE_SIZE)
+        self._outputs = self._engine.start(dead_for)
+        self._is_requested = self._is_stopping = self._input_has_ended = False
+        self._asked_at = math.inf  # when a request or a stop was first seen
         self._arrived_at = now.steady
+        self._closed_at: float | None = None
 
     @property
     def heard(self) -> float:
-        """Seconds of audio in this run, over all its windows."""
-        return self.engine.heard
+        """Seconds of audio in this session, over all its windows."""
+        return self._engine.heard
 
     @property
     def summarizer(self) -> Summarizer | None:
-        """That of the current window, once audio has come. Any thread may ask it for a summary."""
-        return self.engine.summarizer
+        """The current window's summarizer, once audio has come. Any thread may use it."""
+        return self._engine.summarizer
 
     @property
     def latest_model(self) -> Gaussian | None:
-        return self.engine.latest_model
+        return self._engine.latest_model
+
+    @property
+    def has_work(self) -> bool:
+        return self._writer.has_work
 
     def request_summary(self) -> None:
         """Write a summary of all that has arrived, and go on. Safe in a signal handler."""
@@ -89,36 +97,87 @@ class Session:
         """Write the last summary, and end. Safe in a signal handler."""
         self._is_stopping = True
 
-    def read(self, wake: Callable[[], None]) -> None:
-        """Run on a thread of its own: decoding gets a core, and a stalled source blocks nobody."""
+    def start(self, wake: "Callable[[Session], None]") -> None:
+        """Start reading on a new thread, so that a stalled source blocks no other."""
+        self._dispatcher.add(self.name, self.plan.on_alert, self.plan.notify, self._emit)
+        threading.Thread(target=self._read, args=[wake], name="musum-reader", daemon=True).start()
 
-        def put(item: Marked | Exception | None) -> None:
-            while not self._has_ended:
-                with suppress(queue.Full):
-                    self._items.put(item, timeout=PATIENCE)
-                    # What comes in bursts can wait for the next tick, and not contend for the GIL.
-                    may_wait = self.source.burst and self._items.qsize() < BACKLOG / 2
-                    return None if may_wait else wake()
-            return None
+    def step(self, now: Now, is_tick: bool) -> None:
+        """Give the engine what has arrived, and pass on its events and jobs."""
+        if self._closed_at is None:
+            self._step(now, is_tick)
+        if self._closed_at is not None:  # it has finished once its alert commands have too
+            waited = time.monotonic() - self._closed_at
+            self.is_finished = self._dispatcher.wind_up(self.name, waited)
 
+    def _step(self, now: Now, is_tick: bool) -> None:
+        try:
+            is_done = self._writer.is_done  # read first, so that no last result is missed
+            for number, summary in self._writer.results():
+                self._engine.made(number, summary)
+            if is_done:
+                self.close()
+            for output in self._advance(now, is_tick):
+                self._route(output)
+        except BaseException as error:
+            if self.source.paced and isinstance(error, SourceError):
+                self._route(down_at_the_start(error))
+            self.error = error
+            self.close()
+
+    def write(self) -> bool:
+        """Do the writer's next task, and return whether there was one. This can take seconds."""
+        return self._writer.work()
+
+    def close(self) -> None:
+        """Read and write nothing more."""
+        self._input_has_ended, self._outputs = True, iter(())
+        self._closed_at = time.monotonic()
+        self._close_source()
+        self._writer.close()
+
+    def _close_source(self) -> None:
+        with suppress(Exception):  # the reader closes it too, and reports any error
+            self.source.close()
+
+    def _read(self, wake: "Callable[[Session], None]") -> None:
+        """Queue the source's items, and then None, or the error that ended them."""
         try:
             with closing(self.source):
                 for item in first_seconds(self._provenance.items(), self.plan.stop_after):
-                    if self._has_ended or (self._is_stopping and not self.source.live):
+                    if self._input_has_ended or (self._is_stopping and not self.source.live):
                         break
-                    put(item)
+                    self._put(item)
+                    # Audio that comes in bursts can wait for the next tick, which saves CPU time.
+                    if not self.source.burst or self._items.qsize() >= QUEUE_SIZE / 2:
+                        wake(self)
         except Exception as error:
-            put(error)
+            self._put(error)
         else:
-            put(None)
+            self._put(None)
+        wake(self)
 
-    def advance(self, now: Now, is_tick: bool) -> Output:
-        """Yield what the engine makes of the items that wait, for as long as its jobs keep up."""
-        waiting = self._items.qsize()  # and no more, or a flood would keep the others waiting
-        while self._is_stopping or self._has_room():
+    def _put(self, item: Marked | Exception | None) -> None:
+        while not self._input_has_ended:
+            with suppress(queue.Full):
+                self._items.put(item, timeout=TICK)
+                return
+
+    def _route(self, output: Event | Job) -> None:
+        if isinstance(output, Event):
+            self._emit(output)
+        if isinstance(output, AlertEvent):
+            self._dispatcher.send(self.name, output)
+        if isinstance(output, Job | AlertEvent | GapEvent | TitleEvent):
+            self._writer.submit(output)
+
+    def _advance(self, now: Now, is_tick: bool) -> Output:
+        """Yield the engine's output for the queued items, pausing while the writer is full."""
+        waiting = self._items.qsize()  # and no more, or a fast source would starve the others
+        while self._is_stopping or self._writer.has_room(can_wait=self._engine.is_ahead):
             if (output := self._next_output()) is not None:
                 yield output
-            elif self._has_ended:
+            elif self._input_has_ended:
                 return
             elif waiting:
                 waiting, self._arrived_at = waiting - 1, now.steady
@@ -128,34 +187,20 @@ class Session:
             else:
                 return
 
-    def close(self) -> None:
-        """Hear and write nothing more."""
-        self._has_ended, self._outputs = True, iter(())
-        with suppress(Exception):  # its reader closes it too, and reports what goes wrong
-            self.source.close()
-        self.delivery.close()
-        self._sink.release()
-
-    def _has_room(self) -> bool:
-        """Each job holds a reservoir. Audio that can wait does so, rather than let them pile up."""
-        if self.engine.is_ahead:
-            return len(self.backlog) < 2 and sum(self.backlog) < LARGE_JOB
-        return len(self.backlog) < MOST_JOBS
-
     def _next_output(self) -> Event | Job | None:
         try:
             return next(self._outputs, None)
         except Exception as error:
-            if self._has_ended or not (self.source.live and self.heard):
+            if self._input_has_ended or not (self.source.live and self.heard):
                 raise
             return GapEvent(None, f"some audio could not be analysed ({error})")
 
     def _take(self, item: Marked | Exception | None, now: Now) -> Output:
         if not (item is None or isinstance(item, Exception)):
-            yield from self.engine.take(item, now)
+            yield from self._engine.take(item, now)
             return
         if item is not None:
-            # A source that fails for good must not take hours of listening with it.
+            # A live source that fails for good must not lose the hours already heard.
             if not (self.source.live and self.heard):
                 raise item
             yield GapEvent(None, f"the source failed: {item}".rstrip("."))
@@ -163,28 +208,27 @@ class Session:
 
     def _tick(self, now: Now) -> Output:
         if self._items.empty():
-            yield from self.engine.tick(now)
+            yield from self._engine.tick(now)
         if not (self._is_stopping or self._is_requested):
             return
         if self._is_stopping:
-            with suppress(Exception):
-                self.source.close()  # it then gives up what it holds, and ends
+            self._close_source()  # it then yields the audio that it still holds, and ends
         self._asked_at = min(self._asked_at, now.steady)
-        is_idle = now.steady - max(self._arrived_at, self._asked_at) > PATIENCE / 2
+        is_idle = now.steady - max(self._arrived_at, self._asked_at) > TICK / 2
         waited = now.steady - self._asked_at
         if self._is_stopping and not 0 <= waited < 2 * CATCH_UP:
             yield from self._finish()
         elif self._is_requested and (is_idle or waited > CATCH_UP):
             self._is_requested, self._asked_at = False, math.inf
-            yield from self.engine.summarize()
+            yield from self._engine.summarize()
 
     def _finish(self) -> Output:
-        self._has_ended = True
-        yield from self.engine.finish()
+        self._input_has_ended = True
+        yield from self._engine.finish()
 
 
 def _first_window(source: Source, plan: Plan, now: Now) -> Window:
-    """Windows follow UTC wherever the time is known. Otherwise they count from the start."""
+    """Windows are aligned to UTC if the audio's time is known, and otherwise to the run's start."""
     first = source.parts[0] if source.parts else None
     if first and first.time is not None:
         return Window.holding(first.time + first.start, plan.window)

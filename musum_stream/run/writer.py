@@ -1,24 +1,41 @@
-"""Doing one source's jobs: making its summaries, and handing them and its states to a keeper."""
+"""The writer: it queues a source's jobs, does them, and retries the writes that fail."""
 
 import math
-from collections.abc import Callable
+import os
+import threading
+import time
+from collections import deque
+from collections.abc import Iterator
 from dataclasses import replace
+from itertools import count
+from typing import TypeAlias
 
-from musum_stream.compose import check_sound, make_summary
-from musum_stream.errors import MusumError, SilenceError
+from musum_stream.errors import MusumError, OutputError
 from musum_stream.events import Emit, ErrorEvent, Event, SilenceEvent, SummaryEvent
-from musum_stream.run.jobs import Job, Step
+from musum_stream.run.jobs import Job, Recovery, Step
 from musum_stream.run.plan import Plan
-from musum_stream.run.sinks.base import Sink
-from musum_stream.run.sinks.delivery import Delivery
+from musum_stream.run.sinks.base import Sink, WindowOutput
+from musum_stream.run.summaries import SummaryMaker
+from musum_stream.run.writes import EventWrite, PendingWrite, RescueFolder, StateWrite, SummaryWrite
 from musum_stream.sources import Source
+from musum_stream.store.files import TemporaryOutputError
 from musum_stream.summary import Origin, Summary
 
-LONGEST_SKETCH = 30.0  # seconds
+Task: TypeAlias = Job | Event | Recovery
+
+RETRY_SECONDS = 5.0
+# The memory budget. Each queued job holds a reservoir, and so may each failed write.
+MAX_JOBS = 16
+LARGE_JOB = 80 * 2**20  # bytes; more than the usual reservoir
+MAX_PENDING_BYTES = 100 * 2**20  # in the failed writes and the current job together
 
 
 class Writer:
-    """On a live source, what fails is reported and the run goes on. On any other it is raised."""
+    """Gets one source's results to its sink. `work` runs on a different thread from the rest.
+
+    On a live source a failure is reported and the run goes on, because the audio cannot be read
+    again. On any other source it ends the run.
+    """
 
     def __init__(
         self,
@@ -26,117 +43,191 @@ class Writer:
         plan: Plan,
         origin: Origin,
         sink: Sink,
-        delivery: Delivery,
+        first: WindowOutput,
         emit: Emit,
     ) -> None:
-        self._source, self._plan, self._origin = source, plan, origin
-        self._sink, self._delivery, self._emit = sink, delivery, emit
-        self._made: tuple[int, Summary] | None = None
-        self._has_made = False
-        self._reported: object = None
-        self._complaint: type[Exception] | None = None
+        self.is_done = False  # the last job has been done, or has failed
+        self._sink, self._emit, self._is_live = sink, emit, source.live
+        self._maker = SummaryMaker(source, plan, origin)
+        self._number, self._output = 0, first  # of the current window
+        self._queue: deque[Task] = deque([Recovery()])
+        self._current: Task | None = None
+        self._queue_lock, self._write_lock = threading.Lock(), threading.Lock()
+        self._results: deque[tuple[int, Summary] | BaseException] = deque()
+        self._failed: dict[str, tuple[PendingWrite, OutputError]] = {}
+        self._tried_at = 0.0
+        self._serial = count(1)
+        self._rescue_folder = RescueFolder(plan.encoding)
+        self._last_report: tuple[WindowOutput, float] | None = None
+        self._last_error: type[Exception] | None = None
 
-    def do(self, job: Job | Event | None) -> Summary | None:
-        """Return the summary that was made, if any. The first job is None: to clear up."""
+    @property
+    def has_work(self) -> bool:
+        return bool(self._queue)
+
+    def submit(self, task: Job | Event) -> None:
+        """Queue a task. A job replaces any queued job for the same window."""
+        with self._queue_lock:
+            for index, old in enumerate(self._queue):
+                if isinstance(task, Job) and isinstance(old, Job) and old.number == task.number:
+                    task = replace(task, step=max(task.step, old.step))
+                    del self._queue[index]
+                    break
+            self._queue.append(task)
+
+    def has_room(self, can_wait: bool) -> bool:
+        """Say whether to accept more audio. Audio that `can_wait` gets a smaller budget."""
+        with self._queue_lock:
+            tasks = [self._current, *self._queue]
+        jobs = [task for task in tasks if isinstance(task, Job) and task.state]
+        if can_wait:
+            return len(jobs) < 2 and sum(job.nbytes for job in jobs) < LARGE_JOB
+        return len(jobs) < MAX_JOBS
+
+    def results(self) -> Iterator[tuple[int, Summary]]:
+        """Yield each new summary with its window's number, or raise what stopped the writer."""
+        while self._results:
+            if isinstance(result := self._results.popleft(), BaseException):
+                raise result
+            yield result
+
+    def work(self) -> bool:
+        """Retry failed writes if that is due, and do one task. Return whether there was one."""
+        if time.monotonic() - self._tried_at >= RETRY_SECONDS:
+            for write, error in list(self._failed.values()):
+                if isinstance(error, TemporaryOutputError):
+                    self._try(write)
+        with self._queue_lock:
+            if self.is_done or not self._queue:
+                return False
+            task = self._current = self._queue.popleft()
         try:
-            if isinstance(job, Job):
-                return self._do(job)
-            if job is not None:
-                self._delivery.send(self._sink.event(job))
-            for unfinished in self._sink.unfinished() if job is None else ():
-                self._summarize(unfinished)
+            self._do_or_report(task)
+            if isinstance(task, Job) and task.step == Step.END:
+                self.is_done = True
+        except BaseException as error:
+            self._results.append(error)
+            self.is_done = True
+        self._current = None
+        return True
+
+    def close(self) -> None:
+        """Write nothing more. A file that is being written is finished first."""
+        with self._write_lock:
+            self.is_done = True
+        self._sink.release()
+
+    def _do_or_report(self, task: Task) -> None:
+        try:
+            match task:
+                case Job():
+                    if summary := self._do(task):
+                        self._results.append((task.number, summary))
+                case Event():
+                    self._write(EventWrite(f"{task.event} {next(self._serial)}", self._sink, task))
+                case Recovery():
+                    for output, job in self._sink.unfinished():
+                        self._summarize(output, job)
         except Exception as error:
-            step = job.step if isinstance(job, Job) else None
-            if step == Step.END or (job and not self._source.live):
+            step = task.step if isinstance(task, Job) else None
+            if step == Step.END or (step is not None and not self._is_live):
                 raise
-            # A sketch would fail in the same way every few seconds.
-            if step != Step.SKETCH or self._complaint is not type(error):
-                self._complaint = type(error)
-                what = "make a summary" if job else "finish an earlier window"
+            # A sketch would fail in the same way every few seconds, so it is reported once.
+            if step != Step.SKETCH or self._last_error is not type(error):
+                self._last_error = type(error)
+                what = "finish an earlier window" if step is None else "make a summary"
                 cause = str(error) if isinstance(error, MusumError) else f"{error!r}."
                 self._emit(ErrorEvent(f"cannot {what}: {cause} Still listening."))
-        return None
 
     def _do(self, job: Job) -> Summary | None:
-        self._delivery.make_room(job.state.nbytes if job.state else 0)
+        if job.number != self._number:
+            self._number, self._output = job.number, self._sink.open(job.window)
+        self._make_room(job.nbytes)
         if job.step == Step.SKETCH:
-            return self._sketch(job)
-        if not self._source.live and job.step >= Step.SUMMARY:
-            self._check_sound(job)  # a file that is refused leaves no state behind
-        # The state goes first: it is quick, and a summary can be made from it.
-        self._delivery.send(self._sink.state(job))
+            return self._maker.sketch(job)
+        if not self._is_live and job.step >= Step.SUMMARY:
+            self._maker.check_sound(job)  # so that a refused file leaves no state behind
+        # The state goes first: it is quick to write, and a summary can be made from it later.
+        if job.state and (name := self._output.state_name):
+            self._write(StateWrite(name, self._output, job))
         try:
-            return self._summarize(job) if job.step >= Step.SUMMARY else None
+            return self._summarize(self._output, job) if job.step >= Step.SUMMARY else None
         finally:
-            if job.step == Step.END or not self._source.live:
-                self._delivery.finish()
+            if job.step == Step.END or not self._is_live:
+                self._flush()
 
-    def _sketch(self, job: Job) -> Summary | None:
-        if job.state is None or not job.state.snapshot.model.count:
-            return None
-        plan = self._plan
-        duration = plan.duration and min(plan.duration, LONGEST_SKETCH)
-        return make_summary(job.state.snapshot, duration, plan.chosen.sketch, plan.seed)
-
-    def _check_sound(self, job: Job) -> None:
-        """Raise if no summary can be made, unless that is only a silent window or moment."""
-        plan, name = self._plan, self._source.name
-        had_sound = self._has_made or plan.archive is not None
-        may_be_silent = plan.window and (had_sound or self._source.live)
-        if job.state is None or not job.state.snapshot.model.count:
-            if job.step != Step.END or may_be_silent:
-                return
-            if job.state is None:
-                raise SilenceError(f"nothing but silence came from {name}: no audio arrived.")
-        check_sound(job.state.snapshot, name, self._source.advice)
-
-    def _summarize(self, job: Job) -> Summary | None:
+    def _summarize(self, output: WindowOutput, job: Job) -> Summary | None:
         summary = None
         try:
-            summary = self._make(job)
+            summary = self._maker.summary(job)
+            if summary is None and (job.state or job.step != Step.END):
+                self._report(output, job, SilenceEvent(output.path, job.heard))
         finally:
-            if pending := self._sink.summary(job, summary):
-                write, report = pending.write, self._reporter(job)
-                self._delivery.send(replace(pending, write=lambda: report(write())))
+            self._write(SummaryWrite(output.summary_name, output, job.without_audio(), summary))
         return summary
 
-    def _make(self, job: Job) -> Summary | None:
-        self._check_sound(job)
-        plan, snapshot = self._plan, job.state.snapshot if job.state else None
-        if snapshot is None or not snapshot.model.count:
-            if snapshot or job.step != Step.END:
-                heard = snapshot.heard if snapshot else 0.0
-                self._reporter(job)(SilenceEvent(self._sink.path(job), heard))
-            return None
-        if self._made and (self._made[0], self._made[1].heard) == (job.number, snapshot.heard):
-            return self._made[1]
-        summary = make_summary(
-            snapshot,
-            plan.duration,
-            plan.method,
-            plan.seed,
-            embedder=plan.embedder,
-            progress=(lambda done, total: None) if plan.lean else None,  # not for each of fifty
-        )
-        file = self._source.file if isinstance(self._source.file, str) else None
-        summary = replace(summary.delayed(job.offset), origin=self._origin, source=file)
-        self._made = (job.number, summary) if job.step == Step.SUMMARY else None
-        self._has_made = True
-        return summary
-
-    def _reporter(self, job: Job) -> Callable[[Event | None], None]:
-        """Return what passes a job's event on, unless it repeats the last as the window closes."""
-        covers = job.number, job.state.snapshot.heard if job.state else 0.0
+    def _report(self, output: WindowOutput, job: Job, event: SummaryEvent | SilenceEvent) -> None:
+        """Emit a job's result, unless a closing window has heard nothing since its last one."""
         is_last = job.step >= Step.CLOSE
-        is_final = is_last or math.isclose(
-            job.window.until, job.window.end, rel_tol=0, abs_tol=1e-3
-        )
+        if is_last and self._last_report == (output, job.heard):
+            return
+        self._last_report = output, job.heard
+        if isinstance(event, SummaryEvent):
+            is_full = math.isclose(job.window.until, job.window.end, rel_tol=0, abs_tol=1e-3)
+            event = replace(event, final=is_last or is_full)
+        self._emit(event)
 
-        def report(event: Event | None) -> None:
-            if event and not (is_last and covers == self._reported):
-                self._reported = covers
-                self._emit(
-                    replace(event, final=is_final) if isinstance(event, SummaryEvent) else event
-                )
+    def _write(self, write: PendingWrite) -> None:
+        if (error := self._try(write)) and self._is_live:
+            again = ", and will try again" if isinstance(error, TemporaryOutputError) else ""
+            self._emit(ErrorEvent(f"{error} Still listening{again}."))
 
-        return report
+    def _try(self, write: PendingWrite) -> OutputError | None:
+        """Write once. If that fails, keep the write for later and return the error."""
+        self._tried_at = time.monotonic()
+        try:
+            with self._write_lock:
+                event = None if self.is_done else write.save()
+        except Exception as error:
+            # The error is copied, because its traceback would keep a reservoir in memory.
+            kind = TemporaryOutputError if isinstance(error, TemporaryOutputError) else OutputError
+            is_ours = isinstance(error, MusumError)
+            failure = kind(str(error) if is_ours else f"cannot write {write.name}: {error!r}.")
+            self._failed[write.name] = write, failure
+            return failure
+        self._failed.pop(write.name, None)
+        if event and isinstance(write, SummaryWrite):
+            self._report(write.output, write.job, event)
+        return None
+
+    def _failed_writes(self) -> list[PendingWrite]:
+        """Return the failed writes with the states last, since they matter least."""
+        writes = [write for write, _ in self._failed.values()]
+        return sorted(writes, key=lambda write: isinstance(write, StateWrite))
+
+    def _make_room(self, nbytes: int) -> None:
+        """Give up failed writes, states first, until a job of this size fits in the budget."""
+        writes = self._failed_writes()
+        excess = nbytes + sum(write.nbytes for write in writes) - MAX_PENDING_BYTES
+        for write in sorted(writes, key=lambda write: not isinstance(write, StateWrite)):
+            if excess <= 0:
+                return
+            excess -= write.nbytes
+            del self._failed[write.name]
+            # States are large, and would soon fill the other disk too.
+            path = None if isinstance(write, StateWrite) else self._rescue_folder.save(write)
+            instead = f" It is saved as {path}." if path else ""
+            self._emit(ErrorEvent(f"gave up on {write.name}: too much is waiting.{instead}"))
+
+    def _flush(self) -> None:
+        """Try each failed write once more. If any still fails, rescue what is live and raise."""
+        failures = [(each, error) for each in self._failed_writes() if (error := self._try(each))]
+        self._failed.clear()
+        if not failures:
+            return
+        message = str(failures[0][1])
+        paths = [self._rescue_folder.save(write) for write, _ in failures if self._is_live]
+        if saved := [path for path in paths if path]:
+            what = "What was heard is" if all(paths) else f"{len(saved)} of {len(paths)} files are"
+            message += f"\n{what} saved in {os.path.dirname(saved[0])} instead."
+        raise OutputError(message)

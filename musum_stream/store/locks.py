@@ -14,7 +14,8 @@ class StateLock:
     def __init__(self, path: StrPath) -> None:
         from filelock import FileLock  # it imports asyncio, which most runs can do without
 
-        self.path = os.fspath(path)
+        self._name = os.fspath(path)  # for messages
+        self.path = os.path.abspath(path)
         # Each write replaces the state's file, so the lock needs a file of its own.
         real = Path(os.path.realpath(path))
         self._lock = FileLock(real.with_name(f".{real.name}.lock"), thread_local=False)
@@ -27,9 +28,9 @@ class StateLock:
         try:
             self._lock.acquire(blocking=False)
         except TimeoutError as error:
-            raise StateError(f"{self.path} is in use by another run.") from error
+            raise StateError(f"{self._name} is in use by another run.") from error
         except OSError as error:
-            raise OutputError(f"cannot lock {self.path}: {error.strerror}.") from error
+            raise OutputError(f"cannot lock {self._name}: {error.strerror}.") from error
 
     def release(self) -> None:
         if self._lock.is_locked:

@@ -98,7 +98,8 @@ class Names:
 class WindowNamer:
     """Gives each window names that no file has; or, to `overwrite`, that no other window had."""
 
-    def __init__(self, out: str | None, state: str | None, overwrite: bool) -> None:
+    def __init__(self, out: str | None, state: str | None, overwrite: bool, folder: str) -> None:
+        self._folder = folder  # that relative names are in
         self._pair = [None if text is None else Template(text) for text in (out, state)]
         self.templates = [template for template in self._pair if template]
         self._indexed = [template for template in self.templates if template.has_index]
@@ -137,4 +138,6 @@ class WindowNamer:
         return self._is_taken(names.out) or self._is_taken(names.state)
 
     def _is_taken(self, name: str | None) -> bool:
-        return name in self._given if self._overwrite else bool(name and os.path.lexists(name))
+        if self._overwrite:
+            return name in self._given
+        return bool(name and os.path.lexists(os.path.join(self._folder, name)))

@@ -12,7 +12,7 @@ from musum_stream.errors import MusumError, SilenceError
 from musum_stream.events import ErrorEvent, Event, NoticeEvent
 from musum_stream.run.plan import Plan
 from musum_stream.run.scheduler import Scheduler
-from musum_stream.run.session import PATIENCE, Session
+from musum_stream.run.session import TICK, Session
 from musum_stream.run.stats import RunStats, cause_of
 from musum_stream.watch.station_list import StationConfig, read_stations
 
@@ -76,22 +76,21 @@ class Supervisor:
         self._is_reloading = True
 
     def request_summary(self) -> None:
-        for station in self._scheduler.stations.values():
-            station.request_summary()
+        self._scheduler.request_summaries()
 
     def __iter__(self) -> PendingAlert:
         with closing(self._scheduler):
             while True:
                 tended = -math.inf
-                for station, event in self._scheduler:
-                    if (now := time.monotonic()) > tended + PATIENCE:
+                for name, event in self._scheduler:
+                    if (now := time.monotonic()) > tended + TICK:
                         tended = now
                         yield from self._tend()
-                    yield self._known[station.name], event
+                    yield self._known[name], event
                 yield from self._tend()
                 if not any(map(self._has_future, self.members.values())):
                     break
-                time.sleep(PATIENCE)
+                time.sleep(TICK)
 
     def _has_future(self, member: Station) -> bool:
         return bool(member.station) or (member.start_at < math.inf and not self._is_stopping)

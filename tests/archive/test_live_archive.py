@@ -1,6 +1,7 @@
-"""The keeper of a live run, in simulated time."""
+"""The sink of a live run, in simulated time."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -23,12 +24,13 @@ pytestmark = pytest.mark.usefixtures("folder")
 
 
 class Listening:
-    """Gives a keeper the jobs that an engine would."""
+    """Gives a sink the jobs that an engine would."""
 
     def __init__(self, time, **options):
         plan = ms.Plan(archive=ARCHIVE, name="jazz", window=900, lean=True, **options)
-        self.plan, self.sink, self.number = plan, ArchiveSink(STATION, plan), 0
+        self.plan, self.sink = plan, ArchiveSink(STATION, plan)
         begun = self.sink.begin(Window.holding(ZERO + time, plan.window))
+        self.output = begun.output
         self.window, self.summarizer = begun.window, begun.summarizer or plan.new_summarizer(SR)
 
     def hear(self, y):
@@ -36,14 +38,15 @@ class Listening:
         self.window = self.window.covered(self.window.until + len(y) / SR)
 
     def pending(self, step):
-        job = Job(step, self.number, self.window, self.summarizer.freeze())
+        job = Job(step, 0, self.window, self.summarizer.freeze())
         if step == Step.CHECKPOINT:
-            return self.sink.state(job)
-        return self.sink.summary(job, self.summarizer.summary(1, "random"))
+            return partial(self.output.save_state, job)
+        summary = self.summarizer.summary(1, "random")
+        return partial(self.output.save_summary, job.without_audio(), summary)
 
     def turn(self, time):
-        self.number += 1
         self.window = Window.holding(ZERO + time, self.plan.window)
+        self.output = self.sink.open(self.window)
         self.summarizer = self.plan.new_summarizer(SR)
 
 
@@ -57,7 +60,7 @@ def test_most_checkpoints_write_the_row_alone_and_a_crash_costs_no_figure(method
     run, files, y = Listening(0, method=method, target_sr=4000), [], music(5)
     for gain in 1, 0.5, 2:
         run.hear(np.tile(gain * y, 100 if gain == 1 else 10))
-        run.pending(Step.CHECKPOINT).write()
+        run.pending(Step.CHECKPOINT)()
         files += ARCHIVE.rglob("*.musum")
     before = run.summarizer.snapshot()
     assert not before.is_whole
@@ -70,8 +73,8 @@ def test_most_checkpoints_write_the_row_alone_and_a_crash_costs_no_figure(method
     assert again.window == run.window
     assert np.array_equal(again.summarizer.model.scatter, before.model.scatter)
     again.hear(y[: SR // 1000])
-    again.pending(Step.CHECKPOINT).write()
-    again.pending(Step.CLOSE).write()
+    again.pending(Step.CHECKPOINT)()
+    again.pending(Step.CLOSE)()
     again.sink.release()
     assert figures(ARCHIVE, "heard", "level") == [(0, 600, level[0][1])]
     assert not list(ARCHIVE.rglob("*.musum"))
@@ -81,8 +84,8 @@ def test_time_between_runs_is_missed_and_titles_outlast_them():
     for time in 890, 2800:
         run = Listening(time)
         run.hear(music(2))
-        run.sink.event(TitleEvent(f"song {time}", time=at(time))).write()
-        run.pending(Step.CLOSE).write()
+        run.sink.save_event(TitleEvent(f"song {time}", time=at(time)))
+        run.pending(Step.CLOSE)()
         run.sink.release()
     expected = [(0, 2, 8), (900, 0, 900), (1800, 0, 900), (2700, 2, 100)]
     assert figures(ARCHIVE, "heard", "missed") == expected
@@ -103,12 +106,12 @@ def test_visits_to_one_window_add_up_though_the_first_is_written_last(monkeypatc
     with monkeypatch.context() as patch:
         patch.setattr(summaries, "atomic_write", fail)
         with pytest.raises(OutputError):
-            first.write()
+            first()
     assert figures(ARCHIVE, "heard") == [(0, 2)]
     run.turn(1)  # the clock was set back
     run.hear(music(3))
-    run.pending(Step.CLOSE).write()
-    first.write()
+    run.pending(Step.CLOSE)()
+    first()
     run.sink.release()
     assert figures(ARCHIVE, "heard", "missed") == [(0, 5, 0)]
 
@@ -117,16 +120,16 @@ def test_a_window_whose_summary_failed_is_finished_by_a_later_run():
     run = Listening(0)
     for time in 900, 1800:
         run.hear(music(2))
-        job = Job(Step.CHECKPOINT, run.number, run.window, run.summarizer.freeze())
-        run.sink.state(job).write()
-        run.sink.summary(replace(job, step=Step.CLOSE), None).write()
+        job = Job(Step.CHECKPOINT, 0, run.window, run.summarizer.freeze())
+        run.output.save_state(job)
+        run.output.save_summary(replace(job, step=Step.CLOSE), None)
         run.turn(time)
     run.sink.release()
 
     again = Listening(1800)
-    [job] = again.sink.unfinished()
+    [(output, job)] = again.sink.unfinished()
     summary = ms.Summarizer(SR).merge(job.state).summary(1, "random")
-    assert again.sink.summary(job, summary).write().path.endswith("20260503T000000Z.flac")
+    assert output.save_summary(job, summary).path.endswith("20260503T000000Z.flac")
     again.sink.release()
     assert again.window.start == ZERO + 900
     assert figures(ARCHIVE, "heard") == [(0, 2), (900, 2)]

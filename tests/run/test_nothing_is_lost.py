@@ -17,9 +17,8 @@ import musum_stream as ms
 from musum_stream.errors import OutputError, StateError
 from musum_stream.methods.table import Method
 from musum_stream.offline.merging import merge, merge_to_state
-from musum_stream.run import ErrorEvent, NoticeEvent, SummaryEvent, scheduler
+from musum_stream.run import ErrorEvent, NoticeEvent, SummaryEvent, scheduler, writer
 from musum_stream.run.clock import Now
-from musum_stream.run.sinks import delivery
 from musum_stream.sources import Block, Source
 from musum_stream.store import state
 
@@ -200,6 +199,14 @@ def test_the_working_folder_is_made_again(folder, monkeypatch):
     assert os.listdir(folder / "here") == ["stream.summary.wav"]
 
 
+def test_outputs_stay_where_the_run_began_and_the_working_folder_is_left_alone(folder, monkeypatch):
+    os.mkdir("elsewhere")
+    source = Stream(1, between=lambda second: monkeypatch.chdir("elsewhere"))
+    run(source, out="a.wav", state="a.musum")
+    assert sorted(os.listdir(folder)) == ["a.musum", "a.wav", "elsewhere"]
+    assert Path.cwd() == folder / "elsewhere"
+
+
 def test_a_released_state_is_resumed_and_its_copy_is_known():
     for name in "a.musum", "b.musum":
         shutil.copy(Path(__file__).parent.parent / "fixtures/version-1.musum", name)
@@ -251,20 +258,25 @@ def test_with_room_for_only_one_the_summary_is_rescued_first(folder):
     assert (result.code, [path.name for path in folder.glob("musum-*/*")]) == (1, ["1-a.wav"])
 
 
-def test_what_waits_for_the_disk_is_bounded_and_states_go_first(monkeypatch):
-    def full():
-        raise OutputError("the disk is full.")
+def test_failed_writes_are_given_up_past_the_memory_budget_and_states_go_first(monkeypatch):
+    def block_the_folder(second):
+        if not second:
+            wait_until(lambda: list(Path("out").glob(".*.lock")))
+            shutil.rmtree("out")
+            Path("out").touch()
 
     monkeypatch.setattr("tempfile.tempdir", ".")
-    events, third = [], delivery.HELD_BYTES // 3
-    waiting = delivery.Delivery(events.append, patient=True)
-    waiting.send(delivery.PendingWrite("a.wav", full, third, lambda path: Path(path).touch()))
-    waiting.send(delivery.PendingWrite("a.musum", full, third, pytest.fail, is_state=True))
-    waiting.make_room(2 * third)
-    assert events[-1].message == "gave up on a.musum: too much is waiting."
-    waiting.make_room(3 * third)
-    assert "saved as" in events[-1].message
-    waiting.finish()
+    monkeypatch.setattr(writer, "MAX_PENDING_BYTES", 0)
+    events, source = [], Stream(6, block_the_folder)
+    plan = ms.Plan(
+        method="random", duration=1, window=2, out="out/{index}.wav", state="out/{index}.musum"
+    )
+    with pytest.raises(OutputError, match="is saved in"):
+        events.extend(ms.Run(source, plan))
+    messages = [event.message for event in events if isinstance(event, ErrorEvent)]
+    state_message, summary_message, *_ = (text for text in messages if text.startswith("gave up"))
+    assert state_message.endswith(".musum: too much is waiting.")
+    assert ms.load(summary_message.partition("saved as ")[2].rstrip(".")).heard > 0
 
 
 @pytest.mark.slow

@@ -1,46 +1,72 @@
-"""Where a run's results go: what the keeper of files and the keeper of an archive both do."""
+"""A sink is where a run's results go: either plain files or an archive.
+
+Each `save` method writes at once, or raises. The writer keeps what failed and calls the method
+again later, so a sink needs no queue and no retries of its own.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Protocol
 
 from musum_stream.core.intervals import IntervalSet
-from musum_stream.events import Event
+from musum_stream.events import Event, SummaryEvent
 from musum_stream.run.jobs import Job, Window
-from musum_stream.run.sinks.delivery import PendingWrite
 from musum_stream.summarizer import Summarizer
 from musum_stream.summary import Summary
+
+
+class WindowOutput(Protocol):
+    """Where one window's state and summary go.
+
+    The names identify writes in messages. A failed write is replaced by a newer one of the same
+    name, so that an old result can never overwrite a new one.
+    """
+
+    @property
+    def state_name(self) -> str | None:
+        """None if no state is kept."""
+
+    @property
+    def summary_name(self) -> str: ...
+
+    @property
+    def path(self) -> str | None:
+        """The summary's path, if that is known before it is written."""
+
+    def save_state(self, job: Job) -> None:
+        """Save the state of a job whose step is CHECKPOINT or later."""
+
+    def save_summary(self, job: Job, summary: Summary | None) -> SummaryEvent | None:
+        """Save the result of a job whose step is SUMMARY or later.
+
+        The job's reservoir is empty by now. There is no summary if the window was silent, or if
+        making one failed.
+        """
 
 
 @dataclass(frozen=True)
 class Beginning:
     """What a run starts from."""
 
-    window: Window  # the one that was proposed, or one that an earlier run left open
-    summarizer: Summarizer | None = None  # with what that window has heard
-    contents: IntervalSet = field(default_factory=IntervalSet)  # likewise
-    held: IntervalSet = field(default_factory=IntervalSet)  # all that is not to be heard again
+    output: WindowOutput
+    window: Window  # the proposed one, or one that an earlier run left open
+    summarizer: Summarizer | None = None  # holds what that window has already heard
+    contents: IntervalSet = field(default_factory=IntervalSet)  # the parts of files in it
+    held: IntervalSet = field(default_factory=IntervalSet)  # all the parts of files to skip
 
 
 class Sink(Protocol):
-    """It knows windows by the jobs' numbers."""
-
     def begin(self, window: Window) -> Beginning:
-        """Claim the place, and raise whatever can be known to fail, before any listening."""
+        """Claim the outputs before any audio is read, and raise if they cannot be written."""
 
-    def unfinished(self) -> Iterator[Job]:
-        """Yield a last job for each other window that a crash left, with numbers under 0."""
+    def open(self, window: Window) -> WindowOutput:
+        """Return the output for each window after the first."""
 
-    def state(self, job: Job) -> PendingWrite | None:
-        """Keep a job's state. It is called for every step but SKETCH, before a summary is made."""
+    def unfinished(self) -> Iterator[tuple[WindowOutput, Job]]:
+        """Yield a CLOSE job for each other window that a crashed run left open."""
 
-    def summary(self, job: Job, summary: Summary | None) -> PendingWrite | None:
-        """Keep what was made of a job of the step SUMMARY or later, which may be nothing."""
+    def save_event(self, event: Event) -> None:
+        """Save a gap, an alert or a title."""
 
-    def event(self, event: Event) -> PendingWrite | None:
-        """Keep a gap, an alert or a title."""
-
-    def path(self, job: Job) -> str | None:
-        """Say where a job's summary would go."""
-
-    def release(self) -> None: ...
+    def release(self) -> None:
+        """Release all locks."""

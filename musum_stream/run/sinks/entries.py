@@ -14,15 +14,13 @@ from musum_stream.core.intervals import IntervalSet
 from musum_stream.core.settings import Settings
 from musum_stream.core.snapshot import Snapshot
 from musum_stream.run.jobs import Job, Window
-from musum_stream.store.archive.summaries import stamp
 from musum_stream.store.archive.windows import Figures
 
 
 @dataclass(frozen=True)
 class Entry:
-    """A job without its audio, which is all that has to wait for a full disk."""
+    """A job's figures, as the archive stores them."""
 
-    number: int
     figures: Figures
     contents: IntervalSet
     settings: Settings | None
@@ -39,12 +37,7 @@ class Entry:
         model = snapshot.model if snapshot else Gaussian.empty(BANDS)
         figures = Figures(start, end, since, until, heard, silent, missed, level, model)
         contents = IntervalSet() if is_live else job.contents
-        return cls(job.number, figures, contents, snapshot.settings if snapshot else None)
-
-    @property
-    def name(self) -> str:
-        """One parcel name for all of a visit, so that nothing older is written after the newer."""
-        return f"{stamp(self.figures.start)}-{self.number}.flac"
+        return cls(figures, contents, snapshot.settings if snapshot else None)
 
 
 def window_of(row: Figures) -> Window:

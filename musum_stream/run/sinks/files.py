@@ -1,4 +1,4 @@
-"""The keeper of a run that writes to `out` and `state`."""
+"""The sink of a run that writes to the paths in `out` and `state`."""
 
 import glob
 import math
@@ -13,7 +13,6 @@ from musum_stream.run.jobs import Job, Step, Window
 from musum_stream.run.plan import Plan
 from musum_stream.run.provenance import key_of
 from musum_stream.run.sinks.base import Beginning
-from musum_stream.run.sinks.delivery import PendingWrite
 from musum_stream.sources import Source
 from musum_stream.store import state
 from musum_stream.store.files import (
@@ -29,202 +28,200 @@ from musum_stream.store.replacing import check_replaceable
 from musum_stream.summary import Origin, Summary
 
 
-@dataclass
-class _Files:
-    """One window's."""
+@dataclass(frozen=True)
+class Destination:
+    """What the files of all of a run's windows have in common."""
 
-    names: Names
-    lock: StateLock | None
-    is_resumed: bool = False
-    has_written: bool = False  # its summary
-    is_closed: bool = False
+    plan: Plan
+    origin: Origin
+    inputs: list[str | int | None]  # the source's files, which are never overwritten
+    is_default: bool  # the user did not choose the summary's name, so less may be overwritten
+    may_renumber: bool  # a summary whose name is taken gets -2, -3 and so on
+    folder: str  # the working folder when the run began
+
+    def prepare(self, path: str) -> str:
+        """Make a file's folder if it has been deleted, and return the path to write to."""
+        path = self.locate(path)
+        make_folder(os.path.dirname(path))
+        return path
+
+    def locate(self, path: str) -> str:
+        """Return `path`, made absolute if the working folder has been changed or deleted."""
+        with suppress(FileNotFoundError):
+            if os.getcwd() == self.folder:
+                return path
+        return os.path.join(self.folder, path)
+
+
+class WindowFiles:
+    """One window's summary and state. The state's lock file marks the window as unfinished."""
+
+    def __init__(self, destination: Destination, names: Names, is_resumed: bool = False) -> None:
+        self.path, self.state_name = names.out, names.state
+        self.is_closed = False
+        self._destination, self._is_resumed = destination, is_resumed
+        self._note = {"index": names.index, "attempt": names.attempt}
+        self._lock = StateLock(destination.locate(names.state)) if names.state else None
+        self._has_summary = False
+
+    @property
+    def summary_name(self) -> str:
+        return self.path or ""
+
+    def claim(self) -> None:
+        if self._lock:
+            self._destination.prepare(self._lock.path)
+            self._lock.claim()
+
+    def release(self) -> None:
+        if self._lock:
+            self._lock.release()
+
+    def save_state(self, job: Job) -> None:
+        assert job.state is not None
+        assert self.state_name is not None
+        note = self._note | asdict(job.window) if self._destination.plan.window else {}
+        self.claim()
+        state.write(self._destination.locate(self.state_name), replace(job.state, note=note))
+        if self.is_closed:
+            self.release()
+
+    def save_summary(self, job: Job, summary: Summary | None) -> SummaryEvent | None:
+        self.is_closed |= job.step >= Step.CLOSE
+        path = self.choose_path() if summary else None
+        if summary and path:
+            tagged = replace(summary, origin=self._origin())
+            summary = tagged.write(path, self._destination.plan.encoding)
+            self._has_summary = True
+        if self.is_closed:
+            self.release()
+        return SummaryEvent(summary, path) if summary else None
+
+    def choose_path(self) -> str | None:
+        """Return a path at which the summary may be written now, or raise."""
+        if self.path is None:
+            return None
+        destination, plan = self._destination, self._destination.plan
+        only_of = None  # if set, only a summary with this origin may be overwritten
+        if (destination.is_default or plan.window) and not self._has_summary:
+            digest = None if plan.window else destination.origin.digest
+            only_of = Origin(
+                digest=digest, state=self._origin().state if self._is_resumed else None
+            )
+        for path in numbered(destination.prepare(self.path)):
+            try:
+                check_replaceable(
+                    path, sources=destination.inputs, overwrite=plan.overwrite, only_of=only_of
+                )
+                break
+            except NameTakenError:
+                if not destination.may_renumber:
+                    raise
+                only_of = only_of or Origin()
+        self.path = path
+        return path
+
+    def _origin(self) -> Origin:
+        """Return the summary's origin, with a mark that ties it to its state."""
+        destination = self._destination
+        if not (self.path and self.state_name):
+            return destination.origin
+        # The mark is of a relative path, so the two files can be moved together.
+        out, saved = (os.path.realpath(destination.locate(p)) for p in (self.path, self.state_name))
+        with suppress(ValueError):  # Windows has no relative path from one drive to another
+            mark = key_of(os.path.relpath(saved, os.path.dirname(out)))
+            return replace(destination.origin, state=mark)
+        return destination.origin
 
 
 class FileSink:
-    """`is_default` says that nobody chose the name in `plan.out`, so it may replace less."""
-
     def __init__(self, source: Source, plan: Plan, origin: Origin, is_default: bool) -> None:
-        self._source, self._plan, self._origin = source, plan, origin
-        self._is_default = is_default
-        self._inputs = [source.file, *(part.path for part in source.parts)]
+        """`is_default` says that `plan.out` was made from the source's name."""
+        self._plan, self._is_live = plan, source.live
+        inputs = [source.file, *(part.path for part in source.parts)]
+        may_renumber = bool(plan.window or (is_default and not source.parts))
+        folder = os.getcwd()
+        self._destination = Destination(plan, origin, inputs, is_default, may_renumber, folder)
         out, saved = (None if path is None else os.fspath(path) for path in (plan.out, plan.state))
         self._given = Names(out, saved)
-        self._namer = WindowNamer(out, saved, plan.overwrite) if plan.window else None
-        self._home = os.getcwd()
-        self._files: dict[int, _Files] = {}
+        self._namer = WindowNamer(out, saved, plan.overwrite, folder) if plan.window else None
+        self._latest: WindowFiles | None = None
 
     def begin(self, window: Window) -> Beginning:
-        plan = self._plan
-        if self._namer and plan.window:
+        plan, namer, names = self._plan, self._namer, self._given
+        if namer and plan.window:
             horizon = window.since - window.start + (plan.stop_after or math.inf)
-            for template in self._namer.templates:
+            for template in namer.templates:
                 template.check_unique(window.start, plan.window, horizon)
-            names = self._namer.next(window.start, window.end if self._source.live else None)
-        else:
-            names = self._given
+            names = namer.next(window.start, window.end if self._is_live else None)
         paths = [path for path in (names.out, names.state) if path]
-        if len({os.path.realpath(path) for path in paths}) < len(paths):
-            raise UsageError("the summary and the state need different names.")
-        for path in paths:
-            for each in self._inputs:
-                check_distinct(path, each)
-            if plan.window:
-                make_folder(os.path.dirname(path))
-            check_writable(path)
-        files = self._files[0] = _Files(names, StateLock(names.state) if names.state else None)
-        saved = None
-        if files.lock:
-            files.lock.claim()
-            # Any other window's state is in the way only if it is to be overwritten.
-            is_ours = self._namer is None or (self._source.live and self._namer.is_dated)
-            if is_ours and os.path.exists(files.lock.path):
-                saved, files.is_resumed = state.read(files.lock.path), True
-        self._settle_name(files)
+        self._check_paths(paths)
+        # Otherwise an existing state belongs to another window, and is about to be overwritten.
+        may_resume = namer is None or (self._is_live and namer.is_dated)
+        is_resumed = bool(may_resume and names.state and os.path.exists(names.state))
+        files = self._latest = WindowFiles(self._destination, names, is_resumed)
+        files.claim()
+        saved = state.read(names.state) if names.state and is_resumed else None
+        files.choose_path()
         for path in paths:
             remove_drafts(path)
         if not (saved and names.state):
-            return Beginning(window)
-        left = _window_in(saved.note)
-        if left and (left.start, left.end) == (window.start, window.end):
-            window = left
-        return Beginning(window, plan.resume(saved, names.state), saved.contents, saved.contents)
+            return Beginning(files, window)
+        earlier = _window_in(saved.note)
+        if earlier and (earlier.start, earlier.end) == (window.start, window.end):
+            window = earlier
+        summarizer = plan.resume(saved, names.state)
+        return Beginning(files, window, summarizer, saved.contents, saved.contents)
 
-    def unfinished(self) -> Iterator[Job]:
+    def open(self, window: Window) -> WindowFiles:
+        assert self._namer is not None
+        self._latest = WindowFiles(self._destination, self._namer.next(window.start))
+        with suppress(MusumError):  # the first write will try again, and report the error
+            self._latest.claim()
+        return self._latest
+
+    def unfinished(self) -> Iterator[tuple[WindowFiles, Job]]:
         if self._namer is None:
             return
         for template in self._namer.templates:
             for folder in glob.glob(os.path.dirname(template.pattern) or os.curdir):
                 remove_drafts(folder)
-        paths = locked_states(Template(self._given.state).pattern) if self._given.state else ()
-        for number, path in enumerate(paths, 1):
-            # Its run may be alive. And a state that is damaged is left for people to find.
+        for path in locked_states(Template(self._given.state).pattern) if self._given.state else ():
+            # Skip a state whose run is still alive, and leave a damaged one for the user to find.
             with suppress(StateError):
-                yield from self._last_job(-number, path, self._namer)
+                yield from self._recover(path, self._namer)
 
-    def _last_job(self, number: int, path: str, namer: WindowNamer) -> Iterator[Job]:
-        note = state.read_header(path).note if os.path.exists(path) else {}
-        window = _window_in(note)
-        names = window and namer.names(window.start, note["index"], note["attempt"])
-        if names and os.path.normpath(names.state or "") != os.path.normpath(path):
-            return  # another template's, which only looks like ours
-        lock = StateLock(path)
-        lock.claim()
-        try:
-            if window and names:
-                self._files[number] = _Files(names, lock, is_resumed=True)
-                yield Job(Step.CLOSE, number, window, state.read(path))
-        finally:
-            lock.release()
-
-    def state(self, job: Job) -> PendingWrite | None:
-        files = self._open(job)
-        if not (job.state and (lock := files.lock)):
-            return None
-        note = {"index": files.names.index, "attempt": files.names.attempt}
-        frozen = replace(job.state, note=note | asdict(job.window) if self._namer else {})
-
-        def write() -> None:
-            self._make_folder(lock.path)
-            lock.claim()
-            state.write(lock.path, frozen)
-            if files.is_closed:
-                lock.release()
-
-        def rescue(path: str) -> None:
-            state.write(path, frozen)
-
-        return PendingWrite(lock.path, write, frozen.nbytes, rescue, is_state=True)
-
-    def summary(self, job: Job, summary: Summary | None) -> PendingWrite | None:
-        files, encoding = self._open(job), self._plan.encoding
-        if job.step >= Step.CLOSE:
-            del self._files[job.number]
-            files.is_closed = True
-
-        def write() -> SummaryEvent | None:
-            event = SummaryEvent(summary, None) if summary else None
-            if summary and files.names.out:
-                self._make_folder(files.names.out)
-                path = self._settle_name(files)
-                marked = replace(summary, origin=self._origin_for(files.names))
-                event = SummaryEvent(marked.write(path, encoding), path)
-                files.has_written = True
-            if files.is_closed and files.lock:  # until now, it showed the window to be unfinished
-                files.lock.release()
-            return event
-
-        def rescue(path: str) -> None:
-            if summary:
-                summary.write(path, encoding)
-
-        return PendingWrite(
-            files.names.out or "", write, summary.y.nbytes if summary else 0, rescue
-        )
-
-    def event(self, event: Event) -> None:
-        return None
-
-    def path(self, job: Job) -> str | None:
-        return self._open(job).names.out
+    def save_event(self, event: Event) -> None:
+        """Do nothing: only an archive stores events."""
 
     def release(self) -> None:
-        for files in self._files.values():
-            if files.lock:
-                files.lock.release()
+        # A closed window whose summary was never written keeps its lock file, for the next run.
+        if self._latest and not self._latest.is_closed:
+            self._latest.release()
 
-    def _open(self, job: Job) -> _Files:
-        if job.number not in self._files:
-            assert self._namer is not None
-            with suppress(MusumError):
-                self._make_folder("")
-            names = self._namer.next(job.window.start)
-            lock = StateLock(names.state) if names.state else None
-            self._files[job.number] = _Files(names, lock)
-            if lock:
-                with suppress(MusumError):  # its first write will try again, and report
-                    self._make_folder(lock.path)
-                    lock.claim()
-        return self._files[job.number]
+    def _check_paths(self, paths: list[str]) -> None:
+        if len({os.path.realpath(path) for path in paths}) < len(paths):
+            raise UsageError("the summary and the state need different names.")
+        for path in paths:
+            for each in self._destination.inputs:
+                check_distinct(path, each)
+            if self._plan.window:
+                make_folder(os.path.dirname(path))
+            check_writable(path)
 
-    def _make_folder(self, path: str) -> None:
-        """Make a file's folder again if it was deleted, even if it is the one that we are in."""
+    def _recover(self, path: str, namer: WindowNamer) -> Iterator[tuple[WindowFiles, Job]]:
+        note = state.read_header(path).note if os.path.exists(path) else {}
+        window = _window_in(note)
+        names = namer.names(window.start, note["index"], note["attempt"]) if window else None
+        if names and os.path.normpath(names.state or "") != os.path.normpath(path):
+            return  # it belongs to another template whose names look like ours
+        files = WindowFiles(self._destination, names or Names(None, path), is_resumed=True)
+        files.claim()
         try:
-            os.getcwd()
-        except FileNotFoundError:
-            make_folder(self._home)
-            os.chdir(self._home)
-        make_folder(os.path.dirname(path))
-
-    def _origin_for(self, names: Names) -> Origin:
-        if not (names.out and names.state):
-            return self._origin
-        # Relative, so that the two can move together, and the tag tells nothing of their folders.
-        folder = os.path.dirname(os.path.realpath(names.out))
-        with suppress(ValueError):  # Windows has no path from one drive to another
-            way = os.path.relpath(os.path.realpath(names.state), folder)
-            return replace(self._origin, state=key_of(way))
-        return self._origin
-
-    def _settle_name(self, files: _Files) -> str:
-        """Return where a summary may be written now, or raise. Some names give way to the next."""
-        wanted, overwrite = files.names.out, self._plan.overwrite
-        if wanted is None:
-            return ""
-        gives_way = self._namer or (self._is_default and not self._source.parts)
-        only_of = None
-        if (self._is_default or self._namer) and not files.has_written:
-            mark = self._origin_for(files.names).state if files.is_resumed else None
-            only_of = Origin(digest=None if self._namer else self._origin.digest, state=mark)
-        for path in numbered(wanted):
-            try:
-                check_replaceable(path, sources=self._inputs, overwrite=overwrite, only_of=only_of)
-                break
-            except NameTakenError:
-                if not gives_way:
-                    raise
-                only_of = only_of or Origin()
-        files.names = replace(files.names, out=path)
-        return path
+            if window:
+                yield files, Job(Step.CLOSE, 0, window, state.read(path))
+        finally:
+            files.release()
 
 
 def _window_in(note: dict[str, object]) -> Window | None:

@@ -1,9 +1,10 @@
-"""The archive's index: its tables, and connections to it."""
+"""Connections to an archive's index, which is an SQLite database."""
 
 from __future__ import annotations
 
 import os
 import sqlite3
+import sys
 import threading
 import time
 from collections.abc import Iterator
@@ -12,104 +13,57 @@ from pathlib import Path
 from typing import ClassVar
 
 from musum_stream.errors import OutputError, StateError
+from musum_stream.store.archive import schema
 from musum_stream.store.files import TemporaryOutputError
 
 INDEX = "archive.sqlite"
-APPLICATION_ID = int.from_bytes(b"MUSU")
-VERSION = 1
-PATIENCE = 30.0  # seconds to wait for another process's transaction
-PASSING = sqlite3.SQLITE_BUSY, sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR
+BUSY_TIMEOUT = 30.0  # seconds to wait for another process's transaction
+TEMPORARY_ERRORS = sqlite3.SQLITE_BUSY, sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR
 PAGE_SIZE = 16384  # five rows of 3 kB fill it; the usual 4 kB page would hold one
-EVENTS = {"gap": "reason", "alert": "kind", "title": "title"}  # and what tells each apart
-
-SCHEMA = """
-CREATE TABLE sources (
-    id INTEGER PRIMARY KEY,
-    name TEXT NOT NULL UNIQUE,
-    window_length REAL NOT NULL,
-    tz TEXT,
-    target_sr INTEGER,
-    frame REAL,
-    max_disk INTEGER,
-    bytes INTEGER NOT NULL DEFAULT 0  -- of its summaries
-);
-CREATE TABLE windows (
-    name TEXT NOT NULL,
-    start REAL NOT NULL,  -- Unix time, as all times are
-    end REAL NOT NULL,
-    since REAL NOT NULL,  -- the part of the window that is accounted for
-    until REAL NOT NULL,
-    heard REAL NOT NULL,  -- seconds, silence included
-    silent REAL NOT NULL,
-    missed REAL NOT NULL,
-    level REAL,  -- dBFS
-    kl REAL,
-    path TEXT,  -- of the summary, from the archive's folder
-    bytes INTEGER NOT NULL DEFAULT 0,
-    frames INTEGER NOT NULL,
-    model BLOB,  -- little-endian doubles: the mean, then the scatter's upper triangle by rows
-    PRIMARY KEY (name, start)
-);
-CREATE INDEX windows_with_audio ON windows (name, start) WHERE path IS NOT NULL;
-CREATE TABLE events (
-    name TEXT NOT NULL,
-    time REAL NOT NULL,
-    event TEXT NOT NULL,  -- gap, alert or title
-    what TEXT NOT NULL,  -- the gap's reason, the alert's kind, or the title
-    details TEXT NOT NULL,  -- JSON
-    PRIMARY KEY (name, event, time, what)
-) WITHOUT ROWID;
-CREATE TABLE contents (  -- the stretches of recordings that the windows hold
-    name TEXT NOT NULL,
-    key TEXT NOT NULL,
-    start REAL NOT NULL,
-    end REAL NOT NULL,
-    PRIMARY KEY (name, key, start)
-) WITHOUT ROWID;
-CREATE TABLE checkpoints (  -- the windows that a run can go on with
-    name TEXT NOT NULL,
-    start REAL NOT NULL,
-    file TEXT NOT NULL,
-    is_addition INTEGER NOT NULL,  -- it holds only audio that came after the window was closed
-    PRIMARY KEY (name, start)
-);
-CREATE TABLE leftovers (  -- summaries that are being written or deleted
-    path TEXT PRIMARY KEY,
-    bytes INTEGER NOT NULL,
-    name TEXT NOT NULL
-);
-"""
+EVENTS = {"gap": "reason", "alert": "kind", "title": "title"}  # with the key that identifies each
 
 
 @contextmanager
 def reading(folder: Path) -> Iterator[sqlite3.Connection]:
-    """Yield a view of the index that no writer changes, and that holds none up."""
+    """Yield a consistent snapshot of the index. It never blocks a writer."""
     index = folder / INDEX
     if not os.path.isfile(index):
         raise StateError(f"{folder} is not an archive: it has no {INDEX}.")
+    log = Path(f"{index}-wal")
     try:
         try:
-            db = _view(index, "mode=rw")  # unlike ro, this clears the log away on closing
+            db = _snapshot(index, _reading_mode(index, log))
         except sqlite3.OperationalError:
-            # A read-only or full disk has no room for the log's index. With no log, none is needed.
-            log = Path(f"{index}-wal")
+            # A full disk has no room for the log's shared memory. An empty log needs none.
             if log.exists() and log.stat().st_size:
                 raise
-            db = _view(index, "immutable=1")
+            db = _snapshot(index, "immutable=1")
         with closing(db):
             yield db
     except sqlite3.Error as error:
         raise StateError(f"cannot read {index}: {error}.") from error
 
 
-def _view(index: Path, option: str) -> sqlite3.Connection:
+def _reading_mode(index: Path, log: Path) -> str:
+    """Only the owner may create the log's files. Anyone else's would lock the writer out."""
+    is_owner = sys.platform == "win32" or os.geteuid() in (0, index.stat().st_uid)
+    if is_owner and os.access(index, os.W_OK):
+        return "mode=rw"  # unlike ro, this removes those files on closing
+    return "mode=ro" if log.exists() else "immutable=1"
+
+
+def _snapshot(index: Path, option: str) -> sqlite3.Connection:
     db = _connect(index, option)
     try:
+        db.execute("PRAGMA temp_store = MEMORY")
         db.execute("BEGIN")
-        if _is_blank(db, index):  # its first run has only just begun, or was killed then
+        version = schema.read_version(db, index)
+        if version == 0:  # its first run has only just begun, or was killed then
             db.close()
-            db = sqlite3.connect(":memory:")
-            db.executescript(SCHEMA)
+            db = _connect(index, "mode=memory")
+            schema.upgrade(db, version)
+        elif version == 1:
+            schema.show_as_current(db)
         db.execute("PRAGMA query_only = ON")
     except BaseException:
         db.close()
@@ -117,9 +71,9 @@ def _view(index: Path, option: str) -> sqlite3.Connection:
     return db
 
 
-def require(is_sound: object) -> None:
-    """SQLite checks its pages, but not the values in them."""
-    if not is_sound:
+def require(is_valid: object) -> None:
+    """Report a value as damage. SQLite checks its pages, but not the values in them."""
+    if not is_valid:
         raise sqlite3.DatabaseError("it is damaged, and holds impossible values")
 
 
@@ -171,20 +125,16 @@ class Database:
 
     def _prepare(self) -> None:
         index = self.folder / INDEX
-        _is_blank(self._db, index)  # so that a stranger's database is refused untouched
+        schema.read_version(self._db, index)  # refuses another program's database untouched
         self._db.execute(f"PRAGMA page_size = {PAGE_SIZE}")
         self._db.execute("PRAGMA wal_autocheckpoint = 256")  # pages: a log of 4 MB
         self._start_log()
         with self.transaction() as db:
-            if _is_blank(db, index):
-                for statement in SCHEMA.split(";"):
-                    db.execute(statement)
-                db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
-                db.execute(f"PRAGMA user_version = {VERSION}")
+            schema.upgrade(db, schema.read_version(db, index))
 
     def _start_log(self) -> None:
         """Switch to a write-ahead log. SQLite's timeout does not cover two that do so at once."""
-        deadline = time.monotonic() + PATIENCE
+        deadline = time.monotonic() + BUSY_TIMEOUT
         while True:
             try:
                 self._db.execute("PRAGMA journal_mode = WAL")
@@ -201,30 +151,14 @@ class Database:
         except sqlite3.Error as error:
             # The low byte of a code is its kind. Python's own errors have none.
             code = getattr(error, "sqlite_errorcode", 0) & 0xFF
-            kind = TemporaryOutputError if code in PASSING else OutputError
+            kind = TemporaryOutputError if code in TEMPORARY_ERRORS else OutputError
             raise kind(f"cannot write {self.folder / INDEX}: {error}.") from error
 
 
 def _connect(index: Path, option: str) -> sqlite3.Connection:
     uri = f"{index.absolute().as_uri()}?{option}"
     db = sqlite3.connect(
-        uri, timeout=PATIENCE, isolation_level=None, check_same_thread=False, uri=True
+        uri, timeout=BUSY_TIMEOUT, isolation_level=None, check_same_thread=False, uri=True
     )
     db.row_factory = sqlite3.Row
     return db
-
-
-def _is_blank(db: sqlite3.Connection, index: Path) -> bool:
-    """Has it no tables yet? Refuse what is not an archive of this version."""
-    application, version, tables = db.execute(
-        "SELECT *, (SELECT count(*) FROM sqlite_master) "
-        "FROM pragma_application_id, pragma_user_version"
-    ).fetchone()
-    if tables and application != APPLICATION_ID:
-        raise StateError(f"{index} is another program's database, not a musum archive.")
-    if version > VERSION:
-        raise StateError(
-            f"{index} has format version {version}, which is newer than this program's. "
-            "Upgrade musum-stream."
-        )
-    return not tables

@@ -9,15 +9,19 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from datetime import date, datetime, tzinfo
+from datetime import date, datetime, timedelta, tzinfo
 from pathlib import Path
 from typing import Any, TypeAlias
 
+import numpy as np
+
+from musum_stream.core.arrays import Audio
 from musum_stream.core.features import BANDS
 from musum_stream.core.gaussian import Gaussian
 from musum_stream.core.settings import Settings
 from musum_stream.errors import UsageError
 from musum_stream.sources.files.dates import zone_of
+from musum_stream.store.archive import version1
 from musum_stream.store.archive.database import EVENTS, reading, require
 from musum_stream.store.archive.summaries import find
 from musum_stream.store.archive.windows import decode_model
@@ -30,6 +34,12 @@ _FIGURES = ("heard", "silent", "missed", "level", "kl")
 _COLUMNS = ", ".join(["start", "end", *_FIGURES, "path"])
 # The first bound is there so that the index skips all the earlier windows.
 _WITHIN = "name = :name AND start > :start - :length - 1 AND end > :start AND start < :end"
+_RECORDING = "name, file, start, length, heard, lost, error"
+_RECORDED_WITHIN = (
+    "name = :name AND (start IS NULL OR start < :end AND (start >= :start "
+    "OR start + length > :start)) ORDER BY start IS NULL, start, file"
+)
+LOST_LEVEL = -128
 
 
 @dataclass(frozen=True)
@@ -37,15 +47,17 @@ class ArchivedSource:
     name: str
     window: float  # seconds
     zone: tzinfo  # the one that it was given, else UTC
-    settings: Settings | None  # None until it has been heard
+    settings: Settings | None  # None until it has audio
+    kind: str | None = None  # "live", "dated" or "undated"
+    method: str | None = None  # of its new summaries
 
 
 class Archive:
     """The folder that `--archive` keeps. Each call reads it as it is then, from any thread.
 
     `start` and `end` are datetimes, dates, ISO text or Unix times, and select the windows that
-    overlap the time between them. With no offset they are in the source's zone. With no `name`,
-    a call covers every source.
+    overlap the time between them. With no offset they are in the source's zone, and a date as
+    `end` includes that whole day. With no `name`, a call covers every source.
     """
 
     def __init__(self, folder: StrPath) -> None:
@@ -95,6 +107,38 @@ class Archive:
         if len({source.settings for source in self.sources(name)} - {None}) > 1:
             raise UsageError("these sources were heard with different settings. Name one.")
         return sum((model for _, model in self.models(name, start, end)), Gaussian.empty(BANDS))
+
+    def recordings(
+        self, name: str | None = None, start: Moment = None, end: Moment = None
+    ) -> list[Row]:
+        """Return a dict for each file, oldest first.
+
+        The keys are name, file, start, length, heard, lost and error. Files that could not be
+        placed in time have no `start`. They come last, whatever times are asked for.
+        """
+        query = f"SELECT {_RECORDING} FROM recordings WHERE {_RECORDED_WITHIN}"
+        with self._selecting(name, start, end) as (db, selections):
+            return [
+                _recording(row, selection["zone"])
+                for selection in selections
+                for row in db.execute(query, selection)
+            ]
+
+    def levels(
+        self, name: str | None = None, start: Moment = None, end: Moment = None
+    ) -> Iterator[tuple[Row, Audio]]:
+        """Yield each of `recordings` with the RMS level of each of its seconds, in whole dBFS.
+
+        Digital silence is -120, and a second that was lost is NaN.
+        """
+        query = f"SELECT {_RECORDING}, levels FROM recordings WHERE {_RECORDED_WITHIN}"
+        with self._selecting(name, start, end) as (db, selections):
+            for selection in selections:
+                for row in db.execute(query, selection):
+                    recording = _recording(row, selection["zone"])
+                    require(isinstance(blob := recording.pop("levels") or b"", bytes))
+                    levels = np.frombuffer(blob, np.int8)
+                    yield recording, np.where(levels == LOST_LEVEL, np.float32("nan"), levels)
 
     def latest(self, name: str) -> Row | None:
         """Return the newest finished window that has a summary."""
@@ -149,22 +193,17 @@ class Archive:
                     "zone": source.zone,
                     "length": source.window,
                     "start": unix_time(start, source.zone, -math.inf),
-                    "end": unix_time(end, source.zone, math.inf),
+                    "end": unix_time(end, source.zone, math.inf, is_end=True),
                 }
                 for source in self._sources(db, name)
             ]
             yield db, selections
 
     def _sources(self, db: sqlite3.Connection, wanted: str | None) -> list[ArchivedSource]:
-        query = "SELECT name, window_length, tz, target_sr, frame FROM sources ORDER BY name"
-        rows = db.execute(query).fetchall()
-        sources = [
-            ArchivedSource(name, window, zone_of(tz), sr and Settings(sr, frame))
-            for name, window, tz, sr, frame in rows
-            if wanted in (None, name)
-        ]
+        rows = db.execute("SELECT * FROM sources ORDER BY name").fetchall()
+        sources = [read_source(db, row) for row in rows if wanted in (None, row["name"])]
         if wanted is not None and not sources:
-            names = ", ".join(repr(name) for name, *_ in rows) or "none"
+            names = ", ".join(repr(row["name"]) for row in rows) or "none"
             raise UsageError(f"{self.folder} has no source named {wanted!r}. It has {names}.")
         return sources
 
@@ -176,6 +215,20 @@ class Archive:
         figures = {key: row[key] for key in _FIGURES}
         path = find(self.folder, row["path"])
         return {"name": selection["name"], "start": start, "end": end, **figures, "path": path}
+
+
+def read_source(db: sqlite3.Connection, row: sqlite3.Row) -> ArchivedSource:
+    name = row["name"]
+    settings = row["target_sr"] and Settings(row["target_sr"], row["frame"])
+    kind = row["kind"] or version1.kind_of(db, name)
+    return ArchivedSource(
+        name, row["window_length"], zone_of(row["tz"]), settings, kind, row["method"]
+    )
+
+
+def _recording(row: sqlite3.Row, zone: tzinfo) -> Row:
+    require(all(_is_number(value) for value in (row["heard"], row["lost"], row["length"] or 0)))
+    return dict(row) | {"start": None if row["start"] is None else _when(row["start"], zone)}
 
 
 def _event(row: sqlite3.Row, selection: Row) -> Row:
@@ -196,18 +249,24 @@ def _when(time: float, zone: tzinfo) -> datetime:
     return datetime.fromtimestamp(time, zone)
 
 
-def unix_time(moment: Moment, zone: tzinfo, default: float) -> float:
-    """
+def unix_time(moment: Moment, zone: tzinfo, default: float, is_end: bool = False) -> float:
+    """Return a moment as a Unix time. A bare date means its midnight, or with `is_end` the next.
+
     >>> from datetime import UTC
     >>> unix_time("1970-01-02", UTC, 0), unix_time("1970-01-02T01:00+01:00", UTC, 0)
     (86400.0, 86400.0)
+    >>> unix_time("1970-01-02", UTC, 0, is_end=True)
+    172800.0
     """
     if moment is None:
         return default
     if isinstance(moment, int | float):
         return float(moment)
+    text = str(moment).strip().upper()
     try:
-        when = datetime.fromisoformat(str(moment).strip().upper())
+        when = datetime.fromisoformat(text)
+        if is_end and len(text) <= len("2026-05-03"):
+            when += timedelta(days=1)
         return (when if when.tzinfo else when.replace(tzinfo=zone)).timestamp()
     except (ValueError, OverflowError):
         raise UsageError(

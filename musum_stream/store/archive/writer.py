@@ -157,7 +157,8 @@ class ArchiveWriter:
 
     def add_event(self, event: str, time: float, details: dict[str, Any]) -> None:
         """Keep an event once, though a run that goes on after a crash may give it again."""
-        what = str(details[EVENTS[event]]).encode(errors="replace").decode()
+        what = " ".join(filter(None, [details[EVENTS[event]], details.get("fault")]))
+        what = what.encode(errors="replace").decode()
         row = self.name, round(time, 3), event, what, json.dumps(details)
         with self._database.transaction(synced=False) as db:
             db.execute("INSERT OR IGNORE INTO events VALUES (?, ?, ?, ?, ?)", row)

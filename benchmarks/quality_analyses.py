@@ -26,6 +26,12 @@ def log_mel(y: Audio, window: int, hop: int, bands: int) -> Floats:
     return np.log(mel + 1e-10 * mel.sum(axis=0) + 1e-30)
 
 
+def centred(y: Audio) -> Audio:
+    """Subtract each frame's mean, as the product does."""
+    frames = librosa.util.frame(y, frame_length=FRAME, hop_length=FRAME, axis=0)
+    return (frames - frames.mean(axis=1, keepdims=True)).ravel()
+
+
 def mfcc(y: Audio) -> Floats:
     return librosa.feature.mfcc(S=librosa.power_to_db(librosa.feature.melspectrogram(S=power(y))))
 
@@ -48,7 +54,7 @@ def samples(y: Audio) -> Floats:
 
 # Each gives (features, windows). The search has no view that resembles the last three.
 ANALYSES: dict[str, Callable[[Audio], Floats]] = {
-    "logmel": partial(log_mel, window=FRAME, hop=FRAME, bands=26),
+    "logmel": lambda y: log_mel(centred(y), window=FRAME, hop=FRAME, bands=26),
     "mfcc": mfcc,
     "fbank": partial(log_mel, window=551, hop=220, bands=40),
     "chroma": lambda y: librosa.feature.chroma_stft(S=power(y), tuning=0),

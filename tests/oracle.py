@@ -5,11 +5,12 @@ import numpy as np
 
 
 def log_mel(y, sr=22050, length=1102):
-    """The features of the frames that are not silence."""
-    y = y.astype(np.float64)
+    """The features of the frames that are not silence, each without its mean."""
+    frames = y[: len(y) // length * length].astype(np.float64).reshape(-1, length)
+    y = (frames - frames.mean(axis=1, keepdims=True)).ravel()
     options = {"n_fft": length, "hop_length": length, "n_mels": 26, "center": False}
     mel = librosa.feature.melspectrogram(y=y, sr=sr, **options).T
-    mel = mel[y[: len(mel) * length].reshape(-1, length).std(axis=1) >= 1e-5]
+    mel = mel[frames.std(axis=1) >= 1e-5]
     return np.log(mel + 1e-10 * mel.sum(axis=1, keepdims=True) + 1e-30)
 
 

@@ -56,7 +56,7 @@ def log_mel(window, bands):
 def by_librosa(view, window, y):
     relative = window / y.std()
     if view == MODEL:
-        return log_mel(window, 26)
+        return log_mel(window - window.mean(), 26)
     if view == DETAIL:
         return log_mel(relative, 40)
     if view == TIMBRE:

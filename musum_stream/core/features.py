@@ -66,6 +66,15 @@ def floored_log(power: Floats) -> Floats:
     return np.log(power + (1e-10 * power.sum(axis=-1, keepdims=True) + 1e-30))
 
 
-def log_mel(windows: Audio, sr: int, bands: int = BANDS) -> Floats:
-    """Return the (..., bands) features of (..., size) samples."""
-    return floored_log(mel_power(power_spectrum(windows), sr, windows.shape[-1], bands))
+def remove_dc(frames: Audio) -> tuple[Audio, Floats]:
+    """Return (n, size) frames with each one's mean subtracted, and the (n, 1) means.
+
+    A field recorder's DC offset can be 20 dB above a quiet night, and would fill the lowest band.
+    """
+    means = np.einsum("ij->i", frames)[:, None] / frames.shape[1]  # faster than mean()
+    return frames - means, means
+
+
+def log_mel(centred: Audio, sr: int) -> Floats:
+    """Return the model's (n, BANDS) features of frames that have been through `remove_dc`."""
+    return floored_log(mel_power(power_spectrum(centred), sr, centred.shape[-1], BANDS))

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from musum_stream.core.arrays import Audio, Flags, Floats, Indices, squared_norms
-from musum_stream.core.features import BANDS, SILENCE, TO_DB, log_mel
+from musum_stream.core.features import BANDS, SILENCE, TO_DB, log_mel, remove_dc
 from musum_stream.core.gaussian import Gaussian
 from musum_stream.core.settings import Settings
 
@@ -124,5 +124,5 @@ def measure(y: Audio, settings: Settings) -> Measurement:
 
 
 def _measure_each(frames: Audio, sr: int) -> tuple[Floats, Floats, Floats]:
-    means = np.einsum("ij->i", frames)[:, None] / frames.shape[1]
-    return means, squared_norms(frames - means), log_mel(frames, sr)
+    centred, means = remove_dc(frames)
+    return means, squared_norms(centred), log_mel(centred, sr)

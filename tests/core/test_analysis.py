@@ -48,6 +48,20 @@ def test_the_model_is_that_of_librosas_features(target_sr, frame):
     assert snapshot.raw.mean[0] == pytest.approx(samples.mean(), abs=1e-7)
 
 
+@pytest.mark.parametrize("method", ["random", "refined", "excerpts"])
+def test_a_dc_offset_stays_in_the_summary_and_out_of_the_model(method):
+    y = music(6) / 100
+    plain, offset = (Summarizer(22050, method=method) for _ in range(2))
+    plain.update(y)
+    offset.update(y + 0.03)
+    features = [each.snapshot().frames.features for each in (plain, offset)]
+    np.testing.assert_allclose(*features, atol=0.01)
+    summary = offset.summary(3)
+    assert np.median(summary.y) == pytest.approx(0.03, abs=0.005)
+    kl = oracle.kl(oracle.log_mel(y), oracle.log_mel(summary.y))
+    assert summary.kl == pytest.approx(kl, rel=0.01)
+
+
 @pytest.mark.parametrize(
     ("dtype", "samples"),
     [

@@ -11,7 +11,7 @@ from functools import partial
 import numpy as np
 
 from musum_stream.core.arrays import Audio, Floats, Indices, squared_norms
-from musum_stream.core.features import BANDS, floored_log, mel_power, power_spectrum
+from musum_stream.core.features import floored_log, log_mel, mel_power, power_spectrum, remove_dc
 from musum_stream.core.gaussian import Gaussian
 from musum_stream.core.snapshot import Snapshot
 from musum_stream.methods.refined.chroma import chroma_filters
@@ -73,7 +73,12 @@ class View:
     weight: float
 
 
-def log_bands(samples: Samples, sr: int, bands: int, power: float = 1) -> Floats:
+def model_features(samples: Samples, sr: int) -> Floats:
+    centred, _ = remove_dc(samples.audio)
+    return log_mel(centred, sr)
+
+
+def log_bands(samples: Samples, sr: int, bands: int, power: float) -> Floats:
     """Relative to the stream's power, even a silent window is the same at any level."""
     return floored_log(mel_power(samples.power, sr, samples.audio.shape[1], bands) / power)
 
@@ -101,7 +106,7 @@ def views_of(snapshot: Snapshot, k: int) -> list[View]:
     short = Framing(_quick_size(settings.scaled(SHORT_WINDOW)), per_frame=4)
     long = Framing(_quick_size(settings.snippet_length), per_frame=2)
 
-    model = Extractor(frame, partial(log_bands, sr=sr, bands=BANDS))
+    model = Extractor(frame, partial(model_features, sr=sr))
     detail = Extractor(short, partial(log_bands, sr=sr, bands=SHORT_BANDS, power=power))
     timbre = Extractor(long, partial(cepstra, sr=sr, power=power, cosines=_cosines(LONG_BANDS)))
     harmony = Extractor(long, partial(chroma, sr=sr, power=power))

@@ -163,10 +163,11 @@ class Camera(Programs):
 
 
 def make_certificate(folder):
-    """Return the paths of a certificate for 127.0.0.1 that signs itself, and of its key."""
+    """Return the paths of a self-signed certificate for this computer, and of its key."""
     certificate, key = folder / "certificate.pem", folder / "key.pem"
     command = [need("openssl"), "req", "-x509", "-newkey", "ed25519", "-nodes"]
-    names = ["-subj", "/CN=station", "-addext", "subjectAltName=IP:127.0.0.1"]
+    hosts = "IP:127.0.0.1,IP:::1,DNS:xn--bcher-kva.example"
+    names = ["-subj", "/CN=station", "-addext", f"subjectAltName={hosts}"]
     subprocess.check_call([*command, *names, "-keyout", key, "-out", certificate], **QUIET)
     return certificate, key
 
@@ -223,8 +224,11 @@ class Request(http.server.BaseHTTPRequestHandler):
         route(self) if callable(route) else self.send_file(route)
 
     def do_CONNECT(self):
-        """Be a proxy, to this computer alone."""
+        """Act as a proxy that takes every host for this computer, unless CONNECT has a route."""
         self.server.requests.append(self)
+        if "CONNECT" in self.server.routes:
+            self.server.routes["CONNECT"][0](self)
+            return
         with socket.create_connection(("127.0.0.1", self.path.rpartition(":")[2])) as server:
             self.reply(200)
             other = {server: self.connection, self.connection: server}

@@ -4,7 +4,7 @@ import pytest
 from programs import ffmpeg
 from servers import Icecast, VirtualMicrophone, WebServer
 
-from musum_stream.sources.net import download, kind
+from musum_stream.sources.net import connection, download, kind
 from musum_stream.sources.net.hls import reader as hls
 
 
@@ -21,8 +21,7 @@ def impatient(monkeypatch):
 @pytest.fixture
 def short_waits(monkeypatch):
     """Allow a reply one second of waiting."""
-    for module in ("wire", "download", "endless", "hls.segments"):
-        monkeypatch.setattr(f"musum_stream.sources.net.{module}.PATIENCE", 1)
+    monkeypatch.setattr(connection, "DEADLINE", 1)
 
 
 @pytest.fixture

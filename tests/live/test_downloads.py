@@ -3,6 +3,7 @@
 import email.utils
 import gzip
 import time
+import zlib
 
 import numpy as np
 import pytest
@@ -87,6 +88,12 @@ WAYS = {
     "chunks": lambda request, data: request.send_chunks(data),
     "until closed": lambda request, data: request.reply(200, data),
     "gzip": lambda request, data: request.send_file(gzip.compress(data), Content_Encoding="gzip"),
+    "gzip in members": lambda request, data: request.send_file(
+        gzip.compress(data[:99_000]) + gzip.compress(data[99_000:]), Content_Encoding="gzip"
+    ),
+    "deflate": lambda request, data: request.send_file(
+        zlib.compress(data), Content_Encoding="deflate"
+    ),
     "on demand": lambda request, data: request.send_file(data, icy_name="Archive"),
     "early hints": lambda request, data: (request.reply(103, Link="</>"), request.send_file(data)),
     "briskly": lambda request, data: request.send_chunks(data, pause=0.04),
@@ -102,6 +109,15 @@ def test_a_file_is_known_and_heard_once_however_it_is_served(web, mp3, samples, 
     assert len(heard.blocks) < 20
     assert not heard.gaps
     np.testing.assert_array_equal(heard.samples, samples)
+
+
+@pytest.mark.parametrize(("fault", "cause"), [("damaged", "damaged"), ("cut off", "closed")])
+def test_a_fault_in_a_later_gzip_member_is_a_gap(web, mp3, fault, cause):
+    first, second = gzip.compress(mp3[:160_000]), gzip.compress(mp3[160_000:])
+    data = first + (second[:10] + b"\xff" * 99 if fault == "damaged" else second[:9000])
+    heard = Heard(web.serve("/show", lambda it: it.send_file(data, Content_Encoding="gzip")))
+    assert heard.seconds == pytest.approx(10.3, abs=0.4)
+    assert cause in heard.gaps[-1].reason
 
 
 @pytest.mark.parametrize("fault", [None, "break", "flood"])

@@ -308,7 +308,7 @@ def test_a_live_encoder_may_be_killed_and_started_again(web, song, monkeypatch):
     def from_folder(request):
         request.send_file((programs.folder / request.path[1:]).read_bytes())
 
-    monkeypatch.setattr(hls, "STALL", 3)
+    monkeypatch.setattr(hls, "READ_TIMEOUT", 3)
     with Programs() as programs:
         for name in ["a.m3u8", *(f"a{number}.ts" for number in range(200))]:
             web.serve(f"/{name}", from_folder)

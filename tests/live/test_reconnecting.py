@@ -122,7 +122,7 @@ def test_retries_begin_at_once_and_back_off_to_30_seconds(web, mp3, monkeypatch)
 
 
 def test_closing_ends_a_wait_for_a_server_that_does_not_answer(web, mp3, monkeypatch):
-    for name in ("wire.STALL", "wire.PATIENCE", "endless.PATIENCE"):
+    for name in ("connection.READ_TIMEOUT", "connection.DEADLINE"):
         monkeypatch.setattr(f"musum_stream.sources.net.{name}", 3600)
     with Listening(web.serve("/a", broadcast(mp3), lambda request: request.stall())) as radio:
         radio.wait(lambda: len(web.requests) == 2)

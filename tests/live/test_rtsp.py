@@ -30,7 +30,7 @@ def test_a_camera_is_heard_through_restarts_and_stalls(camera, song, monkeypatch
         radio.start_clock()
         kill(camera.encoder)
         radio.wait_for_trouble("404")
-        monkeypatch.setattr(rtsp, "STALL", 3)
+        monkeypatch.setattr(rtsp, "READ_TIMEOUT", 3)
         camera.play(song, "-c:a", "pcm_mulaw", "-ar", 8000, "-ac", 1)
         radio.wait(lambda: radio.blocks[-1].sr == 8000)
         camera.server.send_signal(signal.SIGSTOP)

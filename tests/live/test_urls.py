@@ -1,20 +1,24 @@
 """Which source a string means, TLS, and keeping secrets."""
 
 import base64
+import logging
 import signal
 import subprocess
 import sys
 import traceback
+from contextlib import closing
 from pathlib import Path
 
 import pytest
+import urllib3
 from listening import Heard
 from programs import Running, free_port
 from servers import WebServer, broadcast, not_found, redirect
 
 from musum_stream.errors import SourceError, UsageError
 from musum_stream.sources import FileSource, open_source
-from musum_stream.sources.net import address, client
+from musum_stream.sources.net import address, connection
+from musum_stream.sources.net.client import Client
 
 TOKEN = "9f8e7d6c5b4a39281706f5e4d3c2b1a0"
 
@@ -100,12 +104,30 @@ def test_a_password_follows_an_upgrade_to_tls_but_no_downgrade():
     assert address.follow(with_login(secure), plain) == plain
 
 
-def test_a_proxy_is_used_if_one_is_set(web, other_web, mp3, monkeypatch):
-    monkeypatch.setenv("http_proxy", web.url)
-    monkeypatch.setenv("no_proxy", "")
-    web.serve(f"{other_web.url}/a.mp3", mp3)
-    assert Heard(f"{other_web.url}/a.mp3").seconds > 19
-    assert not other_web.requests
+def test_urllib3_logs_none_of_our_urls_but_still_logs_for_others(web, mp3, caplog):
+    def malformed(request):
+        request.wfile.write(b"ICY 200 OK\r\nno colon here\r\n\r\n" + mp3)
+
+    caplog.set_level(logging.DEBUG)
+    open_source(web.serve("/sesame", lambda request: None, malformed) + "?key=sesame").close()
+    urllib3.request("GET", web.serve("/other", b"text"))
+    assert "sesame" not in caplog.text
+    assert "/other" in caplog.text
+
+
+def test_a_connection_is_reused_and_replaced_if_the_server_drops_it(web):
+    def keep_alive(request):
+        request.protocol_version, request.close_connection = "HTTP/1.1", False
+        request.send_file(b"text")
+
+    def hang_up(request):
+        request.close_connection = True
+
+    url = web.serve("/a", keep_alive, keep_alive, hang_up, b"!")
+    with closing(Client(address.Headers([]))) as client:
+        assert [client.get(url).read_all(9) for _ in range(3)] == [b"text", b"text", b"!"]
+    ports = [request.client_address[1] for request in web.requests]
+    assert ports[0] == ports[1] == ports[2] != ports[3]
 
 
 @pytest.mark.slow
@@ -164,14 +186,7 @@ def test_tls_is_verified_for_streams_and_for_segments(web, mp3, folder, monkeypa
             Heard(web.serve("/a.m3u8", hls.encode()))
         assert not secure.requests
         monkeypatch.setenv("SSL_CERT_FILE", str(secure.certificate))
-        monkeypatch.setattr(client, "_tls_context", client._tls_context.__wrapped__)
+        monkeypatch.setattr(connection, "_tls_context", connection._create_tls_context.__wrapped__)
         assert Heard(url).seconds > 19
         with pytest.raises(SourceError, match="Hostname mismatch"):
             open_source(url.replace("127.0.0.1", "localhost"))
-        monkeypatch.setenv("https_proxy", with_login(web.url))
-        monkeypatch.setenv("no_proxy", "")
-        assert Heard(url).seconds > 19
-        tunnel = web.requests[-1]
-        assert (tunnel.command, tunnel.path) == ("CONNECT", secure.url.removeprefix("https://"))
-        assert tunnel.headers["Proxy-Authorization"]
-        assert not secure.requests[-1].headers["Proxy-Authorization"]

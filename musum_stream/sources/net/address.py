@@ -1,8 +1,10 @@
 """URLs: where one leads, and which server may have the credentials that came with it."""
 
+import base64
+import os
 import re
 from collections.abc import Iterable
-from urllib.parse import SplitResult, urljoin, urlsplit
+from urllib.parse import SplitResult, unquote_to_bytes, urljoin, urlsplit
 
 from musum_stream.errors import SourceError, UsageError
 
@@ -32,6 +34,16 @@ def is_rtsp(url: str) -> bool:
 
 def host_and_port(parts: SplitResult) -> str:
     return parts.netloc.rpartition("@")[2]
+
+
+def without_login(parts: SplitResult) -> str:
+    return parts._replace(netloc=host_and_port(parts), fragment="").geturl()
+
+
+def basic_auth(parts: SplitResult) -> str:
+    """Return the value of an Authorization header for a URL's login."""
+    login = unquote_to_bytes(os.fsencode(f"{parts.username}:{parts.password or ''}"))
+    return f"Basic {base64.b64encode(login).decode()}"
 
 
 def follow(base: str, reference: str) -> str:
@@ -68,7 +80,7 @@ class Headers:
                 value = f"{self._values[name]}{';' if name == 'Cookie' else ','} {value}"
             self._values[name] = value
 
-    def to(self, server: SplitResult) -> dict[str, str]:
+    def for_server(self, server: SplitResult) -> dict[str, str]:
         is_home = self.home and is_same_server(split(self.home), server)
         return {
             name: value

@@ -11,11 +11,11 @@ from musum_stream.errors import SourceError
 from musum_stream.sources.base import Block, Gap
 from musum_stream.sources.decoding.bytestream import PIECE
 from musum_stream.sources.files.file import FileSource
-from musum_stream.sources.net.client import Client, RefusalError
+from musum_stream.sources.net.client import Client
+from musum_stream.sources.net.failures import OutageError, RefusalError, TooSlowError
 from musum_stream.sources.net.kind import begins_with
 from musum_stream.sources.net.resolver import PAST_THE_END, Body
 from musum_stream.sources.net.response import Response
-from musum_stream.sources.net.wire import PATIENCE, OutageError, TrickleError
 
 # Seconds for which the rest is asked for, if the server is out and if it refuses.
 OUTAGE_PATIENCE, REFUSAL_PATIENCE = 60.0, 7.0
@@ -98,9 +98,9 @@ class Download:
         assert response is not None
         stream = response.body
         while True:
-            response.wire.allowance = PATIENCE
+            response.socket.renew_deadline()
             is_short = len(stream.peek(LEAST_READ)) < LEAST_READ
-            if is_short and isinstance(stream.error, TrickleError):
+            if is_short and isinstance(stream.error, TooSlowError):
                 raise stream.error
             behind = self._position - self._reached()
             if not (data := stream.read(min(behind, PIECE) or size)):
@@ -111,7 +111,7 @@ class Download:
         if stream.error:
             raise stream.error
         end = self._reached()
-        if self.size is None and (response.is_framed or end == self._last_end):
+        if self.size is None and (response.marks_end or end == self._last_end):
             self.size = end
         elif self.size is None:  # a break would look the same, but not twice in one place
             self._last_end = end
@@ -139,7 +139,7 @@ class Download:
         self.size = self.size or size
         # So that a server that knows no ranges is not asked again before it has caught up.
         while self._position - self._reached() > PIECE and response.body.skip(LEAST_READ):
-            response.wire.allowance = PATIENCE
+            response.socket.renew_deadline()
         if self._position - self._reached() > PIECE:
             raise response.body.error or SourceError("the file changed while it was being read")
 

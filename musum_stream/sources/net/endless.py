@@ -13,10 +13,11 @@ from musum_stream.sources.decoding.bytestream import ByteStream
 from musum_stream.sources.decoding.decode import decode
 from musum_stream.sources.decoding.packets import KeptPackets, NotAudioError, Packets
 from musum_stream.sources.decoding.raw import RawFormat
+from musum_stream.sources.net.connection import READ_SIZE
+from musum_stream.sources.net.failures import CLOSED, TooSlowError
 from musum_stream.sources.net.kind import FINGERPRINT, is_silence
 from musum_stream.sources.net.replay import ReplayFilter
 from musum_stream.sources.net.response import Response, tidy_title
-from musum_stream.sources.net.wire import CLOSED, PATIENCE, READ, TrickleError
 from musum_stream.sources.timeline import LONGEST_BACKLOG, now
 
 NOT_AUDIO = "what it sends is not audio that FFmpeg knows"
@@ -65,17 +66,20 @@ class EndlessStream:
         return bool(self.seconds) and not is_steady and not is_silence(self.head)
 
     def _pace(self, item: Block | Gap) -> None:
-        stream, wire = self._stream, self._response.wire
+        stream, socket = self._stream, self._response.socket
         self._last_item = now()
         self.seconds += item.seconds or 0
         if isinstance(item, Gap):
             self._last_break = self._last_item
         else:
-            self._last_audio, wire.allowance = stream.tell(), PATIENCE
+            self._last_audio = stream.tell()
+            socket.renew_deadline()
         if self._last_item - self._last_break < PROMPT_SECONDS or self._is_racing():
-            stream.hold, wire.gather = PROMPT_HOLD, 0
+            stream.hold, socket.read_delay = PROMPT_HOLD, 0
         else:  # no more may pile up than a socket has room for
-            stream.hold = wire.gather = min(GATHER, READ / 2 * self.seconds / stream.tell())
+            stream.hold = socket.read_delay = min(
+                GATHER, READ_SIZE / 2 * self.seconds / stream.tell()
+            )
 
     def _is_racing(self) -> bool:
         return self.seconds > self._last_item - self._began + LONGEST_BACKLOG
@@ -93,7 +97,7 @@ class EndlessStream:
 
     def _why_it_ended(self) -> str:
         body = self._response.body
-        if isinstance(body.error, TrickleError) and body.tell() - self._last_audio > LEAST_JUNK:
+        if isinstance(body.error, TooSlowError) and body.tell() - self._last_audio > LEAST_JUNK:
             return NOT_AUDIO
         return str(body.error or (CLOSED if self.seconds else f"{CLOSED} before any audio came"))
 

@@ -6,10 +6,10 @@ Only a file begins with the same bytes when it is asked for again.
 import zlib
 
 from musum_stream.errors import SourceError
-from musum_stream.sources.net.client import Client, RefusalError
+from musum_stream.sources.net.client import Client
+from musum_stream.sources.net.failures import RefusalError
 from musum_stream.sources.net.resolver import Body
 from musum_stream.sources.net.response import Response
-from musum_stream.sources.net.wire import PATIENCE
 from musum_stream.sources.timeline import now
 
 FINGERPRINT = 2**16  # bytes: more than a station's headers
@@ -55,7 +55,7 @@ def is_file(client: Client, body: Body, insist: bool) -> bool | None:
 def begins_with(response: Response, head: bytes) -> bool:
     """Look no further than the first difference, and leave the bytes unread."""
     for end in range(GLANCE, len(head) + GLANCE, GLANCE):
-        response.wire.allowance = PATIENCE
+        response.socket.renew_deadline()
         if response.body.peek(min(end, len(head))) != head[:end]:
             return False
     return True

@@ -18,12 +18,12 @@ from musum_stream.sources.net import address, kind, lists
 from musum_stream.sources.net.client import Client
 from musum_stream.sources.net.download import Download, RemoteFile
 from musum_stream.sources.net.endless import GATHER, EndlessStream
+from musum_stream.sources.net.failures import OutageError
 from musum_stream.sources.net.hls.playlist import is_hls
 from musum_stream.sources.net.hls.reader import Hls, HlsReader
 from musum_stream.sources.net.rate_limit import RateLimit
 from musum_stream.sources.net.replay import ReplayFilter
 from musum_stream.sources.net.resolver import Body, Found, Resolver
-from musum_stream.sources.net.wire import OutageError
 from musum_stream.sources.timeline import Timeline, now
 
 # Seconds by which a healthy stream may come late: we gather bytes, and then hold samples back.
@@ -213,7 +213,7 @@ class RadioSource(ReconnectingSource):
         for item in stream:
             if response.title is not None:
                 self.title = response.title or None
-            if response.wire.is_behind:
+            if response.socket.is_behind:
                 self._timeline.excuse()
             yield item
 

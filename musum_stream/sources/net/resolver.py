@@ -10,7 +10,8 @@ from typing import TypeAlias
 
 from musum_stream.errors import SourceError
 from musum_stream.sources.net import address, lists
-from musum_stream.sources.net.client import Client, RefusalError
+from musum_stream.sources.net.client import Client
+from musum_stream.sources.net.failures import RefusalError
 from musum_stream.sources.net.hls.playlist import Master, is_hls, read_hls
 from musum_stream.sources.net.hls.reader import Hls
 from musum_stream.sources.net.response import Response
@@ -122,7 +123,7 @@ class Resolver:
 
 
 def _is_text(head: bytes, response: Response) -> bool:
-    labels = response.headers.get_content_type(), address.split(response.url).path
+    labels = response.headers.get("Content-Type", ""), address.split(response.url).path
     # A stream that is joined midway can begin with anything, even MP3's padding of letters.
     is_likely = any(map(LIST_LABEL.search, labels)) or TEXT_START.match(head)
     return bool(is_likely) and not BINARY.search(head)

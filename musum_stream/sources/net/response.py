@@ -1,54 +1,48 @@
-"""The body of a response, without what is wrapped around it: gzip, and a station's titles."""
+"""An HTTP response, whose body is decompressed and has a station's titles taken out of it."""
 
 from __future__ import annotations
 
+import gzip
 import re
-import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from typing import cast
+
+import urllib3
 
 from musum_stream.errors import SourceError
 from musum_stream.sources.decoding.bytestream import ByteStream
-from musum_stream.sources.net.wire import (
-    CLOSED,
-    NETWORK_ERRORS,
-    READ,
-    IcyResponse,
-    OutageError,
-    in_our_words,
-)
+from musum_stream.sources.net import failures
+from musum_stream.sources.net.connection import READ_SIZE, IcyResponse
 
-GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
 # The quotes inside a title are not escaped, so it ends only where the next field begins.
 STREAM_TITLE = re.compile(rb"StreamTitle='(.*?)';?(?:\w+='|[\s\0]*\Z)", re.DOTALL)
 LONGEST_TITLE = 500  # characters
 
 
 class Response:
-    """Use it in a `with`. A failure to read ends `body`, and is kept as its `error`."""
+    """Use it in a `with`. A failed read ends `body`, which keeps the cause as its `error`."""
 
-    def __init__(self, url: str, answer: IcyResponse, release: Callable[[bool], None]) -> None:
-        """`release` is told whether the connection can take another request."""
+    def __init__(self, url: str, raw: urllib3.HTTPResponse) -> None:
+        original = cast(IcyResponse, raw._original_response)
         self.url = url  # after redirects, and with any login
-        self.status, self.headers, self.wire = answer.status, answer.headers, answer.wire
+        self.status, self.headers, self.socket = raw.status, raw.headers, original.socket
         self.title: str | None = None  # empty once a station has said that it has none
-        # A station that must state a length states a huge power of two, or one less.
-        length = answer.length or 0
+        # A station that has to state a length states a huge power of two, or one less.
+        length = raw.length_remaining or 0
         is_false = length >= 2**30 - 1 and 1 in (length.bit_count(), (length + 1).bit_count())
-        self.has_length = answer.length is not None and not is_false
-        self.is_framed = answer.chunked or answer.length is not None  # else a break ends it too
+        self.has_length = raw.length_remaining is not None and not is_false
+        # Unless the end is marked, a broken connection looks the same as a complete body.
+        self.marks_end = raw.chunked or raw.length_remaining is not None
         names = [name.lower() for name in self.headers]
-        self.is_icy = answer.is_shoutcast or any(n.startswith(("icy-", "ice-")) for n in names)
-        self._answer = answer
-        self._release: Callable[[bool], None] | None = release
-        self._is_complete = False
-        pieces = plain = self._receive()
-        if re.search("gzip|deflate", self.headers.get("Content-Encoding", ""), re.IGNORECASE):
-            pieces = _unzipped(pieces)
+        self.is_icy = original.is_shoutcast or any(n.startswith(("icy-", "ice-")) for n in names)
+        self._raw = raw
+        encoding = self.headers.get("Content-Encoding", "").lower()
+        self.body = ByteStream.from_pieces(_read(raw, encoding))
         if interval := re.fullmatch(r"\s*([1-9]\d{0,8})\s*", self.headers.get("icy-metaint", "")):
-            pieces = self._without_titles(pieces, int(interval[1]))
-        self.is_plain = pieces is plain  # so lengths and ranges count the bytes of `body`
+            self.body = ByteStream.from_pieces(self._without_titles(self.body, int(interval[1])))
+        # Lengths and ranges count the bytes of `body` only if it is exactly what was sent.
+        self.is_plain = not interval and not any(name in encoding for name in raw.CONTENT_DECODERS)
         self.size = length if self.has_length and self.is_plain else None
-        self.body = ByteStream.from_pieces(pieces)
 
     def __enter__(self) -> Response:
         return self
@@ -57,52 +51,35 @@ class Response:
         self.close()
 
     def close(self) -> None:
-        if release := self._release:
-            self._release = None
-            self._answer.close()
-            release(self._is_complete and not self._answer.will_close)
+        self._raw.close()
 
-    def read_all(self, most_bytes: int) -> bytes:
-        data = b"".join(self.body.pieces(most_bytes + 1))
+    def failure(self) -> SourceError:
+        """Return the error that an unsuccessful status stands for."""
+        if self.status == 401 and self.is_icy and "WWW-Authenticate" not in self.headers:
+            return failures.OutageError("the station is off the air (ICY 401)")
+        return failures.from_status(self.status, self.headers.get("Retry-After", ""))
+
+    def read_all(self, max_bytes: int) -> bytes:
+        data = b"".join(self.body.pieces(max_bytes + 1))
         if self.body.error:
             raise self.body.error
-        if len(data) > most_bytes:
-            raise SourceError(f"it is over {most_bytes >> 20} MB")
+        if len(data) > max_bytes:
+            raise SourceError(f"it is over {max_bytes >> 20} MB")
         return data
 
-    def _receive(self) -> Iterator[bytes]:
-        try:
-            while data := self._answer.read1(READ):
-                yield data
-        except NETWORK_ERRORS as error:
-            raise in_our_words(error) from None
-        if self._answer.length:
-            raise OutageError(CLOSED)
-        self._is_complete = True
-
-    def _without_titles(self, pieces: Iterator[bytes], interval: int) -> Iterator[bytes]:
-        """After each `interval` bytes of audio comes a byte n, and then 16 n bytes of text."""
-        left, unfinished = interval, b""
-        for piece in pieces:
-            data, at, audio = unfinished + piece, 0, []
-            while at < len(data):
-                if left:
-                    audio.append(data[at : at + left])
-                    at, left = at + len(audio[-1]), left - len(audio[-1])
-                elif (end := at + 1 + 16 * data[at]) <= len(data):
-                    if data[at] and (title := STREAM_TITLE.search(data, at + 1, end)):
-                        yield b"".join(audio)  # this belongs to the title before
-                        audio = []
-                        self.title = tidy_title(_text(title[1]))
-                    at, left = end, interval
-                else:
-                    break
-            unfinished = data[at:]
-            yield b"".join(audio)
+    def _without_titles(self, stream: ByteStream, interval: int) -> Iterator[bytes]:
+        """After each `interval` bytes of audio comes a byte n, and then 16 n bytes of metadata."""
+        yield from stream.pieces(interval)
+        while size := stream.take(1):
+            if title := STREAM_TITLE.search(stream.take(16 * size[0])):
+                self.title = tidy_title(_text(title[1]))
+            yield from stream.pieces(interval)
+        if stream.error:
+            raise stream.error
 
 
 def tidy_title(title: str) -> str:
-    """Make one line of it. Some stations send a bare dash between songs."""
+    """Return a title as one line. Some stations send a bare dash between songs."""
     words = re.sub(r"[\0-\x1f\x7f-\x9f]", " ", title[:LONGEST_TITLE]).split()
     return " ".join(words).removeprefix("- ").removesuffix(" -") if words != ["-"] else ""
 
@@ -114,14 +91,12 @@ def _text(title: bytes) -> str:
     return str(from_bytes(title, cp_isolation=["utf_8", "cp1252"], threshold=100).best() or "")
 
 
-def _unzipped(pieces: Iterator[bytes]) -> Iterator[bytes]:
-    unzipper = zlib.decompressobj(GZIP_OR_ZLIB)
+def _read(raw: urllib3.HTTPResponse, encoding: str) -> Iterator[bytes]:
+    # urllib3's own gzip decoder raises nothing for a cut-off body or a damaged later member.
+    raw.decode_content = "gzip" not in encoding
+    file = raw if raw.decode_content else gzip.GzipFile(fileobj=raw)
     try:
-        for piece in pieces:
-            while not unzipper.eof and (data := unzipper.decompress(piece, READ)):
-                piece = unzipper.unconsumed_tail
-                yield data
-    except zlib.error:
-        raise SourceError("its gzip is damaged") from None
-    if not unzipper.eof:
-        raise OutageError(CLOSED)
+        while data := file.read1(READ_SIZE):
+            yield data
+    except failures.NETWORK_ERRORS as error:
+        raise failures.from_exception(error) from None

@@ -16,7 +16,8 @@ from musum_stream.sources.decoding.container import ANY_TAGS, QUICK_PROBE, best_
 from musum_stream.sources.decoding.packets import PacketDecoder, Packets
 from musum_stream.sources.net import address
 from musum_stream.sources.net.client import Client
-from musum_stream.sources.net.wire import CLOSED, PATIENCE, STALL
+from musum_stream.sources.net.connection import DEADLINE
+from musum_stream.sources.net.failures import CLOSED, READ_TIMEOUT, STALLED
 
 OPTIONS = QUICK_PROBE | {
     "rtsp_transport": "tcp",  # UDP loses packets, and does not pass firewalls
@@ -39,13 +40,13 @@ class Rtsp:
         self._undecoded = 0
         self._items = self._play(url)
         # Only audio proves that it works.
-        self._first = client.abandonable(self._items.__next__, STALL + PATIENCE)
+        self._first = client.run_in_thread(self._items.__next__)
 
     def __iter__(self) -> Iterator[Block | Gap]:
         try:
             yield self._first
             while True:
-                yield self._client.abandonable(self._items.__next__)
+                yield self._client.run_in_thread(self._items.__next__, timeout=None)
         finally:
             with suppress(ValueError):  # it is still waiting, on a thread that was left behind
                 self._items.close()
@@ -85,11 +86,11 @@ class Rtsp:
 
 def _open(url: str) -> InputContainer:
     def open_with(options: dict[str, str]) -> InputContainer:
-        return av.open(url, "r", "rtsp", container_options=options, timeout=PATIENCE, **ANY_TAGS)
+        return av.open(url, "r", "rtsp", container_options=options, timeout=DEADLINE, **ANY_TAGS)
 
     url = address.split(url).geturl()  # FFmpeg knows a scheme only in lower case
     authorities = ssl.get_default_verify_paths().cafile or certifi.where()  # heeds SSL_CERT_FILE
-    options = OPTIONS | {"ca_file": authorities, "timeout": str(int(STALL * 1e6))}
+    options = OPTIONS | {"ca_file": authorities, "timeout": str(int(READ_TIMEOUT * 1e6))}
     try:
         return open_with(options | {"allowed_media_types": "audio"})
     except (av.HTTPBadRequestError, av.HTTPOtherClientError, av.HTTPServerError):
@@ -103,7 +104,7 @@ def _in_our_words(error: av.FFmpegError) -> str:
         case av.HTTPUnauthorizedError():
             return "RTSP 401: the login is missing or wrong"
         case av.ExitError() | TimeoutError():
-            return f"the server sent nothing for {STALL:g} s"
+            return STALLED
         case av.EOFError():
             return CLOSED
         case OSError(errno=errno.EIO):  # all that FFmpeg says of TLS

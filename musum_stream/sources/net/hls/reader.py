@@ -14,11 +14,11 @@ from musum_stream.sources.decoding.bytestream import ByteStream
 from musum_stream.sources.decoding.decode import decode
 from musum_stream.sources.decoding.decode_range import DecodeRange
 from musum_stream.sources.net.client import Client
+from musum_stream.sources.net.failures import READ_TIMEOUT, OutageError
 from musum_stream.sources.net.hls.cursor import LiveCursor, RecordedCursor
 from musum_stream.sources.net.hls.playlist import Playlist, Segment, read_hls
 from musum_stream.sources.net.hls.segments import SegmentFetcher
 from musum_stream.sources.net.lists import LARGEST_LIST, list_text
-from musum_stream.sources.net.wire import STALL, OutageError
 from musum_stream.sources.timeline import now
 
 LONGEST_RELOAD_PAUSE = 10.0  # seconds, whatever a playlist says
@@ -91,7 +91,7 @@ class HlsReader:
             for piece in pieces:
                 undecoded.append(piece.seconds)
                 yield piece.data
-                if len(undecoded) >= MOST_UNDECODED and sum(undecoded) > STALL:
+                if len(undecoded) >= MOST_UNDECODED and sum(undecoded) > READ_TIMEOUT:
                     return
 
         stream = ByteStream.from_pieces(feed())
@@ -191,7 +191,7 @@ class HlsReader:
                 end = backup.segments[-1].number
                 if self._backup_ends.setdefault(backup.identity, end) != end:
                     return backup
-        if overdue > max(STALL, 3 * self.pace):
+        if overdue > max(READ_TIMEOUT, 3 * self.pace):
             raise SourceError("its playlist has stopped growing")
         if playlist.has_ended:
             raise SourceError("the stream has ended")

@@ -13,7 +13,6 @@ from musum_stream.sources.decoding.tags import tag_length
 from musum_stream.sources.net import address
 from musum_stream.sources.net.client import Client
 from musum_stream.sources.net.hls.playlist import Resource, Segment
-from musum_stream.sources.net.wire import PATIENCE
 
 MOST_BYTES_A_SECOND = 2**22  # the smallest picture on offer may be a large one
 LARGEST_SEGMENT = 2**26  # bytes
@@ -54,7 +53,7 @@ class SegmentFetcher:
         most = min(int(MOST_BYTES_A_SECOND * (1 + seconds)), LARGEST_SEGMENT)
         wanted = {"Range": f"bytes={span.start}-{span.stop - 1}"} if span else {}
         with self._client.get(address.follow(base, resource.reference), wanted) as response:
-            response.wire.allowance = min(max(PATIENCE, 3 * seconds), LONGEST_FETCH)
+            response.socket.renew_deadline(at_least=min(3 * seconds, LONGEST_FETCH))
             if span and response.status != 206 and len(span) <= most:  # it knows no ranges
                 response.body.skip(span.start)
                 data = b"".join(response.body.pieces(len(span)))

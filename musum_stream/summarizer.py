@@ -144,7 +144,7 @@ class Summarizer:
         self.check_duration(duration)
         if method is None and embedder is None:
             method = self.method
-        if embedder is None and resolve_method(method)[0].passages:
+        if embedder is None and resolve_method(method)[0].takes_embedder:
             embedder = self._embedder
         summary = self.latest = make_summary(snapshot, duration, method, seed, embedder=embedder)
         return summary

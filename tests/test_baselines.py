@@ -55,6 +55,23 @@ def test_even_takes_the_middle_of_equal_stretches():
     assert frame_numbers(summary) == [12, 37, 62, 87]
 
 
+@pytest.mark.parametrize("whole_track", [False, True])
+def test_crops_are_3_s_from_the_middle_of_equal_parts(whole_track):
+    summarizer = Summarizer(2000, target_sr=2000, method="crops", whole_track=whole_track)
+    summarizer.update(np.random.default_rng(0).normal(size=99 * 2000))
+    np.testing.assert_allclose(summarizer.summary(9).spans, [(15, 18), (48, 51), (81, 84)])
+
+
+@pytest.mark.parametrize("method", ["crops", "random-crops"])
+def test_crops_of_a_long_stream_are_whole_and_come_from_all_over_it(method):
+    summarizer = Summarizer(2000, target_sr=2000, method=method, lean=True)
+    summarizer.update(np.random.default_rng(0).normal(size=3000 * 2000))
+    spans = np.array(summarizer.summary(30).spans)
+    np.testing.assert_allclose(np.diff(spans).ravel(), [3] * 10)
+    assert (np.diff(spans.ravel()) > 0).all()
+    assert np.ptp(spans) > 1500
+
+
 def test_random_reaches_every_frame_equally_often():
     summarizer = listen(music(1))
     picks = [frame_numbers(summarizer.summary(0.25, "random", seed)) for seed in range(200)]

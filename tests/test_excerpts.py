@@ -135,6 +135,17 @@ def test_calls_between_long_silences_are_strung_together():
     assert len(summary.spans) >= 8
 
 
+@pytest.mark.parametrize("method", ["excerpts", "crops", "random-crops"])
+@pytest.mark.parametrize("duration", [0.05, 0.1, 0.3, 1])
+def test_a_summary_shorter_than_the_silences_between_calls_holds_sound(method, duration):
+    call = np.random.default_rng(0).normal(0, 0.1, int(0.4 * SR))
+    summarizer = listener(np.tile(np.append(call, np.zeros(int(1.4 * SR))), 6))
+    for seed in range(4):
+        summary = summarizer.summary(duration, method, seed)
+        assert summary.model.count
+        assert np.isfinite([summary.kl, summary.kl_random]).all()
+
+
 def test_a_source_shorter_than_the_summary_is_kept_whole_and_unfaded():
     y = music(4)[: 80 * FRAME]
     summary = listener(y).summary(15)

@@ -68,5 +68,5 @@ def check_whole_track(seconds: float, settings: Settings) -> None:
         raise UsageError(
             f"methods that need the whole track hold at most {WHOLE_TRACK_BYTES / 1e9:g} GB of it, "
             f"which is {limit / 60:.0f} minutes at {settings.target_sr} Hz. "
-            "refined, excerpts, gaussian and random take any length."
+            "refined, excerpts, crops, gaussian and random take any length."
         )

@@ -31,6 +31,11 @@ class Method:
     select_quickly: Select = sampler.select
 
     @property
+    def takes_embedder(self) -> bool:
+        """Can a network make this method's choice?"""
+        return self.name == "excerpts"
+
+    @property
     def sketch(self) -> Method:
         """A stand-in that takes no time, for the unasked summaries behind the online KL."""
         return replace(self, select=self.select_quickly)
@@ -56,9 +61,13 @@ METHODS = {
     method.name: method
     for method in [
         Method("refined", refined.select, select_quickly=refined.sketch),
-        Method("excerpts", excerpts.select, passages=True, select_quickly=excerpts.sketch),
+        Method("excerpts", excerpts.select, passages=True, select_quickly=excerpts.even_crops),
         Method("gaussian", sampler.select),
         Method("gaussian-no-shift", partial(sampler.select, mean_shift=False)),
+        Method("crops", excerpts.even_crops, passages=True, select_quickly=excerpts.even_crops),
+        Method(
+            "random-crops", excerpts.random_crops, passages=True, select_quickly=excerpts.even_crops
+        ),
         Method("random", uniform.random),
         Method("even", uniform.even, whole_track=True),
         Method("beginning", sections.beginning, whole_track=True),
@@ -101,6 +110,6 @@ def resolve_method(
             "window=), or Embedder.from_pretrained(name)."
         )
     found = find_method("excerpts" if method is None else method)
-    if not found.passages:
+    if not found.takes_embedder:
         raise UsageError(f"an embedder chooses excerpts, so it cannot work with {found.name}.")
     return found, max(DEFAULT_SR, embedder.sr) if target_sr is None else target_sr

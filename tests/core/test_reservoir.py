@@ -79,14 +79,14 @@ def held_times(y, method):
     return set(summary.times if method == "random" else summary.times // 9)
 
 
-@pytest.mark.parametrize("method", ["random", "excerpts"])
+@pytest.mark.parametrize("method", ["random", "crops"])
 @pytest.mark.parametrize("opening", [noise(0, 9), np.zeros(900 * SR, np.float32), noise(900, 9)])
 def test_two_streams_keep_different_positions_even_if_they_begin_alike(method, opening):
     first, second = (held_times(np.append(opening, noise(1800, n)), method) for n in (0, 1))
     assert len(first & second) < len(first) / 2
 
 
-@pytest.mark.parametrize("method", ["random", "excerpts"])
+@pytest.mark.parametrize("method", ["random", "crops"])
 def test_the_positions_kept_do_not_depend_on_the_level(method):
     y = noise(1800, 0)
     assert held_times(y * np.float32(0.013), method) == held_times(y, method)

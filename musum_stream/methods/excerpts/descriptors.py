@@ -20,10 +20,10 @@ class Quality(NamedTuple):
 
 
 class Descriptors:
-    """Blocks of means and deviations, each scaled by how much it varies along the tape."""
+    """Blocks of means and deviations, each scaled by how much it varies along the audio."""
 
     def __init__(self, spectra: Floats, onsets: Floats, step: int, reference: Indices) -> None:
-        """`reference` are the (2, n) starts and stops of windows that stand for the tape."""
+        """`reference` are the (2, n) starts and stops of windows that stand for the audio."""
         varied, averaged = _qualities(spectra, onsets)
         rows = np.hstack([quality.rows for quality in varied + averaged])
         rows -= rows.mean(axis=0)

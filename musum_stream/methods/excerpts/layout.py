@@ -1,11 +1,11 @@
-"""Where excerpts may lie on a tape: from beat to beat, in order, and of an exact length in all."""
+"""Where excerpts may lie on a audio: from beat to beat, in order, and of an exact length in all."""
 
 import numpy as np
 
 from musum_stream.core.arrays import Flags, Indices
 from musum_stream.methods.excerpts.candidates import CandidateAudio
+from musum_stream.methods.excerpts.crops import count_for, equal_lengths, evenly
 
-EXCERPT = 3.0  # seconds, on average
 SHORTEST, LONGEST = 0.6, 1.6  # against the average
 MOST_PLACES = 1200
 
@@ -14,27 +14,14 @@ MATCH_REACH = 0.035  # seconds: beats are found to within this
 MATCH = 0.5  # a weaker correlation is chance
 
 
-def count_for(length: int, sr: int) -> int:
-    """Return how many excerpts make a summary of so many samples."""
-    return max(round(length / EXCERPT / sr), 1)
-
-
-def evenly(tape: CandidateAudio, length: int) -> tuple[Indices, Indices]:
-    """Return the starts and stops of equal excerpts, each in the middle of its share of a tape."""
-    count = count_for(length, tape.sr)
-    edges = np.arange(count + 1) * length // count
-    skipped = (2 * np.arange(count) + 1) * (len(tape) - length) // (2 * count)
-    return edges[:-1] + skipped, edges[1:] + skipped
-
-
 class Layout:
     """The rules for `length` samples of excerpts, given the positions where a cut is on a beat."""
 
-    def __init__(self, tape: CandidateAudio, length: int, cuts: Indices) -> None:
-        self._tape, self._length, self._cuts = tape, length, cuts
+    def __init__(self, audio: CandidateAudio, length: int, cuts: Indices) -> None:
+        self._audio, self._length, self._cuts = audio, length, cuts
         self._between_cuts = (cuts[1:] + cuts[:-1]) // 2
-        self.usual = usual = length // count_for(length, tape.sr)
-        self._sections = tape.sections(usual * 5 // 4)  # with room to wait for a beat
+        self.usual = usual = length // count_for(length, audio.sr)
+        self._sections = audio.sections(usual * 5 // 4)  # with room to wait for a beat
         places = cuts[~self.is_broken(cuts, cuts + usual)]
         self.places = places[:: len(places) // MOST_PLACES + 1]  # where a new excerpt may begin
 
@@ -45,7 +32,7 @@ class Layout:
 
     def first(self) -> tuple[Indices, Indices]:
         """Return evenly spaced excerpts: on the beat, unless they are too crowded for that."""
-        even = evenly(self._tape, self._length)
+        even = evenly(self._audio, equal_lengths(self._audio, self._length))
         starts = self.places[np.searchsorted(self.places[:-1], even[0])]
         lengths = np.zeros_like(starts)
         for slot, start in enumerate(starts):
@@ -82,9 +69,9 @@ class Layout:
     def _best_shift(self, stop: int, start: int) -> int:
         if stop == start:
             return 0
-        size, reach = round(MATCH_SECONDS * self._tape.sr), round(MATCH_REACH * self._tape.sr)
-        coming = self._tape.audio(start, start + size).astype(np.float64)
-        going = self._tape.audio(stop - reach, stop + reach + size).astype(np.float64)
+        size, reach = round(MATCH_SECONDS * self._audio.sr), round(MATCH_REACH * self._audio.sr)
+        coming = self._audio.read(start, start + size).astype(np.float64)
+        going = self._audio.read(stop - reach, stop + reach + size).astype(np.float64)
         coming -= coming.mean()
         energy = np.cumsum(np.append(0, (going - going.mean()) ** 2))
         norms = np.sqrt((energy[size:] - energy[:-size]).clip(0) * (coming @ coming)) + 1e-30
@@ -98,4 +85,4 @@ class Layout:
 
     def _is_in_order(self, starts: Indices, stops: Indices) -> Flags:
         apart = (stops[..., :-1] <= starts[..., 1:]).all(axis=-1) & (starts < stops).all(axis=-1)
-        return apart & (stops[..., -1] <= len(self._tape))
+        return apart & (stops[..., -1] <= len(self._audio))

@@ -17,17 +17,17 @@ from musum_stream.methods.excerpts.spectra import BANDS, step_length
 from musum_stream.methods.excerpts.sums import Sums, pooled
 
 WINDOW = 3.0  # seconds that a typical network hears at once
-REFERENCES = 256  # windows that stand for the tape
+REFERENCES = 256  # windows that stand for the audio
 MOST_WINDOWS = 28  # on a summary, unless it has more excerpts than that
 CEPSTRA = 20
 MOMENT_CELL = 8  # steps
-MOST_CELLS = 6000  # each takes kilobytes, so those of a very long tape are longer
+MOST_CELLS = 6000  # each takes kilobytes, so those of a very long audio are longer
 PRIOR = 0.002  # of the target mixed in, so that a few frames have a finite loss
 SHARPNESS = 100.0  # how surely an estimator takes the more salient of two tempi
 
 
 class Coverage:
-    """The energy distance between the tape's windows and those that slide over the summary."""
+    """The energy distance between the audio's windows and those that slide over the summary."""
 
     def __init__(
         self, spectra: Floats, onsets: Floats, sr: int, length: int, candidates: Indices
@@ -80,10 +80,10 @@ class Divergence:
         return cls(points, step, MOMENT_CELL, candidates)
 
     @classmethod
-    def of_model(cls, tape: CandidateAudio, candidates: Indices) -> Divergence:
-        """The paper's loss. Its target is the whole stream's, of which the tape may be a sample."""
-        pool = max(MOMENT_CELL * step_length(tape.sr) // tape.frame, 1)
-        return cls(tape.points(), tape.frame, pool, candidates)
+    def of_model(cls, audio: CandidateAudio, candidates: Indices) -> Divergence:
+        """The paper's loss. Its target is the whole stream's."""
+        pool = max(MOMENT_CELL * step_length(audio.sr) // audio.frame, 1)
+        return cls(audio.points(), audio.frame, pool, candidates)
 
     def __call__(self, starts: Indices, stops: Indices) -> Floats:
         moments = self._moments(starts, stops).astype(np.float64)
@@ -106,7 +106,7 @@ class Divergence:
 
 
 class Tempo:
-    """How unlikely an estimator is to find in the summary the tempo that it finds on the tape."""
+    """How unlikely an estimator is to find in the summary the tempo that it finds on the audio."""
 
     def __init__(self, spectra: Floats, onsets: Floats, step: int, length: int) -> None:
         self._spectra, self._onsets, self._step = spectra, onsets, step
@@ -116,7 +116,7 @@ class Tempo:
     def __call__(self, starts: Indices, stops: Indices) -> Floats:
         trials, joins = np.arange(len(starts))[:, None], np.cumsum(stops - starts, axis=1)[:, :-1]
         joins = np.minimum(joins // self._step, self._steps[-1])
-        # Each step of a splice is a step of the tape, which jumps ahead at each join.
+        # Each step of a splice is a step of the audio, which jumps ahead at each join.
         first = starts // self._step
         jumps = np.zeros((len(starts), len(self._steps)), np.intp)
         jumps[:, 0] = first[:, 0]

@@ -14,7 +14,7 @@ from musum_stream.core.arrays import Audio, Floats, Indices, squared_norms
 from musum_stream.core.render import Splice
 from musum_stream.methods.embedder import Embedder, Tell
 from musum_stream.methods.excerpts.candidates import CandidateAudio
-from musum_stream.methods.excerpts.layout import EXCERPT
+from musum_stream.methods.excerpts.crops import CROP
 from musum_stream.methods.excerpts.search import search
 from musum_stream.methods.excerpts.windows import Forecast, Windows
 from musum_stream.runtime.blas import single_threaded_blas
@@ -53,21 +53,21 @@ class BudgetedEmbedder:
 
 
 def choose(
-    embedder: Embedder, tape: CandidateAudio, length: int, rng: Generator, tell: Tell
+    embedder: Embedder, audio: CandidateAudio, length: int, rng: Generator, tell: Tell
 ) -> Splice:
-    windows = Windows(tape, embedder.length(tape.sr), length)
-    extra = min(JOIN_WINDOWS, 2 * len(tape) // windows.size + 1)
-    ear = BudgetedEmbedder(embedder, tape.sr, len(windows.starts) + extra, tell)
-    embeddings = ear.hear(tape.audio(start, stop) for start, stop in windows.ranges())
+    windows = Windows(audio, embedder.length(audio.sr), length)
+    extra = min(JOIN_WINDOWS, 2 * len(audio) // windows.size + 1)
+    ear = BudgetedEmbedder(embedder, audio.sr, len(windows.starts) + extra, tell)
+    embeddings = ear.hear(audio.read(start, stop) for start, stop in windows.ranges())
     forecast = Forecast(windows, embeddings)
     # One long window would be one excerpt, where several have more to tell.
-    is_enough = windows.count > 1 or (windows.count and embedder.window <= 2 * EXCERPT)
+    is_enough = windows.count > 1 or (windows.count and embedder.window <= 2 * CROP)
     if is_enough and len(choices := forecast.promising(CHOICES, rng)):
-        best = windows.starts[_listen_to_joins(ear, tape, windows, forecast, choices)]
-        chosen = tape.splice(best, best + windows.lengths)
+        best = windows.starts[_listen_to_joins(ear, audio, windows, forecast, choices)]
+        chosen = audio.splice(best, best + windows.lengths)
     else:
         with single_threaded_blas():
-            drafts = search(tape, length, rng)
+            drafts = search(audio, length, rng)
         chosen = _audition(ear, windows, forecast.target, drafts)
     ear.finish()
     return chosen
@@ -75,7 +75,7 @@ def choose(
 
 def _listen_to_joins(
     ear: BudgetedEmbedder,
-    tape: CandidateAudio,
+    audio: CandidateAudio,
     windows: Windows,
     forecast: Forecast,
     choices: Indices,
@@ -96,7 +96,7 @@ def _listen_to_joins(
             return choices[forecast.losses(choices, caution=1).argmin()]
         next_up = affordable[forecast.losses(choices[affordable], CAUTION).argmin()]
         joins = windows.joins(choices[next_up])[unheard[next_up]]
-        spliced = (tape.splice(starts, starts + size).audio() for starts in windows.starts[joins])
+        spliced = (audio.splice(starts, starts + size).audio() for starts in windows.starts[joins])
         heard = ear.hear(y[at : at + size] for y in spliced for at in ear.thirds)
         forecast.learn(joins, (heard[::2] + heard[1::2]) / 2)
 
@@ -108,6 +108,6 @@ def _audition(
     size, count = windows.size, max(windows.count, 1)
     wanted = max(min(AUDITIONS, ear.left // count), 1)
     drafts = drafts[:: -(-len(drafts) // wanted)]
-    audio = (draft.audio() for draft in drafts)
-    heard = ear.hear(y[n * size : (n + 1) * size] for y in audio for n in range(count))
+    spliced = (draft.audio() for draft in drafts)
+    heard = ear.hear(y[n * size : (n + 1) * size] for y in spliced for n in range(count))
     return drafts[squared_norms(heard.reshape(len(drafts), count, -1).mean(1) - target).argmin()]

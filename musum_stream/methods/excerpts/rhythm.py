@@ -42,12 +42,12 @@ def salience(periodicity: Floats) -> Floats:
 
 def tempo_of(snapshot: Snapshot) -> float | None:
     """Return the beats a minute of the passages held, or None if they are too short to tell."""
-    tape = CandidateAudio(snapshot)
-    step = step_length(tape.sr)
-    if len(tape) < PERIODS[-1] * step:
+    audio = CandidateAudio(snapshot)
+    step = step_length(audio.sr)
+    if len(audio) < PERIODS[-1] * step:
         return None
-    periodicity = periodicities(onsets_of(spectrogram(tape))).mean(axis=0)
-    return float(60 * tape.sr / step / PERIODS[salience(periodicity).argmax()])
+    periodicity = periodicities(onsets_of(spectrogram(audio))).mean(axis=0)
+    return float(60 * audio.sr / step / PERIODS[salience(periodicity).argmax()])
 
 
 def beats(onsets: Floats) -> Indices:

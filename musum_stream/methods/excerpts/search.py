@@ -9,7 +9,8 @@ from musum_stream.core.arrays import Floats, Indices
 from musum_stream.core.render import Splice
 from musum_stream.methods.excerpts import rhythm
 from musum_stream.methods.excerpts.candidates import CandidateAudio
-from musum_stream.methods.excerpts.layout import SHORTEST, Layout, evenly
+from musum_stream.methods.excerpts.crops import equal_lengths, evenly
+from musum_stream.methods.excerpts.layout import SHORTEST, Layout
 from musum_stream.methods.excerpts.losses import Coverage, Divergence, Tempo
 from musum_stream.methods.excerpts.spectra import spectrogram, step_length
 
@@ -17,7 +18,7 @@ LEAD = 1  # steps between a cut and its beat, so that the fade is over before th
 
 # The budget is a count and never a time, so that results repeat.
 ROUNDS = 60
-PLACES_PER_ROUND = 4  # a short tape has few places to try
+PLACES_PER_ROUND = 4  # a short audio has few places to try
 SWAPS = 8  # trials in a round that move an excerpt elsewhere
 NUDGES = 6  # and that shift and stretch it
 TOLERANCE = 0.75  # of one excerpt's share of the loss, which the first round may add
@@ -37,14 +38,14 @@ class Draft(NamedTuple):
     stops: Indices
 
 
-def search(tape: CandidateAudio, length: int, rng: Generator) -> list[Splice]:
+def search(audio: CandidateAudio, length: int, rng: Generator) -> list[Splice]:
     """Return choices of `length` samples, the best first: each that the search has held."""
-    spectra, step = spectrogram(tape), step_length(tape.sr)
+    spectra, step = spectrogram(audio), step_length(audio.sr)
     onsets = rhythm.onsets_of(spectra)
-    layout = Layout(tape, length, np.maximum(rhythm.beats(onsets) - LEAD, 0) * step)
+    layout = Layout(audio, length, np.maximum(rhythm.beats(onsets) - LEAD, 0) * step)
     if not len(layout.places):
-        return [tape.splice(*evenly(tape, length))]
-    judge = Judge(tape, spectra, onsets, layout, length)
+        return [audio.splice(*evenly(audio, equal_lengths(audio, length)))]
+    judge = Judge(audio, spectra, onsets, layout, length)
     starts, stops = layout.first()
     drafts = [judge.best_of(starts[None], stops[None], limit=np.inf)]
     count = len(starts)
@@ -58,8 +59,8 @@ def search(tape: CandidateAudio, length: int, rng: Generator) -> list[Splice]:
         if len(starts) and (found := judge.best_of(starts, stops, limit)).loss < limit:
             drafts.append(found)
     best, *others = sorted(drafts, key=lambda draft: draft.loss)
-    first = tape.splice(best.starts, layout.matched(best.starts, best.stops))
-    return [first, *(tape.splice(other.starts, other.stops) for other in others[:ROUNDS])]
+    first = audio.splice(best.starts, layout.matched(best.starts, best.stops))
+    return [first, *(audio.splice(other.starts, other.stops) for other in others[:ROUNDS])]
 
 
 def trials(
@@ -87,20 +88,20 @@ class Judge:
     """All the losses together."""
 
     def __init__(
-        self, tape: CandidateAudio, spectra: Floats, onsets: Floats, layout: Layout, length: int
+        self, audio: CandidateAudio, spectra: Floats, onsets: Floats, layout: Layout, length: int
     ) -> None:
-        step, candidates = step_length(tape.sr), layout.places + np.array([[0], [layout.usual]])
+        step, candidates = step_length(audio.sr), layout.places + np.array([[0], [layout.usual]])
         self._layout = layout
         # A long stream holds many pieces. It has no one tempo, and the Gaussian of their timbres
         # is best matched by the oddest of them, which mislead a network.
-        held = len(tape.snapshot.frames) / tape.snapshot.model.count
+        held = len(audio.snapshot.frames) / audio.snapshot.model.count
         self._weights = np.array([1, held * CEPSTRA_WEIGHT, MODEL_WEIGHT])
         self._tempo_weight = held * TEMPO_WEIGHT
         self._tempo = Tempo(spectra, onsets, step, length)
         self._losses: list[Coverage | Divergence] = [
-            Coverage(spectra, onsets, tape.sr, length, candidates),
+            Coverage(spectra, onsets, audio.sr, length, candidates),
             Divergence.of_cepstra(spectra, step, candidates),
-            Divergence.of_model(tape, candidates),
+            Divergence.of_model(audio, candidates),
         ]
 
     def guess(self, draft: Draft, slot: int) -> Floats:

@@ -1,4 +1,4 @@
-"""The spectrogram of a tape, fine enough in time for beats and in frequency for pitch."""
+"""The spectrogram of a audio, fine enough in time for beats and in frequency for pitch."""
 
 from collections.abc import Iterator
 
@@ -21,19 +21,19 @@ def step_length(sr: int) -> int:
     return round(STEP * sr / unit) * unit
 
 
-def spectrogram(tape: CandidateAudio) -> Floats:
+def spectrogram(audio: CandidateAudio) -> Floats:
     """Return the (steps, BANDS) log-mel power. Row t is centred on the start of step t."""
-    return np.concatenate(list(_pieces(tape)))
+    return np.concatenate(list(_pieces(audio)))
 
 
-def _pieces(tape: CandidateAudio) -> Iterator[Floats]:
-    step = step_length(tape.sr)
-    gain = np.float32((tape.sr / tape.snapshot.raw.covariance.item()) ** 0.5 / step)
-    steps = -(-len(tape) // step)
+def _pieces(audio: CandidateAudio) -> Iterator[Floats]:
+    step = step_length(audio.sr)
+    gain = np.float32((audio.sr / audio.snapshot.raw.covariance.item()) ** 0.5 / step)
+    steps = -(-len(audio) // step)
     for first in range(0, steps, STEPS_AT_ONCE):
         end = min(first + STEPS_AT_ONCE, steps)
-        y = tape.audio((first - 2) * step, (end + 1) * step) * gain
+        y = audio.read((first - 2) * step, (end + 1) * step) * gain
         windows = sliding_window_view(y, 2 * step)[::step]
-        power = mel_power(power_spectrum(windows), tape.sr, 2 * step, BANDS)
+        power = mel_power(power_spectrum(windows), audio.sr, 2 * step, BANDS)
         # As steady as windows of twice the length, which most tools use, at half their cost.
         yield np.log(power[1:-1] + (power[:-2] + power[2:]) * np.float32(0.25) + np.float32(FLOOR))

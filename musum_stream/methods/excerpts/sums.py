@@ -1,4 +1,4 @@
-"""Sums over any range of a tape, or of a summary, at the cost of a subtraction."""
+"""Sums over any range of a audio, or of a summary, at the cost of a subtraction."""
 
 import numpy as np
 

@@ -13,9 +13,9 @@ from numpy.random import Generator
 
 from musum_stream.core.arrays import Flags, Floats, Indices, squared_norms
 from musum_stream.methods.excerpts.candidates import CandidateAudio
-from musum_stream.methods.excerpts.layout import EXCERPT, count_for
+from musum_stream.methods.excerpts.crops import CROP, count_for
 
-OVERLAP_UNDER = 380  # seconds: on a shorter tape windows overlap by half, for twice the choice
+OVERLAP_UNDER = 380  # seconds: on a shorter audio windows overlap by half, for twice the choice
 CHAINS = 128  # of the annealing, which run side by side
 STEPS = 160
 STEPS_KEPT = 48
@@ -26,26 +26,26 @@ DOUBT = 8  # joins heard before what they have in common is half believed
 
 
 class Windows:
-    """The windows on a tape, and how `length` samples are made of them."""
+    """The windows on a audio, and how `length` samples are made of them."""
 
-    def __init__(self, tape: CandidateAudio, size: int, length: int) -> None:
-        self.size, self._end = size, len(tape)
+    def __init__(self, audio: CandidateAudio, size: int, length: int) -> None:
+        self.size, self._end = size, len(audio)
         # Rounding to frames must not cost a summary its last window.
-        self.count = (length + tape.frame // 2) // size
+        self.count = (length + audio.frame // 2) // size
         length = max(length, self.count * size)
-        excerpts = max(min(count_for(length, tape.sr), self.count), 1)
+        excerpts = max(min(count_for(length, audio.sr), self.count), 1)
         self.runs = np.diff(np.arange(excerpts + 1) * self.count // excerpts)  # windows in each
         self.lengths = self.runs * size
         self.lengths[-1] += length - self.lengths.sum()
 
-        is_sparse = self.count and size > EXCERPT * tape.sr / 2
-        self.phases = 2 if is_sparse and len(tape) < OVERLAP_UNDER * tape.sr else 1
+        is_sparse = self.count and size > CROP * audio.sr / 2
+        self.phases = 2 if is_sparse and len(audio) < OVERLAP_UNDER * audio.sr else 1
         found = [
             (first + number * size // self.phases, end, number % self.phases == 0)
-            for first, end in pairwise(tape.sections(max(self.runs.max(), 1) * size).tolist())
+            for first, end in pairwise(audio.sections(max(self.runs.max(), 1) * size).tolist())
             for number in range((end - first - size) * self.phases // size + 1)
         ]
-        self.starts, self._limits, on_grid = np.array(found or [(0, len(tape), True)]).T
+        self.starts, self._limits, on_grid = np.array(found or [(0, len(audio), True)]).T
         self.is_on_grid: Flags = on_grid.astype(bool)
 
     def ranges(self) -> Iterator[tuple[int, int]]:

@@ -64,11 +64,11 @@ def test_version_1_opens_whole():
     summary = summarizer.summary(10, "random")
     assert (summarizer.sr, summary.sr, summary.heard, summary.silent) == (8000, 8000, 2.0, 0.5)
     np.testing.assert_allclose(summary.times, 2.5 + 0.05 * np.arange(30))
-    features = oracle.log_mel(summary.y, 8000, 400)
     # Its lowest band was measured with each frame's mean left in.
-    np.testing.assert_allclose(summarizer.model.mean[1:], features.mean(axis=0)[1:], atol=1e-4)
+    features = oracle.log_mel(summary.y, 8000, 400)[:, 1:]
+    np.testing.assert_allclose(summarizer.model.mean[1:], features.mean(axis=0), atol=1e-4)
     np.testing.assert_allclose(
-        summarizer.model.covariance, np.cov(features.T, bias=True), atol=1e-4
+        summarizer.model.covariance[1:, 1:], np.cov(features.T, bias=True), atol=1e-4
     )
     assert summary.kl_raw < 1e-9
 

@@ -346,6 +346,14 @@ GROUPS = {
             "batch evaluate",
             default=(),
         ),
+        Option(
+            "times",
+            unchanged,
+            "START,END|none",
+            "The columns that say where in its file each row starts and ends, or none to use "
+            "whole files. By default they are the columns start and end, if there are any.",
+            "batch evaluate",
+        ),
     ],
     "Workers": [
         Option(

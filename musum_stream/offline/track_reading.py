@@ -11,7 +11,7 @@ from operator import attrgetter
 from typing import TypeVar
 
 from musum_stream.errors import SourceError
-from musum_stream.offline.tables.collection import Track
+from musum_stream.offline.tables.track import END_TOLERANCE, Track
 from musum_stream.offline.workers import Failure, attempt
 from musum_stream.progress import Progress
 from musum_stream.sources import Block, FileSource, Gap, Item, Notice, Part, Source
@@ -24,7 +24,6 @@ Result = TypeVar("Result")
 # These grow, since a file that cannot seek is decoded from its start for each.
 FIRST_VISIT, LARGEST_VISIT = 32, 512  # stretches
 LONGEST_OVERLAP = 60.0  # seconds that are held for the next stretch; for more it is decoded again
-END_TOLERANCE = 0.1  # seconds: tables round their times, and codecs their lengths
 REASONS_SHOWN = 5
 
 

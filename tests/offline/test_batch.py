@@ -9,6 +9,7 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing
+from datetime import datetime
 from pathlib import Path
 
 import numpy as np
@@ -23,7 +24,7 @@ from musum_stream import summarize
 from musum_stream.errors import MusumError, OutputError, UsageError
 from musum_stream.methods.embedder import Embedder
 from musum_stream.offline.batch import run as batches
-from musum_stream.offline.tables.collection import Track
+from musum_stream.offline.tables.track import Track
 from musum_stream.offline.track_reading import visits
 from musum_stream.sources import FileSource, Gap
 from musum_stream.store.result_cache import BATCH_LEDGER, open_ledger
@@ -281,10 +282,26 @@ def test_visits_stay_small_and_hold_little_for_the_next_stretch():
 def test_a_stretch_that_is_silent_or_past_the_end_fails_alone(folder, asked):
     soundfile.write("a.wav", np.r_[np.zeros(44100), music(4)], 22050)
     Path("t.csv").write_text("path,start,end\na.wav,0,1\na.wav,3,9\na.wav,7,8\n")
-    silent, cut, late = batch("t.csv")
+    silent, cut, late = batch("t.csv", times="start,end")
     assert "silence" in silent["error"]
     assert (cut["heard"], cut["gaps"]) == (3, "the file ends at 6.0 s, before this row does")
     assert "ends before" in late["error"]
+
+
+@pytest.fixture
+def load_audiofolder(monkeypatch):
+    import datasets
+
+    # For a path it does just this, but first imports torchcodec, whose wheels need CUDA.
+    monkeypatch.setattr(
+        datasets.Audio, "encode_example", lambda _, path: {"bytes": None, "path": path}
+    )
+
+    def load(**options):
+        found = datasets.load_dataset("audiofolder", data_dir="small", cache_dir="cache", **options)
+        return found.cast_column("audio", datasets.Audio(decode=False))
+
+    return load
 
 
 @pytest.mark.slow
@@ -298,10 +315,8 @@ def test_a_stretch_that_is_silent_or_past_the_end_fails_alone(folder, asked):
     ],
 )
 def test_hugging_face_loads_the_summaries_with_their_labels(
-    tracks, asked, monkeypatch, names, options, splits
+    tracks, asked, load_audiofolder, names, options, splits
 ):
-    import datasets
-
     lines = ["path;genre;id;year;power;audio"]
     for name, rest in zip(
         names.split(), ["NA;007;1;;x", "=pop;8;2;0,5;y", ";9;3;1;z"], strict=True
@@ -315,12 +330,7 @@ def test_hugging_face_loads_the_summaries_with_their_labels(
     notes = batch("set/t.csv", encoding="flac16").notes
     assert any("data_files" in note for note in notes) == bool(options)
 
-    # For a path it does just this, but first imports torchcodec, whose wheels need CUDA.
-    monkeypatch.setattr(
-        datasets.Audio, "encode_example", lambda _, path: {"bytes": None, "path": path}
-    )
-    loaded = datasets.load_dataset("audiofolder", data_dir="small", cache_dir="cache", **options)
-    undecoded = loaded.cast_column("audio", datasets.Audio(decode=False))
+    undecoded = load_audiofolder(**options)
     assert {str(split): len(rows) for split, rows in undecoded.items()} == splits
     rows = sorted((row for rows in undecoded.values() for row in rows), key=lambda row: row["year"])
     assert [(row["genre"], row["id"]) for row in rows] == [("NA", "007"), ("=pop", "8"), ("", "9")]
@@ -329,6 +339,39 @@ def test_hugging_face_loads_the_summaries_with_their_labels(
         ["", "0,5", "1"] if len(splits) > 1 else [None, 0.5, 1]
     )
     assert [soundfile.info(row["audio"]["path"]).frames for row in rows] == [60 * 1102] * 3
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("dates", "expected"),
+    [
+        (",2024-05-02,2024-05-03", [None, datetime(2024, 5, 2), datetime(2024, 5, 3)]),
+        ("2024-05-01,2024-05-02,", ["2024-05-01", "2024-05-02", ""]),
+        ("unknown,2024-05-02,2024-05-03", ["unknown", "2024-05-02", "2024-05-03"]),
+    ],
+)
+def test_hugging_face_loads_dates_of_which_some_are_missing(
+    tracks, asked, load_audiofolder, dates, expected
+):
+    for name in "train/1.wav", "train/2.wav", "test/3.wav":
+        Path("set", name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(tracks[0], Path("set", name))
+    paths = ["set/train/1.wav", "set/train/2.wav", "set/test/3.wav"]
+    batch(pd.DataFrame({"path": paths, "day": dates.split(",")}))
+    loaded = load_audiofolder()
+    found = [*loaded["train"]["day"], *loaded["test"]["day"]]
+    assert [day.strip() if isinstance(day, str) else day for day in found] == expected
+
+
+@pytest.mark.parametrize("encoding", ["wav", "flac16", "opus"])
+def test_the_advice_never_names_an_encoding_that_would_be_no_smaller(
+    folder, asked, capsys, encoding
+):
+    Path("music").mkdir()
+    ffmpeg("-f", "lavfi", "-i", "anoisesrc=d=3", "-b:a", "8k", "music/a.opus")
+    batch(encoding=encoding)
+    advice = capsys.readouterr().err.partition("Try a shorter -d")[2]
+    assert advice == (", or --encoding flac16.\n" if encoding == "wav" else ".\n")
 
 
 @pytest.mark.slow

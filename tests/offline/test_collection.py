@@ -7,10 +7,11 @@ from unicodedata import normalize
 
 import pandas as pd
 import pytest
+import soundfile
 from hypothesis import given
 from hypothesis import strategies as st
 
-from musum_stream.errors import UsageError
+from musum_stream.errors import MusumError, UsageError
 from musum_stream.offline.batch.naming import SummaryNames
 from musum_stream.offline.tables.collection import open_collection
 from musum_stream.offline.tables.table import TableError
@@ -49,9 +50,9 @@ def listed(text, *columns, file="t.csv", **options):
         return [(os.path.relpath(t.source), *(t.cells[i] for i in indices)) for t in collection]
 
 
-def stretches(text):
+def stretches(text, **options):
     Path("t.csv").write_text(text)
-    with open_collection("t.csv") as collection:
+    with open_collection("t.csv", **options) as collection:
         return [(track.start, track.end) for track in collection]
 
 
@@ -181,6 +182,7 @@ def test_a_missing_windows_file_is_not_replaced_by_a_namesake():
         "path,start,end\na,1.5,90.25\n",
         "path;Start;END\na;1,500;90,250\n",
         "path\tstart\tend\na\t1,500\t90,25\n",
+        "path,start,end\na,0 days 00:00:01.500000,0 days 00:01:30.250000\n",
         "path,start,end\na,1500ms,1m 30.25s\n",
         'path,start,end\na,"00:00:01,500","1:30,25"\n',
     ],
@@ -202,13 +204,85 @@ def test_a_missing_time_is_that_end_of_the_file():
     [
         ("5,5", "its end, 5 s, is not after"),
         ("-1,5", "start is '-1', which is not a time"),
-        ("2024-01-01,5", "rename the column"),
+        ("2024-01-01,5", "--times none"),
         ('0,"1,500"', "decimals or thousands"),
     ],
 )
 def test_times_that_are_unclear_are_named(row, message):
     with pytest.raises(TableError, match=f"row 2: .*{message}"):
         stretches(f"path,start,end\na,{row}\n")
+
+
+def test_times_that_pandas_wrote_read_back_the_same():
+    starts, ends = pd.to_timedelta([0, 90_000.5], "s"), pd.to_timedelta([3.9, None], "s")
+    frame = pd.DataFrame({"path": "a", "start": starts, "end": ends})
+    assert stretches(frame.to_csv(na_rep="NaT")) == [(0, 3.9), (90_000.5, math.inf)]
+
+
+@pytest.mark.parametrize(
+    "titles",
+    ["Begin Time (s),End Time (s)", "Start (s),End (s)", "onset,offset", "Starttime,Endtime"],
+)
+def test_rows_that_share_a_file_need_their_time_columns_named(titles):
+    text = f"path,{titles},label\na,0,3,owl\nb,1,2,owl\na,9,12,wren\n"
+    with pytest.raises(TableError, match="--times START,END") as refusal:
+        stretches(text)
+    assert all(repr(title) in str(refusal.value) for title in titles.split(","))
+    expected = [(0, 3), (1, 2), (9, 12)]
+    assert stretches(text, times=titles) == stretches(text, times=titles.split(",")) == expected
+    assert stretches(text, times="none") == [(0, math.inf)] * 3
+
+
+@pytest.mark.parametrize("titles", ["begin,end", "start,stop", "start,duration"])
+def test_a_start_or_an_end_is_not_used_without_the_column_beside_it(titles):
+    with pytest.raises(TableError, match="--times"):
+        stretches(f"path,{titles}\na,1,3\n")
+
+
+def test_other_rows_that_share_a_file_are_whole_files():
+    text = "path,duration,rated_time,tag\na,30,2024-01-01,calm\na,30,2024-01-02,sad\n"
+    assert stretches(text) == [(0, math.inf)] * 2
+
+
+def test_times_in_a_longer_original_are_refused_unless_they_are_named():
+    for name in "abcd":
+        soundfile.write(f"{name}.wav", [0.0] * 32_000, 8000)
+    text = "path,start,end\na.wav,0,4\nb.wav,0,4.05\nc.wav,0.5,4.5\n"
+    assert len(stretches(text)) == 3
+    text += "d.wav,58.5,62.5\n"
+    with pytest.raises(TableError, match=r"2 of 4 .* --times none .* --times start,end"):
+        stretches(text)
+    assert stretches(text, times="none") == [(0, math.inf)] * 4
+    assert stretches(text, times="start,end")[3] == (58.5, 62.5)
+
+
+@pytest.mark.parametrize("times", ["start", "a,b,c", ",", "start,finish"])
+def test_time_columns_that_cannot_work_are_refused(times):
+    with pytest.raises((UsageError, TableError), match=r"--times|no column 'finish'"):
+        stretches("path,start,end\na,1,2\n", times=times)
+
+
+def test_audioset_has_its_header_in_a_comment():
+    text = "# Segments\n# num_ytids=1, num_segs=1\n# YTID, start_seconds, end_seconds, labels\n"
+    text += '-0aBc, 420.000, 430.000, "/m/01,/m/02"\n'
+    assert listed(text, "labels", path="{YTID}.wav") == [("-0aBc.wav", "/m/01,/m/02")]
+    with open_collection("t.csv", "{YTID}.wav") as collection:
+        assert "'start_seconds', 'end_seconds'" in collection.notes[0]
+
+
+@pytest.mark.parametrize(
+    "text", ["LJ-01|Some words, and more.\nLJ-02|Other words, too.\n", "a.wav,dog\nb.wav,cat\n"]
+)
+def test_a_table_with_no_header_is_told_so(text):
+    with pytest.raises(TableError, match=r"has no header.*'id'"):
+        listed(text, path="wavs/{id}.wav")
+
+
+@pytest.mark.parametrize("source", ["set/0.parquet", "set/0.tar", "set"])
+def test_parquet_and_tar_files_point_to_the_transform(source):
+    touch("set/0.parquet", "set/0.tar")
+    with pytest.raises(MusumError, match="Transform"):
+        names(source)
 
 
 def test_a_dataframe_keeps_its_types_and_starts_from_the_current_folder(folder):

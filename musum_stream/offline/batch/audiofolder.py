@@ -5,9 +5,13 @@ import math
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
+from datetime import datetime
+from functools import partial
+from operator import call
 from pathlib import Path
+from types import NoneType
 from typing import Any
 
 from musum_stream.offline.batch.manifest import Manifest, made_distinct
@@ -27,6 +31,7 @@ HEAD = 1000  # rows: the library infers the types from more than these
 _WORDS = "|".join(word for words in SPLITS.values() for word in words)
 _SPLIT_FOLDER = re.compile(rf"(?:.*?[-._ 0-9/])??(?:{_WORDS})(?:[-._ 0-9][^/]*)?/")
 _SPLIT_FILE = re.compile(rf"(?:.*[-._ 0-9/])?(?:{_WORDS})[-._ 0-9]")
+_DATE = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d(:\d\d){0,2}(Z|[+-]\d\d(:?\d\d)?)?)?")
 _WHOLE = re.compile(r"0|-?[1-9][0-9]{0,14}")
 _DECIMAL = re.compile(r"-?(0|[1-9][0-9]{0,14})([.,][0-9]+)?([eE][-+][0-9]{1,2})?")
 
@@ -35,14 +40,15 @@ def write_metadata(manifest: Manifest, out: Path, ledger: ResultCache) -> str | 
     """List the current summaries, once for each folder that is a split. Return a note, if any."""
     kinds: list[set[type]] = [set() for _ in manifest.carried]
     places: Counter[str] = Counter()
-    shown: defaultdict[str, set[int]] = defaultdict(set)  # the columns with values in its head
+    heads: defaultdict[str, list[set[type]]] = defaultdict(lambda: [set() for _ in kinds])
     has_split_names = False
     for name, cells in _summaries(manifest):
         for seen, cell in zip(kinds, cells, strict=True):
             seen.add(_kind(cell))
         places[place := _place(name)] += 1
         if places[place] <= HEAD and len(places) <= MOST_FILES:
-            shown[place].update(i for i, cell in enumerate(cells) if as_text(cell))
+            for seen, cell in zip(heads[place], cells, strict=True):
+                seen.add(_kind(cell))
         has_split_names = has_split_names or bool(place or _SPLIT_FILE.match(name))
     is_split = "" not in places and len(places) <= MOST_FILES
     files = {place: f"{place}{METADATA}" for place in (places if is_split else [""])}
@@ -58,16 +64,15 @@ def write_metadata(manifest: Manifest, out: Path, ledger: ResultCache) -> str | 
 
     titles = [re.sub(r"(?<=_file_name)(s?)$", r"\1_", title) for title in manifest.carried]
     titles = ["file_name", *made_distinct(titles, ["audio", "file_name", "file_names"])]
-    # Where a column begins with nulls alone, the library finds no type. Empty text has one.
-    types = [
-        _common_type(seen) if all(i in columns for columns in shown.values()) else str
-        for i, seen in enumerate(kinds)
+    converters = [
+        _converter(seen, [head[column] for head in heads.values()])
+        for column, seen in enumerate(kinds)
     ]
     with ExitStack() as stack:
         streams = {place: stack.enter_context(atomic_write(out / files[place])) for place in files}
         for name, cells in _summaries(manifest):
             place = _place(name) if is_split else ""
-            values = [name.removeprefix(place), *map(_convert, cells, types)]
+            values = [name.removeprefix(place), *map(call, converters, cells)]
             line = json.dumps(dict(zip(titles, values, strict=True)), ensure_ascii=False)
             streams[place].write(f"{line}\n".encode(errors="replace"))
     ledger.put(LEDGER_KEY, sorted(files.values()))
@@ -94,20 +99,32 @@ def _kind(cell: Cell) -> type:
     if not isinstance(cell, str):
         return type(cell)
     if not cell:
-        return type(None)
+        return NoneType
+    if _DATE.fullmatch(cell):
+        with suppress(ValueError):
+            return type(datetime.fromisoformat(cell))
     is_number = _DECIMAL.fullmatch(cell) and not re.fullmatch(r"-?[1-9][0-9]{0,2},[0-9]{3}", cell)
     return int if _WHOLE.fullmatch(cell) else float if is_number else str
 
 
-def _common_type(kinds: set[type]) -> type:
-    present = kinds - {type(None)}
-    return present.pop() if len(present) == 1 else float if present == {int, float} else str
+def _converter(kinds: set[type], heads: list[set[type]]) -> Callable[[Cell], Any]:
+    """Choose how to write a column, so that `datasets` infers the same type in every split.
+
+    `kinds` are the types of all its cells, and `heads` those of each split's first rows.
+    """
+    present = kinds - {NoneType}
+    if {NoneType} not in heads:  # nulls alone have no type, but empty text has
+        if present == {datetime}:
+            return lambda cell: cell or None
+        if present in ({int}, {bool}, {float}, {int, float}):
+            return partial(_as_number, float if float in present else present.pop())
+    if {datetime} in heads:  # a space keeps that split's dates from being read as timestamps
+        return lambda cell: f"{cell} " if _kind(cell) is datetime else as_text(cell)
+    return as_text
 
 
-def _convert(cell: Cell, kind: type) -> Any:
-    if kind is str:
-        return as_text(cell)
-    value = (
-        kind(cell.replace(",", ".") if isinstance(cell, str) else cell) if as_text(cell) else None
-    )
-    return value if value is None or math.isfinite(value) else None
+def _as_number(kind: type, cell: Cell) -> Any:
+    if not as_text(cell):
+        return None
+    value = kind(cell.replace(",", ".") if isinstance(cell, str) else cell)
+    return value if math.isfinite(value) else None

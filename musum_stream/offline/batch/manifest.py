@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from musum_stream.offline.batch.naming import SummaryNames
-from musum_stream.offline.tables.collection import Collection, Track, from_blob, relative, to_blob
+from musum_stream.offline.tables.collection import Collection, from_blob, relative, to_blob
 from musum_stream.offline.tables.table import Cell, Row, column_key, write_table
+from musum_stream.offline.tables.track import Track
 from musum_stream.offline.track_reading import in_brief
 
 MANIFEST = "manifest.csv"

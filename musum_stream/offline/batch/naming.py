@@ -8,8 +8,9 @@ from pathlib import PurePath
 
 import numpy as np
 
-from musum_stream.offline.tables.collection import Collection, Track, relative
+from musum_stream.offline.tables.collection import Collection, relative
 from musum_stream.offline.tables.table import fold
+from musum_stream.offline.tables.track import Track
 
 _LIKE_A_STRETCH = re.compile(r"_[\d.]+-(\d|end)", re.IGNORECASE)
 

@@ -21,12 +21,13 @@ from musum_stream.offline.rows import Rows
 from musum_stream.offline.tables.collection import (
     Collection,
     TableLike,
-    Track,
     Where,
     open_collection,
     relative,
 )
 from musum_stream.offline.tables.table import Row
+from musum_stream.offline.tables.times import Times
+from musum_stream.offline.tables.track import Track
 from musum_stream.offline.track_reading import by_track, for_each, in_brief, on_disk, visits
 from musum_stream.offline.workers import Failure, Workers, unwatched
 from musum_stream.options import OPTIONS, Rate, Time
@@ -58,6 +59,7 @@ def batch(
     encoding: str | None = None,
     path: str | None = None,
     where: Where | str | Sequence[str] | None = None,
+    times: Times | None = None,
     seed: int = 0,
     frame: Time = DEFAULT_FRAME,
     target_sr: Rate | None = None,
@@ -76,6 +78,7 @@ def batch(
         table: A folder, a CSV or TSV file, or a DataFrame (with paths from the current folder).
         path: Makes each path from columns, as "genres/{label}/{filename}" does.
         where: Keeps the rows that have these values, as {"genre": ["rock", "pop"]} does.
+        times: The columns of each row's start and end, as ("onset", "offset"), or "none".
         return_rows: False keeps millions of rows out of memory, and in the manifest alone.
     """
     codec = find_encoding(encoding)
@@ -93,7 +96,7 @@ def batch(
     progress = Progress.of(progress)
     workers = Workers(jobs, scheduler, progress.say, plan.embedder is not None)
     folder, wanted = Path(out).resolve(), OPTIONS["where"].read(where) or None
-    with progress, open_collection(table, path, wanted, Path(out)) as collection:
+    with progress, open_collection(table, path, wanted, Path(out), times) as collection:
         if isinstance(table, str | os.PathLike):
             check_distinct(Path(out, MANIFEST), table)
         if folder.exists():
@@ -112,9 +115,8 @@ def batch(
         if return_rows:
             rows += (dict(zip(manifest.header, row, strict=True)) for row in manifest.rows())
         done = f"{work.written:,} summarized, {work.skipped:,} already done"
-        rows.conclude(
-            progress, f"Wrote {Path(out, MANIFEST)}: {done}.{_shrinkage(*manifest.sizes())}"
-        )
+        shrinkage = _shrinkage(*manifest.sizes(), codec.name)
+        rows.conclude(progress, f"Wrote {Path(out, MANIFEST)}: {done}.{shrinkage}")
     return rows
 
 
@@ -148,12 +150,13 @@ def _take_stock(manifest: Manifest, rows: Rows) -> None:
         rows.notes.append(first_notice + f" The column notices has {others:,} more." * bool(others))
 
 
-def _shrinkage(before: int, after: int) -> str:
+def _shrinkage(before: int, after: int, encoding: str) -> str:
     if not (before and after):
         return ""
     ratio = before / after
     change = f"{ratio:,.1f} times smaller" if ratio >= 1 else f"{1 / ratio:,.1f} times larger"
-    advice = " Try a shorter -d, or --encoding flac16." if ratio < 2 else ""
+    smaller = "" if encoding in ("flac16", "opus") else ", or --encoding flac16"
+    advice = f" Try a shorter -d{smaller}." if ratio < 2 else ""
     return f"\n{format_size(before)} became {format_size(after)}: {change}.{advice}"
 
 

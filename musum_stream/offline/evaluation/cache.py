@@ -11,7 +11,8 @@ from musum_stream.errors import SourceError
 from musum_stream.offline.evaluation.measuring import Measurer, Measures
 from musum_stream.offline.evaluation.setups import FULL, SetUp
 from musum_stream.offline.rows import Rows
-from musum_stream.offline.tables.collection import Collection, Track, relative
+from musum_stream.offline.tables.collection import Collection, relative
+from musum_stream.offline.tables.track import Track
 from musum_stream.offline.track_reading import by_track, on_disk, visits
 from musum_stream.offline.workers import Failure, Workers
 from musum_stream.progress import Progress

@@ -20,7 +20,7 @@ from musum_stream.core.snapshot import Snapshot
 from musum_stream.methods.embedder import Embedder
 from musum_stream.methods.table import resolve_method
 from musum_stream.offline.evaluation.setups import FULL, HELPED, SetUp
-from musum_stream.offline.tables.collection import Track
+from musum_stream.offline.tables.track import Track
 from musum_stream.offline.track_reading import for_each, in_brief
 from musum_stream.offline.workers import Failure, unwatched
 from musum_stream.run.analyse import listen

@@ -23,6 +23,7 @@ from musum_stream.offline.tables.collection import (
     open_collection,
     wanted_values,
 )
+from musum_stream.offline.tables.times import Times
 from musum_stream.offline.workers import Workers
 from musum_stream.options import OPTIONS
 from musum_stream.progress import Progress
@@ -45,6 +46,7 @@ def evaluate(
     split: str | None = None,
     path: str | None = None,
     where: Where | None = None,
+    times: Times | None = None,
     embedder: Embedder | str | None = None,
     estimator: Any = None,
     methods: Several[str] = "all",
@@ -77,7 +79,7 @@ def evaluate(
     for file in files:
         check_distinct(file, named)
 
-    with progress, open_collection(table, path, where) as collection:
+    with progress, open_collection(table, path, where, times=times) as collection:
         # These load scikit-learn, which wrong usage need not wait for.
         from musum_stream.offline.evaluation.labels import Labels
         from musum_stream.offline.evaluation.results import score_all

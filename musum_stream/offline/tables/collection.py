@@ -1,22 +1,23 @@
 """The tracks that a folder, a table or a DataFrame lists."""
 
 import marshal
-import math
 import os
 import sqlite3
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from functools import lru_cache
 from itertools import count, groupby
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 from musum_stream.errors import OutputError, SourceError, UsageError
-from musum_stream.offline.tables.columns import Numbers, read_group, read_split
+from musum_stream.offline.tables.columns import read_group, read_split
 from musum_stream.offline.tables.paths import DEFAULT_TEMPLATE, ColumnTemplate, Locator
 from musum_stream.offline.tables.spreadsheet import read_table
 from musum_stream.offline.tables.table import Cell, Table, TableError, from_dataframe
+from musum_stream.offline.tables.times import TimeColumns, Times
+from musum_stream.offline.tables.track import Track
 from musum_stream.sources.decoding.suffixes import AUDIO_SUFFIXES
 from musum_stream.sources.files.folder import walk
 from musum_stream.store.files import StrPath
@@ -27,27 +28,13 @@ Where: TypeAlias = Mapping[str, object]  # by column: the value that is wanted, 
 
 FOLDER_SPLIT, FOLDER_LABEL = "split", "label"  # the columns that subfolders make
 DISTINCT = "SELECT min(row), source, start, end FROM tracks GROUP BY 2, 3, 4 ORDER BY 2, 3, 4"
-
-
-class Track(NamedTuple):
-    """A file, or a stretch of one."""
-
-    row: int
-    source: str  # absolute
-    start: float = 0.0
-    end: float = math.inf
-    cells: Sequence[Cell] = ()
-
-    @property
-    def stretch(self) -> str:
-        """Its times, for a name: 90-120.5, or 90-end. Empty for a whole file."""
-        if self.start == 0 and self.end == math.inf:
-            return ""
-        times = (f"{each:.6f}".rstrip("0").rstrip(".") for each in (self.start, self.end))
-        return "-".join(times).replace("inf", "end")
-
-    def __str__(self) -> str:
-        return f"{self.source} ({self.stretch})" if self.stretch else self.source
+SAMPLE = 40  # rows that are checked against their files before any work
+SHARED_SAMPLE = 1000  # rows
+PACKED_SUFFIXES = ".parquet", ".arrow", ".tar", ".tar.gz", ".tgz"  # these hold the audio itself
+TRANSFORM_ADVICE = (
+    "For audio inside Parquet or tar files, load them with their own library, and apply "
+    "musum_stream.Transform to each clip."
+)
 
 
 class Collection:
@@ -78,7 +65,22 @@ class Collection:
         return self.database.execute("SELECT count(*) FROM tracks").fetchone()[0]
 
     def __iter__(self) -> Iterator[Track]:
-        for row, source, start, end, cells in self.database.execute("SELECT * FROM tracks"):
+        return self._select()
+
+    def sample(self) -> list[Track]:
+        """Return a few rows from all over the table. The same table gives the same rows."""
+        scattered = "SELECT row FROM tracks ORDER BY row * 40503 % 65537"
+        return list(self._select(f"WHERE row IN ({scattered} LIMIT {SAMPLE})"))
+
+    def sharing_a_file(self) -> list[Track]:
+        """Return some of the rows whose file is listed more than once, sorted by file."""
+        repeated = "SELECT source FROM tracks GROUP BY source HAVING count(*) > 1"
+        return list(self._select(f"WHERE source IN ({repeated}) ORDER BY 2 LIMIT {SHARED_SAMPLE}"))
+
+    def _select(self, clause: str = "") -> Iterator[Track]:
+        for row, source, start, end, cells in self.database.execute(
+            f"SELECT * FROM tracks {clause}"
+        ):
             yield Track(row, from_blob(source), start, end, marshal.loads(cells))
 
     def distinct(self) -> Iterator[Track]:
@@ -124,7 +126,11 @@ def from_blob(blob: bytes) -> str:
 
 @contextmanager
 def open_collection(
-    source: TableLike, path: str | None = None, where: Where | None = None, out: Path | None = None
+    source: TableLike,
+    path: str | None = None,
+    where: Where | None = None,
+    out: Path | None = None,
+    times: Times | None = None,
 ) -> Iterator[Collection]:
     """List a source's tracks. In a folder, `out` and the output of any batch are passed over."""
     notes: list[str] = []
@@ -133,12 +139,14 @@ def open_collection(
         if path is not None:
             raise UsageError(f"--path is for a table, and {source} is a folder.")
         table = _folder_table(Path(source), out, notes)
+        time_columns = TimeColumns(table, times)
         tracks: Iterator[Track] = (
             Track(row, str(cells[0]), cells=cells) for row, cells in _chosen(table, where)
         )
     else:
         table = _open_table(source, template)
-        tracks = _listed_tracks(table, template, where, notes)
+        time_columns = TimeColumns(table, times)
+        tracks = _listed_tracks(table, template, where, time_columns)
     try:
         with closing(sqlite3.connect("")) as database:
             path_column = table.find("path") if path is None else None
@@ -147,6 +155,9 @@ def open_collection(
             if not len(collection):
                 wanted = " that --where asks for" if where else ""
                 raise TableError(f"{table.name} has no rows{wanted} under its header.")
+            if times is None:
+                sample, shared = collection.sample(), collection.sharing_a_file()
+                collection.notes += time_columns.check_default(sample, shared)
             yield collection
     except sqlite3.Error as error:
         raise OutputError(f"cannot keep the list of tracks in a temporary file: {error}.") from None
@@ -159,24 +170,18 @@ def _open_table(source: TableLike, template: ColumnTemplate) -> Table:
         raise UsageError(f"give a folder, a table or a DataFrame, not a {type(source).__name__}.")
     if Path(source).suffix.lower() in AUDIO_SUFFIXES:
         raise UsageError(f"{source} is not a folder or a table. For one file, use summarize.")
+    if os.fspath(source).lower().endswith(PACKED_SUFFIXES):
+        raise TableError(f"{source} is not a CSV or TSV table of audio files. {TRANSFORM_ADVICE}")
     return read_table(Path(source), template.columns)
 
 
 def _listed_tracks(
-    table: Table, template: ColumnTemplate, where: Where | None, notes: list[str]
+    table: Table, template: ColumnTemplate, where: Where | None, times: TimeColumns
 ) -> Iterator[Track]:
-    locator, numbers = Locator(table, template), Numbers(table)
-    starts, ends = table.find("start"), table.find("end")
-    if starts is not None and ends is None:
-        notes.append("there is a start column and no end, so each row runs to the end of its file.")
+    locator = Locator(table, template)
     for row, cells in _chosen(table, where):
-        start = 0.0 if starts is None else numbers.read_time(row, "start", cells[starts], 0.0)
-        end = math.inf if ends is None else numbers.read_time(row, "end", cells[ends], math.inf)
-        if end <= start:
-            numbers.check()
-            raise table.error(row, f"its end, {end:g} s, is not after its start, {start:g} s.")
-        yield Track(row, locator.locate(row, cells), start, end, cells)
-    numbers.check()
+        yield Track(row, locator.locate(row, cells), *times.read(row, cells), cells)
+    times.numbers.check()
 
 
 def wanted_values(values: object) -> list[str]:
@@ -204,7 +209,9 @@ def _folder_table(folder: Path, out: Path | None, notes: list[str]) -> Table:
     found = walk(root, ignored, skip=is_output)
     tops = {each.folder.relative_to(root).parts[:2] for each in found if each.files}
     if not tops:
-        raise SourceError(f"{folder} holds no audio files. List unusual ones in a table.")
+        is_packed = not ignored.keys().isdisjoint(PACKED_SUFFIXES)
+        advice = TRANSFORM_ADVICE if is_packed else "List files with unusual suffixes in a table."
+        raise SourceError(f"{folder} holds no audio files. {advice}")
     is_new = output and root in output.parents and not (output / BATCH_LEDGER).exists()
     if output and is_new and output.is_dir() and any(each.files for each in walk(output)):
         raise UsageError(f"{out} holds audio of the collection. Write to a new folder.")

@@ -26,6 +26,7 @@ _PLAINLY_GROUPED = re.compile(
     r"[+-]?[1-9]\d{0,2}(?:([ '’])\d{3}(?:\1\d{3})*(?:[.,]\d+)?"  # 1 250
     r"|([.,])\d{3}(?:\2\d{3})*(?!\2)[.,]\d+)"  # 1,250.5
 )
+_TIMEDELTA = re.compile(r"(\d+ days?)\.? (\d+:[\d:.]+)")  # as pandas and Python write one
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}( ?[a-zA-Z]+)?")
 
 
@@ -86,15 +87,16 @@ class Numbers:
         return float(text)
 
     def read_time(self, row: int, name: str, cell: Cell, if_missing: float) -> float:
-        if (text := self._with_decimal_point(row, name, cell)) is None:
+        if cell == "NaT" or (text := self._with_decimal_point(row, name, cell)) is None:
             return if_missing
+        parts = timedelta.groups() if (timedelta := _TIMEDELTA.fullmatch(text)) else [text]
         with suppress(ValueError):
-            if 0 <= (seconds := parse_time(text)) <= LATEST:
+            if 0 <= (seconds := sum(map(parse_time, parts))) <= LATEST:
                 return round(seconds, 6)
         raise self._table.error(
             row,
             f"{name} is {as_text(cell)[:40]!r}, which is not a time in the file. Write it as 90, "
-            "2.5s or 1:30, or rename the column if it means something else.",
+            "2.5s or 1:30. If the column means something else, add --times none.",
         )
 
     def check(self) -> None:

@@ -83,7 +83,8 @@ def _find_header(file: Path, head: list[str], needed: Collection[str]) -> _Heade
         raise TableError(f"{file} is empty.")
 
     def readings(number: int) -> list[_Header]:
-        return [_Header(number, each, _split(head[number], each)) for each in delimiters]
+        lines = dict.fromkeys([head[number], head[number].removeprefix("#")])  # as in AudioSet
+        return [_Header(number, each, _split(line, each)) for line in lines for each in delimiters]
 
     for delimiter in delimiters:
         if stacked := _stacked_header(head, filled[0], delimiter):
@@ -103,8 +104,24 @@ def _find_header(file: Path, head: list[str], needed: Collection[str]) -> _Heade
     # Only for an error to list its columns: the first line of the commonest shape.
     splits = [each for number in filled for each in readings(number) if len(each.titles) > 1]
     shapes = Counter((each.delimiter, len(each.titles)) for each in splits)
-    return max(
+    likeliest = max(
         splits or readings(filled[0]), key=lambda each: shapes[each.delimiter, len(each.titles)]
+    )
+    below = next((head[number] for number in filled if number > likeliest.line), "")
+    if any(_is_data(_split(head[likeliest.line], d), _split(below, d)) for d in delimiters):
+        names = [*dict.fromkeys(needed)]
+        raise TableError(
+            f"{file} has no header: its first row is data. Add a first line with a name for each "
+            f"column, separated as the rows are, and with {' and '.join(map(repr, names))} in it."
+        )
+    return likeliest
+
+
+def _is_data(cells: list[str], next_cells: list[str]) -> bool:
+    """Does a row name an audio file, or hold a numbered value like the one below it?"""
+    shapes = ([re.sub(r"\d+", "0", cell) for cell in row] for row in (cells, next_cells))
+    return any(map(_is_audio, cells)) or any(
+        "0" in shape and shape == below for shape, below in zip(*shapes, strict=False)
     )
 
 

@@ -329,6 +329,39 @@ GROUPS = {
             "summarize watch",
         ),
     ],
+    "The task to evaluate": [
+        Option("classify", unchanged, "COLUMN", "Predict the classes in this column.", "evaluate"),
+        Option("regress", unchanged, "A,B", "Predict the numbers in these columns.", "evaluate"),
+        Option(
+            "group",
+            unchanged,
+            "COLUMN",
+            "Keep tracks that share a value here, such as an artist, in the same fold.",
+            "evaluate",
+        ),
+        Option(
+            "split",
+            unchanged,
+            "COLUMN",
+            "Use the train and test split, or the folds, in this column.",
+            "evaluate",
+        ),
+    ],
+    "The set-ups to compare": [
+        Option("methods", unchanged, "A,B", "The methods to try.", "evaluate", default="all"),
+        Option(
+            "durations", unchanged, "T,T", "The summary lengths.", "evaluate", default="5,15,30"
+        ),
+        Option("frames", unchanged, "T,T", "The frame lengths.", "evaluate", default=DEFAULT_FRAME),
+        Option(
+            "vocabulary",
+            unchanged,
+            "R,R",
+            "For the phrase rankers: the number of distinct terms, as a share of all terms.",
+            "evaluate",
+            default=0.1,
+        ),
+    ],
     "Reading a table": [
         Option(
             "path",

@@ -19,7 +19,8 @@ def batch(
 ) -> None:
     """Summarize every audio file of a folder or a table.
 
-    Writes a summary for each, and manifest.csv. Run again, it does only what is new or has changed.
+    Writes a summary of each file, and lists them in manifest.csv. A second run summarizes only the
+    files that are new or have changed.
 
     \b
     Examples:

@@ -60,7 +60,7 @@ def _parameter(option: Option) -> inspect.Parameter:
     elif option.is_repeated:
         kind, help = list[str] | None, f"{help} It may be repeated."
     elif option.default is not None:
-        help = f"{help} By default it is {option.default:g}."
+        help = f"{help} By default it is {str(option.default).removesuffix('.0')}."
     declaration = typer.Option(
         *_flags(option),
         metavar=option.placeholder or None,

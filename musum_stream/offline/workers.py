@@ -28,6 +28,7 @@ from multiprocessing.connection import Connection
 from typing import Any, TypeAlias, TypeVar
 
 from musum_stream.errors import MusumError, UsageError
+from musum_stream.options import OPTIONS
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -71,7 +72,7 @@ def attempt(work: Callable[..., Result], *arguments: object) -> Result | Failure
         return Failure(f"{type(error).__name__}: {error}")
 
 
-@dataclass(frozen=True)
+@dataclass
 class Workers:
     jobs: int | None = None  # processes on this machine; None for one a core
     scheduler: str | None = None  # a Dask scheduler's address, to use its workers instead
@@ -79,8 +80,7 @@ class Workers:
     with_network: bool = False
 
     def __post_init__(self) -> None:
-        if self.jobs is not None and not (isinstance(self.jobs, int) and self.jobs >= 1):
-            raise UsageError(f"--jobs must be a whole number from 1, not {self.jobs}.")
+        self.jobs = OPTIONS["jobs"].read(self.jobs, "--jobs")
         if self.jobs and self.scheduler:
             raise UsageError("a cluster sets its own number of workers: leave out --jobs.")
 

@@ -1,6 +1,7 @@
 """The paper's experiment: summarize a labelled collection in many ways, and score each."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -45,12 +46,12 @@ def evaluate(
     group: str | None = None,
     split: str | None = None,
     path: str | None = None,
-    where: Where | None = None,
+    where: Where | str | Sequence[str] | None = None,
     times: Times | None = None,
     embedder: Embedder | str | None = None,
     estimator: Any = None,
     methods: Several[str] = "all",
-    durations: Several[float] = (5, 15, 30),
+    durations: Several[float] = "5,15,30",
     frames: Several[float] = DEFAULT_FRAME,
     vocabulary: Several[float] = DEFAULT_VOCABULARY,
     seed: int = 0,
@@ -69,7 +70,7 @@ def evaluate(
         embedder: Its mean embedding replaces the MFCCs, and it helps `excerpts` in a second row.
         estimator: A scikit-learn classifier or regressor, used as it is for the tasks of its kind.
     """
-    seed, where = OPTIONS["seed"].read(seed), OPTIONS["where"].read(where) or None
+    seed, wanted = OPTIONS["seed"].read(seed), OPTIONS["where"].read(where) or None
     grid = make_grid(methods, durations, frames, vocabulary, embedder is not None)
     targets = [] if regress is None else as_list("--regress", regress, str)
     progress = Progress.of(progress)
@@ -79,7 +80,7 @@ def evaluate(
     for file in files:
         check_distinct(file, named)
 
-    with progress, open_collection(table, path, where, times=times) as collection:
+    with progress, open_collection(table, path, wanted, times=times) as collection:
         # These load scikit-learn, which wrong usage need not wait for.
         from musum_stream.offline.evaluation.labels import Labels
         from musum_stream.offline.evaluation.results import score_all
@@ -92,11 +93,11 @@ def evaluate(
         labels.check(seed, estimator)
         network = None if embedder is None else load_embedder(embedder)
         resolve_method(embedder=network)
-        made_by = [__version__, int(seed), network and network.identity]
+        made_by = [__version__, seed, network and network.identity]
         rows = Rows(notes=collection.notes + labels.notes)
         with open_ledger(None if out is None else Path(out, CACHE)) as ledger:
             cache = Cache(ledger, collection, made_by, Path(out or "").resolve(), rows)
-            cache.fill([FULL, *grid], Measurer(int(seed), network), workers, progress)
+            cache.fill([FULL, *grid], Measurer(seed, network), workers, progress)
             tasks = labels.tasks(~np.isin(labels.rows, list(cache.failed)), seed, estimator)
             results = score_all(grid, cache.all_of, tasks, progress)
             rows += [results.full, *results.summaries]
@@ -107,7 +108,7 @@ def evaluate(
 
                 facts = {
                     "Table": named.resolve().name if named else "a DataFrame",
-                    "Rows": _describe(where or {}),
+                    "Rows": _describe(wanted or {}),
                     "Tracks": f"{results.full['tracks']:,}",
                     "Features": f"the mean embedding of {network.name}" if network else MFCCS,
                     "Group": group or "none",

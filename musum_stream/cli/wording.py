@@ -41,7 +41,7 @@ def describe(event: Event) -> str:
         case NoticeEvent(message):
             return f"Note: {message}"
         case TitleEvent(title):
-            return f"Now playing: {title}"
+            return f"Now playing: {title}" if title else "The station has cleared its title."
         case SilenceEvent(path, heard):
             what = "Only silence" if heard >= 1 else "Only silence, or less than a frame,"
             cause = f"{what} in {format_time(heard)}" if heard else "Nothing was heard"

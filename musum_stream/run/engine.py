@@ -287,7 +287,7 @@ class Engine:
                 self._clock.elapsed += missed
                 self._window = self._window.covered(self._clock.time, missed)
             yield from self._find_window(before)
-            if self._source.title not in (None, self._title):
+            if self._source.title != self._title:
                 self._title = self._source.title
                 yield TitleEvent(self._title or "", time=self._time())
             if self._uptime >= self._next_status:

@@ -4,6 +4,7 @@ import base64
 import gzip
 import re
 
+import av
 import numpy as np
 import pytest
 from listening import Heard, Listening
@@ -70,15 +71,18 @@ def test_a_recording_is_heard_whole_and_without_seams(publish, encoded, layout):
     assert any(np.allclose(heard.samples[n : n + 800_000], expected, atol=1e-4) for n in (0, 1024))
 
 
-def test_bare_aac_segments_with_tags_are_heard_without_gaps(web, encoded):
-    data = encoded("aac").read_bytes()
-    frames = [frame.start() for frame in re.finditer(re.escape(data[:3]), data)]
-    middle = frames[len(frames) // 2]
+@pytest.mark.parametrize("last_frames", [400, 2, 1])
+@pytest.mark.parametrize("suffix", ["aac", "mp3", "ac3"])
+def test_packed_segments_of_any_length_are_heard_without_gaps(web, encoded, suffix, last_frames):
+    path = encoded(suffix, *["-write_xing", 0, "-id3v2_version", 0] * (suffix == "mp3"))
+    data = path.read_bytes()
+    with av.open(path) as container:
+        middle = [packet.pos for packet in container.demux() if packet.size][-last_frames]
     tag = b"ID3\4\0\0\0\0\0\x3f" + b"PRIV".ljust(63, b"\xff")
     web.serve("/a0.ts", tag + data[:middle])
     web.serve("/a1.ts", tag + data[middle:])
     heard = Heard(web.serve("/a.m3u8", window(0, 1, "#EXT-X-ENDLIST")))
-    np.testing.assert_array_equal(heard.samples, Heard(encoded("aac")).samples)
+    np.testing.assert_array_equal(heard.samples, Heard(path).samples)
     assert not heard.gaps
 
 
@@ -121,11 +125,19 @@ def test_a_server_that_fails_midway_leaves_a_gap_for_the_rest(web, publish, stat
     assert (heard.seconds, heard.missed) == pytest.approx((8, 12), abs=0.1)
 
 
-def test_the_audio_rendition_is_chosen_over_the_picture(web, publish):
+@pytest.mark.parametrize(
+    ("other", "main"),
+    [
+        ("AUTOSELECT=YES", "DEFAULT=YES"),
+        ("AUTOSELECT=NO", "AUTOSELECT=YES"),
+        ('AUTOSELECT=YES,CHARACTERISTICS="public.accessibility.describes-video"', "AUTOSELECT=YES"),
+    ],
+)
+def test_the_main_audio_rendition_is_chosen(web, publish, other, main):
     publish()
-    variants = """#EXTM3U
-#EXT-X-MEDIA:TYPE=AUDIO,GROUP-ID="sound",NAME="Commentary",URI="other.m3u8"
-#EXT-X-MEDIA:TYPE=AUDIO,GROUP-ID="sound",NAME="Main",DEFAULT=YES,URI="a.m3u8"
+    variants = f"""#EXTM3U
+#EXT-X-MEDIA:TYPE=AUDIO,GROUP-ID="sound",NAME="Commentary",{other},URI="other.m3u8"
+#EXT-X-MEDIA:TYPE=AUDIO,GROUP-ID="sound",NAME="Main",{main},URI="a.m3u8"
 #EXT-X-STREAM-INF:BANDWIDTH=900000,RESOLUTION=640x360,AUDIO="sound"
 picture.m3u8"""
     assert Heard(web.serve("/master.m3u8", variants.encode())).seconds > 19

@@ -42,6 +42,14 @@ def test_the_first_entry_that_plays_is_heard(web, mp3, tmp_path, name, where):
     assert radio.source.live
 
 
+@pytest.mark.parametrize("mark", "\u2028\u2029\x85\x0b\x0c\x1c")
+def test_only_cr_and_lf_end_a_line(mark):
+    text = f"#EXTINF:6,One{mark}Two\r\na.ts\n"
+    assert lists.entries(text) == ["a.ts"]
+    [segment] = read_hls(f"{text}#EXT-X-ENDLIST", "http://station.example/", {}).segments
+    assert segment.media.reference == "a.ts"
+
+
 def test_an_entry_that_answers_with_junk_is_passed_over(web, mp3):
     web.serve("/junk", broadcast(bytes(range(200)) * 2000))
     web.serve("/live", broadcast(mp3, then_stall=True))

@@ -207,51 +207,6 @@ def test_a_wild_timestamp_is_no_gap(web, song, stamp):
         assert not radio.gaps
 
 
-def titles_heard(url, seconds):
-    source, heard, titles = RadioSource(url), 0, {}
-    for block in source:
-        titles.setdefault(source.title, heard)
-        if (heard := heard + block.seconds) > seconds:
-            source.close()
-            return titles
-    return None
-
-
-def test_titles_are_taken_out_of_the_audio_and_kept_in_step_with_it(web, mp3, tmp_path):
-    said = {
-        2: b"StreamTitle='Guns N' Roses - It's; So Easy';StreamUrl='';",
-        6: "StreamTitle='Beyoncé - Halo';".encode("latin-1"),
-        10: "StreamTitle='坂本龍一\x1b\n - ';".encode(),
-        14: b"StreamUrl='x';",
-    }
-    data = b""
-    for second in range(20):
-        text = said.get(second, b"")
-        blocks = -(-len(text) // 16)
-        data += mp3[16000 * second :][:16000] + bytes([blocks]) + text.ljust(16 * blocks, b"\0")
-    url = web.serve("/live", lambda request: request.send_chunks(data, icy_metaint=16000))
-    titles = titles_heard(url, 19)
-    assert list(titles) == [None, "Guns N' Roses - It's; So Easy", "Beyoncé - Halo", "坂本龍一"]
-    assert list(titles.values()) == pytest.approx([0, 3, 7, 11], abs=0.5)
-    (tmp_path / "whole").write_bytes(mp3)
-    with Listening(url) as radio:
-        radio.hear(19)
-    whole = Heard(tmp_path / "whole").samples
-    np.testing.assert_array_equal(radio.samples[:800_000], whole[:800_000])
-
-
-@pytest.mark.parametrize("codec", ["libvorbis", "libopus", "flac"])
-def test_each_link_of_an_ogg_station_has_its_title(web, song, codec):
-    tags = [
-        ["-metadata", "artist=Björk", "-metadata", "title=Jóga"],
-        ["-metadata", "title=News"],
-        [],
-    ]
-    links = b"".join(ogg_link(song, "-t", 1, "-c:a", codec, *each) for each in tags)
-    titles = titles_heard(web.serve("/live", broadcast(links)), 2.5)
-    assert list(titles) == ["Björk - Jóga", "News", None]
-
-
 def test_a_stream_that_never_was_audio_fails(web):
     url = web.serve("/live", broadcast(bytes(range(200)) * 2000))
     with pytest.raises(SourceError, match="cannot read http"):

@@ -319,9 +319,9 @@ def test_a_level_that_hovers_is_one_spell(period):
 
 def test_a_title_is_an_event_when_it_changes():
     run = Simulation()
-    for run.source.title in "One", "One", "Two":
+    for run.source.title in None, "One", "One", "Two", None, None:
         run.play(1)
-    assert [event.title for event in run.all(TitleEvent)] == ["One", "Two"]
+    assert [event.title for event in run.all(TitleEvent)] == ["One", "Two", ""]
 
 
 @pytest.mark.slow

@@ -16,6 +16,11 @@ def list_text(data: bytes) -> str:
     return data.decode("utf-8-sig", "replace")
 
 
+def split_lines(text: str) -> list[str]:
+    """Split at CR and LF only. `str.splitlines` would also split a title that holds U+2028."""
+    return re.split(r"\r\n?|\n", text)
+
+
 def is_page(text: str) -> bool:
     return text.lstrip().startswith("<") and not XSPF.search(text)
 
@@ -28,7 +33,7 @@ def entries(text: str) -> list[str]:
             literal or ENTITY.sub(lambda entity: html.unescape(entity[0]), escaped)
             for literal, escaped in XSPF_ENTRY.findall(tracks)
         ]
-    lines = [line.strip() for line in text.splitlines()]
+    lines = [line.strip() for line in split_lines(text)]
     if "[playlist]" in map(str.lower, lines):
         values = [" ".join(entry[1].split()) for entry in map(PLS_ENTRY.match, lines) if entry]
         return [PLS_TAIL.sub("", value) for value in values]

@@ -193,6 +193,8 @@ class RadioSource(ReconnectingSource):
             self._found = self._resolver.next()
 
     def _play(self, found: Found) -> Iterator[Block | Gap]:
+        if not isinstance(found, Body):
+            self.title = None
         if isinstance(found, Hls):
             self._hls = self._hls or HlsReader(self._client, live=True)
             for item in self._hls.read(found):

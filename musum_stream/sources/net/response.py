@@ -26,7 +26,6 @@ class Response:
         original = cast(IcyResponse, raw._original_response)
         self.url = url  # after redirects, and with any login
         self.status, self.headers, self.socket = raw.status, raw.headers, original.socket
-        self.title: str | None = None  # empty once a station has said that it has none
         # A station that has to state a length states a huge power of two, or one less.
         length = raw.length_remaining or 0
         is_false = length >= 2**30 - 1 and 1 in (length.bit_count(), (length + 1).bit_count())
@@ -40,6 +39,8 @@ class Response:
         self.body = ByteStream.from_pieces(_read(raw, encoding))
         if interval := re.fullmatch(r"\s*([1-9]\d{0,8})\s*", self.headers.get("icy-metaint", "")):
             self.body = ByteStream.from_pieces(self._without_titles(self.body, int(interval[1])))
+        # None until the first block of metadata arrives, and empty while there is no title.
+        self.title: str | None = None if interval else ""
         # Lengths and ranges count the bytes of `body` only if it is exactly what was sent.
         self.is_plain = not interval and not any(name in encoding for name in raw.CONTENT_DECODERS)
         self.size = length if self.has_length and self.is_plain else None
@@ -71,8 +72,8 @@ class Response:
         """After each `interval` bytes of audio comes a byte n, and then 16 n bytes of metadata."""
         yield from stream.pieces(interval)
         while size := stream.take(1):
-            if title := STREAM_TITLE.search(stream.take(16 * size[0])):
-                self.title = tidy_title(_text(title[1]))
+            title = STREAM_TITLE.search(stream.take(16 * size[0]))
+            self.title = tidy_title(_text(title[1])) if title else self.title or ""
             yield from stream.pieces(interval)
         if stream.error:
             raise stream.error
@@ -85,10 +86,13 @@ def tidy_title(title: str) -> str:
 
 
 def _text(title: bytes) -> str:
-    # No encoding is stated. Icecast converts titles to Latin-1, or passes on an encoder's UTF-8.
-    from charset_normalizer import from_bytes
+    """Decode a title. Icecast sends Latin-1 with HTML entities, and other servers send UTF-8."""
+    text = title.decode("latin-1")
+    if text.isascii() and "&" not in text:
+        return text
+    import ftfy  # slow to import, and many stations never need it
 
-    return str(from_bytes(title, cp_isolation=["utf_8", "cp1252"], threshold=100).best() or "")
+    return ftfy.fix_text(text, unescape_html=True, uncurl_quotes=False, fix_character_width=False)
 
 
 def _read(raw: urllib3.HTTPResponse, encoding: str) -> Iterator[bytes]:

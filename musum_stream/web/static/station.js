@@ -21,7 +21,7 @@ function describeEvent(event) {
   const row = (text, tone = "") => [unix(event), text, tone];
   switch (event.event) {
     case "gap": return row(`Gap${event.seconds ? ` of ${length(event.seconds)}` : ""}: ${event.reason}`, "warn");
-    case "title": return row(`♪ ${event.title}`);
+    case "title": return row(event.title ? `♪ ${event.title}` : "The station cleared its title");
     case "silence": return row(`${event.heard ? "Only silence" : "Nothing"} was heard, so no summary was written`);
     default: return row(event.message, event.event === "error" ? "bad" : "");
   }

@@ -13,7 +13,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 from musum_stream.errors import SourceError
 from musum_stream.sources.net import address
-from musum_stream.sources.net.lists import LARGEST_LIST
+from musum_stream.sources.net.lists import LARGEST_LIST, split_lines
 from musum_stream.sources.timeline import now
 
 MOST_LINES = 200_000  # over a day of two-second segments, each with its date
@@ -92,7 +92,7 @@ def read_hls(text: str, url: str, inherited: Mapping[str, str]) -> Master | Play
     """`inherited` are the variables of the master playlist that led here."""
     if not is_hls(text):
         raise SourceError("its playlist is no longer HLS")
-    lines = text.splitlines()
+    lines = split_lines(text)
     if len(lines) > MOST_LINES:
         raise SourceError(f"its HLS playlist has over {MOST_LINES:,} lines")
     variables: dict[str, str] = {}
@@ -154,13 +154,19 @@ def _variants(tags: list[tuple[str, str]]) -> list[str]:
             tracks.append(track)
         elif not tag and variants:
             variants[-1].setdefault("URI", value)
-    tracks.sort(key=lambda track: track.get("DEFAULT") != "YES")
+    tracks.sort(key=_track_rank)
     main_tracks = {track.get("GROUP-ID", ""): track.get("URI") for track in reversed(tracks)}
     addresses = [
         main_tracks.get(variant.get("AUDIO", "none")) or variant.get("URI")
         for variant in sorted(variants, key=cost)
     ]
     return list(dict.fromkeys(filter(None, addresses)))[:MOST_VARIANTS]
+
+
+def _track_rank(track: dict[str, str]) -> tuple[bool, bool, bool]:
+    """Sort audio renditions so that the one a player would choose comes first."""
+    is_description = "describes-video" in track.get("CHARACTERISTICS", "")
+    return track.get("DEFAULT") != "YES", is_description, track.get("AUTOSELECT") != "YES"
 
 
 def _segments(tags: list[tuple[str, str]], number: int) -> Iterator[Segment]:

@@ -17,6 +17,10 @@ from musum_stream.sources.net.hls.playlist import Resource, Segment
 MOST_BYTES_A_SECOND = 2**22  # the smallest picture on offer may be a large one
 LARGEST_SEGMENT = 2**26  # bytes
 LONGEST_FETCH = 300.0  # seconds
+# FFmpeg recognizes bare AAC or MP3 only from several frames in a row, and a segment may hold just
+# one. So a short segment is repeated for the check.
+SHORT_SEGMENT = 2**14  # bytes
+FRAMES_TO_PROBE = 8
 AES_BLOCK = 16  # bytes, as in a key
 
 
@@ -91,6 +95,8 @@ def _decrypt(data: bytes, key: bytes, iv: int) -> bytes:
 
 def _check_audio(header: bytes, data: bytes) -> None:
     """An error page or a cut-off fragment of MP4 would derail the decoder for segments to come."""
+    if not header and len(data) < SHORT_SEGMENT:
+        data *= FRAMES_TO_PROBE
     with (
         contextlib.suppress(SourceError, av.FFmpegError),
         open_container(ByteStream.from_bytes(header + data), **QUICK_PROBE) as container,

@@ -1,0 +1,89 @@
+"""What a station says is playing."""
+
+import numpy as np
+import pytest
+from listening import Heard, Listening
+from programs import ffmpeg
+from servers import broadcast, not_found
+
+from musum_stream.sources import RadioSource
+
+
+def with_metadata(mp3, said):
+    """Return a route for a station that sends this metadata after each numbered second."""
+    data = b""
+    for second in range(len(mp3) // 16000):
+        text = said.get(second, b"")
+        blocks = -(-len(text) // 16)
+        data += mp3[16000 * second :][:16000] + bytes([blocks]) + text.ljust(16 * blocks, b"\0")
+    return lambda request: request.send_chunks(data, icy_metaint=16000)
+
+
+def titles_heard(url, seconds):
+    source, heard, titles = RadioSource(url), 0, {}
+    for block in source:
+        titles.setdefault(source.title, heard)
+        if (heard := heard + block.seconds) > seconds:
+            source.close()
+            return titles
+    return None
+
+
+def test_titles_are_taken_out_of_the_audio_and_kept_in_step_with_it(web, mp3, tmp_path):
+    said = {
+        2: b"StreamTitle='Guns N' Roses - It's; So Easy';StreamUrl='';",
+        6: "StreamTitle='Beyoncé - Halo';".encode("latin-1"),
+        10: "StreamTitle='坂本龍一\x1b\n - ';".encode(),
+        14: b"StreamUrl='x';",
+    }
+    url = web.serve("/live", with_metadata(mp3, said))
+    titles = titles_heard(url, 19)
+    assert list(titles) == [None, "Guns N' Roses - It's; So Easy", "Beyoncé - Halo", "坂本龍一"]
+    assert list(titles.values()) == pytest.approx([0, 3, 7, 11], abs=0.5)
+    (tmp_path / "whole").write_bytes(mp3)
+    with Listening(url) as radio:
+        radio.hear(19)
+    whole = Heard(tmp_path / "whole").samples
+    np.testing.assert_array_equal(radio.samples[:800_000], whole[:800_000])
+
+
+@pytest.mark.parametrize("codec", ["libvorbis", "libopus", "flac"])
+def test_each_link_of_an_ogg_station_has_its_title(web, song, codec):
+    tags = [
+        ["-metadata", "artist=Björk", "-metadata", "title=Jóga"],
+        ["-metadata", "title=News"],
+        [],
+    ]
+    encode = ["-i", song, "-t", 1, "-c:a", codec, "-f", "ogg"]
+    links = b"".join(ffmpeg(*encode, *each, "-") for each in tags)
+    titles = titles_heard(web.serve("/live", broadcast(links)), 2.5)
+    assert list(titles) == ["Björk - Jóga", "News", None]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "latin-1", "cp1252"])
+def test_a_title_is_read_in_any_common_encoding(web, mp3, encoding):
+    titles = ["Dvořák - It’s £5 <live>", "Prince - 20°", "Håkan - Vår sång", "Кино - R&B"]
+    said = {
+        2 * number: b"StreamTitle='%s';" % title.encode(encoding, "xmlcharrefreplace")
+        for number, title in enumerate(titles, 1)
+    }
+    assert list(titles_heard(web.serve("/live", with_metadata(mp3, said)), 12)) == [None, *titles]
+
+
+@pytest.mark.parametrize("then", ["cleared", "blank", "no title", "no metadata", "the same"])
+def test_a_title_lasts_only_while_the_station_gives_it(web, mp3, then):
+    title, rest = {0: b"StreamTitle='Rain';"}, mp3[160_000:]
+    second = {
+        "cleared": with_metadata(rest, title | {3: b"StreamTitle='';"}),
+        "blank": with_metadata(rest, title | {3: b"StreamTitle=' ';"}),
+        "no title": with_metadata(rest, {}),
+        "no metadata": broadcast(rest),
+        "the same": with_metadata(rest, title),
+    }[then]
+    source = RadioSource(web.serve("/live", with_metadata(mp3[:80_000], title), second, not_found))
+    titles, seconds = [None], 0
+    for item in source:
+        titles += [source.title] * (source.title != titles[-1])
+        if (seconds := seconds + item.seconds) > 13:
+            source.close()
+    assert titles == ([None, "Rain"] if then == "the same" else [None, "Rain", None])

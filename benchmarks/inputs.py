@@ -37,7 +37,10 @@ class Inputs:
         if not path.exists():
             draft = path.with_stem("draft")
             source = [*CD, "-stream_loop", "-1", "-i", self._hour()]
-            command = [*FFMPEG, *source, "-t", str(seconds), *ENCODERS[suffix], draft]
+            codec = ENCODERS[suffix]
+            if seconds > HOUR and suffix == ".mp3":  # encoding it all would take minutes
+                source, codec = ["-stream_loop", "-1", "-i", self.get(HOUR, suffix)], ["-c", "copy"]
+            command = [*FFMPEG, *source, "-t", str(seconds), *codec, draft]
             subprocess.run(command, check=True)
             draft.replace(path)
         return path

@@ -1,4 +1,4 @@
-"""What a run hears of a source: checked, mixed and clean."""
+"""A source's blocks are checked, mixed to mono and cleaned before a run gets them."""
 
 import numpy as np
 import pytest
@@ -70,11 +70,14 @@ def test_several_channels_may_be_inverted():
 
 @pytest.mark.parametrize("recipe", ["a.mp3 -b:a 32k -joint_stereo 0", "a.opus -b:a 24k", "a.m4a"])
 @pytest.mark.usefixtures("folder")
-def test_a_codecs_residue_is_not_taken_for_the_programme(recipe):
+def test_a_codecs_residue_is_not_taken_for_the_audio(recipe):
     name, *options = recipe.split()
     soundfile.write("a.wav", np.c_[SONG, -0.98 * SONG][: 5 * SR], SR)
     ffmpeg("-i", "a.wav", *options, name)
-    assert Heard(name).y.std() == pytest.approx(SONG[: 5 * SR].std(), rel=0.2)
+    # Opus at this bit rate itself loses a tenth of the level, so compare with what FFmpeg decodes.
+    ffmpeg("-i", name, "-c:a", "pcm_f32le", "decoded.wav")
+    left, right = soundfile.read("decoded.wav")[0].T
+    assert Heard(name).y.std() == pytest.approx(((left - right) / 2).std(), rel=0.01)
 
 
 @pytest.mark.parametrize(

@@ -253,8 +253,12 @@ def test_a_start_gives_the_samples_of_one_pass_from_there_on(encode, recipe, err
         Heard(name, start=60)
 
 
-@pytest.mark.parametrize("name", ["a.wav", "a.flac", "a.m4a -c:a alac"])
-def test_a_start_is_reached_by_seeking(encode, name):
+# FFmpeg's FLAC has no seek table, so a seek is a bisection. Each of its five steps reads about
+# 100 kB, and with the header and the last second that comes to 51% of this 2 MB file.
+@pytest.mark.parametrize(
+    ("name", "share"), [("a.wav", 0.5), ("a.flac", 0.6), ("a.m4a -c:a alac", 0.5)]
+)
+def test_a_start_is_reached_by_seeking(encode, name, share):
     class Counting(io.BytesIO):
         taken = 0
 
@@ -265,7 +269,7 @@ def test_a_start_is_reached_by_seeking(encode, name):
 
     data = encode(*name.split())
     assert Heard(counted := Counting(data), start=19).seconds == 1
-    assert counted.taken < 0.7 * len(data)
+    assert counted.taken < share * len(data)
 
 
 @pytest.mark.parametrize("name", ["a.wav", "a.flac", "a.ogg", "a.ts"])

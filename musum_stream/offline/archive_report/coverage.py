@@ -35,14 +35,16 @@ class Outage:
 
 @dataclass(frozen=True, eq=False)
 class Coverage:
+    history: History
     heard: float
     missed: float
     schedule: float | None  # the seconds in a usual window, if most have far less than they could
     conditions: Indices
     spells: list[Outage]
 
-    def seconds(self, of_dead_air: bool) -> float:
-        return sum(spell.seconds for spell in self.spells if spell.is_dead_air == of_dead_air)
+    @property
+    def trouble(self) -> float:
+        return sum(spell.seconds for spell in self.spells)
 
 
 def find_coverage(history: History) -> Coverage:
@@ -62,7 +64,7 @@ def find_coverage(history: History) -> Coverage:
         conditions[first:last] = Condition.DEAD_AIR
     conditions[~was_heard] = Condition.MISSED
     spells = sorted([*_breaks(history, lost), *dead_air], key=lambda spell: spell.start)
-    return Coverage(float(heard.sum()), float(missed.sum()), schedule, conditions, spells)
+    return Coverage(history, heard.sum(), missed.sum(), schedule, conditions, spells)
 
 
 def runs(flags: Floats | Flags) -> Iterator[slice]:

@@ -32,6 +32,10 @@ class History:
     def ends(self) -> Floats:
         return self.starts + self.source.window
 
+    @property
+    def has_sound(self) -> bool:
+        return not np.isnan(self.curves).all()
+
     @cached_property
     def hz(self) -> Floats:
         """The middle of each band."""

@@ -3,7 +3,8 @@
 import base64
 import io
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import datetime, time, timedelta
 from typing import TypeAlias
 
@@ -26,7 +27,24 @@ CLOCK_STEPS = (1, 5, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21
 HOURS = [(hour / 24, f"{hour:02}:00") for hour in range(0, 25, 6)]
 
 
-def calendar(history: History, conditions: Indices) -> str:
+@dataclass(frozen=True)
+class Drawing:
+    size: tuple[int, int]
+    paths: dict[str, str]  # SVG path data, by CSS class
+    across: Ticks
+    down: Ticks
+
+
+@dataclass(frozen=True)
+class Heatmap:
+    png: str  # a data URL
+    low: float  # dB
+    high: float
+    across: Ticks
+    down: Ticks
+
+
+def calendar(history: History, conditions: Indices) -> Drawing:
     """A column for each day and a row for each hour; or, of under two days, one row of windows."""
     starts, ends = history.starts, history.ends
     if _is_brief(history):
@@ -43,27 +61,25 @@ def calendar(history: History, conditions: Indices) -> str:
         before = np.append(0, np.cumsum(conditions == condition))
         cells[before[np.minimum(over, len(starts))] > before[begun]] = condition
     columns = cells.reshape(-1, rows)
-    paths = []
+    paths = {}
     for condition in Condition:
         boxes = (
             f"M{run.start} {y}H{run.stop}v1H{run.start}z"
             for y, row in enumerate(np.transpose(columns == condition))
             for run in runs(row)
         )
-        paths.append(f'<path class="{condition.name.lower()}" d="{"".join(boxes)}"/>')
+        paths[condition.name.lower()] = "".join(boxes)
     if len(columns) <= MOST_RULED:
         lines = [f"M{x} 0v{rows}" for x in range(1, len(columns))]
         lines += [f"M0 {y}h{len(columns)}" for y in range(1, rows)]
-        paths.append(f'<path class="rule" d="{"".join(lines)}"/>')
-    picture = _svg(len(columns), rows, paths, "Which hours were heard")
-    ticks = _time_ticks(history, edges[0], edges[-1])
-    return _chart("calendar" if hours else "strip", picture, ticks, hours)
+        paths["rule"] = "".join(lines)
+    return Drawing((len(columns), rows), paths, _time_ticks(history, edges[0], edges[-1]), hours)
 
 
-def spectrogram(history: History, marks: Sequence[tuple[int, str]], in_full: bool) -> str:
-    """Each window's mean spectrum over time, with some windows marked.
+def spectrograms(history: History) -> tuple[list[Heatmap], Floats]:
+    """Return the mean spectrum over time, the same less the median spectrum, and an ordinary day.
 
-    In full, also how that differs from the median spectrum, and how an ordinary day goes.
+    Also return where each window lies in the first, from 0 to 1.
     """
     means, window = history.curves[:, 0], history.source.window
     start, end = history.starts[0], history.ends[-1]
@@ -73,33 +89,21 @@ def spectrogram(history: History, marks: Sequence[tuple[int, str]], in_full: boo
     columns = _averaged(means, ((history.starts - start) / step + 1e-6).astype(int))
     end = start + step * len(columns)
     places = (history.starts + window / 2 - start) / (end - start)
-    pins = "".join(
-        f'<a href="#unusual-{label}" style="left:{places[index]:.2%}">{label}</a>'
-        for index, label in marks
-    )
     times = _time_ticks(history, start, end)
     hz = [(1 - (band + 0.5) / BANDS, hertz(history.hz[band])) for band in range(1, BANDS, 6)]
     lowest, highest = np.nanpercentile(means, [1, 99.9])
-    scale = lowest, max(highest, lowest + 10), "magma"
-    picture = _image(columns, scale, "The mean spectrum over time") + pins
-    html = _chart("spectrogram", picture, times, hz)
-    html += f'<p class="key">quieter <i class="levels"></i> {scale[1] - lowest:.0f} dB louder</p>'
-    if not in_full:
-        return html
-
-    median = np.nanmedian(means, axis=0)
-    views = [("Against the median spectrum", columns - median, times)]
+    heatmaps = [_heatmap(columns, (lowest, max(highest, lowest + 10), "magma"), times, hz)]
+    views = [(columns, times)]
     if history.is_daily and window <= DAY / 4 and not _is_brief(history):
-        views.append(("An ordinary day, likewise", _ordinary_day(history) - median, HOURS))
-    for title, changes, ticks in views:
+        views.append((_ordinary_day(history), HOURS))
+    for spectra, ticks in views:
+        changes = spectra - np.nanmedian(means, axis=0)
         reach = max(math.ceil(np.nanpercentile(np.abs(changes), 99)), 3)
-        picture = _image(changes, (-reach, reach, "RdBu_r"), title)
-        html += f"<h4>{title}</h4>{_chart('changes', picture, ticks, hz)}"
-        html += f'<p class="key">−{reach} dB <i class="differences"></i> +{reach} dB</p>'
-    return html
+        heatmaps.append(_heatmap(changes, (-reach, reach, "RdBu_r"), ticks, hz))
+    return heatmaps, places
 
 
-def spectrum(history: History, index: int) -> str:
+def spectrum(history: History, index: int) -> Drawing:
     """A window's mean spectrum, over the usual one and its range."""
     mean, (usual, deviation) = history.curves[index, 0], history.usual[index]
     peak = usual.max()
@@ -111,16 +115,12 @@ def spectrum(history: History, index: int) -> str:
         return [f"{band},{top + peak - each:.1f}" for band, each in enumerate(decibels)]
 
     outline = points(usual + deviation) + points(usual - deviation)[::-1]
-    shapes = [
-        f'<polygon class="range" points="{" ".join(outline)}"/>',
-        f'<polyline class="usual" points="{" ".join(points(usual))}"/>',
-        f'<polyline class="window" points="{" ".join(points(mean))}"/>',
-    ]
+    lines = {"range": outline, "usual": points(usual), "window": points(mean)}
+    paths = {name: "M" + " ".join(line) for name, line in lines.items()}
     hz = [(band / (BANDS - 1), hertz(history.hz[band])) for band in range(1, BANDS - 1, 7)]
     levels = range(top, bottom - 1, -10 * math.ceil(height / 30))
     decibels = [((top - each) / height, f"{each} dB".replace("-", "−")) for each in levels]
-    picture = _svg(BANDS - 1, height, shapes, "This window's spectrum beside the usual one")
-    return _chart("spectrum", picture, hz, decibels)
+    return Drawing((BANDS - 1, height), paths, hz, decibels)
 
 
 def _is_brief(history: History) -> bool:
@@ -172,29 +172,12 @@ def _date(moment: datetime) -> str:
     return f"{moment.day} {moment:%b}"
 
 
-def _svg(width: int, height: int, shapes: Iterable[str], title: str) -> str:
-    return (
-        f'<svg viewBox="0 0 {width} {height}" preserveAspectRatio="none" role="img" '
-        f'aria-label="{title}">{"".join(shapes)}</svg>'
-    )
-
-
-def _chart(kind: str, picture: str, across: Ticks, down: Ticks) -> str:
-    x, y = (
-        "".join(f'<span style="{side}:{place:.2%}">{label}</span>' for place, label in ticks)
-        for side, ticks in (("left", across), ("top", down))
-    )
-    crowded = " crowded" * (len(across) > MOST_TICKS / 2)
-    return (
-        f'<div class="chart {kind}"><div class="y">{y}</div><div class="plot">{picture}</div>'
-        f'<div class="x{crowded}">{x}</div></div>'
-    )
-
-
-def _image(columns: Floats, scale: tuple[float, float, str], title: str) -> str:
+def _heatmap(
+    columns: Floats, scale: tuple[float, float, str], across: Ticks, down: Ticks
+) -> Heatmap:
     file = io.BytesIO()
     imsave(file, columns.T, *scale, format="png", origin="lower")
-    return f'<img alt="{title}" src="{data_url("image/png", file.getvalue())}">'
+    return Heatmap(data_url("image/png", file.getvalue()), *scale[:2], across, down)
 
 
 def data_url(kind: str, data: bytes) -> str:

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from musum_stream.run import Plan as Plan
     from musum_stream.run import Run as Run
     from musum_stream.run.summarize import summarize as summarize
+    from musum_stream.run.transform import Transform as Transform
     from musum_stream.sources import open_source as open_source
     from musum_stream.store.archive import Archive as Archive
     from musum_stream.store.tags import load as load
@@ -34,6 +35,7 @@ _MODULES = {
     "Settings": "core.settings",
     "Summarizer": "summarizer",
     "Summary": "summary",
+    "Transform": "run.transform",
     "batch": "offline.batch.run",
     "compare": "offline.comparison",
     "evaluate": "offline.evaluation.run",

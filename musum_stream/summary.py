@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import base64
+import io
+import os
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
+from typing import IO, TYPE_CHECKING
 
 import numpy as np
 
@@ -14,9 +16,9 @@ from musum_stream.core.frames import Measurement, measure
 from musum_stream.core.gaussian import Gaussian, kl_divergence
 from musum_stream.core.render import Spans
 from musum_stream.core.settings import Settings
-from musum_stream.errors import OutputError
+from musum_stream.errors import OutputError, UsageError
 from musum_stream.runtime.blas import single_threaded_blas
-from musum_stream.store.audio import Encoding, find_encoding
+from musum_stream.store.audio import Encoding, encoding_of_name, find_encoding
 from musum_stream.store.files import StrPath, atomic_write, check_distinct
 from musum_stream.store.tags import Origin as Origin
 from musum_stream.store.tags import Tags
@@ -33,22 +35,22 @@ MOST_CLIPPED = 0.1
 class Summary:
     """A few seconds of a source's own frames, for machines to analyse in its place."""
 
-    y: Audio = field(repr=False)  # (n,) mono
-    times: Floats = field(repr=False)  # each frame's start in the source, in seconds
+    y: Audio  # (n,) mono
+    times: Floats  # each frame's start in the source, in seconds
     settings: Settings
     method: str
     seed: int
     kl_random: float  # the loss of as many frames picked at random, for scale
     heard: float  # seconds of audio that it stands for
     silent: float  # seconds of that which were silence
-    original: Gaussian = field(repr=False)  # the source's log-mel model
-    original_raw: Gaussian = field(repr=False)  # and that of its samples
+    original: Gaussian  # the source's log-mel model
+    original_raw: Gaussian  # and that of its samples
     spans: Spans = ()  # (start, end) in the source of each unbroken stretch
     embedder: str | None = None  # the name of the network that chose it
-    origin: Origin = field(default=Origin(), repr=False)
+    origin: Origin = field(default=Origin())
     gain: float = 1.0  # under 1 where a file could not hold the source's level
     gaps: tuple[Gap, ...] = ()  # what `summarize` found lost or damaged in the source
-    source: StrPath | None = field(default=None, repr=False)  # the file that it must not replace
+    source: StrPath | None = None  # the file that it must not replace
 
     @property
     def sr(self) -> int:
@@ -91,12 +93,21 @@ class Summary:
         spans = tuple((start + seconds, end + seconds) for start, end in self.spans)
         return replace(self, times=self.times + seconds, spans=spans)
 
-    def write(self, path: StrPath, encoding: str | None = None) -> Summary:
-        """Write a file, and return the summary as it holds it. The suffix implies an encoding."""
-        check_distinct(path, self.source)
-        data, written = self.encode(find_encoding(encoding, path).name)
-        with atomic_write(path) as file:
-            file.write(data)
+    def write(self, path: StrPath | IO[bytes], encoding: str | None = None) -> Summary:
+        """Write to a path or a binary file object, and return the summary as it was stored.
+
+        By default the suffix of the file's name decides the encoding, or it is WAV.
+        """
+        if isinstance(path, str | os.PathLike):
+            check_distinct(path, self.source)
+            data, written = self.encode(find_encoding(encoding, path).name)
+            with atomic_write(path) as file:
+                file.write(data)
+        elif isinstance(path, io.TextIOBase):
+            raise UsageError("the file is open as text. Open it with mode 'wb'.")
+        else:
+            data, written = self.encode(encoding or encoding_of_name(getattr(path, "name", "")))
+            path.write(data)
         return written
 
     def to_wav(self) -> bytes:
@@ -154,6 +165,12 @@ class Summary:
             samples=len(self.y),
             checksum=checksum,
             spans=self.spans,
+        )
+
+    def __repr__(self) -> str:
+        return (
+            f"Summary(duration={self.duration:.4g}, kl={self.kl:.3g}, sr={self.sr}, "
+            f"method={self.method!r}, heard={round(self.heard, 3)})"
         )
 
     def _repr_html_(self) -> str:

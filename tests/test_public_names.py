@@ -11,7 +11,7 @@ from musum_stream import run
 
 NAMES = {
     "musum_stream": "Archive Embedder Gaussian MusumError Plan Run Settings Summarizer Summary "
-    "batch compare evaluate kl_divergence load open_source summarize",
+    "Transform batch compare evaluate kl_divergence load open_source summarize",
     "musum_stream.errors": "GapWarning MusumError OutputError SilenceError SourceError StateError "
     "UsageError",
     "musum_stream.methods": "METHODS Method phrase_method",

@@ -31,6 +31,9 @@ class Gaussian:
     def empty(cls, dimensions: int) -> Gaussian:
         return cls.fit(np.empty((0, dimensions)))
 
+    def __repr__(self) -> str:
+        return f"Gaussian(count={self.count}, dimensions={len(self.mean)})"
+
     def __add__(self, other: Gaussian) -> Gaussian:
         """Chan's form of Welford's update. It sums about the means, so weeks lose no precision."""
         if other.count == 0:
@@ -45,7 +48,7 @@ class Gaussian:
     def covariance(self) -> Floats:
         """The maximum-likelihood covariance, without a ridge."""
         if self.count == 0:
-            raise SilenceError("the model is empty: it has heard nothing but silence.")
+            raise SilenceError("the model is empty: the audio held only silence.")
         return self.scatter / self.count
 
     def whitening(self, ridge: float = RIDGE) -> Floats:

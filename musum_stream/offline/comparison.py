@@ -23,7 +23,7 @@ from musum_stream.methods.excerpts.rhythm import tempo_of
 from musum_stream.run.analyse import listen
 from musum_stream.run.plan import Plan
 from musum_stream.sources import ArraySource, Block, Source, SourceLike, open_source
-from musum_stream.sources.array import with_rate
+from musum_stream.sources.in_memory import as_source
 from musum_stream.summary import STEADY_FRAMES, Summary
 
 SAME_TEMPO = 0.04  # the usual tolerance in tempo estimation
@@ -90,7 +90,7 @@ def compare(
         stop_after=stop_after,
         header=header,
     )
-    source, other = plan.open(with_rate(original, sr)), open_source(with_rate(summary, sr))
+    source, other = plan.open(as_source(original, sr)), open_source(as_source(summary, sr))
     with Reference(source, plan, _warn) as reference, reference.of_summary(other) as heard:
         return reference.compare(heard)
 

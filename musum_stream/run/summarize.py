@@ -4,8 +4,6 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 
-from numpy.typing import ArrayLike
-
 from musum_stream.core.settings import DEFAULT_FRAME
 from musum_stream.errors import GapWarning, UsageError
 from musum_stream.events import GapEvent, NoticeEvent, SummaryEvent
@@ -14,13 +12,13 @@ from musum_stream.methods.table import Method
 from musum_stream.options import Rate, Time
 from musum_stream.run.plan import Plan
 from musum_stream.run.run import Run
-from musum_stream.sources import Gap, SourceLike
-from musum_stream.sources.array import is_array, with_rate
+from musum_stream.sources import Gap
+from musum_stream.sources.in_memory import AudioLike, as_source, needs_rate
 from musum_stream.summary import Summary
 
 
 def summarize(
-    source: SourceLike | ArrayLike,
+    source: AudioLike,
     duration: Time | None = None,
     method: str | Method | None = None,
     seed: int = 0,
@@ -40,8 +38,9 @@ def summarize(
     Times are in seconds, or written as on the command line, such as "90s" or "1h30m".
 
     Args:
-        source: A path, a folder or a list of paths, a URL, a binary file object, a Source, or an
-            array of shape (n,), (n, channels) or (channels, n).
+        source: A path, a folder, a URL, a file's bytes, a binary file object, a Source, an array
+            of shape (n,), (n, channels) or (channels, n), or a Hugging Face audio dict or
+            decoder. The items of a list are summarized as one stream.
         duration: Seconds wanted. By default a quarter of the sound, between 3 and 30.
         method: "refined" (the default) for frame statistics, "excerpts" for networks, the paper's
             "gaussian", or any other in `methods.METHODS`.
@@ -79,9 +78,9 @@ def summarize(
         stop_after=stop_after,
         header=header,
     )
-    if sr is not None and not is_array(source):
+    if sr is not None and not needs_rate(source):
         raise UsageError("sr is for arrays: other sources state their own. See target_sr.")
-    run = Run(with_rate(source, sr), plan)
+    run = Run(as_source(source, sr), plan)
     gaps, summaries = [], []
     for event in run:
         match event:

@@ -1,15 +1,12 @@
-"""Audio that is already in memory."""
+"""An array of samples as a source."""
 
-import os
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from musum_stream.core.pcm import check_pcm
 from musum_stream.core.settings import check_rate
-from musum_stream.errors import UsageError
 from musum_stream.sources.base import Block, Source
 
 BLOCK_SAMPLES = 2**18
@@ -25,30 +22,15 @@ class ArraySource(Source):
         y = np.asarray(y)
         self._y = y.T if y.ndim == 2 and 0 < y.shape[0] < y.shape[1] else y
         self._sr = check_rate(sr)
-        self._given = 0
+        self._position = 0
         check_pcm(self._y)
 
     @property
     def progress(self) -> float | None:
-        return self._given / len(self._y) if len(self._y) else None
+        return self._position / len(self._y) if len(self._y) else None
 
     def __iter__(self) -> Iterator[Block]:
         for start in range(0, len(self._y), BLOCK_SAMPLES):
             samples = self._y[start : start + BLOCK_SAMPLES]
-            self._given += len(samples)
+            self._position += len(samples)
             yield Block(samples, self._sr)
-
-
-def is_array(audio: object) -> bool:
-    """Is this samples, and not a source, a file object, or the names of any?"""
-    first = audio[0] if isinstance(audio, list | tuple) and audio else audio
-    return not (isinstance(first, str | os.PathLike | Source) or hasattr(audio, "read"))
-
-
-def with_rate(audio: Any, sr: int | None) -> Any:
-    """Make a source of an array. Anything else is returned as it is."""
-    if not is_array(audio):
-        return audio
-    if sr is None:
-        raise UsageError("an array does not say what its sample rate is. Give sr=.")
-    return ArraySource(audio, sr)

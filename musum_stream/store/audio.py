@@ -191,6 +191,12 @@ def find_encoding(name: str | None = None, path: StrPath | None = None) -> Encod
     return named
 
 
+def encoding_of_name(name: object) -> str | None:
+    """Return the encoding that a file object's name implies, if any. It need not be a path."""
+    suffix = Path(str(name)).suffix.lower()
+    return next((each.name for each in ENCODINGS.values() if each.suffix == suffix), None)
+
+
 def _lossless(y: Audio) -> Decoded:
     return Decoded(y, xxhash.xxh3_64_hexdigest(np.ascontiguousarray(y, "<f4").data))
 

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import secrets
 import stat
 import sys
@@ -10,11 +11,12 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
 
-from musum_stream.errors import OutputError
+from musum_stream.errors import OutputError, UsageError
 
 StrPath: TypeAlias = str | os.PathLike[str]
 
 DRAFT = ".musum-{}.part"  # of fixed length: the target's name may be as long as names can be
+URL_START = re.compile(r"[a-z][\w+.:-]+:", re.IGNORECASE)  # "s3:", but not the drive "C:"
 LASTING = {errno.ENAMETOOLONG, errno.EILSEQ, errno.EINVAL, errno.EISDIR, errno.EPIPE}
 
 
@@ -62,6 +64,20 @@ def check_writable(path: StrPath) -> None:
                 pass
 
 
+def check_local(path: StrPath) -> None:
+    """Refuse a URL as an output, which would otherwise become a local folder such as "s3:"."""
+    # The path may have been made absolute, so the scheme can be any part that does not exist yet.
+    parts = Path(path).parts
+    for number, part in enumerate(parts):
+        if URL_START.fullmatch(part) and not (
+            number and os.path.exists(Path(*parts[: number + 1]))
+        ):
+            raise UsageError(
+                f"cannot write to a {part}// URL: an output must be a local path. Write to a "
+                "local or mounted folder, and copy the result afterwards."
+            )
+
+
 def check_distinct(path: StrPath, source: StrPath | int | None) -> None:
     """Refuse an output that is the source (a path or a descriptor) under any name."""
     with suppress(OSError):  # a file that does not exist is not the source
@@ -90,6 +106,7 @@ def make_folder(folder: StrPath) -> None:
 
 @contextmanager
 def _reporting_failure(path: StrPath) -> Iterator[None]:
+    check_local(path)
     try:
         yield
     except OSError as error:

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import io
 import json
 import os
 import re
 from dataclasses import asdict, dataclass, field, fields, replace
-from typing import Any, BinaryIO
+from typing import IO, Any, BinaryIO
 
 from musum_stream.core.arrays import Audio
 from musum_stream.core.render import Spans
 from musum_stream.core.settings import MAX_DURATION, Settings
-from musum_stream.errors import SourceError
+from musum_stream.errors import SourceError, UsageError
 from musum_stream.store.audio import ENCODINGS
 from musum_stream.store.files import StrPath
 
@@ -98,8 +99,12 @@ class NotSummaryError(SourceError):
         return f"{self.path} is not a summary: {self.reason}."
 
 
-def load(path: StrPath) -> StoredSummary:
-    """Read a summary's file: its audio, as any tool decodes it, and its tags."""
+def load(path: StrPath | IO[bytes] | bytes) -> StoredSummary:
+    """Read a summary's audio and tags from a path, a binary file object, or a file's bytes."""
+    if isinstance(path, io.TextIOBase):
+        raise UsageError("the file is open as text. Open it with mode 'rb'.")
+    if not isinstance(path, str | os.PathLike):
+        return _load(io.BytesIO(path.read() if hasattr(path, "read") else path), "the data")
     try:
         if os.path.exists(path) and not os.path.isfile(path):  # a named pipe would never open
             raise NotSummaryError(path, "it is not a file")

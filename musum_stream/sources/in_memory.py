@@ -1,0 +1,136 @@
+"""Audio that has no path: arrays, bytes, tar members, and what Hugging Face's datasets yield."""
+
+import io
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import IO, Any, Protocol, TypeAlias
+
+from numpy.typing import ArrayLike
+
+from musum_stream.core.settings import MAX_CHANNELS
+from musum_stream.errors import UsageError
+from musum_stream.sources.array import ArraySource
+from musum_stream.sources.base import Block, Gap, Source
+from musum_stream.sources.opening import URL_SCHEME, SourceLike, open_source
+
+LARGEST_IN_MEMORY = 32 * 2**20  # bytes of a tar member; a larger one goes to a temporary file
+
+
+class Decoder(Protocol):
+    """torchcodec's AudioDecoder, which is what an audio column of `datasets` holds."""
+
+    def get_all_samples(self) -> Any: ...
+
+
+Clip: TypeAlias = SourceLike | ArrayLike | bytes | Mapping[str, Any] | Decoder
+AudioLike: TypeAlias = Clip | Sequence[Clip]
+
+
+def as_source(audio: Any, sr: int | None) -> SourceLike | Sequence[SourceLike]:
+    """Turn any audio into something that `open_source` takes. `sr` is the rate of bare arrays."""
+    if _is_list_of_clips(audio):
+        return audio if all(map(_is_name, audio)) else Clips(audio, sr)
+    if _is_name(audio) or isinstance(audio, Source):
+        return audio
+    if isinstance(audio, bytes | bytearray | memoryview):
+        return io.BytesIO(audio)
+    if isinstance(audio, Mapping):
+        return _from_mapping(audio, sr)
+    if hasattr(audio, "get_all_samples"):
+        samples = audio.get_all_samples()
+        return ArraySource(samples.data.T, samples.sample_rate)
+    if hasattr(audio, "read"):
+        return _seekable_copy(audio) if _is_tar_member(audio) else audio
+    if not hasattr(audio, "__len__"):
+        raise UsageError(
+            f"{type(audio).__name__} is not audio. Give a path, a URL, bytes, a binary file "
+            "object, an array, or a list of clips."
+        )
+    if sr is None:
+        raise UsageError("an array does not say what its sample rate is. Give sr=.")
+    return ArraySource(audio, sr)
+
+
+def needs_rate(audio: Any) -> bool:
+    """Say whether this is, or holds, an array that does not state its own sample rate."""
+    if _is_list_of_clips(audio):
+        return any(map(needs_rate, audio))
+    if isinstance(audio, Mapping):
+        return audio.get("array") is not None and not audio.get("sampling_rate")
+    is_encoded = isinstance(audio, bytes | bytearray | memoryview)
+    return hasattr(audio, "__len__") and not (is_encoded or _is_name(audio))
+
+
+class Clips(Source):
+    """Several clips as one stream, in the order given."""
+
+    name = "the list of clips"
+    stem = "clips"
+
+    def __init__(self, clips: Sequence[Clip], sr: int | None) -> None:
+        self._clips, self._sr = clips, sr
+
+    def __iter__(self) -> Iterator[Block | Gap]:
+        for clip in self._clips:
+            with closing(open_source(as_source(clip, self._sr))) as source:
+                yield from source
+
+
+def _is_name(audio: object) -> bool:
+    return isinstance(audio, str | os.PathLike)
+
+
+def _is_list_of_clips(audio: Any) -> bool:
+    """A list is one array if it holds numbers, or rows with one number for each channel."""
+    if not isinstance(audio, list | tuple):
+        return False
+    return not (audio and all(map(_is_one_instant, audio[:2])))
+
+
+def _is_one_instant(item: Any) -> bool:
+    if isinstance(item, list | tuple):
+        return 0 < len(item) <= MAX_CHANNELS and _is_one_instant(item[0])
+    if hasattr(item, "shape"):
+        return not item.shape or (len(item.shape) == 1 and 0 < item.shape[0] <= MAX_CHANNELS)
+    return isinstance(item, int | float)
+
+
+def _from_mapping(audio: Mapping[str, Any], sr: int | None) -> SourceLike | Sequence[SourceLike]:
+    if audio.get("array") is not None:
+        if not (sr := audio.get("sampling_rate") or sr):
+            raise UsageError('the dict has an "array" but no "sampling_rate". Give sr=.')
+        return ArraySource(audio["array"], sr)
+    if audio.get("bytes") is not None:
+        return io.BytesIO(audio["bytes"])
+    if path := audio.get("path"):
+        # As a Path, a file that is named "mic" or "-" is still a file.
+        return path if URL_SCHEME.match(str(path)) else Path(path)
+    raise UsageError(
+        'a dict of audio needs "array" and "sampling_rate", or "bytes", or "path". If this is '
+        'a whole row of a data set, give its audio column, such as row["audio"].'
+    )
+
+
+def _is_tar_member(file: object) -> bool:
+    import tarfile
+
+    return isinstance(file, tarfile.ExFileObject)
+
+
+def _seekable_copy(member: IO[bytes]) -> IO[bytes]:
+    """A member of a streamed tar cannot seek, and an MP4 may keep its index at its end."""
+    copy = _SelfClosingFile(LARGEST_IN_MEMORY)
+    shutil.copyfileobj(member, copy)
+    copy.seek(0)
+    return copy
+
+
+class _SelfClosingFile(tempfile.SpooledTemporaryFile[bytes]):
+    """A source leaves a file object open, and nobody else holds this one."""
+
+    def __del__(self) -> None:
+        self.close()

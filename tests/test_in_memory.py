@@ -1,0 +1,132 @@
+"""Audio that has no path, on its way in and out."""
+
+import io
+import subprocess
+import tarfile
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import soundfile
+from programs import musum
+from signals import music
+
+import musum_stream as ms
+from musum_stream.errors import SourceError, UsageError
+
+SR = 22050
+
+
+def summarized(audio, **options):
+    return ms.summarize(audio, 2, "random", **options).y
+
+
+def streamed_member(path):
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w:gz") as tar:
+        tar.add(path, path.name)
+    buffer.seek(0)
+    tar = tarfile.open(fileobj=buffer, mode="r|*")  # noqa: SIM115
+    return tar.extractfile(tar.next())
+
+
+def test_every_form_of_a_file_gives_its_summary(song):
+    y, sr = soundfile.read(song, dtype="float32", always_2d=True)
+    samples = SimpleNamespace(data=y.T, sample_rate=sr)
+    forms = [
+        song.read_bytes(),
+        bytearray(song.read_bytes()),
+        {"bytes": song.read_bytes(), "path": "elsewhere.wav"},
+        {"bytes": None, "path": str(song)},
+        {"array": y, "sampling_rate": sr, "path": "elsewhere.wav"},
+        SimpleNamespace(get_all_samples=lambda: samples),  # as torchcodec's AudioDecoder has it
+        streamed_member(song),
+    ]
+    expected = summarized(song)
+    assert [np.array_equal(summarized(form), expected) for form in forms] == [True] * len(forms)
+
+
+def test_a_streamed_tar_member_may_have_its_index_at_its_end(song, tmp_path):
+    path = tmp_path / "a.m4a"
+    subprocess.run(["ffmpeg", "-v", "error", "-i", song, "-aac_coder", "fast", path], check=True)
+    assert np.array_equal(summarized(streamed_member(path)), summarized(path))
+
+
+def test_a_list_of_clips_is_one_stream():
+    y = music(9)
+    expected = summarized(y, sr=SR)
+    assert np.array_equal(summarized(list(y.reshape(3, -1)), sr=SR), expected)
+    mixed = [y[:SR].tolist(), {"array": y[SR:-SR], "sampling_rate": SR}, y[-SR:]]
+    assert np.array_equal(summarized(mixed, sr=SR), expected)
+
+
+def test_a_list_of_numbers_or_of_instants_is_one_array():
+    y = np.c_[music(3), music(3, seed=1)]
+    assert np.array_equal(summarized(y.tolist(), sr=SR), summarized(y, sr=SR))
+    assert np.array_equal(summarized(list(y[:, 0]), sr=SR), summarized(y[:, 0], sr=SR))
+
+
+@pytest.mark.parametrize(
+    ("audio", "options", "cause"),
+    [
+        ({"audio": b"", "label": 1}, {}, "audio column"),
+        ({"array": np.ones(9)}, {}, "sampling_rate"),
+        ({"array": np.ones(9), "sampling_rate": SR}, {"sr": 8000}, "state their own"),
+        ([np.ones(99), np.ones(99)], {}, "Give sr="),
+        (tarfile.TarInfo("a.wav"), {}, "TarInfo is not audio"),
+        (None, {}, "NoneType is not audio"),
+        ([], {}, "empty"),
+        (b"", {}, "empty"),
+        ([b"words", b"more"], {}, "not audio"),
+    ],
+)
+def test_what_is_not_audio_is_refused_with_the_cause(audio, options, cause):
+    with pytest.raises((UsageError, SourceError), match=cause):
+        summarized(audio, **options)
+
+
+@pytest.fixture(scope="module")
+def summary():
+    return ms.summarize(music(8), 3, "random", sr=SR)
+
+
+def test_a_file_object_gets_the_bytes_that_a_path_does(summary, tmp_path):
+    summary.write(tmp_path / "a.flac")
+    with open(tmp_path / "b.flac", "wb") as named:
+        summary.write(named)
+    written = summary.write(buffer := io.BytesIO(), "flac")
+    data = buffer.getvalue()
+    assert data == (tmp_path / "a.flac").read_bytes() == (tmp_path / "b.flac").read_bytes()
+    for stored in io.BytesIO(data), data, streamed_member(tmp_path / "a.flac"):
+        assert np.array_equal(ms.load(stored).y, written.y)
+
+
+def test_reprs_are_one_useful_line(summary):
+    assert repr(summary).startswith(f"Summary(duration=2.999, kl={summary.kl:.3g}, sr=22050")
+    assert repr(summary.model) == "Gaussian(count=60, dimensions=26)"
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda summary, url: summary.write(f"{url}.wav"),
+        lambda summary, url: ms.Summarizer(SR).save(url),
+        lambda summary, url: ms.batch("in", url, progress=False),
+        lambda summary, url: list(ms.Run("in", ms.Plan(out=f"{url}.wav"))),
+        lambda summary, url: list(ms.Run("in", ms.Plan(out=url + "{index}.wav", window=2))),
+        lambda summary, url: list(ms.Run("in", ms.Plan(state=url))),
+        lambda summary, url: list(ms.Run("in", ms.Plan(archive=url))),
+    ],
+)
+def test_a_url_is_refused_as_an_output(folder, summary, write):
+    (folder / "in").mkdir()
+    soundfile.write("in/a.wav", music(3), SR)
+    with pytest.raises(UsageError, match="cannot write to a s3:// URL") as refusal:
+        write(summary, "s3://me:secret@bucket/x")
+    assert "secret" not in str(refusal.value)
+    assert [path.name for path in folder.iterdir()] == ["in"]
+
+
+def test_a_name_with_a_colon_is_still_a_file(folder, song):
+    assert musum("summarize", song, "--method", "random", "-o", "take:1.wav").code == 0
+    assert ms.load("take:1.wav").method == "random"

@@ -10,6 +10,8 @@ from musum_stream.core.arrays import Audio, Floats
 BANDS = 26
 TO_DB = 10 / np.log(10)  # features are natural logarithms of power
 SILENCE = 1e-5  # a frame whose standard deviation is under this holds no sound
+SILENCE_LEVEL = -100.0  # the same, in dBFS
+DEAD_LEVEL = -50.0  # dBFS; by default, a broadcast that stays under this has dead air
 
 # Slaney's mel scale is linear up to a knee and logarithmic above it.
 _KNEE_HZ = 1000.0

@@ -65,7 +65,8 @@ class Engine:
         self._grid = window.start
         self._is_dated = any(part.time is not None for part in source.parts)
         is_watched = source.live or plan.window is not None
-        self.monitor = Monitor(plan.dead_air, plan.dead_level) if is_watched else None
+        dead_level = plan.alert_level(self._is_dated)
+        self.monitor = Monitor(plan.dead_air, dead_level) if is_watched else None
         self._position = source.parts[0].start if source.parts else plan.start  # in the source
         self._last_alert = 0.0
         self._title: str | None = None

@@ -7,6 +7,7 @@ from datetime import datetime, tzinfo
 from typing import Any, Generic, TypeAlias, TypeVar
 
 from musum_stream.core.capacity import usual_max_duration
+from musum_stream.core.features import DEAD_LEVEL, SILENCE_LEVEL
 from musum_stream.core.settings import Settings, TargetRate
 from musum_stream.errors import StateError, UsageError
 from musum_stream.methods.embedder import Embedder, load_embedder
@@ -87,7 +88,7 @@ class Plan:
     max_disk: Parsed[Size | None, int | None] = Parsed()
 
     dead_air: Parsed[Time, float] = Parsed()
-    dead_level: Checked[float] = Parsed()
+    dead_level: Checked[float | None] = Parsed()
     on_alert: Checked[str | None] = Parsed()
     notify: Texts = Parsed()
 
@@ -138,6 +139,13 @@ class Plan:
     @property
     def is_checkpointed(self) -> bool:
         return self.state is not None or self.archive is not None
+
+    def alert_level(self, is_dated: bool = False) -> float:
+        """Return the level in dBFS below which audio raises a dead air alert."""
+        if self.dead_level is not None:
+            return self.dead_level
+        # A recorder's healthy night can be very quiet. The report judges that, from all its nights.
+        return SILENCE_LEVEL if is_dated and self.archive else DEAD_LEVEL
 
     def refuse_whole_track(self, what: str) -> UsageError:
         return UsageError(

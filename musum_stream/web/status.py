@@ -133,7 +133,7 @@ class Watched:
         burst = station.source.burst if (station := self.run.station) else 0
         if not self.run.heard or waited > burst + min(self.run.plan.dead_air, STALE) / 2:
             return "no audio is arriving"
-        return f"the level is under {self.run.plan.dead_level:g} dBFS"
+        return f"the level is under {self.run.plan.alert_level():g} dBFS"
 
 
 def overview(stations: list[Watched], now: datetime) -> list[Json]:

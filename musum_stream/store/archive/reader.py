@@ -15,7 +15,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from musum_stream.core.arrays import Audio
+from musum_stream.core.arrays import Audio, Floats
 from musum_stream.core.features import BANDS
 from musum_stream.core.gaussian import Gaussian
 from musum_stream.core.settings import Settings
@@ -139,6 +139,17 @@ class Archive:
                     require(isinstance(blob := recording.pop("levels") or b"", bytes))
                     levels = np.frombuffer(blob, np.int8)
                     yield recording, np.where(levels == LOST_LEVEL, np.float32("nan"), levels)
+
+    def extents(self, name: str) -> Floats:
+        """Return the (windows, 3) times `since` and `until`, and the seconds `heard`, oldest first.
+
+        A window is accounted for from `since` to `until`: all of it, unless it is first or last.
+        """
+        query = "SELECT since, until, heard FROM windows WHERE name = ? ORDER BY start"
+        with reading(self.folder) as db:
+            values = [value for row in db.execute(query, (name,)) for value in row]
+            require(all(_is_number(value) and abs(value) < 1e10 for value in values))
+        return np.array(values, float).reshape(-1, 3)
 
     def latest(self, name: str) -> Row | None:
         """Return the newest finished window that has a summary."""

@@ -2,9 +2,14 @@
 
 import gc
 import os
+import signal
+import sys
 
 
 def main() -> None:
+    # To `watch`, SIGHUP means "read the list again". It must not kill us while modules load.
+    if sys.argv[1:2] == ["watch"] and os.name == "posix":
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)
     # Before numpy loads: OpenBLAS would start a thread for each core, and we use none of them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(50_000)  # imports make many objects and no garbage

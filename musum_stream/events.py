@@ -36,11 +36,11 @@ class SummaryEvent(Event):
     event = "summary"
     summary: Summary
     path: str | None
-    final: bool = False  # its window, or the run, is over
+    period: tuple[float, float] | None = None  # its window's Unix start and end, once that is over
 
     def to_dict(self) -> dict[str, Any]:
         values = super().to_dict()
-        del values["summary"], values["final"]
+        del values["summary"], values["period"]
         names = ["method", "seed", "sr", "kl", "kl_random", "duration", "heard", "silent", "steady"]
         if self.summary.method == "excerpts":
             values["spans"] = [list(span) for span in self.summary.spans]

@@ -16,6 +16,7 @@ from musum_stream.errors import UsageError
 from musum_stream.parsers import (
     Parser,
     conditions,
+    host_and_port,
     parse_number,
     parse_whole,
     seconds,
@@ -323,9 +324,10 @@ GROUPS = {
         ),
         Option(
             "serve",
-            whole_number(0, 65535),
-            "PORT",
-            "Serve a live page and Prometheus metrics on 127.0.0.1.",
+            host_and_port,
+            "[HOST:]PORT",
+            "Serve a live page and Prometheus metrics. HOST is 127.0.0.1 unless you give one, "
+            "such as 0.0.0.0 in a container.",
             "summarize watch",
         ),
     ],

@@ -15,6 +15,7 @@ from musum_stream.units import parse_time
 Parser: TypeAlias = Callable[[Any], Any]
 
 LONGEST_TIME = 10 * 366 * 86400
+HOST_AND_PORT = re.compile(r"(?:([\w.-]+|\[[\w:.%]+\]):)?([0-9]{1,5})", re.ASCII)
 
 
 def unchanged(value: object) -> object:
@@ -57,6 +58,15 @@ def target_rate(value: int | str) -> TargetRate:
     if word(value) == "native":
         return "native"
     return check_rate(parse_whole(value, "a whole number of Hz, or native"), "it")
+
+
+def host_and_port(value: int | str) -> tuple[str, int]:
+    address = HOST_AND_PORT.fullmatch(str(value).strip())
+    if not address or int(address[2]) > 65535:
+        raise ValueError(
+            "it takes a port up to 65535, or HOST:PORT, as in 8080, 0.0.0.0:8080 or [::1]:8080."
+        )
+    return (address[1] or "127.0.0.1").strip("[]"), int(address[2])
 
 
 def conditions(value: Mapping[str, Any] | str | Iterable[str]) -> Mapping[str, Any]:

@@ -5,6 +5,7 @@ A login can be two plain words in a path, so nothing of a path is shown but a fi
 
 import re
 from pathlib import PurePosixPath
+from typing import Self
 from urllib.parse import unquote
 
 HIDDEN = "…"
@@ -39,6 +40,21 @@ MOST_WORDS = 12
 SECRET_FOLLOWS = re.compile(r"(token|key|auth|secret|pass(word)?|session|sig)[-_/]", re.IGNORECASE)
 
 
+class FilledUrl(str):
+    """A URL that was filled in from environment variables, whose values are never shown.
+
+    >>> public_name(FilledUrl("https://radio.example/jazz.mp3", "https://radio.example/….mp3"))
+    'https://radio.example/…'
+    """
+
+    masked: str  # the same URL, with HIDDEN in place of each value
+
+    def __new__(cls, url: str, masked: str) -> Self:
+        self = super().__new__(cls, url)
+        self.masked = masked
+        return self
+
+
 def public_name(name: str) -> str:
     """Return what may be shown of a URL. Any other name is returned as it is.
 
@@ -47,8 +63,8 @@ def public_name(name: str) -> str:
     >>> public_name("slack://sesame/sesame"), public_name("music/song.mp3")
     ('slack://…', 'music/song.mp3')
     """
-    if not (url := URL.match(name)):
-        return name
+    if not (url := _match(name)):
+        return HIDDEN if isinstance(name, FilledUrl) else name
     start = f"{url['scheme']}{url['slashes']}".lower() if url["scheme"] else ""
     if not (host := _host(url)):
         return start + HIDDEN
@@ -60,7 +76,7 @@ def public_name(name: str) -> str:
 
 def public_stem(url: str) -> str:
     """Return a name for the files that are made from a URL: its file's or, failing that, host's."""
-    if not (parts := URL.match(url)) or not (host := _host(parts)):
+    if not (parts := _match(url)) or not (host := _host(parts)):
         return "stream"
     stem = PurePosixPath(_file_name(parts["path"])).stem.strip(". -")
     return stem or re.sub(r"[^\w.-]", "_", re.sub(r":\d*$", "", host).strip("[]").lower())
@@ -78,6 +94,10 @@ def without_secrets(text: str) -> str:
 def has_torn_login(url: str) -> bool:
     """May what stands in the host's place be the first half of a password?"""
     return bool(TORN_LOGIN.match(url))
+
+
+def _match(url: str) -> re.Match[str] | None:
+    return URL.match(url.masked if isinstance(url, FilledUrl) else url)
 
 
 def _public_word(word: str) -> str:

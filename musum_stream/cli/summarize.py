@@ -26,7 +26,7 @@ def summarize(
         ),
     ],
     out: str | None,
-    serve: int | None,
+    serve: tuple[str, int] | None,
     as_json: bool,
     **options: Any,
 ) -> None:
@@ -59,7 +59,7 @@ def summarize(
         if serve is not None:
             from musum_stream.web import Server
 
-            server = stack.enter_context(Server(serve))
+            server = stack.enter_context(Server(*serve))
         try:
             run = Run(sources, plan, raw, default_out=out is None and plan.archive is None)
         except StationDownError as down:

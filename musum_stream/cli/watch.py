@@ -14,7 +14,7 @@ from musum_stream.cli.options import with_options
 @with_options
 def watch(
     stations: Annotated[str, typer.Argument(metavar="FILE", help="The station list, in TOML.")],
-    serve: int | None,
+    serve: tuple[str, int] | None,
     as_json: bool,
 ) -> None:
     """Watch many stations in one process, into one archive, with alerts.
@@ -42,7 +42,7 @@ def watch(
         if serve is not None:
             from musum_stream.web import Server
 
-            server = stack.enter_context(Server(serve))
+            server = stack.enter_context(Server(*serve))
         supervisor = Supervisor(stations)
         controls.attach(supervisor, may_request=True)
         if os.name == "posix":

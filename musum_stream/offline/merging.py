@@ -48,7 +48,7 @@ def merge_to_summary(
     check_sound(merged.snapshot(), name)
     summary = merged.summary(plan.duration, method, plan.seed, embedder=plan.embedder)
     summary = replace(summary, origin=Origin(os.path.basename(name)))
-    emit(SummaryEvent(summary.write(out, plan.encoding), out, final=True))
+    emit(SummaryEvent(summary.write(out, plan.encoding), out))
 
 
 def merge(paths: Sequence[str], duration: float | None, emit: Emit) -> Summarizer:

@@ -38,6 +38,7 @@ class Written:
     time: datetime
     heard: float
     kl: float | None
+    period: tuple[float, float] | None  # as in SummaryEvent
 
 
 @dataclass(frozen=True)
@@ -84,9 +85,12 @@ class RunStats:
             case StatusEvent():
                 self._record_status(event)
             case SummaryEvent(summary, path):
-                self._written.append(Written(path, event.time, summary.heard, summary.kl))
-                if event.final:
-                    self.last_full = self._written[-1]
+                written = Written(path, event.time, summary.heard, summary.kl, event.period)
+                self._written.append(written)
+                # A window that a crashed run left open may be finished after a newer one.
+                latest = self.last_full and self.last_full.period
+                if path and event.period and event.period >= (latest or event.period):
+                    self.last_full = written
             case AlertEvent():
                 self._record_alert(event)
             case GapEvent(seconds):
@@ -116,7 +120,10 @@ class RunStats:
             rows = archive.events(plan.name, event="alert", last=ALERTS_KEPT)
             self._alerts.extend(map(AlertEvent.from_row, rows))
             if last := archive.latest(plan.name):
-                self.last_full = Written(last["path"], last["end"], last["heard"], last["kl"])
+                period = last["start"].timestamp(), last["end"].timestamp()
+                self.last_full = Written(
+                    last["path"], last["end"], last["heard"], last["kl"], period
+                )
 
     @property
     def alerts(self) -> list[AlertEvent]:

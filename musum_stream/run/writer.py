@@ -172,9 +172,9 @@ class Writer:
         if is_last and self._last_report == (output, job.heard):
             return
         self._last_report = output, job.heard
-        if isinstance(event, SummaryEvent):
-            is_full = math.isclose(job.window.until, job.window.end, rel_tol=0, abs_tol=1e-3)
-            event = replace(event, final=is_last or is_full)
+        is_full = math.isclose(job.window.until, job.window.end, rel_tol=0, abs_tol=1e-3)
+        if isinstance(event, SummaryEvent) and (is_full or job.step == Step.CLOSE):
+            event = replace(event, period=(job.window.start, job.window.end))
         self._emit(event)
 
     def _write(self, write: PendingWrite) -> None:

@@ -85,8 +85,9 @@ def station_name(source: SourceLike | Sequence[SourceLike]) -> str | None:
     if not (url := URL_SCHEME.match(source)):
         is_list = _is_url(source) and os.path.exists(source)  # a mistyped name is no station
         return source if is_list or MICROPHONE.match(source) else None
-    name = public_name(source)
-    return name if url[1].lower() in SCHEMES and not name.endswith(f"//{HIDDEN}") else None
+    # As a plain str, since a FilledUrl may have a valid host that is hidden.
+    has_host = not public_name(str(source)).endswith(f"//{HIDDEN}")
+    return public_name(source) if url[1].lower() in SCHEMES and has_host else None
 
 
 def _is_url(source: SourceLike) -> TypeGuard[str]:

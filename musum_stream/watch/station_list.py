@@ -17,7 +17,7 @@ from musum_stream.alerts.notify import check_urls
 from musum_stream.errors import MusumError, UsageError
 from musum_stream.methods.embedder import load_embedder
 from musum_stream.options import OPTIONS, Option, options_of
-from musum_stream.redaction import without_secrets
+from musum_stream.redaction import HIDDEN, FilledUrl, without_secrets
 from musum_stream.run.plan import Plan
 from musum_stream.sources import URL_SCHEME, RawFormat, Source, station_name
 from musum_stream.sources.files.dates import zone_of
@@ -118,8 +118,15 @@ def _options(table: dict[str, Any], also: Iterable[str] = ()) -> dict[str, Any]:
         if key not in KEYS:
             raise UsageError(f"unknown key {_quoted(key)}. {_advice(key, value, [*KEYS, *also])}")
         with _about(key, value):
-            options[key] = _text(value) if key == "source" else _parse(OPTIONS[key], value)
+            options[key] = _source_text(value) if key == "source" else _parse(OPTIONS[key], value)
     return options
+
+
+def _source_text(value: object) -> str:
+    source = _text(value)
+    if not URL_SCHEME.match(source):
+        return source
+    return FilledUrl(source, masked=VARIABLE.sub(HIDDEN, str(value)))
 
 
 def _parse(option: Option, value: object) -> Any:

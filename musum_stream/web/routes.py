@@ -4,13 +4,13 @@ import asyncio
 import json
 import os
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from datetime import UTC, datetime
-from html import escape
 from importlib.resources import files
 from pathlib import Path
 from typing import TypeAlias
 
+from jinja2 import Template
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
@@ -77,8 +77,7 @@ class Site:
                 status, words, headers = refusal.status_code, refusal.detail, refusal.headers
                 response = PlainTextResponse(words, status, headers)
                 if status == 403 and endpoint == self._page:
-                    page = _html("locked").replace("{advice}", escape(words))
-                    response = HTMLResponse(page, status)
+                    response = HTMLResponse(_locked_page(request, words), status)
             response.headers.update(PRIVATE)
             return response
 
@@ -122,18 +121,19 @@ class Site:
             summary = await self._maker.summary(self._station(request).run)
         except MusumError as error:
             raise HTTPException(503, f"No summary yet: {error}", {"Retry-After": "5"}) from error
-        return _audio(summary.to_wav(), ".wav", summary.heard)
+        return _audio(summary.to_wav(), ".wav", summary.heard, [time.time()])
 
     async def _last_full(self, request: Request) -> Response:
         written = self._station(request).tally.last_full
-        if written is None or written.path is None:
-            raise HTTPException(404, "No window has been written yet.")
+        if written is None or written.path is None or written.period is None:
+            raise HTTPException(404, "No window has finished yet.")
         try:
             data = await asyncio.to_thread(Path(written.path).read_bytes)
         except OSError as error:
             raise HTTPException(404, "That summary is no longer on disk.") from error
         suffix = os.path.splitext(written.path)[1].lower()
-        return _audio(data, suffix if suffix in MEDIA_TYPES else ".wav", written.heard)
+        suffix = suffix if suffix in MEDIA_TYPES else ".wav"
+        return _audio(data, suffix, written.heard, written.period)
 
     async def _metrics(self, request: Request) -> Response:
         metrics = Metrics(list(self.stations.values()), self._is_list)
@@ -170,12 +170,21 @@ class SummaryMaker:
             del self._making[run]
 
 
-def _audio(data: bytes, suffix: str, heard: float) -> Response:
+def _audio(data: bytes, suffix: str, heard: float, times: Sequence[float]) -> Response:
+    """`times` are a finished window's start and end, or only the present for an open one."""
+    stamps = "-".join(f"{datetime.fromtimestamp(each, UTC):%Y%m%dT%H%M%SZ}" for each in times)
     headers = {
-        "Content-Disposition": f'attachment; filename="summary{suffix}"',
+        "Content-Disposition": f'attachment; filename="summary-{stamps}{suffix}"',
+        "Musum-Times": json.dumps(times),
         "Musum-Heard": f"{heard:.3f}",
     }
     return Response(data, headers=headers, media_type=MEDIA_TYPES.get(suffix, "audio/wav"))
+
+
+def _locked_page(request: Request, advice: str) -> str:
+    """Return a form that asks for the token, and then opens the page that was asked for."""
+    template = Template(_html("locked"), autoescape=True)
+    return template.render(advice=advice, station=request.query_params.get("station"))
 
 
 def _html(name: str) -> str:

@@ -1,5 +1,6 @@
 """The web server's socket and thread."""
 
+import errno
 import os
 import socket
 import threading
@@ -17,7 +18,7 @@ from musum_stream.web.access import Token
 from musum_stream.web.routes import Site
 from musum_stream.web.status import Watched
 
-HOST = "127.0.0.1"
+LOOPBACK_FOR = {"0.0.0.0": "127.0.0.1", "::": "::1"}  # a browser cannot open "every address"
 PARTING_SECONDS = 1.0  # for downloads that are under way
 FAREWELL_SECONDS = 2.0  # in which every open page asks again, and so learns of the end
 
@@ -25,12 +26,9 @@ FAREWELL_SECONDS = 2.0  # in which every open page asks again, and so learns of 
 class Server:
     """Takes its port at once, so that one in use is found before any listening starts."""
 
-    def __init__(self, port: int) -> None:
-        try:
-            self._socket = socket.create_server((HOST, port))
-        except OSError as error:
-            cause = os.strerror(error.errno or 0)
-            raise OutputError(f"cannot serve on port {port}: {cause}. Choose another.") from error
+    def __init__(self, host: str, port: int) -> None:
+        self._host = host
+        self._socket = _listen(host, port)
         self._site: Site | None = None
         self._exit = ExitStack()
         self._exit.enter_context(self._socket)
@@ -68,8 +66,25 @@ class Server:
         thread.start()
         self._exit.callback(thread.join, PARTING_SECONDS)
         self._exit.callback(setattr, server, "should_exit", True)
-        port = self._socket.getsockname()[1]
-        return f"Live page: http://{HOST}:{port}/?token={token.shown}"
+        address = _join(LOOPBACK_FOR.get(self._host, self._host), self._socket.getsockname()[1])
+        return f"Live page: http://{address}/?token={token.shown}"
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        address = socket.getaddrinfo(host, port, family, socket.SOCK_STREAM)[0][4]
+        return socket.create_server(address, family=family)
+    except (OSError, UnicodeError) as error:  # the latter for a malformed host name
+        if isinstance(error, OSError) and error.errno in (errno.EADDRINUSE, errno.EACCES):
+            cause = f"{os.strerror(error.errno).lower()}. Choose another port"
+        else:
+            cause = "that is no address of this computer. For all of them, give 0.0.0.0"
+        raise OutputError(f"cannot serve on {_join(host, port)}: {cause}.") from error
+
+
+def _join(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
 def _bid_farewell(site: Site, cause: str | None) -> None:

@@ -83,7 +83,7 @@ class Staged:
         self.tally.record(StatusEvent(seconds, 0.1, 5.0, -20.0, None))
 
     def start(self):
-        self.server = Server(self.port)
+        self.server = Server("127.0.0.1", self.port)
         self.url = self.server.start(self, self.tally).split()[-1]
 
     def stop(self, error=None):
@@ -221,7 +221,7 @@ def test_a_failed_download_says_so_plainly_until_musum_is_back(page, expect, run
 
 def test_after_a_window_turns_each_summary_says_what_it_covers_and_plays(page, expect, run):
     full = run.summarizer.summary(method="gaussian").write("full.flac")
-    run.tally.record(SummaryEvent(full, "full.flac", final=True))
+    run.tally.record(SummaryEvent(full, "full.flac", period=(1777816800, 1777820400)))
     run.turn_window(1)
     page.goto(run.url)
     expect(page.locator("#covered")).to_have_text("covers 1.0 s")
@@ -231,7 +231,11 @@ def test_after_a_window_turns_each_summary_says_what_it_covers_and_plays(page, e
             page.click(button)
         assert soundfile.info(download.value.path()).duration == pytest.approx(seconds, abs=0.05)
         expect(page.locator("#caption")).to_contain_text(f"the {heard} heard")
-    assert download.value.suggested_filename.endswith(".flac")
+    assert download.value.suggested_filename == "summary-20260503T140000Z-20260503T150000Z.flac"
+    for place in "#caption", "#full":
+        expect(page.locator(place)).to_contain_text(
+            re.compile("from 3 May.*14:00:00 to .*15:00:00")
+        )
     for button, seconds in ("#play", 1), ("#play-full", 3):
         page.click(button)
         is_playing = f"e => Math.round(e.duration) == {seconds} && e.played.length"

@@ -8,8 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from musum_stream.errors import UsageError
+from musum_stream.redaction import public_stem
 from musum_stream.run import Plan
-from musum_stream.sources import RawFormat
+from musum_stream.sources import RawFormat, station_name
 from musum_stream.watch.station_list import KEYS, read_stations
 
 JAZZ = '[stations.jazz]\nsource = "https://radio.example/jazz.mp3"\n'
@@ -43,6 +44,30 @@ def test_the_example_gives_each_station_the_top_keys_unless_it_has_its_own(monke
     assert stations["garden"].source == "rtsp://viewer:p%40ss%2Fw%23rd@camera.example/1"
     assert "w%23rd" not in repr(stations)
     assert "alerts" not in repr(stations)
+
+
+@pytest.mark.parametrize(
+    ("source", "value", "shown"),
+    [
+        ("https://radio.example/hls/${V}.m3u8", "sesame", "https://radio.example/…"),
+        ("https://radio.example/jazz-${V}.mp3", "sesame", "https://radio.example/…"),
+        ("https://radio.example/${V}/jazz.mp3", "sesame", "https://radio.example/…/jazz.mp3"),
+        ("https://al:${V}@radio.example/jazz.mp3", "sesame", "https://radio.example/jazz.mp3"),
+        ("https://radio.example${V}", "/sesame.mp3", "https://…"),
+        ("https://${V}.radio.example/jazz.mp3", "sesame", "https://…"),
+        ("rtsp://camera.example:${V}/1", "8554", "rtsp://…"),
+        ("${V}/jazz.mp3", "https://sesame.example", "…"),
+        ("${V}", "https://sesame.example/sesame.mp3", "…"),
+    ],
+)
+def test_no_part_of_a_source_that_came_from_a_variable_is_in_its_name(
+    read, monkeypatch, source, value, shown
+):
+    monkeypatch.setenv("V", value)
+    url = read(f'[stations.jazz]\nsource = "{source}"')["jazz"].source
+    assert url == source.replace("${V}", value)
+    assert station_name(url) == shown
+    assert "sesame" not in public_stem(url)
 
 
 def test_every_option_of_a_plan_is_a_key():

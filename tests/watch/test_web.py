@@ -9,6 +9,7 @@ import subprocess
 import threading
 from pathlib import Path
 from urllib.error import HTTPError
+from urllib.parse import urlsplit
 from urllib.request import ProxyHandler, build_opener
 
 import numpy as np
@@ -19,8 +20,10 @@ from prometheus_client.parser import text_string_to_metric_families
 from signals import music, pcm
 
 import musum_stream as ms
+from musum_stream.errors import UsageError
 from musum_stream.methods.baselines import uniform
 from musum_stream.methods.table import Method
+from musum_stream.options import OPTIONS
 from musum_stream.web.routes import SummaryMaker
 
 pytestmark = pytest.mark.usefixtures("folder")
@@ -111,6 +114,30 @@ def test_a_fixed_token_works_and_is_never_shown():
     assert "sesame" not in result.stderr + result.stdout.decode()
     assert busy.code == 1
     assert "in use" in busy.stderr
+
+
+@pytest.mark.slow
+def test_it_serves_on_the_host_that_is_given_and_on_no_other():
+    with Running(*RAW, "--serve", "127.0.0.2:0") as run:
+        url = run.process.stderr.readline().decode().split()[-1]
+        assert url.startswith("http://127.0.0.2:")
+        assert (get(url)[0], get(url[:-1])[0]) == (200, 403)
+        with pytest.raises(ConnectionRefusedError):
+            socket.create_connection(("127.0.0.1", urlsplit(url).port))
+
+
+@pytest.mark.parametrize(
+    ("typed", "address"),
+    [("80", ("127.0.0.1", 80)), ("0.0.0.0:80", ("0.0.0.0", 80)), (" [::1]:0", ("::1", 0))],
+)
+def test_an_address_to_serve_on_is_a_port_with_or_without_a_host(typed, address):
+    assert OPTIONS["serve"].read(typed) == address
+
+
+@pytest.mark.parametrize("typed", [":80", "localhost", "::1:80", "65536", "http://a:80", "-1", ""])
+def test_any_other_address_is_refused_with_examples(typed):
+    with pytest.raises(UsageError, match="HOST:PORT, as in"):
+        OPTIONS["serve"].read(typed)
 
 
 def test_requests_that_pile_up_share_one_computation():

@@ -75,7 +75,7 @@ def from_exception(error: BaseException) -> SourceError:
         case TimeoutError():
             return OutageError(STALLED)
         case ssl.SSLCertVerificationError():
-            reason = error.verify_message.rstrip(".")
+            reason = error.verify_message.partition(",")[0]  # the rest may quote the host
             return SourceError(f"its TLS certificate is not trusted ({reason})")
         case http.client.IncompleteRead() | EOFError() | ConnectionResetError() | ssl.SSLEOFError():
             return OutageError(CLOSED)

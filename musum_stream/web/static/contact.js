@@ -6,11 +6,12 @@ import { moment } from "./words.js";
 const PATIENCE = 4000; // ms without an answer, after which contact is lost
 const here = new URLSearchParams(location.search);
 
+export const station = here.get("station");
 export const $ = (id) => document.getElementById(id);
 
 // An address with this page's token and station. A null leaves either out.
 export function address(path, query = {}) {
-  const all = Object.entries({ token: here.get("token"), station: here.get("station"), ...query });
+  const all = Object.entries({ token: here.get("token"), station, ...query });
   return `${path}?${new URLSearchParams(all.filter(([, value]) => value !== null))}`;
 }
 

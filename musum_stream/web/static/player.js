@@ -3,10 +3,12 @@
 import { $, address, write } from "./contact.js";
 import { length, moment } from "./words.js";
 
-const SUFFIXES = { "audio/flac": "flac", "audio/ogg": "opus" };
 const UNREACHABLE = "The summary could not be fetched, because musum is not answering. Try again when it is back.";
 let fetching = new AbortController();
 let latest = null; // state
+
+// A finished window has a start and an end. For an open one, only the present is given.
+const period = (times) => (times.length > 1 ? `from ${times.map(moment).join(" to ")}` : `up to ${moment(times[0])}`);
 
 function tell(notice) {
   Object.assign($("notice"), { hidden: !notice, textContent: notice });
@@ -16,22 +18,26 @@ async function fetchSummary(path) {
   try {
     const response = await fetch(address(path), { signal: fetching.signal });
     if (!response.ok) return tell(await response.text());
-    return { blob: await response.blob(), heard: Number(response.headers.get("Musum-Heard")) };
+    return {
+      blob: await response.blob(),
+      name: response.headers.get("Content-Disposition").split('"')[1],
+      heard: Number(response.headers.get("Musum-Heard")),
+      times: JSON.parse(response.headers.get("Musum-Times")),
+    };
   } catch {
     return tell(UNREACHABLE);
   }
 }
 
-function play(blob) {
+function play({ blob }) {
   URL.revokeObjectURL($("player").src);
   $("player").src = URL.createObjectURL(blob);
   $("player").play().catch(() => {}); // a browser may insist on the player's own button
 }
 
-function download(blob, time) {
+function download({ blob, name }) {
   const href = URL.createObjectURL(blob);
-  const stamp = new Date(time * 1000).toISOString().slice(0, 19).replaceAll(/[-:]/g, "");
-  const name = `${latest?.is_list ? latest.source : "summary"}-${stamp}Z.${SUFFIXES[blob.type] ?? "wav"}`;
+  if (latest?.is_list) name = name.replace("summary", () => latest.source);
   Object.assign(document.createElement("a"), { href, download: name }).click();
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }
@@ -39,7 +45,6 @@ function download(blob, time) {
 function offer(id, path, use, verb) {
   const button = $(id);
   button.addEventListener("click", async () => {
-    const time = (path === "last" ? latest?.last_full?.time : latest?.time) ?? Date.now() / 1000;
     button.disabled = true;
     tell("");
     const caption = $("caption").textContent;
@@ -47,8 +52,8 @@ function offer(id, path, use, verb) {
     const summary = await fetchSummary(path);
     button.disabled = false;
     if (!summary) return write($("caption"), caption);
-    use(summary.blob, time);
-    write($("caption"), `${verb}: a summary of the ${length(summary.heard)} heard up to ${moment(time)}.`);
+    use(summary);
+    write($("caption"), `${verb}: a summary of the ${length(summary.heard)} heard ${period(summary.times)}.`);
   });
 }
 
@@ -64,7 +69,7 @@ export function showOffers(state) {
   write($("current"), has_windows ? "This window so far" : "So far");
   write($("covered"), covered ? `covers ${length(covered)}` : "nothing heard yet");
   $("full").hidden = !(has_windows && last_full);
-  if (last_full) write($("full-covered"), `covers ${length(last_full.heard)} · written ${moment(last_full.time)}`);
+  if (last_full) write($("full-covered"), `covers ${length(last_full.heard)} ${period(last_full.period)}`);
 }
 
 // A request on a stalled connection would otherwise hold its button for good.

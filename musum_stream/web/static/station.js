@@ -1,7 +1,7 @@
 // One station, or the one run of `musum summarize`.
 
 import { spectrumChart, timeChart } from "./charts.js";
-import { $, address, follow, showHealth, write } from "./contact.js";
+import { $, address, follow, showHealth, station, write } from "./contact.js";
 import { onContact, showOffers } from "./player.js";
 import { circumstances, gaps, length, moment, number } from "./words.js";
 
@@ -51,6 +51,11 @@ function showCharts({ series, step, alerts, events, spectra, time }) {
   if (spectra) spectrumChart($("spectrum"), spectra);
 }
 
+function showWayBack(isList) {
+  $("back").hidden = !isList;
+  $("brand").hidden = isList;
+}
+
 function show(state) {
   const { source, label, title, status, time } = state;
   if (state.stations) return location.reload(); // `musum watch` has taken this port
@@ -58,8 +63,7 @@ function show(state) {
   const why = circumstances(state, time);
   showHealth(label, state.tone, why && `${label} ${why}`);
   document.body.classList.toggle("stale", ["failed", "finished", "stalled"].includes(state.state));
-  $("back").hidden = !state.is_list;
-  $("brand").hidden = state.is_list;
+  showWayBack(state.is_list);
   $("title").hidden = !title;
   write($("title"), title ? `♪ ${title}` : "");
   write($("heard"), length(state.heard));
@@ -75,6 +79,9 @@ function show(state) {
   if (!document.hidden) showCharts(state);
 }
 
+// Before any answer, since a station that has left the list gets none.
+showWayBack(station !== null);
+if (station !== null) write($("source"), station);
 $("back").href = address("./", { station: null });
 const ask = follow(show, { query: () => ({ span: $("span").value }), onChange: onContact });
 $("span").addEventListener("change", ask);

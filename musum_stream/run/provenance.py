@@ -1,6 +1,5 @@
 """Where each second of a source comes from, so that a state or an archive hears none twice."""
 
-import hashlib
 import math
 import os
 import secrets
@@ -11,12 +10,13 @@ from itertools import pairwise
 from pathlib import PurePath
 from typing import TypeAlias
 
-from musum_stream.core.intervals import TOUCH, Interval, IntervalSet
+from musum_stream.core.intervals import TOUCH, Interval, IntervalSet, key_of
 from musum_stream.errors import StateError
 from musum_stream.events import GapEvent
 from musum_stream.parsers import LONGEST_TIME
 from musum_stream.run.plan import Plan
 from musum_stream.sources import Block, Gap, Notice, Part, Source
+from musum_stream.sources.files.digest import digest_of
 from musum_stream.summary import Origin
 
 
@@ -34,19 +34,17 @@ class SourcePosition:
 Marked: TypeAlias = Block | Gap | Notice | SourcePosition | Interval | GapEvent
 
 
-def key_of(*facts: object) -> str:
-    return hashlib.blake2b(repr(facts).encode(errors="replace"), digest_size=16).hexdigest()
-
-
 def origin_of(source: Source) -> Origin:
     """Return what a summary's tags are to say of its source."""
     name = PurePath(source.name).name.strip("…") or source.stem
     if not source.parts:
         return Origin(name)
     first, *others = source.parts
-    digest = (replace(first, track=None) if first.track else first).digest
+    digest = digest_of(first.path)
     if others:  # a whole card would take too long to read twice
-        digest = key_of(digest, others[-1].digest, [_size(part) for part in others])
+        digest = key_of(
+            digest, digest_of(others[-1].path, others[-1].track), [_size(part) for part in others]
+        )
     return Origin(name, digest)
 
 
@@ -129,7 +127,7 @@ class Provenance:
             return ""
         if self._is_known_by_time(part):
             return key_of(part.time)
-        return key_of(part.digest, self._plan.channel)
+        return key_of(digest_of(part.path, part.track), self._plan.channel)
 
     def _whole(self, part: Part) -> Interval:
         # A recorder may still be writing the file, so by time it is whole only at this size.

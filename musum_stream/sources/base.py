@@ -56,16 +56,9 @@ class Part:
     track: int | None = None  # from 1; with none, the default one
     start: float = 0.0  # seconds into the file at which hearing begins
     time: float | None = None  # the Unix time of the file's first sample, if it is dated
-
-    @property
-    def digest(self) -> str:
-        """32 hex digits: the same for this file's copies, and for no other file or track."""
-        # Not cached_property, whose lock on Python 3.11 would hang a process forked meanwhile.
-        if "digest" not in vars(self):
-            from musum_stream.sources.files.digest import digest_of
-
-            vars(self)["digest"] = digest_of(self.path, self.track)
-        return vars(self)["digest"]
+    resolution: float = 1.0  # seconds to which that time is rounded
+    time_in_zone: float | None = None  # that time, if an offset in the name is ignored
+    error: str | None = None  # why its name gives no time
 
 
 Item: TypeAlias = Block | Gap | Notice | Part
@@ -85,7 +78,7 @@ class Source(ABC):
     paced: bool = False  # it comes as fast as it plays, and its gaps account for the rest
     burst: float = 0.0  # seconds that may pass between a healthy source's deliveries
     file: str | int | None = None  # the path or descriptor that no output may replace
-    parts: Sequence[Part] = ()  # the files that it will read; a listener may first leave some out
+    parts: Sequence[Part] = ()  # the files that it will read
     trouble: str | None = None  # why a live source is down, for as long as it is
     title: str | None = None  # what a station says is playing
     advice: str = ""  # what to try if it turns out to hold only silence
@@ -102,6 +95,10 @@ class Source(ABC):
         for item in self._items():
             yield from desk.take(item)
         yield from desk.finish()
+
+    def read_part(self, part: Part, channel: int | None = None) -> Iterator[Item]:
+        """Yield the `mono_blocks` of one of its files, which may be read any number of times."""
+        raise NotImplementedError
 
     def _items(self) -> Iterator[Block | Gap | Part]:
         """Yield what iterating does, with each Part before its audio."""

@@ -19,6 +19,7 @@ from musum_stream.errors import MusumError, SourceError, UsageError
 from musum_stream.sources import Block, Part, open_source, station_name
 from musum_stream.sources.files import digest
 from musum_stream.sources.files.dates import NamePattern, zone_of
+from musum_stream.sources.files.digest import digest_of
 
 pytestmark = pytest.mark.usefixtures("folder")
 
@@ -234,10 +235,6 @@ def test_only_what_may_be_a_station_has_a_stations_name():
     assert station_name("a.pls") is None
     Path("a.pls").touch()
     assert [station_name(source) for source in sources] == expected
-
-
-def digest_of(path, track=None):
-    return Part("any name", str(path), track).digest
 
 
 def test_a_digest_is_the_same_for_copies_and_differs_for_one_sample():

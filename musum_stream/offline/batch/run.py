@@ -35,6 +35,7 @@ from musum_stream.progress import Progress
 from musum_stream.run.analyse import listen
 from musum_stream.run.plan import Plan
 from musum_stream.sources import Source
+from musum_stream.sources.files.digest import digest_of
 from musum_stream.store.audio import find_encoding
 from musum_stream.store.files import StrPath, check_distinct, make_folder, remove_drafts
 from musum_stream.store.replacing import check_replaceable
@@ -267,7 +268,9 @@ class _Worker:
 
     def _make(self, track: Track, order: _Order, source: Source) -> Row:
         plan, file = self.plan, self.out / order.name
-        origin = Origin(os.path.basename(track.source), source.parts[0].digest)
+        origin = Origin(
+            os.path.basename(track.source), digest_of(source.parts[0].path, source.parts[0].track)
+        )
         overwrite = plan.overwrite or order.is_own
         check_replaceable(file, sources=[source.file], overwrite=overwrite, only_of=origin)
         heard = listen(source, [plan])

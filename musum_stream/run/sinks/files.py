@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 
+from musum_stream.core.intervals import key_of
 from musum_stream.errors import MusumError, StateError, UsageError
 from musum_stream.events import Event, SummaryEvent
 from musum_stream.run.jobs import Job, Step, Window
 from musum_stream.run.plan import Plan
-from musum_stream.run.provenance import key_of
 from musum_stream.run.sinks.base import Beginning
 from musum_stream.sources import Source
 from musum_stream.store import state

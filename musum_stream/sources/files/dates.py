@@ -51,6 +51,14 @@ def zone_of(tz: tzinfo | str | None) -> tzinfo:
     raise UsageError(f"there is no time zone {name[:64]!r}. Write it as Europe/Lisbon or UTC+2.")
 
 
+def zone_name(tz: tzinfo | str) -> str:
+    """Return a name that `zone_of` accepts. A custom tzinfo is named by its current offset."""
+    zone = zone_of(tz)
+    with suppress(UsageError):
+        return str(zone_of(str(zone)))
+    return f"UTC{datetime.now(zone):%z}"
+
+
 def parse_start_time(time: datetime | str, zone: tzinfo) -> float:
     """Return the Unix time of an ISO date, which is in `zone` unless it states an offset."""
     try:

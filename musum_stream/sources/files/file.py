@@ -15,7 +15,7 @@ from typing import IO
 from musum_stream.core.settings import check_range, check_whole
 from musum_stream.errors import MusumError, SourceError, UsageError
 from musum_stream.redaction import public_name
-from musum_stream.sources.base import Block, Gap, Part, Source
+from musum_stream.sources.base import Block, Gap, Item, Part, Source
 from musum_stream.sources.decoding.bytestream import ByteStream
 from musum_stream.sources.decoding.decode import SIGNATURE, decode, stated_seconds
 from musum_stream.sources.decoding.decode_range import DecodeRange
@@ -108,6 +108,13 @@ class FileSource(Source):
         """Iterate with no child process."""
         self._cue.turns = turns
         return self._read(may_start_children=False)
+
+    def read_part(self, part: Part, channel: int | None = None) -> Iterator[Item]:
+        file = FileSource(part.path, self._raw, part.name, start=part.start, track=part.track)
+        with closing(file):
+            for item in file.mono_blocks(channel):
+                self._progress, self.advice = file.progress, file.advice
+                yield item
 
     def _read(self, may_start_children: bool) -> Iterator[Block | Gap]:
         if self._is_spent:

@@ -1,4 +1,4 @@
-"""A window's figures: how they add up, and how a source's rows account for all its time."""
+"""A window's figures, and its row. A source's rows cover all its time, with or without audio."""
 
 from __future__ import annotations
 
@@ -11,10 +11,13 @@ import numpy as np
 from musum_stream.core.features import BANDS
 from musum_stream.core.gaussian import Gaussian
 from musum_stream.core.intervals import TOUCH
+from musum_stream.core.snapshot import Snapshot
 from musum_stream.store.archive.database import require
 from musum_stream.store.state import LOG_RANGE
 
-MOST_EMPTY = 100_000  # rows for one break: eleven years of hours. A longer one is a wrong date.
+# A break of more windows than this, eleven years of hours, is a wrong date. It gets no rows.
+MAX_EMPTY_ROWS = 100_000
+SILENT_LEVEL = -120.0  # dBFS
 _UPPER = np.triu_indices(BANDS)
 _FIGURES = "start, end, since, until, heard, silent, missed, level, frames, model"
 
@@ -25,13 +28,39 @@ class Figures:
 
     start: float  # Unix time
     end: float
-    since: float  # the part that is accounted for: all, but in a source's first and last
+    since: float  # only a source's first and last windows are not covered from start to end
     until: float
     heard: float  # seconds, silence included
     silent: float
     missed: float
     level: float | None  # dBFS
     model: Gaussian
+
+    @classmethod
+    def of(
+        cls, start: float, end: float, since: float, until: float, audio: Snapshot | None
+    ) -> Figures:
+        """Return the figures of a window, in which all covered time with no audio was missed."""
+        start, end = round(start, 3), round(end, 3)
+        since, until = (min(max(time, start), end) for time in (since, until))
+        if audio is None:
+            return cls(start, end, since, until, 0, 0, until - since, None, Gaussian.empty(BANDS))
+        power = audio.raw.scatter[0, 0] / max(audio.heard * audio.settings.target_sr, 1)
+        level = max(10 * math.log10(power + 1e-30), SILENT_LEVEL)
+        missed = until - since - audio.heard
+        return cls(start, end, since, until, audio.heard, audio.silent, missed, level, audio.model)
+
+    def applied_to(self, part: Snapshot) -> Snapshot:
+        """Give a snapshot of part of this window the statistics of the whole window."""
+        raw, samples = part.raw, self.model.count * part.settings.frame_length
+        if raw.count != samples and self.level is not None:
+            scatter = 10 ** (self.level / 10) * self.heard * part.settings.target_sr
+            raw = Gaussian(samples, raw.mean, np.array([[scatter]]))
+        growth = self.model.count / part.model.count if part.model.count else 1
+        seen = self.model.count if part.passages is None else math.ceil(part.seen * growth)
+        return replace(
+            part, model=self.model, raw=raw, heard=self.heard, silent=self.silent, seen=seen
+        )
 
     def __add__(self, other: Figures) -> Figures:
         since, until = min(self.since, other.since), max(self.until, other.until)
@@ -78,17 +107,15 @@ def get_figures(db: sqlite3.Connection, name: str, start: float) -> Figures | No
 def put_figures(db: sqlite3.Connection, name: str, figures: Figures, length: float) -> None:
     """Write a window's row, and count the time from and to its neighbours as missed.
 
-    Figures in which nothing was heard may span many windows, and leave what those have heard.
+    Figures with no audio may span many windows. They never erase audio that those windows have.
     """
     if figures.heard:
         _put(db, name, figures, length)
         return
     last = figures.start + round((figures.end - figures.start) / length - 1) * length
     for start in sorted({figures.start, round(last, 3)}):
-        end = round(start + length, 3)
-        since, until = max(figures.since, start), min(figures.until, end)
-        if until - since > TOUCH:
-            empty = Figures(start, end, since, until, 0, 0, until - since, None, figures.model)
+        empty = Figures.of(start, start + length, figures.since, figures.until, None)
+        if empty.missed > TOUCH:
             earlier = get_figures(db, name, start)
             _put(db, name, earlier + empty if earlier else empty, length)
 
@@ -105,15 +132,15 @@ def _put(db: sqlite3.Connection, name: str, figures: Figures, length: float) -> 
     )
     nearest = "SELECT start, end FROM windows WHERE name = :name AND start {} LIMIT 1"
     if before := db.execute(nearest.format("< :start ORDER BY start DESC"), row).fetchone():
-        _account(db, name, before["start"], before["end"], figures.start, length)
+        _fill_break(db, name, before["start"], before["end"], figures.start, length)
     if after := db.execute(nearest.format("> :start ORDER BY start"), row).fetchone():
-        _account(db, name, figures.start, figures.end, after["start"], length)
+        _fill_break(db, name, figures.start, figures.end, after["start"], length)
 
 
-def _account(
+def _fill_break(
     db: sqlite3.Connection, name: str, first: float, end: float, second: float, length: float
 ) -> None:
-    """Count as missed all between the windows that start at `first` and at `second`."""
+    """Count all the time between the windows that start at `first` and `second` as missed."""
     db.execute(
         "UPDATE windows SET missed = round(missed + end - until, 3), until = end "
         "WHERE name = ? AND start = ? AND until < end",
@@ -125,7 +152,7 @@ def _account(
         (name, second),
     )
     count = math.ceil((second - end - TOUCH) / length)
-    if 0 < count <= MOST_EMPTY:
+    if 0 < count <= MAX_EMPTY_ROWS:
         starts = [round(end + number * length, 3) for number in range(count)]
         db.executemany(
             "INSERT INTO windows (name, start, end, since, until, heard, silent, missed, frames) "

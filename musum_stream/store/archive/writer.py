@@ -1,24 +1,28 @@
 """Writing one source into an archive.
 
-Each change is one transaction, which holds a window's row, the recordings that it has heard and
-the names of its files. Files are written before it, under new names, and deleted after it.
+Each change is one transaction, which covers a window's row, the intervals of recordings in it and
+the names of its files. New files are written before the transaction, and old ones deleted after.
 """
 
 from __future__ import annotations
 
 import json
+import operator
 import os
 import re
 import secrets
 import sqlite3
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from datetime import datetime, tzinfo
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
 from musum_stream.core.intervals import Interval, IntervalSet
 from musum_stream.core.settings import Settings
-from musum_stream.errors import StateError, UsageError
+from musum_stream.errors import MusumError, StateError, UsageError
+from musum_stream.sources.files.dates import zone_of
 from musum_stream.store import state
 from musum_stream.store.archive.database import EVENTS, Database
 from musum_stream.store.archive.names import check_name, folder_name
@@ -26,6 +30,7 @@ from musum_stream.store.archive.summaries import Summaries, find
 from musum_stream.store.archive.windows import Figures, get_figures, put_figures
 from musum_stream.store.files import StrPath, make_folder, remove_drafts
 from musum_stream.store.locks import StateLock
+from musum_stream.store.tags import StoredSummary, load
 
 
 @dataclass(frozen=True)
@@ -43,7 +48,7 @@ class EncodedSummary:
 
 
 class ArchiveWriter:
-    """Holds a source's name against other runs, until it is released."""
+    """Writes one source. No other run can write the same name until `release` is called."""
 
     def __init__(self, folder: StrPath, name: str, window: float) -> None:
         check_name(name)
@@ -51,6 +56,9 @@ class ArchiveWriter:
             raise UsageError(f"an archive's windows are whole milliseconds long, not {window} s.")
         make_folder(folder)
         self.folder, self.name = Path(folder), name
+        # A late file, or a clock that is set back, makes a run visit a window again. The window's
+        # row is the sum of what it had before the run (under None) and of each visit's figures.
+        self._visits: dict[float, dict[object, Figures]] = {}
         self._keep: float | None = None
         self._max_disk: int | None = None
         with ExitStack() as stack:
@@ -83,6 +91,32 @@ class ArchiveWriter:
             self._retain(db)
         self._summaries.sweep()
 
+    def check_options(self, window: float, zone: tzinfo | None, time: float) -> None:
+        """Refuse options with which new windows would not add up with the earlier ones."""
+        if window != self.window:
+            raise self._mismatch(f"--window {self.window:.12g}")
+        when = datetime.fromtimestamp(time, zone_of(self.tz))
+        if zone and when.utcoffset() != when.astimezone(zone).utcoffset():
+            raise self._mismatch(f"--tz {self.tz or 'UTC'}")
+
+    def check_settings(self, settings: Settings | None) -> None:
+        if (earlier := self.settings) and settings not in (None, earlier):
+            raise self._mismatch(f"--frame {earlier.frame:g} --target-sr {earlier.target_sr}")
+
+    def total(self, visit: object, figures: Figures, is_resumed: bool = False) -> Figures:
+        """Return a window's row, given one visit's latest figures. A resumed visit has them all."""
+        if not figures.heard:
+            return figures
+        if figures.start not in self._visits:
+            earlier = None if is_resumed else self.figures(figures.start)
+            self._visits[figures.start] = {None: earlier} if earlier and earlier.heard else {}
+        self._visits[figures.start][visit] = figures
+        return reduce(operator.add, self._visits[figures.start].values())
+
+    def end_visit(self, visit: object, start: float) -> None:
+        if set(self._visits.get(start, ())) <= {None, visit}:
+            self._visits.pop(start, None)
+
     def contents(self) -> IntervalSet:
         rows = self._select("SELECT key, start, end FROM contents WHERE name = ?")
         return IntervalSet.of(Interval(*row) for row in rows)
@@ -94,6 +128,13 @@ class ArchiveWriter:
     def newest(self) -> Figures | None:
         [(start,)] = self._select("SELECT max(start) FROM windows WHERE name = ?")
         return None if start is None else self.figures(start)
+
+    def summary(self, start: float) -> StoredSummary | None:
+        """Load a window's summary, unless it has none or somebody has changed the file."""
+        with suppress(MusumError):
+            if path := self.summary_path(start):
+                return load(path)
+        return None
 
     def summary_path(self, start: float) -> str | None:
         rows = self._select("SELECT path FROM windows WHERE name = ? AND start = ?", start)
@@ -162,6 +203,11 @@ class ArchiveWriter:
         row = self.name, round(time, 3), event, what, json.dumps(details)
         with self._database.transaction(synced=False) as db:
             db.execute("INSERT OR IGNORE INTO events VALUES (?, ?, ?, ?, ?)", row)
+
+    def _mismatch(self, options: str) -> StateError:
+        return StateError(
+            f"{self.folder} has {self.name!r} with {options}. Give the same, or another --name."
+        )
 
     def _register(self, window: float) -> sqlite3.Row:
         with self._database.transaction() as db:

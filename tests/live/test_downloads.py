@@ -13,7 +13,7 @@ from servers import broadcast, failure, not_found, redirect
 
 from musum_stream.errors import SourceError, UsageError
 from musum_stream.sources import open_source
-from musum_stream.sources.net import kind, rate_limit
+from musum_stream.sources.net import kind, radio
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("impatient")]
 
@@ -123,7 +123,7 @@ def test_a_fault_in_a_later_gzip_member_is_a_gap(web, mp3, fault, cause):
 @pytest.mark.parametrize("fault", [None, "break", "flood"])
 def test_a_file_that_is_taken_for_a_station_still_ends(web, mp3, samples, monkeypatch, fault):
     monkeypatch.setattr(kind, "LOOK", 0)
-    monkeypatch.setattr(rate_limit, "FLOOD", 5 if fault == "flood" else 600)
+    monkeypatch.setattr(radio, "LONGEST_LEAD", 5 if fault == "flood" else 600)
 
     def first(request):
         request.send_chunks(mp3[:100_000] if fault == "break" else mp3, fault != "break")

@@ -146,30 +146,17 @@ def test_bytes_that_stop_being_audio_cause_a_reconnection(web, mp3, size, pause,
     assert cause in radio.gaps[-1].reason
 
 
-@pytest.mark.slow
-def test_a_flood_is_cut_off_until_the_station_keeps_time_again(web, mp3, monkeypatch):
-    def flood(request):
-        request.reply(200, icy_name="Test")
-        while True:
-            request.wfile.write(mp3)
+def test_a_station_that_is_waited_for_plays_once_it_is_up(web, mp3):
+    url = web.serve("/live", not_found, mp3, not_found, broadcast(mp3, then_stall=True))
+    with Listening(RadioSource(url, wait=True)) as radio:
+        radio.wait(lambda: radio.seconds > 19)
+    assert (radio.gaps[0].reason, len(web.requests)) == ("HTTP 404 Not Found", 4)
 
-    def calm(request):
-        request.reply(200, icy_name="Test")
-        for start in range(0, len(mp3), 1600):
-            request.wfile.write(mp3[start : start + 1600])
-            web.stopping.wait(0.1)
 
-    monkeypatch.setattr("musum_stream.sources.net.rate_limit.FLOOD", 50)
-    monkeypatch.setattr("musum_stream.sources.net.rate_limit.PROBATION", 2)
-    monkeypatch.setattr(replay, "BURST", 0)
-    with Listening(web.serve("/live", flood)) as radio:
-        radio.wait_for_trouble("faster than it plays")
-        flooded = radio.seconds
-        assert 50 < flooded < 65
-        radio.wait(lambda: len(web.requests) > 2)
-        web.serve("/live", calm)
-        radio.wait(lambda: radio.source.trouble is None)
-    assert radio.seconds < flooded + 30
+def test_an_outage_that_lasts_until_closing_is_one_gap_and_no_longer_trouble(web):
+    with Listening(RadioSource(web.serve("/live", not_found), wait=True)) as radio:
+        radio.wait_for_trouble("HTTP 404")
+    assert (len(radio.gaps), radio.source.trouble) == (1, None)
 
 
 def ogg_link(song, *options):

@@ -9,9 +9,6 @@ from musum_stream.sources.base import Block, Gap
 from musum_stream.sources.live import ReconnectingSource
 from musum_stream.sources.microphone.devices import Device, channels_to_open, choose, find_again
 from musum_stream.sources.microphone.recorder import Recorder
-from musum_stream.sources.timeline import Timeline
-
-SLACK = 0.5  # seconds by which a healthy device's blocks may come late
 
 
 def input_devices() -> list[Device]:
@@ -26,66 +23,78 @@ def input_devices() -> list[Device]:
 
 
 class MicrophoneSource(ReconnectingSource):
-    """An input device at its own rate. If it vanishes or freezes, it is waited for.
+    """An input device at its own sample rate. If it vanishes or freezes, it is waited for.
 
     Args:
         device: Its number, its name or part of its name. None is the default input.
         channel: A channel, from 1, that the blocks must include.
-        backlog: The seconds of audio that may wait to be taken. More is dropped, as a Gap.
+        backlog: The seconds of audio that may wait to be read. More is dropped, as a Gap.
+        wait: Wait for a device that is missing at the start, instead of raising.
     """
 
-    live = paced = True
-    burst = SLACK
+    burst = 0.5
     stem = "mic"
     longest_pause = 4.0
+    device: Device
 
     def __init__(
-        self, device: str | int | None = None, channel: int | None = None, backlog: float = 60
+        self,
+        device: str | int | None = None,
+        channel: int | None = None,
+        backlog: float = 60,
+        *,
+        wait: bool = False,
     ) -> None:
         self.name = "mic" if device is None else f"mic:{device}"
-        self._follows_default = device is None
-        self._channel = channel
-        self._backlog = backlog
-        self._closed = threading.Event()
-        self._timeline = Timeline(SLACK)
-        self._recorder = Recorder()
-        try:
-            self._devices = self._recorder.list_inputs()
-            self.device = choose(self._devices, None if device is None else str(device))
-            self._start(self.device)
-        except SourceError as error:
-            self._recorder.kill()
-            raise SourceError(f"cannot read {self.name}: {error}.") from None
+        self._wanted = None if device is None else str(device)
+        self._channel, self._backlog = channel, backlog
+        self._recorder: Recorder | None = None
+        self._first_devices: list[Device] = []  # those that there were when ours first worked
+        super().__init__(threading.Event(), wait)
 
     def __iter__(self) -> Iterator[Block | Gap]:
         try:
             yield from super().__iter__()
         finally:
-            self._recorder.kill()
+            self._kill_recorder()
 
     def close(self) -> None:
         self._closed.set()
-        self._recorder.stop()
+        if self._recorder:
+            self._recorder.stop()
 
-    def _start(self, device: Device) -> None:
-        channels = channels_to_open(device, self._channel)
-        captures = self._recorder.record(device, channels, self._backlog)
-        # Only a first block proves that the device works.
-        self._captures = chain(list(islice(captures, 1)), captures)
+    def _kill_recorder(self) -> None:
+        if self._recorder:
+            self._recorder.kill()
 
-    def _reopen(self) -> None:
-        self._recorder.kill()
+    def _connect(self) -> None:
+        self._kill_recorder()
         try:
-            self._recorder = Recorder()
+            recorder = self._recorder = Recorder()
         except OSError as error:
             raise SourceError(f"PortAudio cannot be started ({error.strerror})") from None
-        if self._closed.is_set():  # `close` may have stopped the old one
-            self._recorder.stop()
-        devices = self._recorder.list_inputs()
-        defaults = [device for device in devices if device.default and self._follows_default]
-        self._start(defaults[0] if defaults else find_again(devices, self.device, self._devices))
+        if self._closed.is_set():  # `close` may have stopped only the old one
+            recorder.stop()
+        try:
+            devices = recorder.list_inputs()
+            device = self._choose(devices)
+            channels = channels_to_open(device, self._channel)
+            captures = recorder.record(device, channels, self._backlog)
+            # Only a first block proves that the device works.
+            self._captures = chain(list(islice(captures, 1)), captures)
+        except SourceError:
+            recorder.kill()
+            raise
+        if not self._first_devices:
+            self._first_devices, self.device = devices, device
 
-    def _listen(self) -> Iterator[Block | Gap]:
+    def _choose(self, devices: list[Device]) -> Device:
+        follows_default = self._wanted is None and any(device.default for device in devices)
+        if follows_default or not self._first_devices:
+            return choose(devices, self._wanted)
+        return find_again(devices, self.device, self._first_devices)
+
+    def _read(self) -> Iterator[Block | Gap]:
         for capture in self._captures:
             if capture.dropped:
                 gap = Gap(capture.dropped, "audio came faster than it was taken")

@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 from urllib.parse import quote
 
 from musum_stream.errors import SourceError
+from musum_stream.sources.live import backoff
 from musum_stream.sources.net import address, failures
 from musum_stream.sources.net.connection import DEADLINE, NETWORK_THREAD, pool_manager
 from musum_stream.sources.net.failures import READ_TIMEOUT, OutageError
@@ -24,8 +25,7 @@ T = TypeVar("T")
 REDIRECTS = {301, 302, 303, 307, 308}
 MAX_REDIRECTS = 10
 MAX_COOKIES = 100
-FIRST_PAUSE, LONGEST_PAUSE = 0.25, 2.0  # seconds between tries
-LONGEST_RETRY_AFTER = 10  # times the patience for an outage
+LONGEST_PAUSE = 2.0  # seconds between tries
 STOPPED = "listening was stopped"
 
 
@@ -60,19 +60,28 @@ class Client:
             url = address.follow(url, location)
         raise SourceError("it redirects without end")
 
-    def patiently(self, attempt: Callable[[], T], outage: float, refusal: float) -> T:
-        """Try until it works, for so many seconds if the server is out, or if it refuses."""
-        began, pause = now(), 0.0
+    def retry(
+        self, attempt: Callable[[], T], outage: float, refusal: float, requested: float = 0.0
+    ) -> T:
+        """Call `attempt` until it succeeds, or raise its error once time has run out.
+
+        Args:
+            outage: The seconds to go on for if the server is unavailable.
+            refusal: The seconds for any other failure.
+            requested: The seconds if the server sends Retry-After. The default is 10 × `outage`.
+        """
+        began, failures = now(), 0
         while True:
             try:
                 return attempt()
             except SourceError as error:
-                patience = outage if isinstance(error, OutageError) else refusal
-                asked = getattr(error, "retry_after", None) or 0
-                if now() - began + asked >= (LONGEST_RETRY_AFTER * outage if asked else patience):
+                asked, limit = 0.0, outage if isinstance(error, OutageError) else refusal
+                if isinstance(error, OutageError) and error.retry_after is not None:
+                    asked, limit = error.retry_after, requested or 10 * outage
+                if now() - began + asked >= limit:
                     raise
-            self.pause(max(pause, asked))
-            pause = min(2 * pause or FIRST_PAUSE, LONGEST_PAUSE)
+            failures += 1
+            self.pause(max(backoff(failures, LONGEST_PAUSE), asked))
 
     def run_in_thread(
         self, work: Callable[[], T], timeout: float | None = READ_TIMEOUT + DEADLINE

@@ -61,7 +61,7 @@ class Download:
         return self._position
 
     def read(self, size: int = PIECE) -> bytes:
-        data = self._head[self._position : self._position + size] or self._client.patiently(
+        data = self._head[self._position : self._position + size] or self._client.retry(
             lambda: self._fetch(size), OUTAGE_PATIENCE, REFUSAL_PATIENCE
         )
         self._position += len(data)

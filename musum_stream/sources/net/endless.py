@@ -15,7 +15,7 @@ from musum_stream.sources.decoding.packets import KeptPackets, NotAudioError, Pa
 from musum_stream.sources.decoding.raw import RawFormat
 from musum_stream.sources.net.connection import READ_SIZE
 from musum_stream.sources.net.failures import CLOSED, TooSlowError
-from musum_stream.sources.net.kind import FINGERPRINT, is_silence
+from musum_stream.sources.net.kind import FINGERPRINT, begins_with, is_silence
 from musum_stream.sources.net.replay import ReplayFilter
 from musum_stream.sources.net.response import Response, tidy_title
 from musum_stream.sources.timeline import LONGEST_BACKLOG, now
@@ -60,10 +60,14 @@ class EndlessStream:
         raise SourceError(str(self._stream.error or cause))
 
     @property
-    def may_be_file(self) -> bool:
-        """What has kept pace for long is a station, even if it opens with the same jingle."""
-        is_steady = self._last_item - self._began > LONGEST_DOUBT and not self._is_racing()
-        return bool(self.seconds) and not is_steady and not is_silence(self.head)
+    def has_kept_pace(self) -> bool:
+        """True once it has played in real time for so long that it must be a station."""
+        return self._last_item - self._began > LONGEST_DOUBT and not self._is_racing()
+
+    def is_repeated_by(self, response: Response) -> bool:
+        """Return whether a new connection starts as this one did, which shows it to be a file."""
+        may_be_file = bool(self.seconds) and not self.has_kept_pace and not is_silence(self.head)
+        return may_be_file and begins_with(response, self.head)
 
     def _pace(self, item: Block | Gap) -> None:
         stream, socket = self._stream, self._response.socket

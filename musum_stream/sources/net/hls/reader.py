@@ -161,7 +161,7 @@ class HlsReader:
 
         outage, refusal = LIVE_PATIENCE if self._live else RECORDED_PATIENCE
         is_hopeless = segment.is_gap or self._misses
-        fetched = self._client.patiently(attempt, outage, 0 if is_hopeless else refusal)
+        fetched = self._client.retry(attempt, outage, 0 if is_hopeless else refusal)
         self._misses = self._outages = 0
         return fetched
 

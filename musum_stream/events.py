@@ -3,10 +3,12 @@
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, timedelta, tzinfo
 from typing import Any, ClassVar, Literal, Self, TypeAlias
 
 from musum_stream.summary import Summary
+
+THEN = ", then "  # between the causes of a fault
 
 
 def _iso(time: datetime) -> str:
@@ -57,6 +59,21 @@ class StateEvent(Event):
 
 
 @dataclass(frozen=True)
+class Fault:
+    """A fault in progress."""
+
+    kind: str
+    since: datetime
+    causes: tuple[str, ...] = ()  # the present one is the last
+    unwatched: float = 0.0  # seconds since it began for which musum was not listening
+    is_announced: bool = False  # this process has raised its alert
+
+    @property
+    def cause(self) -> str | None:
+        return THEN.join(cause.rstrip(".") for cause in self.causes) or None
+
+
+@dataclass(frozen=True)
 class StatusEvent(Event):
     """About once a second on a live source."""
 
@@ -66,6 +83,10 @@ class StatusEvent(Event):
     drift: float | None
     level: float  # dBFS, without DC
     trouble: str | None  # why the source is down, while it is
+    faults: tuple[Fault, ...] = ()
+
+    def to_dict(self) -> dict[str, Any]:
+        return super().to_dict() | {"faults": {fault.kind: fault.cause for fault in self.faults}}
 
 
 @dataclass(frozen=True)
@@ -102,10 +123,12 @@ class AlertEvent(Event):
     kind: str  # see alerts/kinds.py
     at: float  # seconds into the stream
     level: float
-    seconds: float | None = None  # how long the fault has lasted
-    cause: str | None = None  # of dead air: the source's trouble, if it has any
+    seconds: float | None = None  # for which the fault has been seen
+    cause: str | None = None  # in words; an alert that ends a fault gives all its causes
     since: datetime | None = None  # when the fault began; by default `seconds` ago
     fault: str | None = None  # of a `cleared` alert: the kind that has ended
+    unwatched: float = 0.0  # seconds since the fault began for which musum was not listening
+    zone: tzinfo | None = None  # in which people are told its times; None is the computer's
 
     @classmethod
     def from_row(cls, row: Mapping[str, Any]) -> Self:
@@ -119,7 +142,9 @@ class AlertEvent(Event):
             object.__setattr__(self, "since", self.time - timedelta(seconds=self.seconds))
 
     def to_dict(self) -> dict[str, Any]:
-        return super().to_dict() | {"since": self.since and _iso(self.since)}
+        values = super().to_dict() | {"since": self.since and _iso(self.since)}
+        del values["zone"]
+        return values
 
 
 @dataclass(frozen=True)

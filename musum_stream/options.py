@@ -17,6 +17,7 @@ from musum_stream.parsers import (
     Parser,
     conditions,
     host_and_port,
+    mute_periods,
     parse_number,
     parse_whole,
     seconds,
@@ -321,6 +322,15 @@ GROUPS = {
             "summarize station",
             default=(),
             is_secret=True,
+        ),
+        Option(
+            "mute",
+            mute_periods,
+            "PERIOD",
+            "Record alerts but tell nobody during this period, such as 'Sun 02:00-04:00' or "
+            "'2026-05-03 22:00-23:30'. Its times are in --tz, or else in the computer's zone.",
+            "summarize station",
+            default=(),
         ),
         Option(
             "serve",

@@ -10,6 +10,7 @@ from musum_stream.core.settings import (
     check_rate,
     check_whole,
 )
+from musum_stream.periods import parse_periods
 from musum_stream.units import parse_time
 
 Parser: TypeAlias = Callable[[Any], Any]
@@ -29,6 +30,11 @@ def word(value: str) -> str:
 
 def texts(value: str | Iterable[str]) -> tuple[str, ...]:
     return (value,) if isinstance(value, str) else tuple(value)
+
+
+def mute_periods(value: str | Iterable[str]) -> tuple[str, ...]:
+    parse_periods(periods := texts(value))
+    return periods
 
 
 def switch(value: object) -> bool:

@@ -1,4 +1,4 @@
-"""Lengths of time and sizes on disk, as people type them and read them."""
+"""Lengths of time, sizes on disk and frequencies, as people type them and read them."""
 
 import re
 
@@ -52,6 +52,32 @@ def format_time(seconds: float) -> str:
     if not hours:
         return f"{minute}:{second:02}"
     return f"{f'{days} d ' if days else ''}{hour}:{minute:02}:{second:02}"
+
+
+def format_length(seconds: float) -> str:
+    """Return a length in words. Beside a time of day, 3:35 would be taken for another.
+
+    >>> [format_length(seconds) for seconds in (4.2, 215, 3600, 3725, 200000)]
+    ['4 s', '3 min 35 s', '1 h', '1 h 2 min', '2 days 7 h']
+    """
+    left = round(seconds)
+    parts: list[str] = []
+    for size, unit in (86400, "days"), (3600, "h"), (60, "min"), (1, "s"):
+        count, left = divmod(left, size)
+        if count or parts:
+            parts.append(
+                f"{count:,} {unit.removesuffix('s' * (size > count == 1))}" if count else ""
+            )
+    return " ".join(parts[:2]).strip() or f"{seconds:.1g} s"
+
+
+def format_hertz(hz: float) -> str:
+    """
+    >>> format_hertz(187), format_hertz(3412), format_hertz(10000)
+    ('190 Hz', '3.4 kHz', '10 kHz')
+    """
+    rounded = float(f"{hz:.2g}")
+    return f"{rounded:g} Hz" if rounded < 1000 else f"{rounded / 1000:g} kHz"
 
 
 def parse_size(text: str) -> int:

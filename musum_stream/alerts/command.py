@@ -22,6 +22,7 @@ class AlertCommand:
     """Calls a command for each alert. It never waits, so it must be polled."""
 
     def __init__(self, command: str, emit: Emit) -> None:
+        self.text = command
         self._emit = emit
         self._alerts: deque[str] = deque()
         self._calls: dict[subprocess.Popen[bytes], float] = {}  # and when each began

@@ -1,50 +1,116 @@
-"""Passing alerts on: to each station's command, and to its notify URLs."""
+"""Passing alerts on to each station's command and notify URLs, unless the station is muted."""
 
 import time
 from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime, tzinfo
+from typing import Protocol
 
 from musum_stream.alerts.command import GRACE_PERIOD, AlertCommand
 from musum_stream.alerts.detectors import FLOOR
+from musum_stream.alerts.kinds import DEAD_AIR, Kind, is_end, kind_of
 from musum_stream.alerts.notify import Sender
 from musum_stream.errors import SourceError
 from musum_stream.events import AlertEvent, Emit, ErrorEvent
+from musum_stream.periods import Period, parse_periods
 
 CLOSING_SECONDS = 6.0  # for the messages that are left when the run ends
 
 
-def down_at_the_start(error: SourceError) -> AlertEvent:
-    return AlertEvent("dead_air", 0.0, FLOOR, 0.0, str(error))
+def down_at_the_start(error: SourceError, zone: tzinfo | None) -> AlertEvent:
+    return AlertEvent(DEAD_AIR.name, 0.0, FLOOR, 0.0, str(error), zone=zone)
+
+
+class AlertOptions(Protocol):
+    """The options of a `Plan` that say who is told, and when."""
+
+    @property
+    def on_alert(self) -> str | None: ...
+    @property
+    def notify(self) -> Sequence[str]: ...
+    @property
+    def mute(self) -> Sequence[str]: ...
+    @property
+    def zone(self) -> tzinfo | None: ...
+
+
+@dataclass
+class Route:
+    """Where one station's alerts go."""
+
+    emit: Emit
+    command: AlertCommand | None
+    mute: list[Period]
+    zone: tzinfo | None
+    faults: dict[Kind, AlertEvent]  # those in progress
+    # The alerts that each recipient has yet to be given. A recipient is a URL, or the command.
+    unsent: dict[str, list[AlertEvent]]
+
+    def is_muted(self) -> bool:
+        now = datetime.fromtimestamp(time.time(), self.zone)
+        return any(period.holds(now) for period in self.mute)
 
 
 class AlertDispatcher:
-    """For one thread, which must poll it."""
+    """For one thread, which must poll each station that is running."""
 
     def __init__(self) -> None:
-        self._stations: dict[str, tuple[Sequence[str], Emit]] = {}
-        self._commands: dict[str, AlertCommand] = {}
+        self._routes: dict[str, Route] = {}
         self._senders: dict[str, Sender] = {}  # by URL; stations share them
 
-    def add(self, name: str, command: str | None, notify: Sequence[str], emit: Emit) -> None:
-        self._stations[name] = notify, emit
-        self._commands.pop(name, None)
-        if command:
-            self._commands[name] = AlertCommand(command, emit)
+    def add(self, name: str, options: AlertOptions, emit: Emit) -> None:
+        """Add a station, or change it. Its new recipients are told of the faults in progress."""
+        old = self._routes.get(name)
+        faults, unsent = (old.faults, old.unsent) if old else ({}, {})
+        recipients = [*options.notify, *filter(None, [options.on_alert])]
+        self._routes[name] = Route(
+            emit,
+            AlertCommand(options.on_alert, emit) if options.on_alert else None,
+            parse_periods(options.mute),
+            options.zone,
+            faults,
+            {each: unsent.get(each, list(faults.values())) for each in recipients},
+        )
 
     def send(self, name: str, alert: AlertEvent) -> None:
-        for url in dict.fromkeys(self._stations[name][0]):
-            if url not in self._senders:
-                self._senders[url] = Sender(url, self._report)
-            self._senders[url].send(name, alert)
-        if name in self._commands:
-            self._commands[name].send(alert.to_json(name))
+        route, kind = self._routes[name], kind_of(alert)
+        start = route.faults.pop(kind, None)
+        if kind.is_fault and not is_end(alert):
+            route.faults[kind] = alert
+        is_muted = route.is_muted()
+        for unsent in route.unsent.values():
+            if start and start in unsent:
+                unsent.remove(start)
+                if is_end(alert):
+                    continue  # this recipient never knew of the fault
+            if kind.is_fault or not is_muted:
+                unsent.append(alert)
+        if not is_muted:
+            self._flush(name, route)
 
-    def poll(self) -> None:
-        for command in self._commands.values():
-            command.poll()
+    def poll(self, name: str) -> None:
+        """Look after a station's command, and send what a mute period has held back."""
+        route = self._routes[name]
+        if any(route.unsent.values()) and not route.is_muted():
+            self._flush(name, route)
+        if route.command:
+            route.command.poll()
+
+    def _flush(self, name: str, route: Route) -> None:
+        for recipient, unsent in route.unsent.items():
+            while unsent:
+                alert = unsent.pop(0)
+                if route.command and recipient == route.command.text:
+                    route.command.send(alert.to_json(name))
+                    continue
+                if recipient not in self._senders:
+                    self._senders[recipient] = Sender(recipient, self._report)
+                self._senders[recipient].send(name, alert)
 
     def wind_up(self, name: str, waited: float) -> bool:
         """Say whether the commands of a station that ended `waited` seconds ago are over."""
-        return name not in self._commands or self._commands[name].wind_up(waited)
+        route = self._routes.get(name)
+        return not (route and route.command) or route.command.wind_up(waited)
 
     def close(self) -> None:
         """Send the messages that are left, and leave no command running."""
@@ -54,8 +120,8 @@ class AlertDispatcher:
             sender.close()
         for sender in senders:
             sender.join(deadline)
-        for command in self._commands.values():
-            command.wind_up(GRACE_PERIOD)
+        for name in self._routes:
+            self.wind_up(name, GRACE_PERIOD)
 
     def _report(self, name: str, message: str) -> None:
-        self._stations[name][1](ErrorEvent(message))
+        self._routes[name].emit(ErrorEvent(message))

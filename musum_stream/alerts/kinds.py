@@ -8,6 +8,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+from musum_stream.alerts.detectors.base import Detector
+from musum_stream.alerts.detectors.change import ChangeDetector
+from musum_stream.alerts.detectors.channel import ChannelDetector
+from musum_stream.alerts.detectors.clipping import ClippingDetector
+from musum_stream.alerts.detectors.stuck import StuckDetector
 from musum_stream.events import AlertEvent
 
 
@@ -17,6 +22,7 @@ class Kind:
 
     name: str  # the `kind` of its alert
     label: str  # what people are told
+    detector: type[Detector] | None  # the monitor runs that of dead air itself
     end_label: str | None = None  # what they are told when it ends; None if it does not last
     end_name: str = "cleared"  # the `kind` of the alert that ends it
 
@@ -25,12 +31,16 @@ class Kind:
         return self.end_label is not None
 
 
+DEAD_AIR = Kind("dead_air", "dead air", None, "sound is back", end_name="recovered")
 # The most serious comes first.
 KINDS = {
     kind.name: kind
     for kind in [
-        Kind("dead_air", "dead air", "sound is back", end_name="recovered"),
-        Kind("change", "sound changed"),
+        DEAD_AIR,
+        Kind("stuck", "stuck audio", StuckDetector, "the programme is back"),
+        Kind("channel", "channel failure", ChannelDetector, "the channels are back"),
+        Kind("clipping", "clipping", ClippingDetector, "the sound is clean again"),
+        Kind("change", "sound changed", ChangeDetector),
     ]
 }
 FAULTS = [kind for kind in KINDS.values() if kind.is_fault]
@@ -65,7 +75,7 @@ class Incident:
             return None
         if self.last.seconds is None:
             return self.last.time
-        return self.start + timedelta(seconds=self.last.seconds)
+        return self.start + timedelta(seconds=self.last.seconds + self.last.unwatched)
 
     @property
     def cause(self) -> str | None:
@@ -80,10 +90,12 @@ def incidents(alerts: Iterable[AlertEvent]) -> list[Incident]:
         if (alert.fault or alert.kind) not in _BY_NAME:
             continue  # a later version wrote it to the archive
         kind = kind_of(alert)
-        if is_end(alert) and kind in unended:
-            unended.pop(kind).last = alert
-            continue
-        found.append(Incident(kind, alert, alert))
+        incident = unended.pop(kind, None)
+        # After a restart, a fault that goes on is raised again with the same start.
+        if incident and (is_end(alert) or alert.unwatched):
+            incident.last = alert
+        else:
+            found.append(incident := Incident(kind, alert, alert))
         if not is_end(alert):
-            unended[kind] = found[-1]
+            unended[kind] = incident
     return found

@@ -2,11 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import datetime, tzinfo
 
 from musum_stream.alerts.kinds import is_end, kind_of
 from musum_stream.events import AlertEvent
-from musum_stream.units import format_time
+from musum_stream.units import format_length
+
+SEPARATOR = 2  # characters that a service puts between the title and the body
 
 
 def headline(alert: AlertEvent) -> str:
@@ -18,15 +20,19 @@ def describe_alert(alert: AlertEvent) -> str:
     """Say what happened, when, for how long and why."""
     kind, words = kind_of(alert), headline(alert)
     if is_end(alert) and alert.seconds is not None:
-        words += f" after {_length(alert.seconds)} of {kind.label}"
-    words += f" {'since' if kind.is_fault else 'at'} {_moment(alert.since or alert.time)}"
+        words += f" after {format_length(alert.seconds)} of {kind.label}"
+    words += (
+        f" {'since' if kind.is_fault else 'at'} {_moment(alert.since or alert.time, alert.zone)}"
+    )
+    if alert.unwatched >= 1:
+        words += f", with {format_length(alert.unwatched)} not watched"
     if alert.cause:
         return f"{words} ({alert.cause.rstrip('.')})"
     return words if is_end(alert) else f"{words} (the level is {alert.level:.0f} dBFS)"
 
 
 def compose(alerts: Sequence[tuple[str, AlertEvent, int]], limit: int) -> tuple[str, str]:
-    """Return a message's title, and a body of at most `limit` characters.
+    """Return a message's title and body, which have at most `limit` characters together.
 
     Each alert comes with its station's name, and the number of alerts that it stands for.
     """
@@ -43,24 +49,21 @@ def compose(alerts: Sequence[tuple[str, AlertEvent, int]], limit: int) -> tuple[
         f"{names[0] if len(names) == 1 else f'{len(names)} stations'}: {what}"
         for what, names in groups.items()
     )
+    title = _shortened(title, limit // 3)
+    limit -= len(title) + SEPARATOR
     body = "\n".join(lines)
     if len(body) > limit:
         body = "\n".join(
-            f"Since {_moment(starts[what])}, {what}: {', '.join(names)}."
+            f"Since {_moment(starts[what], alerts[0][1].zone)}, {what}: {', '.join(names)}."
             for what, names in groups.items()
         )
     # A server chooses the words of its errors, and must not call @everyone with them.
-    title, body = (text.replace("@", "＠") for text in (title, body))
-    return title, body if len(body) <= limit else f"{body[: limit - 1]}…"
+    return title.replace("@", "＠"), _shortened(body, limit).replace("@", "＠")
 
 
-def _length(seconds: float) -> str:
-    """Beside a time of day, 3:20 would be taken for another."""
-    hours, minutes = divmod(round(seconds) // 60, 60)
-    if hours:
-        return f"{hours} h {minutes} min"
-    return f"{minutes} min {round(seconds) % 60} s" if minutes else format_time(seconds)
+def _shortened(text: str, limit: int) -> str:
+    return text if len(text) <= limit else f"{text[: limit - 1]}…"
 
 
-def _moment(moment: datetime) -> str:
-    return f"{moment.astimezone():%Y-%m-%d %H:%M:%S %Z}"
+def _moment(moment: datetime, zone: tzinfo | None) -> str:
+    return f"{moment.astimezone(zone):%Y-%m-%d %H:%M:%S %Z}"

@@ -4,20 +4,21 @@ It is given items and the time, and yields events and jobs. So a month can be ru
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from typing import TypeAlias
 
-from musum_stream.alerts.detectors import CHANGE_INTERVAL, Alert, Monitor
+from musum_stream.alerts.detectors.base import INTERVAL
+from musum_stream.alerts.monitor import Monitor, Place
 from musum_stream.core.arrays import Audio
 from musum_stream.core.capacity import check_whole_track
 from musum_stream.core.gaussian import Gaussian, kl_divergence
 from musum_stream.core.intervals import Interval, IntervalSet
 from musum_stream.core.statistics import Statistics
 from musum_stream.events import (
-    AlertEvent,
     Event,
+    Fault,
     GapEvent,
     NoticeEvent,
     StatusEvent,
@@ -66,9 +67,9 @@ class Engine:
         self._is_dated = any(part.time is not None for part in source.parts)
         is_watched = source.live or plan.window is not None
         dead_level = plan.alert_level(self._is_dated)
-        self.monitor = Monitor(plan.dead_air, dead_level) if is_watched else None
+        zone = plan.zone or (UTC if self._is_dated else None)
+        self.monitor = Monitor(plan.dead_air, dead_level, zone) if is_watched else None
         self._position = source.parts[0].start if source.parts else plan.start  # in the source
-        self._last_alert = 0.0
         self._title: str | None = None
         self._next_status = 0.5
         self._stretch: Interval | None = None  # what is being heard, so far
@@ -79,10 +80,10 @@ class Engine:
         self._open(window)
         self.summarizer, self._contents, self._offset = summarizer, contents, 0.0
 
-    def start(self, dead_for: float | None = None) -> Output:
+    def start(self, faults: Sequence[Fault] = ()) -> Output:
         """Go on from the end of the first window's coverage, which an earlier run may have left."""
-        if dead_for is not None and self.monitor:
-            self.monitor.dead_air.go_on_with(dead_for)
+        if faults and self.monitor:
+            self.monitor.resume(faults, self._now.wall)
         if self._plan.window and self._source.live:
             away = self._clock.until(self._now.wall)
             yield from self._miss(away, is_gap=True) if away > 0 else self._set_clock(away)
@@ -110,8 +111,7 @@ class Engine:
         """Let time pass while no item is waiting."""
         yield from self._pass_time(now)
         if self._source.live and (monitor := self.monitor):
-            waited = self._passed if monitor.dead_air.is_dead else self._awake
-            yield from map(self._alert, monitor.dead_air.wait(waited, self._source.burst))
+            yield from monitor.wait(self._passed, self._awake, self._source.burst, self._place())
         yield from self._do_what_is_due()
 
     def summarize(self) -> Output:
@@ -174,7 +174,7 @@ class Engine:
                 yield from self._turn(self._window.end)
             due = min(self._room(), self._next_every - self._fresh)
             # The monitor looks between pieces.
-            taken = max(round(min(due, max(CHANGE_INTERVAL, self._source.burst)) * sr), 1)
+            taken = max(round(min(due, max(INTERVAL, self._source.burst)) * sr), 1)
             piece, y = y[:taken], y[taken:]
             if self.summarizer is None:
                 like = self._like
@@ -192,8 +192,7 @@ class Engine:
             self._clock.elapsed += seconds
             self._advance(seconds)
             if self.monitor:
-                alerts = self.monitor.hear(piece, sr, self.summarizer.settled)
-                yield from map(self._alert, alerts)
+                yield from self.monitor.add(piece, sr, self.summarizer.settled, self._place())
             if self._plan.every and self._fresh >= self._next_every - 0.5 / sr:
                 self._next_every += self._plan.every
                 yield self._job(Step.SUMMARY)
@@ -344,6 +343,7 @@ class Engine:
             drift=monitor.drift(stream),
             level=monitor.level(self._source.burst),
             trouble=self._source.trouble,
+            faults=tuple(monitor.faults.values()),
             time=self._time(),
         )
 
@@ -356,17 +356,9 @@ class Engine:
             stream = self.summarizer.snapshot()
         return stream if stream.model.count else None
 
-    def _alert(self, alert: Alert) -> AlertEvent:
-        waited = self.monitor.dead_air.waited if self.monitor else 0.0
-        ago = alert.ago + alert.delay
-        # A stall that no gap accounts for must not put the next alert before this one.
-        at = self._last_alert = max(self._last_alert, self._position - ago + waited)
-        cause = self._source.trouble if alert.kind == "dead_air" else None
-        time = self._time(alert.ago)
-        spell = None if alert.seconds is None else timedelta(seconds=alert.seconds + alert.delay)
-        since = None if spell is None else time - spell
-        return AlertEvent(alert.kind, at, alert.level, alert.seconds, cause, since, time=time)
+    def _place(self) -> Place:
+        time = self._clock.time if self._is_dated else self._now.wall
+        return Place(self._position, time, self._is_dated, self._source.trouble)
 
-    def _time(self, ago: float = 0.0) -> datetime:
-        time = self._clock.time - ago if self._is_dated else self._now.wall
-        return datetime.fromtimestamp(time, UTC)
+    def _time(self) -> datetime:
+        return datetime.fromtimestamp(self._place().time, UTC)

@@ -14,6 +14,7 @@ from musum_stream.methods.embedder import Embedder, load_embedder
 from musum_stream.methods.table import Method, find_method, resolve_method
 from musum_stream.options import OPTIONS, Rate, Size, Time
 from musum_stream.sources import RawFormat, Source, SourceLike, open_source
+from musum_stream.sources.files.dates import zone_of
 from musum_stream.store.audio import find_encoding
 from musum_stream.store.files import StrPath
 from musum_stream.store.names import default_name
@@ -91,6 +92,7 @@ class Plan:
     dead_level: Checked[float | None] = Parsed()
     on_alert: Checked[str | None] = Parsed()
     notify: Texts = Parsed()
+    mute: Texts = Parsed()
 
     lean: bool = False  # use a smaller reservoir, as `watch` does for each of its stations
 
@@ -127,6 +129,11 @@ class Plan:
         """Return the options whose values are not the table's defaults."""
         values = {name: value for name, value in vars(self).items() if name in OPTIONS}
         return {name: value for name, value in values.items() if value != OPTIONS[name].default}
+
+    @property
+    def zone(self) -> tzinfo | None:
+        """The zone of alerts and of mute periods. None is the computer's own."""
+        return None if self.tz is None else zone_of(self.tz)
 
     @property
     def chosen(self) -> Method:

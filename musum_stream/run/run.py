@@ -97,9 +97,9 @@ class Run:
 
 
 def _raise_the_alarm(name: str, plan: Plan, error: SourceError) -> StationDownError:
-    events: list[Event] = [alert := down_at_the_start(error)]
+    events: list[Event] = [alert := down_at_the_start(error, plan.zone)]
     with closing(AlertDispatcher()) as alarm:
-        alarm.add(name, plan.on_alert, plan.notify, events.append)
+        alarm.add(name, plan, events.append)
         alarm.send(name, alert)
         began = time.monotonic()
         while not alarm.wind_up(name, time.monotonic() - began):

@@ -7,14 +7,14 @@ work of every writer.
 import queue
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import TypeAlias
 
 from musum_stream.alerts.dispatcher import AlertDispatcher
 from musum_stream.alerts.notify import check_urls
-from musum_stream.events import Event, StatusEvent
+from musum_stream.events import Event, Fault, StatusEvent
 from musum_stream.run.clock import Now
 from musum_stream.run.plan import Plan
 from musum_stream.run.session import TICK, Session
@@ -54,14 +54,14 @@ class Scheduler:
         source: Source,
         plan: Plan,
         default_out: bool = False,
-        dead_for: float | None = None,
+        faults: Sequence[Fault] = (),
     ) -> Session:
         """Make a session, or raise. It starts reading once the scheduler is iterated."""
         emit = partial(_post, self._events, name)
         try:
             check_urls(plan.notify)
             session = Session(
-                name, source, plan, read_clock(), emit, self._dispatcher, default_out, dead_for
+                name, source, plan, read_clock(), emit, self._dispatcher, default_out, faults
             )
         except BaseException:
             source.close()
@@ -123,7 +123,6 @@ class Scheduler:
                 ticked = time.monotonic()
                 for session in self._running:
                     self._step(session, is_tick=True)
-                self._dispatcher.poll()
 
     def _step(self, session: Session | None, is_tick: bool = False) -> None:
         if session is None or session.is_finished:

@@ -4,13 +4,13 @@ import math
 import queue
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 
 from musum_stream.alerts.dispatcher import AlertDispatcher, down_at_the_start
 from musum_stream.core.gaussian import Gaussian
 from musum_stream.errors import SourceError
-from musum_stream.events import AlertEvent, Emit, Event, GapEvent, TitleEvent
+from musum_stream.events import AlertEvent, Emit, Event, Fault, GapEvent, TitleEvent
 from musum_stream.run.analyse import first_seconds
 from musum_stream.run.clock import Now
 from musum_stream.run.engine import Engine, Output
@@ -40,9 +40,9 @@ class Session:
         emit: Emit,
         dispatcher: AlertDispatcher,
         default_out: bool = False,
-        dead_for: float | None = None,
+        faults: Sequence[Fault] = (),
     ) -> None:
-        """`dead_for` is the length so far of dead air that began in an earlier session."""
+        """`faults` are those that were in progress when an earlier session ended."""
         if source.live and plan.whole_track:
             raise plan.refuse_whole_track("a live source")
         self.name, self.source, self.plan = name, source, plan
@@ -65,7 +65,7 @@ class Session:
         self._engine = Engine(source, plan, now, begun.window, begun.summarizer, begun.contents)
         self._writer = Writer(source, plan, origin, sink, begun.output, emit)
         self._items: queue.Queue[Marked | Exception | None] = queue.Queue(QUEUE_SIZE)
-        self._outputs = self._engine.start(dead_for)
+        self._outputs = self._engine.start(faults)
         self._is_requested = self._is_stopping = self._input_has_ended = False
         self._asked_at = math.inf  # when a request or a stop was first seen
         self._arrived_at = now.steady
@@ -99,13 +99,14 @@ class Session:
 
     def start(self, wake: "Callable[[Session], None]") -> None:
         """Start reading on a new thread, so that a stalled source blocks no other."""
-        self._dispatcher.add(self.name, self.plan.on_alert, self.plan.notify, self._emit)
+        self._dispatcher.add(self.name, self.plan, self._emit)
         threading.Thread(target=self._read, args=[wake], name="musum-reader", daemon=True).start()
 
     def step(self, now: Now, is_tick: bool) -> None:
         """Give the engine what has arrived, and pass on its events and jobs."""
         if self._closed_at is None:
             self._step(now, is_tick)
+            self._dispatcher.poll(self.name)
         if self._closed_at is not None:  # it has finished once its alert commands have too
             waited = time.monotonic() - self._closed_at
             self.is_finished = self._dispatcher.wind_up(self.name, waited)
@@ -121,7 +122,7 @@ class Session:
                 self._route(output)
         except BaseException as error:
             if self.source.paced and isinstance(error, SourceError):
-                self._route(down_at_the_start(error))
+                self._route(down_at_the_start(error, self.plan.zone))
             self.error = error
             self.close()
 

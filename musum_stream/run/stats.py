@@ -2,18 +2,21 @@
 
 from collections import Counter, deque
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from musum_stream.alerts.kinds import is_end, kind_of
+from musum_stream.alerts.detectors import FLOOR
+from musum_stream.alerts.kinds import DEAD_AIR, incidents, is_end, kind_of
 from musum_stream.core.arrays import Floats
 from musum_stream.errors import MusumError
 from musum_stream.events import (
     AlertEvent,
     ErrorEvent,
     Event,
+    Fault,
     GapEvent,
     StatusEvent,
     SummaryEvent,
@@ -21,6 +24,9 @@ from musum_stream.events import (
 )
 from musum_stream.redaction import without_secrets
 from musum_stream.run.plan import Plan
+
+if TYPE_CHECKING:
+    from musum_stream.store.archive import Archive
 
 POINTS = 720
 # Seconds between points: twelve minutes in detail, two hours, and a day.
@@ -58,6 +64,11 @@ def cause_of(error: BaseException) -> str:
     )
 
 
+def _fault_of(alert: AlertEvent, is_announced: bool) -> Fault:
+    causes = (alert.cause,) if alert.cause else ()
+    return Fault(alert.kind, alert.since or alert.time, causes, alert.unwatched, is_announced)
+
+
 class RunStats:
     """One thread records, and any may read."""
 
@@ -66,12 +77,14 @@ class RunStats:
         self.missed = 0.0  # seconds, in gaps of known length
         self.status: StatusEvent | None = None
         self.last_audio: datetime | None = None  # or the first status, if none has come
-        # The latest alert of each kind, unless it has ended. Replaced whole, for other threads.
-        self.raised: dict[str, AlertEvent] = {}
+        # These two are by kind. They are replaced whole, because other threads read them.
+        self.faults: dict[str, Fault] = {}  # those in progress
+        self.momentary: dict[str, AlertEvent] = {}  # the latest alerts that have no end
         self.error: ErrorEvent | None = None
         self.title: str | None = None
         self.last_full: Written | None = None  # the summary of the last window that closed
         self.ending: Ending | None = None
+        self._watched_until = datetime.now(UTC)
         self._alerts: deque[AlertEvent] = deque(maxlen=ALERTS_KEPT)
         self._written: deque[Written] = deque(maxlen=OTHERS_KEPT)
         self._others: dict[str, deque[Event]] = {}
@@ -107,9 +120,19 @@ class RunStats:
 
     def resume(self) -> None:
         """Go on with a source that has been opened afresh."""
+        if self.ending:
+            self.error = None  # whatever stopped it has been put right
         self.ending = self.status = self.title = None
 
-    def recall(self, plan: Plan) -> None:
+    def forget_error(self) -> None:
+        self.error = None
+
+    def interrupted_faults(self) -> list[Fault]:
+        """Return the faults in progress, for a new session. The time between was not watched."""
+        away = max((datetime.now(UTC) - self._watched_until).total_seconds(), 0)
+        return [replace(each, unwatched=each.unwatched + away) for each in self.faults.values()]
+
+    def recall(self, plan: Plan, with_faults: bool = False) -> None:
         """Begin with what earlier runs left in an archive. It is history, so it is not counted."""
         if plan.archive is None or plan.name is None:
             return
@@ -119,11 +142,27 @@ class RunStats:
             archive = Archive(plan.archive)
             rows = archive.events(plan.name, event="alert", last=ALERTS_KEPT)
             self._alerts.extend(map(AlertEvent.from_row, rows))
+            if with_faults:
+                self._recall_faults(archive, plan.name, plan.alert_level())
             if last := archive.latest(plan.name):
                 period = last["start"].timestamp(), last["end"].timestamp()
                 self.last_full = Written(
                     last["path"], last["end"], last["heard"], last["kl"], period
                 )
+
+    def _recall_faults(self, archive: "Archive", name: str, dead_level: float) -> None:
+        """Take the faults that had not ended when the last run did to be still in progress."""
+        for kind, incident in {each.kind: each for each in incidents(self._alerts)}.items():
+            if not kind.is_fault or incident.end:
+                continue
+            alert = incident.last
+            # Version 0.2.0 recorded no end for dead air that ended between two runs.
+            later = [row for row in archive.windows(name, alert.time) if row["start"] > alert.time]
+            if kind is DEAD_AIR and any((row["level"] or FLOOR) > dead_level for row in later):
+                continue
+            self.faults = self.faults | {kind.name: _fault_of(alert, is_announced=False)}
+            until = datetime.fromtimestamp(archive.extents(name)[:, 1].max(initial=0), UTC)
+            self._watched_until = max(until, self._alerts[-1].time)
 
     @property
     def alerts(self) -> list[AlertEvent]:
@@ -147,18 +186,19 @@ class RunStats:
 
     def _record_alert(self, alert: AlertEvent) -> None:
         self._alerts.append(alert)
-        name = kind_of(alert).name
-        others = {key: each for key, each in self.raised.items() if key != name}
-        self.raised = others if is_end(alert) else others | {name: alert}
-
-    @property
-    def spell(self) -> AlertEvent | None:
-        return self.raised.get("dead_air")
+        self._watched_until, kind = alert.time, kind_of(alert)
+        if not kind.is_fault:
+            self.momentary = self.momentary | {kind.name: alert}
+        elif is_end(alert):
+            self.faults = {name: each for name, each in self.faults.items() if name != kind.name}
+        else:
+            self.faults = self.faults | {kind.name: _fault_of(alert, is_announced=True)}
 
     def _record_status(self, status: StatusEvent) -> None:
         if self.status is None or status.heard not in (self.status.heard, 0):
             self.last_audio = status.time
-        self.status = status
+        self.status, self._watched_until = status, status.time
+        self.faults = {fault.kind: fault for fault in status.faults}
         now = status.time.timestamp()
         row = np.array([now, status.level, status.kl, status.drift], float)
         for span, step in STEPS.items():

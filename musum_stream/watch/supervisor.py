@@ -5,7 +5,6 @@ import time
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
 from typing import TypeAlias
 
 from musum_stream.errors import MusumError, SilenceError
@@ -67,6 +66,10 @@ class Supervisor:
             except MusumError as error:
                 self._scheduler.close()
                 raise type(error)(f"{path}: station {member.name!r}: {error}") from None
+
+    @property
+    def is_stopping(self) -> bool:
+        return self._is_stopping
 
     def stop(self) -> None:
         self._is_stopping = True
@@ -131,8 +134,9 @@ class Supervisor:
     def _want(self, entries: dict[str, StationConfig]) -> None:
         for name in entries.keys() - self._known.keys():
             self._known[name] = Station(name, started=entries[name])
-            self._known[name].tally.recall(entries[name].plan)
+            self._known[name].tally.recall(entries[name].plan, with_faults=True)
         for name, member in self._known.items():
+            member.tally.forget_error()  # if its cause remains, it will be reported again
             if entries.get(name) != member.wanted or member.start_at < math.inf:
                 member.wanted, member.start_at = entries.get(name), -math.inf
         self.members = {name: self._known[name] for name in [*entries, *self.members]}
@@ -168,9 +172,7 @@ class Supervisor:
                 yield member, ErrorEvent(f"{error} It will be tried again.")
 
     def _start(self, member: Station, entry: StationConfig) -> None:
-        name, dead_for = member.name, None
-        if spell := member.tally.spell:
-            dead_for = (datetime.now(UTC) - (spell.since or spell.time)).total_seconds()
-        member.station = self._scheduler.add(name, entry.open(name), entry.plan, dead_for=dead_for)
+        name, faults = member.name, member.tally.interrupted_faults()
+        member.station = self._scheduler.add(name, entry.open(name), entry.plan, faults=faults)
         member.started, member.start_at = entry, math.inf
         member.tally.resume()

@@ -18,7 +18,7 @@ def _status(name: str) -> Reading:
 
 
 def _has_fault(name: str) -> Reading:
-    return lambda each: name in each.tally.raised
+    return lambda each: name in each.tally.faults
 
 
 def _is_up(each: Watched) -> bool:

@@ -65,7 +65,9 @@ class Site:
     def stations(self) -> dict[str, Watched]:
         if isinstance(self._shown, Watched):
             return {self._shown.name: self._shown}
-        return {name: Watched(name, each, each.tally) for name, each in self._shown.members.items()}
+        is_stopping = self._shown.is_stopping and not self.ending
+        members = self._shown.members.items()
+        return {name: Watched(name, each, each.tally, is_stopping) for name, each in members}
 
     def _private(self, endpoint: Endpoint) -> Endpoint:
         async def guarded(request: Request) -> Response:

@@ -10,7 +10,7 @@ import numpy as np
 from musum_stream.alerts.kinds import FAULTS, KINDS, Incident, incidents
 from musum_stream.core.features import BANDS, TO_DB, mel_edges
 from musum_stream.core.gaussian import Gaussian
-from musum_stream.run import AlertEvent, Plan
+from musum_stream.run import Plan
 from musum_stream.run.session import Session
 from musum_stream.run.stats import STEPS, RunStats, Written
 
@@ -25,6 +25,7 @@ class State(NamedTuple):
 
 # The most serious comes first.
 STATES = {
+    "stopping": State("Stopping", "idle"),
     "failed": State("Failed", "bad"),
     **{kind.name: State(kind.label.capitalize(), "bad", lasts=True) for kind in FAULTS},
     "down": State("Source down", "bad", lasts=True),
@@ -63,10 +64,13 @@ class Watched:
     name: str
     run: Listening
     tally: RunStats
+    is_stopping: bool = False  # musum has been told to stop, and is writing its last summaries
 
     def health(self, now: datetime) -> Health:
         tally, station = self.tally, self.run.station
         status = tally.status
+        if self.is_stopping:
+            return Health("stopping")
         if ending := tally.ending:
             return Health("failed" if ending.cause else "finished", ending.time, ending.cause)
         if (
@@ -77,10 +81,11 @@ class Watched:
         ):
             return Health("stalled", status.time, "musum has not looked at this source")
         found = [Health("listening" if self.run.heard else "starting")]
-        for name, alert in tally.raised.items():
-            if KINDS[name].is_fault or (now - alert.time).total_seconds() < RECENT:
-                cause = self._cause_of_dead_air(alert) if name == "dead_air" else alert.cause
-                found.append(Health(name, alert.since or alert.time, cause))
+        for name, fault in tally.faults.items():
+            found.append(Health(name, fault.since, fault.causes[-1] if fault.causes else None))
+        for name, alert in tally.momentary.items():
+            if (now - alert.time).total_seconds() < RECENT:
+                found.append(Health(name, alert.time, alert.cause))
         if status and status.trouble:
             found.append(Health("down", tally.last_audio, status.trouble))
         if (error := tally.error) and (now - error.time).total_seconds() < RECENT:
@@ -122,19 +127,6 @@ class Watched:
             "last_full": tally.last_full and _written(tally.last_full),
         }
 
-    def _cause_of_dead_air(self, spell: AlertEvent) -> str:
-        """Return the cause as it is now: a server that was down may be back, and silent."""
-        status, last_audio = self.tally.status, self.tally.last_audio
-        if status is None or last_audio is None:
-            return spell.cause or "no audio is arriving"
-        if status.trouble:
-            return status.trouble
-        waited = (status.time - last_audio).total_seconds()
-        burst = station.source.burst if (station := self.run.station) else 0
-        if not self.run.heard or waited > burst + min(self.run.plan.dead_air, STALE) / 2:
-            return "no audio is arriving"
-        return f"the level is under {self.run.plan.alert_level():g} dBFS"
-
 
 def overview(stations: list[Watched], now: datetime) -> list[Json]:
     """Return a row for each station: those in trouble first, and otherwise in the list's order."""
@@ -148,17 +140,21 @@ def _levels(tally: RunStats) -> list[int]:
 
 def _incident(incident: Incident, stats: RunStats) -> Json:
     """A fault that has no end, and no longer `lasts`, outlived the run that found it."""
-    kind = incident.kind
+    kind, cause, unwatched = incident.kind, incident.cause, incident.last.unwatched
+    fault = stats.faults.get(kind.name)
+    if fault and not incident.end and abs(fault.since - incident.start).total_seconds() < 1:
+        cause, unwatched = fault.cause or cause, fault.unwatched
+    else:
+        fault = None
     return {
         "kind": kind.name,
         "label": kind.label.capitalize(),
         "end_label": kind.end_label,
         "start": _unix(incident.start),
         "end": _unix(incident.end),
-        "cause": incident.cause and incident.cause.rstrip("."),
-        "lasts": kind.is_fault
-        and not stats.ending
-        and incident.last is stats.raised.get(kind.name),
+        "cause": cause.rstrip(".") if cause else f"the level was {incident.first.level:.0f} dBFS",
+        "unwatched": unwatched,
+        "lasts": bool(fault and not stats.ending),
     }
 
 

@@ -13,7 +13,8 @@ from river.drift import PageHinkley
 from signals import music, pcm, tone
 
 import musum_stream as ms
-from musum_stream.alerts.detectors import ChangeDetector, LevelMeter
+from musum_stream.alerts.detectors.change import PageHinkley as OurPageHinkley
+from musum_stream.alerts.detectors.level import LevelMeter
 from musum_stream.errors import SourceError
 from musum_stream.run import AlertEvent
 from musum_stream.sources import ArraySource
@@ -95,7 +96,7 @@ def test_the_change_test_is_rivers_page_hinkley():
     rng = np.random.default_rng(0)
     for calm in 5, 100, 500:
         drifts = [*rng.uniform(10, 448, calm), *rng.lognormal(5, 2.5, 200)]
-        ours = ChangeDetector()
+        ours = OurPageHinkley()
         plain = PageHinkley(delta=1.5, threshold=2, mode="up", min_instances=12)
         expected = [plain.update(np.log(max(d, 100))) or plain.drift_detected for d in drifts]
         assert [ours.has_changed(drift) for drift in drifts] == expected

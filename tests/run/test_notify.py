@@ -14,7 +14,7 @@ from musum_stream.alerts.dispatcher import AlertDispatcher
 from musum_stream.alerts.notify import Outbox, check_urls
 from musum_stream.alerts.wording import compose
 from musum_stream.errors import UsageError
-from musum_stream.run import AlertEvent
+from musum_stream.run import AlertEvent, Plan
 
 NOON = datetime(2026, 5, 3, 12, 0, 20, tzinfo=UTC)
 DEAD = AlertEvent("dead_air", 20, -120, 20, "connection refused", time=NOON)
@@ -111,7 +111,7 @@ def test_a_message_fits_its_service_and_mentions_nobody():
     assert title == "50 stations: dead air"
     assert len(body) <= 2000
     assert all(f"station{n}" in body for n in range(50))
-    assert len(compose(batch, 160)[1]) == 160
+    assert len("\r\n".join(compose(batch, 160))) == 160
     assert "@" not in compose(batch, 9999)[1]
 
 
@@ -130,9 +130,8 @@ def hook(monkeypatch):
         request.reply(server.refusals.pop() if server.refusals else 200, Content_Length=0)
 
     def send(station, alert, urls):
-        server.dispatcher.add(
-            station, None, urls, lambda error: server.errors.append(error.message)
-        )
+        plan = Plan(notify=urls)
+        server.dispatcher.add(station, plan, lambda error: server.errors.append(error.message))
         server.dispatcher.send(station, alert)
 
     with WebServer() as server:

@@ -9,12 +9,12 @@ let shown = null; // state
 
 const unix = (event) => Date.parse(event.time) / 1000;
 
-function describeAlert({ label, end_label, start, end, cause, lasts }, now) {
-  const why = cause ? ` · ${cause}` : "";
+function describeAlert({ label, end_label, start, end, cause, unwatched, lasts }, now) {
+  const why = ` · ${cause}${unwatched >= 1 ? ` · not watched for another ${length(unwatched)}` : ""}`;
   if (!end_label) return [start, `${label}${why}`, "warn"];
-  if (lasts) return [start, `${label} for ${length(now - start)} so far${why}`, "bad"];
+  if (lasts) return [start, `${label} for ${length(now - start - unwatched)} so far${why}`, "bad"];
   if (end === null) return [start, `${label}, still so when listening stopped${why}`, "warn"];
-  return [start, `${label} for ${length(end - start)}${why} · ${end_label} at ${moment(end)}`, ""];
+  return [start, `${label} for ${length(end - start - unwatched)}${why} · ${end_label} at ${moment(end)}`, ""];
 }
 
 function describeEvent(event) {

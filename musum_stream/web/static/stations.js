@@ -42,6 +42,7 @@ function showOverall({ stations, ending, time }) {
   const troubled = having("bad", "warn");
   if (ending?.cause) showHealth("Failed", "bad", `musum stopped at ${moment(time)}: ${ending.cause}`);
   else if (ending) showHealth("Finished", "idle", `musum finished at ${moment(time)}.`);
+  else if (stations.some(({ state }) => state === "stopping")) showHealth("Stopping", "idle", "musum is writing its last summaries.");
   else if (troubled) showHealth(`${troubled} in trouble`, having("bad") ? "bad" : "warn");
   else if (having("idle")) showHealth(`${having("good")} listening`, "idle");
   else showHealth("All listening", "good");

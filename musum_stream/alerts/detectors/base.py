@@ -1,0 +1,62 @@
+"""What a detector is given, and what it answers."""
+
+from abc import ABC, abstractmethod
+from collections import deque
+from typing import NamedTuple
+
+from musum_stream.core.arrays import Audio
+from musum_stream.core.drift import Drift
+
+INTERVAL = 5.0  # seconds of audio between two checks
+
+
+class Observation(NamedTuple):
+    """What is known at a check."""
+
+    seconds: float  # of audio since the last check
+    has_sound: bool  # its level was above the dead level
+    probe: Audio  # (channels, n): a sparse sample of that audio, from before the downmix
+    stream: Drift | None  # the whole stream's model, and the features of its last 30 s
+    drift: float | None  # the distance between those two
+
+
+class Finding(NamedTuple):
+    """A fault is present, or the source is healthy. A detector may repeat itself."""
+
+    is_fault: bool
+    seconds: float = 0.0  # for which this had been so, when the detector decided
+    cause: str | None = None  # in words for the operator
+    ago: float = 0.0  # seconds of audio that have followed the decision
+    level: float | None = None  # in dBFS, at the decision
+
+
+class Detector(ABC):
+    def __init__(self, is_resumed: bool) -> None:
+        """A fault `is_resumed` if it was in progress when an earlier session ended."""
+        self._is_resumed = is_resumed
+
+    def add(self, y: Audio, sr: int) -> None:  # noqa: B027 (most detectors need only the checks)
+        """Take the next mono samples."""
+
+    @abstractmethod
+    def check(self, observation: Observation) -> Finding | None:
+        """Return None while the evidence is unclear."""
+
+
+class Vote:
+    """Finds a fault when nearly all of the last 45 s show it, and its end after 15 s without it."""
+
+    CHECKS, TO_RAISE, TO_CLEAR = 9, 7, 3
+
+    def __init__(self) -> None:
+        self._votes: deque[tuple[float, bool]] = deque(maxlen=self.CHECKS)
+
+    def cast(self, seconds: float, cause: str | None) -> Finding | None:
+        """Count one check that had sound. It has a `cause` if it showed the fault."""
+        self._votes.append((seconds, cause is not None))
+        lengths, votes = zip(*self._votes, strict=True)
+        if cause and sum(votes) >= self.TO_RAISE:
+            return Finding(True, sum(lengths[votes.index(True) :]), cause)
+        if votes[-self.TO_CLEAR :] == (False,) * self.TO_CLEAR:
+            return Finding(False, sum(lengths[-self.TO_CLEAR :]))
+        return None

@@ -1,0 +1,47 @@
+"""`clipping`: heavy clipping has set in, on a source that did not have it before."""
+
+import numpy as np
+
+from musum_stream.alerts.detectors.base import Detector, Finding, Observation, Vote
+
+# A lossy codec adds ripple to a clipped waveform's flat tops, so they are counted from below 1.
+TOP = 0.9
+SHOULDER = 0.8
+HEAVY = 0.04  # share of the samples above TOP; loud, healthy music has about half of this at most
+HABIT = 0.1  # a source that has been clipped for this share of its time always was
+
+
+class ClippingDetector(Detector):
+    def __init__(self, is_resumed: bool) -> None:
+        super().__init__(is_resumed)
+        self._vote = Vote()
+        self._is_raised = is_resumed
+        self._checks = self._clipped_checks = 0  # with sound, and outside alerts
+
+    def check(self, observation: Observation) -> Finding | None:
+        if not (observation.has_sound and observation.probe.size):
+            return None
+        sizes = np.abs(observation.probe)
+        tops = (sizes > TOP).mean(axis=1)
+        worst = tops.argmax()
+        top, shoulder = tops[worst], (sizes[worst] > SHOULDER).mean() - tops[worst]
+        if self._is_raised:
+            is_clipped = top > HEAVY / 4
+        else:
+            # Clipping piles samples up at full scale, and the more so the heavier it is. A limiter
+            # leaves fewer there than just below, and a full-scale tone 2.3 times as many.
+            is_clipped = top > HEAVY and top > shoulder * min(1 + 7 * top, 3)
+            self._checks += 1
+            self._clipped_checks += is_clipped
+        cause = "samples are at full scale, so the level is too high" if is_clipped else None
+        finding = self._vote.cast(observation.seconds, cause)
+        if finding is None or finding.is_fault == self._is_raised:
+            return finding
+        if finding.is_fault:
+            checks = self._checks - Vote.TO_RAISE
+            clipped = self._clipped_checks - Vote.TO_RAISE
+            if clipped >= HABIT * checks:
+                return None
+            self._checks, self._clipped_checks = checks, clipped
+        self._is_raised = finding.is_fault
+        return finding

@@ -1,0 +1,134 @@
+"""`stuck`: the same 0.1 to 30 s are played again and again.
+
+Music repeats its rhythm and its loudness, but only a loop repeats its waveform for over a minute.
+Comparing waveforms at every lag would be slow, so the loudness envelope says which lags to try.
+"""
+
+import numpy as np
+import soxr
+
+from musum_stream.alerts.detectors.base import Detector, Finding, Observation
+from musum_stream.core.arrays import Audio
+from musum_stream.runtime.blas import single_threaded_blas
+
+RATE = 4000  # Hz; lossy codecs keep the waveform of the band under 2 kHz
+HOP = 20  # samples for each point of the envelope
+HISTORY = 75 * RATE  # all of it must repeat
+SHORTEST, LONGEST = round(0.095 * RATE), round(30.1 * RATE)  # periods, with room for rounding
+# Correlations. Loops through 64 kbit/s MP3 reach 0.99, and the most repetitive music 0.93.
+SAME_WAVEFORM = 0.96
+SAME_ENVELOPE = 0.8
+STILL_LOOPING = 0.8
+CANDIDATES = 5  # lags at which the waveform is compared
+RECENT = 10 * RATE  # the samples that show whether a loop goes on
+LONGEST_PAUSE = 20.0  # seconds without sound; a longer one is dead air, whatever repeats in it
+TONE_BINS = 20  # a few steady tones have nearly all their power in this many bins of a spectrum
+REACH = 2 * HOP  # samples on each side of a lag at which the waveform is compared
+FINE = 16  # steps between two samples, since a period need not be a whole number of them
+
+
+class StuckDetector(Detector):
+    def __init__(self, is_resumed: bool) -> None:
+        super().__init__(is_resumed)
+        self._sr = 0
+        self._resampler: soxr.ResampleStream | None = None
+        self._new: list[Audio] = []
+        self._waveform = np.zeros(HISTORY, np.float16)
+        self._power = np.zeros(HISTORY // HOP, np.float32)  # of each hop of the waveform
+        self._period: int | None = None  # of the loop in progress, in samples
+        self._unmatched = 0.0  # seconds since it last repeated
+        self._quiet = 0.0  # and since there last was sound
+
+    def add(self, y: Audio, sr: int) -> None:
+        if sr != self._sr:
+            self._sr = sr
+            self._resampler = soxr.ResampleStream(sr, RATE, 1, quality="LQ") if sr >= RATE else None
+        if self._resampler:
+            self._new.append(self._resampler.resample_chunk(y))
+
+    def check(self, observation: Observation) -> Finding | None:
+        self._store_new()
+        self._unmatched += observation.seconds
+        self._quiet = 0.0 if observation.has_sound else self._quiet + observation.seconds
+        is_audible = self._quiet < LONGEST_PAUSE
+        if self._period is None:
+            self._period = self._find_period() if is_audible else None
+            if self._period:
+                self._unmatched = 0.0
+                cause = f"the same {self._period / RATE:.1f} s keep repeating"
+                return Finding(True, HISTORY / RATE, cause)
+            # A loop that an earlier session found would have been found again by now.
+            is_healthy = self._unmatched > (HISTORY + RECENT) / RATE
+            return Finding(False, self._unmatched) if is_healthy else None
+        recent = self._waveform[-RECENT - self._period :].astype(np.float32)
+        if is_audible and _best_match(recent, self._period)[0] > STILL_LOOPING:
+            self._unmatched = 0.0
+        # A gap in the audio spoils the comparison for one period.
+        if self._unmatched <= (self._period + RECENT) / RATE:
+            return None
+        self._period = None
+        return Finding(False, self._unmatched)
+
+    def _store_new(self) -> None:
+        if not self._new:
+            return
+        new = np.concatenate(self._new)
+        whole = max(len(new) - 1, 0) // HOP * HOP
+        self._new = [new[whole:].copy()]
+        # Differencing keeps the bass, which music repeats most exactly, from outweighing the rest.
+        new = np.clip(np.diff(new[: whole + 1]), -1e4, 1e4)[-HISTORY:]
+        hops = new.reshape(-1, HOP)
+        for history, values in (self._waveform, new), (self._power, (hops * hops).mean(axis=1)):
+            kept = len(history) - len(values)
+            history[:kept], history[kept:] = history[len(values) :], values
+
+    def _find_period(self) -> int | None:
+        if not (lags := _envelope_lags(np.sqrt(self._power))):
+            return None
+        waveform = self._waveform.astype(np.float32)
+        for lag in lags:
+            # Each third must match, so that a loud passage cannot speak for a quiet one.
+            size = (HISTORY - lag) // 3
+            thirds = (waveform[start : start + size + lag] for start in (2 * size, size, 0))
+            if all(_best_match(third, lag)[0] > SAME_WAVEFORM for third in thirds):
+                match, period = _best_match(waveform[-size - lag :], lag)
+                return None if _is_tone(waveform, match) else period
+        return None
+
+
+def _envelope_lags(envelope: Audio) -> list[int]:
+    """Return the lags, in samples, at which the envelope repeats: the shortest, and the best."""
+    rises = np.diff(np.convolve(envelope, np.hanning(8), "valid"))
+    lags = np.arange(SHORTEST // HOP, LONGEST // HOP + 1)
+    size = 3 * 2**13  # longer than the envelope and the longest lag together
+    products = np.fft.irfft(np.abs(np.fft.rfft(rises, size)) ** 2)[lags]
+    energy = np.cumsum(rises**2)
+    scores = products / np.sqrt(energy[-lags - 1] * (energy[-1] - energy[lags - 1]) + 1e-60)
+    if scores.max() < SAME_ENVELOPE:
+        return []
+    is_peak = (scores >= np.roll(scores, 1)) & (scores >= np.roll(scores, -1))
+    good = lags[is_peak & (scores > 0.85 * scores.max())]
+    return [HOP * int(lag) for lag in dict.fromkeys([*good[:CANDIDATES], lags[scores.argmax()]])]
+
+
+def _best_match(waveform: Audio, lag: int) -> tuple[float, int]:
+    """Return the highest correlation of a waveform with itself near a lag, and the exact lag."""
+    earlier, later = waveform[:-lag], waveform[lag + REACH : -REACH]
+    with single_threaded_blas():
+        products = np.correlate(earlier, later)[::-1]
+        scale = float(np.linalg.norm(earlier)) * float(np.linalg.norm(later))
+    # The outer half is there only to let the interpolation settle.
+    fine = soxr.resample(products.copy(), 1, FINE)[REACH * FINE // 2 : 3 * REACH * FINE // 2]
+    return float(fine.max()) / (scale + 1e-30), lag - REACH // 2 + round(fine.argmax() / FINE)
+
+
+def _is_tone(waveform: Audio, match: float) -> bool:
+    """A tone or a hum repeats about as well at far shorter lags. A chord has few frequencies."""
+    # The loudest few seconds, since a loop may have a pause.
+    stretch = max(np.split(waveform, 15), key=np.std)
+    power = np.abs(np.fft.rfft(stretch * np.hanning(len(stretch)))) ** 2
+    correlation = np.fft.irfft(power, FINE * len(stretch))
+    short = correlation[HOP * FINE : SHORTEST * FINE].max() / correlation[0]
+    return bool(
+        1 - short < 2 * (1 - match) or np.sort(power)[:-TONE_BINS].sum() < power.sum() / 500
+    )

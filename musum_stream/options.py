@@ -302,9 +302,9 @@ GROUPS = {
             "dead_level",
             within(parse_number, -119, 0, "dBFS"),
             "DBFS",
-            "Audio below this level counts as dead air.",
+            "Audio below this level counts as dead air. By default that is -50, but for dated "
+            "recordings in an archive only digital silence raises an alert.",
             "summarize station",
-            default=-50.0,
         ),
         Option(
             "on_alert",

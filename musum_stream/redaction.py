@@ -1,6 +1,6 @@
 """The one place that decides how much of a URL may be shown or stored.
 
-A login can be two plain words in a path, so nothing of a path is shown but a file's name.
+A login can be two ordinary words in a URL's path, so only the path's file name is ever shown.
 """
 
 import re
@@ -25,18 +25,18 @@ URL_IN_TEXT = re.compile(
 )
 HOST = re.compile(r"([\w.-]+|\[[\da-f:.]+\])(:\d*)?", re.IGNORECASE)
 # An unescaped /, ? or # ends the host early, and leaves the rest of a password after it.
-TORN_LOGIN = re.compile(r"[^/]*:/++[^/?#]*:[^/?#]*(?=[/?#])[^=]*[^/=]@")
+SPLIT_LOGIN = re.compile(r"[^/]*:/++[^/?#]*:[^/?#]*(?=[/?#])[^=]*[^/=]@")
 FILE_NAME = re.compile(
     r"(.+)\.(aacp?|ac3|aiff?|amr|ape|au|caf|flac|m3u8?|m4[ab]|mk[av]|mp[234a]|og[ag]|opus|pls"
     r"|spx|ts|wav|webm|wma|wv|xspf)",
     re.IGNORECASE,
 )
-# A token can be dressed as a file, so a name must look like words and short numbers too.
+# A token can have a file's suffix, so a name is shown only if it is words and short numbers.
 WORD = re.compile(
     r"(?:[A-Z]?[^\W\d_A-Z]{1,14}|[A-Z]{0,8}(?:[A-Z][^\W\d_A-Z]{2,12}){0,4})(?:\d{1,4}[kK]?)?"
     r"|\d{1,3}[A-Za-z]{1,5}|\d{1,8}|[Ss]\d\d?[Ee]\d{1,3}|m4a"
 )
-MOST_WORDS = 12
+MAX_WORDS = 12
 SECRET_FOLLOWS = re.compile(r"(token|key|auth|secret|pass(word)?|session|sig)[-_/]", re.IGNORECASE)
 
 
@@ -75,7 +75,7 @@ def public_name(name: str) -> str:
 
 
 def public_stem(url: str) -> str:
-    """Return a name for the files that are made from a URL: its file's or, failing that, host's."""
+    """Return a stem for output files: the URL's file name if it may be shown, or else its host."""
     if not (parts := _match(url)) or not (host := _host(parts)):
         return "stream"
     stem = PurePosixPath(_file_name(parts["path"])).stem.strip(". -")
@@ -92,8 +92,8 @@ def without_secrets(text: str) -> str:
 
 
 def has_torn_login(url: str) -> bool:
-    """May what stands in the host's place be the first half of a password?"""
-    return bool(TORN_LOGIN.match(url))
+    """Return whether what looks like the host may be the first half of a password."""
+    return bool(SPLIT_LOGIN.match(url))
 
 
 def _match(url: str) -> re.Match[str] | None:
@@ -119,5 +119,5 @@ def _file_name(path: str) -> str:
     if not (file := FILE_NAME.fullmatch(name)) or SECRET_FOLLOWS.match(f"{before}/"):
         return ""
     words = re.findall(r"[^-_. (),']+", file[1])
-    is_plain = len(words) <= MOST_WORDS and all(map(WORD.fullmatch, words))
+    is_plain = len(words) <= MAX_WORDS and all(map(WORD.fullmatch, words))
     return name if is_plain and not SECRET_FOLLOWS.match(name) else ""

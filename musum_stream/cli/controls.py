@@ -8,7 +8,7 @@ from contextlib import suppress
 from types import FrameType
 from typing import Protocol
 
-INSISTENCE = 5.0  # seconds after a first signal from which another ends the run at once
+FORCE_QUIT_AFTER = 5.0  # seconds after the first signal, from which a second one exits at once
 
 
 class Controlled(Protocol):
@@ -20,7 +20,7 @@ class Controlled(Protocol):
 
 
 class Controls:
-    """Made before anything slow, so that no early signal kills a live run."""
+    """Create this before any slow work, so that an early signal cannot kill a live run."""
 
     def __init__(self, expect_live: bool) -> None:
         self.is_stopping = False
@@ -49,12 +49,12 @@ class Controls:
     def _stop(self, number: int, frame: FrameType | None = None) -> None:
         if not self.is_stopping:
             self.is_stopping, self._stopped_at = True, time.monotonic()
-        elif time.monotonic() - self._stopped_at > INSISTENCE:
+        elif time.monotonic() - self._stopped_at > FORCE_QUIT_AFTER:
             os._exit(128 + number)  # the last write is stuck, and the user has asked again
         if self._run is not None and self._run.live:
             self._run.stop()
         elif self._run is not None or not self._expect_live:
-            raise SystemExit(128 + number)  # a part of a file must not pass for all of it
+            raise SystemExit(128 + number)  # a summary of part of a file would mislead
 
     def _request(self, *signal_arguments: object) -> None:
         self._is_requested = True
@@ -62,8 +62,8 @@ class Controls:
             self._run.request_summary()
 
     def _watch_keys(self) -> None:
-        # The terminal itself, since stdin may be the audio. In the background, a read would stop
-        # the whole process unless SIGTTIN is blocked; then it only fails.
+        # Read the terminal itself, since stdin may carry the audio. In a background job that read
+        # would suspend the whole process. With SIGTTIN blocked, it just fails.
         signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTTIN])
         with suppress(OSError), open("/dev/tty", "rb", buffering=0) as terminal:
             while terminal.read(1024):

@@ -28,7 +28,7 @@ from musum_stream.store.files import StrPath
 from musum_stream.watch.persistent import PersistentSource
 
 LARGEST_FILE = 2**20
-MOST_STATIONS = 1000
+MAX_STATIONS = 1000
 LONGEST_VALUE = 16_000
 DEFAULT_ARCHIVE = "archive"
 VARIABLE = re.compile(r"\$\$\{|\$\{([A-Za-z_][A-Za-z0-9_]*)\}|\$\{")
@@ -36,7 +36,7 @@ LOGIN = re.compile(r"[^/]*://([^/]*)@")
 EXAMPLE = 'Give each a table: [stations.jazz], and under it source = "https://...".'
 MISPLACED = {
     "name": "A station is named by its table, as in [stations.jazz].",
-    "serve": "Give it to the command: musum watch --serve PORT.",
+    "serve": "Give it to the command: musum watch --serve [HOST:]PORT.",
     "json": "Give it to the command: musum watch --json.",
 }
 KEYS = ["source", *options_of("station")]
@@ -60,36 +60,36 @@ class StationConfig:
 def read_stations(path: StrPath) -> dict[str, StationConfig]:
     """Return the stations by name, or raise UsageError for the first thing that is wrong."""
     folder = Path(path).absolute().parent
-    with _about(os.fspath(path)):
+    with _errors_in(os.fspath(path)):
         top = _load(path)
         tables = top.pop("stations", {})
         shared = _options(top, also=["stations"])
         if not (isinstance(tables, dict) and tables):
             raise UsageError(f"it lists no stations by name. {EXAMPLE}")
-        if len(tables) > MOST_STATIONS:
-            raise UsageError(f"it lists {len(tables):,} stations; the most is {MOST_STATIONS:,}.")
+        if len(tables) > MAX_STATIONS:
+            raise UsageError(f"it lists {len(tables):,} stations; the limit is {MAX_STATIONS:,}.")
         entries = {}
         for name, table in tables.items():
-            with _about(station := f"station {_quoted(name)}"):
+            with _errors_in(station := f"station {_quoted(name)}"):
                 if not isinstance(table, dict):
                     raise UsageError(f"it is not a table. {EXAMPLE}")
                 options = _inherit(shared, _options(table))
-            with _about(station, [top, table]):
-                entries[name] = _entry(name, options, folder)
-        _check_apart(entries)
+            with _errors_in(station, [top, table]):
+                entries[name] = _station_config(name, options, folder)
+        _check_distinct_outputs(entries)
     return entries
 
 
 @contextmanager
-def _about(what: str, typed: object = ()) -> Iterator[None]:
-    """Say where an error lies, and keep out of it the variables that `typed` refers to."""
+def _errors_in(what: str, typed: object = ()) -> Iterator[None]:
+    """Prefix errors with `what`, and hide the values of the variables that `typed` uses."""
     try:
         yield
     except (MusumError, ValueError) as error:
         message = str(error)
         for name in filter(None, VARIABLE.findall(str(typed))):
             if value := os.environ.get(name, "").strip():
-                # A message quotes what it refuses, maybe in part.
+                # A message may quote only the start of a value.
                 quoted = rf"""(['"])[^'"]*{re.escape(value[:12])}[^'"]*\1"""
                 message = re.sub(quoted, f"'${{{name}}}'", message, flags=re.IGNORECASE)
         raise UsageError(f"{what}: {message}") from None
@@ -100,7 +100,7 @@ def _load(path: StrPath) -> dict[str, Any]:
         with open(path, "rb") as file:
             data = file.read(LARGEST_FILE + 1)
         if len(data) > LARGEST_FILE:
-            raise UsageError("it is over 1 MiB, so it is no station list.")
+            raise UsageError("it is over 1 MiB, which is too large for a station list.")
         return tomllib.loads(data.decode("utf-8-sig"))
     except OSError as error:
         raise UsageError(f"cannot read it: {error.strerror}.") from error
@@ -117,7 +117,7 @@ def _options(table: dict[str, Any], also: Iterable[str] = ()) -> dict[str, Any]:
     for key, value in table.items():
         if key not in KEYS:
             raise UsageError(f"unknown key {_quoted(key)}. {_advice(key, value, [*KEYS, *also])}")
-        with _about(key, value):
+        with _errors_in(key, value):
             options[key] = _source_text(value) if key == "source" else _parse(OPTIONS[key], value)
     return options
 
@@ -155,7 +155,7 @@ def _inherit(shared: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in shared.items() if key not in unwanted} | own
 
 
-def _entry(name: str, options: dict[str, Any], folder: Path) -> StationConfig:
+def _station_config(name: str, options: dict[str, Any], folder: Path) -> StationConfig:
     check_name(name)
     if "source" not in options:
         raise UsageError('it has no source. Add source = "https://...".')
@@ -178,7 +178,7 @@ def _entry(name: str, options: dict[str, Any], folder: Path) -> StationConfig:
 
 
 def _source(source: str, folder: Path) -> str:
-    """Refuse now what no retry could ever open."""
+    """Resolve a path, and refuse at once a source that no retry could ever open."""
     if URL_SCHEME.match(source) and not station_name(source):
         raise UsageError(
             "source: it is not a valid http, https or rtsp address. In a password, write / as %2F, "
@@ -188,17 +188,17 @@ def _source(source: str, folder: Path) -> str:
         return source
     if not os.path.exists(path := folder / os.path.expanduser(source)):
         raise UsageError(
-            "source: it is no URL (https://..., rtsp://...), no mic:NAME, and no file."
+            "source: it is not a URL (https://..., rtsp://...), a mic:NAME or an existing file."
         )
     return str(path)
 
 
-# One copy of a network serves all of its stations, and is no change to them after a reload.
+# Stations share one copy of each network. After a reload, their plans then still compare equal.
 _embedder = cache(load_embedder)
 
 
 def _command(command: str, folder: Path) -> str:
-    """Find a script beside the list, as the list's other paths are found."""
+    """Resolve a script's path from the list's folder, like the list's other paths."""
     if os.path.isfile(folder / command):
         return str(folder / command)
     program, space, arguments = command.partition(" ")
@@ -207,7 +207,7 @@ def _command(command: str, folder: Path) -> str:
     return command
 
 
-def _check_apart(entries: dict[str, StationConfig]) -> None:
+def _check_distinct_outputs(entries: dict[str, StationConfig]) -> None:
     owners: dict[str, str] = {}
     for name, entry in entries.items():
         for key, path in ("out", entry.plan.out), ("state", entry.plan.state):
@@ -237,7 +237,7 @@ def _text(value: object) -> str:
             raise UsageError("a variable is written ${NAME}, and a plain ${ is written $${.")
         if name not in os.environ:
             raise UsageError(f"the environment variable {name} is not set.")
-        # A password's own @, / or # would otherwise make the rest of it the host's name.
+        # A password's own @, / or # would otherwise make the rest of it look like the host.
         in_login = login and login.start(1) <= variable.start() < login.end(1)
         return quote(os.environ[name], safe="%:") if in_login else os.environ[name]
 

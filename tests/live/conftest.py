@@ -9,13 +9,13 @@ from musum_stream.sources.net.hls import reader as hls
 
 
 @pytest.fixture
-def impatient(monkeypatch):
+def quick_retries(monkeypatch):
     """Give up on a failed request within a moment."""
-    monkeypatch.setattr(download, "OUTAGE_PATIENCE", 1)
-    monkeypatch.setattr(download, "REFUSAL_PATIENCE", 0)
-    monkeypatch.setattr(kind, "LOOK", 1.1)
-    monkeypatch.setattr(hls, "LIVE_PATIENCE", (0, 0))
-    monkeypatch.setattr(hls, "RECORDED_PATIENCE", (0.5, 0))
+    monkeypatch.setattr(download, "OUTAGE_TIMEOUT", 1)
+    monkeypatch.setattr(download, "REFUSAL_TIMEOUT", 0)
+    monkeypatch.setattr(kind, "PROBE_SECONDS", 1.1)
+    monkeypatch.setattr(hls, "LIVE_TIMEOUTS", (0, 0))
+    monkeypatch.setattr(hls, "RECORDED_TIMEOUTS", (0.5, 0))
 
 
 @pytest.fixture

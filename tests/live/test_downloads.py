@@ -15,7 +15,7 @@ from musum_stream.errors import SourceError, UsageError
 from musum_stream.sources import open_source
 from musum_stream.sources.net import kind, radio
 
-pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("impatient")]
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("quick_retries")]
 
 
 @pytest.fixture(scope="module")
@@ -122,7 +122,7 @@ def test_a_fault_in_a_later_gzip_member_is_a_gap(web, mp3, fault, cause):
 
 @pytest.mark.parametrize("fault", [None, "break", "flood"])
 def test_a_file_that_is_taken_for_a_station_still_ends(web, mp3, samples, monkeypatch, fault):
-    monkeypatch.setattr(kind, "LOOK", 0)
+    monkeypatch.setattr(kind, "PROBE_SECONDS", 0)
     monkeypatch.setattr(radio, "LONGEST_LEAD", 5 if fault == "flood" else 600)
 
     def first(request):
@@ -171,7 +171,7 @@ def test_a_station_behind_a_proxy_is_no_file(web, mp3, length):
 
 
 def test_a_silent_station_behind_a_proxy_is_no_file(web, monkeypatch):
-    monkeypatch.setattr(kind, "LOOK", 0)
+    monkeypatch.setattr(kind, "PROBE_SECONDS", 0)
     bare = ["-write_xing", 0, "-id3v2_version", 0, "-f", "mp3", "-"]
     silence = ffmpeg("-f", "lavfi", "-i", "anullsrc", "-t", 5, *bare)
     routes = [lambda request: request.send_chunks(silence)] * 2

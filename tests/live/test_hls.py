@@ -21,7 +21,7 @@ LAYOUTS = {
     "ranges": ["-hls_flags", "single_file"],
 }
 
-pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("impatient")]
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("quick_retries")]
 
 
 @pytest.fixture
@@ -156,7 +156,7 @@ def test_what_follows_many_lost_segments_is_heard(web, publish, cause):
 
 @pytest.mark.parametrize("outage", [[failure(429, Retry_After=1)], [failure(502), lambda _: None]])
 def test_a_recording_waits_out_an_outage(web, publish, monkeypatch, outage):
-    monkeypatch.setattr(hls, "RECORDED_PATIENCE", (30, 0))
+    monkeypatch.setattr(hls, "RECORDED_TIMEOUTS", (30, 0))
     url = publish()
     web.routes["/a4.ts"][:0] = outage
     heard = Heard(url)

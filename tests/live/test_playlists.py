@@ -17,7 +17,7 @@ from musum_stream.sources.net import address, lists
 from musum_stream.sources.net.hls.cursor import LiveCursor
 from musum_stream.sources.net.hls.playlist import Playlist, is_hls, read_hls
 
-pytestmark = pytest.mark.usefixtures("impatient")
+pytestmark = pytest.mark.usefixtures("quick_retries")
 
 LISTS = {
     "bare.m3u": "{dead}\n{live}\n",

@@ -159,8 +159,9 @@ def test_redirects_cannot_loop_or_leave_http(web, song):
 
 
 def test_a_server_that_does_not_speak_http_is_named(web):
-    with pytest.raises(SourceError, match="does not answer in HTTP"):
-        open_source(web.serve("/a", lambda request: request.wfile.write(b"220 hello\r\n")))
+    for reply in b"220 hello\r\n", b"HTTP/1.1 99999\r\n\r\n", b"HTTP/1.1 103\r\n\r\n" * 99:
+        with pytest.raises(SourceError, match="does not answer in HTTP"):
+            open_source(web.serve("/a", lambda request, data=reply: request.wfile.write(data)))
     with pytest.raises(SourceError, match="off the air"):
         open_source(web.serve("/b", lambda request: request.wfile.write(b"ICY 401 Full\r\n\r\n")))
 
@@ -175,7 +176,7 @@ def test_a_reply_that_trickles_has_a_deadline(web, start):
         open_source(url)
 
 
-@pytest.mark.usefixtures("impatient")
+@pytest.mark.usefixtures("quick_retries")
 def test_tls_is_verified_for_streams_and_for_segments(web, mp3, folder, monkeypatch):
     with WebServer(tls_folder=folder) as secure:
         url = secure.serve("/a.mp3", mp3)

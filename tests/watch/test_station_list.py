@@ -142,7 +142,7 @@ def test_paths_and_scripts_are_found_from_the_lists_folder(read):
         (JAZZ + "window = '${UNSET_VARIABLE}'", "UNSET_VARIABLE is not set"),
         (JAZZ + "window = '${A B}'", r"written \$\{NAME\}"),
         (JAZZ.replace("https", "htp"), "source: .*https"),
-        (JAZZ.replace("https://", "al:${SECRET}@"), "source: it is no URL"),
+        (JAZZ.replace("https://", "al:${SECRET}@"), "source: it is not a URL"),
         (JAZZ.replace("radio.example", "al:se/s@me#1@radio.example"), "source: .*%2F"),
         (f"out = 'a.wav'\n{JAZZ}{JAZZ.replace('.jazz', '.rock')}", "'jazz' and 'rock'.*same out"),
         ("a = " + "[" * 5000, "not TOML"),

@@ -1,4 +1,4 @@
-"""URLs: where one leads, and which server may have the credentials that came with it."""
+"""Parsing and following URLs, so that credentials go only to the server they were given for."""
 
 import base64
 import os
@@ -21,7 +21,7 @@ def split(url: str) -> SplitResult:
     try:
         parts = urlsplit(url.strip())
         is_valid = parts.hostname and parts.port != 0 and not re.search(r"\s", parts.hostname)
-    except ValueError:  # its text quotes the URL
+    except ValueError:  # not passed on, since its text quotes the URL
         is_valid = False
     if not is_valid or parts.scheme not in DEFAULT_PORTS:
         raise SourceError("it is not a valid http, https or rtsp address")
@@ -47,7 +47,7 @@ def basic_auth(parts: SplitResult) -> str:
 
 
 def follow(base: str, reference: str) -> str:
-    """Return where a redirect or a list at `base` leads. A password stays with its own server."""
+    """Resolve a redirect or a playlist's entry. `base`'s login is kept only on the same server."""
     try:
         target = split(urljoin(base, reference.strip()))
     except (SourceError, ValueError):
@@ -65,7 +65,7 @@ def is_same_server(origin: SplitResult, target: SplitResult) -> bool:
 
 
 class Headers:
-    """The user's own request headers. Those that carry a credential stay with `home`."""
+    """The user's own request headers. Those with a credential are sent only to `home`."""
 
     def __init__(self, lines: str | Iterable[str]) -> None:
         self.home = ""  # the address that the user gave

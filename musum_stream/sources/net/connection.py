@@ -5,6 +5,7 @@ import functools
 import http.client
 import io
 import logging
+import re
 import socket
 import ssl
 import threading
@@ -22,6 +23,7 @@ from musum_stream.sources.timeline import now
 DEADLINE = 20.0  # seconds of waiting for a whole reply, or for the next audio in a stream
 READ_SIZE = 2**16  # bytes
 LONGEST_TURN = 0.5  # seconds in which a reader that keeps up deals with one read
+STATUS_LINE = re.compile(r"\s*(HTTP/\S+|ICY)\s+([1-9][0-9][0-9])\b")
 MAX_STATUS_LINE = 4096  # bytes
 MAX_INTERIM_RESPONSES = 10
 NETWORK_THREAD = "musum-network"
@@ -113,12 +115,12 @@ class IcyResponse(http.client.HTTPResponse):
         for _ in range(MAX_INTERIM_RESPONSES):
             if not (line := self.fp.readline(MAX_STATUS_LINE).decode("latin-1")):
                 raise ConnectionResetError
-            version, status, *_ = *line.split(), "", ""
-            if not (version.startswith(("HTTP/", "ICY")) and status.isdecimal()):
+            if not (parts := STATUS_LINE.match(line)):
                 break
-            if int(status) >= 200:
+            version, status = parts[1], int(parts[2])
+            if status >= 200:
                 self.is_shoutcast = version == "ICY"
-                return "HTTP/1.0" if self.is_shoutcast else version, int(status), ""
+                return "HTTP/1.0" if self.is_shoutcast else version, status, ""
             http.client.parse_headers(self.fp)
         raise http.client.BadStatusLine("")
 

@@ -17,14 +17,14 @@ from musum_stream.sources.net.kind import begins_with
 from musum_stream.sources.net.resolver import PAST_THE_END, Body
 from musum_stream.sources.net.response import Response
 
-# Seconds for which the rest is asked for, if the server is out and if it refuses.
-OUTAGE_PATIENCE, REFUSAL_PATIENCE = 60.0, 7.0
-LEAST_READ = 2**14  # bytes; less than this in PATIENCE is a trickle
+# Seconds to keep retrying: while the server is down, and while it refuses the request.
+OUTAGE_TIMEOUT, REFUSAL_TIMEOUT = 60.0, 7.0
+MIN_READ = 2**14  # bytes; a server that sends less within the deadline is too slow
 CONTENT_RANGE = re.compile(r"bytes (\d+)-\d+/(\d+)?")
 
 
 class RemoteFile(FileSource):
-    """A Download's audio. Unlike a pipe's, it need not be handed on a packet at a time."""
+    """Decodes a Download in large blocks, since nobody is waiting for it as for a live pipe."""
 
     def __iter__(self) -> Iterator[Block | Gap]:
         self._stream.hold = math.inf
@@ -32,17 +32,17 @@ class RemoteFile(FileSource):
 
 
 class Download:
-    """Reads on from where it was if the connection breaks, and keeps nothing on disk."""
+    """A file object that resumes when its connection breaks, and keeps nothing on disk."""
 
     def __init__(self, client: Client, body: Body, may_seek: bool) -> None:
         self.size = body.response.size
         self._client, self._body, self._may_seek = client, body, may_seek
         self._first = body.response
-        self._head = self._first.body.peek(LEAST_READ)
+        self._head = self._first.body.peek(MIN_READ)
         self._response: Response | None = self._first
         self._offset = 0  # of the response's first byte, in the file
         self._position = 0
-        self._last_end: int | None = None  # of a response that does not mark its end
+        self._last_end: int | None = None  # where a response with no end marker last stopped
 
     def seekable(self) -> bool:
         # An MP4 may have its index at the end. Other formats are read in a single request.
@@ -62,7 +62,7 @@ class Download:
 
     def read(self, size: int = PIECE) -> bytes:
         data = self._head[self._position : self._position + size] or self._client.retry(
-            lambda: self._fetch(size), OUTAGE_PATIENCE, REFUSAL_PATIENCE
+            lambda: self._fetch(size), OUTAGE_TIMEOUT, REFUSAL_TIMEOUT
         )
         self._position += len(data)
         return data
@@ -76,14 +76,14 @@ class Download:
         try:
             while self.size is None or self._position < self.size:
                 if not (self._response and 0 <= self._position - self._reached() <= PIECE):
-                    self._ask_for_rest()
+                    self._request_rest()
                 elif data := self._receive(size):
                     return data
         except SourceError as error:
             self.close()
             is_past_end = isinstance(error, RefusalError) and error.status == PAST_THE_END
-            is_last_word = self._last_end is not None and not isinstance(error, OutageError)
-            if self.size is not None or not (is_past_end or is_last_word):
+            is_refused_after_end = self._last_end is not None and not isinstance(error, OutageError)
+            if self.size is not None or not (is_past_end or is_refused_after_end):
                 raise
             self.size = self._position
         return b""
@@ -93,13 +93,13 @@ class Download:
         return self._offset + self._response.body.tell()
 
     def _receive(self, size: int) -> bytes:
-        """Return what is at the position. At the response's end, settle what that end means."""
+        """Return the next bytes. If the response has ended, decide whether the file has too."""
         response = self._response
         assert response is not None
         stream = response.body
         while True:
             response.socket.renew_deadline()
-            is_short = len(stream.peek(LEAST_READ)) < LEAST_READ
+            is_short = len(stream.peek(MIN_READ)) < MIN_READ
             if is_short and isinstance(stream.error, TooSlowError):
                 raise stream.error
             behind = self._position - self._reached()
@@ -113,18 +113,18 @@ class Download:
         end = self._reached()
         if self.size is None and (response.marks_end or end == self._last_end):
             self.size = end
-        elif self.size is None:  # a break would look the same, but not twice in one place
+        elif self.size is None:  # it may be a break, unless the next response stops here too
             self._last_end = end
         else:
             raise OutageError("the server sent less than it stated")
         self.close()
         return b""
 
-    def _ask_for_rest(self) -> None:
+    def _request_rest(self) -> None:
         self.close()
         wanted = {"Range": f"bytes={self._position}-"} if self._first.is_plain else {}
-        response = self._response = self._body.ask_again(wanted)
-        # A server that knows no ranges starts again from the top.
+        response = self._response = self._body.request_again(wanted)
+        # A server that ignores Range sends the file from its start.
         part = CONTENT_RANGE.match(response.headers.get("Content-Range", ""))
         self._offset = int(part[1]) if part else 0
         size = response.size if not part else int(part[2]) if part[2] else None
@@ -137,8 +137,8 @@ class Download:
         if self._offset > self._position:
             raise SourceError("the server sent the wrong part of the file")
         self.size = self.size or size
-        # So that a server that knows no ranges is not asked again before it has caught up.
-        while self._position - self._reached() > PIECE and response.body.skip(LEAST_READ):
+        # If Range was ignored, skip ahead now, or `_fetch` would make yet another request.
+        while self._position - self._reached() > PIECE and response.body.skip(MIN_READ):
             response.socket.renew_deadline()
         if self._position - self._reached() > PIECE:
             raise response.body.error or SourceError("the file changed while it was being read")

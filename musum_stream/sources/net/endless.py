@@ -21,13 +21,14 @@ from musum_stream.sources.net.response import Response, tidy_title
 from musum_stream.sources.timeline import LONGEST_BACKLOG, now
 
 NOT_AUDIO = "what it sends is not audio that FFmpeg knows"
-# Bytes that give no audio. Fewer are a trickle, and a link's cover art may come near the most.
-LEAST_JUNK, MOST_JUNK = 2**14, 2**23
+MIN_JUNK = 2**14  # bytes with no audio. With fewer, a missed deadline means a slow server.
+MAX_JUNK = 2**23  # bytes with no audio that end a connection. Cover art can be almost as large.
 # Waking up costs more than decoding, so a station that is playing steadily is read once a second.
 GATHER = 1.0
-# After a break, the clock must measure what was lost. For so long, audio is handed on promptly.
+# For the first seconds after a break, audio is passed on in short blocks. Their arrival times
+# are used to measure how much was lost.
 PROMPT_SECONDS, PROMPT_HOLD = 4.0, 0.15
-LONGEST_DOUBT = 600.0  # seconds
+SURELY_LIVE = 600.0  # seconds at real-time pace after which a stream is no longer tested as a file
 
 
 class EndlessStream:
@@ -36,13 +37,13 @@ class EndlessStream:
     def __init__(self, response: Response, replay: ReplayFilter, raw: RawFormat | None) -> None:
         self.head = b""  # its first bytes
         self.seconds = 0.0  # decoded, or reported as lost
-        self.has_ended = False  # with no sign of a break
+        self.has_ended = False  # the server ended it cleanly
         self._response = response
         self._replay = replay
         self._raw = raw
         self._stream = ByteStream.from_pieces(self._pieces())
         self._began = self._last_item = self._last_break = now()
-        self._last_audio = 0  # the bytes that had been read by then
+        self._last_audio = 0  # how many bytes had been read when audio last came out
 
     def __iter__(self) -> Iterator[Block | Gap]:
         self._replay.expect_replay()
@@ -51,9 +52,9 @@ class EndlessStream:
         with self._response:
             try:
                 for item in decode(self._stream, self._raw, self._keep):
-                    # The ragged ends of a connection are part of the break, not gaps of their own.
+                    # Partial packets at either end of a connection count towards the outage's gap.
                     if isinstance(item, Block) or (self.seconds and not self._stream.error):
-                        self._pace(item)
+                        self._adjust_buffering(item)
                         yield item
             except MusumError as error:
                 cause = NOT_AUDIO if isinstance(error, NotAudioError) else str(error).rstrip(".")
@@ -62,14 +63,14 @@ class EndlessStream:
     @property
     def has_kept_pace(self) -> bool:
         """True once it has played in real time for so long that it must be a station."""
-        return self._last_item - self._began > LONGEST_DOUBT and not self._is_racing()
+        return self._last_item - self._began > SURELY_LIVE and not self._is_ahead_of_clock()
 
     def is_repeated_by(self, response: Response) -> bool:
         """Return whether a new connection starts as this one did, which shows it to be a file."""
         may_be_file = bool(self.seconds) and not self.has_kept_pace and not is_silence(self.head)
         return may_be_file and begins_with(response, self.head)
 
-    def _pace(self, item: Block | Gap) -> None:
+    def _adjust_buffering(self, item: Block | Gap) -> None:
         stream, socket = self._stream, self._response.socket
         self._last_item = now()
         self.seconds += item.seconds or 0
@@ -78,14 +79,13 @@ class EndlessStream:
         else:
             self._last_audio = stream.tell()
             socket.renew_deadline()
-        if self._last_item - self._last_break < PROMPT_SECONDS or self._is_racing():
+        if self._last_item - self._last_break < PROMPT_SECONDS or self._is_ahead_of_clock():
             stream.hold, socket.read_delay = PROMPT_HOLD, 0
-        else:  # no more may pile up than a socket has room for
-            stream.hold = socket.read_delay = min(
-                GATHER, READ_SIZE / 2 * self.seconds / stream.tell()
-            )
+        else:  # wait no longer than it takes to fill half of the read buffer
+            seconds_per_byte = self.seconds / stream.tell()
+            stream.hold = socket.read_delay = min(GATHER, READ_SIZE / 2 * seconds_per_byte)
 
-    def _is_racing(self) -> bool:
+    def _is_ahead_of_clock(self) -> bool:
         return self.seconds > self._last_item - self._began + LONGEST_BACKLOG
 
     def _pieces(self) -> Iterator[bytes]:
@@ -94,14 +94,14 @@ class EndlessStream:
             if len(self.head) < FINGERPRINT:
                 self.head += data[: FINGERPRINT - len(self.head)]
             yield data
-            if body.tell() - self._last_audio > MOST_JUNK:
+            if body.tell() - self._last_audio > MAX_JUNK:
                 raise SourceError(NOT_AUDIO)
         self.has_ended = not body.error
         raise SourceError(self._why_it_ended())
 
     def _why_it_ended(self) -> str:
         body = self._response.body
-        if isinstance(body.error, TooSlowError) and body.tell() - self._last_audio > LEAST_JUNK:
+        if isinstance(body.error, TooSlowError) and body.tell() - self._last_audio > MIN_JUNK:
             return NOT_AUDIO
         return str(body.error or (CLOSED if self.seconds else f"{CLOSED} before any audio came"))
 
@@ -109,7 +109,7 @@ class EndlessStream:
         return self._replay(self._without_cut_packet(packets))
 
     def _without_cut_packet(self, packets: Packets) -> Packets:
-        """Leave out a connection's last packet: half of one would not match its own replay."""
+        """Drop a connection's last packet. If it was cut, it would not match its own replay."""
         previous, is_first = None, True
         for packet in packets:
             if isinstance(packet, Gap):
@@ -127,7 +127,7 @@ class EndlessStream:
                 yield packet
 
     def _read_comments(self, packet: av.Packet[Any]) -> None:
-        """Each link of an Ogg station opens with its song's tags."""
+        """An Ogg station starts a new chained stream for each song, with the song's tags."""
         if packet.stream is not None and packet.stream.container.format.name == "ogg":
             tags = {name.lower(): text for name, text in packet.stream.metadata.items()}
             names = filter(None, [tags.get("artist"), tags.get("title")])

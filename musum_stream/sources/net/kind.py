@@ -1,6 +1,6 @@
-"""Telling a file from a station, when neither states its length.
+"""Deciding whether a URL is a file or a live station, when its headers do not say.
 
-Only a file begins with the same bytes when it is asked for again.
+The test is to request it twice: only a file begins with the same bytes both times.
 """
 
 import zlib
@@ -13,48 +13,48 @@ from musum_stream.sources.net.response import Response
 from musum_stream.sources.timeline import now
 
 FINGERPRINT = 2**16  # bytes: more than a station's headers
-LOOK = 1.5  # seconds of reading ahead, in which a station's start moves on
-GLANCE = 2**11  # bytes
-BEYOND_LOSSY = 2**16  # bytes a second; 320 kbit/s are 40,000
-BEYOND_BURST = 2**20  # bytes, which few stations send at once
-SPENT = {401, 403, 410}  # what a link that works once says the second time
+PROBE_SECONDS = 1.5  # seconds between the two requests, in which a station's audio moves on
+PROBE_STEP = 2**11  # bytes to read at a time
+FAST_RATE = 2**16  # bytes a second, which is faster than any MP3 or AAC stream plays
+LARGEST_BURST = 2**20  # bytes; few stations send more when a listener connects
+EXPIRED = {401, 403, 410}  # what a single-use link answers to a second request
 
 
 def is_file(client: Client, body: Body, insist: bool) -> bool | None:
-    """Tell before listening. None means that it may be either, as far as a short look shows.
+    """Return whether `body` is a file, or None if a short probe cannot tell.
 
-    What comes at a station's pace is asked for again only with `insist`.
+    A body that arrives at the pace of a station is requested again only if `insist` is set.
     """
     response, stream = body.response, body.response.body
     if response.has_length != response.is_icy:
         return response.has_length
     began, count, last_second = now(), 0, 0
-    while (is_open := count < BEYOND_BURST and len(stream.peek(count + 1)) > count) and (
-        now() < began + LOOK
+    while (is_open := count < LARGEST_BURST and len(stream.peek(count + 1)) > count) and (
+        now() < began + PROBE_SECONDS
     ):
-        count += GLANCE
-        last_second += GLANCE if now() > began + LOOK - 1 else 0
+        count += PROBE_STEP
+        last_second += PROBE_STEP if now() > began + PROBE_SECONDS - 1 else 0
     if is_open:
-        is_brisk = last_second > BEYOND_LOSSY and stream.peek(4) != b"RIFF"
-        is_suspect = insist or is_brisk or _is_marked_as_file(response)
-        if not is_suspect or is_silence(head := stream.peek(FINGERPRINT)):
+        is_fast = last_second > FAST_RATE and stream.peek(4) != b"RIFF"
+        may_be_file = insist or is_fast or _is_marked_as_file(response)
+        if not may_be_file or is_silence(head := stream.peek(FINGERPRINT)):
             return None
     elif _is_marked_as_file(response) and not response.is_icy:
         return True
     else:
         head = stream.peek(count)
-    client.pause(min(began + LOOK - now(), LOOK))
+    client.pause(min(began + PROBE_SECONDS - now(), PROBE_SECONDS))
     try:
-        with body.ask_again({}) as again:
+        with body.request_again({}) as again:
             return begins_with(again, head)
     except SourceError as error:
-        is_spent = isinstance(error, RefusalError) and error.status in SPENT
-        return (is_spent and not is_open and not stream.error) or None
+        is_expired = isinstance(error, RefusalError) and error.status in EXPIRED
+        return (is_expired and not is_open and not stream.error) or None
 
 
 def begins_with(response: Response, head: bytes) -> bool:
-    """Look no further than the first difference, and leave the bytes unread."""
-    for end in range(GLANCE, len(head) + GLANCE, GLANCE):
+    """Compare the start of a body with `head`, without consuming it or waiting past a mismatch."""
+    for end in range(PROBE_STEP, len(head) + PROBE_STEP, PROBE_STEP):
         response.socket.renew_deadline()
         if response.body.peek(min(end, len(head))) != head[:end]:
             return False
@@ -62,7 +62,7 @@ def begins_with(response: Response, head: bytes) -> bool:
 
 
 def is_silence(head: bytes) -> bool:
-    """A silent station begins the same every time, too."""
+    """Detect silence, with which a station also begins with the same bytes every time."""
     return len(zlib.compress(head)) < len(head) / 8
 
 

@@ -1,11 +1,11 @@
-"""The lists of addresses that stations publish: .m3u, .pls and .xspf."""
+"""The playlists of stream URLs that stations publish: .m3u, .pls and .xspf."""
 
 import html
 import re
 
-LARGEST_LIST = 2**22  # bytes; HLS that can be wound back for hours comes near
+LARGEST_LIST = 2**22  # bytes; an HLS playlist that covers several hours comes close
 PLS_ENTRY = re.compile(r"""file\d+\s*=\s*["']?(.*)""", re.IGNORECASE)
-PLS_TAIL = re.compile(r"""["']?(\s[#;].*)?$""")  # what people add to a value in any INI file
+PLS_TAIL = re.compile(r"""["']?(\s[#;].*)?$""")  # a closing quote, or a comment
 # No XML parser: stations leave & unescaped, and a parser would expand entities without bound.
 XSPF = re.compile(r"<playlist\b")
 XSPF_ENTRY = re.compile(r"<location>\s*(?:<!\[CDATA\[([^<\]]*)\]\]>|([^<]*))")
@@ -26,9 +26,9 @@ def is_page(text: str) -> bool:
 
 
 def entries(text: str) -> list[str]:
-    """Return the addresses that a list offers, in order."""
+    """Return the URLs in a playlist, in order."""
     if text.lstrip().startswith("<"):
-        tracks = text.partition("<trackList")[2]  # a location before these is the list's own
+        tracks = text.partition("<trackList")[2]  # an earlier <location> is the playlist's own URL
         return [
             literal or ENTITY.sub(lambda entity: html.unescape(entity[0]), escaped)
             for literal, escaped in XSPF_ENTRY.findall(tracks)

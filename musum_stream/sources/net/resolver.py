@@ -1,4 +1,4 @@
-"""From an address, by way of any lists, to the audio itself."""
+"""Following a URL through any playlists until it leads to audio."""
 
 from __future__ import annotations
 
@@ -17,13 +17,13 @@ from musum_stream.sources.net.hls.reader import Hls
 from musum_stream.sources.net.response import Response
 from musum_stream.sources.net.rtsp import Rtsp
 
-MOST_REQUESTS = 12
-DEEPEST_LIST = 4
-MOST_BACKUPS = 3
+MAX_REQUESTS = 12
+MAX_DEPTH = 4
+MAX_BACKUPS = 3
 HEAD = 64  # bytes
 PAST_THE_END = 416
 WITH_TITLES = {"Icy-MetaData": "1"}
-# Servers label lists and audio carelessly, so it is the content that tells.
+# Servers often send the wrong content type, so the content decides what is a playlist.
 BINARY = re.compile(rb"[\x00-\x08\x0e-\x1f\xff]")
 TEXT_START = re.compile(rb"(\xef\xbb\xbf)?\s*(#(?!!)|\[playlist\]|\w+://|<[!?a-z])", re.IGNORECASE)
 LIST_LABEL = re.compile(r"mpegurl|scpls|xspf|\.(m3u8?|pls)$", re.IGNORECASE)
@@ -31,30 +31,30 @@ LIST_LABEL = re.compile(r"mpegurl|scpls|xspf|\.(m3u8?|pls)$", re.IGNORECASE)
 
 @dataclass(frozen=True)
 class Body:
-    """A response that holds audio: a file's, or a station's."""
+    """A response that holds audio, from either a file or a station."""
 
     response: Response
-    ask_again: Callable[[dict[str, str]], Response]  # with these headers
-    has_untried: bool  # a list went on after it
+    request_again: Callable[[dict[str, str]], Response]  # repeats the request, with these headers
+    has_untried: bool  # its playlist has more entries after this one
 
 
 Found: TypeAlias = Body | Hls | Rtsp
 
 
 class Resolver:
-    """One search for audio. A list's entries are tried in turn, within a budget of requests."""
+    """One search for audio. It tries a playlist's entries in turn, up to MAX_REQUESTS in all."""
 
     def __init__(self, client: Client, urls: Sequence[str]) -> None:
         self._failure: SourceError | None = None  # the first
         self._client, self._urls = client, urls
         self._tried: set[str] = set()
-        self._finds = self._search(urls, "", 0, False)
+        self._results = self._search(urls, "", 0, False)
 
     def next(self) -> Found:
-        """Return the next audio that answers. When there is no more, raise the first failure."""
-        for found in self._finds:
+        """Return the next entry that responds. If there is none, raise the first failure."""
+        for found in self._results:
             return found
-        raise self._failure or SourceError("it is a list with nothing in it")
+        raise self._failure or SourceError("it is a playlist with nothing in it")
 
     def note(self, failure: SourceError) -> None:
         self._failure = self._failure or failure
@@ -67,7 +67,7 @@ class Resolver:
         has_untried: bool,
         master: Master | None = None,
     ) -> Iterator[Found]:
-        for index, reference in enumerate(references[: MOST_REQUESTS * 10], 1):
+        for index, reference in enumerate(references[: MAX_REQUESTS * 10], 1):
             try:
                 url = address.follow(base, reference)
                 if not base:
@@ -80,18 +80,18 @@ class Resolver:
         self, url: str, depth: int, has_untried: bool, master: Master | None
     ) -> Iterator[Found]:
         if url in self._tried:
-            raise SourceError("its lists lead round in a circle")
-        if depth > DEEPEST_LIST:
-            raise SourceError("its lists are nested too deeply")
-        if len(self._tried) >= MOST_REQUESTS:
-            raise SourceError("its lists have too many entries that do not play")
+            raise SourceError("its playlists refer to each other in a circle")
+        if depth > MAX_DEPTH:
+            raise SourceError("its playlists are nested too deeply")
+        if len(self._tried) >= MAX_REQUESTS:
+            raise SourceError("its playlists have too many entries that do not play")
         self._tried.add(url)
         if address.is_rtsp(url):
             yield Rtsp(self._client, url)
             return
         response = self._client.get(url, WITH_TITLES)
         if (head := response.body.peek(HEAD)) and not _is_text(head, response):
-            yield Body(response, partial(self._ask_again, url, depth), has_untried)
+            yield Body(response, partial(self._request_again, url, depth), has_untried)
             return
         with response:
             text = lists.list_text(response.read_all(lists.LARGEST_LIST))
@@ -108,10 +108,10 @@ class Resolver:
             yield from self._search(playlist.variants, response.url, depth + 1, False, playlist)
         else:
             backups = [each for each in master.variants if each != url] if master else []
-            yield Hls(playlist, [url, *backups[:MOST_BACKUPS]], variables)
+            yield Hls(playlist, [url, *backups[:MAX_BACKUPS]], variables)
 
-    def _ask_again(self, url: str, depth: int, headers: dict[str, str]) -> Response:
-        """From the top, since a redirect or a list's entry may work only once."""
+    def _request_again(self, url: str, depth: int, headers: dict[str, str]) -> Response:
+        """Start from the original URL: a redirect or a playlist's entry may work only once."""
         try:
             return self._client.get(url, headers)
         except RefusalError as error:

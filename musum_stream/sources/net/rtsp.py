@@ -25,7 +25,7 @@ OPTIONS = QUICK_PROBE | {
     "user_agent": "musum-stream",
     "tls_verify": "1",
 }
-MOST_UNDECODED = 2000  # packets: most of a minute
+MAX_UNDECODED = 2000  # packets: most of a minute
 UNDECODABLE = "its audio cannot be decoded"
 
 
@@ -39,7 +39,7 @@ class Rtsp:
         self._cause = CLOSED
         self._undecoded = 0
         self._items = self._play(url)
-        # Only audio proves that it works.
+        # A camera can accept the session and send nothing, so wait for the first audio.
         self._first = client.run_in_thread(self._items.__next__)
 
     def __iter__(self) -> Iterator[Block | Gap]:
@@ -60,28 +60,28 @@ class Rtsp:
                 audio = best_audio(container)
                 for other in container.streams:
                     other.discard = Discard.default if other is audio else Discard.all
-                # Cameras' timestamps jump as their clocks are set. Losses show on our own clock.
+                # Cameras' timestamps jump as their clocks are set. Our clock measures losses.
                 decoder = PacketDecoder(audio, self, timed=False)
                 for item in decoder.decode(self._packets(container.demux(audio))):
                     yield item
                     self._undecoded = 0
         except av.FFmpegError as error:
-            self._cause = _in_our_words(error)
+            self._cause = _describe(error)
         except MusumError as error:
             self._cause = str(error).rstrip(".") or UNDECODABLE
         raise SourceError(self._cause)
 
     def _packets(self, packets: Packets) -> Packets:
-        """End, rather than raise, so that the decoder gives up what it holds."""
+        """On an error, stop instead of raising, so that the decoder flushes its buffered audio."""
         try:
             for packet in packets:
                 yield packet
                 self._undecoded += 1
-                if self._undecoded > MOST_UNDECODED:
+                if self._undecoded > MAX_UNDECODED:
                     self._cause = UNDECODABLE
                     return
         except av.FFmpegError as error:
-            self._cause = _in_our_words(error)
+            self._cause = _describe(error)
 
 
 def _open(url: str) -> InputContainer:
@@ -98,8 +98,8 @@ def _open(url: str) -> InputContainer:
         return open_with(options)
 
 
-def _in_our_words(error: av.FFmpegError) -> str:
-    """The error's own text quotes the URL."""
+def _describe(error: av.FFmpegError) -> str:
+    """Return the cause of an error, whose own text quotes the URL."""
     match error:
         case av.HTTPUnauthorizedError():
             return "RTSP 401: the login is missing or wrong"

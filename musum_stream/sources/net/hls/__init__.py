@@ -1,1 +1,1 @@
-"""HTTP Live Streaming. FFmpeg skips a missing segment without a word, so we fetch them."""
+"""HTTP Live Streaming. We fetch the segments ourselves, as FFmpeg silently skips missing ones."""

@@ -1,7 +1,7 @@
-"""Finding, in the next playlist, where listening has got to.
+"""Finding our position again in each newly loaded playlist.
 
-Sequence numbers hold only within one playlist, and jump when its origin changes. So a segment's
-name and date come first, and a number is believed only as far as the clock agrees.
+Sequence numbers are valid only within one playlist, and jump when the origin server changes. So we
+match a segment by its name or date first, and trust its number only if the clock roughly agrees.
 """
 
 import posixpath
@@ -9,7 +9,7 @@ import re
 from collections import deque
 from itertools import dropwhile
 
-from musum_stream.sources.net.hls.playlist import MOST_LINES, Playlist, Segment
+from musum_stream.sources.net.hls.playlist import MAX_LINES, Playlist, Segment
 
 LIVE_EDGE = 3  # segments from the end at which a listener joins, by RFC 8216
 REMEMBERED = 8  # playlists
@@ -24,7 +24,7 @@ class RecordedCursor:
         self.position = start
 
     def ahead(self, playlist: Playlist) -> tuple[float, list[Segment]]:
-        """Return the segments to come, after the seconds by which they begin late (or early)."""
+        """Return 0, or minus the seconds to skip in the next segment; and the unread segments."""
         cut = self.position + ROUNDING if self.position else -1
         segments = [each for each in playlist.segments if each.end > cut]
         early = self.position - segments[0].start if segments else 0
@@ -35,15 +35,16 @@ class RecordedCursor:
 
 
 class LiveCursor:
-    """The last segment that was heard of a live stream."""
+    """The position in a live stream: the last segment that was read."""
 
     def __init__(self) -> None:
         self._last: tuple[Playlist, Segment] | None = None
-        self._heard: deque[tuple[int, str]] = deque(maxlen=LIVE_EDGE + 1)
-        self._left: deque[tuple[int, str]] = deque(maxlen=REMEMBERED)  # where other playlists stood
+        self._recent: deque[tuple[int, str]] = deque(maxlen=LIVE_EDGE + 1)
+        # The last segment read from each playlist that we have switched away from.
+        self._left: deque[tuple[int, str]] = deque(maxlen=REMEMBERED)
 
     def ahead(self, playlist: Playlist) -> tuple[float, list[Segment]]:
-        """Return the segments to come, after the seconds that were missed before them."""
+        """Return the seconds that were missed, and the unread segments."""
         segments = playlist.segments
         if self._last is None or not segments:
             # A server that has just started may pad its playlist with gaps from before its time.
@@ -56,24 +57,24 @@ class LiveCursor:
 
     def advance(self, playlist: Playlist, segment: Segment) -> None:
         if self._last and self._last[0].identity != playlist.identity:
-            self._left.append(self._heard[-1])
+            self._left.append(self._recent[-1])
         self._last = playlist, segment
-        self._heard.append((segment.number, _name(playlist, segment)))
+        self._recent.append((segment.number, _name(playlist, segment)))
 
     def _by_name(self, playlist: Playlist) -> float | None:
-        """Return the seconds of the playlist that were heard, if it lists what was heard last."""
-        number, name = self._heard[-1]
+        """Return our position in the playlist, in seconds, if it lists the last segment read."""
+        number, name = self._recent[-1]
         segments = playlist.segments
         index = number - segments[0].number
         if 0 <= index < len(segments) and _name(playlist, segments[index]) == name:
             return segments[index].end
-        if (segments[-1].number, _name(playlist, segments[-1])) in (*self._heard, *self._left):
+        if (segments[-1].number, _name(playlist, segments[-1])) in (*self._recent, *self._left):
             return playlist.seconds  # a cache's old copy, or a playlist that has frozen
         by_name = {_name(playlist, each): each.end for each in segments}
         return by_name.get(name) if len(by_name) == len(segments) > 1 else None
 
     def _by_clock(self, playlist: Playlist) -> float:
-        """Return those seconds by dates, numbers or time passed. They are negative after a loss."""
+        """Estimate the position from dates, numbers or elapsed time. After a loss it is below 0."""
         assert self._last is not None
         before, last = self._last
         segments = playlist.segments
@@ -85,12 +86,12 @@ class LiveCursor:
             if 0 < position <= newest.end + ROUNDING or abs(position - guess) <= tolerance:
                 return position
         is_same = before.identity == playlist.identity
-        count = last.number + 1 - segments[0].number  # of its segments that were heard
+        count = last.number + 1 - segments[0].number  # of its segments that were read
         if 0 < count <= len(segments):
             position = segments[count - 1].end
             if is_same or count == len(segments) or abs(position - guess) <= playlist.pace:
                 return position
-        elif abs(count) < MOST_LINES:
+        elif abs(count) < MAX_LINES:
             position = count * playlist.seconds / len(segments)
             if abs(position - guess) <= (tolerance if is_same else playlist.pace):
                 return position
@@ -98,7 +99,7 @@ class LiveCursor:
 
 
 def _name(playlist: Playlist, segment: Segment) -> str:
-    """A segment's path, which outlasts a change of server or token."""
+    """Return a segment's path, which stays the same when its server or token changes."""
     folder = posixpath.dirname(SERVER_OR_QUERY.sub("", playlist.url))
     path = posixpath.join(folder, SERVER_OR_QUERY.sub("", segment.media.reference))
     return f"{path} {segment.media.span}"

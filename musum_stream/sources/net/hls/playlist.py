@@ -1,4 +1,4 @@
-"""The two kinds of HLS playlist, by RFC 8216bis. Tags that sound does not need are passed over."""
+"""Parsing HLS master and media playlists, by RFC 8216bis, as far as audio needs."""
 
 from __future__ import annotations
 
@@ -16,9 +16,9 @@ from musum_stream.sources.net import address
 from musum_stream.sources.net.lists import LARGEST_LIST, split_lines
 from musum_stream.sources.timeline import now
 
-MOST_LINES = 200_000  # over a day of two-second segments, each with its date
-MOST_VARIANTS = 12
-LONGEST_PACE = 120.0  # seconds; no live segment is waited for as if it were longer
+MAX_LINES = 200_000  # over a day of two-second segments, each with its date
+MAX_VARIANTS = 12
+LONGEST_PACE = 120.0  # seconds; a longer live segment is waited for as if it were this long
 LONGEST_SEGMENT = 3600.0  # seconds
 HLS_TAG = re.compile(r"^[ \t]*#EXT-X-(TARGETDURATION|STREAM-INF|MEDIA|ENDLIST)", re.MULTILINE)
 ATTRIBUTE = re.compile(r'(?<![\w-])([A-Z0-9-]+)=(?:"([^"]*)"|([^,]*))')
@@ -28,7 +28,7 @@ VIDEO_CODEC = re.compile(r"avc|hvc|hev|av01|vp0|dvh")
 
 class Key(NamedTuple):
     reference: str
-    iv: int | None  # with none, a segment's number serves
+    iv: int | None  # if None, the segment's number is the IV
 
 
 class Resource(NamedTuple):
@@ -79,7 +79,7 @@ class Playlist:
 
     @cached_property
     def pace(self) -> float:
-        """Seconds from one segment to the next. The segments are believed before the target."""
+        """Seconds from one segment to the next. Their lengths are more reliable than `target`."""
         longest = max((each.seconds for each in self.segments), default=min(self.target, 10))
         return min(max(longest, 1), LONGEST_PACE)
 
@@ -93,8 +93,8 @@ def read_hls(text: str, url: str, inherited: Mapping[str, str]) -> Master | Play
     if not is_hls(text):
         raise SourceError("its playlist is no longer HLS")
     lines = split_lines(text)
-    if len(lines) > MOST_LINES:
-        raise SourceError(f"its HLS playlist has over {MOST_LINES:,} lines")
+    if len(lines) > MAX_LINES:
+        raise SourceError(f"its HLS playlist has over {MAX_LINES:,} lines")
     variables: dict[str, str] = {}
     try:
         tags = list(_tags(lines, url, inherited, variables))
@@ -140,11 +140,11 @@ def _attributes(value: str) -> dict[str, str]:
 
 
 def _variants(tags: list[tuple[str, str]]) -> list[str]:
-    """Put the best sound without a picture first, and then the smallest picture."""
+    """Return the variants' URLs: audio-only ones (best first), then video (smallest first)."""
 
     def cost(variant: dict[str, str]) -> tuple[bool, float]:
-        has_picture = "RESOLUTION" in variant or bool(VIDEO_CODEC.search(variant.get("CODECS", "")))
-        return has_picture, float(variant.get("BANDWIDTH") or 0) * (1 if has_picture else -1)
+        has_video = "RESOLUTION" in variant or bool(VIDEO_CODEC.search(variant.get("CODECS", "")))
+        return has_video, float(variant.get("BANDWIDTH") or 0) * (1 if has_video else -1)
 
     variants, tracks = [], []
     for tag, value in tags:
@@ -160,7 +160,7 @@ def _variants(tags: list[tuple[str, str]]) -> list[str]:
         main_tracks.get(variant.get("AUDIO", "none")) or variant.get("URI")
         for variant in sorted(variants, key=cost)
     ]
-    return list(dict.fromkeys(filter(None, addresses)))[:MOST_VARIANTS]
+    return list(dict.fromkeys(filter(None, addresses)))[:MAX_VARIANTS]
 
 
 def _track_rank(track: dict[str, str]) -> tuple[bool, bool, bool]:
@@ -172,7 +172,7 @@ def _track_rank(track: dict[str, str]) -> tuple[bool, bool, bool]:
 def _segments(tags: list[tuple[str, str]], number: int) -> Iterator[Segment]:
     start, offset = 0.0, 0
     time = header = key = None
-    protection = ""  # a key that we cannot use, and none beside it that we can
+    protection = ""  # the encryption in force, if we have no usable key for it
     own: dict[str, str] = {}  # the tags since the last segment
     for tag, value in tags:
         if tag == "#EXT-X-KEY":

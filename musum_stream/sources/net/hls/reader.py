@@ -1,4 +1,4 @@
-"""HTTP Live Streaming. FFmpeg would skip a missing segment in silence, so we fetch them."""
+"""Reading an HLS stream: reloading its playlist, and decoding its segments in order."""
 
 from __future__ import annotations
 
@@ -22,18 +22,18 @@ from musum_stream.sources.net.lists import LARGEST_LIST, list_text
 from musum_stream.sources.timeline import now
 
 LONGEST_RELOAD_PAUSE = 10.0  # seconds, whatever a playlist says
-# Seconds for which a segment is asked for again, if its server is out and if it refuses.
-LIVE_PATIENCE = (2.0, 1.0)
-RECORDED_PATIENCE = (30.0, 4.0)
-# Segments in a row after which it is the server that has failed.
-MOST_LIVE_MISSES, MOST_RECORDED_MISSES, MOST_OUTAGES = 3, 100, 2
-MOST_UNDECODED = 3
+# Seconds to keep retrying a segment: while its server is down, and while it refuses the request.
+LIVE_TIMEOUTS = (2.0, 1.0)
+RECORDED_TIMEOUTS = (30.0, 4.0)
+# After this many lost segments in a row, the whole stream is taken to have failed.
+MAX_LIVE_MISSES, MAX_RECORDED_MISSES, MAX_OUTAGES = 3, 100, 2
+MAX_UNDECODED = 3
 HOLD = 1.0  # seconds of audio in a block
 
 
 @dataclass(frozen=True)
 class Hls:
-    """A media playlist, and the addresses at which it and its backups can be asked for."""
+    """A media playlist, and the URLs of it and its backups."""
 
     playlist: Playlist
     addresses: Sequence[str]
@@ -45,21 +45,21 @@ class Hls:
 
 
 class _Piece(NamedTuple):
-    run: int  # pieces that can be decoded as one stream share it
+    run: int  # the same for consecutive pieces that one decoder can take
     data: bytes
     seconds: float
-    early: float  # seconds at its start that are not to be heard
+    early: float  # seconds to skip at its start
 
 
 class HlsReader:
-    """Follows one HLS stream, and keeps its place from one connection to the next."""
+    """Follows one HLS stream, and keeps its position from one connection to the next."""
 
     def __init__(self, client: Client, live: bool, start: float = 0.0) -> None:
         self.has_played = False
         self._client = client
         self._fetcher = SegmentFetcher(client)
         self._live = live
-        self._place = LiveCursor() if live else RecordedCursor(start)
+        self._cursor = LiveCursor() if live else RecordedCursor(start)
         self._run = 0
         self._misses = self._outages = 0  # in a row
         self._backup_ends: dict[str, int] = {}
@@ -71,7 +71,7 @@ class HlsReader:
     @property
     def position(self) -> float:
         """Seconds into a recording."""
-        return cast(RecordedCursor, self._place).position
+        return cast(RecordedCursor, self._cursor).position
 
     def read(self, hls: Hls) -> Iterator[Block | Gap]:
         """Yield the audio. If it is live, that ends only with a SourceError that says why."""
@@ -91,12 +91,12 @@ class HlsReader:
             for piece in pieces:
                 undecoded.append(piece.seconds)
                 yield piece.data
-                if len(undecoded) >= MOST_UNDECODED and sum(undecoded) > READ_TIMEOUT:
+                if len(undecoded) >= MAX_UNDECODED and sum(undecoded) > READ_TIMEOUT:
                     return
 
         stream = ByteStream.from_pieces(feed())
         stream.hold = HOLD
-        with contextlib.suppress(MusumError):  # what it cost is in `undecoded`
+        with contextlib.suppress(MusumError):  # the loss is reported below, from `undecoded`
             for item in DecodeRange(first.early).trim(decode(stream)):
                 if isinstance(item, Block):
                     self.has_played = True
@@ -112,11 +112,11 @@ class HlsReader:
 
     def _pieces(self) -> Iterator[_Piece | Gap]:
         is_resuming = self._live and self.has_played
-        follows_on = None  # what a segment must be, for the running decoder to take it
+        expected = None  # identifies the segment that the current decoder can take next
         last_change = self._playlist.loaded
         while True:
             playlist = self._playlist
-            late, due = self._place.ahead(playlist)
+            late, due = self._cursor.ahead(playlist)
             for segment in due:
                 try:
                     late, segment, (header, data) = self._fetch(late, segment)
@@ -125,17 +125,17 @@ class HlsReader:
                     miss = self._miss(segment, error)
                 if late > 0 or is_resuming:
                     yield Gap(late, "segments left the playlist unread")
-                    follows_on = None
-                self._place.advance(self._playlist, segment)
+                    expected = None
+                self._cursor.advance(self._playlist, segment)
                 if miss:
                     yield miss
-                    follows_on = None
+                    expected = None
                 else:
                     where = self._playlist.identity, segment.header
-                    is_new = follows_on != (self._run, where, segment.number)
+                    is_new = expected != (self._run, where, segment.number)
                     if is_new or segment.is_discontinuous:
                         self._run, data = self._run + 1, header + data
-                    follows_on = self._run, where, segment.number + 1
+                    expected = self._run, where, segment.number + 1
                     yield _Piece(self._run, data, segment.seconds, max(-late, 0))
                 late, is_resuming, last_change = 0, False, self._playlist.loaded
                 if self._playlist is not playlist:
@@ -146,7 +146,7 @@ class HlsReader:
                 self._playlist = self._next_playlist(last_change)
 
     def _fetch(self, late: float, segment: Segment) -> tuple[float, Segment, tuple[bytes, bytes]]:
-        """Return the segment's bytes, or go over to a backup and return what is due there."""
+        """Return the segment's bytes, or switch to a backup and return its next segment."""
 
         def attempt() -> tuple[float, Segment, tuple[bytes, bytes]]:
             try:
@@ -159,23 +159,23 @@ class HlsReader:
                         return backup_late, due, fetched
                 raise
 
-        outage, refusal = LIVE_PATIENCE if self._live else RECORDED_PATIENCE
+        outage, refusal = LIVE_TIMEOUTS if self._live else RECORDED_TIMEOUTS
         is_hopeless = segment.is_gap or self._misses
         fetched = self._client.retry(attempt, outage, 0 if is_hopeless else refusal)
         self._misses = self._outages = 0
         return fetched
 
     def _miss(self, segment: Segment, error: SourceError) -> Gap:
-        """Give one segment up, or raise if the fault is the whole server's."""
+        """Return a gap for one lost segment, or raise if the whole server has failed."""
         self._client.pause(0)
         if not segment.is_gap:
             self._misses += 1
             if isinstance(error, OutageError):
                 self._outages += 1
                 # A live stream is joined again, and may find the segment still listed.
-                if self._outages == (1 if self._live else MOST_OUTAGES):
+                if self._outages == (1 if self._live else MAX_OUTAGES):
                     raise error
-            if self._misses >= (MOST_LIVE_MISSES if self._live else MOST_RECORDED_MISSES):
+            if self._misses >= (MAX_LIVE_MISSES if self._live else MAX_RECORDED_MISSES):
                 raise error
         return Gap(segment.seconds, f"a segment is missing ({error})")
 
@@ -186,7 +186,7 @@ class HlsReader:
         if overdue <= 1.5 * self.pace:  # as long as the RFC allows
             self._backup_ends.clear()
         else:
-            # A backup must be seen to grow: where one encoder feeds them all, all have stopped.
+            # Switch only to a backup that is growing. If they share an encoder, all have stopped.
             for backup, _, _ in self._backups():
                 end = backup.segments[-1].number
                 if self._backup_ends.setdefault(backup.identity, end) != end:
@@ -206,12 +206,12 @@ class HlsReader:
             raise
 
     def _backups(self) -> Iterator[tuple[Playlist, float, Segment]]:
-        """Yield each other playlist that goes on from our place, and the segment that is due."""
+        """Yield each other playlist that continues from our position, with its next segment."""
         for url in self._hls.addresses:
             with contextlib.suppress(SourceError):
                 if url != self._playlist.url:
                     backup = self._load(url)
-                    late, due = self._place.ahead(backup)
+                    late, due = self._cursor.ahead(backup)
                     if due and backup.has_ended != self._live:
                         yield backup, late, due[0]
 

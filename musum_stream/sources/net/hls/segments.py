@@ -14,7 +14,7 @@ from musum_stream.sources.net import address
 from musum_stream.sources.net.client import Client
 from musum_stream.sources.net.hls.playlist import Resource, Segment
 
-MOST_BYTES_A_SECOND = 2**22  # the smallest picture on offer may be a large one
+MAX_BYTE_RATE = 2**22  # even the smallest variant may be high-definition video
 LARGEST_SEGMENT = 2**26  # bytes
 LONGEST_FETCH = 300.0  # seconds
 # FFmpeg recognizes bare AAC or MP3 only from several frames in a row, and a segment may hold just
@@ -38,7 +38,7 @@ class SegmentFetcher:
         try:
             header = self._header(base, segment.header, 0, 0) if segment.header else b""
             data = self._fetch(base, segment.media, segment.number, segment.seconds)
-            # Segments of bare AAC or MP3 open with tags that say when they are.
+            # Segments of bare AAC or MP3 begin with ID3 tags that hold their timestamp.
             start = 0
             while data.startswith(b"ID3", start) and (
                 length := tag_length(data[start : start + 10])
@@ -46,7 +46,7 @@ class SegmentFetcher:
                 start += length
             _check_audio(header, data := data[start:])
         except SourceError:
-            # Either may have been changed under its old address.
+            # The key or the header may have changed, while its URL stayed the same.
             self._key.cache_clear()
             self._header.cache_clear()
             raise
@@ -54,17 +54,17 @@ class SegmentFetcher:
 
     def _fetch(self, base: str, resource: Resource, number: int, seconds: float) -> bytes:
         span = resource.span
-        most = min(int(MOST_BYTES_A_SECOND * (1 + seconds)), LARGEST_SEGMENT)
+        max_bytes = min(int(MAX_BYTE_RATE * (1 + seconds)), LARGEST_SEGMENT)
         wanted = {"Range": f"bytes={span.start}-{span.stop - 1}"} if span else {}
         with self._client.get(address.follow(base, resource.reference), wanted) as response:
             response.socket.renew_deadline(at_least=min(3 * seconds, LONGEST_FETCH))
-            if span and response.status != 206 and len(span) <= most:  # it knows no ranges
+            if span and response.status != 206 and len(span) <= max_bytes:  # Range was ignored
                 response.body.skip(span.start)
                 data = b"".join(response.body.pieces(len(span)))
                 if response.body.error:
                     raise response.body.error
             else:
-                data = response.read_all(most)
+                data = response.read_all(max_bytes)
         if (key := resource.key) is None:
             return data
         return _decrypt(data, self._key(base, key.reference), number if key.iv is None else key.iv)
@@ -77,7 +77,7 @@ class SegmentFetcher:
         else:
             key = self._fetch(base, Resource(reference, None, None), 0, 0)
         if len(key) != AES_BLOCK:
-            raise SourceError("its key is not one of 16 bytes")
+            raise SourceError("its key is not 16 bytes long")
         return key
 
 
@@ -94,7 +94,7 @@ def _decrypt(data: bytes, key: bytes, iv: int) -> bytes:
 
 
 def _check_audio(header: bytes, data: bytes) -> None:
-    """An error page or a cut-off fragment of MP4 would derail the decoder for segments to come."""
+    """Refuse an error page or a cut-off MP4 fragment, which would spoil later segments too."""
     if not header and len(data) < SHORT_SEGMENT:
         data *= FRAMES_TO_PROBE
     with (

@@ -1,4 +1,4 @@
-"""`--serve`: a live page, summaries on request, and metrics, on loopback."""
+"""`--serve`: a live page, summaries on request, and metrics."""
 
 from musum_stream.errors import MusumError
 

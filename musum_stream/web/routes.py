@@ -1,4 +1,4 @@
-"""The paths. Under `musum watch`, ?station= says which station each is about."""
+"""The server's routes. Under `musum watch`, the query parameter `station` chooses a station."""
 
 import asyncio
 import json
@@ -29,7 +29,7 @@ from musum_stream.web.status import Json, Listening, Watched, overview
 
 Endpoint: TypeAlias = Callable[[Request], Awaitable[Response]]
 
-PRIVATE = {
+PRIVATE_HEADERS = {
     "Cache-Control": "no-store",
     "Content-Security-Policy": (
         "default-src 'self'; img-src data:; media-src 'self' blob:; frame-ancestors 'none'"
@@ -41,21 +41,21 @@ MEDIA_TYPES = {".flac": "audio/flac", ".opus": "audio/ogg", ".ogg": "audio/ogg"}
 
 
 class Site:
-    """The pages of one run, or of a roster's stations."""
+    """The pages of one run, or of all the stations in a list."""
 
     def __init__(self, token: Token, shown: Watched | Supervisor) -> None:
         self.ending: Ending | None = None
-        self.last_asked = -float("inf")  # by an open page
+        self.last_polled = -float("inf")  # by an open page
         self._token = token
         self._shown = shown
         self._is_list = isinstance(shown, Supervisor)
         self._maker = SummaryMaker()
         self.app = Starlette(
             routes=[
-                Route("/", self._private(self._page)),
-                Route("/now.json", self._private(self._now)),
-                Route("/summary.wav", self._private(self._summary)),
-                Route("/last", self._private(self._last_full)),
+                Route("/", self._with_token(self._page)),
+                Route("/now.json", self._with_token(self._now)),
+                Route("/summary.wav", self._with_token(self._summary)),
+                Route("/last", self._with_token(self._last_full)),
                 Route("/metrics", self._metrics),
                 Mount("/static", StaticFiles(packages=[("musum_stream.web", "static")])),
             ]
@@ -69,18 +69,18 @@ class Site:
         members = self._shown.members.items()
         return {name: Watched(name, each, each.tally, is_stopping) for name, each in members}
 
-    def _private(self, endpoint: Endpoint) -> Endpoint:
+    def _with_token(self, endpoint: Endpoint) -> Endpoint:
         async def guarded(request: Request) -> Response:
             try:
-                if advice := self._token.refusal(request.query_params.get("token", "")):
+                if advice := self._token.check(request.query_params.get("token", "")):
                     raise HTTPException(403, advice)
                 response = await endpoint(request)
-            except HTTPException as refusal:
-                status, words, headers = refusal.status_code, refusal.detail, refusal.headers
-                response = PlainTextResponse(words, status, headers)
+            except HTTPException as error:
+                status, message, headers = error.status_code, error.detail, error.headers
+                response = PlainTextResponse(message, status, headers)
                 if status == 403 and endpoint == self._page:
-                    response = HTMLResponse(_locked_page(request, words), status)
-            response.headers.update(PRIVATE)
+                    response = HTMLResponse(_locked_page(request, message), status)
+            response.headers.update(PRIVATE_HEADERS)
             return response
 
         return guarded
@@ -103,7 +103,7 @@ class Site:
     async def _now(self, request: Request) -> Response:
         if (span := request.query_params.get("span", "short")) not in STEPS:
             raise HTTPException(400, f"span is one of {', '.join(STEPS)}.")
-        self.last_asked, now = time.monotonic(), datetime.now(UTC)
+        self.last_polled, now = time.monotonic(), datetime.now(UTC)
         ending = self.ending
         state: Json = {
             "time": now.timestamp(),
@@ -143,21 +143,21 @@ class Site:
 
 
 class SummaryMaker:
-    """Makes one summary at a time. Requests for a station that come meanwhile share its next."""
+    """Makes one summary at a time. Simultaneous requests for a station share one result."""
 
     def __init__(self) -> None:
         self._making: dict[Listening, asyncio.Future[Summary]] = {}
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
 
     async def summary(self, run: Listening) -> Summary:
         if run not in self._making:
             self._making[run] = asyncio.create_task(self._make(run))
-        # One client leaving must not cancel it for the rest.
+        # A client that disconnects must not cancel the summary for the others.
         return await asyncio.shield(self._making[run])
 
     async def _make(self, run: Listening) -> Summary:
         try:
-            async with self._turn:
+            async with self._lock:
                 if not (station := run.station) or (summarizer := station.summarizer) is None:
                     raise SilenceError("no audio has arrived.")
                 plan = run.plan

@@ -19,12 +19,12 @@ from musum_stream.web.routes import Site
 from musum_stream.web.status import Watched
 
 LOOPBACK_FOR = {"0.0.0.0": "127.0.0.1", "::": "::1"}  # a browser cannot open "every address"
-PARTING_SECONDS = 1.0  # for downloads that are under way
-FAREWELL_SECONDS = 2.0  # in which every open page asks again, and so learns of the end
+GRACE_PERIOD = 1.0  # seconds for downloads that are under way to finish
+LAST_POLL = 2.0  # seconds in which every open page polls again, and so learns that we are stopping
 
 
 class Server:
-    """Takes its port at once, so that one in use is found before any listening starts."""
+    """Opens its port at once, so that a port in use is reported before any source is opened."""
 
     def __init__(self, host: str, port: int) -> None:
         self._host = host
@@ -39,7 +39,7 @@ class Server:
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         with self._exit:
             if self._site:
-                _bid_farewell(self._site, cause_of(error) if error else None)
+                _announce_end(self._site, cause_of(error) if error else None)
 
     def start(self, run: Run, tally: RunStats) -> str:
         """Begin to serve a run, and return the line that tells the user where."""
@@ -64,7 +64,7 @@ class Server:
         server = uvicorn.Server(config)
         thread = threading.Thread(target=server.run, args=[[self._socket]], daemon=True)
         thread.start()
-        self._exit.callback(thread.join, PARTING_SECONDS)
+        self._exit.callback(thread.join, GRACE_PERIOD)
         self._exit.callback(setattr, server, "should_exit", True)
         address = _join(LOOPBACK_FOR.get(self._host, self._host), self._socket.getsockname()[1])
         return f"Live page: http://{address}/?token={token.shown}"
@@ -87,11 +87,11 @@ def _join(host: str, port: int) -> str:
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
-def _bid_farewell(site: Site, cause: str | None) -> None:
-    """Tell the open pages of the end, which they could not otherwise tell from a crash."""
+def _announce_end(site: Site, cause: str | None) -> None:
+    """Let open pages see that musum is stopping. Otherwise it would look like a crash."""
     for station in site.stations.values():
         if station.tally.ending is None:
             station.tally.end(cause)
     site.ending = Ending(datetime.now(UTC), cause)
-    if monotonic() - site.last_asked < 2 * FAREWELL_SECONDS:
-        sleep(FAREWELL_SECONDS)
+    if monotonic() - site.last_polled < 2 * LAST_POLL:
+        sleep(LAST_POLL)

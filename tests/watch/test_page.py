@@ -254,7 +254,7 @@ def test_an_end_is_told_from_a_crash(page, expect, run, error, label, monkeypatc
     # On a busy machine the page may take longer to ask than the server would wait.
     is_told = lambda seconds: expect(page.locator("#health")).to_have_text(label)  # noqa: E731
     monkeypatch.setattr("musum_stream.web.server.sleep", is_told)
-    run.server._site.last_asked = time.monotonic()
+    run.server._site.last_polled = time.monotonic()
     run.stop(error)
     for _ in range(2):
         page.wait_for_event("requestfailed")

@@ -1,7 +1,7 @@
-// Playing and downloading summaries, each with what it stands for.
+// Playing and downloading summaries, each with a caption that says what it covers.
 
-import { $, address, write } from "./contact.js";
-import { length, moment } from "./words.js";
+import { $, address, write } from "./connection.js";
+import { length, moment } from "./format.js";
 
 const UNREACHABLE = "The summary could not be fetched, because musum is not answering. Try again when it is back.";
 let fetching = new AbortController();
@@ -10,14 +10,14 @@ let latest = null; // state
 // A finished window has a start and an end. For an open one, only the present is given.
 const period = (times) => (times.length > 1 ? `from ${times.map(moment).join(" to ")}` : `up to ${moment(times[0])}`);
 
-function tell(notice) {
+function showNotice(notice) {
   Object.assign($("notice"), { hidden: !notice, textContent: notice });
 }
 
 async function fetchSummary(path) {
   try {
     const response = await fetch(address(path), { signal: fetching.signal });
-    if (!response.ok) return tell(await response.text());
+    if (!response.ok) return showNotice(await response.text());
     return {
       blob: await response.blob(),
       name: response.headers.get("Content-Disposition").split('"')[1],
@@ -25,7 +25,7 @@ async function fetchSummary(path) {
       times: JSON.parse(response.headers.get("Musum-Times")),
     };
   } catch {
-    return tell(UNREACHABLE);
+    return showNotice(UNREACHABLE);
   }
 }
 
@@ -42,11 +42,11 @@ function download({ blob, name }) {
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }
 
-function offer(id, path, use, verb) {
+function bindButton(id, path, use, verb) {
   const button = $(id);
   button.addEventListener("click", async () => {
     button.disabled = true;
-    tell("");
+    showNotice("");
     const caption = $("caption").textContent;
     write($("caption"), "Summarizing…");
     const summary = await fetchSummary(path);
@@ -57,24 +57,24 @@ function offer(id, path, use, verb) {
   });
 }
 
-offer("play", "summary.wav", play, "In the player");
-offer("download", "summary.wav", download, "Downloaded");
-offer("play-full", "last", play, "In the player");
-offer("download-full", "last", download, "Downloaded");
+bindButton("play", "summary.wav", play, "In the player");
+bindButton("download", "summary.wav", download, "Downloaded");
+bindButton("play-full", "last", play, "In the player");
+bindButton("download-full", "last", download, "Downloaded");
 
-export function showOffers(state) {
+export function showSummaries(state) {
   const { has_windows, covered, last_full } = state;
-  if (covered && !latest?.covered) tell(""); // "no audio has arrived" no longer holds
+  if (covered && !latest?.covered) showNotice(""); // "no audio has arrived" no longer holds
   latest = state;
   write($("current"), has_windows ? "This window so far" : "So far");
-  write($("covered"), covered ? `covers ${length(covered)}` : "nothing heard yet");
+  write($("covered"), covered ? `covers ${length(covered)}` : "no audio yet");
   $("full").hidden = !(has_windows && last_full);
   if (last_full) write($("full-covered"), `covers ${length(last_full.heard)} ${period(last_full.period)}`);
 }
 
-// A request on a stalled connection would otherwise hold its button for good.
-export function onContact(hasContact) {
-  if (hasContact) return tell("");
+// A request on a stalled connection would otherwise keep its button disabled for ever.
+export function onConnectionChange(isConnected) {
+  if (isConnected) return showNotice("");
   if (latest?.ending) return;
   fetching.abort();
   fetching = new AbortController();

@@ -1,9 +1,9 @@
-// One station, or the one run of `musum summarize`.
+// The page of one station, or of a run of `musum summarize`.
 
 import { spectrumChart, timeChart } from "./charts.js";
-import { $, address, follow, showHealth, station, write } from "./contact.js";
-import { onContact, showOffers } from "./player.js";
-import { circumstances, gaps, length, moment, number } from "./words.js";
+import { $, address, poll, showHealth, station, write } from "./connection.js";
+import { onConnectionChange, showSummaries } from "./player.js";
+import { sinceAndCause, gaps, length, moment, number } from "./format.js";
 
 let shown = null; // state
 
@@ -27,7 +27,7 @@ function describeEvent(event) {
   }
 }
 
-// Rows are [time, text, tone]. They are rewritten in place, so the log keeps its scroll.
+// Rows are [time, text, tone]. They are rewritten in place, so the log keeps its scroll position.
 function showLog(log, rows) {
   rows.sort(([a], [b]) => b - a);
   while (log.children.length > rows.length) log.lastChild.remove();
@@ -41,11 +41,11 @@ function showLog(log, rows) {
 }
 
 function showCharts({ series, step, alerts, events, spectra, time }) {
-  const spells = alerts.map(({ start, end, lasts }) => [start, lasts ? time : (end ?? start)]);
+  const periods = alerts.map(({ start, end, lasts }) => [start, lasts ? time : (end ?? start)]);
   const outages = events.filter(({ event }) => event === "gap").map((gap) => [unix(gap), unix(gap)]);
   ["level", "kl", "drift"].forEach((name, column) => {
     const points = series.map((point) => [point[0], point[column + 1]]);
-    timeChart($(`${name}-chart`), points, step, [...spells, ...outages], name !== "level");
+    timeChart($(`${name}-chart`), points, step, [...periods, ...outages], name !== "level");
   });
   $("spectrum").parentElement.hidden = !spectra;
   if (spectra) spectrumChart($("spectrum"), spectra);
@@ -60,7 +60,7 @@ function show(state) {
   const { source, label, title, status, time } = state;
   if (state.stations) return location.reload(); // `musum watch` has taken this port
   write($("source"), source);
-  const why = circumstances(state, time);
+  const why = sinceAndCause(state, time);
   showHealth(label, state.tone, why && `${label} ${why}`);
   document.body.classList.toggle("stale", ["failed", "finished", "stalled"].includes(state.state));
   showWayBack(state.is_list);
@@ -68,12 +68,12 @@ function show(state) {
   write($("title"), title ? `♪ ${title}` : "");
   write($("heard"), length(state.heard));
   write($("level"), status ? `${status.level.toFixed(0)} dBFS` : "–");
-  write($("kl"), number(status?.kl));
-  write($("drift"), number(status?.drift));
+  write($("drift").firstChild, number(status?.drift));
   gaps(state, time).forEach((text, i) => write($("gaps").children[i], text));
-  showOffers(state);
+  showSummaries(state);
+  $("report").hidden = !state.has_report;
   showLog($("alerts"), state.alerts.map((alert) => describeAlert(alert, time)));
-  const files = state.written.map(({ time, path, kl }) => [time, `Wrote ${path?.split(/[/\\]/).at(-1) ?? "a summary"}, KL ${number(kl)}`, ""]);
+  const files = state.written.map(({ time, path }) => [time, `Wrote ${path?.split(/[/\\]/).at(-1) ?? "a summary"}`, ""]);
   showLog($("events"), [...state.events.map(describeEvent), ...files]);
   shown = state;
   if (!document.hidden) showCharts(state);
@@ -82,7 +82,8 @@ function show(state) {
 // Before any answer, since a station that has left the list gets none.
 showWayBack(station !== null);
 if (station !== null) write($("source"), station);
+$("report").href = address("report");
 $("back").href = address("./", { station: null });
-const ask = follow(show, { query: () => ({ span: $("span").value }), onChange: onContact });
+const ask = poll(show, { query: () => ({ span: $("span").value }), onChange: onConnectionChange });
 $("span").addEventListener("change", ask);
 addEventListener("resize", () => shown && showCharts(shown));

@@ -1,9 +1,9 @@
-// Every station in one list, those in trouble first.
+// The list of all stations, with those in trouble first.
 
-import { $, address, follow, showHealth, write } from "./contact.js";
-import { circumstances, count, gaps, moment, number } from "./words.js";
+import { $, address, poll, showHealth, write } from "./connection.js";
+import { sinceAndCause, count, gaps, moment, number } from "./format.js";
 
-const QUIETEST = -70; // dBFS at the foot of a sparkline
+const QUIETEST = -70; // dBFS at the bottom of a sparkline
 const rows = new Map();
 
 function rowOf(name) {
@@ -27,7 +27,7 @@ function showRow(station, now) {
   row.className = `row ${station.tone}`;
   const cells = {
     state: station.label,
-    detail: circumstances(station, now) || (station.title ?? ""),
+    detail: sinceAndCause(station, now) || (station.title ?? ""),
     level: status && status.level > -120 ? status.level.toFixed(0) : "–",
     drift: number(status?.drift),
     gaps: gaps(station, now).join(""),
@@ -48,7 +48,7 @@ function showOverall({ stations, ending, time }) {
   else showHealth("All listening", "good");
 }
 
-follow((state) => {
+poll((state) => {
   const { stations, notice, time } = state;
   if (!stations) return location.reload(); // a single run has taken this port
   write($("source"), count(stations.length, "station"));

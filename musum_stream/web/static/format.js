@@ -24,13 +24,13 @@ export function moment(time) {
 export const count = (n, noun) => `${n} ${noun}${n === 1 ? "" : "s"}`;
 
 // What follows a station's label: since when, and why.
-export function circumstances({ lasts, since, cause }, now) {
+export function sinceAndCause({ lasts, since, cause }, now) {
   if (since === null) return "";
   const when = lasts ? `since ${moment(since)} (${length(now - since)})` : `at ${moment(since)}`;
   return cause ? `${when} · ${cause}` : when;
 }
 
-// Returns their number and length. An outage counts from when it begins, not when it is reported.
+// Returns the number of gaps and their total length, including an outage that has not ended yet.
 export function gaps({ gaps, missed, gap_since }, now) {
   if (gap_since !== null) return [`${gaps + 1}`, ` (${length(missed + now - gap_since)} so far)`];
   return gaps ? [`${gaps}`, ` (${length(missed)})`] : ["None", ""];

@@ -1,15 +1,15 @@
-// Asks musum for its state once a second, and never lets an old answer pass for a new one.
-// All text goes into the page as text.
+// Asks musum for its state once a second, and marks the page as stale when no answer comes.
+// Text is only ever set as textContent, so a station's title cannot inject HTML.
 
-import { moment } from "./words.js";
+import { moment } from "./format.js";
 
-const PATIENCE = 4000; // ms without an answer, after which contact is lost
+const TIMEOUT = 4000; // ms to wait for an answer
 const here = new URLSearchParams(location.search);
 
 export const station = here.get("station");
 export const $ = (id) => document.getElementById(id);
 
-// An address with this page's token and station. A null leaves either out.
+// Returns a URL with this page's token and station. Pass null for either to leave it out.
 export function address(path, query = {}) {
   const all = Object.entries({ token: here.get("token"), station, ...query });
   return `${path}?${new URLSearchParams(all.filter(([, value]) => value !== null))}`;
@@ -30,8 +30,8 @@ export function showHealth(label, tone, why = "") {
 }
 
 // Calls `show` with each new state, and `onChange` when contact is lost or regained.
-// Returns a function that asks at once.
-export function follow(show, { query = () => ({}), onChange = () => {} } = {}) {
+// Returns a function that asks for the state immediately.
+export function poll(show, { query = () => ({}), onChange = () => {} } = {}) {
   let last = null; // the latest state
   let answered = Date.now();
   let isAsking = false;
@@ -48,8 +48,8 @@ export function follow(show, { query = () => ({}), onChange = () => {} } = {}) {
     showHealth(label, "bad", why + age);
   }
 
-  function loseContact() {
-    if (last?.ending) return; // it said that it would go
+  function loseConnection() {
+    if (last?.ending) return; // musum said that it was stopping
     $("unlock").hidden = true;
     lose("Lost contact", "musum is not answering: it may have stopped, or the connection to it has. This page keeps trying.");
   }
@@ -59,10 +59,10 @@ export function follow(show, { query = () => ({}), onChange = () => {} } = {}) {
     isAsking = true;
     let response, text;
     try {
-      response = await fetch(address("now.json", query()), { signal: AbortSignal.timeout(PATIENCE) });
+      response = await fetch(address("now.json", query()), { signal: AbortSignal.timeout(TIMEOUT) });
       text = await response.text();
     } catch {
-      return loseContact();
+      return loseConnection();
     } finally {
       isAsking = false;
     }
@@ -70,7 +70,7 @@ export function follow(show, { query = () => ({}), onChange = () => {} } = {}) {
     $("unlock").hidden = response.status !== 403;
     if (response.status === 403) return lose("Token needed", text);
     if (response.status === 404) return lose("Not watched", text);
-    if (!response.ok) return loseContact();
+    if (!response.ok) return loseConnection();
     last = JSON.parse(text);
     setLost(Boolean(last.ending));
     show(last);
@@ -81,7 +81,7 @@ export function follow(show, { query = () => ({}), onChange = () => {} } = {}) {
     location.search = address("", { token: event.target.token.value });
   });
   new Worker("static/tick.js").onmessage = () => {
-    if (Date.now() - answered > 2 * PATIENCE) loseContact(); // as after the computer has slept
+    if (Date.now() - answered > 2 * TIMEOUT) loseConnection(); // as after the computer has slept
     ask();
   };
   document.addEventListener("visibilitychange", ask);

@@ -161,7 +161,10 @@ class Plan:
         )
 
     def open(
-        self, source: SourceLike | Sequence[SourceLike], raw: RawFormat | None = None
+        self,
+        source: SourceLike | Sequence[SourceLike],
+        raw: RawFormat | None = None,
+        wait: bool = False,
     ) -> Source:
         return open_source(
             source,
@@ -173,6 +176,7 @@ class Plan:
             start_time=self.start_time,
             time_from_name=self.time_from_name,
             tz=self.tz,
+            wait=wait,
         )
 
     def default_out(self, source: Source) -> str:

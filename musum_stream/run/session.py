@@ -115,13 +115,13 @@ class Session:
         try:
             is_done = self._writer.is_done  # read first, so that no last result is missed
             for number, summary in self._writer.results():
-                self._engine.made(number, summary)
+                self._engine.set_latest(number, summary)
             if is_done:
                 self.close()
             for output in self._advance(now, is_tick):
                 self._route(output)
         except BaseException as error:
-            if self.source.paced and isinstance(error, SourceError):
+            if self.source.paced and isinstance(error, SourceError) and not self._engine.is_dead:
                 self._route(down_at_the_start(error, self.plan.zone))
             self.error = error
             self.close()

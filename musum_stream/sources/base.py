@@ -23,6 +23,7 @@ class Block:
 
     samples: Pcm
     sr: int
+    probe: Audio | None = None  # of a mono block: a sparse sample of the original channels
 
     @property
     def seconds(self) -> float:
@@ -74,8 +75,9 @@ class Source(ABC):
     name: str  # for messages and events: it holds no password or token
     stem: str  # for naming files after it
     site: str | None = None  # the name of the folder that its files are in
-    live: bool = False  # it has no set end, and what it said cannot be heard again
-    paced: bool = False  # it comes as fast as it plays, and its gaps account for the rest
+    live: bool = False  # its audio cannot be read again, so it is dated by when it arrives
+    paced: bool = False  # a live source that plays in real time, as a pipe need not
+    may_be_file: bool = False  # it is read as a station, but may turn out to be a slow download
     burst: float = 0.0  # seconds that may pass between a healthy source's deliveries
     file: str | int | None = None  # the path or descriptor that no output may replace
     parts: Sequence[Part] = ()  # the files that it will read

@@ -25,7 +25,6 @@ class ReconnectingSource(Source):
     """
 
     live = paced = True
-    may_be_file = False
     longest_pause: float  # seconds between attempts
 
     def __init__(self, closed: threading.Event, wait: bool) -> None:

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Sequence
 from datetime import datetime, tzinfo
+from pathlib import Path
 from typing import IO, TypeAlias, TypeGuard, cast
 
 from musum_stream.errors import SourceError, UsageError
@@ -35,6 +36,7 @@ def open_source(
     start_time: datetime | str | None = None,
     time_from_name: str | None = None,
     tz: tzinfo | str | None = None,
+    wait: bool = False,
 ) -> Source:
     """Open a file, a folder, a list of them, a URL, a station list, "-", "mic" or "mic:NAME".
 
@@ -49,6 +51,7 @@ def open_source(
         start_time: When a single file's recording began, as a datetime or in ISO form.
         time_from_name: A strptime pattern that gives that time for each file.
         tz: The zone of those times, by name or as an offset. The default is UTC.
+        wait: Wait for a station or microphone that is down, instead of raising.
     """
     is_several = isinstance(source, Sequence) and not isinstance(source, str | bytes)
     sources = list(cast(Sequence[SourceLike], source if is_several else [source]))
@@ -66,14 +69,18 @@ def open_source(
     if start_time is not None or time_from_name is not None:
         raise UsageError(ONLY_FILES_DATED)
     if _is_url(first):
-        return _open_url(first, raw, header, start, track)
+        return _open_url(first, raw, header, start, track, wait)
     if first == "-":
         return PipeSource(raw, start=start, track=track)
     if not isinstance(first, str | Source):
         return FileSource(first, raw, start=start, track=track)
     if start or track is not None:
         raise UsageError("only a file, a pipe or a URL has a start and tracks to choose from.")
-    return first if isinstance(first, Source) else MicrophoneSource(first[4:] or None, channel)
+    return (
+        first
+        if isinstance(first, Source)
+        else MicrophoneSource(first[4:] or None, channel, wait=wait)
+    )
 
 
 def station_name(source: SourceLike | Sequence[SourceLike]) -> str | None:
@@ -126,7 +133,12 @@ def _open_files(
 
 
 def _open_url(
-    source: str, raw: RawFormat | None, header: Sequence[str], start: float, track: int | None
+    source: str,
+    raw: RawFormat | None,
+    header: Sequence[str],
+    start: float,
+    track: int | None,
+    wait: bool,
 ) -> Source:
     url = URL_SCHEME.match(source)
     if url and url[1].lower() not in SCHEMES:
@@ -136,5 +148,5 @@ def _open_url(
         )
     from musum_stream.sources.net.radio import RadioSource
 
-    opener = RadioSource if url else RadioSource.from_list
-    return opener(source, raw, header=header, start=start, track=track)
+    location = source if url else Path(source)
+    return RadioSource(location, raw, header=header, start=start, track=track, wait=wait)

@@ -1,4 +1,4 @@
-"""A state file that belongs to one run at a time."""
+"""A lock that lets only one run at a time use a state file."""
 
 import glob
 import os
@@ -40,7 +40,7 @@ class StateLock:
 
 
 def locked_states(pattern: str) -> Iterator[str]:
-    """Yield the states that match a glob and have a lock file: a running run's, or a dead one's."""
+    """Yield the states that match a glob and have a lock file, from a running or crashed run."""
     folder, name = os.path.split(pattern)
     for path in sorted(glob.glob(os.path.join(folder, f".{name}.lock"))):
         folder, name = os.path.split(path)

@@ -1,4 +1,4 @@
-"""File names that nobody has taken: for windows, from templates of strftime codes and {index}."""
+"""Free file names for windows, made from templates with strftime codes and {index}."""
 
 import glob
 import math
@@ -15,9 +15,9 @@ from musum_stream.store.files import StrPath
 CODE = re.compile(r"%[-_0]?[%a-zA-Z]")
 INDEX = re.compile(r"\{index(?::(0?\d)d?)?\}")
 MINUTE, HOUR, DAY = 60, 3600, 86400
-# The spans after which a strftime field comes round again.
+# The periods after which a strftime field repeats.
 CYCLES = [MINUTE, HOUR, 12 * HOUR, *(days * DAY for days in (1, 7, 28, 29, 30, 31, 365, 366))]
-MOST_SILENT = 1000  # windows in a row that left no file, past which a restart still looks
+LARGEST_HOLE = 1000  # unused indices in a row that a restart looks past, as silent windows leave
 
 
 def numbered(path: str) -> Iterator[str]:
@@ -46,7 +46,7 @@ class Template:
     def name(self, index: int, start: float, attempt: int = 1) -> str:
         """Return the name of the window with this index, that starts at this Unix time.
 
-        If earlier attempts gave names that were taken, one with no {index} ends in -2, -3...
+        With no {index} in the template, the second and later attempts end in -2, -3 and so on.
         """
         dated = CODE.sub(lambda code: _expand(code[0], start), self.text)
         if not self.has_index:
@@ -87,7 +87,7 @@ def _wildcard(code: str) -> str:
 
 @dataclass(frozen=True)
 class Names:
-    """A window's files, and what the templates were given besides its time."""
+    """A window's file names, with the index and the attempt that they were made from."""
 
     out: str | None
     state: str | None
@@ -96,10 +96,10 @@ class Names:
 
 
 class WindowNamer:
-    """Gives each window names that no file has; or, to `overwrite`, that no other window had."""
+    """Gives each window names that no file has. With `overwrite`, they need only be unique."""
 
     def __init__(self, out: str | None, state: str | None, overwrite: bool, folder: str) -> None:
-        self._folder = folder  # that relative names are in
+        self._folder = folder  # relative names are looked up here
         self._pair = [None if text is None else Template(text) for text in (out, state)]
         self.templates = [template for template in self._pair if template]
         self._indexed = [template for template in self.templates if template.has_index]
@@ -113,8 +113,11 @@ class WindowNamer:
         return Names(out or None, state or None, index, attempt)
 
     def next(self, start: float, resumable_until: float | None = None) -> Names:
-        """Name the window at `start`. Given its end, it may go on from its own earlier state."""
-        reach = 1 if self._index >= 0 else MOST_SILENT
+        """Name the window that begins at `start`.
+
+        If `resumable_until` gives its end, it may reuse the names of its own unfinished state.
+        """
+        reach = 1 if self._index >= 0 else LARGEST_HOLE
         probe = self._index = self._index + 1
         while probe < self._index + reach:
             if any(self._is_taken(each.name(probe, start)) for each in self._indexed):
@@ -129,7 +132,10 @@ class WindowNamer:
         return names
 
     def _is_unfinished(self, names: Names, end: float | None) -> bool:
-        """Has this window a state, and no successor, as it would if the clock were set back?"""
+        """Return whether this window has a state, and the next window has no files yet.
+
+        If the next one has files, the clock has been set back and this window was finished.
+        """
         if end is None or self._indexed or not self._is_taken(names.state):
             return False
         return not self._are_taken(self.names(end, names.index, names.attempt))

@@ -333,7 +333,7 @@ def test_checkpoints_come_every_five_minutes_and_sketches_ever_more_rarely():
         seen = len(run.outputs)
         run.give(Block(y, 2000))
         if any(isinstance(job, Job) for job in run.outputs[seen:]):
-            run.engine.made(0, run.engine.summarizer.summary(1, "random"))
+            run.engine.set_latest(0, run.engine.summarizer.summary(1, "random"))
     heard = {step: [] for step in Step}
     for job in run.all(Job):
         heard[job.step].append(job.state.snapshot.heard)

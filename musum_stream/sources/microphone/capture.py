@@ -1,11 +1,11 @@
-"""The program that talks to PortAudio, in a process of its own.
+"""The program that talks to PortAudio. It runs in a separate process, for two reasons.
 
-There its callback never waits for a summary to let go of the interpreter. And PortAudio, which
-hangs on a frozen device and never sees a new one, can be ended and started afresh.
+Its audio callback never has to wait for the GIL while a summary is being made. And PortAudio,
+which hangs on a frozen device and never notices a new one, can be killed and started again.
 
-It writes pickled (kind, value) messages: first the input devices, and then, once a line on stdin
-has chosen one, its audio. It ends when stdin does. It imports nothing of the package, so that it
-starts at once.
+It writes pickled (kind, value) messages: first the list of input devices and then, once a line on
+stdin has chosen one, that device's audio. It exits when stdin closes. It imports nothing from the
+package, so that it starts quickly.
 """
 
 import json
@@ -87,12 +87,12 @@ def serve() -> None:
 
 
 def main() -> None:
-    # Signals to the whole process group are the listener's to act on: it wants our last audio.
+    # The parent handles signals to the process group, and it still needs our last audio.
     for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGUSR1"):
         if hasattr(signal, name):
             signal.signal(getattr(signal, name), signal.SIG_IGN)
     output = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)  # sound drivers print
+    os.dup2(2, 1)  # what sound drivers print must not mix with the messages
     threading.Thread(target=serve, daemon=True).start()
     kind = "devices"
     while kind not in ("error", "end"):

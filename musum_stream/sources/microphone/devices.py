@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from musum_stream.errors import SourceError
 
-# ALSA's plugins, such as "default" and "pulse", claim this many or more, and invent the rest.
+# ALSA's plugins, such as "default" and "pulse", report at least this many, most of them fake.
 PLUGIN_CHANNELS = 32
 CARD_NUMBER = re.compile(r"(?<=\(hw:)\d+")
 
@@ -43,7 +43,7 @@ def choose(devices: list[Device], wanted: str | None) -> Device:
 
 
 def find_again(devices: list[Device], device: Device, former: list[Device]) -> Device:
-    """Return the device that was one of `former`, whatever its number is now, and no other."""
+    """Find `device` in a new list, in which its number may differ from that in `former`."""
 
     def alike(among: list[Device]) -> list[Device]:
         model = CARD_NUMBER.sub("", device.name), device.system

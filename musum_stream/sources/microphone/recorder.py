@@ -1,4 +1,4 @@
-"""Our end of the process that runs `capture.py`."""
+"""The parent's side of the process that runs `capture.py`."""
 
 import contextlib
 import json
@@ -21,12 +21,12 @@ from musum_stream.sources.timeline import now
 
 @dataclass(frozen=True)
 class Capture:
-    """One block from the device, and what is known to be lost before it."""
+    """One block from the device, and any loss that came just before it."""
 
     block: Block
     arrival: float
-    dropped: float  # seconds that found the queue full
-    overflowed: bool  # the device lost some, and does not say how much
+    dropped: float  # seconds that were dropped because the queue was full
+    overflowed: bool  # the device lost an unknown amount
 
 
 class Recorder:
@@ -47,7 +47,7 @@ class Recorder:
         return [Device(**fields) for fields in self._receive()]
 
     def record(self, device: Device, channels: int, backlog: float) -> Iterator[Capture]:
-        """Yield audio until stopped. Up to `backlog` seconds of it wait to be taken."""
+        """Yield audio until stopped. Up to `backlog` seconds of it may wait to be read."""
         choice = {"number": device.number, "sr": device.sr, "channels": channels}
         with contextlib.suppress(OSError, ValueError):  # it has ended, as its next message says
             self._requests.write(json.dumps(choice | {"backlog": backlog}).encode() + b"\n")
@@ -61,10 +61,10 @@ class Recorder:
             )
 
     def stop(self) -> None:
-        """End the recording, from any thread. What is queued can still be taken."""
+        """End the recording, from any thread. What is queued can still be read."""
         with contextlib.suppress(OSError):
             self._requests.close()
-        if not self._has_audio:  # it may be stuck in opening a frozen device, deaf to its stdin
+        if not self._has_audio:  # it may be stuck opening a frozen device, and not read stdin
             self._process.kill()
 
     def kill(self) -> None:

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 from musum_stream.errors import SourceError, UsageError
 from musum_stream.redaction import has_torn_login, public_name, public_stem
@@ -68,10 +67,6 @@ class RadioSource(ReconnectingSource):
         self._is_identified = False  # as live or as a recording
         self._first: EndlessStream | None = None  # the first connection, if it may be a file's
         super().__init__(self._client.closed, wait)
-
-    @classmethod
-    def from_list(cls, path: str, raw: RawFormat | None = None, **options: Any) -> "RadioSource":
-        return cls(Path(path), raw, **options)
 
     @property
     def progress(self) -> float | None:

@@ -1,0 +1,113 @@
+"""The audio of a run's current window, and where in the source it came from."""
+
+from dataclasses import replace
+
+from musum_stream.core.arrays import Audio
+from musum_stream.core.gaussian import Gaussian, kl_divergence
+from musum_stream.core.intervals import Interval, IntervalSet
+from musum_stream.core.statistics import Statistics
+from musum_stream.run.jobs import Job, Step, Window
+from musum_stream.run.plan import Plan
+from musum_stream.summarizer import Summarizer
+from musum_stream.summary import Summary
+
+
+class WindowAudio:
+    """Feeds each window's summarizer in turn. `summarizer` and `contents` resume the first."""
+
+    def __init__(
+        self, plan: Plan, position: float, summarizer: Summarizer | None, contents: IntervalSet
+    ) -> None:
+        self.number = 0  # of the window
+        self.summarizer = summarizer  # None until the window's first audio gives the sample rate
+        self.heard = 0.0  # seconds, over all windows
+        self.position = position  # seconds into the source
+        self._plan = plan
+        self._offset = 0.0  # the position of the window's first audio
+        self._contents = contents  # the finished parts of files in the window
+        self._interval: Interval | None = None  # the part that is being read
+        self._previous = summarizer  # the last to get audio; it fixes what "native" means
+        self._is_continuous = False  # the next audio directly follows the last
+        self._latest_model: Gaussian | None = None
+        self._kl: tuple[object, object, float | None] = (None, None, None)
+
+    @property
+    def latest_model(self) -> Gaussian | None:
+        """The model of this window's latest summary, whoever asked for it."""
+        latest = self.summarizer.latest if self.summarizer else None
+        return latest.model if latest else self._latest_model
+
+    def set_latest(self, number: int, summary: Summary) -> None:
+        if number == self.number and self.summarizer:
+            self._latest_model = summary.model
+            self.summarizer.latest = None if self._plan.lean else summary  # fifty would add up
+
+    def next_window(self) -> None:
+        self.number += 1
+        self.summarizer = self._latest_model = None
+        self._offset, self._contents, self._kl = self.position, IntervalSet(), (None, None, None)
+        if self._interval:
+            self._interval = self._interval._replace(start=self._interval.end)
+
+    def add(self, y: Audio, sr: int) -> Summarizer:
+        if self.summarizer is None:
+            previous = self._previous
+            self.summarizer = self._plan.new_summarizer(previous.sr if previous else sr, previous)
+            if previous and self._plan.archive and self._is_continuous:
+                self.summarizer.follow(previous)
+            self._offset = self.position
+        if not self.heard:
+            self._plan.check_settings(self.summarizer.settings, sr)
+        self._previous, self._is_continuous = self.summarizer, True
+        self.summarizer.update(y, sr)
+        self.heard += len(y) / sr
+        self._advance(len(y) / sr)
+        return self.summarizer
+
+    def skip(self, seconds: float) -> None:
+        self._is_continuous &= not seconds
+        if self.summarizer:
+            self.summarizer.skip(seconds)
+        self._advance(seconds)
+
+    def cut(self) -> None:
+        """Mark a seam, which no excerpt may span."""
+        self._is_continuous = False
+        self.skip(0)
+
+    def read_from(self, interval: Interval | None) -> None:
+        """End the part of a file that was being read, and start another."""
+        self._contents, self._interval = self._all_contents(), interval
+
+    def add_contents(self, interval: Interval) -> None:
+        self._contents |= IntervalSet.of([interval])
+
+    def job(self, step: Step, window: Window) -> Job:
+        contents = self._all_contents()
+        state = replace(self.summarizer.freeze(), contents=contents) if self.summarizer else None
+        return Job(step, self.number, window, state, contents, self._offset)
+
+    def statistics(self) -> Statistics | None:
+        """Return the statistics up to the last whole batch, which cost nothing, if it had sound."""
+        if self.summarizer is None:
+            return None
+        stream = self.summarizer.settled
+        if not stream.model.count and self.latest_model:
+            stream = self.summarizer.snapshot()
+        return stream if stream.model.count else None
+
+    def online_kl(self, stream: Statistics | None) -> float | None:
+        latest = self.latest_model
+        if stream and latest and (stream, latest) != self._kl[:2]:
+            self._kl = stream, latest, kl_divergence(stream.model, latest)
+        return self._kl[2]
+
+    def _advance(self, seconds: float) -> None:
+        self.position += seconds
+        if self._interval:
+            self._interval = self._interval._replace(end=self._interval.end + seconds)
+
+    def _all_contents(self) -> IntervalSet:
+        if self._interval and self._interval.end > self._interval.start:
+            return self._contents | IntervalSet.of([self._interval])
+        return self._contents

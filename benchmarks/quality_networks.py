@@ -53,7 +53,7 @@ def mean_embedding(network: Embedder, y: Audio, hop: int) -> Floats:
     size = network.length(SR)
     y = np.pad(y, (0, SR // 40), mode="reflect")  # a length is rounded to frames
     windows = (y[start : start + size] for start in range(0, max(len(y) - size, 0) + 1, hop))
-    return np.concatenate(list(network.hear(windows, SR))).mean(axis=0)
+    return np.concatenate(list(network.batches(windows, SR))).mean(axis=0)
 
 
 def summaries(y: Audio, network: Embedder) -> Iterator[tuple[int, str, Audio]]:

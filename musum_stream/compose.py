@@ -1,5 +1,7 @@
 """From a snapshot to a summary."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from musum_stream.core.frames import measure
@@ -8,7 +10,7 @@ from musum_stream.core.render import Selection, Splice
 from musum_stream.core.snapshot import Snapshot
 from musum_stream.errors import SilenceError, UsageError
 from musum_stream.methods.baselines import uniform
-from musum_stream.methods.embedder import Embedder, Tell, shown_progress
+from musum_stream.methods.embedder import Embedder, OnProgress, progress_bar
 from musum_stream.methods.excerpts import select as excerpts
 from musum_stream.methods.table import Method, resolve_method
 from musum_stream.options import OPTIONS
@@ -30,7 +32,7 @@ def check_sound(snapshot: Snapshot, name: str = "the audio", advice: str = "") -
 
 
 def default_duration(snapshot: Snapshot) -> float:
-    """A quarter of the sound, between 3 and 30 s: never a whole song, and never too few frames."""
+    """A quarter of the sound, between 3 and 30 s: short, but with enough frames for a model."""
     return min(max(snapshot.sound / 4, 3), 30)
 
 
@@ -41,12 +43,12 @@ def make_summary(
     seed: int = 0,
     *,
     embedder: Embedder | None = None,
-    progress: Tell | None = None,
+    progress: OnProgress | None = None,
 ) -> Summary:
-    """Choose audio and join it. No summary is longer than what was heard, less its silences.
+    """Choose audio and join it. A summary is never longer than the sound in the source.
 
-    With no method, it is the one that the snapshot was heard for. `progress` is told how many
-    windows the embedder has heard, and of how many; with none, that is shown on stderr.
+    The default method is the one that suits the snapshot's reservoir. `progress` is called with
+    the number of windows embedded and their total. By default that is shown on stderr.
     """
     duration, seed = OPTIONS["duration"].read(duration), OPTIONS["seed"].read(seed)
     method, _ = resolve_method(
@@ -56,20 +58,19 @@ def make_summary(
     if method.whole_track and not snapshot.is_whole:
         raise UsageError(
             f"{method.name} needs the whole track, and only a sample of it was kept. "
-            "Listen with Summarizer(whole_track=True)."
+            "Use Summarizer(whole_track=True)."
         )
     k = snapshot.settings.frames_in(default_duration(snapshot) if duration is None else duration)
     if not method.passages:
         k = min(k, len(snapshot.frames))
-    rng = np.random.default_rng(seed)
+    rng, source = np.random.default_rng(seed), None
     if embedder is None:
         with single_threaded_blas():
             chosen = method.select(snapshot, k, rng)
-    else:  # the network may have every core
-        with shown_progress(f"Listening with {embedder.name}") as show:
-            chosen = excerpts.select_by(embedder, snapshot, k, rng, progress or show)
-    kl_random = _loss_by_chance(snapshot, chosen, seed)
-    return Summary(
+    else:  # the network may use every core
+        with progress_bar(f"Choosing with {embedder.name}") as show:
+            chosen, source = excerpts.select_by(embedder, snapshot, k, rng, progress or show)
+    summary = Summary(
         y=chosen.audio(snapshot),
         times=chosen.times(snapshot),
         spans=chosen.spans(snapshot),
@@ -77,15 +78,26 @@ def make_summary(
         method=method.name,
         embedder=embedder.name if embedder else None,
         seed=seed,
-        kl_random=kl_random,
+        kl_random=_kl_of_random_choice(snapshot, chosen, seed),
         heard=snapshot.heard,
         silent=snapshot.silent,
         original=snapshot.model,
         original_raw=snapshot.raw,
     )
+    if source is None:
+        return summary
+    crops = excerpts.even_crops(snapshot, k, rng).audio(snapshot)
+    return replace(
+        summary,
+        source_embedding=source.mean,
+        embedding_loss=source.loss(summary.y, summary.sr),
+        embedding_loss_crops=source.loss(crops, summary.sr),
+        embedding_loss_estimated=not snapshot.is_whole,
+        measure_embedding_loss=source.loss,
+    )
 
 
-def _loss_by_chance(snapshot: Snapshot, like: Selection | Splice, seed: int) -> float:
+def _kl_of_random_choice(snapshot: Snapshot, like: Selection | Splice, seed: int) -> float:
     """Return the KL of as many frames, or excerpts, picked at random."""
     rng = np.random.default_rng(seed)
     if isinstance(like, Splice):

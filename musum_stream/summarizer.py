@@ -22,15 +22,14 @@ from musum_stream.core.intervals import Interval, IntervalSet
 from musum_stream.core.settings import (
     DEFAULT_FRAME,
     Settings,
-    TargetRate,
-    check_duration,
     check_rate,
 )
 from musum_stream.core.snapshot import Snapshot
 from musum_stream.core.statistics import MOST_SECONDS, Statistics
 from musum_stream.errors import StateError, UsageError
-from musum_stream.methods.embedder import Embedder
+from musum_stream.methods.embedder import Embedder, load_embedder
 from musum_stream.methods.table import DEFAULT_METHOD, Method, resolve_method
+from musum_stream.options import OPTIONS, Rate, Time
 from musum_stream.runtime.forking import fork_safe_lock
 from musum_stream.store import state
 from musum_stream.store.files import StrPath
@@ -65,20 +64,20 @@ class Summarizer:
         self,
         sr: int,
         *,
-        target_sr: TargetRate | None = None,
-        frame: float = DEFAULT_FRAME,
-        max_duration: float | None = None,
+        target_sr: Rate | None = None,
+        frame: Time = DEFAULT_FRAME,
+        max_duration: Time | None = None,
         whole_track: bool = False,
         method: str | Method | None = None,
-        embedder: Embedder | None = None,
+        embedder: Embedder | str | None = None,
         lean: bool = False,
     ) -> None:
         sr = check_rate(sr)
-        chosen, target_sr = resolve_method(method, embedder, target_sr)
-        self.settings = Settings.for_input(sr, target_sr, frame)
-        if max_duration is None:
-            max_duration = usual_max_duration(self.settings, lean)
-        check_duration(max_duration, "max_duration")
+        embedder = None if embedder is None else load_embedder(embedder)
+        chosen, rate = resolve_method(method, embedder, OPTIONS["target_sr"].read(target_sr))
+        self.settings = Settings.for_input(sr, rate, OPTIONS["frame"].read(frame))
+        longest = OPTIONS["duration"].read(max_duration, "max_duration")
+        longest = longest or usual_max_duration(self.settings, lean)
         self.latest: Summary | None = None  # the summary that `kl` is measured against
         self._method = chosen if embedder else method
         self._embedder = embedder
@@ -86,7 +85,7 @@ class Summarizer:
         passage = 0
         if whole_track or chosen.passages:
             passage = passage_frames(self.settings, embedder.window if embedder else 0, lean)
-        capacity = Capacity(float(max_duration), passage, lean, whole_track)
+        capacity = Capacity(float(longest), passage, lean, whole_track)
         self._analysis = Analysis(self.settings, sr, capacity)
         self._intake = Intake(self._analysis)
         self._lock = fork_safe_lock()
@@ -103,11 +102,13 @@ class Summarizer:
         with self._lock:
             self._intake.take(block, sr)
 
-    def skip(self, seconds: float) -> None:
+    def skip(self, seconds: Time) -> None:
         """Note that audio was missed here, so that a summary's `times` stay true to the source.
 
         For a gap of unknown length, give 0. No excerpt spans either kind.
         """
+        if isinstance(seconds, str):
+            seconds = float(OPTIONS["start"].read(seconds, "the gap"))
         if not 0 <= seconds < np.inf:
             raise UsageError(f"a gap cannot last {seconds} seconds.")
         with self._lock:
@@ -128,25 +129,26 @@ class Summarizer:
 
     def summary(
         self,
-        duration: float | None = None,
+        duration: Time | None = None,
         method: str | Method | None = None,
         seed: int = 0,
         *,
-        embedder: Embedder | None = None,
+        embedder: Embedder | str | None = None,
     ) -> Summary:
         """Summarize what has been heard, without holding up `update`.
 
         With no `duration`, the summary is a quarter of the sound, between 3 and 30 seconds.
         """
         snapshot = self.snapshot()
-        if duration is None:
-            duration = min(default_duration(snapshot), self.max_duration)
-        self.check_duration(duration)
+        seconds = OPTIONS["duration"].read(duration)
+        seconds = seconds or min(default_duration(snapshot), self.max_duration)
+        self.check_duration(seconds)
+        embedder = None if embedder is None else load_embedder(embedder)
         if method is None and embedder is None:
             method = self.method
         if embedder is None and resolve_method(method)[0].takes_embedder:
             embedder = self._embedder
-        summary = self.latest = make_summary(snapshot, duration, method, seed, embedder=embedder)
+        summary = self.latest = make_summary(snapshot, seconds, method, seed, embedder=embedder)
         return summary
 
     def check_duration(self, duration: float | None) -> None:

@@ -5,10 +5,12 @@ from __future__ import annotations
 import base64
 import io
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import IO, TYPE_CHECKING
+from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.linalg import norm
 
 from musum_stream import __version__
 from musum_stream.core.arrays import Audio, Floats
@@ -29,6 +31,7 @@ if TYPE_CHECKING:
 STEADY_FRAMES = 54  # twice the model's size: with fewer, its covariance is barely determined
 # Past this share of samples clipping makes another sound, whatever the KL makes of its level.
 MOST_CLIPPED = 0.1
+TRANSPARENT = 1e-3  # an encoding error this far below the signal (60 dB) is not measured again
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +54,17 @@ class Summary:
     gain: float = 1.0  # under 1 where a file could not hold the source's level
     gaps: tuple[Gap, ...] = ()  # what `summarize` found lost or damaged in the source
     source: StrPath | None = None  # the file that it must not replace
+
+    # The rest are set only if an embedder made the choice.
+    source_embedding: Floats | None = None  # (d,): the source's mean embedding
+    embedding_loss: float | None = None  # the squared distance of our mean embedding from that
+    embedding_loss_crops: float | None = None  # the same for evenly spaced crops, for scale
+    embedding_loss_estimated: bool | None = None  # true if the network saw a sample of the source
+    measure_embedding_loss: Callable[[Audio, int], float] | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave the network out of a pickle: it may be large, or not picklable."""
+        return vars(self) | {"measure_embedding_loss": None}
 
     @property
     def sr(self) -> int:
@@ -125,6 +139,10 @@ class Summary:
         decoded, checksum = self._through(codec, gain)
         if not decoded.model.count:
             raise OutputError(f"this audio is so quiet that {codec.name} would hold only silence.")
+        if self.embedder and norm(decoded.y - self.y) > TRANSPARENT * norm(self.y):
+            loss_of = self.measure_embedding_loss
+            loss = loss_of(decoded.y, self.sr) if loss_of else None
+            decoded = replace(decoded, embedding_loss=loss)
         comment = decoded._tags(codec, checksum).to_comment()
         return codec.encode(self.y, self.sr, gain, comment), decoded
 
@@ -159,6 +177,9 @@ class Summary:
             kl=self.kl,
             kl_random=self.kl_random,
             kl_raw=self.kl_raw,
+            embedding_loss=self.embedding_loss,
+            embedding_loss_crops=self.embedding_loss_crops,
+            embedding_loss_estimated=self.embedding_loss_estimated,
             steady=bool(self.steady),
             encoding=codec.name,
             gain=self.gain,

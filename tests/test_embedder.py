@@ -15,6 +15,7 @@ import musum_stream as ms
 from musum_stream.compose import make_summary
 from musum_stream.errors import UsageError
 from musum_stream.methods.embedder import REPEATS, EmbedderError, load_embedder
+from musum_stream.methods.embedding_loss import source_embedding
 from musum_stream.methods.table import METHODS
 
 SR = 22050
@@ -102,8 +103,67 @@ def test_the_network_hears_batches_at_its_own_rate_and_progress_is_told():
     assert {shape[1:] for shape in shapes} == {(20000, np.dtype(np.float32))}
     assert 1 < max(shape[0] for shape in shapes) < 20
     assert told == sorted(told)
-    assert told[-1][0] == told[-1][1] >= sum(shape[0] for shape in shapes[REPEATS:])
+    assert (
+        told[-1][0] == told[-1][1] >= sum(shape[0] for shape in shapes[REPEATS:-2])
+    )  # two are for losses
     assert (summary.method, summary.embedder) == ("excerpts", "network")
+
+
+def test_the_losses_of_a_short_source_are_those_that_compare_measures():
+    y, embedder = heard()[0], ms.Embedder(peaks, SR, "2s")
+    summary = ms.summarize(y, 6, sr=SR, embedder=embedder)
+    crops = ms.summarize(y, 6, "crops", sr=SR)
+    found = ms.compare(y, summary, sr=SR, embedder=embedder)
+    assert summary.embedding_loss_estimated is False
+    assert summary.embedding_loss < summary.embedding_loss_crops
+    # The reservoir holds whole frames, which leaves it one window short.
+    target = embeddings(y[:-SR], 2).mean(axis=0)
+    np.testing.assert_allclose(summary.source_embedding, target, atol=1e-4)
+    np.testing.assert_allclose(source_embedding(embedder, heard()[1]), target, atol=1e-4)
+    assert summary.embedding_loss == pytest.approx(
+        ((embedder.mean(summary.y, SR) - target) ** 2).sum(), rel=1e-3
+    )
+    assert found.embedding_loss_crops == pytest.approx(
+        loss_of_mean(embedder.mean(crops.y, SR)), 1e-3
+    )
+    assert crops.embedding_loss is crops.source_embedding is None
+
+
+def loss_of_mean(mean):
+    return ((mean - target(2)) ** 2).sum()
+
+
+@pytest.mark.slow
+def test_the_estimate_for_a_long_source_allows_for_what_the_reservoir_missed():
+    # The network measures 16 tones, whose levels change every few seconds.
+    sr, estimates, truths, seen = 1000, [], [], []
+    tones = np.sin(np.outer(np.arange(1, 17), np.arange(sr)) * 2 * np.pi * 25 / sr)
+
+    def levels(windows):
+        seen.append(len(windows))
+        return np.abs(np.fft.rfft(windows))[:, 25:425:25] / 500
+
+    embedder = ms.Embedder(levels, sr, 1)
+    for seed in range(4):
+        gains = np.repeat(np.random.default_rng(seed).random((250, 16)), 12, axis=0)
+        summarizer = ms.Summarizer(sr, target_sr=sr, frame=0.1, embedder=embedder, lean=True)
+        summarizer.update((gains @ tones).ravel())
+        seen.clear()
+        summary = summarizer.summary("30s")
+        assert summary.embedding_loss_estimated
+        assert sum(seen) < len(gains) / 2
+        estimates.append(summary.embedding_loss)
+        truths.append(((embedder.mean(summary.y, sr) - gains.mean(axis=0)) ** 2).sum())
+    assert np.mean(estimates) == pytest.approx(np.mean(truths), rel=0.25)
+
+
+def test_the_loss_in_the_tags_is_that_of_the_audio_as_stored():
+    summary = chosen_by(lambda y: peaks(y), 3, 6)
+    lossless, lossy = (ms.load(summary.encode(name)[0]) for name in ("flac", "opus"))
+    assert lossless.embedding_loss == summary.embedding_loss
+    assert lossless.embedding_loss_crops == summary.embedding_loss_crops
+    assert lossy.embedding_loss == pytest.approx(loss(lossy.y, 3), rel=1e-3)
+    assert pickle.loads(pickle.dumps(summary)).embedding_loss == summary.embedding_loss
 
 
 def test_an_embedder_implies_excerpts_at_no_less_than_its_rate():
@@ -156,6 +216,8 @@ def test_the_command_imports_from_the_current_folder(folder, song):
     (event,) = result.events("summary")
     assert (event["method"], event["sr"]) == ("excerpts", 32000)
     assert sum(end - start for start, end in event["spans"]) == pytest.approx(5, abs=0.01)
+    assert event["embedding_loss"] == ms.load("a.wav").embedding_loss > 0
+    assert "for evenly spaced crops" in result.stderr
 
 
 @pytest.fixture
@@ -164,6 +226,16 @@ def module(tmp_path, monkeypatch):
     (tmp_path / "my_network.py").write_text(MODULE)
     yield tmp_path
     sys.modules.pop("my_network", None)
+
+
+def test_every_function_takes_an_embedder_by_name(module, monkeypatch):
+    monkeypatch.chdir(module)
+    y, name = music(6), "my_network:model"
+    summarizer = ms.Summarizer(SR, embedder=name, max_duration="1m", frame="50ms")
+    summarizer.update(y)
+    assert summarizer.summary("2s", embedder=name).embedder == name
+    assert ms.compare(y, y, sr=SR, embedder=name, stop_after="4s").embedder == name
+    assert ms.Transform("2s", sr=SR, embedder=name)(y).shape == (2 * SR,)
 
 
 def test_an_imported_embedder_works_in_a_process_that_cannot_see_its_module(module):

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 @with_options
 def compare(
+    context: typer.Context,
     original: Annotated[str, typer.Argument(metavar="ORIGINAL", help="A file, a URL, or -.")],
     summaries: Annotated[list[str], typer.Argument(metavar="SUMMARY...", help="Audio files.")],
     plot: Annotated[
@@ -26,7 +27,8 @@ def compare(
 ) -> None:
     """Measure what summaries lost: KL(original ‖ summary), the tempo, and a network's embedding.
 
-    --channel, --track, --start and the options for URLs and raw PCM describe the original.
+    A summary that musum made is measured with the rate and the frame in its tags, unless you give
+    others. --channel, --track, --start and the options for URLs and raw PCM apply to the original.
 
     \b
     Examples:
@@ -35,41 +37,34 @@ def compare(
       musum compare song.mp3 song.summary.wav --embedder hf:openai/whisper-tiny
     """
     from musum_stream.cli.wording import describe
-    from musum_stream.offline.comparison import Reference
-    from musum_stream.run import Plan
-    from musum_stream.sources import RawFormat, open_source
+    from musum_stream.offline.comparison import Comparer
+    from musum_stream.sources import RawFormat
     from musum_stream.store.files import check_distinct, check_writable
 
     raw = RawFormat.pop_from(options)
-    plan = Plan(method="excerpts", **options)
-    source = plan.open(original, raw)
-    others = [open_source(summary) for summary in summaries]
-    for_plot = []
+    if context.params["frame"] is None:  # it was not given, so the tags decide
+        options["frame"] = None
+    comparer = Comparer(original, summaries, options, raw)
     if plot is not None:
         from musum_stream.cli.plot import image_format, plot_comparison
 
         image_format(plot)
         check_writable(plot)
-        for each in (source, *others):
-            check_distinct(plot, each.file)
-        # Single frames are spread over all of a long original, where passages leave holes.
-        for_plot = [Plan(target_sr=plan.target_sr, frame=plan.frame)]
+        for source in comparer.original, *comparer.summaries:
+            check_distinct(plot, source.file)
 
     def report(name: str, event: "Event") -> None:
         if as_json:
             typer.echo(event.to_json(name))
         say(describe(event))
 
-    with Reference(source, plan, report, for_plot) as reference:
-        panels = [(Path(source.name).name, reference.snapshots[-1])]
-        for other in others:
-            with reference.of_summary(other) as heard:
-                found = reference.compare(heard)
-            typer.echo(found.to_json(source.name) if as_json else printable(in_words(found)))
-            if plot is not None:
-                panels.append((f"{Path(other.name).name}: KL {found.kl:.3g}", heard.snapshots[-1]))
+    name = comparer.original.name
+    titles = [Path(name).name]
+    for found in comparer.run(report, plots=plot is not None):
+        typer.echo(found.to_json(name) if as_json else printable(in_words(found)))
+        titles.append(f"{Path(found.path).name}: KL {found.kl:.3g}")
     if plot is not None:
-        plot_comparison(plot, panels)
+        plot_comparison(plot, list(zip(titles, comparer.to_plot, strict=True)))
 
 
 def in_words(found: "Comparison") -> str:
@@ -80,16 +75,14 @@ def in_words(found: "Comparison") -> str:
         f"{found.path} ({format_time(found.duration)}): KL {found.kl:.4g} on log-mel features, "
         f"{found.kl_raw:.3g} on raw samples." + ("" if found.steady else UNSTEADY)
     )
-    if found.tempo_kept is None:
-        words += " It is too short to have a tempo."
-    else:
+    if found.tempo_kept is not None:
         words += (
             f" The tempo was {'kept' if found.tempo_kept else 'lost'}: {found.tempo:.0f} BPM, "
             f"against the original's {found.tempo_original:.0f}."
         )
     if found.embedding_loss is not None:
-        words += (
-            f" Under {found.embedder} the mean embedding moved by {found.embedding_loss:.3g} "
-            f"(squared distance), against {found.embedding_loss_middle:.3g} for the middle clip."
-        )
+        words += f" Under {found.embedder} the loss is {found.embedding_loss:.3g}, against "
+        if found.embedding_loss_crops is not None:
+            words += f"{found.embedding_loss_crops:.3g} for evenly spaced crops and "
+        words += f"{found.embedding_loss_middle:.3g} for the middle clip."
     return words

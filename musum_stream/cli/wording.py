@@ -13,7 +13,8 @@ from musum_stream.events import (
     SummaryEvent,
     TitleEvent,
 )
-from musum_stream.summary import STEADY_FRAMES
+from musum_stream.store.tags import Tags
+from musum_stream.summary import STEADY_FRAMES, Summary
 from musum_stream.units import format_time
 
 UNSTEADY = f" Under {STEADY_FRAMES} frames the covariance is barely determined, so the KL is rough."
@@ -27,6 +28,7 @@ def describe(event: Event) -> str:
                 f"at {summary.sr} Hz, from {format_time(summary.heard)}. "
                 f"KL {summary.kl:.3g}, {beside_random(summary.kl, summary.kl_random)}."
                 + ("" if summary.steady else UNSTEADY)
+                + (f" {words}" if (words := network_loss(summary)) else "")
             )
         case StateEvent(path, heard):
             return f"Wrote {path}: a state that has heard {format_time(heard)}."
@@ -55,6 +57,17 @@ def number(value: float | None) -> str:
     if value is None:
         return "-"
     return f"{round(value, 6):.3g}" if value < 1000 else f"{value:,.0f}"
+
+
+def network_loss(summary: Summary | Tags) -> str:
+    """Describe the loss under the network that chose a summary, if it was measured."""
+    if summary.embedding_loss is None or summary.embedding_loss_crops is None:
+        return ""
+    about = "an estimated " if summary.embedding_loss_estimated else ""
+    return (
+        f"Under {summary.embedder} the loss is {about}{summary.embedding_loss:.3g}, against "
+        f"{summary.embedding_loss_crops:.3g} for evenly spaced crops."
+    )
 
 
 def beside_random(kl: float, kl_random: float) -> str:

@@ -18,33 +18,37 @@ import soxr
 
 from musum_stream.core.arrays import Audio, Floats
 from musum_stream.core.features import SILENCE
-from musum_stream.core.settings import check_range, check_rate
+from musum_stream.core.settings import check_rate
 from musum_stream.errors import MusumError, UsageError
+from musum_stream.options import Option, Time
+from musum_stream.parsers import seconds
 from musum_stream.progress import Progress
 
-Tell: TypeAlias = Callable[[int, int], None]  # windows heard, and of how many
+OnProgress: TypeAlias = Callable[[int, int], None]  # given the windows done, and their total
 
-BATCH_SECONDS = 24  # of audio in one call, since a network's memory grows with its batch
+BATCH_SECONDS = 24  # of audio in each call, since a network's memory grows with its batch
 REPEATS = 2  # times that the first batch is embedded again, to check that the result is the same
 REPEAT_TOLERANCE = (
     1e-3  # relative to the embeddings' size, since a GPU rounds differently each time
 )
-HUB_WINDOW = 3.0  # seconds: an excerpt, for a network that takes any length
+HUB_WINDOW = 3.0  # seconds: the length of an excerpt
+WINDOW = Option("the embedder's window", seconds(0.01, 60), "TIME", "", "")
 
 
 class EmbedderError(MusumError):
-    """The user's network could not be loaded, failed, or gave what is no embedding."""
+    """The user's network could not be loaded, failed, or did not return embeddings."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, init=False)
 class Embedder:
     """A network that chooses excerpts, or measures what a summary lost.
 
     Args:
-        embed: From float32 audio of shape (n, samples) to embeddings of shape (n, d).
+        embed: A function from float32 audio of shape (n, samples) to embeddings of shape (n, d).
+            It must give the same result each time for the same audio.
         sr: The sample rate that it takes, in Hz.
-        window: The seconds of audio that it takes at once.
-        name: What errors and tags call it. With none, the function's.
+        window: The length of audio that it takes at once, in seconds. Text such as "3s" also works.
+        name: What errors and tags call it. By default it is the function's name.
 
     >>> loudness = Embedder(lambda y: y.std(axis=1, keepdims=True), sr=16000, window=0.5)
     >>> loudness.mean(np.tile(np.float32([1, -1]), 16000), sr=16000)
@@ -54,21 +58,21 @@ class Embedder:
     embed: Callable[[Audio], Any] = field(repr=False)
     sr: int
     window: float
-    name: str = ""
-    _width: int = field(default=0, init=False, repr=False)  # d, known after the first call
+    name: str
 
-    def __post_init__(self) -> None:
-        if not callable(self.embed):
-            raise UsageError(f"an embedder needs a function, not a {type(self.embed).__name__}.")
-        check_range("the embedder's window", self.window, 0.01, 60, "seconds")
-        object.__setattr__(self, "sr", check_rate(self.sr, "the embedder's rate", highest=384_000))
-        object.__setattr__(self, "window", float(self.window))
-        if not self.name:
-            name = getattr(self.embed, "__name__", type(self.embed).__name__)
-            object.__setattr__(self, "name", name)
+    def __init__(
+        self, embed: Callable[[Audio], Any], sr: int, window: Time, name: str = ""
+    ) -> None:
+        if not callable(embed):
+            raise UsageError(f"an embedder needs a function, not a {type(embed).__name__}.")
+        self.embed = embed
+        self.sr = check_rate(sr, "the embedder's rate", highest=384_000)
+        self.window = float(WINDOW.read(window))
+        self.name = name or str(getattr(embed, "__name__", type(embed).__name__))
+        self._width = 0  # d, known after the first call
 
     @classmethod
-    def from_pretrained(cls, name: str | os.PathLike[str], window: float = HUB_WINDOW) -> Embedder:
+    def from_pretrained(cls, name: str | os.PathLike[str], window: Time = HUB_WINDOW) -> Embedder:
         """Load a Hugging Face audio model, by its name or from a folder. Needs the extra `hub`.
 
         An embedding is the mean over time of the encoder's last layer. None of the model's own
@@ -76,11 +80,13 @@ class Embedder:
         """
         from musum_stream.methods.hub import Pretrained
 
-        model = Pretrained.find(os.fspath(name), window)
+        model = Pretrained.find(os.fspath(name).removeprefix("hf:"), WINDOW.read(window))
         try:
             sr = model.sr
         except Exception as error:
-            raise EmbedderError(f"cannot load the embedder hf:{name}: {error}") from error
+            raise EmbedderError(
+                f"cannot load the embedder hf:{model.folder or model.name}: {error}"
+            ) from error
         return cls(model, sr, window, f"hf:{model.name}")
 
     def __call__(self, windows: Audio) -> Floats:
@@ -88,7 +94,7 @@ class Embedder:
         embeddings = self._call(windows)
         if not self._width:
             self._check_repeatable(windows, embeddings)
-            object.__setattr__(self, "_width", embeddings.shape[1])
+            self._width = embeddings.shape[1]
         if embeddings.shape[1] != self._width:
             raise self._error(
                 f"gave rows of {self._width} values, and then of {embeddings.shape[1]}."
@@ -99,7 +105,7 @@ class Embedder:
         """Return the samples in a window of audio at `sr`."""
         return round(self.window * sr)
 
-    def hear(self, windows: Iterable[Audio], sr: int) -> Iterator[Floats]:
+    def batches(self, windows: Iterable[Audio], sr: int) -> Iterator[Floats]:
         """Yield the embeddings of windows at `sr`, a batch at a time. Short ones are looped."""
         rest, length = iter(windows), self.length(self.sr)
         while batch := list(islice(rest, max(int(BATCH_SECONDS / self.window), 1))):
@@ -108,13 +114,17 @@ class Embedder:
             yield self(np.stack([np.resize(window, length) for window in batch]))
 
     def mean(self, y: Audio, sr: int) -> Floats:
-        """Return the mean embedding of the whole windows in `y`, end to end, less silent ones."""
+        """Cut `y` into windows, and return their mean embedding. Silent ones are left out."""
         return self.mean_of(lambda start, stop: y[start:stop], len(y), sr)
 
     def mean_of(
-        self, read: Callable[[int, int], Audio], length: int, sr: int, tell: Tell | None = None
+        self,
+        read: Callable[[int, int], Audio],
+        length: int,
+        sr: int,
+        progress: OnProgress | None = None,
     ) -> Floats:
-        """The same for `length` samples that are read by their range, in fixed memory."""
+        """Like `mean`, but in fixed memory: `read(start, stop)` gives part of `length` samples."""
         size = self.length(sr)
         # Rounding to frames may leave the last window a little short.
         starts = range(0, max(length - size + sr // 40, 1), size)
@@ -126,17 +136,17 @@ class Embedder:
                 if window.std() >= SILENCE or (number == len(starts) and not has_sound):
                     has_sound = True
                     yield window
-                if tell:
-                    tell(number, len(starts))
+                if progress:
+                    progress(number, len(starts))
 
         total, count = np.zeros(1), 0
-        for batch in self.hear(sounding(), sr):
+        for batch in self.batches(sounding(), sr):
             total, count = total + batch.sum(axis=0), count + len(batch)
         return total / count
 
     @property
     def identity(self) -> str:
-        """A digest for caches. It is of what the network does, so new weights or code change it."""
+        """A cache key. It hashes the output for test signals, so new weights change it."""
         rng = np.random.default_rng(0)
         time = np.arange(self.length(self.sr)) / self.sr
         sweep = np.sin(2 * np.pi * 110 * time * (1 + 8 * time / self.window)) * (time * 2 % 1)
@@ -144,7 +154,7 @@ class Embedder:
         # Two networks may differ only in how they clip, floor or rectify.
         probes = [sweep / 2, 1.5 * sweep, np.maximum(sweep, 0), *np.outer([0.3, 1e-2, 1e-4], noise)]
         digest = hashlib.sha256(f"{self.name} {self.sr} {self.window}".encode())
-        for batch in self.hear((probe.astype(np.float32) for probe in probes), self.sr):
+        for batch in self.batches((probe.astype(np.float32) for probe in probes), self.sr):
             digest.update(batch.tobytes())
         return digest.hexdigest()[:32]
 
@@ -178,11 +188,11 @@ class Embedder:
 
 
 @contextmanager
-def shown_progress(stage: str) -> Iterator[Tell]:
-    """Show on stderr what is told. A log hears only of work that takes long."""
+def progress_bar(stage: str) -> Iterator[OnProgress]:
+    """Yield a callback that shows progress on stderr. A log gets lines only for long work."""
     reached = None
 
-    def tell(done: int, total: int) -> None:
+    def show(done: int, total: int) -> None:
         nonlocal reached
         if reached is None:
             progress.begin(stage, total)
@@ -190,7 +200,7 @@ def shown_progress(stage: str) -> Iterator[Tell]:
         reached = done
 
     with Progress(modest=True) as progress:
-        yield tell
+        yield show
 
 
 def load_embedder(spec: str | Embedder, folder: str | os.PathLike[str] = ".") -> Embedder:
@@ -211,7 +221,7 @@ def load_embedder(spec: str | Embedder, folder: str | os.PathLike[str] = ".") ->
 
 @dataclass(frozen=True)
 class Imported:
-    """An embedder's function by its address, so that another process imports it for itself."""
+    """Where an embedder is defined. Only this is pickled, so each process imports it itself."""
 
     folder: str
     module: str
@@ -244,7 +254,7 @@ class Imported:
             with redirect_stdout(sys.stderr):
                 return importlib.import_module(self.module)
         finally:
-            # It may import its neighbours later, but they must not hide a library from us.
+            # The module may import its neighbours later, but they must not shadow our libraries.
             sys.path.remove(self.folder)
             if self.folder not in sys.path:
                 sys.path.append(self.folder)

@@ -2,29 +2,36 @@
 
 from __future__ import annotations
 
+import os
 import tempfile
 import warnings
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, replace
-from typing import IO, Self
+from functools import cache
+from typing import Any, TypeAlias
 
 import numpy as np
-import soxr
-from numpy.typing import ArrayLike
 
 from musum_stream.core.arrays import Audio, Floats, squared_norms
 from musum_stream.core.gaussian import kl_divergence
-from musum_stream.core.settings import DEFAULT_FRAME, TargetRate
+from musum_stream.core.settings import Settings
+from musum_stream.core.snapshot import Snapshot
+from musum_stream.core.stream_resampler import StreamResampler
 from musum_stream.errors import GapWarning, OutputError
 from musum_stream.events import Event, GapEvent, NoticeEvent
-from musum_stream.methods.embedder import Embedder, shown_progress
+from musum_stream.methods.embedder import Embedder, progress_bar
 from musum_stream.methods.excerpts.rhythm import tempo_of
+from musum_stream.methods.excerpts.select import even_crops
+from musum_stream.options import Rate, Time
 from musum_stream.run.analyse import listen
 from musum_stream.run.plan import Plan
-from musum_stream.sources import ArraySource, Block, Source, SourceLike, open_source
-from musum_stream.sources.in_memory import as_source
+from musum_stream.sources import ArraySource, Block, RawFormat, Source, open_source
+from musum_stream.sources.in_memory import AudioLike, Clips, as_source
+from musum_stream.store.tags import NotSummaryError, StoredSummary, read_tags
 from musum_stream.summary import STEADY_FRAMES, Summary
+
+Report: TypeAlias = Callable[[str, GapEvent | NoticeEvent], None]  # given the source's name too
 
 SAME_TEMPO = 0.04  # the usual tolerance in tempo estimation
 
@@ -36,187 +43,250 @@ class Comparison(Event):
     event = "comparison"
     path: str
     kl: float  # KL(original ‖ summary) over log-mel features, in nats
-    kl_raw: float  # and over the samples themselves
+    kl_raw: float  # the same over the samples themselves
+    target_sr: int  # the settings that those two were measured with
+    frame: float
     duration: float
-    steady: bool  # there are enough frames for the KL to mean much
+    steady: bool  # there are enough frames for the KL to be reliable
     tempo: float | None  # in beats a minute
     tempo_original: float | None
     tempo_kept: bool | None
     embedder: str | None = None
     embedding_loss: float | None = None  # the squared distance between the mean embeddings
-    embedding_loss_middle: float | None = None  # the same for as much of the original's middle
+    embedding_loss_crops: float | None = None  # the same for evenly spaced crops of equal length
+    embedding_loss_middle: float | None = None  # and for one clip from the original's middle
 
 
 def compare(
-    original: SourceLike | ArrayLike,
-    summary: Summary | SourceLike | ArrayLike,
+    original: AudioLike,
+    summary: Summary | StoredSummary | AudioLike,
     *,
     sr: int | None = None,
-    embedder: Embedder | None = None,
-    target_sr: TargetRate | None = None,
-    frame: float | None = None,
+    embedder: Embedder | str | None = None,
+    target_sr: Rate | None = None,
+    frame: Time | None = None,
     channel: int | None = None,
     track: int | None = None,
-    start: float = 0.0,
-    stop_after: float | None = None,
-    header: Sequence[str] = (),
+    start: Time = 0.0,
+    stop_after: Time | None = None,
+    header: str | Sequence[str] = (),
 ) -> Comparison:
     """Measure what a summary, or any other audio, lost of an original of any length.
 
     Args:
-        original: Whatever `summarize` takes. The options from `channel` on describe it.
-        summary: A Summary, a file, or an array.
+        original: Anything that `summarize` takes. The options from `channel` on apply to it.
+        summary: A Summary, the result of `load`, or anything that `summarize` takes.
         sr: The sample rate of whichever of the two are arrays, in Hz.
-        embedder: A network to measure with. It hears all of the original.
-        target_sr: The rate of the analysis. By default a Summary's own, or as in `summarize`.
-        frame: The length of a frame, in seconds, likewise.
+        embedder: A network to measure with. It is run on all of the original.
+        target_sr: The rate of the analysis. By default it is the one that the summary was made
+            with, if that is known, and otherwise as in `summarize`.
+        frame: The length of a frame. Its default is found in the same way.
 
     >>> noise = np.random.default_rng(0).normal(size=10 * 22050)
     >>> compare(noise, noise, sr=22050).tempo_kept, compare(noise, noise / 2, sr=22050).kl > 10
     (True, True)
     """
-    if isinstance(summary, Summary):
-        target_sr, frame = target_sr or summary.sr, frame or summary.settings.frame
-        summary = ArraySource(summary.y, summary.sr)
-        summary.name = "the summary"
-    plan = Plan(
-        method="excerpts",
-        embedder=embedder,
-        target_sr=target_sr,
-        frame=DEFAULT_FRAME if frame is None else frame,
-        channel=channel,
-        track=track,
-        start=start,
-        stop_after=stop_after,
-        header=header,
-    )
-    source, other = plan.open(as_source(original, sr)), open_source(as_source(summary, sr))
-    with Reference(source, plan, _warn) as reference, reference.of_summary(other) as heard:
-        return reference.compare(heard)
+    options = {
+        "embedder": embedder,
+        "target_sr": target_sr,
+        "frame": frame,
+        "channel": channel,
+        "track": track,
+        "start": start,
+        "stop_after": stop_after,
+        "header": header,
+    }
+    (comparison,) = Comparer(original, [summary], options, sr=sr).run(_warn)
+    return comparison
 
 
 def _warn(name: str, event: GapEvent | NoticeEvent) -> None:
     if isinstance(event, GapEvent):
-        warnings.warn(f"{name}: {event.reason}", GapWarning, stacklevel=4)
+        warnings.warn(f"{name}: {event.reason}", GapWarning, stacklevel=5)
     else:
-        warnings.warn(f"{name}: {event.message}", stacklevel=4)
+        warnings.warn(f"{name}: {event.message}", stacklevel=5)
 
 
-class Reference:
-    """All that a comparison needs of one source, which is heard to its end in fixed memory.
+class Comparer:
+    """Compares several summaries with an original, which is decoded once and in fixed memory.
 
-    The plan is one for excerpts. `also` are others to hear it by, whose snapshots follow its own.
+    `options` are a Plan's. Where `target_sr` or `frame` is None, each summary's own is used.
     """
 
     def __init__(
         self,
-        source: Source,
-        plan: Plan,
-        report: Callable[[str, GapEvent | NoticeEvent], None],
-        also: Sequence[Plan] = (),
+        original: Any,
+        summaries: Sequence[Any],
+        options: dict[str, Any],
+        raw: RawFormat | None = None,
+        sr: int | None = None,
     ) -> None:
-        self.name, self._plan, self._report, self._also = source.name, plan, report, also
-        with ExitStack() as files:
-            self._spool = None
-            if plan.embedder:
-                self._spool = Spool(files.enter_context(tempfile.TemporaryFile()), plan.embedder)
-            self._listen(source)
-            self.tempo = tempo_of(self.snapshots[0])
-            self._files = files.pop_all()
+        plan = Plan(method="excerpts", **options)
+        self.original = plan.open(as_source(original, sr), raw)
+        self.summaries: list[Source] = []
+        self.to_plot: list[Snapshot] = []  # the original's and each summary's, if `run` is asked
+        self._plans: list[Plan] = []
+        for summary in summaries:
+            source, settings = _open_summary(summary, sr)
+            own = vars(settings) if settings else {}
+            self.summaries.append(source)
+            self._plans.append(replace(plan, **{k: v for k, v in own.items() if not options[k]}))
 
-    def __enter__(self) -> Self:
-        return self
+    def run(self, report: Report, plots: bool = False) -> Iterator[Comparison]:
+        first = self._plans[0]
+        # Other settings need only the statistics, so they get the smallest reservoir.
+        others = {(plan.target_sr, plan.frame) for plan in self._plans[1:]}
+        keys = [(first.target_sr, first.frame), *others - {(first.target_sr, first.frame)}]
+        plans = [first, *(Plan(target_sr=sr, frame=frame, lean=True) for sr, frame in keys[1:])]
+        # A plot needs single frames, which cover all of a long source where passages leave holes.
+        plans += [Plan(target_sr=first.target_sr, frame=first.frame)] * plots
+        with closing(_Analysed(self.original, plans, report)) as original:
+            self.to_plot += original.snapshots[-1:] * plots
+            for source, plan in zip(self.summaries, self._plans, strict=True):
+                reference = original.snapshots[keys.index((plan.target_sr, plan.frame))]
+                plans = [
+                    Plan(method="excerpts", embedder=plan.embedder, **vars(reference.settings))
+                ]
+                plans += [Plan(**vars(snapshot.settings)) for snapshot in self.to_plot[:1]]
+                with closing(_Analysed(source, plans, report)) as summary:
+                    self.to_plot += summary.snapshots[-1:] * plots
+                    if summary.sr < min(original.sr, reference.settings.target_sr):
+                        report(summary.name, _lower_rate_notice(summary.name, summary.sr))
+                    yield _compare(original, reference, summary)
 
-    def __exit__(self, *error: object) -> None:
-        self._files.close()
 
-    def of_summary(self, source: Source) -> Reference:
-        """Hear a summary of this audio, whole and by the same analysis."""
-        rate = self.snapshots[0].settings.target_sr
-        plans = [
-            Plan(method=plan.method, embedder=plan.embedder, target_sr=rate, frame=plan.frame)
-            for plan in (self._plan, *self._also)
-        ]
-        return Reference(source, plans[0], self._report, plans[1:])
+def _open_summary(summary: Any, sr: int | None) -> tuple[Source, Settings | None]:
+    """Return a summary as a source, and the settings that it was made with if it states them."""
+    if isinstance(summary, Summary | StoredSummary):
+        source = ArraySource(summary.y, summary.sr)
+        source.name = "the summary"
+        return source, summary.settings
+    summary, settings = as_source(summary, sr), None
+    with suppress(NotSummaryError, OSError, ValueError), ExitStack() as stack:
+        if isinstance(summary, str | os.PathLike) and os.path.isfile(summary):
+            settings = read_tags(stack.enter_context(open(summary, "rb")), summary).settings
+        elif hasattr(summary, "seekable") and summary.seekable():
+            stack.callback(summary.seek, summary.tell())
+            settings = read_tags(summary, "the summary").settings
+    return open_source(summary), settings
 
-    def compare(self, summary: Reference) -> Comparison:
-        ours, theirs = self.snapshots[0], summary.snapshots[0]
-        kept = None
-        if self.tempo and summary.tempo:
-            kept = abs(summary.tempo / self.tempo - 1) < SAME_TEMPO
-        comparison = Comparison(
-            path=summary.name,
-            kl=kl_divergence(ours.model, theirs.model),
-            kl_raw=kl_divergence(ours.raw, theirs.raw, ridge=0),
-            duration=theirs.heard,
-            steady=theirs.model.count >= STEADY_FRAMES,
-            tempo=summary.tempo,
-            tempo_original=self.tempo,
-            tempo_kept=kept,
-        )
-        if not (self._spool and summary._spool):
-            return comparison
-        whole, length = self._spool.embedding(), min(summary._spool.length, self._spool.length)
-        middle = self._spool.embedding((self._spool.length - length) // 2, length)
-        return replace(
-            comparison,
-            embedder=self._spool.embedder.name,
-            embedding_loss=float(squared_norms(summary._spool.embedding() - whole)),
-            embedding_loss_middle=float(squared_norms(middle - whole)),
-        )
 
-    def _listen(self, source: Source) -> None:
-        with shown_progress("Reading, in percent") as tell:
+def _lower_rate_notice(name: str, sr: int) -> NoticeEvent:
+    return NoticeEvent(
+        f"{name} has a sample rate of only {sr} Hz, so its KL mostly measures the missing high "
+        f"frequencies. To compare the rest, use --target-sr {sr} (in Python, target_sr={sr})."
+    )
 
-            def show(seconds: float) -> None:
-                share = max(source.progress or 0, seconds / (self._plan.stop_after or np.inf))
+
+def _compare(original: _Analysed, reference: Snapshot, summary: _Analysed) -> Comparison:
+    """`reference` is the original's snapshot with the same settings as the summary's."""
+    snapshot = summary.snapshots[0]
+    has_tempo = not (original.is_collection or summary.is_collection)
+    tempo, tempo_original = (each.tempo if has_tempo else None for each in (summary, original))
+    kept = abs(tempo / tempo_original - 1) < SAME_TEMPO if tempo and tempo_original else None
+    comparison = Comparison(
+        path=summary.name,
+        kl=kl_divergence(reference.model, snapshot.model),
+        kl_raw=kl_divergence(reference.raw, snapshot.raw, ridge=0),
+        target_sr=snapshot.settings.target_sr,
+        frame=snapshot.settings.frame,
+        duration=snapshot.heard,
+        steady=snapshot.model.count >= STEADY_FRAMES,
+        tempo=tempo,
+        tempo_original=tempo_original,
+        tempo_kept=kept,
+    )
+    if not (original.spool and summary.spool):
+        return comparison
+    spool = original.spool
+    target, length = spool.embedding(0, spool.length), min(summary.spool.length, spool.length)
+
+    def loss(embedding: Floats) -> float:
+        return float(squared_norms(embedding - target))
+
+    crops = _crops(original.snapshots[0], snapshot.heard)
+    return replace(
+        comparison,
+        embedder=spool.embedder.name,
+        embedding_loss=loss(summary.spool.embedding(0, summary.spool.length)),
+        embedding_loss_crops=loss(spool.embedder.mean(*crops)) if crops else None,
+        embedding_loss_middle=loss(spool.embedding((spool.length - length) // 2, length)),
+    )
+
+
+def _crops(snapshot: Snapshot, seconds: float) -> tuple[Audio, int] | None:
+    """Return what `--method crops` gives and its rate, unless the reservoir is too short."""
+    k = snapshot.settings.frames_in(seconds)
+    if k > len(snapshot.frames) and not snapshot.is_whole:
+        return None
+    crops = even_crops(snapshot, k, np.random.default_rng(0))
+    return crops.audio(snapshot), snapshot.settings.target_sr
+
+
+class _Analysed:
+    """All that a comparison needs of one source. The first plan must be one for excerpts."""
+
+    def __init__(self, source: Source, plans: Sequence[Plan], report: Report) -> None:
+        self.name = source.name
+        self.is_collection = len(source.parts) > 1 or isinstance(source, Clips)
+        self.sr = 0  # the highest of the source's own rates
+        self.spool = Spool(plans[0].embedder) if plans[0].embedder else None
+        with ExitStack() as on_error, progress_bar("Reading, in percent") as show:
+            on_error.callback(self.close)
+
+            def show_share(seconds: float) -> None:
+                share = max(source.progress or 0, seconds / (plans[0].stop_after or np.inf))
                 if share:  # a pipe does not say how long it is
-                    tell(min(int(100 * share), 99), 100)
+                    show(min(int(100 * share), 99), 100)
 
-            tap = self._spool.add if self._spool else None
-            heard = listen(source, [self._plan, *self._also], show, tap)
+            heard = listen(source, plans, show_share, self._add)
+            if self.spool:
+                self.spool.flush()
+            on_error.pop_all()
         self.snapshots = heard.snapshots
-        if self._spool:
-            self._spool.flush()
+        self.tempo = tempo_of(heard.snapshots[0])
         for notice in heard.notices:
-            self._report(self.name, NoticeEvent(notice))
+            report(self.name, NoticeEvent(notice))
         for gap in heard.gaps:
-            self._report(self.name, GapEvent(gap.seconds, gap.reason, gap.kind))
+            report(self.name, GapEvent(gap.seconds, gap.reason, gap.kind))
+
+    def close(self) -> None:
+        if self.spool:
+            self.spool.close()
+
+    def _add(self, block: Block) -> None:
+        self.sr = max(self.sr, block.sr)
+        if self.spool:
+            self.spool.add(block)
 
 
 class Spool:
     """Audio for a network, in a temporary file, since a pipe's middle is known only at its end."""
 
-    def __init__(self, file: IO[bytes], embedder: Embedder) -> None:
+    def __init__(self, embedder: Embedder) -> None:
         self.embedder, self.length = embedder, 0
-        self._file = file
-        self._resampler: soxr.ResampleStream = None
-        self._source_sr = 0
-        self._embeddings: dict[tuple[int, int], Floats] = {}
+        self.embedding = cache(self._embedding)
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        self._resampler = StreamResampler(embedder.sr)
 
     def add(self, block: Block) -> None:
-        if block.sr != self._source_sr:
-            self.flush()
-            self._resampler = soxr.ResampleStream(block.sr, self.embedder.sr, 1)
-            self._source_sr = block.sr
-        self._write(self._resampler.resample_chunk(np.ascontiguousarray(block.samples)))
+        self._write(self._resampler.push(block.samples, block.sr))
 
     def flush(self) -> None:
-        if self._source_sr:
-            self._write(self._resampler.resample_chunk(np.empty(0, np.float32), last=True))
+        self._write(self._resampler.flush())
 
-    def embedding(self, first: int = 0, length: int | None = None) -> Floats:
-        """Return the mean embedding of some of the samples, or of all."""
+    def close(self) -> None:
+        self._file.close()
+
+    def _embedding(self, first: int, length: int) -> Floats:
+        """Return the mean embedding of `length` samples from `first` on."""
 
         def read(start: int, stop: int) -> Audio:
             self._file.seek(4 * (first + start))
             return np.frombuffer(self._file.read(4 * (stop - start)), np.float32)
 
-        embedder, length = self.embedder, length or self.length
-        if (first, length) not in self._embeddings:
-            with shown_progress(f"Measuring with {embedder.name}") as tell:
-                self._embeddings[first, length] = embedder.mean_of(read, length, embedder.sr, tell)
-        return self._embeddings[first, length]
+        with progress_bar(f"Measuring with {self.embedder.name}") as show:
+            return self.embedder.mean_of(read, length, self.embedder.sr, show)
 
     def _write(self, y: Audio) -> None:
         try:

@@ -14,10 +14,10 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
-import soxr
 import xxhash
 
 from musum_stream.core.arrays import Audio
+from musum_stream.core.stream_resampler import StreamResampler
 from musum_stream.errors import OutputError, UsageError
 from musum_stream.store.files import StrPath
 
@@ -227,6 +227,6 @@ def _blocks(y: Audio) -> Iterator[Audio]:
 
 
 def _resampled(blocks: Iterator[Audio], sr: int, target_sr: int) -> Iterator[Audio]:
-    resampler = soxr.ResampleStream(sr, target_sr, 1, quality="HQ")
-    yield from filter(len, map(resampler.resample_chunk, blocks))
-    yield from filter(len, [resampler.resample_chunk(np.zeros(0, np.float32), last=True)])
+    resampler = StreamResampler(target_sr)
+    yield from filter(len, (resampler.push(block, sr) for block in blocks))
+    yield from filter(len, [resampler.flush()])

@@ -6,6 +6,7 @@ import io
 import json
 import os
 import re
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, fields, replace
 from typing import IO, Any, BinaryIO
 
@@ -48,6 +49,9 @@ class Tags:
     kl: float
     kl_random: float
     kl_raw: float
+    embedding_loss: float | None = None
+    embedding_loss_crops: float | None = None
+    embedding_loss_estimated: bool | None = None
     steady: bool
     encoding: str
     gain: float
@@ -114,15 +118,20 @@ def load(path: StrPath | IO[bytes] | bytes) -> StoredSummary:
         raise SourceError(f"cannot read {path}: {error.strerror}.") from error
 
 
-def _load(file: BinaryIO, path: StrPath) -> StoredSummary:
+def read_tags(file: IO[bytes], name: StrPath) -> Tags:
+    """Read the tags at the start of a file, without checking its audio against them."""
     head = file.read(HEAD)
     if OPENING not in head:
-        raise NotSummaryError(path, "it lacks the tags that summaries have had since 0.2.0")
+        raise NotSummaryError(name, "it lacks the tags that summaries have had since 0.2.0")
     try:
         comment = head[head.index(OPENING) :].decode(errors="replace")
-        tags = _parse(json.JSONDecoder().raw_decode(comment)[0])
+        return _parse(json.JSONDecoder().raw_decode(comment)[0])
     except (ValueError, TypeError, KeyError, OverflowError, RecursionError) as error:
-        raise NotSummaryError(path, "its tags are damaged, or from a later version") from error
+        raise NotSummaryError(name, "its tags are damaged, or from a later version") from error
+
+
+def _load(file: BinaryIO, path: StrPath) -> StoredSummary:
+    tags = read_tags(file, path)
     file.seek(0)
     try:
         y, checksum = ENCODINGS[tags.encoding].decode(file, tags.sr, tags.samples)
@@ -139,21 +148,24 @@ def _parse(found: dict[str, Any]) -> Tags:
             raise ValueError("no summary has such a figure")
         return float(value)
 
-    def text(key: str) -> str | None:
-        return None if found.get(key) is None else str(found[key])
+    def optional(key: str, read: Callable[[Any], Any] = str) -> Any:
+        return None if found.get(key) is None else read(found[key])
 
     tags = Tags(
         version=str(found["version"]),
         method=str(found["method"]),
-        embedder=text("embedder"),
+        embedder=optional("embedder"),
         seed=int(found["seed"]),
         settings=Settings(found["target_sr"], found["frame"]),
-        origin=Origin(text("name"), text("digest"), text("state")),
+        origin=Origin(optional("name"), optional("digest"), optional("state")),
         heard=number(found["heard"]),
         silent=number(found["silent"]),
         kl=number(found["kl"]),
         kl_random=number(found["kl_random"]),
         kl_raw=number(found["kl_raw"]),
+        embedding_loss=optional("embedding_loss", number),
+        embedding_loss_crops=optional("embedding_loss_crops", number),
+        embedding_loss_estimated=optional("embedding_loss_estimated", bool),
         steady=bool(found["steady"]),
         encoding=ENCODINGS[found["encoding"]].name,
         gain=number(found["gain"]),

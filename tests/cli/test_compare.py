@@ -8,6 +8,8 @@ import soundfile
 from programs import musum
 from signals import music
 
+import musum_stream as ms
+
 pytestmark = pytest.mark.usefixtures("folder")
 
 
@@ -30,7 +32,7 @@ def test_the_words_and_the_plot_come_whatever_the_names(song):
     options = "--plot", "loss.png", "--embedder", "mine:model"
     result = musum("compare", song, r"_$\oops$ 歌.wav", *options)
     assert (result.code, result.stderr) == (0, "")
-    for words in b"on log-mel features", b"The tempo was", b"Under mine:model", b"middle clip":
+    for words in b"on log-mel features", b"The tempo was", b"Under mine:model", b"spaced crops":
         assert words in result.stdout
     assert matplotlib.image.imread("loss.png").std() > 0.1
 
@@ -40,3 +42,10 @@ def test_a_silent_summary_is_an_error_that_names_it(song):
     result = musum("compare", song, "blank.wav")
     assert result.code == 1
     assert "blank.wav holds only silence" in result.stderr
+
+
+def test_each_summary_is_measured_with_its_own_settings(song):
+    settings = {"a.wav": {"target_sr": 16000}, "b.wav": {"frame": 0.03}, "c.wav": {}}
+    made = [ms.summarize(song, 3, "random", **own).write(name).kl for name, own in settings.items()]
+    found = musum("compare", song, *settings, "--json").events("comparison")
+    assert [each["kl"] for each in found] == pytest.approx(made, rel=1e-3)

@@ -6,13 +6,14 @@ windows slide also hears the joins, so the network listens to those of the most 
 
 import math
 from collections.abc import Iterable
+from itertools import compress, starmap
 
 import numpy as np
 from numpy.random import Generator
 
 from musum_stream.core.arrays import Audio, Floats, Indices, squared_norms
 from musum_stream.core.render import Splice
-from musum_stream.methods.embedder import Embedder, Tell
+from musum_stream.methods.embedder import Embedder, OnProgress
 from musum_stream.methods.excerpts.candidates import CandidateAudio
 from musum_stream.methods.excerpts.crops import CROP
 from musum_stream.methods.excerpts.search import search
@@ -30,7 +31,7 @@ ROUND_HOPS = 7680  # samples: a multiple of 160, 256, 320, 480 and 512
 class BudgetedEmbedder:
     """The network, and how many more windows it may hear."""
 
-    def __init__(self, embedder: Embedder, sr: int, budget: int, tell: Tell) -> None:
+    def __init__(self, embedder: Embedder, sr: int, budget: int, tell: OnProgress) -> None:
         self._embedder, self._sr, self._tell = embedder, sr, tell
         self._budget = self.left = budget
         tell(0, budget)
@@ -42,7 +43,7 @@ class BudgetedEmbedder:
 
     def hear(self, windows: Iterable[Audio]) -> Floats:
         batches = []
-        for batch in self._embedder.hear(windows, self._sr):
+        for batch in self._embedder.batches(windows, self._sr):
             batches.append(batch)
             self.left -= len(batch)
             self._tell(min(self._budget - self.left, self._budget - 1), self._budget)
@@ -53,8 +54,9 @@ class BudgetedEmbedder:
 
 
 def choose(
-    embedder: Embedder, audio: CandidateAudio, length: int, rng: Generator, tell: Tell
-) -> Splice:
+    embedder: Embedder, audio: CandidateAudio, length: int, rng: Generator, tell: OnProgress
+) -> tuple[Splice, Floats]:
+    """Return the excerpts, and the embeddings of the source's windows as `embed_source` does."""
     windows = Windows(audio, embedder.length(audio.sr), length)
     extra = min(JOIN_WINDOWS, 2 * len(audio) // windows.size + 1)
     ear = BudgetedEmbedder(embedder, audio.sr, len(windows.starts) + extra, tell)
@@ -70,7 +72,15 @@ def choose(
             drafts = search(audio, length, rng)
         chosen = _audition(ear, windows, forecast.target, drafts)
     ear.finish()
-    return chosen
+    return chosen, embeddings[windows.is_on_grid]
+
+
+def embed_source(embedder: Embedder, audio: CandidateAudio) -> Floats:
+    """Return the embeddings of the windows that lie end to end in the audio, in time order."""
+    size = embedder.length(audio.sr)
+    windows = Windows(audio, size, size)
+    ranges = compress(windows.ranges(), windows.is_on_grid)
+    return np.concatenate([*embedder.batches(starmap(audio.read, ranges), audio.sr)])
 
 
 def _listen_to_joins(

@@ -13,7 +13,8 @@ from numpy.random import Generator
 from musum_stream.core.render import Selection, Splice
 from musum_stream.core.snapshot import Snapshot
 from musum_stream.methods.baselines import uniform
-from musum_stream.methods.embedder import Embedder, Tell
+from musum_stream.methods.embedder import Embedder, OnProgress
+from musum_stream.methods.embedding_loss import SourceEmbedding
 from musum_stream.methods.excerpts import crops, network
 from musum_stream.methods.excerpts.candidates import CandidateAudio
 from musum_stream.methods.excerpts.search import search
@@ -25,12 +26,18 @@ def select(snapshot: Snapshot, k: int, rng: Generator) -> Selection | Splice:
 
 
 def select_by(
-    embedder: Embedder, snapshot: Snapshot, k: int, rng: Generator, tell: Tell
-) -> Selection | Splice:
-    """Choose excerpts whose mean embedding is nearest the stream's."""
-    return _choose(
-        snapshot, k, rng, lambda audio, length: network.choose(embedder, audio, length, rng, tell)
-    )
+    embedder: Embedder, snapshot: Snapshot, k: int, rng: Generator, progress: OnProgress
+) -> tuple[Selection | Splice, SourceEmbedding]:
+    """Choose excerpts whose mean embedding is nearest the stream's, and return that mean too."""
+    embeddings = None
+
+    def choose(audio: CandidateAudio, length: int) -> Splice:
+        nonlocal embeddings
+        chosen, embeddings = network.choose(embedder, audio, length, rng, progress)
+        return chosen
+
+    chosen = _choose(snapshot, k, rng, choose)
+    return chosen, SourceEmbedding.of(embedder, snapshot, embeddings)
 
 
 def even_crops(snapshot: Snapshot, k: int, rng: Generator) -> Selection | Splice:

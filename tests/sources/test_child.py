@@ -16,8 +16,9 @@ from hearing import Heard
 from musum_stream.errors import SourceError
 from musum_stream.sources import Block, FileSource, Gap
 from musum_stream.sources.decoding import shards
-from musum_stream.sources.decoding.shards import Handover, Shard
+from musum_stream.sources.decoding.shards import Shard
 from musum_stream.sources.files import child
+from musum_stream.sources.files.child import Handover
 
 
 @pytest.fixture
@@ -39,9 +40,17 @@ def in_children(monkeypatch):
 
 
 def in_turns(data, **options):
-    """Return the items of two decoders that take shards, as the parent of two children would."""
-    sides = [Shard(is_mine=True), Shard(is_mine=False)]
-    sides = [it.keep(FileSource(io.BytesIO(data), **options).read_here(it)) for it in sides]
+    """Return the items of two decoders that take turns, as the parent of two children would."""
+
+    def messages(goes_first):
+        sent = []
+        shard = Shard(goes_first, lambda position: sent.append(Handover(position)))
+        for item in FileSource(io.BytesIO(data), **options).read_here(shard):
+            if shard.is_active:
+                sent.append(item)
+        return iter(sent)
+
+    sides = [messages(True), messages(False)]
     items, handovers = [], 0
     while item := next(sides[0], None):
         if isinstance(item, Handover):
@@ -67,7 +76,7 @@ def account(items):
 
 @pytest.mark.parametrize("recipe", ["a.mp3", "a.mp3 -b:a 16k -ar 16000", "a.flac"])
 def test_decoders_that_take_turns_give_the_samples_of_one_pass(encode, monkeypatch, recipe):
-    monkeypatch.setattr(shards, "STRETCH_SAMPLES", 2**14)
+    monkeypatch.setattr(shards, "TURN_SAMPLES", 2**14)
     whole = encode(*recipe.split())
     rng, damaged = random.Random(0), bytearray(whole)
     for size in 10, 300, 3000, len(whole) // 10:

@@ -33,6 +33,7 @@ class ByteStream:
         self._buffer = b""
         self._offset = 0  # of the next byte in the buffer
         self._position = 0
+        self._read_ahead = PIECE
         if file is not None:
             self.origin = file.tell()  # where the file stood, which is our position 0
             file.seek(0, os.SEEK_END)
@@ -115,15 +116,17 @@ class ByteStream:
                 self._file.seek(self.origin + position)
             except (OSError, ValueError, OverflowError):  # a damaged index can point anywhere
                 return -1
-            self._buffer, self._offset = b"", 0
+            # Another seek may follow soon, so read little at first.
+            self._buffer, self._offset, self._read_ahead = b"", 0, PLENTY
         self._position = position
         return position
 
     def _fill(self) -> bool:
         try:
-            data = b"" if self.error else self._fetch(PIECE)
+            data = b"" if self.error else self._fetch(self._read_ahead)
         except Exception as error:
             self.error, data = error, b""
+        self._read_ahead = min(2 * self._read_ahead, PIECE)
         if data:
             self._buffer, self._offset = self._buffer[self._offset :] + data, 0
         return bool(data)

@@ -23,7 +23,7 @@ from musum_stream.sources.decoding.packets import (
     PacketDecoder,
     Packets,
 )
-from musum_stream.sources.decoding.seeking import RUN_UP, from_time
+from musum_stream.sources.decoding.seeking import RUN_UP, from_time, through_stretches
 from musum_stream.sources.decoding.tags import without_tags
 
 PacketFilter: TypeAlias = Callable[[Packets], KeptPackets]
@@ -34,6 +34,10 @@ UNTIMED = {"mp3", "aac", "wav"}
 QUICK_PROBE = {"analyzeduration": "500000"}
 # PyAV 18, the last for Python 3.11, must be told to accept tags that are not UTF-8.
 ANY_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__[:3] == "18." else {}
+# To seek in an MP3, FFmpeg reads all the frames before the goal. With this flag it computes the
+# position instead, which is exact only at a constant bit rate.
+FAST_SEEK = {"fflags": "+fastseek"}
+BIT_RATE_PROBES = 16
 MOST_FAILED_READS = 100
 PADDING = 0.25  # seconds by which codecs' delay and padding can leave a stated length unmet
 LONGEST_RECORDING = 7 * 86400  # seconds; a header that states more is damaged
@@ -83,21 +87,23 @@ def best_audio(container: InputContainer) -> av.AudioStream:
     return tracks_by_merit(container)[0]
 
 
-def choose_track(container: InputContainer, stream: ByteStream, cue: DecodeRange) -> av.AudioStream:
+def choose_track(
+    container: InputContainer, stream: ByteStream, wanted: DecodeRange
+) -> av.AudioStream:
     """Return the track that was asked for, or else the best one that really decodes."""
     tracks, usable = container.streams.audio, tracks_by_merit(container)
-    cue.check_track(len(tracks))
-    if cue.track is not None:
-        audio = tracks[cue.track - 1]
+    wanted.check_track(len(tracks))
+    if wanted.track is not None:
+        audio = tracks[wanted.track - 1]
         if audio not in usable:
-            raise SourceError(f"FFmpeg has no decoder for its track {cue.track}")
+            raise SourceError(f"FFmpeg has no decoder for its track {wanted.track}")
     elif len(usable) > 1 and stream.seekable():
         audio = next((it for it in usable if _decodes(stream, it.index)), usable[0])
     else:
         audio = usable[0]
     if others := [f"--track {tracks.index(it) + 1}" for it in usable if it is not audio]:
-        heard = tracks.index(audio) + 1
-        cue.advice = f"That was track {heard} of {len(tracks)}. Try {' or '.join(others)}."
+        chosen = tracks.index(audio) + 1
+        wanted.advice = f"That was track {chosen} of {len(tracks)}. Try {' or '.join(others)}."
     return audio
 
 
@@ -129,7 +135,7 @@ def _keep_only(container: InputContainer, audio: av.stream.Stream) -> av.AudioSt
 def decode_container(
     stream: ByteStream,
     feed: Feed,
-    cue: DecodeRange,
+    wanted: DecodeRange,
     keep: PacketFilter = iter,
     **options: str,
 ) -> Iterator[Block | Gap]:
@@ -139,8 +145,10 @@ def decode_container(
     """
     if not stream.seekable():
         options |= QUICK_PROBE | {"formatprobesize": str(stream.probe_size)}
+    if wanted.stretches and _is_constant_mp3(stream):
+        options |= FAST_SEEK
     with open_container(stream, **options) as container:
-        audio = _keep_only(container, choose_track(container, stream, cue))
+        audio = _keep_only(container, choose_track(container, stream, wanted))
         decoder = PacketDecoder(audio, feed, timed=container.format.name not in UNTIMED)
         stated, index = _stated_end(container, audio), audio.index
 
@@ -149,17 +157,43 @@ def decode_container(
             return without_tags(packets) if container.format.name == "mp3" else packets
 
         packets: KeptPackets
-        if cue.start > 2 * RUN_UP:
+        if wanted.stretches:
+            packets = through_stretches(wanted.stretches, audio, read, decoder, stream)
+        elif wanted.start > 2 * RUN_UP:
             # Past a stated end there may be a second file, in which a seek would go astray.
-            may_seek = stream.seekable() and cue.start < (stated or 0)
-            packets = from_time(cue.start - RUN_UP, audio, read, decoder, may_seek)
+            may_seek = stream.seekable() and wanted.start < (stated or 0)
+            packets = from_time(wanted.start - RUN_UP, audio, read, decoder, may_seek)
         else:
             packets = keep(read())
-        yield from decoder.decode(cue.turns.take(packets, audio, decoder) if cue.turns else packets)
+        if wanted.shard:
+            packets = wanted.shard.select(packets, audio, decoder)
+        yield from decoder.decode(packets)
     missing = (stated or 0) - decoder.end
     if stated and decoder.end and missing > PADDING and not _is_estimate(stated, stream, index):
         reason = f"the audio falls short of its stated {stated:.1f} s"
         yield Gap(missing if missing < LONGEST_RECORDING else None, reason)
+
+
+def _is_constant_mp3(stream: ByteStream) -> bool:
+    """Check that frames all over the file have the average size, and lie where their times say."""
+    try:
+        with open_container(
+            stream, format_whitelist="mp3", **FAST_SEEK, **QUICK_PROBE
+        ) as container:
+            audio = best_audio(container)
+            per_tick = (audio.bit_rate or 0) / 8 * (audio.time_base or 0)
+            first = next(container.demux(audio))
+            for number in range(1, BIT_RATE_PROBES):
+                container.seek((audio.duration or 0) * number // BIT_RATE_PROBES, stream=audio)
+                frame: Any = next(container.demux(audio))
+                drift = frame.pos - first.pos - (frame.pts - first.pts) * per_tick
+                if abs(frame.size - frame.duration * per_tick) > 1 or abs(drift) > 4 * frame.size:
+                    return False
+        return True
+    except (SourceError, av.FFmpegError, TypeError):  # TypeError: a frame past the end has no time
+        return False
+    finally:
+        stream.seek(0)
 
 
 def _demux(container: InputContainer, audio: av.AudioStream, stream: ByteStream) -> Packets:

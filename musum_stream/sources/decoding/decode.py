@@ -1,8 +1,9 @@
-"""From bytes to blocks. FFmpeg decodes; our part is to account for every second."""
+"""The entry to decoding: telling the format, and handing the stream to its decoder."""
 
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import chain
 
 import av
 
@@ -19,7 +20,7 @@ from musum_stream.sources.decoding.container import (
 )
 from musum_stream.sources.decoding.decode_range import DecodeRange
 from musum_stream.sources.decoding.ogg import CAPTURE, decode_ogg
-from musum_stream.sources.decoding.raw import RawFormat, decode_raw, skip_raw
+from musum_stream.sources.decoding.raw import RawFormat, decode_raw, seek_raw
 from musum_stream.sources.decoding.tags import tag_length
 from musum_stream.sources.decoding.wav import WAV_START, decode_wav
 
@@ -37,45 +38,47 @@ def decode(
     stream: ByteStream,
     raw: RawFormat | None = None,
     keep: PacketFilter = iter,
-    cue: DecodeRange | None = None,
+    wanted: DecodeRange | None = None,
 ) -> Iterator[Block | Gap]:
-    """Yield the audio in a stream, from the `cue` on. `raw` says what it is if it has no header.
+    """Yield a stream's audio, or the `wanted` part. `raw` says what it is if it has no header.
 
     `keep` filters compressed packets before they are decoded. An error from here holds only the
     cause, for the caller to put the source's name to.
     """
-    cue = cue or DecodeRange()
-    return cue.trim(_decode(stream, raw, keep, cue))
+    wanted = wanted or DecodeRange()
+    items = _decode(stream, raw, keep, wanted)
+    return wanted.stretches.cut(items) if wanted.stretches else wanted.trim(items)
 
 
 def default_track(stream: ByteStream) -> int:
-    """Return the number of the track that is heard if none is asked for."""
+    """Return the number of the track that is decoded if none is asked for."""
     with open_container(stream) as container:
         return container.streams.audio.index(choose_track(container, stream, DecodeRange())) + 1
 
 
-def stated_seconds(stream: ByteStream) -> float | None:
+def stated_seconds(stream: ByteStream, raw: RawFormat | None = None) -> float | None:
     """Return the length that the header states, or that FFmpeg guesses. It may be wrong."""
+    if raw is not None and not _has_header(stream):
+        return stream.size and stream.size / raw.stride / raw.rate
     with open_container(stream, max_probe_packets="1", **QUICK_PROBE) as container:
         return container.duration and container.duration / av.time_base
 
 
 def _decode(
-    stream: ByteStream, raw: RawFormat | None, keep: PacketFilter, cue: DecodeRange
+    stream: ByteStream, raw: RawFormat | None, keep: PacketFilter, wanted: DecodeRange
 ) -> Iterator[Block | Gap]:
     if raw is not None and not _has_header(stream):
-        skip_raw(stream, raw, cue)
-        return decode_raw(stream.pieces(), raw)
+        return chain(seek_raw(stream, raw, wanted), decode_raw(stream.pieces(), raw))
     while stream.peek(3) == b"ID3" and (length := tag_length(stream.peek(10))):
         stream.skip(length)  # cover art would use up the probe
     head = stream.peek(12)
     if WAV_START.match(head):
-        return decode_wav(stream, cue)
-    if head.startswith(CAPTURE):
-        return decode_ogg(stream, cue, keep)
+        return decode_wav(stream, wanted)
+    if head.startswith(CAPTURE) and not wanted.stretches:  # its links cannot seek
+        return decode_ogg(stream, wanted, keep)
     if stream.seek(0) < 0 and not SIGNATURE.match(head):
         _shorten_probe(stream)
-    return decode_container(stream, stream, cue, keep)
+    return decode_container(stream, stream, wanted, keep)
 
 
 def _shorten_probe(stream: ByteStream) -> None:

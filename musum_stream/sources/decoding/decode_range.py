@@ -1,20 +1,22 @@
-"""What of a recording is to be decoded: which track, from what time, and which stretches."""
+"""Which part of a recording is to be decoded: the track, the start, and any stretches."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from musum_stream.errors import SourceError
 from musum_stream.sources.base import Block, Gap
-from musum_stream.sources.decoding.shards import Handover, Shard
+from musum_stream.sources.decoding.shards import Shard
+from musum_stream.sources.decoding.stretches import Stretches
 
 
 @dataclass
 class DecodeRange:
-    """It is used up as decoding goes on, so one cue can serve a chain of links or segments."""
+    """`start` counts down as decoding goes on, so one range can serve a chain of Ogg links."""
 
     start: float = 0.0  # seconds that are still to be passed over, gaps included
     track: int | None = None  # from 1; with none, the default one
-    turns: Shard | None = None  # if another decoder shares the work
+    shard: Shard | None = None  # if another decoder shares the work
+    stretches: Stretches | None = None  # if the file is skimmed; `start` is then 0
     advice: str = ""  # set by the decoder, if there are other tracks to try
 
     def check_track(self, tracks: int) -> None:
@@ -24,7 +26,7 @@ class DecodeRange:
     def trim(self, items: Iterable[Block | Gap]) -> Iterator[Block | Gap]:
         """Leave out what lies before the start. A decoder that can jump gives a Gap for that."""
         for item in items:
-            if not self.start or isinstance(item, Handover):
+            if not self.start:
                 yield item
                 continue
             start, self.start = self.start, max(self.start - (item.seconds or 0), 0)

@@ -18,13 +18,15 @@ HEADER = 27  # bytes; the last counts the segment lengths that follow
 FIRST_PAGE = 0x02
 
 
-def decode_ogg(stream: ByteStream, cue: DecodeRange, keep: PacketFilter) -> Iterator[Block | Gap]:
+def decode_ogg(
+    stream: ByteStream, wanted: DecodeRange, keep: PacketFilter
+) -> Iterator[Block | Gap]:
     is_first = True
     while stream.peek(1):
         losses: list[Gap] = []
         link = ByteStream.from_pieces(_link_pages(stream, losses))
         try:
-            yield from decode_container(link, stream, cue, keep)
+            yield from decode_container(link, stream, wanted, keep)
             link.skip(math.inf)
         except (SourceError, UsageError) as error:
             # A station's link may last for hours, so only a file is searched for a second one.

@@ -32,12 +32,17 @@ JUNK_EVIDENCE = 2**17  # bytes that fail to decode before we ask whether this is
 
 @dataclass(frozen=True)
 class Replayed:
-    """A packet that was heard before. It only primes the decoder for the packets after it."""
+    """A packet that was decoded before. It only primes the decoder for the packets after it."""
 
     packet: av.Packet[Any]
 
 
-KeptPackets: TypeAlias = Iterable["av.Packet[Any] | Gap | Replayed"]
+class Drain:
+    """Asks the decoder to yield all the samples that it holds before it takes another packet."""
+
+
+KeptPacket: TypeAlias = "av.Packet[Any] | Gap | Replayed | Drain"
+KeptPackets: TypeAlias = Iterable[KeptPacket]
 
 
 class Feed(Protocol):
@@ -87,8 +92,12 @@ class PacketDecoder:
         """Where the audio so far ends on the container's clock, or 0 if a skip has lost track."""
         return 0 if self._has_skipped or self._is_lost else self.seconds + max(self.origin or 0, 0)
 
-    def expect_skip(self) -> None:
-        """Take the next frame's timestamp at its word: the packets before it were passed over."""
+    def expect_skip(self, origin: float | None = None) -> None:
+        """Trust the next frame's timestamp, because the packets before it were passed over.
+
+        Timestamps jitter, which moves `origin` a little. Give it anew, or many skips add that up.
+        """
+        self.origin = self.origin if origin is None else origin
         self._has_skipped, self._is_routine = True, False
 
     def decode(self, packets: KeptPackets) -> Iterator[Block | Gap]:
@@ -126,9 +135,11 @@ class PacketDecoder:
         if self._damaged is not None:
             yield from self._lose(self._loss(0))
 
-    def _take_other(self, item: Gap | Replayed) -> Iterator[Block | Gap]:
+    def _take_other(self, item: Gap | Replayed | Drain) -> Iterator[Block | Gap]:
         if isinstance(item, Gap):
             yield from self._lose(item)
+        elif isinstance(item, Drain):
+            yield from self._drain()
         else:
             with contextlib.suppress(av.FFmpegError):
                 self._codec.decode(item.packet)
@@ -161,7 +172,7 @@ class PacketDecoder:
         if self._has_skipped:
             self._has_skipped, self._damaged = frame.pts is None, None
             self._is_lost |= jump < -RESTART
-            yield from self._lose(Gap(jump, "audio was passed over"))
+            yield from self._lose(Gap(jump, "seeking", "skipped"))
         elif jump < 0 or jump > LONGEST_DROPOUT:  # a new link, a wrap, or a wild timestamp
             self.origin, self._leap = lead, None
         elif jump > LEAP:

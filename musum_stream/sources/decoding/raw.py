@@ -9,7 +9,7 @@ import av
 
 from musum_stream.core.settings import MAX_CHANNELS, check_range, check_rate
 from musum_stream.errors import UsageError
-from musum_stream.sources.base import Block
+from musum_stream.sources.base import Block, Gap
 from musum_stream.sources.decoding.bytestream import ByteStream
 from musum_stream.sources.decoding.decode_range import DecodeRange
 from musum_stream.sources.decoding.packets import frame_samples
@@ -56,14 +56,24 @@ class RawFormat:
         return SAMPLE_BYTES[self.format] * self.channels
 
 
-def skip_raw(
-    stream: ByteStream, raw: RawFormat, cue: DecodeRange, length: float = math.inf
-) -> None:
-    """Move on to the cue's start, or as near as the next `length` bytes reach."""
-    cue.check_track(1)
-    samples = int(min(cue.start * raw.rate, length / raw.stride))
-    skipped = stream.skip(samples * raw.stride) / raw.stride / raw.rate
-    cue.start = max(cue.start - skipped, 0)
+def seek_raw(
+    stream: ByteStream, raw: RawFormat, wanted: DecodeRange, size: float = math.inf
+) -> Iterator[Block | Gap]:
+    """Move to where unbroken decoding begins, within the next `size` bytes.
+
+    When skimming, that is the end of the file, and the stretches on the way are yielded.
+    """
+    wanted.check_track(1)
+    origin, bytes_a_second = stream.tell(), raw.stride * raw.rate
+
+    def bytes_until(time: float) -> int:
+        return int(min(time * raw.rate, size / raw.stride)) * raw.stride - (stream.tell() - origin)
+
+    wanted.start = max(wanted.start - stream.skip(bytes_until(wanted.start)) / bytes_a_second, 0)
+    for start, end in wanted.stretches.ranges() if wanted.stretches else ():
+        yield Gap(stream.skip(bytes_until(start)) / bytes_a_second, "seeking", "skipped")
+        if end is not None:
+            yield from decode_raw(stream.pieces(bytes_until(end) + 3 * raw.stride), raw)
 
 
 def decode_raw(pieces: Iterable[bytes], raw: RawFormat) -> Iterator[Block]:

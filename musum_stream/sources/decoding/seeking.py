@@ -13,6 +13,7 @@ import av
 from av.container import InputContainer
 
 from musum_stream.sources.base import Gap
+from musum_stream.sources.decoding.bytestream import ByteStream
 from musum_stream.sources.decoding.packets import (
     RESTART,
     KeptPackets,
@@ -20,9 +21,12 @@ from musum_stream.sources.decoding.packets import (
     Packets,
     Replayed,
 )
+from musum_stream.sources.decoding.stretches import LONGEST_RUN_UP, SAMPLE, SkimError, Stretches
 
 RUN_UP = 1.0  # seconds that are decoded before the start, for the decoder to settle
 LAST_PACKETS = 8  # are decoded even if the track ends first, so that its length is known
+# Each stretch of a skim has a shorter run-up. An MP3 frame can need the 511 bytes before it.
+SKIM_RUN_UP, SKIM_RUN_UP_BYTES = 0.08, 1024
 RESTARTING = cast(Any, av.format.Flags.ts_discont).value
 
 
@@ -37,24 +41,15 @@ def from_time(
 
     `read` gives the packets from wherever the container stands.
     """
-    packets = iter(read())
-    for packet in packets:
-        yield packet
-        if decoder.seconds:
-            break
+    yield from _first_packets(packets := iter(read()), decoder)
     if decoder.origin is not None and audio.time_base:
         goal = int((decoder.origin + seconds) / audio.time_base)
         second = int(1 / audio.time_base)
-        container = cast(InputContainer, audio.container)
         # Where timestamps may restart, they do not say how far into the file they are.
-        if may_seek and not container.format.flags & RESTARTING:
-            # A seek may overshoot, or find no packet in a file that is cut off.
-            for aim in goal - second, int(decoder.origin / audio.time_base):
-                with suppress(av.FFmpegError):
-                    container.seek(aim, stream=audio)
-                last = _pass_over(packets := iter(read()), goal, second)
-                if len(last) > 1:
-                    break
+        if may_seek and not audio.container.format.flags & RESTARTING:
+            last, packets = _seek(
+                audio, read, goal, [goal - second, int(decoder.origin / audio.time_base)]
+            )
         else:
             last = _pass_over(packets, goal, second)
         if len(last) > 1:  # how many samples a packet gives may depend on the one before it
@@ -62,6 +57,64 @@ def from_time(
         decoder.expect_skip()
         packets = chain(last, packets)
     yield from packets
+
+
+def through_stretches(
+    stretches: Stretches,
+    audio: av.AudioStream,
+    read: Callable[[], Packets],
+    decoder: PacketDecoder,
+    stream: ByteStream,
+) -> KeptPackets:
+    """Yield the packets of each stretch, and enough before it for the decoder to settle."""
+    yield from _first_packets(iter(read()), decoder)
+    if decoder.origin is None or not audio.time_base or not stream.size:
+        raise SkimError("its format cannot seek")
+    tick, origin = float(audio.time_base), decoder.origin
+    run_up = max(SKIM_RUN_UP, 8 * SKIM_RUN_UP_BYTES / (audio.bit_rate or math.inf))
+    run_up = min(run_up, LONGEST_RUN_UP)
+    last_byte, last_time = 0, 0.0
+    for start, end in stretches.ranges():
+        goal = int((origin + start - run_up) / tick)
+        lead, packets = _seek(
+            audio, read, goal, [goal - int(early / tick) for early in (0.03, 1, 4)]
+        )
+        if not lead or lead[-1].pts is None:
+            raise SkimError(f"it is shorter than its stated {stretches.stated:.1f} s")
+        # In files that were joined, timestamps repeat, and a seek can land in the wrong one.
+        byte = lead[-1].pos or last_byte
+        if not 0 <= (byte - last_byte) / stream.size < (start - last_time) / stretches.stated + 0.2:
+            raise SkimError("seeking in it is not exact")
+        last_byte, last_time = byte, start
+        decoder.expect_skip(origin)
+        for packet in chain(list(lead)[-2:], packets):
+            yield packet
+            if end is not None and decoder.seconds > end + SAMPLE:
+                break
+
+
+def _seek(
+    audio: av.AudioStream, read: Callable[[], Packets], goal: int, aims: list[int]
+) -> tuple[deque[av.Packet[Any]], Iterator[av.Packet[Any] | Gap]]:
+    """Return the last few packets up to a timestamp, and those that follow.
+
+    A seek may overshoot, or find no packet in a file that is cut off. The next aim is then tried.
+    """
+    for aim in aims:
+        with suppress(av.FFmpegError):
+            cast(InputContainer, audio.container).seek(aim, stream=audio)
+        last = _pass_over(packets := iter(read()), goal, int(1 / (audio.time_base or 1)))
+        if len(last) > 1:
+            break
+    return last, packets
+
+
+def _first_packets(packets: Iterator[av.Packet[Any] | Gap], decoder: PacketDecoder) -> Packets:
+    """Yield packets until one has been decoded, which relates the timestamps to the samples."""
+    for packet in packets:
+        yield packet
+        if decoder.seconds:
+            break
 
 
 def _pass_over(

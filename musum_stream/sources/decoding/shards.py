@@ -1,75 +1,68 @@
-"""Decoding one file side by side, in stretches that two decoders take in turns.
+"""Sharing one file between two decoders, which take turns.
 
-Each reads every packet and passes over the other's stretches, which costs a tenth of decoding
-them. Before a handover both decode, until the newcomer is in the state that one pass would have
-left it in. So the samples are those of one pass, wherever the file is damaged.
+Both read every packet, and each skips the other's turns, which costs a tenth of decoding them.
+Before a handover both decode, until the new decoder is in the state that a single pass would have
+left it in. So the samples are exactly those of a single pass, even in a damaged file.
 """
 
 from __future__ import annotations
 
 import re
 from collections import deque
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any
 
 import av
 
-from musum_stream.sources.base import Gap
-from musum_stream.sources.decoding.packets import KeptPackets, PacketDecoder, Replayed
+from musum_stream.sources.decoding.packets import (
+    Drain,
+    KeptPacket,
+    KeptPackets,
+    PacketDecoder,
+)
 
-# These decoders forget. AAC and AC-3 make up noise from a seed that runs through the whole file.
-FORGETFUL = {"mp3float", "flac"}
-FORGETFUL_HEAD = re.compile(rb"fLaC|ID3|\xff[\xe2\xe3\xf2\xf3\xfa\xfb]")
-STRETCH_SAMPLES = 2**20
-# An MP3 frame overlaps the one before it, and its data may lie in the last 511 bytes of others'.
+# These decoders depend only on the last few packets. AAC and AC-3 generate noise from a seed that
+# runs through the whole file, so they cannot be shared.
+SHAREABLE_CODECS = {"mp3float", "flac"}
+SHAREABLE_HEAD = re.compile(rb"fLaC|ID3|\xff[\xe2\xe3\xf2\xf3\xfa\xfb]")
+TURN_SAMPLES = 2**20
+# An MP3 frame overlaps the one before it, and its data may lie in the 511 bytes before it.
 RUN_UP_PACKETS = 4
 RUN_UP_BYTES = 4096
-
-T = TypeVar("T")
-
-
-@dataclass(frozen=True)
-class Handover(Gap):
-    """The other decoder goes on from here. Its `reason` is the place, on which both must agree."""
 
 
 @dataclass
 class Shard:
-    """One decoder's side."""
+    """One decoder's share. Samples that it decodes while `is_active` is false are only a run-up."""
 
-    is_mine: bool
+    is_active: bool
+    on_handover: Callable[[int | None], None]  # is told the byte position, which both must agree on
 
-    def take(
+    def select(
         self, packets: KeptPackets, audio: av.AudioStream, decoder: PacketDecoder
     ) -> KeptPackets:
-        """Leave out the other's stretches, if the codec allows."""
+        """Leave out the other decoder's turns, if the codec allows that."""
         packets, rate = iter(packets), audio.codec_context.sample_rate
-        if audio.codec_context.name not in FORGETFUL:
+        if audio.codec_context.name not in SHAREABLE_CODECS:
             yield from packets
         while last := (yield from _run_up(packets, decoder)):
-            yield Handover(None, f"byte {last.pos}")
+            yield Drain()
+            self.is_active = not self.is_active
+            self.on_handover(last.pos)
             samples = (last.duration or 0) * (last.time_base or 0) * rate
-            stretch = islice(packets, int(STRETCH_SAMPLES / max(samples, 1)))
-            if self.is_mine:
-                yield from stretch
+            turn = islice(packets, int(TURN_SAMPLES / max(samples, 1)))
+            if self.is_active:
+                yield from turn
             else:
-                deque(stretch, maxlen=0)
+                deque(turn, maxlen=0)
                 decoder.expect_skip()
-
-    def keep(self, items: Iterable[T]) -> Iterator[T]:
-        """Leave out what was decoded only as a run-up. Every Handover is kept."""
-        for item in items:
-            if isinstance(item, Handover):
-                self.is_mine = not self.is_mine
-            if self.is_mine or isinstance(item, Handover):
-                yield item
 
 
 def _run_up(
-    packets: Iterator[av.Packet[Any] | Gap | Replayed], decoder: PacketDecoder
-) -> Generator[av.Packet[Any] | Gap | Replayed, None, av.Packet[Any] | None]:
+    packets: Iterator[KeptPacket], decoder: PacketDecoder
+) -> Generator[KeptPacket, None, av.Packet[Any] | None]:
     """Yield packets until enough in a row were whole, and return the last. At the end, None."""
     count = size = 0
     for packet in packets:

@@ -17,7 +17,7 @@ from musum_stream.sources.base import Block, Gap
 from musum_stream.sources.decoding.bytestream import PLENTY, ByteStream
 from musum_stream.sources.decoding.container import best_audio, decode_container, open_container
 from musum_stream.sources.decoding.decode_range import DecodeRange
-from musum_stream.sources.decoding.raw import SAMPLE_BYTES, RawFormat, decode_raw, skip_raw
+from musum_stream.sources.decoding.raw import SAMPLE_BYTES, RawFormat, decode_raw, seek_raw
 from musum_stream.sources.decoding.tags import TAG_HEAD, tag_length
 
 WAV_START = re.compile(rb"(RIFF|RIFX|RF64|BW64)....WAVE", re.DOTALL)
@@ -25,10 +25,10 @@ CHUNK_NAME = re.compile(rb"[\w ]{4}")
 LONGEST_TAG = 2**24  # a larger size after four letters is more likely to be samples
 
 
-def decode_wav(stream: ByteStream, cue: DecodeRange) -> Iterator[Block | Gap]:
+def decode_wav(stream: ByteStream, wanted: DecodeRange) -> Iterator[Block | Gap]:
     """Decode the WAV files that lie end to end in the stream."""
     while WAV_START.match(stream.peek(12)):
-        yield from _Wav(stream).decode(cue)
+        yield from _Wav(stream).decode(wanted)
     if (unread := stream.skip(math.inf)) > PLENTY:
         yield Gap(None, f"{unread:,} bytes after the WAV's last chunk were left unread")
 
@@ -54,13 +54,13 @@ class _Wav:
         self._stated = self._number(chunks[b"ds64"][8:16] if b"ds64" in chunks else header[4:])
         self._end = stream.tell() + self._stated
 
-    def decode(self, cue: DecodeRange) -> Iterator[Block | Gap]:
+    def decode(self, wanted: DecodeRange) -> Iterator[Block | Gap]:
         if (raw := self._raw_format()) is not None:
-            skip_raw(self._stream, raw, cue, self._stated)
+            yield from seek_raw(self._stream, raw, wanted, self._stated)
             yield from decode_raw(self._audio(), raw)
         else:
             whole = ByteStream.from_pieces(chain([self._plain_header()], self._audio()))
-            yield from decode_container(whole, self._stream, cue, ignore_length="1")
+            yield from decode_container(whole, self._stream, wanted, ignore_length="1")
         if self._missing > 1:  # some writers count a pad byte that they leave out
             bytes_a_second = self._number(self._format[8:12])
             seconds = self._missing / bytes_a_second if bytes_a_second else None

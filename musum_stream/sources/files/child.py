@@ -1,7 +1,7 @@
-"""Decoding in processes of its own, with the same decoder.
+"""Decoding a long file in child processes, with the same decoder.
 
-PyAV takes and gives up the GIL six times a packet. Beside a thread that analyses, that makes
-decoding half as slow again, and decoding is what a long file waits for.
+PyAV releases and retakes the GIL six times for each packet. Beside a thread that analyses, that
+makes decoding 50% slower, and decoding is the slowest stage for a long file.
 """
 
 import os
@@ -13,6 +13,7 @@ import sys
 import threading
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack, suppress
+from dataclasses import dataclass
 from itertools import product
 from typing import IO, Any, Protocol, TypeAlias, cast
 
@@ -21,7 +22,7 @@ from musum_stream.runtime.allocator import keep_freed_memory
 from musum_stream.runtime.cores import has_spare_cores
 from musum_stream.runtime.forking import fork_safe_lock
 from musum_stream.sources.base import Block, Gap, Part
-from musum_stream.sources.decoding.shards import FORGETFUL_HEAD, Handover, Shard
+from musum_stream.sources.decoding.shards import SHAREABLE_HEAD, Shard
 from musum_stream.sources.files.pipes import widen
 
 
@@ -31,7 +32,14 @@ class Readable(Protocol):
     @property
     def progress(self) -> float | None: ...
 
-    def read_here(self, turns: Shard | None) -> Iterator[Block | Gap | Part]: ...
+    def read_here(self, shard: Shard | None) -> Iterator[Block | Gap | Part]: ...
+
+
+@dataclass(frozen=True)
+class Handover:
+    """A child's message that the other child goes on from this byte."""
+
+    position: int | None
 
 
 Opener: TypeAlias = Callable[[IO[bytes]], Readable]  # it is pickled, and given a child's stdin
@@ -40,30 +48,32 @@ Message: TypeAlias = tuple[Any, float | None, str]  # an item, and the progress 
 UNCOMPRESSED = re.compile(rb"RIF[FX]|RF64|BW64|riff|FORM|caff|\.snd")
 LONG_BYTES = 10_000_000  # about ten minutes of a lossy format, from which a child pays
 FLAC_RATIO = 6  # times as many bytes of FLAC take as long
-AHEAD = 7  # blocks that a child may have ready, which is over a stretch
+MOST_READY_BLOCKS = 7  # blocks that a child may have ready, which is more than one turn
 
 PROGRAM = "from musum_stream.sources.files.child import serve; serve()"
-# Ctrl-C is ours to answer. A child ends when its pipe closes.
-APART: dict[str, Any] = {"start_new_session": True}
+# The parent handles Ctrl-C. A child ends when its pipe closes.
+OWN_SESSION: dict[str, Any] = {"start_new_session": True}
 if sys.platform == "win32":
-    APART = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP | subprocess.CREATE_NO_WINDOW}
+    OWN_SESSION = {
+        "creationflags": subprocess.CREATE_NEW_PROCESS_GROUP | subprocess.CREATE_NO_WINDOW
+    }
 
-# A process that is forked meanwhile must keep no pipe open whose end we wait for.
+# A forked process must close its copies of these pipes, or the child would never see them end.
 _starting = fork_safe_lock()
-_fed: set[IO[bytes]] = set()
+_fed_pipes: set[IO[bytes]] = set()
 
 
-def _let_go() -> None:
-    while _fed:
-        cast(Any, _fed.pop()).raw.close()
+def _close_fed_pipes() -> None:
+    while _fed_pipes:
+        cast(Any, _fed_pipes.pop()).raw.close()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_let_go)
+    os.register_at_fork(after_in_child=_close_fed_pipes)
 
 
 def how_many(files: Iterable[tuple[bytes, int]]) -> int:
-    """Return the number of children that pays for files with these first bytes and sizes.
+    """Return how many children are worth starting, given each file's first bytes and size.
 
     Two keep up with the analysis, so a third would only take memory.
     """
@@ -73,7 +83,7 @@ def how_many(files: Iterable[tuple[bytes, int]]) -> int:
     for head, size in files:
         share = 0 if UNCOMPRESSED.match(head) else size / (FLAC_RATIO if head[:4] == b"fLaC" else 1)
         work += share
-        shared += share if FORGETFUL_HEAD.match(head) else 0
+        shared += share if SHAREABLE_HEAD.match(head) else 0
     if work < LONG_BYTES:
         return 0
     return 2 if shared > 0.9 * work and has_spare_cores() else 1
@@ -82,13 +92,13 @@ def how_many(files: Iterable[tuple[bytes, int]]) -> int:
 def read(
     opener: Opener, stdins: Sequence[IO[bytes] | None], name: str, feed: Iterable[bytes] = ()
 ) -> Generator[Message]:
-    """Yield what the source that `opener` makes would, by way of one child or of two in turns.
+    """Yield the items of the source that `opener` makes, decoded by one child or by two in turn.
 
-    Each of `stdins` is an open file, which is read from where it stands, or None for the `feed`.
+    Each of `stdins` is an open file, read from its current position, or None to send `feed`.
     """
     with ExitStack() as stack:
-        sides = [None] if len(stdins) == 1 else [Shard(is_mine=True), Shard(is_mine=False)]
-        children = [_start(stack, opener, *each) for each in zip(sides, stdins, strict=True)]
+        goes_first = [None] if len(stdins) == 1 else [True, False]
+        children = [_start(stack, opener, *each) for each in zip(goes_first, stdins, strict=True)]
         if pipes := [child.stdin for child in children if child.stdin]:
             threading.Thread(
                 target=_feed, args=(pipes, feed), name="musum-feed", daemon=True
@@ -105,19 +115,19 @@ def read(
 
 
 def _start(
-    stack: ExitStack, opener: Opener, turns: Shard | None, stdin: IO[bytes] | None
+    stack: ExitStack, opener: Opener, goes_first: bool | None, stdin: IO[bytes] | None
 ) -> "subprocess.Popen[bytes]":
     with _starting:
         child = subprocess.Popen(
-            [sys.executable, "-P", "-c", PROGRAM, pickle.dumps((opener, turns)).hex()],
+            [sys.executable, "-P", "-c", PROGRAM, pickle.dumps((opener, goes_first)).hex()],
             stdin=stdin or subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
             env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "OPENBLAS_NUM_THREADS": "1"},
-            **APART,
+            **OWN_SESSION,
         )
         if child.stdin:
-            _fed.add(child.stdin)
+            _fed_pipes.add(child.stdin)
     widen(stack.enter_context(cast(IO[bytes], child.stdout)))
     stack.callback(child.wait)
     stack.callback(child.kill)
@@ -142,13 +152,13 @@ def _feed(pipes: list[IO[bytes]], pieces: Iterable[bytes]) -> None:
             for start, pipe in product(range(0, len(piece), room), pipes):
                 pipe.write(piece[start : start + room])
                 pipe.flush()
-    _fed.difference_update(pipes)
+    _fed_pipes.difference_update(pipes)
 
 
 def serve() -> None:
-    """Be a child: decode on one thread, and send on another, so that neither waits."""
+    """Run as a child. One thread decodes and another sends, so that neither waits."""
     keep_freed_memory()
-    ready: queue.Queue[Message | SourceError | None] = queue.Queue(AHEAD)
+    ready: queue.Queue[Message | SourceError | None] = queue.Queue(MOST_READY_BLOCKS)
     threading.Thread(target=_decode, args=[ready], daemon=True).start()
     with open(1, "wb") as out:
         while True:
@@ -160,11 +170,16 @@ def serve() -> None:
 
 def _decode(ready: "queue.Queue[Message | SourceError | None]") -> None:
     try:
-        opener, turns = pickle.loads(bytes.fromhex(sys.argv[1]))
+        opener, goes_first = pickle.loads(bytes.fromhex(sys.argv[1]))
         source = opener(open(0, "rb", buffering=0))  # noqa: SIM115
-        items = source.read_here(turns)
-        for item in turns.keep(items) if turns else items:
+
+        def send(item: object) -> None:
             ready.put((item, source.progress, source.advice))
+
+        shard = None if goes_first is None else Shard(goes_first, lambda at: send(Handover(at)))
+        for item in source.read_here(shard):
+            if shard is None or shard.is_active:
+                send(item)
         ready.put(None)
     except SourceError as error:
         ready.put(error)

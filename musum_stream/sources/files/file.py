@@ -22,6 +22,7 @@ from musum_stream.sources.decoding.decode_range import DecodeRange
 from musum_stream.sources.decoding.packets import NotAudioError
 from musum_stream.sources.decoding.raw import RawFormat
 from musum_stream.sources.decoding.shards import Shard
+from musum_stream.sources.decoding.stretches import Skim, SkimError
 from musum_stream.sources.decoding.suffixes import HEADERLESS_CODECS, TELEPHONE_PCM
 from musum_stream.sources.files import child
 from musum_stream.sources.files.pipes import is_pipe, pipe_stream
@@ -54,9 +55,11 @@ class FileSource(Source):
         time: float | None = None,
     ) -> None:
         check_choice(start, track)
-        self._start, self._cue = start, DecodeRange(start, track)
+        self._start, self._wanted = start, DecodeRange(start, track)
         self._owned = ExitStack()
         self._is_spent = False
+        self._skim: Skim | None = None
+        self._open_again = partial(FileSource, file, raw, name, start=start, track=track, time=time)
         self._progress: float | None = None  # as a child reports it
         is_path = isinstance(file, str | os.PathLike)
         if isinstance(file, str | os.PathLike):
@@ -95,18 +98,28 @@ class FileSource(Source):
     def stated_seconds(self) -> float | None:
         """Return the length that a file's header or size suggests, if any. It may be wrong."""
         try:
-            return stated_seconds(self._stream)
+            return stated_seconds(self._stream, self._raw)
         except MusumError:
             return None
         finally:
             self._stream.seek(0)
 
+    def skim(self, skim: Skim) -> None:
+        """Decode only some stretches. Iterating raises SkimError if the file does not allow it."""
+        self._skim = skim
+
+    def reopened(self) -> "FileSource":
+        """Return a new source that reads this seekable file whole, from the beginning."""
+        if not self._file.closed:
+            self._file.seek(self._stream.origin)
+        return self._open_again()
+
     def __iter__(self) -> Iterator[Block | Gap]:
         return self._read(may_start_children=True)
 
-    def read_here(self, turns: Shard | None = None) -> Iterator[Block | Gap]:
+    def read_here(self, shard: Shard | None = None) -> Iterator[Block | Gap]:
         """Iterate with no child process."""
-        self._cue.turns = turns
+        self._wanted.shard = shard
         return self._read(may_start_children=False)
 
     def read_part(self, part: Part, channel: int | None = None) -> Iterator[Item]:
@@ -121,6 +134,9 @@ class FileSource(Source):
             raise UsageError(f"the source of {self.name} has been read. Open it again.")
         self._is_spent = True
         with self._owned.pop_all():
+            if self._skim and (found := self._skim.place(self._start, self.stated_seconds())):
+                self._wanted = DecodeRange(track=self._wanted.track, stretches=found)
+                self.skimmed_length, may_start_children = found.stated, False
             head = self._stream.peek(256 if self._stream.seekable() else 8)
             count = self._count_children(head) if may_start_children else 0
             with closing(self._decode_in_children(count) if count else self._decode(head)) as items:
@@ -144,7 +160,7 @@ class FileSource(Source):
         return count if self.parts else min(count, 1)  # a second would need to open it anew
 
     def _decode_in_children(self, count: int) -> Generator[Block | Gap]:
-        opener = partial(FileSource, name=self.name, start=self._start, track=self._cue.track)
+        opener = partial(FileSource, name=self.name, start=self._start, track=self._wanted.track)
         with ExitStack() as stack:
             stdins: list[IO[bytes] | None] = [None] * count
             if not self.live:
@@ -163,12 +179,14 @@ class FileSource(Source):
         is_guess = not SIGNATURE.match(head)  # what little decodes may do so by chance
         has_audio = False
         try:
-            for item in decode(self._stream, self._raw, cue=self._cue) if head else ():
+            for item in decode(self._stream, self._raw, wanted=self._wanted) if head else ():
                 has_audio |= isinstance(item, Block)
-                self.advice = self._cue.advice
+                self.advice = self._wanted.advice
                 yield item
         except (SourceError, UsageError) as error:
             failure = str(error).rstrip(".") or "it is not audio"
+            if self._wanted.stretches:
+                raise SkimError(failure) from error
             if isinstance(error, NotAudioError) and (not has_audio or is_guess):
                 raise SourceError(self._why_no_audio(head)) from error
             if not has_audio:
@@ -185,8 +203,8 @@ class FileSource(Source):
             return f"{self.name} is empty."
         if PLAYLIST.match(head):
             return f"{self.name} is a playlist, not audio. Name the file or URL that it lists."
-        if is_known_format and (passed := self._start - self._cue.start):
-            end = f": it ends at {passed:.1f} s" if self._cue.start else ""
+        if is_known_format and (passed := self._start - self._wanted.start):
+            end = f": it ends at {passed:.1f} s" if self._wanted.start else ""
             return f"{self.name} has no audio after {self._start:g} s{end}."
         if is_known_format:
             hint = "" if self._stream.seekable() else " An MP4 may need to be named, not piped."

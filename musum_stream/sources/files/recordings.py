@@ -13,7 +13,7 @@ from musum_stream.errors import SourceError
 from musum_stream.redaction import public_name
 from musum_stream.sources.base import Block, Gap, Part, Source
 from musum_stream.sources.decoding.raw import RawFormat
-from musum_stream.sources.decoding.shards import Handover, Shard
+from musum_stream.sources.decoding.shards import Shard
 from musum_stream.sources.files import child
 from musum_stream.sources.files.dates import NamePattern
 from musum_stream.sources.files.file import FileSource, check_choice
@@ -92,7 +92,7 @@ class Recordings(Source):
             for item, self._progress, self.advice in messages:
                 yield ours[item] if isinstance(item, Part) else item
 
-    def read_here(self, turns: Shard | None = None) -> Generator[Block | Gap | Part]:
+    def read_here(self, shard: Shard | None = None) -> Generator[Block | Gap | Part]:
         """Yield each Part and its audio, with no child process."""
         times = [math.inf if part.time is None else part.time for part in self.parts] + [math.inf]
         for number, part in enumerate(self.parts):
@@ -100,10 +100,10 @@ class Recordings(Source):
             left = times[number + 1] - (part.time or 0) - part.start  # seconds until the next file
             try:
                 with closing(self._open(part)) as source:
-                    for item in source.read_here(turns):
+                    for item in source.read_here(shard):
                         self.advice = self.advice or source.advice
                         self._progress = (number + (source.progress or 0)) / len(self.parts)
-                        if isinstance(item, Gap) and not isinstance(item, Handover):
+                        if isinstance(item, Gap):
                             # A cut-off file may state a length that runs into the next one.
                             seconds = item.seconds and min(item.seconds, max(left, 0))
                             item = Gap(seconds, f"{part.name}: {item.reason}")

@@ -4,8 +4,9 @@ import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
 from datetime import UTC, datetime, timedelta, tzinfo
-from typing import Any, ClassVar, Literal, Self, TypeAlias
+from typing import Any, ClassVar, Self, TypeAlias
 
+from musum_stream.sources.base import GapKind
 from musum_stream.summary import Summary
 
 THEN = ", then "  # between the causes of a fault
@@ -98,7 +99,7 @@ class GapEvent(Event):
     event = "gap"
     seconds: float | None
     reason: str
-    kind: Literal["lost", "zeroed", "unrecorded"] = "lost"  # as a source's Gap has it
+    kind: GapKind = "lost"  # as a source's Gap has it
 
 
 @dataclass(frozen=True)

@@ -30,15 +30,18 @@ class Block:
         return len(self.samples) / self.sr
 
 
+# "zeroed" samples are in the blocks, so they take no time of their own. "unrecorded" is the time
+# between a recorder's files. "skipped" audio was passed over on purpose, and is not reported.
+GapKind: TypeAlias = Literal["lost", "zeroed", "unrecorded", "skipped"]
+
+
 @dataclass(frozen=True)
 class Gap:
     """Audio that was missed, damaged or left unread."""
 
     seconds: float | None  # None if unknown
     reason: str
-    # "zeroed" samples are in the blocks, so they take no time of their own. "unrecorded" is the
-    # time between a recorder's files, which is no fault.
-    kind: Literal["lost", "zeroed", "unrecorded"] = "lost"
+    kind: GapKind = "lost"
 
 
 @dataclass(frozen=True)
@@ -81,6 +84,7 @@ class Source(ABC):
     burst: float = 0.0  # seconds that may pass between a healthy source's deliveries
     file: str | int | None = None  # the path or descriptor that no output may replace
     parts: Sequence[Part] = ()  # the files that it will read
+    skimmed_length: float | None = None  # its seconds, once reading has begun, if it is skimmed
     trouble: str | None = None  # why a live source is down, for as long as it is
     title: str | None = None  # what a station says is playing
     advice: str = ""  # what to try if it turns out to hold only silence

@@ -84,12 +84,20 @@ def check_faults(music: Path, faults: list[str], count: int, skip: int) -> bool:
         for number, y in enumerate(islice(long_tracks(music), skip, skip + count)):
             for fault in faults:
                 kind, alerts = FAULTS[fault][0], planted(y, fault, number, Path(folder, "a.mp3"))
+                # A looped fragment can also have, say, its channels in opposite phase.
+                if others := [alert for alert in alerts if (alert.fault or alert.kind) != kind]:
+                    print(
+                        f"Also, with {fault} in track {number}: {others[0].cause}", file=sys.stderr
+                    )
+                alerts = [alert for alert in alerts if alert not in others]
                 is_named = [alert.kind for alert in alerts] == [kind, "cleared"]
-                # An ending alert's `at` is when the fault ended, so it shows an end found too soon.
                 if is_named and 0 < (delay := alerts[0].at - BEFORE) <= DEADLINES[kind]:
                     delays[fault].append((delay, alerts[1].at - BEFORE - DURING))
                 else:
-                    print(f"Wrong: {fault} in track {number}: {alerts}", file=sys.stderr)
+                    print(
+                        f"Wrong: {fault} in track {number}: {[(a.kind, a.at) for a in alerts]}",
+                        file=sys.stderr,
+                    )
     print_header("Fault", "Named in time and cleared", "Latest alert", "Largest error of its end")
     for fault, found in delays.items():
         latest, error = np.abs(found or [(np.nan, np.nan)]).max(axis=0)

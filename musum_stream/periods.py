@@ -50,7 +50,11 @@ def parse_periods(texts: Iterable[str]) -> list[Period]:
 
 def _parse(text: str) -> list[Period]:
     match = len(text) < 200 and PERIOD.fullmatch(re.sub(" to |[–—]", "-", text))
-    if not match or bool(match["start"]) != bool(match["end"]) or not any(match.groups()):
+    if (
+        not match
+        or bool(match["start"]) != bool(match["end"])
+        or not (text[:1] + text[-1:]).isalnum()
+    ):
         raise ValueError(text)
     days, last = match["days"] or "daily", match["last"]
     start, end = _time(match["start"] or "0:00"), _time(match["end"] or "24:00")

@@ -10,6 +10,7 @@ from musum_stream.alerts.kinds import is_end, kind_of
 from musum_stream.alerts.wording import compose
 from musum_stream.errors import UsageError
 from musum_stream.events import AlertEvent
+from musum_stream.sources.live import backoff
 
 if TYPE_CHECKING:
     from apprise import NotifyBase
@@ -26,6 +27,7 @@ FLAP_MEMORY = 3600.0
 STEADY = 10.0
 LONGEST_HOLD = 900.0
 CLOSING_TRIES = 3
+TARGET_RETRIES = 2
 
 
 def check_urls(urls: Iterable[str]) -> None:
@@ -64,7 +66,8 @@ class Outbox:
         if not self._tries:
             return due
         last = self._tries[-1]
-        return max(due, last + min(2 ** _since(self._tries, last - PAUSE_MEMORY), LONGEST_PAUSE))
+        tries = _since(self._tries, last - PAUSE_MEMORY)
+        return max(due, last + backoff(tries + 3, LONGEST_PAUSE))  # from 2 s up
 
     def ready(self, now: float) -> dict[Subject, PendingAlert]:
         return {key: each for key, each in self.waiting.items() if self._ready_at(key) <= now}
@@ -90,10 +93,15 @@ class Sender:
     def __init__(self, url: str, on_error: Callable[[str, str], None]) -> None:
         """`on_error` is called with a station's name and a message."""
         self._service = _service(url, "the notify URL")
+        if len(self._service) > 1:
+            # Apprise's result does not say whether some of a URL's targets were reached. Its own
+            # retries, within one call, go only to the targets that failed.
+            self._service.mark_delivered = self._note_delivery
+            self._service.retry = self._service.retry or TARGET_RETRIES
         self._on_error = on_error
         self._outbox = Outbox()
         self._changed = threading.Condition()
-        self._is_closing = False
+        self._is_closing = self._has_reached_some = False
         self._thread = threading.Thread(target=self._run, name="musum-notify", daemon=True)
         self._thread.start()
 
@@ -141,10 +149,19 @@ class Sender:
         raised = [kind_of(alert).is_fault for _, alert, _ in alerts if not is_end(alert)]
         severity = "failure" if any(raised) else "warning" if raised else "success"
         # Said to be text, it is escaped for services that take HTML or Markdown.
+        self._has_reached_some = False
         is_sent = bool(Apprise(self._service).notify(body, title, severity, body_format="text"))
+        if self._has_reached_some and not is_sent:
+            # Another call would send it again to the targets that already have it.
+            self._report(batch, "It reached the URL's other targets, so it is not sent again.")
+            is_sent = True
         with self._changed:
             self._outbox.record_try(batch if is_sent else {}, time.monotonic())
         return is_sent
+
+    def _note_delivery(self, target: object, per_message: bool = False) -> None:
+        type(self._service).mark_delivered(self._service, target, per_message)
+        self._has_reached_some |= not per_message  # which marks such things as an icon's upload
 
     def _report(self, batch: dict[Subject, PendingAlert], outcome: str) -> None:
         # Not Apprise's own reason, which can quote the URL.
@@ -158,7 +175,7 @@ def _since(moments: Iterable[float], start: float) -> int:
 
 def _service(url: str, what: str) -> "NotifyBase":
     try:
-        from apprise import Apprise, AppriseAsset
+        from apprise import Apprise, AppriseAsset, OverflowMode
     except ModuleNotFoundError as error:
         raise UsageError(
             f"notify needs {error.name}. Install musum-stream with its notify extra: "
@@ -175,4 +192,6 @@ def _service(url: str, what: str) -> "NotifyBase":
             f"{what} is not one that Apprise can send to. It is a secret, so it is not shown. "
             "See Apprise's manual for the form of each scheme, such as slack, ntfys or json."
         )
+    if service.overflow_mode == "upstream":  # by which the service would refuse a long message
+        service.overflow_mode = OverflowMode.TRUNCATE
     return service

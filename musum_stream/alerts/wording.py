@@ -52,7 +52,7 @@ def compose(alerts: Sequence[tuple[str, AlertEvent, int]], limit: int) -> tuple[
     title = _shortened(title, limit // 3)
     limit -= len(title) + SEPARATOR
     body = "\n".join(lines)
-    if len(body) > limit:
+    if len(lines) > 1 and len(body) > limit * 2 / 3:  # escaping for Markdown needs room too
         body = "\n".join(
             f"Since {_moment(starts[what], alerts[0][1].zone)}, {what}: {', '.join(names)}."
             for what, names in groups.items()

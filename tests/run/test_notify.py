@@ -125,9 +125,10 @@ def hook(monkeypatch):
 
     def receive(request):
         body = json.loads(request.rfile.read(int(request.headers["Content-Length"])))
-        if not server.refusals:
+        status = server.refusals.pop() if server.refusals else server.status_for(body)
+        if status == 200:
             server.received.append(body)
-        request.reply(server.refusals.pop() if server.refusals else 200, Content_Length=0)
+        request.reply(status, Content_Length=0)
 
     def send(station, alert, urls):
         plan = Plan(notify=urls)
@@ -136,6 +137,7 @@ def hook(monkeypatch):
 
     with WebServer() as server:
         server.received, server.refusals, server.errors = [], [], []
+        server.status_for, server.receive = lambda body: 200, receive
         server.address = server.serve("/sesame", receive).replace("http", "json")
         server.dispatcher, server.send = AlertDispatcher(), send
         yield server
@@ -150,6 +152,39 @@ def test_a_refused_message_is_sent_again_and_reported_once_without_its_url(hook,
     assert (message["title"], message["type"]) == ("jazz: dead air", "failure")
     [error] = hook.errors
     assert "sesame" not in error + caplog.text
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("refusals", [0, 7])
+def test_a_refused_target_does_not_make_the_other_get_the_alert_again(hook, monkeypatch, refusals):
+    monkeypatch.setattr("apprise.plugins.ntfy.NotifyNtfy.request_rate_per_sec", 0)
+    hook.refusals = [503] * refusals  # so that the first message reaches nobody
+    hook.status_for = lambda body: 403 if body["topic"] == "revoked" else 200
+    url = hook.serve("/", hook.receive).replace("http", "ntfy") + "good/revoked?mode=private"
+    hook.send("jazz", DEAD, [url])
+    wait_until(lambda: any("other targets" in error for error in hook.errors))
+    hook.dispatcher.close()
+    assert [body["topic"] for body in hook.received] == ["good"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("query", ["", "?format=markdown"])
+def test_any_number_of_stations_fit_in_a_discord_message(hook, monkeypatch, query):
+    from apprise.plugins.discord import NotifyDiscord
+
+    token, alert = f"{'1' * 18}/{'t' * 68}", AlertEvent("dead_air", 20, -120, 20, "404", time=NOON)
+    address = hook.serve(f"/discord/{token}", hook.receive)
+    monkeypatch.setattr(NotifyDiscord, "notify_url", address.removesuffix(f"/{token}"))
+    monkeypatch.setattr(NotifyDiscord, "request_rate_per_sec", 0)
+    monkeypatch.setattr(notify, "BATCH_DELAY", 1000)
+    for count in [*range(26, 40), 500]:
+        for number in range(count):
+            hook.send(f"radio_{number}", alert, [f"discord://{token}{query}"])
+        hook.dispatcher.close()
+        message = hook.received.pop()
+        text = message.get("content") or message["embeds"][0]["description"]
+        assert len(text) <= 2000
+        assert f"radio_{min(count, 100) - 1}" in text.replace("\\", "")
 
 
 def test_closing_sends_what_is_held_and_names_stay_text_in_html(hook, monkeypatch):

@@ -9,10 +9,10 @@ from musum_stream.core.arrays import Flags, Floats
 # in the other channel, and a dead one has only hiss and crosstalk.
 SILENT = 10 ** (-30 / 10)
 SOUNDING = 10 ** (-20 / 10)
-# Correlations between two channels. Wide stereo lies around zero, and is healthy.
-IN_PHASE = 0.1
-REVERSED = -0.25
-MEMORY = 0.75  # of the usual correlation at each check, so that it is that of the last 20 s or so
+# A correlation between two channels. Wide stereo lies around zero, and is healthy. At minus this
+# value, the difference between the channels is 3 dB louder than their sum.
+IN_PHASE = 1 / 3
+MEMORY = 0.75  # the weight of the usual correlation against a new one
 SURROUND, LFE = (6, 8), 3  # in 5.1 and 7.1, the low-frequency channel is silent most of the time
 
 
@@ -26,7 +26,7 @@ class ChannelDetector(Detector):
         self._is_raised = self._is_resumed
         self._is_watched = (np.arange(channels) != LFE) | (channels not in SURROUND)
         self._had_sound = self._is_watched & self._is_resumed
-        self._usual = np.full(channels, float(self._is_resumed))  # correlations, while healthy
+        self._usual = self._had_sound.astype(float)  # correlations, while in phase
         self._is_resumed &= not channels
 
     def check(self, observation: Observation) -> Finding | None:
@@ -43,8 +43,8 @@ class ChannelDetector(Detector):
 
         # A fault must go well beyond its threshold to end, so that it cannot flap.
         silent = self._had_sound & (shares < (SOUNDING if self._is_raised else SILENT))
-        limits = 0 if self._is_raised else np.minimum(REVERSED, -self._usual / 2)
-        inverted = (self._usual > IN_PHASE) & (correlations < limits) & (shares > SILENT)
+        limits = 0 if self._is_raised else -np.maximum(IN_PHASE, self._usual / 2)
+        inverted = (self._usual > 0) & (correlations < limits) & (shares > SILENT)
         cause = _describe(silent, "silent") or _describe(inverted, "reversed in polarity")
         if not cause:
             self._learn(shares, correlations)
@@ -54,7 +54,8 @@ class ChannelDetector(Detector):
 
     def _learn(self, shares: Floats, correlations: Floats) -> None:
         self._had_sound |= self._is_watched & (shares > SOUNDING)
-        self._usual = MEMORY * self._usual + (1 - MEMORY) * correlations * self._is_watched
+        in_phase = self._is_watched & (correlations > IN_PHASE)
+        self._usual[in_phase] += (1 - MEMORY) * (correlations - self._usual)[in_phase]
 
 
 def _describe(channels: Flags, fault: str) -> str | None:

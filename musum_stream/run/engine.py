@@ -20,6 +20,7 @@ from musum_stream.run.clock import SLACK, Now, StreamClock, WallClock
 from musum_stream.run.jobs import Job, Step, Window
 from musum_stream.run.plan import Plan
 from musum_stream.run.provenance import Marked, SourcePosition
+from musum_stream.run.rate_limit import RateLimit, Seam
 from musum_stream.run.timer import JobTimer
 from musum_stream.run.window_audio import WindowAudio
 from musum_stream.sources import Block, Gap, Notice, Source
@@ -58,7 +59,9 @@ class Engine:
         if source.live or plan.window:
             zone = plan.zone or (UTC if self._is_dated else None)
             self._monitor = Monitor(plan.dead_air, plan.alert_level(self._is_dated), zone)
+        self._limit = RateLimit(source)
         self._title: str | None = None
+        self._trouble: str | None = None  # as in the last status
         self._next_status = 0.5
 
     @property
@@ -85,6 +88,11 @@ class Engine:
         """True during dead air that has been alerted."""
         return self._monitor is not None and DEAD_AIR.name in self._monitor.faults
 
+    @property
+    def is_dropping(self) -> bool:
+        """True while a source's surplus audio is being dropped."""
+        return self._limit.is_dropping
+
     def start(self, faults: Sequence[Fault] = ()) -> Output:
         """Go on from where the first window ends so far, if an earlier run left it open."""
         if faults and self._monitor:
@@ -92,10 +100,15 @@ class Engine:
         if self._plan.window and self._source.live:
             away = self._clock.until(self._wall.time)
             yield from self._miss(away, is_gap=True) if away > 0 else self._jump(away)
+            if self._plan.archive and away > SLACK:
+                yield GapEvent(away, "musum was not running", time=self._time())
 
     def take(self, item: Marked, now: Now) -> Output:
         yield from self._update_time(now)
-        yield from self._take(item)
+        if self._source.paced:
+            self._limit.add(item, self._wall.uptime)
+        else:
+            yield from self._take(item)
         yield from self._do_what_is_due()
 
     def tick(self, now: Now) -> Output:
@@ -110,13 +123,18 @@ class Engine:
         yield self._job(Step.SUMMARY)
 
     def finish(self) -> Output:
+        yield from self._take_all(self._limit.flush())
         yield self._job(Step.END)
 
     def set_latest(self, number: int, summary: Summary) -> None:
         """Use a summary that the writer has made to measure the online KL."""
         self._audio.set_latest(number, summary)
 
-    def _take(self, item: Marked) -> Output:
+    def _take_all(self, items: Iterator[Marked | Seam]) -> Output:
+        for item in items:
+            yield from self._take(item)
+
+    def _take(self, item: Marked | Seam) -> Output:
         match item:
             case Block(samples, sr, probe):
                 if self._monitor:
@@ -128,6 +146,8 @@ class Engine:
                     self._audio.skip(known := self._clock.already_missed(seconds or 0))
                     yield from self._miss((seconds or 0) - known, is_gap=True)
                 yield GapEvent(seconds, reason, kind, time=self._time())
+            case Seam():
+                self._audio.cut()
             case Notice(message):
                 yield NoticeEvent(message, time=self._time())
             case SourcePosition():
@@ -217,6 +237,8 @@ class Engine:
 
     def _do_what_is_due(self) -> Output:
         source, uptime = self._source, self._wall.uptime
+        if source.paced:
+            yield from self._take_all(self._limit.release(uptime))
         if source.live and self._monitor:
             if missed := self._clock.follow(self._wall, source.burst):
                 yield from self._miss(missed, is_gap=False)
@@ -224,8 +246,10 @@ class Engine:
             if source.title != self._title:
                 self._title = source.title
                 yield TitleEvent(self._title or "", time=self._time())
-            if uptime >= self._next_status:
-                self._next_status = max(self._next_status + 1, uptime)
+            # The page counts an outage until a status says that it is over, so say so at once.
+            if uptime >= self._next_status or (self._trouble and not source.trouble):
+                self._next_status = max(min(self._next_status, uptime) + 1, uptime)
+                self._trouble = source.trouble
                 yield self._status(self._monitor)
                 has_summary = self.latest_model is not None
                 if self.summarizer and self._timer.is_sketch_due(

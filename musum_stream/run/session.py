@@ -20,12 +20,13 @@ from musum_stream.run.provenance import Marked, Provenance, origin_of
 from musum_stream.run.sinks.base import Sink
 from musum_stream.run.sinks.files import FileSink
 from musum_stream.run.writer import Writer
-from musum_stream.sources import Source
+from musum_stream.sources import Block, Source
 from musum_stream.summarizer import Summarizer
 
 QUEUE_SIZE = 8  # items between the reader and the engine
 TICK = 0.2  # seconds; no thread waits longer than this before it checks for other work
 CATCH_UP = 1.0  # seconds for which a request or a stop waits for audio that is on its way
+FASTEST_READ = 100  # times real time, so that decoding a flood does not take a whole core
 
 
 class Session:
@@ -149,6 +150,8 @@ class Session:
                     if self._input_has_ended or (self._is_stopping and not self.source.live):
                         break
                     self._put(item)
+                    if isinstance(item, Block) and self._engine.is_dropping:
+                        time.sleep(item.seconds / FASTEST_READ)
                     # Audio that comes in bursts can wait for the next tick, which saves CPU time.
                     if not self.source.burst or self._items.qsize() >= QUEUE_SIZE / 2:
                         wake(self)

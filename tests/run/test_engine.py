@@ -10,7 +10,7 @@ from signals import music
 
 import musum_stream as ms
 from musum_stream.core.intervals import Interval
-from musum_stream.run import AlertEvent, GapEvent, StatusEvent, TitleEvent
+from musum_stream.run import AlertEvent, GapEvent, NoticeEvent, StatusEvent, TitleEvent
 from musum_stream.run.clock import Now
 from musum_stream.run.engine import Engine
 from musum_stream.run.jobs import Job, Step, Window
@@ -111,6 +111,11 @@ class Simulation:
             self.wait(each)
             self.sleep(each / pace - each)
             self.sound(each, level)
+
+    def flood(self, seconds, speed, level=0.1):
+        for _ in range(round(4 * seconds)):
+            self.sleep(0.25)
+            self.sound(speed / 4, level)
 
     def end(self):
         self.outputs += self.engine.finish()
@@ -251,11 +256,81 @@ def test_a_stall_that_is_made_up_for_misses_nothing():
 )
 def test_windows_come_back_to_utc(pace, ahead):
     run = Simulation(window=100)
+    run.source.paced = ahead < HOUR  # only a pipe may bring an hour at once
     run.sound(ahead)
     run.play(1050, pace=pace)
     run.end()
     assert run.all(Job)[-1].window.until == pytest.approx(run.now.wall, abs=0.5)
     assert sum(missed for _, _, missed in run.windows) == 0
+
+
+@pytest.mark.parametrize("speed", [1.5, 5, 500])
+@pytest.mark.parametrize("before", [0, 21], ids=["from the start", "later"])
+def test_a_server_that_is_too_fast_fills_no_window_twice_and_none_in_the_future(speed, before):
+    run = Simulation(burst=3, window=5)
+    run.play(before)
+    run.flood(40, speed)
+    assert max(job.window.until for job in run.all(Job)) < run.now.wall + 4
+    run.flood(30, speed=1)
+    run.end()
+    assert run.all(Job)[-1].window.until == pytest.approx(run.now.wall, abs=2)
+    assert max(heard for _, heard, _ in run.windows) == pytest.approx(5, abs=0.2)
+    assert sum(missed for _, _, missed in run.windows) == 0
+    assert (len(run.all(NoticeEvent)), run.all(GapEvent), run.alerts) == (1, [], [])
+
+
+@pytest.mark.parametrize("speed", [5, 500])
+def test_dead_air_that_is_sent_too_fast_lasts_as_long_as_the_clock_says(speed):
+    run = Simulation(burst=3, dead_air=5)
+    run.flood(8, speed=1)
+    run.flood(12, speed, level=0)
+    run.flood(20, speed=1)
+    _, recovered = run.all(AlertEvent)
+    assert 12 <= recovered.seconds <= 15.5
+
+
+@pytest.mark.parametrize(
+    ("burst", "opening", "speed"), [(3, 4, 16), (3, 60, 240), (3, 16, 4), (15, 18, 2)]
+)
+def test_an_opening_burst_is_heard_whole_on_each_connection(burst, opening, speed):
+    run = Simulation(burst=burst)
+    for _ in range(2):
+        run.flood(opening / speed, speed)
+        run.play(30)
+        run.give(Gap(0, "the server closed the connection"))
+    assert run.engine.heard == pytest.approx(2 * (opening + 30))
+    assert not run.all(NoticeEvent)
+
+
+@pytest.mark.parametrize("kind", ["pipe", "slow download", "mislabelled rate"])
+def test_fast_audio_that_is_no_fault_is_all_heard(kind):
+    run = Simulation(burst=1)
+    run.source.paced, run.source.may_be_file = kind != "pipe", kind == "slow download"
+    run.play(600, pace=48 / 44.1) if kind == "mislabelled rate" else run.flood(30, speed=20)
+    run.end()
+    assert (run.engine.heard, run.all(NoticeEvent)) == (600, [])
+
+
+def test_a_status_follows_an_outages_gap_at_once_so_that_it_is_not_counted_twice():
+    run = Simulation()
+    run.source.trouble = "refused"
+    run.wait(10.5)
+    run.source.trouble = None
+    run.give(Gap(10.5, "refused"))
+    run.end()
+    gap, status, _ = run.outputs[-3:]
+    assert (gap.seconds, status.trouble) == (10.5, None)
+
+
+def test_the_time_between_two_runs_on_an_archive_is_a_gap():
+    run = Simulation(archive="archive")
+    run.play(10)
+    run.end()
+    run.sleep(100)
+    run.begin(run.outputs[-1].window)
+    assert [(gap.seconds, gap.reason) for gap in run.all(GapEvent)] == [
+        (100, "musum was not running")
+    ]
 
 
 def test_years_with_no_audio_are_one_job():
@@ -338,5 +413,5 @@ def test_checkpoints_come_every_five_minutes_and_sketches_ever_more_rarely():
     for job in run.all(Job):
         heard[job.step].append(job.state.snapshot.heard)
     assert heard[Step.CHECKPOINT] == pytest.approx([300, 600, 900], abs=10)
-    assert heard[Step.SKETCH][0] == 5
+    assert heard[Step.SKETCH][0] <= 5  # with the first block, of which some is still queued
     assert sum(seconds > 500 for seconds in heard[Step.SKETCH]) <= 4

@@ -1,0 +1,108 @@
+"""Holding a station to real time when its server sends audio too fast."""
+
+import math
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import replace
+
+from musum_stream.run.provenance import Marked
+from musum_stream.sources import Block, Gap, Notice, Source
+from musum_stream.sources.timeline import DRIFT
+
+LEAD = 0.5  # seconds by which audio may run ahead of the clock
+FAST_CLOCK = 0.1  # a sender that mislabels its sample rate may be this much too fast
+SHORTEST_QUEUE = 3.0  # seconds of audio
+LONGEST_BURST = 120.0  # seconds of audio
+BURST_END = 2.0  # an opening burst is over when the queue has not grown for so many seconds
+MEMORY = 60.0  # seconds for which a source counts as too fast after a drop
+TOO_FAST = "the source is sending audio faster than it plays, so the surplus is being dropped."
+
+
+class Seam:
+    """Marks the place where audio was dropped. No time was lost there, so it is no Gap."""
+
+
+class RateLimit:
+    """Queues audio that is ahead of the clock, and drops what does not fit in the queue.
+
+    A server opens each connection with a burst of recent audio. At first that looks the same as
+    sending too fast, so it waits in the queue, and is all let through once it has stopped growing.
+    """
+
+    def __init__(self, source: Source) -> None:
+        self.is_dropping = False  # until the queue is empty, so that seams are few
+        self._source = source
+        self._queue: deque[Marked | Seam] = deque()
+        self._reached = math.inf  # the time up to which audio has been let through
+        self._lead = 0.0  # seconds let through beyond that
+        self._now = self._arrived_at = self._dropped_at = -math.inf
+        self._opened_at: float | None = None  # during an opening burst
+        self._grew_at = self._peak = 0.0
+
+    @property
+    def _is_too_fast(self) -> bool:
+        return self._now < self._dropped_at + MEMORY
+
+    def add(self, item: Marked, now: float) -> None:
+        is_opening = isinstance(item, Gap) or self._reached == math.inf
+        if is_opening and self._opened_at is None and not self._is_too_fast:
+            self._opened_at, self._grew_at, self._peak = now, now, 0.0
+        self._reached, self._arrived_at = min(self._reached, now), now
+        if not (self.is_dropping and isinstance(item, Block)):
+            self._queue.append(item)
+
+    def release(self, now: float) -> Iterator[Marked | Seam]:
+        """Yield the items whose time has come."""
+        if not self._is_too_fast:
+            self._lead = max(self._lead - FAST_CLOCK * (now - self._now), 0)
+        self._now = now
+        yield from self._pop(now, LEAD)
+        self.is_dropping &= bool(self._queue)
+        queued = sum(item.seconds for item in self._queue if isinstance(item, Block))
+        limit = max(SHORTEST_QUEUE, self._source.burst)
+        if queued > self._peak + LEAD:
+            self._peak, self._grew_at = queued, now
+        is_burst = self._opened_at is not None and self._grew_at - self._opened_at < 2 * limit
+        is_burst &= queued < LONGEST_BURST + 2 * limit
+        if self._source.may_be_file or (is_burst and now - self._grew_at > BURST_END):
+            yield from self.flush()
+        elif not is_burst and queued > limit:
+            self._drop(queued - limit)
+            if not self._is_too_fast:
+                yield Notice(TOO_FAST)
+            self._dropped_at = now
+
+    def flush(self) -> Iterator[Marked | Seam]:
+        """Yield all that is queued, unless the source has been too fast."""
+        if self._is_too_fast:
+            self._drop(math.inf)
+        yield from self._pop(self._arrived_at, math.inf)
+        self._lead, self._opened_at, self.is_dropping = 0.0, None, False
+
+    def _pop(self, now: float, lead: float) -> Iterator[Marked | Seam]:
+        while self._queue:
+            item = self._queue.popleft()
+            if isinstance(item, Block):
+                room = now - self._reached + lead - self._lead
+                if room < item.seconds:
+                    size = max(int(room * item.sr), 0)
+                    self._queue.appendleft(replace(item, samples=item.samples[size:]))
+                    if not size:
+                        return
+                    item = Block(item.samples[:size], item.sr)
+                end = self._reached + item.seconds * (1 + DRIFT)
+                self._reached, self._lead = min(end, now), self._lead + max(end - now, 0)
+            elif isinstance(item, Gap) and item.kind == "lost":
+                self._reached = min(self._reached + (item.seconds or 0), now)
+            yield item
+
+    def _drop(self, seconds: float) -> None:
+        """Drop at least so many seconds of the newest audio."""
+        others: list[Marked | Seam] = []
+        while self._queue and seconds > 0:
+            if not isinstance(item := self._queue.pop(), Block):
+                others.append(item)
+            elif (seconds := seconds - item.seconds) < 0:
+                self._queue.append(replace(item, samples=item.samples[: int(-seconds * item.sr)]))
+        self._queue.extend([*reversed(others), Seam()])
+        self._opened_at, self.is_dropping = None, True

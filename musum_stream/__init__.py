@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from musum_stream.offline.batch.run import batch as batch
     from musum_stream.offline.comparison import compare as compare
     from musum_stream.offline.evaluation.run import evaluate as evaluate
+    from musum_stream.offline.index.index import Index as Index
     from musum_stream.run import Plan as Plan
     from musum_stream.run import Run as Run
     from musum_stream.run.summarize import summarize as summarize
@@ -29,6 +30,7 @@ _MODULES = {
     "Archive": "store.archive",
     "Embedder": "methods.embedder",
     "Gaussian": "core.gaussian",
+    "Index": "offline.index.index",
     "MusumError": "errors",
     "Plan": "run",
     "Run": "run",

@@ -93,7 +93,7 @@ GROUPS = {
             "MODULE:NAME|hf:NAME",
             "The network that will analyse the summary: an ms.Embedder in a module of yours, "
             "or a Hugging Face model.",
-            "summarize station batch merge compare evaluate",
+            "summarize station batch merge compare evaluate similar",
         ),
         Option(
             "seed",
@@ -150,7 +150,7 @@ GROUPS = {
             switch,
             "",
             "Write events to standard output as JSON, one object on each line.",
-            "summarize watch merge compare info devices",
+            "summarize watch merge compare info devices similar",
             default=False,
             flags=("--json",),
         ),
@@ -161,7 +161,7 @@ GROUPS = {
             whole_number(1, MAX_CHANNELS),
             "N",
             "Use only this channel, counted from 1. By default all channels are mixed.",
-            "summarize station batch compare",
+            "summarize station batch compare similar",
         ),
         Option(
             "track",
@@ -175,7 +175,7 @@ GROUPS = {
             seconds(0),
             "TIME",
             "Begin this far into the source.",
-            "summarize station compare",
+            "summarize station compare similar",
             default=0.0,
         ),
         Option(
@@ -183,7 +183,7 @@ GROUPS = {
             seconds(),
             "TIME",
             "Stop after this much audio.",
-            "summarize station compare",
+            "summarize station compare similar",
         ),
         Option(
             "header",

@@ -10,8 +10,8 @@ import musum_stream as ms
 from musum_stream import run
 
 NAMES = {
-    "musum_stream": "Archive Embedder Gaussian MusumError Plan Run Settings Summarizer Summary "
-    "Transform batch compare evaluate kl_divergence load open_source summarize",
+    "musum_stream": "Archive Embedder Gaussian Index MusumError Plan Run Settings Summarizer "
+    "Summary Transform batch compare evaluate kl_divergence load open_source summarize",
     "musum_stream.errors": "GapWarning MusumError OutputError SilenceError SourceError StateError "
     "UsageError",
     "musum_stream.methods": "METHODS Method phrase_method",

@@ -15,6 +15,7 @@ from musum_stream.cli import (
     info,
     merge,
     report,
+    similar,
     summarize,
     watch,
 )
@@ -39,6 +40,7 @@ COMMANDS: list[Callable[..., None]] = [
     devices.devices,
     batch.batch,
     evaluate.evaluate,
+    similar.similar,
     watch.watch,
     report.report,
     merge.merge,

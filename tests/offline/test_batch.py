@@ -20,7 +20,7 @@ import soundfile
 from programs import MUSUM, ffmpeg, musum, wait_until
 from signals import music
 
-from musum_stream import summarize
+from musum_stream import Index, summarize
 from musum_stream.errors import MusumError, OutputError, UsageError
 from musum_stream.methods.embedder import Embedder
 from musum_stream.offline.batch import run as batches
@@ -49,7 +49,7 @@ def batch(source="music", output="small", **options):
 
 def made(asked):
     """Return the names of the summaries that were asked for since the last call."""
-    names = [order.name for orders in asked for order in orders.values()]
+    names = [order.name for orders in asked for order in orders.values() if not order.kept]
     asked.clear()
     return names
 
@@ -171,26 +171,40 @@ def test_another_embedder_of_the_same_name_makes_the_summaries_again(tracks, ask
     assert load("small/a.wav").method == "excerpts"
 
 
-@pytest.fixture
-def released(folder):
-    """What version 0.1.0 wrote, with the files' times, which git does not keep."""
-    shutil.copytree(FIXTURES / "batch-0.1.0", ".", dirs_exist_ok=True)
+def copy_release(version):
+    """Copy what a release wrote, with the files' times, which git does not keep."""
+    shutil.copytree(FIXTURES / f"batch-{version}", ".", dirs_exist_ok=True)
     with closing(sqlite3.connect(f"small/{BATCH_LEDGER}")) as ledger:
         for name, entry in (map(json.loads, row) for row in ledger.execute("SELECT * FROM work")):
-            for path, (_, time) in (name, entry["file"]), entry["recipe"][:2]:
-                os.utime(Path("small", path), ns=(time, time))
+            if isinstance(name, str):
+                for path, (_, time) in (name, entry["file"]), entry["recipe"][:2]:
+                    os.utime(Path("small", path), ns=(time, time))
     return {"duration": 0.5, "target_sr": 8000}
 
 
-def test_a_folder_of_the_first_release_goes_on(released, asked):
-    before = manifest()
-    soundfile.write("music/z.wav", music(2), 22050)
-    assert not batch(**released).failed
-    assert made(asked) == ["z.wav"]
-    assert all(any(old.items() <= new.items() for new in manifest()) for old in before)
+@pytest.mark.parametrize(
+    ("version", "source", "encoding"), [("0.1.0", "music", None), ("0.2.0", "labels.csv", "flac16")]
+)
+def test_a_released_folder_keeps_its_summaries_and_gains_their_models(
+    folder, asked, version, source, encoding
+):
+    options = copy_release(version) | {"encoding": encoding}
+    before, files = manifest(), contents("small")
+    with pytest.raises(MusumError, match="batch command again"):
+        Index("small")
+    assert not batch(source, **options).failed
+    assert made(asked) == []
+    for old, new in zip(before, manifest(), strict=True):
+        assert old.items() <= new.items()
+        assert Path("small", old["output"]).read_bytes() == files[Path(old["output"])]
+    batch(source, **options)
+    assert not asked
+    batch(source, "fresh", **options)
+    assert np.array_equal(Index("small").vectors, Index("fresh").vectors)
 
 
-def test_its_untagged_summaries_are_known_by_its_record(released, asked):
+def test_its_untagged_summaries_are_known_by_its_record(folder, asked):
+    released = copy_release("0.1.0")
     os.utime("small/rock/b.wav")  # as a copy would have it
     soundfile.write("small/a.wav", music(1), 22050, "FLOAT")
     first, second = batch(**released, seed=1)
@@ -440,7 +454,7 @@ def test_a_stopped_run_leaves_no_workers_and_goes_on(tracks, asked, how):
         assert {row["status"] for row in manifest("music/small")} == {"ok", "pending"}
 
     assert not batch(output="music/small", duration=3).failed
-    assert 0 < len(made(asked)) < 103 == len(contents("music/small")) - 2
+    assert 0 < len(made(asked)) < 103 == len(contents("music/small")) - 3
 
 
 @pytest.mark.parametrize(

@@ -1,12 +1,14 @@
 """What became of each track of a batch."""
 
 import marshal
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from musum_stream.offline.batch.naming import SummaryNames
 from musum_stream.offline.tables.collection import Collection, from_blob, relative, to_blob
+from musum_stream.offline.tables.columns import Numbers
+from musum_stream.offline.tables.spreadsheet import read_table
 from musum_stream.offline.tables.table import Cell, Row, column_key, write_table
 from musum_stream.offline.tables.track import Track
 from musum_stream.offline.track_reading import in_brief
@@ -18,18 +20,21 @@ COLUMNS = [
     *["kl", "kl_random", "heard", "duration"],
     *["gaps", "error", "notices"],
 ]
+EMBEDDER_COLUMNS = ["embedding_loss", "embedding_loss_crops"]
+NUMBERS = {"kl", "kl_random", "heard", "duration", *EMBEDDER_COLUMNS}
 
 
 class Manifest:
     """Each track's outcome, kept in the collection's database."""
 
-    def __init__(self, collection: Collection, out: Path, suffix: str) -> None:
+    def __init__(self, collection: Collection, out: Path, suffix: str, has_embedder: bool) -> None:
         self._database = collection.database
         self._out = out
         table = collection.table
         self._carried = [i for i in range(len(table.header)) if i != collection.path_column]
         self.carried = [table.header[i] for i in self._carried]
-        self.header = [*COLUMNS, *made_distinct(self.carried, COLUMNS)]
+        self._columns = [*COLUMNS, *(EMBEDDER_COLUMNS if has_embedder else [])]
+        self.header = [*self._columns, *made_distinct(self.carried, self._columns)]
         self.names = SummaryNames(collection, suffix)
         self._database.execute(
             "CREATE TABLE summaries (source, start, end, outcome, source_size, size, "
@@ -42,7 +47,7 @@ class Manifest:
 
     def finish(self, track: Track, name: str, entry: dict[str, Any]) -> None:
         """Note a summary, from its entry in the ledger."""
-        outcome = {column: entry[column] for column in COLUMNS if column in entry}
+        outcome = {column: entry[column] for column in self._columns if column in entry}
         outcome |= {"status": "ok", "output": name}
         if len(entry["gaps"]) > LONGEST_GAPS:  # version 0.1.0 recorded every one
             outcome["gaps"] = in_brief(entry["gaps"].split("; "))
@@ -74,13 +79,35 @@ class Manifest:
             track = Track(row, from_blob(source), start, end, [values[i] for i in self._carried])
             yield track, marshal.loads(outcome) if outcome else {"status": "pending"}
 
+    def outputs(self) -> Iterator[str]:
+        """Yield the summary's name for each row that has one."""
+        return (ours["output"] for _, ours in self.outcomes() if "output" in ours)
+
     def rows(self) -> Iterator[list[Cell]]:
         for track, ours in self.outcomes():
             ours["path"] = relative(track.source, self._out)
-            yield [*map(ours.get, COLUMNS), *track.cells]
+            yield [*map(ours.get, self._columns), *track.cells]
 
     def write(self) -> None:
         write_table(self._out / MANIFEST, self.header, self.rows())
+
+
+def read_manifest(folder: Path) -> tuple[list[str], Callable[[int], Row]]:
+    """Return the names of a folder's summaries, and a function that gives each one's row."""
+    table = read_table(folder / MANIFEST, ["path", "output"])
+    output, numbers = table.index("output"), NUMBERS.intersection(table.header)
+    records = [(number, cells) for number, cells in table.rows() if cells[output]]
+    titles = made_distinct(table.header, ["distance"])  # a search adds that column
+
+    def row(position: int) -> Row:
+        number, cells = records[position]
+        values: Row = dict(zip(titles, cells, strict=True)) | {"error": None}
+        parser = Numbers(table)
+        for name in numbers:
+            values[name] = parser.read(number, name, values[name]) if values[name] else None
+        return values
+
+    return [str(cells[output]) for _, cells in records], row
 
 
 def _key(track: Track) -> tuple[bytes, float, float]:

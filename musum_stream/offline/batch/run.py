@@ -14,9 +14,15 @@ from musum_stream.compose import make_summary
 from musum_stream.core.settings import DEFAULT_FRAME
 from musum_stream.errors import OutputError, UsageError
 from musum_stream.methods.embedder import Embedder
+from musum_stream.methods.embedding_loss import source_embedding
 from musum_stream.methods.table import Method
 from musum_stream.offline.batch.audiofolder import write_metadata
-from musum_stream.offline.batch.manifest import MANIFEST, Manifest
+from musum_stream.offline.batch.manifest import EMBEDDER_COLUMNS, MANIFEST, Manifest
+from musum_stream.offline.batch.models import (
+    discard_models,
+    pack_model,
+    update_models,
+)
 from musum_stream.offline.rows import Rows
 from musum_stream.offline.tables.collection import (
     Collection,
@@ -102,7 +108,7 @@ def batch(
             check_distinct(Path(out, MANIFEST), table)
         if folder.exists():
             _check_output(Path(out), collection.folders(), overwrite)
-        manifest = Manifest(collection, folder, codec.suffix)
+        manifest = Manifest(collection, folder, codec.suffix, plan.embedder is not None)
         with open_ledger(Path(out, BATCH_LEDGER)) as ledger:
             work = _Batch(manifest, ledger, folder, plan)
             work.survey(collection)
@@ -110,12 +116,15 @@ def batch(
                 work.run(collection, workers, progress)
             finally:  # after Ctrl-C too, so that the manifest says what is left
                 manifest.write()
-            note = write_metadata(manifest, folder, ledger)
-        rows = Rows(notes=[*collection.notes, *filter(None, [note])])
+            notes = [
+                update_models(manifest, folder, ledger, plan),
+                write_metadata(manifest, folder, ledger),
+            ]
+        rows = Rows(notes=[*collection.notes, *filter(None, notes)])
         _take_stock(manifest, rows)
         if return_rows:
             rows += (dict(zip(manifest.header, row, strict=True)) for row in manifest.rows())
-        done = f"{work.written:,} summarized, {work.skipped:,} already done"
+        done = f"{work.written:,} summarized, {work.skipped + work.modelled:,} already done"
         shrinkage = _shrinkage(*manifest.sizes(), codec.name)
         rows.conclude(progress, f"Wrote {Path(out, MANIFEST)}: {done}.{shrinkage}")
     return rows
@@ -168,6 +177,7 @@ class _Order:
     name: str
     recipe: list[Any]
     is_own: bool  # the ledger says that the file in its place is an earlier summary of it
+    kept: Row | None = None  # the entry of a current summary that lacks only its source's model
 
 
 class _Batch:
@@ -183,7 +193,7 @@ class _Batch:
         self._plan = plan
         self._options = _cache_key(plan)
         self._tidy = lru_cache(maxsize=4096)(remove_drafts)
-        self.written = self.skipped = 0
+        self.written = self.skipped = self.modelled = 0
 
     def survey(self, collection: Collection) -> None:
         """Find what is done already."""
@@ -195,6 +205,7 @@ class _Batch:
         if not (to_do := collection.count_distinct() - self.skipped):
             return
         (self._out / MANIFEST).unlink(missing_ok=True)  # after kill -9 it would be out of date
+        discard_models(self._out, self._ledger)
         progress.begin("Summarizing", to_do)
         pending = filter(self._manifest.is_pending, collection.distinct())
         tasks = (
@@ -209,7 +220,8 @@ class _Batch:
                     entry = {"recipe": order.recipe, **outcome}
                     self._ledger.put(order.name, entry)
                     self._manifest.finish(track, order.name, entry)
-                    self.written += 1
+                    self.written += not order.kept
+                    self.modelled += bool(order.kept)
                 progress.advance()
 
     def _fail(self, track: Track, failure: Failure) -> None:
@@ -220,21 +232,28 @@ class _Batch:
         return [relative(track.source, self._out), fingerprint(track.source), __version__, options]
 
     def _skip(self, track: Track) -> bool:
-        """Count a track as done if its summary is current, whichever version made it."""
+        """Count a track as done if it has a current summary and a model."""
         name = self._manifest.names.of(track)
-        if "recipe" not in (entry := self._ledger.get(name) or {}):
-            return False
-        then, now = entry["recipe"], self._recipe(track)
-        is_current = then[:2] == now[:2] and then[3] == now[3]
-        if not is_current or entry["file"] != fingerprint(os.path.join(self._out, name)):
+        entry = self._ledger.get(name) or {}
+        if "model" not in entry or not self._is_current(name, entry, self._recipe(track)):
             return False
         self._manifest.finish(track, name, entry)
         return True
+
+    def _is_current(self, name: str, entry: Row, recipe: list[Any]) -> bool:
+        """Are the source, the options and the summary unchanged? The version does not matter."""
+        return (
+            "recipe" in entry
+            and all(entry["recipe"][part] == recipe[part] for part in (0, 1, 3))
+            and entry["file"] == fingerprint(os.path.join(self._out, name))
+        )
 
     def _order(self, track: Track) -> _Order:
         name, recipe = self._manifest.names.of(track), self._recipe(track)
         self._tidy((self._out / name).parent)
         entry = self._ledger.get(name) or {}
+        if self._is_current(name, entry, recipe):
+            return _Order(name, recipe, is_own=True, kept=entry)
         earlier, its_fingerprint, *_ = entry.get("recipe", recipe)
         has_moved = its_fingerprint == recipe[1] and not os.path.exists(self._out / earlier)
         real = os.path.realpath
@@ -268,6 +287,10 @@ class _Worker:
 
     def _make(self, track: Track, order: _Order, source: Source) -> Row:
         plan, file = self.plan, self.out / order.name
+        if order.kept:
+            [snapshot] = listen(source, [plan]).snapshots
+            embedding = source_embedding(plan.embedder, snapshot) if plan.embedder else None
+            return order.kept | {"model": pack_model(snapshot, embedding)}
         origin = Origin(
             os.path.basename(track.source), digest_of(source.parts[0].path, source.parts[0].track)
         )
@@ -292,4 +315,6 @@ class _Worker:
             "duration": round(written.duration, 3),
             "gaps": in_brief([gap.reason for gap in heard.gaps]),
             "notices": in_brief(heard.notices),
+            **{column: getattr(written, column) for column in EMBEDDER_COLUMNS},
+            "model": pack_model(heard.snapshots[0], summary.source_embedding),
         }

@@ -1,0 +1,1 @@
+"""Finding the tracks or windows that sound alike."""

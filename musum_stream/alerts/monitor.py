@@ -13,6 +13,7 @@ from musum_stream.alerts.detectors.level import FLOOR, STEP, LevelMeter
 from musum_stream.alerts.kinds import DEAD_AIR, KINDS, Kind
 from musum_stream.core.arrays import Audio
 from musum_stream.core.drift import Drift
+from musum_stream.core.mixing import POINTS, probe_stride
 from musum_stream.core.statistics import Statistics
 from musum_stream.events import AlertEvent, Fault
 
@@ -34,7 +35,8 @@ class Monitor:
     def __init__(self, dead_air: float, dead_level: float, zone: tzinfo | None = None) -> None:
         self._dead_seconds, self._dead_level, self._zone = dead_air, dead_level, zone
         self._meter = LevelMeter()
-        self._probes: list[Audio] = []
+        self._probes: list[Audio] = []  # since the last check
+        self._block_probe: Audio | None = None
         self._trouble: str | None = None  # the source's latest, until audio comes again
         self._checked_at = self._heard = self._last_position = 0.0
         self._earlier: Drift | None = None  # of the windows that have closed
@@ -57,10 +59,19 @@ class Monitor:
         }
 
     def add_probe(self, probe: Audio | None) -> None:
-        """Take a sparse sample of the audio's channels, from before the downmix."""
-        if probe is not None:
-            is_alike = self._probes and len(probe) == len(self._probes[0])
-            self._probes = [*self._probes, probe] if is_alike else [probe]
+        """Take a sparse sample of the next block's channels. A mono block has none."""
+        self._block_probe = probe
+
+    def _take_probe(self, y: Audio, sr: int) -> None:
+        """Keep the part of the block's probe that belongs to this piece of the block."""
+        if self._block_probe is None:
+            probe = y[np.newaxis, :: probe_stride(sr)].copy()
+        else:
+            count = len(y) // probe_stride(sr) + POINTS  # a probe is made in cells of POINTS
+            probe, self._block_probe = self._block_probe[:, :count], self._block_probe[:, count:]
+        if self._probes and len(probe) != len(self._probes[0]):
+            self._probes.clear()
+        self._probes.append(probe)
 
     def add(self, y: Audio, sr: int, window: Statistics, place: Place) -> Iterator[AlertEvent]:
         """Take the mono samples that end at `place`."""
@@ -69,10 +80,11 @@ class Monitor:
             yield from self._alerts(DEAD_AIR, finding, place)
         for detector in self._detectors.values():
             detector.add(y, sr)
+        self._take_probe(y, sr)
         self._heard += len(y) / sr
         if (seconds := self._heard - self._checked_at) < INTERVAL - STEP / 2:
             return
-        probe = np.concatenate(self._probes or [np.empty((1, 0), np.float32)], axis=1)
+        probe = np.concatenate(self._probes, axis=1)
         self._probes, self._checked_at = [], self._heard
         has_sound = self._meter.level(seconds) >= self._dead_level
         drift = self.drift(window)

@@ -1,4 +1,4 @@
-"""Mixing channels to mono, so that the programme is heard even where their mean cancels it."""
+"""Mixing channels to mono, without losing the sound where their mean would cancel it."""
 
 from __future__ import annotations
 
@@ -36,13 +36,14 @@ class Mixer:
     """
 
     _signs: tuple[int, ...]  # by which the channels are multiplied; the first is always 1
-    _is_settled: bool  # some sound has borne the signs out
+    probe: Audio  # (channels, n): the samples of the last block by which it was judged
+    _is_confirmed: bool  # some sound has confirmed the signs
 
     def __init__(self, sr: int) -> None:
         self.sr = sr
         self.invalid = 0  # samples that were NaN or infinite, and so were taken as zero
         self.cancelled: tuple[int, ...] = ()  # the channels that first had to be inverted
-        self._stride = sr // POINTS_A_SECOND | 1  # odd, so that test tones do not alias to zero
+        self._stride = probe_stride(sr)
         self._reset(channels=1)
 
     @property
@@ -59,7 +60,7 @@ class Mixer:
         return copy.copy(self)  # no attribute is changed in place
 
     def mix(self, block: Pcm) -> Audio:
-        """Take (n,) or (n, channels) of any PCM, and return a new array of what is now settled."""
+        """Take (n,) or (n, channels) of any PCM, and return a new array of what is not held."""
         channels, invalid = clean_channels(block)
         self.invalid += invalid
         mixed = []
@@ -73,16 +74,17 @@ class Mixer:
         """Return what is held, as at the end or before a gap."""
         if not self._held:
             return NOTHING
-        if self._doubt is not None and not self._is_settled:
+        if self._doubt is not None and not self._is_confirmed:
             self._change_signs(self._doubt)  # it is all the evidence there is
         return self._release(np.empty((len(self._signs), 0), np.float32))
 
     def _reset(self, channels: int) -> None:
         self._signs = (1,) * channels
-        self._is_settled = False
+        self._is_confirmed = False
         self._power = 0.0  # of a cell, when the signs last changed
         self._position = 0
         self._points = np.empty((channels, 0), np.float32)  # of the unfinished cell
+        self.probe = self._points
         self._held: tuple[Audio, ...] = ()
         # The channels' mean scatter, and its count of cells, since the signs came into doubt.
         self._doubt: Floats | None = np.zeros((channels, channels))
@@ -93,19 +95,19 @@ class Mixer:
         first_end = cell - self._position % cell
         scatters = self._scatters(channels)
         suspects = self._is_wrong(scatters)
-        if not self._is_settled:
+        if not self._is_confirmed:
             suspects |= _has_sound(scatters)
         mixed, given = [], 0
         for index in range(len(scatters)) if self._doubt is not None or suspects.any() else ():
             if self._doubt is None and not suspects[index]:
                 continue
-            was, was_in_doubt = (self._signs, self._is_settled), self._doubt is not None
+            was, was_in_doubt = (self._signs, self._is_confirmed), self._doubt is not None
             self._weigh(scatters[index])
             if was_in_doubt != (self._doubt is not None):
                 end = first_end + index * cell
                 mixed.append(self._release(channels[:, given:end]))
                 given = end
-            if (self._signs, self._is_settled) != was:
+            if (self._signs, self._is_confirmed) != was:
                 suspects = self._is_wrong(scatters)
         if self._doubt is None:
             mixed.append(self._release(channels[:, given:]))
@@ -120,8 +122,8 @@ class Mixer:
         self._position += channels.shape[1]
         cell = POINTS * self._stride
         whole = (self._position // cell - (self._position - channels.shape[1]) // cell) * POINTS
-        self._points = points[:, whole:]
-        cells = points[:, :whole].reshape(len(points), -1, POINTS)
+        self.probe, self._points = points[:, :whole], points[:, whole:]
+        cells = self.probe.reshape(len(points), -1, POINTS)
         cells = cells - np.einsum("acp->ac", cells)[..., None] / POINTS  # an offset is no sound
         return np.einsum("acp,bcp->cab", cells, cells)
 
@@ -134,7 +136,7 @@ class Mixer:
             return
         if is_wrong:
             self._change_signs(doubt)
-        self._is_settled |= bool(_has_sound(doubt))
+        self._is_confirmed |= bool(_has_sound(doubt))
         self._doubt, self._cells = None, 0
 
     def _is_wrong(self, scatter: Floats) -> NDArray[np.bool_]:
@@ -166,8 +168,13 @@ class Mixer:
         return mono
 
 
+def probe_stride(sr: int) -> int:
+    """Return the distance between the samples that are looked at."""
+    return sr // POINTS_A_SECOND | 1  # odd, so that test tones do not alias to zero
+
+
 def describe(inverted: tuple[int, ...]) -> str:
-    """Word the news that these channels have been inverted."""
+    """Tell the user that these channels have been inverted."""
     which = f"channel{'s' * (len(inverted) > 1)} {', '.join(map(str, inverted))}"
     return f"The channels cancel each other. Where they do, they are mixed with {which} inverted."
 

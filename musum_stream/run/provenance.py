@@ -172,7 +172,7 @@ def _overlap(holder: str, part: Part, held: tuple[Interval, ...]) -> str:
 def _cut(item: Block | Gap, start: float, end: float) -> Block | Gap:
     if isinstance(item, Gap):
         return replace(item, seconds=end - start)
-    return Block(item.samples[round(start * item.sr) : round(end * item.sr)], item.sr)
+    return replace(item, samples=item.samples[round(start * item.sr) : round(end * item.sr)])
 
 
 def _size(part: Part) -> int | None:

@@ -13,7 +13,7 @@ from musum_stream.core.pcm import check_pcm
 from musum_stream.core.settings import check_rate
 from musum_stream.errors import SourceError, UsageError
 
-LONGEST_BLOCK = 2**18  # samples in a block of the programme, which bounds the memory for mixing
+LONGEST_BLOCK = 2**18  # samples in a mono block, which bounds the memory for mixing
 REPORT_SECONDS = 60.0  # of audio between two reports of a fault that goes on
 
 
@@ -46,7 +46,7 @@ class Gap:
 
 @dataclass(frozen=True)
 class Notice:
-    """Something that the user should know about how the source is being heard."""
+    """Something that the user should know about how the source is being read."""
 
     message: str
 
@@ -58,7 +58,7 @@ class Part:
     name: str
     path: str
     track: int | None = None  # from 1; with none, the default one
-    start: float = 0.0  # seconds into the file at which hearing begins
+    start: float = 0.0  # seconds into the file at which reading begins
     time: float | None = None  # the Unix time of the file's first sample, if it is dated
     resolution: float = 1.0  # seconds to which that time is rounded
     time_in_zone: float | None = None  # that time, if an offset in the name is ignored
@@ -93,14 +93,14 @@ class Source(ABC):
     def __iter__(self) -> Iterator[Block | Gap]: ...
 
     def mono_blocks(self, channel: int | None = None) -> Iterator[Item]:
-        """Yield what is to be heard: one channel (from 1) or their mix, in place of iterating.
+        """Yield the audio to analyse: one channel (from 1) or their mix, in place of iterating.
 
         The blocks are mono, finite float32, and the caller's to keep.
         """
-        desk = Downmixer(self, channel)
+        downmixer = Downmixer(self, channel)
         for item in self._items():
-            yield from desk.take(item)
-        yield from desk.finish()
+            yield from downmixer.take(item)
+        yield from downmixer.finish()
 
     def read_part(self, part: Part, channel: int | None = None) -> Iterator[Item]:
         """Yield the `mono_blocks` of one of its files, which may be read any number of times."""
@@ -121,13 +121,14 @@ class Source(ABC):
 
 
 class Downmixer:
-    """Turns a source's items into its programme."""
+    """Turns a source's blocks into mono ones, and reports what it had to do."""
 
     def __init__(self, source: Source, channel: int | None) -> None:
         self._source = source
         self._channel = channel
         self._mixer: Mixer | None = None  # from the first block on
-        self._told: set[str] = set()
+        self._probes: list[Audio] = []  # of the audio that the mixer has not yet given back
+        self._notices: set[str] = set()
         self._is_refusing = False  # the last block was impossible
         self._zeroed = 0.0  # seconds, not yet reported
         self._until_report = 0.0
@@ -175,12 +176,15 @@ class Downmixer:
             raise SourceError(
                 f"{self._source.name} has no channel {self._channel}: it has only {len(channels)}."
             )
-        yield from self._tell(f"Where there is no channel {self._channel}, the mix is heard.")
+        yield from self._notice(f"Where there is no channel {self._channel}, the mix is heard.")
         return samples
 
     def _mix(self, mixer: Mixer, samples: Pcm) -> Iterator[Item]:
         invalid = mixer.invalid
-        yield from self._give(mixer, mixer.mix(samples))
+        y = mixer.mix(samples)
+        if len(mixer.probe) > 1:
+            self._probes.append(mixer.probe)
+        yield from self._output(mixer, y)
         self._zeroed += (mixer.invalid - invalid) / mixer.sr
         self._until_report -= len(samples) / mixer.sr
         if self._zeroed and self._until_report <= 0:
@@ -188,20 +192,27 @@ class Downmixer:
 
     def _flush(self) -> Iterator[Item]:
         if self._mixer and self._mixer.held:
-            yield from self._give(self._mixer, self._mixer.flush())
+            yield from self._output(self._mixer, self._mixer.flush())
 
-    def _give(self, mixer: Mixer, y: Audio) -> Iterator[Item]:
+    def _output(self, mixer: Mixer, y: Audio) -> Iterator[Item]:
         if mixer.cancelled:
-            yield from self._tell(describe(mixer.cancelled))
+            yield from self._notice(describe(mixer.cancelled))
         if len(y):
-            yield Block(y, mixer.sr)
+            # The mixer may have held audio back, during which the channels may have changed.
+            probes = [each for each in self._probes if len(each) == len(mixer.probe)]
+            self._probes = []
+            yield Block(y, mixer.sr, _joined(probes))
 
-    def _tell(self, message: str) -> Iterator[Notice]:
-        if message not in self._told:
-            self._told.add(message)
+    def _notice(self, message: str) -> Iterator[Notice]:
+        if message not in self._notices:
+            self._notices.add(message)
             yield Notice(message)
 
     def _report_zeroed(self) -> Iterator[Gap]:
         if self._zeroed:
             yield Gap(self._zeroed, "NaN or infinite samples were taken as zero", "zeroed")
             self._zeroed, self._until_report = 0.0, REPORT_SECONDS
+
+
+def _joined(probes: list[Audio]) -> Audio | None:
+    return np.concatenate(probes, axis=1) if len(probes) > 1 else next(iter(probes), None)

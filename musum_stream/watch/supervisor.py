@@ -174,5 +174,7 @@ class Supervisor:
     def _start(self, member: Station, entry: StationConfig) -> None:
         name, faults = member.name, member.tally.interrupted_faults()
         member.station = self._scheduler.add(name, entry.open(name), entry.plan, faults=faults)
+        if entry != member.started:
+            member.tally.forget_error()  # it was about the old settings
         member.started, member.start_at = entry, math.inf
         member.tally.resume()

@@ -90,6 +90,8 @@ def test_a_fault_raises_a_change_within_a_minute_across_windows(fault, window):
     [event] = alerts(MUSIC, MUSIC, MUSIC, sound, sound, window=window)
     assert event.kind == "change"
     assert 180 < event.at <= 240
+    words = {"static": "dB louder", "hum": "dB quieter above", "telephone": "quieter above 4"}
+    assert words[fault] in event.cause
 
 
 def test_the_change_test_is_rivers_page_hinkley():

@@ -7,7 +7,7 @@ from musum_stream.alerts.detectors.base import Detector, Finding, Observation, V
 # A lossy codec adds ripple to a clipped waveform's flat tops, so they are counted from below 1.
 TOP = 0.9
 SHOULDER = 0.8
-HEAVY = 0.04  # share of the samples above TOP; loud, healthy music has about half of this at most
+HEAVY = 0.03  # share of the samples above TOP; loud, healthy music has at most 1.1% above 0.95
 HABIT = 0.1  # a source that has been clipped for this share of its time always was
 
 

@@ -19,7 +19,7 @@ def watch(
 ) -> None:
     """Watch many stations in one process, into one archive, with alerts.
 
-    The list's keys are the options of summarize, with _ for -. Those at the top hold for every
+    The list's keys are the options of summarize, with _ for -. Those at the top apply to every
     station, and ${NAME} is an environment variable. SIGHUP reads the list again. Ctrl-C or SIGTERM
     writes every open window, and ends.
 
@@ -40,7 +40,7 @@ def watch(
 
     with ExitStack() as stack:
         if serve is not None:
-            from musum_stream.web import Server
+            from musum_stream.web.server import Server
 
             server = stack.enter_context(Server(*serve))
         supervisor = Supervisor(stations)

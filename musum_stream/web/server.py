@@ -8,15 +8,22 @@ from contextlib import ExitStack
 from datetime import UTC, datetime
 from time import monotonic, sleep
 
-import uvicorn
-
-from musum_stream.errors import OutputError
+from musum_stream.errors import MusumError, OutputError
 from musum_stream.run import Run
 from musum_stream.run.stats import Ending, RunStats, cause_of
 from musum_stream.watch.supervisor import Supervisor
 from musum_stream.web.access import Token
-from musum_stream.web.routes import Site
 from musum_stream.web.status import Watched
+
+try:
+    import uvicorn
+
+    from musum_stream.web.routes import Site
+except ModuleNotFoundError as error:
+    raise MusumError(
+        f"--serve needs {error.name}. Install musum-stream with its web extra: "
+        "pip install '.[web]' in a clone."
+    ) from error
 
 LOOPBACK_FOR = {"0.0.0.0": "127.0.0.1", "::": "::1"}  # a browser cannot open "every address"
 GRACE_PERIOD = 1.0  # seconds for downloads that are under way to finish
@@ -79,7 +86,7 @@ def _listen(host: str, port: int) -> socket.socket:
         if isinstance(error, OSError) and error.errno in (errno.EADDRINUSE, errno.EACCES):
             cause = f"{os.strerror(error.errno).lower()}. Choose another port"
         else:
-            cause = "that is no address of this computer. For all of them, give 0.0.0.0"
+            cause = "this computer has no such address. To use all that it has, give 0.0.0.0"
         raise OutputError(f"cannot serve on {_join(host, port)}: {cause}.") from error
 
 

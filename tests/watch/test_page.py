@@ -10,6 +10,7 @@ import threading
 import time
 from contextlib import ExitStack, suppress
 from datetime import UTC, datetime, timedelta
+from urllib.parse import quote
 
 import pytest
 import soundfile
@@ -21,7 +22,7 @@ import musum_stream as ms
 from musum_stream.errors import SourceError
 from musum_stream.run import AlertEvent, GapEvent, StatusEvent, SummaryEvent, TitleEvent
 from musum_stream.run.stats import RunStats
-from musum_stream.web import Server
+from musum_stream.web.server import Server
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("folder")]
 
@@ -70,13 +71,13 @@ class Staged:
         self.station = self.source = self
         self.plan = ms.Plan(method="gaussian", window=3600)
         self.port, self.tally, self.heard = free_port(), RunStats(), 0.0
-        self.turn_window(12)
+        self.start_window(12)
 
     @property
     def latest_model(self):
         return self.summarizer.latest and self.summarizer.latest.model
 
-    def turn_window(self, seconds):
+    def start_window(self, seconds):
         self.summarizer = ms.Summarizer(22050)
         self.summarizer.update(MUSIC[: seconds * 22050])
         self.heard += seconds
@@ -182,7 +183,7 @@ def test_without_the_token_a_phone_gets_a_readable_page_that_fits_the_case(
     expect(page.locator("#health")).to_have_text("Listening")
 
 
-def test_an_alert_shows_its_spell_and_outlasts_any_number_of_files(page, expect, run):
+def test_an_alert_shows_its_duration_and_outlasts_any_number_of_files(page, expect, run):
     began = ago(50)
     run.tally.record(
         AlertEvent("dead_air", 20, -120, 20, "<b>refused", time=began + timedelta(0, 20))
@@ -219,10 +220,10 @@ def test_a_failed_download_says_so_plainly_until_musum_is_back(page, expect, run
     expect(page.locator("#notice")).to_be_hidden()
 
 
-def test_after_a_window_turns_each_summary_says_what_it_covers_and_plays(page, expect, run):
+def test_after_a_window_ends_each_summary_says_what_it_covers_and_plays(page, expect, run):
     full = run.summarizer.summary(method="gaussian").write("full.flac")
     run.tally.record(SummaryEvent(full, "full.flac", period=(1777816800, 1777820400)))
-    run.turn_window(1)
+    run.start_window(1)
     page.goto(run.url)
     expect(page.locator("#covered")).to_have_text("covers 1.0 s")
     expect(page.locator("#full")).to_contain_text("covers 12.0 s")
@@ -246,9 +247,9 @@ def test_after_a_window_turns_each_summary_says_what_it_covers_and_plays(page, e
 
 
 @pytest.mark.parametrize(
-    ("error", "label"), [(None, "Finished"), (SourceError("the tape broke."), "Failed")]
+    ("error", "label"), [(None, "Finished"), (SourceError("the disk broke."), "Failed")]
 )
-def test_an_end_is_told_from_a_crash(page, expect, run, error, label, monkeypatch):
+def test_a_normal_end_does_not_look_like_a_crash(page, expect, run, error, label, monkeypatch):
     page.goto(run.url)
     expect(page.locator("#health")).to_have_text("Listening")
     # On a busy machine the page may take longer to ask than the server would wait.
@@ -259,7 +260,7 @@ def test_an_end_is_told_from_a_crash(page, expect, run, error, label, monkeypatc
     for _ in range(2):
         page.wait_for_event("requestfailed")
     assert page.locator("#health").text_content() == label
-    assert ("the tape broke" in page.locator("#banner").text_content()) == bool(error)
+    assert ("the disk broke" in page.locator("#banner").text_content()) == bool(error)
 
 
 def test_on_a_phone_alerts_come_first_and_no_labels_collide(page, expect, run):
@@ -320,3 +321,26 @@ def test_a_killed_icecast_is_listed_first_with_its_cause_and_remembered_after_a_
             watch.next("status")
             page.reload()
             expect(page.locator("#alerts li").last).to_contain_text(f"{since:%H:%M:%S}")
+
+
+def test_a_link_to_a_station_survives_the_token_form_and_a_removed_one_leads_back(
+    page, expect, folder, monkeypatch
+):
+    monkeypatch.setenv("MUSUM_TOKEN", "sesame")
+    port, odd = free_port(), '<i>"Rock" & Roll'
+    down = f'source = "http://127.0.0.1:{free_port()}/"\n'
+    (folder / "list.toml").write_text(f"[stations.jazz]\n{down}[stations.'{odd}']\n{down}")
+    with Running("watch", "list.toml", "--serve", port) as watch:
+        watch.next("status")
+        page.goto(f"http://127.0.0.1:{port}/?station={quote(odd)}")
+        page.get_by_label("Token").fill("sesame")
+        page.get_by_role("button").click()
+        expect(page.locator("#health")).to_have_text(re.compile("Source down|Dead air"))
+        expect(page.locator("#source")).to_have_text(odd)
+        (folder / "list.toml").write_text(f"[stations.jazz]\n{down}")
+        watch.process.send_signal(signal.SIGHUP)
+        expect(page.locator("#health")).to_have_text("Not watched")
+        page.reload()
+        expect(page.locator("#health")).to_have_text("Not watched")
+        page.get_by_role("link", name="All stations").click()
+        expect(page.locator("a.name")).to_have_text(["jazz"])

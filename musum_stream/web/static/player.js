@@ -64,7 +64,8 @@ bindButton("download-full", "last", download, "Downloaded");
 
 export function showSummaries(state) {
   const { has_windows, covered, last_full } = state;
-  if (covered && !latest?.covered) showNotice(""); // "no audio has arrived" no longer holds
+  // A refusal for want of audio, or of sound, no longer holds once there is some.
+  if ((covered && !latest?.covered) || (state.spectra && !latest?.spectra)) showNotice("");
   latest = state;
   write($("current"), has_windows ? "This window so far" : "So far");
   write($("covered"), covered ? `covers ${length(covered)}` : "no audio yet");

@@ -6,7 +6,7 @@ import numpy as np
 
 from musum_stream.core.frames import measure
 from musum_stream.core.gaussian import kl_divergence
-from musum_stream.core.render import Selection, Splice
+from musum_stream.core.render import Selection, Splice, spans_of
 from musum_stream.core.snapshot import Snapshot
 from musum_stream.errors import SilenceError, UsageError
 from musum_stream.methods.baselines import uniform
@@ -70,10 +70,12 @@ def make_summary(
     else:  # the network may use every core
         with progress_bar(f"Choosing with {embedder.name}") as show:
             chosen, source = excerpts.select_by(embedder, snapshot, k, rng, progress or show)
+    pieces = tuple(chosen.pieces(snapshot))
     summary = Summary(
         y=chosen.audio(snapshot),
         times=chosen.times(snapshot),
-        spans=chosen.spans(snapshot),
+        spans=spans_of(pieces, snapshot.settings.target_sr),
+        pieces=pieces,
         settings=snapshot.settings,
         method=method.name,
         embedder=embedder.name if embedder else None,

@@ -119,6 +119,15 @@ GROUPS = {
             "summarize station batch compare",
             default=DEFAULT_FRAME,
         ),
+        Option(
+            "keep_channels",
+            switch,
+            "",
+            "Give the summary the source's channels, instead of their mix. The source is read "
+            "twice, so it must be a file. Add --target-sr native to keep its rate too.",
+            "summarize batch",
+            default=False,
+        ),
     ],
     "Output": [
         Option(

@@ -11,13 +11,16 @@ from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.linalg import norm
+from numpy.typing import ArrayLike
 
 from musum_stream import __version__
 from musum_stream.core.arrays import Audio, Floats
 from musum_stream.core.frames import Measurement, measure
 from musum_stream.core.gaussian import Gaussian, kl_divergence
-from musum_stream.core.render import Spans
-from musum_stream.core.settings import Settings
+from musum_stream.core.mixing import Mixer
+from musum_stream.core.pcm import check_pcm, clean_channels
+from musum_stream.core.render import Piece, Spans, join
+from musum_stream.core.settings import Settings, check_rate
 from musum_stream.errors import OutputError, UsageError
 from musum_stream.runtime.blas import single_threaded_blas
 from musum_stream.store.audio import Encoding, encoding_of_name, find_encoding
@@ -31,6 +34,7 @@ if TYPE_CHECKING:
 STEADY_FRAMES = 54  # twice the model's size: with fewer, its covariance is barely determined
 # Past this share of samples clipping makes another sound, whatever the KL makes of its level.
 MOST_CLIPPED = 0.1
+LENGTH_TOLERANCE = 0.1  # seconds by which a stem may be shorter, since codecs pad differently
 TRANSPARENT = 1e-3  # an encoding error this far below the signal (60 dB) is not measured again
 
 
@@ -38,7 +42,7 @@ TRANSPARENT = 1e-3  # an encoding error this far below the signal (60 dB) is not
 class Summary:
     """A few seconds of a source's own frames, for machines to analyse in its place."""
 
-    y: Audio  # (n,) mono
+    y: Audio  # (n,) mono, or (n, channels) with `keep_channels`
     times: Floats  # each frame's start in the source, in seconds
     settings: Settings
     method: str
@@ -49,6 +53,7 @@ class Summary:
     original: Gaussian  # the source's log-mel model
     original_raw: Gaussian  # and that of its samples
     spans: Spans = ()  # (start, end) in the source of each unbroken stretch
+    pieces: tuple[Piece, ...] = ()  # how those were joined
     embedder: str | None = None  # the name of the network that chose it
     origin: Origin = field(default=Origin())
     gain: float = 1.0  # under 1 where a file could not hold the source's level
@@ -76,7 +81,7 @@ class Summary:
 
     @property
     def model(self) -> Gaussian:
-        """The log-mel model of `y`."""
+        """The log-mel model of `y`, or of its mix if it has channels."""
         return self._measured.model
 
     @property
@@ -95,17 +100,54 @@ class Summary:
         return self.model.count >= STEADY_FRAMES
 
     @property
+    def _mix(self) -> Audio:
+        if self.y.ndim == 1:
+            return self.y
+        mixer = Mixer(self.sr)
+        return np.concatenate([mixer.mix(self.y), mixer.flush()])
+
+    @property
     def _measured(self) -> Measurement:
         # Before Python 3.12, cached_property holds a lock that a forked process would inherit.
         if "_measurement" not in vars(self):
             with single_threaded_blas():
-                vars(self)["_measurement"] = measure(self.y, self.settings)
+                vars(self)["_measurement"] = measure(self._mix, self.settings)
         return vars(self)["_measurement"]
 
     def delayed(self, seconds: float) -> Summary:
         """Return this summary as of a source that began so much earlier."""
         spans = tuple((start + seconds, end + seconds) for start, end in self.spans)
-        return replace(self, times=self.times + seconds, spans=spans)
+        pieces = tuple(piece._replace(start=piece.start + seconds) for piece in self.pieces)
+        return replace(self, times=self.times + seconds, spans=spans, pieces=pieces)
+
+    def apply(self, y: ArrayLike, sr: int) -> Audio:
+        """Make the same cuts and fades in other audio that is aligned with the source.
+
+        Args:
+            y: Audio such as a stem, whose first sample is at the source's time 0. Its shape is
+                (n,), (n, channels) or (channels, n), and the result has the same layout.
+            sr: Its sample rate, in Hz. The result has this rate too.
+        """
+        y, sr = np.asarray(y), check_rate(sr)
+        if y.ndim == 2 and 0 < y.shape[0] < y.shape[1]:
+            return self.apply(y.T, sr).T
+        check_pcm(y)
+        if not self.spans:
+            raise UsageError("this summary does not record where in the source it is from.")
+        if (needed := max(end for _, end in self.spans)) > len(y) / sr + LENGTH_TOLERANCE:
+            raise UsageError(
+                f"the audio lasts {len(y) / sr:.2f} s at {sr} Hz, but the summary uses its source "
+                f"up to {needed:.2f} s. It must be aligned with the whole source."
+            )
+
+        def read(start: float, before: int, length: int) -> Audio:
+            first = round(start * sr) - before
+            inside, _ = clean_channels(y[max(first, 0) : first + length])
+            padded = np.zeros((length, len(inside)), np.float32)
+            padded[max(-first, 0) :][: inside.shape[1]] = inside.T
+            return padded.reshape(length, *y.shape[1:])
+
+        return join(self.pieces, read, sr / self.sr)
 
     def write(self, path: StrPath | IO[bytes], encoding: str | None = None) -> Summary:
         """Write to a path or a binary file object, and return the summary as it was stored.
@@ -135,13 +177,14 @@ class Summary:
         """
         codec = find_encoding(encoding)
         codec.check_rate(self.sr)
+        codec.check_channels(self.y)
         gain = self._least_harmful_gain(codec)
         decoded, checksum = self._through(codec, gain)
         if not decoded.model.count:
             raise OutputError(f"this audio is so quiet that {codec.name} would hold only silence.")
         if self.embedder and norm(decoded.y - self.y) > TRANSPARENT * norm(self.y):
             loss_of = self.measure_embedding_loss
-            loss = loss_of(decoded.y, self.sr) if loss_of else None
+            loss = loss_of(decoded._mix, self.sr) if loss_of else None
             decoded = replace(decoded, embedding_loss=loss)
         comment = decoded._tags(codec, checksum).to_comment()
         return codec.encode(self.y, self.sr, gain, comment), decoded
@@ -184,6 +227,7 @@ class Summary:
             encoding=codec.name,
             gain=self.gain,
             samples=len(self.y),
+            channels=self.y.shape[1] if self.y.ndim == 2 else None,
             checksum=checksum,
             spans=self.spans,
         )

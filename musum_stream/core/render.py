@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple, TypeAlias
@@ -18,6 +18,49 @@ from musum_stream.core.snapshot import Snapshot
 Spans: TypeAlias = tuple[tuple[float, float], ...]  # (start, end) in the source, in seconds
 
 
+class Piece(NamedTuple):
+    """An unbroken stretch of a summary, and how it is joined. Lengths are in samples."""
+
+    start: float  # in the source, in seconds
+    length: int
+    before: int  # the audio on each side of it that overlaps its neighbours
+    after: int
+    fade_in: int
+    fade_out: int
+
+
+def spans_of(pieces: Iterable[Piece], sr: int) -> Spans:
+    return tuple((piece.start, piece.start + piece.length / sr) for piece in pieces)
+
+
+def join(
+    pieces: Sequence[Piece], read: Callable[[float, int, int], Audio], scale: float = 1.0
+) -> Audio:
+    """Crossfade pieces into one array, with every length multiplied by `scale`.
+
+    `read(start, before, length)` returns a new array of shape (length,) or (length, channels),
+    which begins `before` samples ahead of the time `start`. It is called in the source's order.
+    """
+    edges = np.cumsum([0, *(piece.length for piece in pieces)]).tolist()
+    y = None
+    for number in sorted(range(len(pieces)), key=lambda number: pieces[number].start):
+        piece, at, end = pieces[number], edges[number], edges[number + 1]
+        first, stop = round((at - piece.before) * scale), round((end + piece.after) * scale)
+        samples = read(piece.start, round(at * scale) - first, stop - first)
+        for side, fade in (samples, piece.fade_in), (samples[::-1], piece.fade_out):
+            rising = fade_in(round(fade * scale))[: len(side)]
+            side[: len(rising)].T[...] *= rising
+        if y is None:
+            y = np.zeros((round(edges[-1] * scale), *samples.shape[1:]), np.float32)
+        # Where the last piece fades into the first, each reaches around to the other end.
+        early, late = max(-first, 0), max(stop - len(y), 0)
+        y[first + early : stop - late] += samples[early : len(samples) - late]
+        y[len(y) - early :] += samples[:early]
+        y[:late] += samples[len(samples) - late :]
+    assert y is not None
+    return y
+
+
 @dataclass(frozen=True, eq=False)
 class Selection:
     """A choice of single frames."""
@@ -31,12 +74,16 @@ class Selection:
     def times(self, snapshot: Snapshot) -> Floats:
         return snapshot.frames.times[self.indices]
 
-    def spans(self, snapshot: Snapshot) -> Spans:
-        times = self.times(snapshot)
-        joins = np.flatnonzero(is_join(snapshot, self.indices[:-1], self.indices[1:]))
-        starts = times[np.append(0, joins + 1)]
-        ends = times[np.append(joins, -1)] + snapshot.settings.frame_seconds
-        return tuple(zip(starts.tolist(), ends.tolist(), strict=True))
+    def pieces(self, snapshot: Snapshot) -> list[Piece]:
+        """Describe what `render` does. Frames that were neighbours in the source are one piece."""
+        rows, half = self.indices, self.fade // 2
+        joins = is_join(snapshot, np.roll(rows, 1), rows)  # before each frame, in a loop
+        firsts = np.union1d(0, np.flatnonzero(joins))
+        lengths = np.diff(firsts, append=len(rows)) * snapshot.settings.frame_length
+        before = half * joins[firsts]
+        after = np.roll(before, -1)
+        columns = self.times(snapshot)[firsts], lengths, before, after, 2 * before, 2 * after
+        return list(map(Piece, *(column.tolist() for column in columns)))
 
 
 class Cut(NamedTuple):
@@ -68,25 +115,22 @@ class Splice:
             joined.append(cut)
         return cls(joined, fade)
 
-    def audio(self, snapshot: Snapshot | None = None) -> Audio:
+    def pieces(self, snapshot: Snapshot) -> list[Piece]:
         """Crossfade each cut into the next, with the audio that lies just outside them.
 
-        Where a take has none to spare, that side's fade moves inwards. The two ends are left alone.
+        Where a take has none to spare, that side's fade moves inwards. The two ends are not faded.
         """
-        y = np.zeros(sum(cut.length for cut in self.cuts), np.float32)
-        rising, at = fade_in(self.fade), 0
-        for take, start, stop in self.cuts:
-            end = at + stop - start
-            before = min(self.fade // 2, start, at)
-            after = min(self.fade // 2, len(take) - stop, len(y) - end)
-            piece = take.audio(start - before, stop + after)
-            if at:
-                piece[: self.fade] *= rising[: len(piece)]
-            if end < len(y):
-                piece[::-1][: self.fade] *= rising[: len(piece)]
-            y[at - before : end + after] += piece
-            at = end
-        return y
+        return self._pieces(self._starts(snapshot))
+
+    def audio(self, snapshot: Snapshot | None = None) -> Audio:
+        def read(number: float, before: int, length: int) -> Audio:
+            take, start, _ = self.cuts[int(number)]
+            return take.audio(start - before, start - before + length)
+
+        if not self.cuts:
+            return np.zeros(0, np.float32)
+        # Each cut is found by its number here, which stands in for its time.
+        return join(self._pieces(range(len(self.cuts))), read)
 
     def times(self, snapshot: Snapshot) -> Floats:
         """Return where in the source each frame of the audio begins."""
@@ -94,12 +138,22 @@ class Splice:
         offsets = np.cumsum([0, *(cut.length for cut in self.cuts)])
         frames = np.arange(offsets[-1] // settings.frame_length) * settings.frame_length
         cuts = np.searchsorted(offsets, frames, side="right") - 1
-        starts = np.array(self.spans(snapshot))[cuts, 0]
+        starts = np.array(self._starts(snapshot))[cuts]
         return starts + (frames - offsets[cuts]) / settings.target_sr
 
-    def spans(self, snapshot: Snapshot) -> Spans:
-        sr = snapshot.settings.target_sr
-        return tuple((take.start + a / sr, take.start + b / sr) for take, a, b in self.cuts)
+    def _starts(self, snapshot: Snapshot) -> list[float]:
+        return [take.start + start / snapshot.settings.target_sr for take, start, _ in self.cuts]
+
+    def _pieces(self, starts: Iterable[float]) -> list[Piece]:
+        pieces, at, total = [], 0, sum(cut.length for cut in self.cuts)
+        for time, (take, start, stop) in zip(starts, self.cuts, strict=True):
+            end = at + stop - start
+            before = min(self.fade // 2, start, at)
+            after = min(self.fade // 2, len(take) - stop, total - end)
+            fades = self.fade * (at > 0), self.fade * (end < total)
+            pieces.append(Piece(time, stop - start, before, after, *fades))
+            at = end
+        return pieces
 
 
 @lru_cache(maxsize=8)

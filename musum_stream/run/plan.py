@@ -22,6 +22,7 @@ from musum_stream.store.state import State
 from musum_stream.summarizer import Summarizer
 
 ARCHIVE_WINDOW = 3600.0
+NOT_WITH_CHANNELS = "channel", "state", "archive", "window", "every", "time_from_name"
 
 Given = TypeVar("Given")
 Held = TypeVar("Held")
@@ -64,6 +65,7 @@ class Plan:
     seed: Checked[int] = Parsed()
     target_sr: Parsed[Rate | None, TargetRate] = Parsed()
     frame: Parsed[Time, float] = Parsed()
+    keep_channels: Checked[bool] = Parsed()
 
     out: Checked[StrPath | None] = Parsed()
     encoding: Checked[str | None] = Parsed()
@@ -109,6 +111,12 @@ class Plan:
             raise UsageError("--name, --keep and --max-disk are for an archive. Add --archive.")
         if self.archive is not None and (self.out, self.state) != (None, None):
             raise UsageError("an archive keeps its own summaries and state. Drop -o and --state.")
+        for name in NOT_WITH_CHANNELS if self.keep_channels else ():
+            if getattr(self, name):
+                raise UsageError(
+                    f"--keep-channels cannot be used with --{name.replace('_', '-')}. It cuts all "
+                    "of a file's channels, once the whole file has been read."
+                )
         if self.whole_track and self.is_checkpointed:
             raise self.refuse_whole_track("an archive" if self.archive else "a state")
 

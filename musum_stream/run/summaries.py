@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from musum_stream.compose import check_sound, make_summary
 from musum_stream.errors import SilenceError
+from musum_stream.run.channels import check_rereadable, with_channels
 from musum_stream.run.jobs import Job, Step
 from musum_stream.run.plan import Plan
 from musum_stream.sources import Source
@@ -17,6 +18,8 @@ class SummaryMaker:
 
     def __init__(self, source: Source, plan: Plan, origin: Origin) -> None:
         self._source, self._plan, self._origin = source, plan, origin
+        if plan.keep_channels:
+            check_rereadable(source)
         self._had_sound = plan.archive is not None  # an archive records silent windows too
         self._last: tuple[int, Summary] | None = None  # with its window's number
 
@@ -53,6 +56,8 @@ class SummaryMaker:
             embedder=plan.embedder,
             progress=(lambda done, total: None) if plan.lean else None,  # no bar for each station
         )
+        if plan.keep_channels and self._source.reopen:
+            summary = with_channels(summary, self._source.reopen())
         file = self._source.file if isinstance(self._source.file, str) else None
         summary = replace(summary.delayed(job.offset), origin=self._origin, source=file)
         self._last = (job.number, summary) if job.step == Step.SUMMARY else None

@@ -27,6 +27,7 @@ def summarize(
     embedder: Embedder | str | None = None,
     target_sr: Rate | None = None,
     frame: Time = DEFAULT_FRAME,
+    keep_channels: bool = False,
     channel: int | None = None,
     track: int | None = None,
     start: Time = 0.0,
@@ -51,6 +52,7 @@ def summarize(
         target_sr: The rate of the analysis and of the summary, or "native". By default 22,050 Hz,
             or the embedder's if that is higher.
         frame: The length of a frame, in seconds.
+        keep_channels: Give `y` the source's channels, as (n, channels), instead of their mix.
         channel: Hear only this channel, counted from 1, and not the mean of all.
         track: Hear this audio track, counted from 1, and not the default one.
         start: Seconds into the source at which to begin.
@@ -72,6 +74,7 @@ def summarize(
         embedder=embedder,
         target_sr=target_sr,
         frame=frame,
+        keep_channels=keep_channels,
         channel=channel,
         track=track,
         start=start,

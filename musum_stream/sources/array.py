@@ -1,6 +1,7 @@
 """An array of samples as a source."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -23,6 +24,7 @@ class ArraySource(Source):
         self._y = y.T if y.ndim == 2 and 0 < y.shape[0] < y.shape[1] else y
         self._sr = check_rate(sr)
         self._position = 0
+        self.reopen = partial(ArraySource, y, sr)
         check_pcm(self._y)
 
     @property

@@ -1,7 +1,7 @@
 """What every source is, and what it yields."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
@@ -85,6 +85,7 @@ class Source(ABC):
     file: str | int | None = None  # the path or descriptor that no output may replace
     parts: Sequence[Part] = ()  # the files that it will read
     skimmed_length: float | None = None  # its seconds, once reading has begun, if it is skimmed
+    reopen: "Callable[[], Source] | None" = None  # gives the same audio again, if that can be done
     trouble: str | None = None  # why a live source is down, for as long as it is
     title: str | None = None  # what a station says is playing
     advice: str = ""  # what to try if it turns out to hold only silence

@@ -6,6 +6,7 @@ import shutil
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import IO, Any, Protocol, TypeAlias
 
@@ -73,6 +74,8 @@ class Clips(Source):
 
     def __init__(self, clips: Sequence[Clip], sr: int | None) -> None:
         self._clips, self._sr = clips, sr
+        if not any(hasattr(clip, "read") or isinstance(clip, Source) for clip in clips):
+            self.reopen = partial(Clips, clips, sr)
 
     def __iter__(self) -> Iterator[Block | Gap]:
         for clip in self._clips:

@@ -1,9 +1,11 @@
 """From what a user names to the source that reads it."""
 
+import io
 import os
 import re
 from collections.abc import Sequence
 from datetime import datetime, tzinfo
+from functools import partial
 from pathlib import Path
 from typing import IO, TypeAlias, TypeGuard, cast
 
@@ -63,7 +65,10 @@ def open_source(
         raise UsageError("--header is for a single URL. Put each in quotes: 'Name: value'.")
     paths = [path for path in sources if _is_path(path)]
     if len(paths) == len(sources):
-        return _open_files(paths, raw, start, track, start_time, time_from_name, zone)
+        reopen = partial(_open_files, paths, raw, start, track, start_time, time_from_name, zone)
+        files = reopen()
+        files.reopen = reopen if files.parts else None  # a named pipe has no parts
+        return files
     if len(sources) > 1:
         raise UsageError("only files and folders can be heard as one stream.")
     if start_time is not None or time_from_name is not None:
@@ -73,7 +78,7 @@ def open_source(
     if first == "-":
         return PipeSource(raw, start=start, track=track)
     if not isinstance(first, str | Source):
-        return FileSource(first, raw, start=start, track=track)
+        return _open_file_object(cast(IO[bytes], first), raw, start, track)
     if start or track is not None:
         raise UsageError("only a file, a pipe or a URL has a start and tracks to choose from.")
     return (
@@ -130,6 +135,20 @@ def _open_files(
         raise UsageError(ONLY_FILES_DATED)
     time = parse_start_time(start_time, zone)
     return FileSource(paths[0], raw, start=start, track=track, time=time)
+
+
+def _open_file_object(
+    file: IO[bytes], raw: RawFormat | None, start: float, track: int | None
+) -> Source:
+    opener = partial(FileSource, raw=raw, start=start, track=track)
+    source = opener(file)
+    # The first reader may still be using the file object, so a second reader gets its own.
+    if isinstance(file, io.BytesIO):
+        position = file.tell()
+        source.reopen = lambda: opener(io.BytesIO(file.getvalue()[position:]))
+    elif type(file) in (io.BufferedReader, io.FileIO) and file.seekable() and not file.tell():
+        source.reopen = partial(opener, source.file) if isinstance(source.file, str) else None
+    return source
 
 
 def _open_url(

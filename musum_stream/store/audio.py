@@ -6,25 +6,30 @@ The same samples and comment always give the same bytes.
 from __future__ import annotations
 
 import io
+import math
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO, NamedTuple, TypeAlias
 
 import numpy as np
 import xxhash
 
 from musum_stream.core.arrays import Audio
+from musum_stream.core.settings import MAX_CHANNELS
 from musum_stream.core.stream_resampler import StreamResampler
 from musum_stream.errors import OutputError, UsageError
 from musum_stream.store.files import StrPath
 
 BLOCK = 2**16  # samples handed to a codec at a time, so that it copies little
 LONGEST_TRAILER = 4096  # bytes after the audio that may be a tag editor's, and not more audio
+WAV_FLOAT = 3  # the format's code
 OPUS_SR = 48_000  # every decoder gives this rate, whatever went in
-OPUS_BIT_RATE = 64_000
+OPUS_BIT_RATE = 64_000  # for each channel
+
+Shape: TypeAlias = tuple[int, ...]  # (n,) or (n, channels)
 
 
 class Decoded(NamedTuple):
@@ -33,24 +38,32 @@ class Decoded(NamedTuple):
 
 
 class Encoding:
-    """A way to store mono audio with a comment."""
+    """A way to store audio, of shape (n,) or (n, channels), with a comment."""
 
     name: str
     suffix: str
-    clips: bool  # beyond full scale, in the file or in its readers; only then is there a gain
+    clips: bool  # the file or its readers clip at full scale, so a gain may be needed
+    most_channels = MAX_CHANNELS
 
     def check_rate(self, sr: int) -> None:
         """Refuse a sample rate that cannot be stored."""
 
+    def check_channels(self, y: Audio) -> None:
+        if (channels := _channels(y.shape)) > self.most_channels:
+            raise OutputError(
+                f"{self.name} holds at most {self.most_channels} channels here, and the source has "
+                f"{channels}. Write a .wav."
+            )
+
     def encode(self, y: Audio, sr: int, gain: float, comment: str) -> bytes:
         raise NotImplementedError
 
-    def decode(self, file: BinaryIO, sr: int, samples: int) -> Decoded:
+    def decode(self, file: BinaryIO, sr: int, shape: Shape) -> Decoded:
         """Read what `encode` wrote, or raise ValueError."""
         raise NotImplementedError
 
     def round_trip(self, y: Audio, sr: int, gain: float) -> Decoded:
-        return self.decode(io.BytesIO(self.encode(y, sr, gain, "")), sr, len(y))
+        return self.decode(io.BytesIO(self.encode(y, sr, gain, "")), sr, y.shape)
 
 
 class _Wav(Encoding):
@@ -62,8 +75,10 @@ class _Wav(Encoding):
             return struct.pack("<4sI", name, len(body)) + body + bytes(len(body) % 2)
 
         samples = np.ascontiguousarray(y, "<f4")
+        channels = _channels(y.shape)
+        size = 4 * channels  # bytes for one sample of every channel
         header = (
-            chunk(b"fmt ", struct.pack("<HHIIHHH", 3, 1, sr, 4 * sr, 4, 32, 0))  # float, mono
+            chunk(b"fmt ", struct.pack("<HHIIHHH", WAV_FLOAT, channels, sr, size * sr, size, 32, 0))
             + chunk(b"fact", struct.pack("<I", len(y)))
             + chunk(b"LIST", b"INFO" + chunk(b"ICMT", comment.encode() + b"\0"))
             + struct.pack("<4sI", b"data", samples.nbytes)
@@ -71,8 +86,8 @@ class _Wav(Encoding):
         riff = struct.pack("<4sI4s", b"RIFF", 4 + len(header) + samples.nbytes, b"WAVE")
         return b"".join([riff, header, samples.data])
 
-    def decode(self, file: BinaryIO, sr: int, samples: int) -> Decoded:
-        return _read_lossless(file, "WAV", "FLOAT", sr, samples)
+    def decode(self, file: BinaryIO, sr: int, shape: Shape) -> Decoded:
+        return _read_lossless(file, "WAV", "FLOAT", sr, shape)
 
     def round_trip(self, y: Audio, sr: int, gain: float) -> Decoded:
         return _lossless(y)
@@ -82,7 +97,7 @@ class _Wav(Encoding):
 class _Flac(Encoding):
     name: str
     bits: int
-    suffix, clips = ".flac", True
+    suffix, clips, most_channels = ".flac", True, 8
 
     def check_rate(self, sr: int) -> None:
         if sr >= 2**16 and sr % 10:  # a frame's header has 16 bits for it, in ones or in tens
@@ -91,15 +106,17 @@ class _Flac(Encoding):
     def encode(self, y: Audio, sr: int, gain: float, comment: str) -> bytes:
         import soundfile
 
-        buffer = io.BytesIO()
-        with soundfile.SoundFile(buffer, "w", sr, 1, f"PCM_{self.bits}", format="FLAC") as flac:
+        buffer, subtype = io.BytesIO(), f"PCM_{self.bits}"
+        with soundfile.SoundFile(
+            buffer, "w", sr, _channels(y.shape), subtype, format="FLAC"
+        ) as flac:
             flac.comment = comment
             for block in _blocks(y):
                 flac.write(self._steps(block, gain).astype(np.int32) << (32 - self.bits))
         return buffer.getvalue()
 
-    def decode(self, file: BinaryIO, sr: int, samples: int) -> Decoded:
-        return _read_lossless(file, "FLAC", f"PCM_{self.bits}", sr, samples)
+    def decode(self, file: BinaryIO, sr: int, shape: Shape) -> Decoded:
+        return _read_lossless(file, "FLAC", f"PCM_{self.bits}", sr, shape)
 
     def round_trip(self, y: Audio, sr: int, gain: float) -> Decoded:
         steps = self._steps(y, gain)
@@ -116,6 +133,7 @@ class _Flac(Encoding):
 
 class _Opus(Encoding):
     name, suffix, clips = "opus", ".opus", True
+    most_channels = 2  # it would take more for surround sound, and filter one as the subwoofer's
 
     def check_rate(self, sr: int) -> None:
         if sr > OPUS_SR:
@@ -127,21 +145,22 @@ class _Opus(Encoding):
         # Ogg's serial number is to differ between files, and would be random.
         serial = xxhash.xxh32_intdigest(comment.encode()) // 2
         options = {"fflags": "+bitexact", "serial_offset": str(serial)}
-        buffer = io.BytesIO()
+        buffer, channels = io.BytesIO(), _channels(y.shape)
+        layout = "mono" if channels == 1 else "stereo"
         with av.open(buffer, "w", "opus", container_options=options) as ogg:
-            stream = ogg.add_stream("libopus", OPUS_SR, layout="mono", format="flt")
-            stream.codec_context.bit_rate = OPUS_BIT_RATE
+            stream = ogg.add_stream("libopus", OPUS_SR, layout=layout, format="flt")
+            stream.codec_context.bit_rate = OPUS_BIT_RATE * channels
             stream.metadata["comment"] = comment
             position = 0
-            for block in _resampled(_blocks(y), sr, OPUS_SR):
-                frame = av.AudioFrame.from_ndarray(gain * block[np.newaxis], "flt", "mono")
+            for block in _resampled(_blocks(y), y.shape, sr, OPUS_SR):
+                frame = av.AudioFrame.from_ndarray(gain * block.reshape(1, -1), "flt", layout)
                 frame.sample_rate, frame.pts = OPUS_SR, position
                 position += len(block)
                 ogg.mux(stream.encode(frame))
             ogg.mux(stream.encode(None))
         return buffer.getvalue()
 
-    def decode(self, file: BinaryIO, sr: int, samples: int) -> Decoded:
+    def decode(self, file: BinaryIO, sr: int, shape: Shape) -> Decoded:
         import av
 
         # Decoders round differently, so the checksum is that of the packets.
@@ -154,16 +173,18 @@ class _Opus(Encoding):
                 for packet in ogg.demux():
                     checksum.update(bytes(packet))
                     for frame in ogg.streams.audio[0].decode(packet):
-                        yield frame.to_ndarray()[0].astype(np.float32, copy=False)
+                        samples = frame.to_ndarray().T.astype(np.float32, copy=False)
+                        yield samples.reshape(frame.samples, *shape[1:])
 
-        y, filled = np.zeros(samples + 1, np.float32), 0  # resampling twice may round up
+        # Resampling twice may round the length up.
+        y, filled = np.zeros((shape[0] + 1, *shape[1:]), np.float32), 0
         with _as_value_error(av.FFmpegError):
-            for block in _resampled(blocks(), OPUS_SR, sr):
+            for block in _resampled(blocks(), shape, OPUS_SR, sr):
                 if filled + len(block) > len(y):
                     raise ValueError("it is longer than its tags say")
                 y[filled : filled + len(block)] = block
                 filled += len(block)
-        return Decoded(y[:samples], checksum.hexdigest())
+        return Decoded(y[:-1], checksum.hexdigest())
 
 
 # The first with a suffix is what that suffix means.
@@ -197,18 +218,22 @@ def encoding_of_name(name: object) -> str | None:
     return next((each.name for each in ENCODINGS.values() if each.suffix == suffix), None)
 
 
+def _channels(shape: Shape) -> int:
+    return math.prod(shape[1:])
+
+
 def _lossless(y: Audio) -> Decoded:
     return Decoded(y, xxhash.xxh3_64_hexdigest(np.ascontiguousarray(y, "<f4").data))
 
 
-def _read_lossless(file: BinaryIO, container: str, subtype: str, sr: int, samples: int) -> Decoded:
+def _read_lossless(file: BinaryIO, container: str, subtype: str, sr: int, shape: Shape) -> Decoded:
     import soundfile
 
     with _as_value_error(soundfile.SoundFileError), soundfile.SoundFile(file) as sound:
         found = sound.format, sound.subtype, sound.samplerate, sound.channels, sound.frames
-        if found != (container, subtype, sr, 1, samples):
+        if found != (container, subtype, sr, _channels(shape), shape[0]):
             raise ValueError("its format or length is not what its tags say")
-        y = sound.read(dtype="float32")
+        y = sound.read(dtype="float32").reshape(shape)
         if len(file.read(LONGEST_TRAILER)) == LONGEST_TRAILER:
             raise ValueError("more follows the length that its header states")
         return _lossless(y)
@@ -226,7 +251,7 @@ def _blocks(y: Audio) -> Iterator[Audio]:
     return (y[start : start + BLOCK] for start in range(0, len(y), BLOCK))
 
 
-def _resampled(blocks: Iterator[Audio], sr: int, target_sr: int) -> Iterator[Audio]:
-    resampler = StreamResampler(target_sr)
+def _resampled(blocks: Iterator[Audio], shape: Shape, sr: int, target_sr: int) -> Iterator[Audio]:
+    resampler = StreamResampler(target_sr, shape[1:])
     yield from filter(len, (resampler.push(block, sr) for block in blocks))
     yield from filter(len, [resampler.flush()])

@@ -55,7 +55,8 @@ class Tags:
     steady: bool
     encoding: str
     gain: float
-    samples: int
+    samples: int  # in each channel
+    channels: int | None = None  # only if the source's channels were kept
     checksum: str  # of the audio, since editors and FFmpeg carry tags over to other audio
     spans: Spans = field(default=(), repr=False)
 
@@ -89,7 +90,7 @@ class Tags:
 class StoredSummary(Tags):
     """A summary as `load` finds it in a file."""
 
-    y: Audio = field(repr=False)  # (n,) mono, at `sr`
+    y: Audio = field(repr=False)  # at `sr`: (n,), or (n, channels) if they were kept
 
 
 class NotSummaryError(SourceError):
@@ -133,8 +134,9 @@ def read_tags(file: IO[bytes], name: StrPath) -> Tags:
 def _load(file: BinaryIO, path: StrPath) -> StoredSummary:
     tags = read_tags(file, path)
     file.seek(0)
+    shape = (tags.samples,) if tags.channels is None else (tags.samples, tags.channels)
     try:
-        y, checksum = ENCODINGS[tags.encoding].decode(file, tags.sr, tags.samples)
+        y, checksum = ENCODINGS[tags.encoding].decode(file, tags.sr, shape)
     except ValueError:
         checksum = None
     if checksum != tags.checksum:
@@ -170,11 +172,14 @@ def _parse(found: dict[str, Any]) -> Tags:
         encoding=ENCODINGS[found["encoding"]].name,
         gain=number(found["gain"]),
         samples=int(found["samples"]),
+        channels=optional("channels", int),
         checksum=str(found["checksum"]),
         spans=tuple((number(start), number(end)) for start, end in found.get("spans", ())),
     )
     if not 0 < tags.duration <= 2 * MAX_DURATION:  # a summary is rounded to whole frames
         raise ValueError("no summary has that length")
+    if tags.channels not in (None, *range(1, ENCODINGS[tags.encoding].most_channels + 1)):
+        raise ValueError("no summary has that many channels")
     return tags
 
 

@@ -39,8 +39,9 @@ from musum_stream.offline.workers import Failure, Workers, unwatched
 from musum_stream.options import OPTIONS, Rate, Time
 from musum_stream.progress import Progress
 from musum_stream.run.analyse import listen
+from musum_stream.run.channels import with_channels
 from musum_stream.run.plan import Plan
-from musum_stream.sources import Source
+from musum_stream.sources import FileSource, Source
 from musum_stream.sources.files.digest import digest_of
 from musum_stream.store.audio import find_encoding
 from musum_stream.store.files import StrPath, check_distinct, make_folder, remove_drafts
@@ -70,6 +71,7 @@ def batch(
     seed: int = 0,
     frame: Time = DEFAULT_FRAME,
     target_sr: Rate | None = None,
+    keep_channels: bool = False,
     channel: int | None = None,
     overwrite: bool = False,
     jobs: int | None = None,
@@ -97,6 +99,7 @@ def batch(
         seed=seed,
         frame=frame,
         target_sr=target_sr,
+        keep_channels=keep_channels,
         channel=channel,
         overwrite=overwrite,
     )
@@ -305,6 +308,8 @@ class _Worker:
             embedder=plan.embedder,
             progress=unwatched,
         )
+        if plan.keep_channels:
+            summary = with_channels(summary, FileSource(track.source, start=track.start))
         make_folder(file.parent)
         written = replace(summary.delayed(track.start), origin=origin).write(file, plan.encoding)
         return {

@@ -99,11 +99,17 @@ def test_the_page_stands_alone_says_what_was_run_and_fits_a_phone(report, folder
             *page.locator("dd").all_inner_texts()
         }
 
+        assert page.locator("h3").count() == 1  # the first task's scores never vary
         power, loss = (page.locator("section").nth(n).locator("table").first for n in (1, 2))
         assert all(f"{r2:.3f}" in power.inner_text() for r2 in results["r2:power"])
         assert all(f"{kl:.3g}" in loss.inner_text() for kl in results["kl_geometric"][1:])
 
         assert page.evaluate("document.documentElement.scrollWidth") == 390
+        for section, title in (0, "Agreement"), (1, "Full-trained R²"), (1, "R²"):
+            part = page.locator("section").nth(section)
+            cell = part.get_by_role("columnheader", name=title, exact=True).bounding_box()
+            table = part.locator(".wide").first.bounding_box()
+            assert cell["x"] + cell["width"] <= table["x"] + table["width"]
         scales = page.evaluate(
             "[...document.images].map(image => image.width / image.naturalWidth)"
         )

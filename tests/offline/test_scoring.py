@@ -11,6 +11,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 from musum_stream.errors import UsageError
+from musum_stream.offline.evaluation import figure
 from musum_stream.offline.evaluation.results import Results, score_setup
 from musum_stream.offline.evaluation.setups import FULL, SetUp, make_grid
 from musum_stream.offline.evaluation.significance import above_chance_p, correlated_p, spearman
@@ -161,6 +162,17 @@ def test_the_verdict_says_when_nothing_kept_the_task_or_there_was_none_to_keep()
     results = results_of({2: 0.01}, ALONE % 7 == 0, np.sin(ALONE))
     assert all("do not clearly beat chance" in results.verdict(task) for task in results.tasks)
     assert results.summaries[0]["verdict"] == "no verdict"
+
+
+@pytest.mark.slow
+def test_the_figures_show_the_pass_line_and_the_chosen_setup():
+    results = results_of({30: 0.01, 6: 0.05, 2: 4})
+    for task, mark in zip(results.tasks, [0.9, results.full["r2:label"] - 0.05], strict=True):
+        panel, axes = figure.task_panels(task, results)[0], figure.Figure().add_subplot()
+        figure.draw_panel(axes, panel, figure.lines_of(results))
+        drawn = {line.get_label(): line.get_xydata().tolist() for line in axes.lines}
+        assert drawn["pass line"][0][1] == mark
+        assert drawn["chosen set-up"] == [[6, results.summaries[1][panel.column]]]
 
 
 def test_clips_that_are_kept_whole_are_counted_and_leave_the_losses_alone():

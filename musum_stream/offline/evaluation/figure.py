@@ -21,6 +21,7 @@ from musum_stream.offline.tables.table import Row
 
 # Seven shapes and ten colours make seventy pairs. The page's legend has them as characters.
 MARKERS = {"o": "●", "s": "■", "D": "◆", "^": "▲", "v": "▼", "*": "★", "P": "✚"}
+PASS_COLOUR = "#14611b"
 PANEL = 3.6, 2.8  # inches: as wide as a phone
 STYLE: Any = {"svg.hashsalt": "musum", "text.parse_math": False, "font.size": 10.5}
 
@@ -39,18 +40,25 @@ class Panel:
     column: str
     full: float | None = None  # a loss has none
     chance: float | None = None
+    pass_mark: float | None = None
+    chosen: Row | None = None  # the set-up that the verdict names
 
 
 LOSS_PANELS = [Panel(f"{loss.title} in nats, geometric mean", loss.key) for loss in LOSSES]
 
 
-def task_panels(task: Task) -> list[Panel]:
-    main, transfer = task.main, task.transfer
+def task_panels(task: Task, results: Results) -> list[Panel]:
+    marks = task.pass_marks if task.beats_chance else {}
     return [
         Panel(
-            f"{task.name}: {main.title}", task.column(main.key), task.full[main.key], task.chance
-        ),
-        Panel(f"{task.name}: {transfer.title}", task.column(transfer.key), task.full[transfer.key]),
+            f"{task.name}: {score.title}",
+            task.column(score.key),
+            full=task.full[score.key],
+            chance=task.chance if score is task.main else None,
+            pass_mark=marks.get(score),
+            chosen=results.best(task),
+        )
+        for score in (task.transfer, task.main)
     ]
 
 
@@ -68,23 +76,23 @@ def lines_of(results: Results) -> list[Line]:
 def panel_as_svg(panel: Panel, results: Results) -> bytes:
     with rc_context(STYLE):
         figure = Figure(figsize=PANEL, layout="constrained")
-        _draw(figure.add_subplot(), panel, lines_of(results))
+        draw_panel(figure.add_subplot(), panel, lines_of(results))
         return _saved(figure, format="svg", metadata={"Date": None})
 
 
 def all_as_png(results: Results) -> bytes:
     """Draw the panels two abreast, over a legend in as many columns as there is room for."""
-    panels = [panel for task in results.tasks for panel in task_panels(task)] + LOSS_PANELS
+    panels = [panel for task in results.tasks for panel in task_panels(task, results)] + LOSS_PANELS
     lines = lines_of(results)
     width, rows = 2.8 * PANEL[0], math.ceil(len(panels) / 2)
-    longest = max(len("full clips"), *(len(line.label) for line in lines))
+    longest = max(len("chosen set-up"), *(len(line.label) for line in lines))
     columns = max(int(width / (0.8 + 0.095 * longest)), 1)
-    height = 1.15 * PANEL[1] * rows + 0.24 * math.ceil((len(lines) + 2) / columns) + 0.1
+    height = 1.15 * PANEL[1] * rows + 0.24 * math.ceil((len(lines) + 4) / columns) + 0.1
     with rc_context(STYLE):
         figure = Figure(figsize=(width, height), layout="constrained")
         handles: dict[object, Any] = {}
         for axes, panel in zip(figure.subplots(rows, 2).flat, panels, strict=True):
-            _draw(axes, panel, lines)
+            draw_panel(axes, panel, lines)
             axes.set_title(panel.title, wrap=True, fontsize="medium")
             handles |= {line.get_label(): line for line in axes.lines}
         figure.legend(
@@ -93,7 +101,7 @@ def all_as_png(results: Results) -> bytes:
         return _saved(figure, format="png", dpi=110)
 
 
-def _draw(axes: Axes, panel: Panel, lines: Sequence[Line]) -> None:
+def draw_panel(axes: Axes, panel: Panel, lines: Sequence[Line]) -> None:
     is_loss = panel.full is None
     values = []
     for line in lines:
@@ -101,9 +109,16 @@ def _draw(axes: Axes, panel: Panel, lines: Sequence[Line]) -> None:
         x, y = ([row[column] for row in rows] for column in ("duration", panel.column))
         axes.plot(x, y, label=line.label, color=line.colour, marker=line.marker, ms=5, lw=1.2)
         values += y
-    for label, level, dashes in ("full clips", panel.full, ":"), ("chance", panel.chance, "--"):
+    for label, level, colour, dashes in [
+        ("full clips", panel.full, "black", ":"),
+        ("chance", panel.chance, "black", "--"),
+        ("pass line", panel.pass_mark, PASS_COLOUR, "-."),
+    ]:
         if level is not None:
-            axes.axhline(level, color="black", linestyle=dashes, linewidth=1, label=label)
+            axes.axhline(level, color=colour, linestyle=dashes, linewidth=1, label=label)
+    if panel.chosen:
+        point = panel.chosen["duration"], panel.chosen[panel.column]
+        axes.plot(*point, "o", ms=13, mfc="none", mec="black", label="chosen set-up", clip_on=False)
 
     if is_loss and values and (decades := math.log10(max(values) / min(values))) > 1:
         axes.set_yscale("log")

@@ -94,7 +94,7 @@ class Results:
     def verdict(self, task: Task) -> str:
         main, transfer = task.main, task.transfer
         on_full = f"{task.full[main.key]:.3f}"
-        title = _in_a_sentence(main)
+        title = main.name
         if not task.beats_chance:
             return (
                 f"no verdict, since full clips do not clearly beat chance ({title} {on_full} "
@@ -117,7 +117,7 @@ class Results:
             f"the shortest summary that kept the task is {best['duration']:g} s by "
             f"{self.label(best)}, {best['seconds'] / self.full['seconds']:.0%} of the audio "
             f"({title} {best[task.column(main.key)]:.3f} against {on_full} on full clips and "
-            f"{task.chance:.3f} by chance; {_in_a_sentence(transfer)} "
+            f"{task.chance:.3f} by chance; {transfer.name} "
             f"{best[task.column(transfer.key)]:.3f}).{whole}"
         )
 
@@ -160,7 +160,3 @@ def score_all(
 
 def format_p(p: float) -> str:
     return "p < 0.001" if p < 0.001 else f"p = {p:.3f}"
-
-
-def _in_a_sentence(score: Score) -> str:
-    return score.title if score.title.isupper() else score.title[0].lower() + score.title[1:]

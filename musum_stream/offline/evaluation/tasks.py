@@ -37,6 +37,11 @@ class Score:
     key: str
     title: str
 
+    @property
+    def name(self) -> str:
+        """The title as it is written inside a sentence."""
+        return self.title if self.title.isupper() else self.title[0].lower() + self.title[1:]
+
 
 class Task(ABC):
     """One column to predict. Features come as a row for each track that was measured."""
@@ -98,8 +103,14 @@ class Task(ABC):
         change = row[self.column(self.main.key)] - self.full[self.main.key]
         return int(np.sign(change)) if row[self.column("wilcoxon_p_tracks")] < SIGNIFICANT else 0
 
+    @property
     @abstractmethod
-    def failed_tests(self, row: Row) -> list[str]: ...
+    def pass_marks(self) -> dict[Score, float]:
+        """The lowest value with which a set-up passes, for each score that has one."""
+
+    def failed_tests(self, row: Row) -> list[str]:
+        marks = self.pass_marks.items()
+        return [score.name for score, mark in marks if row[self.column(score.key)] < mark]
 
     @abstractmethod
     def _default(self) -> Any:
@@ -135,12 +146,12 @@ class Classification(Task):
     def chance(self) -> float:
         return float(np.unique(self.truth, return_counts=True)[1].max() / len(self.truth))
 
+    @property
+    def pass_marks(self) -> dict[Score, float]:
+        return {self.transfer: LEAST_AGREEMENT}
+
     def failed_tests(self, row: Row) -> list[str]:
-        tests = {
-            "agreement": row["agreement"] < LEAST_AGREEMENT,
-            "accuracy": self.direction(row) < 0,
-        }
-        return [name for name, has_failed in tests.items() if has_failed]
+        return super().failed_tests(row) + ([self.main.name] if self.direction(row) < 0 else [])
 
     def _default(self) -> Any:
         return make_pipeline(StandardScaler(), SVC())
@@ -176,10 +187,9 @@ class Regression(Task):
     def chance(self) -> float:
         return 0.0
 
-    def failed_tests(self, row: Row) -> list[str]:
-        least = self.full["r2"] - MOST_R2_LOST
-        tests = {"R²": "r2", "full-trained R²": "r2_full_trained"}
-        return [name for name, key in tests.items() if row[self.column(key)] < least]
+    @property
+    def pass_marks(self) -> dict[Score, float]:
+        return dict.fromkeys([self.main, self.transfer], self.full["r2"] - MOST_R2_LOST)
 
     def _default(self) -> Any:
         # SVR's margin and penalty are in the target's units, so that is standardised too.

@@ -152,7 +152,11 @@ def speed(arguments: argparse.Namespace, scratch: Path) -> None:
     print_header("A 30 s query over", "Wall s", "CPU s", "Peak MiB", "CPU over the peer's")
     for title, collection, peer in [
         (f"{arguments.tracks:,} tracks", folder, [TRACKS_PEER, folder / "models.npz"]),
-        (f"{arguments.years:g} years of hours", archive, [ARCHIVE_PEER, archive / "archive.sqlite"]),
+        (
+            f"{arguments.years:g} years of hours",
+            archive,
+            [ARCHIVE_PEER, archive / "archive.sqlite"],
+        ),
     ]:
         cost = measure([*MUSUM, "similar", collection, music / "0.mp3", "--json"])
         assert len([*map(json.loads, cost.output.splitlines())]) == 10

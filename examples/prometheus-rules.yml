@@ -12,12 +12,24 @@ groups:
         expr: musum_source_up == 0
         for: 1m
         annotations:
-          summary: "{{ or $labels.station $labels.instance }} is not being heard"
+          summary: "{{ or $labels.station $labels.instance }} is down"
       - alert: MusumDeadAir
         expr: musum_dead_air == 1 unless musum_source_up == 0
         for: 1m
         annotations:
           summary: "{{ or $labels.station $labels.instance }} is connected, but silent"
+      - alert: MusumStuck
+        expr: musum_stuck == 1
+        annotations:
+          summary: "{{ or $labels.station $labels.instance }} is stuck in a loop"
+      - alert: MusumChannel
+        expr: musum_channel == 1
+        annotations:
+          summary: "{{ or $labels.station $labels.instance }} has a silent or reversed channel"
+      - alert: MusumClipping
+        expr: musum_clipping == 1
+        annotations:
+          summary: "{{ or $labels.station $labels.instance }} is clipping"
       - alert: MusumSoundChanged
         expr: increase(musum_alerts_total{kind="change"}[10m]) > 0
         annotations:

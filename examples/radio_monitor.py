@@ -1,4 +1,4 @@
-"""Watch a station: keep a fresh summary in station.wav, and log outages and dead air.
+"""Watch a station: keep a fresh summary in station.wav, and log outages and alerts.
 
 python examples/radio_monitor.py http://station.example/live.mp3 [SECONDS_BETWEEN_SUMMARIES]
 """
@@ -24,7 +24,7 @@ for event in run:
             length = "some audio" if event.seconds is None else f"{event.seconds:.1f} s"
             message = f"missed {length}: {event.reason}"
         case AlertEvent():
-            message = f"{event.kind} at {event.level:.0f} dBFS"
+            message = f"{event.kind}: {event.cause or f'{event.level:.0f} dBFS'}"
         case ErrorEvent():
             message = event.message
         case _:

@@ -10,19 +10,20 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
+from musum_stream.alerts.kinds import KINDS
 from musum_stream.cli.console import printable
 from musum_stream.cli.wording import number
 from musum_stream.run import Run
 from musum_stream.run.stats import RunStats
 from musum_stream.units import format_time
 
-WIDTH = 40
+WIDTH = 30
 BARS = "▁▂▃▄▅▆▇█"
 QUIETEST = -70  # dBFS at the left end of the meter
 
 
 class Display(Live):
-    """A progress bar for a file; for a live source, its level, online KL, drift and gaps."""
+    """A progress bar for a file; for a live source, its level, faults, gaps and summaries."""
 
     def __init__(self, run: Run, tally: RunStats) -> None:
         self._run = run
@@ -73,9 +74,11 @@ class Display(Live):
             "Heard", Text.assemble(format_time(now.heard), "  ", _plain(now.trouble, "red"))
         )
         rows.add_row("Level", _meter(now.level) + f" {now.level:.0f} dBFS")
-        rows.add_row("KL", _sparkline(kls) + f" {number(now.kl)}")
-        rows.add_row("Drift", _sparkline(drifts) + f" {number(now.drift)}")
+        faults = [f"{KINDS[fault.kind].label} ({fault.cause})" for fault in now.faults]
+        rows.add_row("Faults", _plain("; ".join(faults), "red") if faults else "none")
         rows.add_row("Gaps", f"{gaps}, {format_time(tally.missed)}" if gaps else "none")
+        rows.add_row("Drift", _figure(drifts, now.drift, "how unusual the last 30 s are"))
+        rows.add_row("Loss", _figure(kls, now.kl, "of the summary; lower is better"))
         last = written and f"{written[-1].path} at {written[-1].time.astimezone():%H:%M:%S}"
         rows.add_row("Wrote", _plain(last or "nothing yet"))
         return Group(
@@ -92,6 +95,10 @@ def _meter(level: float) -> Text:
     return Text.assemble(
         ("█" * lit, "red" if level > -6 else "green"), ("·" * (WIDTH - lit), "dim")
     )
+
+
+def _figure(history: Iterable[float], value: float | None, meaning: str) -> Text:
+    return Text.assemble(_sparkline(history), f" {number(value)} ", (meaning, "dim"))
 
 
 def _sparkline(values: Iterable[float]) -> Text:

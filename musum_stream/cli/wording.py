@@ -32,9 +32,8 @@ def describe(event: Event) -> str:
             )
         case StateEvent(path, heard):
             return f"Wrote {path}: a state that has heard {format_time(heard)}."
-        case StatusEvent(heard, kl, drift, level, trouble):
-            line = f"Heard {format_time(heard)}, level {level:.0f} dBFS, "
-            line += f"KL {number(kl)}, drift {number(drift)}"
+        case StatusEvent(heard, level=level, trouble=trouble):
+            line = f"Heard {format_time(heard)}, level {level:.0f} dBFS"
             return f"{line} ({trouble})" if trouble else line
         case GapEvent(seconds, reason):
             return f"Gap{f' of {format_time(seconds)}' if seconds else ''}: {reason}."

@@ -128,7 +128,9 @@ def test_a_terminal_shows_the_live_display_and_takes_enter_and_ctrl_c(folder):
     tmux("new-session", "-d", "-x", "120", "-y", "24", "sh", "-c", command)
     try:
         wait_until(lambda: "10.0 s" in screen())
-        assert all(word in screen() for word in ("standard input", "dBFS", "KL", "Drift", "Gaps"))
+        assert all(
+            word in screen() for word in ("standard input", "dBFS", "Faults", "Drift", "Gaps")
+        )
         tmux("send-keys", "Enter")
         wait_until(lambda: "stdin.summary.wav at " in screen())
         tmux("send-keys", "C-c")

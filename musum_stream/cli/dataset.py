@@ -1,4 +1,4 @@
-"""What `batch` and `evaluate` share: their options, and their ways to end."""
+"""What `batch` and `evaluate` share: the output folder, progress, and exit codes."""
 
 import logging
 import signal
@@ -16,7 +16,10 @@ if TYPE_CHECKING:
     from musum_stream.progress import Progress
 
 Folder = Annotated[
-    Path, typer.Option("-o", "--out", metavar="FOLDER", help="Where to write, and to go on from.")
+    Path,
+    typer.Option(
+        "-o", "--out", metavar="FOLDER", help="Where to write. A stopped run resumes from it."
+    ),
 ]
 
 
@@ -29,7 +32,7 @@ def showing_progress() -> Iterator["Progress"]:
     try:
         yield Progress(say=say)
     except KeyboardInterrupt:
-        say("Stopped. Run the same command again to go on.")
+        say("Stopped. Run the same command again to resume.")
         raise typer.Exit(128 + signal.SIGINT) from None
 
 

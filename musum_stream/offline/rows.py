@@ -11,24 +11,24 @@ FAILURES_KEPT = 10_000
 
 
 class Rows(list[Row]):
-    """A table as `pandas.DataFrame()` takes it, with what there is to know about it."""
+    """A list of dicts that `pandas.DataFrame()` takes, with notes on how the run went."""
 
     def __init__(self, notes: Iterable[str] = ()) -> None:
         self.notes = list(notes)  # on what was missing, damaged or doubtful
         self.verdicts: list[str] = []  # of an evaluation: one for each task
-        self.failed = 0  # tracks
-        self.failures: dict[str, str] = {}  # the first of them, with the reasons
+        self.failed = 0  # the number of tracks that failed
+        self.failures: dict[str, str] = {}  # the reasons, for the first FAILURES_KEPT of them
 
     def add_failure(self, track: str, reason: str) -> None:
         self.failed += 1
         if len(self.failures) < FAILURES_KEPT:
             self.failures[track] = reason
 
-    def conclude(self, progress: Progress, last_words: str = "") -> None:
+    def print_outcome(self, progress: Progress, final_line: str = "") -> None:
         lines = [f"Note: {note}" for note in self.notes]
         failures = islice(self.failures.items(), FAILURES_SHOWN)
         lines += [f"Failed: {track}: {reason}" for track, reason in failures]
         if self.failed > FAILURES_SHOWN:
             lines.append(f"Failed: {self.failed - FAILURES_SHOWN:,} more.")
-        for line in filter(None, [*lines, *self.verdicts, last_words]):
+        for line in filter(None, [*lines, *self.verdicts, final_line]):
             progress.say(line)

@@ -1,9 +1,9 @@
-"""Hearing a track, or many stretches of a file in one decode."""
+"""Read tracks in worker processes. Many stretches of one file share a single decode."""
 
 import math
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from itertools import groupby
@@ -12,90 +12,101 @@ from typing import TypeVar
 
 from musum_stream.errors import SourceError
 from musum_stream.offline.tables.track import END_TOLERANCE, Track
-from musum_stream.offline.workers import Failure, attempt
+from musum_stream.offline.workers import Failure, Workers, attempt
 from musum_stream.progress import Progress
 from musum_stream.sources import Block, FileSource, Gap, Item, Notice, Part, Source
 from musum_stream.units import format_time
 
-Order = TypeVar("Order")  # what is to be done with a track
+Request = TypeVar("Request")  # what is to be done with a track
 Result = TypeVar("Result")
 
-# A file's stretches are heard in visits, so that workers share them and a stop loses little.
-# These grow, since a file that cannot seek is decoded from its start for each.
-FIRST_VISIT, LARGEST_VISIT = 32, 512  # stretches
-LONGEST_OVERLAP = 60.0  # seconds that are held for the next stretch; for more it is decoded again
+# A file's stretches are split into groups, so that workers share them and a stop loses little.
+# The groups grow, because a file that cannot seek is decoded from its start for each one.
+FIRST_GROUP, LARGEST_GROUP = 32, 512  # stretches
+LONGEST_OVERLAP = 60.0  # seconds kept in memory for the next stretch; more is decoded again
 REASONS_SHOWN = 5
 
 
-def visits(tracks: Iterable[Track]) -> Iterator[list[Track]]:
-    """Group tracks, which come by file and in time order, into those that one decode serves."""
+def decode_groups(tracks: Iterable[Track]) -> Iterator[list[Track]]:
+    """Group the tracks that can share a decode. They must be sorted by file and by time."""
     for _, stretches in groupby(tracks, attrgetter("source")):
-        visit: list[Track] = []
-        most, reached = FIRST_VISIT, 0.0
+        group: list[Track] = []
+        limit, reached = FIRST_GROUP, 0.0
         for track in stretches:
-            if visit and (len(visit) >= most or reached - track.start > LONGEST_OVERLAP):
-                yield visit
-                visit, most, reached = [], min(most * 3 // 2, LARGEST_VISIT), 0.0
-            visit.append(track)
+            if group and (len(group) >= limit or reached - track.start > LONGEST_OVERLAP):
+                yield group
+                group, limit, reached = [], min(limit * 3 // 2, LARGEST_GROUP), 0.0
+            group.append(track)
             reached = max(reached, track.end)
-        yield visit
+        yield group
 
 
-def on_disk(
-    tracks: Iterable[Track], fail: Callable[[Track, Failure], None], progress: Progress
-) -> Iterator[Track]:
-    """Fail missing files without a worker: a table may list far more than was fetched."""
-    for track in tracks:
-        if os.path.lexists(track.source):
-            yield track
-        else:
-            fail(track, Failure("cannot read the file: there is no such file."))
-            progress.advance()
+def process_tracks(
+    tracks: Iterable[Track],
+    request_for: Callable[[Track], Request],
+    work: Callable[[dict[Track, Request]], list[Result | Failure]],
+    workers: Workers,
+    fail: Callable[[Track, str], None],
+    progress: Progress,
+) -> Generator[tuple[Track, Request, Result], None, None]:
+    """Have the workers process each track, and yield the results. Failures go to `fail`."""
 
+    def on_disk() -> Iterator[Track]:  # a table may list far more files than were downloaded
+        for track in tracks:
+            if os.path.lexists(track.source):
+                yield track
+            else:
+                fail(track, "cannot read the file: there is no such file.")
+                progress.advance()
 
-def by_track(
-    finished: Iterable[tuple[dict[Track, Order], list[Result | Failure] | Failure]],
-) -> Iterator[tuple[Track, Order, Result | Failure]]:
-    """Take apart what workers made of `for_each`. The failure of a visit is that of each track."""
-    for orders, outcomes in finished:
-        for number, (track, order) in enumerate(orders.items()):
-            yield track, order, outcomes if isinstance(outcomes, Failure) else outcomes[number]
+    tasks = ({track: request_for(track) for track in group} for group in decode_groups(on_disk()))
+    with closing(workers.run(work, tasks)) as finished:
+        for requests, outcomes in finished:
+            for number, (track, request) in enumerate(requests.items()):
+                outcome = outcomes if isinstance(outcomes, Failure) else outcomes[number]
+                if isinstance(outcome, Failure):
+                    fail(track, outcome.about(track.source))
+                else:
+                    yield track, request, outcome
+                progress.advance()
 
 
 def for_each(
-    orders: dict[Track, Order], channel: int | None, work: Callable[[Track, Order, Source], Result]
+    requests: dict[Track, Request],
+    channel: int | None,
+    work: Callable[[Track, Request, Source], Result],
 ) -> list[Result | Failure]:
-    """Give `work` each track of a visit as a source of its own. One that fails fails alone."""
-    visit = list(orders)
-    path = visit[0].source
+    """Call `work` with a source for each track of a group. One failure does not stop the rest."""
+    group = list(requests)
+    path = group[0].source
     if os.path.exists(path) and not os.path.isfile(path):  # a worker could wait on it for ever
         raise SourceError(f"{path} is not a file.")
-    with closing(FileSource(path, start=visit[0].start)) as file:
-        if not visit[0].stretch:
-            return [attempt(work, visit[0], orders[visit[0]], file)]
-        playback = _Playback(file.mono_blocks(channel), visit[0].start)
-        next_starts = [*(track.start for track in visit[1:]), math.inf]
+    with closing(FileSource(path, start=group[0].start)) as file:
+        if not group[0].stretch:
+            return [attempt(work, group[0], requests[group[0]], file)]
+        decode = _SharedDecode(file.mono_blocks(channel), group[0].start)
+        next_starts = [*(track.start for track in group[1:]), math.inf]
         return [
-            attempt(work, track, orders[track], _StretchSource(file, playback, track, next_start))
-            for track, next_start in zip(visit, next_starts, strict=True)
+            attempt(work, track, requests[track], _StretchSource(file, decode, track, next_start))
+            for track, next_start in zip(group, next_starts, strict=True)
         ]
 
 
-def in_brief(reasons: Sequence[str]) -> str:
+def join_reasons(reasons: Sequence[str]) -> str:
     """Join the first few distinct reasons. A damaged file can have thousands."""
     distinct = list(dict.fromkeys(reasons))
     more = len(distinct) - REASONS_SHOWN
     return "; ".join(distinct[:REASONS_SHOWN]) + (f"; and {more:,} more" if more > 0 else "")
 
 
-class _Playback:
-    """A file's blocks and gaps, each with its time. What is played again is held, not decoded."""
+class _SharedDecode:
+    """A file's blocks and gaps with their times. Those that the next stretch needs are kept."""
 
     def __init__(self, items: Iterator[Item], start: float) -> None:
         self._items = items
         self._held: deque[tuple[float, Block | Gap]] = deque()
         self._error: Exception | None = None
-        self.time = start  # that has been reached
+        self.time = start  # how far the file has been decoded
         self.notices: list[Notice] = []
 
     def play(self, hold_from: float) -> Iterator[tuple[float, Block | Gap]]:
@@ -116,7 +127,7 @@ class _Playback:
                 yield time, item
 
     def _next(self) -> Item | None:
-        if self._error:  # it is the cause for the later stretches too
+        if self._error:  # the later stretches fail for the same reason
             raise self._error
         try:
             return next(self._items, None)
@@ -130,24 +141,26 @@ def _length(item: Block | Gap) -> float:
 
 
 class _StretchSource(Source):
-    """What a playback holds between a track's start and its end."""
+    """The part of a file between a track's start and its end."""
 
-    def __init__(self, file: Source, playback: _Playback, track: Track, next_start: float) -> None:
+    def __init__(
+        self, file: Source, decode: _SharedDecode, track: Track, next_start: float
+    ) -> None:
         self.name, self.stem, self.file, self.advice = file.name, file.stem, file.file, file.advice
         self.parts = file.parts
-        self._playback = playback
+        self._decode = decode
         self._track = track
         self._next_start = next_start
 
     def mono_blocks(self, channel: int | None = None) -> Iterator[Item]:
-        """The playback has chosen the channel already."""
+        """The channel was chosen when the file was opened."""
         yield replace(self.parts[0], start=self._track.start)
         yield from self
-        yield from self._playback.notices
+        yield from self._decode.notices
 
     def __iter__(self) -> Iterator[Block | Gap]:
         start, end = self._track.start, self._track.end
-        for time, item in self._playback.play(hold_from=self._next_start):
+        for time, item in self._decode.play(hold_from=self._next_start):
             until = time + _length(item)
             if isinstance(item, Block):
                 first, last = (
@@ -161,8 +174,8 @@ class _StretchSource(Source):
                 yield replace(item, seconds=inside) if inside else item
             if until >= end:
                 return
-        if self._playback.time <= start:
+        if self._decode.time <= start:
             raise SourceError(f"{self.name} ends before this start, {format_time(start)}.")
-        if END_TOLERANCE < end - self._playback.time < math.inf:
-            early = f"the file ends at {format_time(self._playback.time)}, before this row does"
+        if END_TOLERANCE < end - self._decode.time < math.inf:
+            early = f"the file ends at {format_time(self._decode.time)}, before this row does"
             yield Gap(None, early)

@@ -1,7 +1,7 @@
-"""Run tasks in other processes, here or on a Dask cluster. One that fails fails alone.
+"""Run tasks in other processes, here or on a Dask cluster. A failed task stops no other.
 
-These are joblib's process pool and Dask's executor, without `joblib.Parallel` on top: when a
-worker dies, that gives up every task on a local pool, and waits for ever on Dask.
+This uses joblib's process pool and Dask's executor directly. When a worker dies, `joblib.Parallel`
+abandons every task on a local pool, and waits for ever on Dask.
 """
 
 import gc
@@ -35,8 +35,8 @@ Result = TypeVar("Result")
 
 CLUSTER_TIMEOUT = 30  # seconds to wait for the scheduler
 COUNT_SECONDS = 1.0  # between counts of a cluster's workers
-TASKS_A_THREAD = 2  # on a cluster, so that none waits for the network
-MOST_NETWORKS = 4  # workers by default, when each holds a copy of one
+TASKS_PER_THREAD = 2  # on a cluster, so that none waits for the network
+MAX_EMBEDDERS = 4  # the default limit on workers when each holds a copy of an embedder
 WORKER_ENVIRONMENT = {
     # The workers already fill the cores, and a pool of BLAS threads takes time to start.
     **dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1"),
@@ -59,8 +59,8 @@ DIED = Failure("its worker process died: it crashed, was killed or ran out of me
 Outcomes: TypeAlias = Generator[tuple[Task, Result | Failure], None, None]
 
 
-def unwatched(done: int, total: int) -> None:
-    """Takes the progress within a task, which would garble that of the whole."""
+def ignore_progress(done: int, total: int) -> None:
+    """Discard a task's own progress, which would garble the overall progress bar."""
 
 
 def attempt(work: Callable[..., Result], *arguments: object) -> Result | Failure:
@@ -68,7 +68,7 @@ def attempt(work: Callable[..., Result], *arguments: object) -> Result | Failure
         return work(*arguments)
     except MusumError as error:
         return Failure(str(error))
-    except Exception as error:  # whatever one file sets off must not cost the others
+    except Exception as error:  # an error caused by one file must not stop the others
         return Failure(f"{type(error).__name__}: {error}")
 
 
@@ -77,7 +77,7 @@ class Workers:
     jobs: int | None = None  # processes on this machine; None for one a core
     scheduler: str | None = None  # a Dask scheduler's address, to use its workers instead
     say: Callable[[str], None] = lambda message: None
-    with_network: bool = False
+    has_embedder: bool = False
 
     def __post_init__(self) -> None:
         self.jobs = OPTIONS["jobs"].read(self.jobs, "--jobs")
@@ -94,11 +94,11 @@ class Workers:
             problem = f"the embedder cannot be sent to other processes ({error})"
             if self.scheduler:
                 raise UsageError(f"{problem}. Name it as MODULE:NAME.") from error
-            self.say(f"Working in this process alone, since {problem}.")
+            self.say(f"Using only this process, because {problem}.")
             return ((task, attempt(work, task)) for task in tasks)
         if self.scheduler:
             return _run_on_cluster(pickled, tasks, self.scheduler, self.say)
-        return _run_here(pickled, tasks, self.jobs, self.with_network)
+        return _run_here(pickled, tasks, self.jobs, self.has_embedder)
 
 
 @lru_cache(maxsize=1)
@@ -112,18 +112,18 @@ def _work_on(work: bytes, task: object) -> Any:
 
 
 def _run_here(
-    work: bytes, tasks: Iterable[Task], jobs: int | None, with_network: bool
+    work: bytes, tasks: Iterable[Task], jobs: int | None, has_embedder: bool
 ) -> Outcomes[Task, Any]:
     from joblib.externals import loky
 
-    # A pool for each process, with one task at a time: then a death has a single suspect.
+    # A pool for each process, with one task at a time: if it dies, we know on which task.
     idle: list[Executor] = []
     pools: dict[Future[Any], Executor] = {}
-    lifeline, held_end = Pipe(duplex=False)
+    parent_pipe, own_end = Pipe(duplex=False)
 
     def submit(task: Task) -> Future[Any]:
         if not idle:
-            start = partial(_start_worker, lifeline, work)
+            start = partial(_start_worker, parent_pipe, work)
             idle.append(loky.ProcessPoolExecutor(1, initializer=start, env=WORKER_ENVIRONMENT))
         pool = idle.pop()
         try:
@@ -134,8 +134,8 @@ def _run_here(
         return future
 
     cores = loky.cpu_count()
-    at_once = jobs or (min(cores, MOST_NETWORKS) if with_network else cores)
-    with lifeline, held_end:
+    at_once = jobs or (min(cores, MAX_EMBEDDERS) if has_embedder else cores)
+    with parent_pipe, own_end:
         for task, future in _as_completed(submit, tasks, lambda: at_once):
             idle.append(pools.pop(future))
             yield task, DIED if isinstance(future.exception(), BrokenExecutor) else future.result()
@@ -143,20 +143,20 @@ def _run_here(
             pool.shutdown()
 
 
-_work = b""  # of this worker process: a network's weights are not sent with every task
+_work = b""  # set once in each worker, so that a network is not sent with every task
 
 
-def _start_worker(lifeline: Connection, work: bytes) -> None:
-    """End this worker once the parent lets go of the pipe, as it does even under kill -9."""
+def _start_worker(parent_pipe: Connection, work: bytes) -> None:
+    """End this worker when the parent's end of the pipe closes, even after kill -9."""
 
     def watch() -> None:
         with suppress(EOFError, OSError):
-            lifeline.recv()
+            parent_pipe.recv()
         os._exit(0)
 
     global _work
     _work = work
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to answer
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent handles Ctrl-C
     threading.Thread(target=watch, daemon=True).start()
     gc.set_threshold(50_000)  # imports make many objects and no garbage
 
@@ -179,11 +179,11 @@ def _run_on_cluster(
         except (OSError, ValueError) as error:
             raise MusumError(f"found no Dask scheduler at {address}: {error}") from None
         executor = stack.enter_context(client).get_executor(pure=False)
-        lost = MusumError(f"lost the scheduler at {address}. Run again to go on.")
+        lost = MusumError(f"lost the scheduler at {address}. Run again to resume.")
         threads, counted = -1, -COUNT_SECONDS
 
-        def room() -> int:
-            """Workers come and go, so they are counted again and again."""
+        def capacity() -> int:
+            """Workers come and go, so count them regularly."""
             nonlocal threads, counted
             if time.monotonic() - counted >= COUNT_SECONDS:
                 if client.status != "running":
@@ -195,7 +195,7 @@ def _run_on_cluster(
                 counted = time.monotonic()
                 if before and not threads:
                     say(f"Waiting for workers to join the scheduler at {address}.")
-            return max(TASKS_A_THREAD * threads, 1)
+            return max(TASKS_PER_THREAD * threads, 1)
 
         def submit(task: Task) -> Future[Any]:
             return executor.submit(_work_on, work, task)
@@ -211,13 +211,13 @@ def _run_on_cluster(
                 raise MusumError(f"the cluster at {address} failed: {error!r}") from None
 
         # Dask blames every task that a dead worker held, so those are tried again one by one.
-        suspects = []
-        for task, future in _as_completed(submit, tasks, room):
+        retries = []
+        for task, future in _as_completed(submit, tasks, capacity):
             if (result := outcome(future)) is DIED:
-                suspects.append(task)
+                retries.append(task)
             else:
                 yield task, result
-        for task, future in _as_completed(submit, suspects, lambda: min(room(), 1)):
+        for task, future in _as_completed(submit, retries, lambda: min(capacity(), 1)):
             yield task, outcome(future)
 
 

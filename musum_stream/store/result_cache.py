@@ -1,4 +1,4 @@
-"""The record of finished work in an output folder, by which a run goes on where one stopped."""
+"""The record of finished work in an output folder, which lets a stopped run resume."""
 
 import json
 import os
@@ -11,7 +11,7 @@ from typing import Any
 from musum_stream.errors import OutputError
 from musum_stream.store.files import StrPath, make_folder
 
-BATCH_LEDGER = ".musum-batch.db"  # it also marks a folder as one of summaries
+BATCH_CACHE = ".musum-batch.db"  # it also marks a folder as one of summaries
 # Version 0.1.0 wrote no tags, but unlike other programs it left the time out of this chunk.
 UNTIMED_PEAK = b"PEAK\x10\0\0\0\x01\0\0\0\0\0\0\0"
 
@@ -36,8 +36,8 @@ class ResultCache:
 
 
 @contextmanager
-def open_ledger(file: Path | None) -> Iterator[ResultCache]:
-    """Open or start a ledger, and keep other runs out of it. With no file, nothing is kept."""
+def open_cache(file: Path | None) -> Iterator[ResultCache]:
+    """Open or create a cache, and lock other runs out. With no file, it is temporary."""
     if file:
         make_folder(file.parent)
     try:
@@ -65,8 +65,8 @@ def fingerprint(file: StrPath) -> list[int] | None:
     return [status.st_size, status.st_mtime_ns]
 
 
-def vouches_for(entry: dict[str, Any] | None, file: StrPath) -> bool:
-    """Is `file` what a batch wrote, given its ledger's entry for that name?"""
+def matches_entry(entry: dict[str, Any] | None, file: StrPath) -> bool:
+    """Is `file` what a batch wrote, given the cache's entry for that name?"""
     if not entry or not os.path.isfile(file):
         return False
     if entry.get("file") == fingerprint(file):
@@ -78,12 +78,12 @@ def vouches_for(entry: dict[str, Any] | None, file: StrPath) -> bool:
 
 
 def is_recorded(path: StrPath) -> bool:
-    """Does the ledger of a batch, in any folder above this file, vouch for it?"""
+    """Does the cache of any batch folder above this file list it as a summary?"""
     file = Path(path).resolve()
     for folder in file.parents:
         # Immutable, so that looking takes no lock and leaves no journal.
-        address = f"{(folder / BATCH_LEDGER).as_uri()}?mode=ro&immutable=1"
+        address = f"{(folder / BATCH_CACHE).as_uri()}?mode=ro&immutable=1"
         with suppress(sqlite3.Error), closing(sqlite3.connect(address, uri=True)) as database:
-            if vouches_for(ResultCache(database).get(file.relative_to(folder).as_posix()), file):
+            if matches_entry(ResultCache(database).get(file.relative_to(folder).as_posix()), file):
                 return True
     return False

@@ -25,9 +25,9 @@ from musum_stream.errors import MusumError, OutputError, UsageError
 from musum_stream.methods.embedder import Embedder
 from musum_stream.offline.batch import run as batches
 from musum_stream.offline.tables.track import Track
-from musum_stream.offline.track_reading import visits
+from musum_stream.offline.track_reading import decode_groups
 from musum_stream.sources import FileSource, Gap
-from musum_stream.store.result_cache import BATCH_LEDGER, open_ledger
+from musum_stream.store.result_cache import BATCH_CACHE, open_cache
 from musum_stream.store.tags import load
 
 FIXTURES = Path(__file__).parent.parent / "fixtures"
@@ -49,7 +49,9 @@ def batch(source="music", output="small", **options):
 
 def made(asked):
     """Return the names of the summaries that were asked for since the last call."""
-    names = [order.name for orders in asked for order in orders.values() if not order.kept]
+    names = [
+        request.name for requests in asked for request in requests.values() if not request.kept
+    ]
     asked.clear()
     return names
 
@@ -60,7 +62,7 @@ def manifest(output="small"):
 
 
 def contents(output):
-    files = [path for path in Path(output).rglob("*.*") if path.name != BATCH_LEDGER]
+    files = [path for path in Path(output).rglob("*.*") if path.name != BATCH_CACHE]
     return {path.relative_to(output): path.read_bytes() for path in files}
 
 
@@ -87,7 +89,7 @@ def test_results_do_not_depend_on_the_number_of_jobs(tracks):
 
 
 @pytest.mark.slow
-def test_broken_files_fail_alone_and_are_listed(tracks):
+def test_broken_files_do_not_stop_the_others_and_are_listed(tracks):
     Path("music/[red]\x1bjunk.mp3").write_text("not audio")
     soundfile.write("music/quiet.wav", np.zeros(22050), 22050)
     os.mkfifo("music/pipe.wav")
@@ -105,7 +107,7 @@ def test_broken_files_fail_alone_and_are_listed(tracks):
 def test_a_cut_off_file_is_summarized_and_its_gap_reported(tracks, asked, capsys):
     tracks[1].write_bytes(tracks[1].read_bytes()[:60_000])
     assert [bool(row["gaps"]) for row in batch()] == [False, True, False]
-    assert "1 of the tracks were read in part" in capsys.readouterr().err
+    assert "1 of the tracks could be read only in part" in capsys.readouterr().err
 
 
 def test_thousands_of_gaps_leave_a_manifest_that_can_be_read(tracks, asked, monkeypatch):
@@ -174,8 +176,8 @@ def test_another_embedder_of_the_same_name_makes_the_summaries_again(tracks, ask
 def copy_release(version):
     """Copy what a release wrote, with the files' times, which git does not keep."""
     shutil.copytree(FIXTURES / f"batch-{version}", ".", dirs_exist_ok=True)
-    with closing(sqlite3.connect(f"small/{BATCH_LEDGER}")) as ledger:
-        for name, entry in (map(json.loads, row) for row in ledger.execute("SELECT * FROM work")):
+    with closing(sqlite3.connect(f"small/{BATCH_CACHE}")) as cache:
+        for name, entry in (map(json.loads, row) for row in cache.execute("SELECT * FROM work")):
             if isinstance(name, str):
                 for path, (_, time) in (name, entry["file"]), entry["recipe"][:2]:
                     os.utime(Path("small", path), ns=(time, time))
@@ -286,9 +288,11 @@ def test_each_stretch_gets_the_summary_of_its_own_samples_in_one_decode(folder, 
         assert not row["gaps"]
 
 
-def test_visits_stay_small_and_hold_little_for_the_next_stretch():
+def test_groups_of_stretches_stay_small_and_hold_little_for_the_next_stretch():
     short = [Track(n, "a", n, n + 2) for n in range(10_000)]
-    sizes = [len(visit) for visit in visits([*short, Track(0, "b", 0, 500), Track(0, "b", 9, 10)])]
+    sizes = [
+        len(group) for group in decode_groups([*short, Track(0, "b", 0, 500), Track(0, "b", 9, 10)])
+    ]
     assert (sum(sizes), max(sizes), sizes[-2:]) == (10_002, 512, [1, 1])
     assert len(sizes) < 30
 
@@ -431,13 +435,13 @@ def test_a_manifest_is_a_table_for_another_batch_but_is_not_its_own_output(track
 
 def test_two_runs_cannot_share_an_output(tracks, asked):
     batch()
-    with open_ledger(Path("small", BATCH_LEDGER)), pytest.raises(OutputError, match="another run"):
+    with open_cache(Path("small", BATCH_CACHE)), pytest.raises(OutputError, match="another run"):
         batch()
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
-def test_a_stopped_run_leaves_no_workers_and_goes_on(tracks, asked, how):
+def test_a_stopped_run_leaves_no_workers_and_resumes(tracks, asked, how):
     for number in range(100):
         shutil.copy(tracks[0], f"music/{number}.wav")
     command = [*MUSUM, "batch", "music", "-o", "music/small", *QUICK, "--jobs", "2"]

@@ -15,7 +15,7 @@ from musum_stream.errors import MusumError, UsageError
 from musum_stream.offline.batch.naming import SummaryNames
 from musum_stream.offline.tables.collection import open_collection
 from musum_stream.offline.tables.table import TableError
-from musum_stream.store.result_cache import BATCH_LEDGER
+from musum_stream.store.result_cache import BATCH_CACHE
 
 pytestmark = pytest.mark.usefixtures("folder")
 
@@ -82,7 +82,7 @@ def test_subfolders_are_classes_below_any_that_are_splits(files, expected):
         assert [dict(zip(header, t.cells[1:], strict=True)) for t in collection] == expected
 
 
-def test_namesakes_keep_their_suffixes():
+def test_files_with_the_same_stem_keep_their_suffixes():
     touch("m/1.ogg", "m/1.OGA", "m/2.ogg")
     assert names("m") == ["1.OGA.wav", "1.ogg.wav", "2.wav"]
 
@@ -100,7 +100,7 @@ def test_no_two_summaries_share_a_name_in_any_letter_case():
 
 
 def test_the_summaries_of_any_batch_are_not_inputs():
-    touch("m/a.wav", "m/five/a.wav", f"m/five/{BATCH_LEDGER}")
+    touch("m/a.wav", "m/five/a.wav", f"m/five/{BATCH_CACHE}")
     assert names("m", "m/five") == names("m", "m/ten") == ["a.wav"]
 
 
@@ -170,7 +170,7 @@ def test_paths_are_local_files_whatever_they_look_like():
     assert listed("path\nmic\n-\nmic:1\n") == [("mic",), ("-",), ("mic:1",)]
 
 
-def test_a_missing_windows_file_is_not_replaced_by_a_namesake():
+def test_a_missing_windows_file_is_not_replaced_by_another_of_that_name():
     touch("rock/1.wav", "2.wav")
     found = listed("path\nC:\\set\\rock\\1.wav\nC:\\set\\rock\\2.wav\n")
     assert found == [("rock/1.wav",), ("rock/2.wav",)]

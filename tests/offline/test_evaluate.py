@@ -168,7 +168,7 @@ def test_a_run_measures_only_what_the_cache_lacks(labelled, folder, asked, monke
     def measured(methods, order=1, **options):
         asked.clear()
         evaluate("set", "out", methods=methods, durations=3, embedder=hiss(order), **options)
-        return [len(setups) for visit in asked for setups in visit.values()]
+        return [len(setups) for group in asked for setups in group.values()]
 
     assert measured(["end"]) == [2, 2]
     assert measured(["end", "random"]) == [1, 1]

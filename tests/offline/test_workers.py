@@ -82,7 +82,7 @@ def test_work_that_cannot_be_pickled_is_done_in_this_process():
     lock, said = threading.Lock(), []
     outcomes = Workers(2, say=said.append).run(lambda task: (lock, os.getpid()), [1])
     assert dict(outcomes) == {1: (lock, os.getpid())}
-    assert "this process alone" in said[0]
+    assert "only this process" in said[0]
 
 
 @pytest.mark.slow

@@ -17,7 +17,7 @@ from musum_stream.store.files import (
     remove_drafts,
 )
 from musum_stream.store.replacing import check_replaceable
-from musum_stream.store.result_cache import BATCH_LEDGER, open_ledger
+from musum_stream.store.result_cache import BATCH_CACHE, open_cache
 from musum_stream.summary import Origin
 
 pytestmark = pytest.mark.usefixtures("folder")
@@ -91,8 +91,8 @@ def test_a_batchs_record_vouches_for_an_untagged_summary_until_it_changes(summar
     file = folder / "small ?#" / "é" / "1.wav"
     file.parent.mkdir(parents=True)
     soundfile.write(file, summary.y, summary.sr, "FLOAT")
-    with open_ledger(file.parents[1] / BATCH_LEDGER) as ledger:
-        ledger.put("é/1.wav", {"file": [file.stat().st_size, file.stat().st_mtime_ns]})
+    with open_cache(file.parents[1] / BATCH_CACHE) as cache:
+        cache.put("é/1.wav", {"file": [file.stat().st_size, file.stat().st_mtime_ns]})
     before = set(folder.rglob("*"))
     check_replaceable(file)
     assert set(folder.rglob("*")) == before

@@ -23,8 +23,8 @@ from musum_stream.store.result_cache import ResultCache
 # Unlike CSV, it keeps each column's type: "007" and "NA" stay text.
 METADATA = "metadata.jsonl"
 OTHER_METADATA = ["metadata.csv", "metadata.parquet"]
-LEDGER_KEY = ["metadata"]  # no summary's name is a list
-MOST_FILES = 100
+CACHE_KEY = ["metadata"]  # no summary's name is a list
+MAX_FILES = 100
 HEAD = 1000  # rows: the library infers the types from more than these
 
 # The library takes a name with one of these words for a split, and then loads nothing outside one.
@@ -36,33 +36,33 @@ _WHOLE = re.compile(r"0|-?[1-9][0-9]{0,14}")
 _DECIMAL = re.compile(r"-?(0|[1-9][0-9]{0,14})([.,][0-9]+)?([eE][-+][0-9]{1,2})?")
 
 
-def write_metadata(manifest: Manifest, out: Path, ledger: ResultCache) -> str | None:
-    """List the current summaries, once for each folder that is a split. Return a note, if any."""
-    kinds: list[set[type]] = [set() for _ in manifest.carried]
+def write_metadata(manifest: Manifest, out: Path, cache: ResultCache) -> str | None:
+    """Write a metadata file for each split, or one for the whole folder. Return any note."""
+    kinds: list[set[type]] = [set() for _ in manifest.copied]
     places: Counter[str] = Counter()
     heads: defaultdict[str, list[set[type]]] = defaultdict(lambda: [set() for _ in kinds])
     has_split_names = False
     for name, cells in _summaries(manifest):
         for seen, cell in zip(kinds, cells, strict=True):
             seen.add(_kind(cell))
-        places[place := _place(name)] += 1
-        if places[place] <= HEAD and len(places) <= MOST_FILES:
+        places[place := _split_folder(name)] += 1
+        if places[place] <= HEAD and len(places) <= MAX_FILES:
             for seen, cell in zip(heads[place], cells, strict=True):
                 seen.add(_kind(cell))
         has_split_names = has_split_names or bool(place or _SPLIT_FILE.match(name))
-    is_split = "" not in places and len(places) <= MOST_FILES
+    is_split = "" not in places and len(places) <= MAX_FILES
     files = {place: f"{place}{METADATA}" for place in (places if is_split else [""])}
 
-    ours = ledger.get(LEDGER_KEY) or []
+    written = cache.get(CACHE_KEY) or []
     for name in [*files.values(), *(place + other for place in files for other in OTHER_METADATA)]:
-        if name not in ours and os.path.lexists(out / name):
+        if name not in written and os.path.lexists(out / name):
             return f"no batch wrote {name}, so it was left as it is, and no labels were written."
-    ledger.put(LEDGER_KEY, sorted({*ours, *files.values()}))
-    for name in set(ours) - set(files.values()):
+    cache.put(CACHE_KEY, sorted({*written, *files.values()}))
+    for name in set(written) - set(files.values()):
         with suppress(OSError):
             os.unlink(out / name)
 
-    titles = [re.sub(r"(?<=_file_name)(s?)$", r"\1_", title) for title in manifest.carried]
+    titles = [re.sub(r"(?<=_file_name)(s?)$", r"\1_", title) for title in manifest.copied]
     titles = ["file_name", *made_distinct(titles, ["audio", "file_name", "file_names"])]
     converters = [
         _converter(seen, [head[column] for head in heads.values()])
@@ -71,11 +71,11 @@ def write_metadata(manifest: Manifest, out: Path, ledger: ResultCache) -> str | 
     with ExitStack() as stack:
         streams = {place: stack.enter_context(atomic_write(out / files[place])) for place in files}
         for name, cells in _summaries(manifest):
-            place = _place(name) if is_split else ""
+            place = _split_folder(name) if is_split else ""
             values = [name.removeprefix(place), *map(call, converters, cells)]
             line = json.dumps(dict(zip(titles, values, strict=True)), ensure_ascii=False)
             streams[place].write(f"{line}\n".encode(errors="replace"))
-    ledger.put(LEDGER_KEY, sorted(files.values()))
+    cache.put(CACHE_KEY, sorted(files.values()))
     if has_split_names and not is_split:
         return (
             "Hugging Face's datasets would take some of these names for splits, and load only "
@@ -86,12 +86,14 @@ def write_metadata(manifest: Manifest, out: Path, ledger: ResultCache) -> str | 
 
 def _summaries(manifest: Manifest) -> Iterator[tuple[str, Sequence[Cell]]]:
     return (
-        (ours["output"], track.cells) for track, ours in manifest.outcomes() if "output" in ours
+        (result["output"], track.cells)
+        for track, result in manifest.outcomes()
+        if "output" in result
     )
 
 
-def _place(name: str) -> str:
-    """Return the outermost folder of this name that is a split, with its slash."""
+def _split_folder(name: str) -> str:
+    """Return the outermost folder in this path that is named like a split, with its slash."""
     return match[0] if (match := _SPLIT_FOLDER.match(name)) else ""
 
 

@@ -1,4 +1,4 @@
-"""What became of each track of a batch."""
+"""manifest.csv, which records each track's outcome."""
 
 import marshal
 from collections.abc import Callable, Iterator, Sequence
@@ -11,7 +11,7 @@ from musum_stream.offline.tables.columns import Numbers
 from musum_stream.offline.tables.spreadsheet import read_table
 from musum_stream.offline.tables.table import Cell, Row, column_key, write_table
 from musum_stream.offline.tables.track import Track
-from musum_stream.offline.track_reading import in_brief
+from musum_stream.offline.track_reading import join_reasons
 
 MANIFEST = "manifest.csv"
 LONGEST_GAPS = 2000  # characters
@@ -31,10 +31,10 @@ class Manifest:
         self._database = collection.database
         self._out = out
         table = collection.table
-        self._carried = [i for i in range(len(table.header)) if i != collection.path_column]
-        self.carried = [table.header[i] for i in self._carried]
+        self._copied = [i for i in range(len(table.header)) if i != collection.path_column]
+        self.copied = [table.header[i] for i in self._copied]
         self._columns = [*COLUMNS, *(EMBEDDER_COLUMNS if has_embedder else [])]
-        self.header = [*self._columns, *made_distinct(self.carried, self._columns)]
+        self.header = [*self._columns, *made_distinct(self.copied, self._columns)]
         self.names = SummaryNames(collection, suffix)
         self._database.execute(
             "CREATE TABLE summaries (source, start, end, outcome, source_size, size, "
@@ -46,22 +46,22 @@ class Manifest:
         return not self._database.execute(query, _key(track)).fetchone()
 
     def finish(self, track: Track, name: str, entry: dict[str, Any]) -> None:
-        """Note a summary, from its entry in the ledger."""
+        """Record a finished summary, given its entry in the cache."""
         outcome = {column: entry[column] for column in self._columns if column in entry}
         outcome |= {"status": "ok", "output": name}
         if len(entry["gaps"]) > LONGEST_GAPS:  # version 0.1.0 recorded every one
-            outcome["gaps"] = in_brief(entry["gaps"].split("; "))
-        self._note(track, outcome, entry["recipe"][1][0], entry["file"][0])
+            outcome["gaps"] = join_reasons(entry["gaps"].split("; "))
+        self._record(track, outcome, entry["recipe"][1][0], entry["file"][0])
 
     def fail(self, track: Track, reason: str) -> None:
-        self._note(track, {"status": "failed", "error": reason})
+        self._record(track, {"status": "failed", "error": reason})
 
-    def _note(self, track: Track, outcome: Row, source_size: int = 0, size: int = 0) -> None:
+    def _record(self, track: Track, outcome: Row, source_size: int = 0, size: int = 0) -> None:
         values = *_key(track), marshal.dumps(outcome), source_size, size
         self._database.execute("INSERT INTO summaries VALUES (?, ?, ?, ?, ?, ?)", values)
 
     def sizes(self) -> tuple[int, int]:
-        """Return the bytes of the files that have summaries, and of those."""
+        """Return the total bytes of the summarized sources, and of their summaries."""
         files = "SELECT max(source_size) AS a, total(size) AS b FROM summaries GROUP BY source"
         before, after = self._database.execute(
             f"SELECT total(a), total(b) FROM ({files})"
@@ -69,24 +69,24 @@ class Manifest:
         return int(before), int(after)
 
     def outcomes(self) -> Iterator[tuple[Track, Row]]:
-        """Yield each row's track, with the cells that it carries, and our own columns."""
+        """Yield each row's track, with the table's other cells, and its outcome."""
         query = (
             "SELECT tracks.*, outcome FROM tracks LEFT JOIN summaries "
             "USING (source, start, end) ORDER BY row"
         )
         for row, source, start, end, cells, outcome in self._database.execute(query):
             values = marshal.loads(cells)
-            track = Track(row, from_blob(source), start, end, [values[i] for i in self._carried])
+            track = Track(row, from_blob(source), start, end, [values[i] for i in self._copied])
             yield track, marshal.loads(outcome) if outcome else {"status": "pending"}
 
     def outputs(self) -> Iterator[str]:
         """Yield the summary's name for each row that has one."""
-        return (ours["output"] for _, ours in self.outcomes() if "output" in ours)
+        return (result["output"] for _, result in self.outcomes() if "output" in result)
 
     def rows(self) -> Iterator[list[Cell]]:
-        for track, ours in self.outcomes():
-            ours["path"] = relative(track.source, self._out)
-            yield [*map(ours.get, self._columns), *track.cells]
+        for track, result in self.outcomes():
+            result["path"] = relative(track.source, self._out)
+            yield [*map(result.get, self._columns), *track.cells]
 
     def write(self) -> None:
         write_table(self._out / MANIFEST, self.header, self.rows())
@@ -114,9 +114,9 @@ def _key(track: Track) -> tuple[bytes, float, float]:
     return to_blob(track.source), track.start, track.end
 
 
-def made_distinct(titles: Sequence[str], ours: Sequence[str]) -> list[str]:
-    """Rename those of the input's columns that would be mistaken for another."""
-    taken = set(map(column_key, ours))
+def made_distinct(titles: Sequence[str], reserved: Sequence[str]) -> list[str]:
+    """Add the prefix input_ to titles that would clash with a reserved or an earlier one."""
+    taken = set(map(column_key, reserved))
     renamed = []
     for title in titles:
         while column_key(title) in taken:

@@ -16,26 +16,28 @@ _LIKE_A_STRETCH = re.compile(r"_[\d.]+-(\d|end)", re.IGNORECASE)
 
 
 class SummaryNames:
-    """1.wav; or 1.ogg.wav if 1.ogg has a namesake; or 1_90-120.wav for a stretch.
+    """Names the summaries: 1.ogg becomes 1.wav, and a stretch of it 1_90-120.wav.
 
-    The names in a folder differ in more than letter case, which some file systems ignore. Only
-    the exceptions are held, so that a million names cost little.
+    If 1.ogg and 1.mp3 would get the same name, they become 1.ogg.wav and 1.mp3.wav. Letter case
+    is ignored, as some file systems ignore it. Only the clashes are kept in memory.
     """
 
     def __init__(self, collection: Collection, suffix: str) -> None:
         self._suffix = suffix
         self._root = str(collection.table.folder)
-        folders = set()  # that have a name which a summary might be given
+        folders = set()  # those whose names could clash with a summary's
         for folder in collection.folders():
             if os.path.splitdrive(folder)[0] == os.path.splitdrive(self._root)[0]:
                 self._root = os.path.commonpath([self._root, folder])
             while suffix in folder.lower():
                 folders.add(_key(folder))
                 folder = os.path.dirname(folder)
-        self._namesakes = _repeated(_key(os.path.splitext(file)[0]) for file in collection.files())
+        self._shared_stems = _repeated(
+            _key(os.path.splitext(file)[0]) for file in collection.files()
+        )
         self._tildes: dict[tuple[str, str], str] = {}
-        if folders or self._namesakes or any(map(_LIKE_A_STRETCH.search, collection.files())):
-            self._tell_apart(collection, folders)
+        if folders or self._shared_stems or any(map(_LIKE_A_STRETCH.search, collection.files())):
+            self._resolve_clashes(collection, folders)
 
     def of(self, track: Track) -> str:
         """Return the path of a track's summary, from the output folder."""
@@ -44,12 +46,12 @@ class SummaryNames:
 
     def _beside_source(self, track: Track) -> str:
         stem, stretch = os.path.splitext(track.source)[0], track.stretch
-        if self._namesakes and _key(stem) in self._namesakes:
+        if self._shared_stems and _key(stem) in self._shared_stems:
             stem = track.source
         tildes = self._tildes.get((track.source, stretch), "")
         return f"{stem}{'_' * bool(stretch)}{stretch}{tildes}{self._suffix}"
 
-    def _tell_apart(self, collection: Collection, taken: set[int]) -> None:
+    def _resolve_clashes(self, collection: Collection, taken: set[int]) -> None:
         """Add ~ to the names that still clash, as those of a.ogg, a.mp3 and a.ogg.flac do."""
 
         def key(track: Track) -> int:

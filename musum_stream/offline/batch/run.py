@@ -34,8 +34,8 @@ from musum_stream.offline.tables.collection import (
 from musum_stream.offline.tables.table import Row
 from musum_stream.offline.tables.times import Times
 from musum_stream.offline.tables.track import Track
-from musum_stream.offline.track_reading import by_track, for_each, in_brief, on_disk, visits
-from musum_stream.offline.workers import Failure, Workers, unwatched
+from musum_stream.offline.track_reading import for_each, join_reasons, process_tracks
+from musum_stream.offline.workers import Failure, Workers, ignore_progress
 from musum_stream.options import OPTIONS, Rate, Time
 from musum_stream.progress import Progress
 from musum_stream.run.analyse import listen
@@ -47,11 +47,11 @@ from musum_stream.store.audio import find_encoding
 from musum_stream.store.files import StrPath, check_distinct, make_folder, remove_drafts
 from musum_stream.store.replacing import check_replaceable
 from musum_stream.store.result_cache import (
-    BATCH_LEDGER,
+    BATCH_CACHE,
     ResultCache,
     fingerprint,
-    open_ledger,
-    vouches_for,
+    matches_entry,
+    open_cache,
 )
 from musum_stream.store.tags import Origin
 from musum_stream.units import format_size
@@ -81,14 +81,15 @@ def batch(
 ) -> Rows:
     """Summarize the tracks that `out` does not hold yet, and return the rows of its manifest.
 
-    The keywords are the options of `musum batch`. A track that fails does not raise: see `status`.
+    The keywords are the options of `musum batch`. A track that fails raises no error. Its row
+    has the `status` "failed".
 
     Args:
         table: A folder, a CSV or TSV file, or a DataFrame (with paths from the current folder).
         path: Makes each path from columns, as "genres/{label}/{filename}" does.
         where: Keeps the rows that have these values, as {"genre": ["rock", "pop"]} does.
         times: The columns of each row's start and end, as ("onset", "offset"), or "none".
-        return_rows: False keeps millions of rows out of memory, and in the manifest alone.
+        return_rows: With False, the rows are only written to the manifest, which saves memory.
     """
     codec = find_encoding(encoding)
     plan = Plan(
@@ -112,24 +113,24 @@ def batch(
         if folder.exists():
             _check_output(Path(out), collection.folders(), overwrite)
         manifest = Manifest(collection, folder, codec.suffix, plan.embedder is not None)
-        with open_ledger(Path(out, BATCH_LEDGER)) as ledger:
-            work = _Batch(manifest, ledger, folder, plan)
-            work.survey(collection)
+        with open_cache(Path(out, BATCH_CACHE)) as cache:
+            work = _Batch(manifest, cache, folder, plan)
+            work.find_finished(collection)
             try:
                 work.run(collection, workers, progress)
             finally:  # after Ctrl-C too, so that the manifest says what is left
                 manifest.write()
             notes = [
-                update_models(manifest, folder, ledger, plan),
-                write_metadata(manifest, folder, ledger),
+                update_models(manifest, folder, cache, plan),
+                write_metadata(manifest, folder, cache),
             ]
         rows = Rows(notes=[*collection.notes, *filter(None, notes)])
-        _take_stock(manifest, rows)
+        _collect_notes(manifest, rows)
         if return_rows:
             rows += (dict(zip(manifest.header, row, strict=True)) for row in manifest.rows())
-        done = f"{work.written:,} summarized, {work.skipped + work.modelled:,} already done"
-        shrinkage = _shrinkage(*manifest.sizes(), codec.name)
-        rows.conclude(progress, f"Wrote {Path(out, MANIFEST)}: {done}.{shrinkage}")
+        done = f"{work.written:,} summarized, {work.skipped:,} already done"
+        size_change = _size_change(*manifest.sizes(), codec.name)
+        rows.print_outcome(progress, f"Wrote {Path(out, MANIFEST)}: {done}.{size_change}")
     return rows
 
 
@@ -139,31 +140,31 @@ def _check_output(out: Path, sources: Iterator[str], overwrite: bool) -> None:
         raise UsageError(
             f"the output folder {out} holds the audio to be summarized. Write to a new folder."
         )
-    if (out / MANIFEST).exists() and not (out / BATCH_LEDGER).exists() and not overwrite:
+    if (out / MANIFEST).exists() and not (out / BATCH_CACHE).exists() and not overwrite:
         raise OutputError(
             f"{out / MANIFEST} is in the way, and no batch wrote it. Move it, or add --overwrite."
         )
 
 
-def _take_stock(manifest: Manifest, rows: Rows) -> None:
+def _collect_notes(manifest: Manifest, rows: Rows) -> None:
     counts: Counter[str] = Counter()
     first_notice = ""
-    for track, ours in manifest.outcomes():
-        counts.update(column for column in ("gaps", "notices") if ours.get(column))
-        if ours.get("notices") and not first_notice:
-            first_notice = f"{track}: {ours['notices']}"
-        if ours["status"] == "failed":
-            rows.add_failure(str(track), ours["error"])
+    for track, result in manifest.outcomes():
+        counts.update(column for column in ("gaps", "notices") if result.get(column))
+        if result.get("notices") and not first_notice:
+            first_notice = f"{track}: {result['notices']}"
+        if result["status"] == "failed":
+            rows.add_failure(str(track), result["error"])
     if counts["gaps"]:
         rows.notes.append(
-            f"{counts['gaps']:,} of the tracks were read in part. See the column gaps."
+            f"{counts['gaps']:,} of the tracks could be read only in part. See the gaps column."
         )
     if first_notice:
         others = counts["notices"] - 1
-        rows.notes.append(first_notice + f" The column notices has {others:,} more." * bool(others))
+        rows.notes.append(first_notice + f" The notices column has {others:,} more." * bool(others))
 
 
-def _shrinkage(before: int, after: int, encoding: str) -> str:
+def _size_change(before: int, after: int, encoding: str) -> str:
     if not (before and after):
         return ""
     ratio = before / after
@@ -174,61 +175,55 @@ def _shrinkage(before: int, after: int, encoding: str) -> str:
 
 
 @dataclass(frozen=True)
-class _Order:
+class _Request:
     """One summary for a worker to make."""
 
     name: str
     recipe: list[Any]
-    is_own: bool  # the ledger says that the file in its place is an earlier summary of it
+    is_own: bool  # the file at that name is an earlier summary of the same source
     kept: Row | None = None  # the entry of a current summary that lacks only its source's model
 
 
 class _Batch:
-    """The ledger has an entry for each summary that is ours: what it is made from, and how.
+    """One run over an output folder.
 
-    A summary stays until a new one replaces it, since its source may be gone for good.
+    The cache has an entry for each summary that a batch wrote. Its recipe lists the source's path,
+    the source's fingerprint, the program's version and the options. A summary is never deleted,
+    only replaced, because its source may no longer exist.
     """
 
-    def __init__(self, manifest: Manifest, ledger: ResultCache, out: Path, plan: Plan) -> None:
+    def __init__(self, manifest: Manifest, cache: ResultCache, out: Path, plan: Plan) -> None:
         self._manifest = manifest
-        self._ledger = ledger
+        self._cache = cache
         self._out = out
         self._plan = plan
         self._options = _cache_key(plan)
-        self._tidy = lru_cache(maxsize=4096)(remove_drafts)
-        self.written = self.skipped = self.modelled = 0
+        self._remove_drafts = lru_cache(maxsize=4096)(remove_drafts)
+        self.written = self.skipped = 0
 
-    def survey(self, collection: Collection) -> None:
-        """Find what is done already."""
-        if not self._ledger.is_empty():
+    def find_finished(self, collection: Collection) -> None:
+        """Enter the tracks that need no work in the manifest."""
+        if not self._cache.is_empty():
             self.skipped = sum(map(self._skip, collection.distinct()))
 
     def run(self, collection: Collection, workers: Workers, progress: Progress) -> None:
-        self._tidy(self._out)
+        self._remove_drafts(self._out)
         if not (to_do := collection.count_distinct() - self.skipped):
             return
         (self._out / MANIFEST).unlink(missing_ok=True)  # after kill -9 it would be out of date
-        discard_models(self._out, self._ledger)
+        discard_models(self._out, self._cache)
         progress.begin("Summarizing", to_do)
         pending = filter(self._manifest.is_pending, collection.distinct())
-        tasks = (
-            {track: self._order(track) for track in visit}
-            for visit in visits(on_disk(pending, self._fail, progress))
-        )
-        with closing(workers.run(_Worker(self._plan, self._out), tasks)) as finished:
-            for track, order, outcome in by_track(finished):
-                if isinstance(outcome, Failure):
-                    self._fail(track, outcome)
+        work, fail = _Worker(self._plan, self._out), self._manifest.fail
+        with closing(process_tracks(pending, self._request, work, workers, fail, progress)) as done:
+            for track, request, outcome in done:
+                entry = {"recipe": request.recipe, **outcome}
+                self._cache.put(request.name, entry)
+                self._manifest.finish(track, request.name, entry)
+                if request.kept:
+                    self.skipped += 1
                 else:
-                    entry = {"recipe": order.recipe, **outcome}
-                    self._ledger.put(order.name, entry)
-                    self._manifest.finish(track, order.name, entry)
-                    self.written += not order.kept
-                    self.modelled += bool(order.kept)
-                progress.advance()
-
-    def _fail(self, track: Track, failure: Failure) -> None:
-        self._manifest.fail(track, failure.about(track.source))
+                    self.written += 1
 
     def _recipe(self, track: Track) -> list[Any]:
         options = self._options | ({"stretch": track.stretch} if track.stretch else {})
@@ -237,7 +232,7 @@ class _Batch:
     def _skip(self, track: Track) -> bool:
         """Count a track as done if it has a current summary and a model."""
         name = self._manifest.names.of(track)
-        entry = self._ledger.get(name) or {}
+        entry = self._cache.get(name) or {}
         if "model" not in entry or not self._is_current(name, entry, self._recipe(track)):
             return False
         self._manifest.finish(track, name, entry)
@@ -251,17 +246,17 @@ class _Batch:
             and entry["file"] == fingerprint(os.path.join(self._out, name))
         )
 
-    def _order(self, track: Track) -> _Order:
+    def _request(self, track: Track) -> _Request:
         name, recipe = self._manifest.names.of(track), self._recipe(track)
-        self._tidy((self._out / name).parent)
-        entry = self._ledger.get(name) or {}
+        self._remove_drafts((self._out / name).parent)
+        entry = self._cache.get(name) or {}
         if self._is_current(name, entry, recipe):
-            return _Order(name, recipe, is_own=True, kept=entry)
+            return _Request(name, recipe, is_own=True, kept=entry)
         earlier, its_fingerprint, *_ = entry.get("recipe", recipe)
         has_moved = its_fingerprint == recipe[1] and not os.path.exists(self._out / earlier)
         real = os.path.realpath
         is_same = has_moved or real(self._out / earlier) == real(track.source)
-        return _Order(name, recipe, is_same and vouches_for(entry, self._out / name))
+        return _Request(name, recipe, is_same and matches_entry(entry, self._out / name))
 
 
 def _cache_key(plan: Plan) -> dict[str, object]:
@@ -285,19 +280,19 @@ class _Worker:
     plan: Plan
     out: Path
 
-    def __call__(self, orders: dict[Track, _Order]) -> list[Row | Failure]:
-        return for_each(orders, self.plan.channel, self._make)
+    def __call__(self, requests: dict[Track, _Request]) -> list[Row | Failure]:
+        return for_each(requests, self.plan.channel, self._make)
 
-    def _make(self, track: Track, order: _Order, source: Source) -> Row:
-        plan, file = self.plan, self.out / order.name
-        if order.kept:
+    def _make(self, track: Track, request: _Request, source: Source) -> Row:
+        plan, file = self.plan, self.out / request.name
+        if request.kept:
             [snapshot] = listen(source, [plan]).snapshots
             embedding = source_embedding(plan.embedder, snapshot) if plan.embedder else None
-            return order.kept | {"model": pack_model(snapshot, embedding)}
+            return request.kept | {"model": pack_model(snapshot, embedding)}
         origin = Origin(
             os.path.basename(track.source), digest_of(source.parts[0].path, source.parts[0].track)
         )
-        overwrite = plan.overwrite or order.is_own
+        overwrite = plan.overwrite or request.is_own
         check_replaceable(file, sources=[source.file], overwrite=overwrite, only_of=origin)
         heard = listen(source, [plan])
         summary = make_summary(
@@ -306,7 +301,7 @@ class _Worker:
             plan.method,
             plan.seed,
             embedder=plan.embedder,
-            progress=unwatched,
+            progress=ignore_progress,
         )
         if plan.keep_channels:
             summary = with_channels(summary, FileSource(track.source, start=track.start))
@@ -318,8 +313,8 @@ class _Worker:
             "kl_random": float(written.kl_random),
             "heard": round(written.heard, 3),
             "duration": round(written.duration, 3),
-            "gaps": in_brief([gap.reason for gap in heard.gaps]),
-            "notices": in_brief(heard.notices),
+            "gaps": join_reasons([gap.reason for gap in heard.gaps]),
+            "notices": join_reasons(heard.notices),
             **{column: getattr(written, column) for column in EMBEDDER_COLUMNS},
             "model": pack_model(heard.snapshots[0], summary.source_embedding),
         }

@@ -38,7 +38,7 @@ class Line:
 class Panel:
     title: str
     column: str
-    full: float | None = None  # a loss has none
+    full: float | None = None  # the full clips' score; None in a panel of losses
     chance: float | None = None
     pass_mark: float | None = None
     chosen: Row | None = None  # the set-up that the verdict names
@@ -81,7 +81,7 @@ def panel_as_svg(panel: Panel, results: Results) -> bytes:
 
 
 def all_as_png(results: Results) -> bytes:
-    """Draw the panels two abreast, over a legend in as many columns as there is room for."""
+    """Draw all the panels in two columns, with one legend below them."""
     panels = [panel for task in results.tasks for panel in task_panels(task, results)] + LOSS_PANELS
     lines = lines_of(results)
     width, rows = 2.8 * PANEL[0], math.ceil(len(panels) / 2)

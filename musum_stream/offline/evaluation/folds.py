@@ -1,4 +1,4 @@
-"""Which tracks a model learns from, and which it is tested on."""
+"""Split the tracks into training and test sets."""
 
 import warnings
 from typing import Any, TypeAlias
@@ -28,7 +28,7 @@ def make_folds(
             "Cross-validation needs two or more of each."
         )
     if stratify and sizes.max() < 2:
-        raise TableError(f"no two tracks share a {name}, so it holds no classes.")
+        raise TableError(f"no two tracks share a {name}, so it is not a column of classes.")
     count = min(FOLDS, group_count, sizes.max() if stratify else FOLDS)
     # The stratified splitter for groups takes them one by one, which is slow for a million.
     stratified = StratifiedKFold if group_count == len(groups) else StratifiedGroupKFold
@@ -36,14 +36,14 @@ def make_folds(
         count, shuffle=True, random_state=seed % 2**32
     )
     folds = np.empty(len(labels), np.intp)
-    with warnings.catch_warnings(action="ignore", category=UserWarning):  # of a rare class
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # it warns of rare classes
         for number, (_, test) in enumerate(splitter.split(codes, codes, groups)):
             folds[test] = number
     return folds
 
 
 def tests_of(name: str, labels: NDArray[Any], folds: Folds) -> list[NDArray[np.bool_]]:
-    """Return the tracks that each fold tests, having checked that the rest can be learned from."""
+    """Return a mask of each fold's test tracks, and check that the others can train a model."""
     tests = [folds == number for number in np.unique(folds) if number != TRAINING_ONLY]
     if sum(test.sum() for test in tests) < 2:
         raise TableError(f"fewer than two tracks with a {name} are left to test on.")

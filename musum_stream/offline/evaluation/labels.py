@@ -1,4 +1,4 @@
-"""What a table says of its tracks: what to predict, and which of them belong together."""
+"""Read the labels to predict from a table, with its groups and folds."""
 
 import os
 from array import array
@@ -25,7 +25,7 @@ from musum_stream.offline.tables.columns import Classes, Numbers, read_group, re
 from musum_stream.offline.tables.table import Cell, TableError
 
 ROWS_NAMED = 10
-MOST_FOLDS = 20
+MAX_FOLDS = 20
 SAMPLE = 10_000  # tracks
 
 
@@ -55,7 +55,9 @@ class Labels:
         self._targets = [self._classes(classify)] if classify else []
         self._targets += map(self._numbers, {table.index(name): name for name in regress}.values())
         for target in self._targets:
-            self._note(~target.known, f"{target.name} is missing in {{}}, left out of that task.")
+            self._note(
+                ~target.known, f"{target.name} is missing in {{}}, so that task leaves it out."
+            )
         self._usable = np.ones(len(self.rows), bool)
         files = self._files()
         self._groups = self._joined(files, group) if group else files
@@ -71,7 +73,7 @@ class Labels:
             self.tasks(np.ones_like(sample), seed, estimator)
 
     def tasks(self, measured: NDArray[np.bool_], seed: int, estimator: Any = None) -> list[Task]:
-        """Return the tasks on the tracks that were measured, which they number afresh."""
+        """Return the tasks. They refer to tracks by their positions among the measured ones."""
         numbers = np.cumsum(measured) - 1
         estimators = choose_estimators([target.kind for target in self._targets], estimator, seed)
         tasks = []
@@ -104,9 +106,9 @@ class Labels:
         codes, classes = _coded(values)
         known = codes >= 0
         alone = known & (np.bincount(codes + 1)[codes + 1] == 1)
-        self._note(alone, f"no other track shares the {name} of {{}}: a misspelling?")
+        self._note(alone, f"no other track shares the {name} of {{}}. Is it misspelt?")
         if classes and all(str(_as_whole(each)) == each for each in classes):
-            values = np.array([*map(int, classes)])[codes]  # as an estimator's options name them
+            values = np.array([*map(int, classes)])[codes]  # so that class_weight={1: 2} works
         return Target(Classification, name, values, known)
 
     def _numbers(self, name: str) -> Target:
@@ -116,7 +118,7 @@ class Labels:
         return Target(Regression, name, values, ~np.isnan(values))
 
     def _files(self) -> Indices:
-        """Number the files, the same under any name, and refuse a track that is listed twice."""
+        """Give each file a number, following links, and refuse a track that is listed twice."""
         files, tracks = array("q"), array("q")
         real_folder = lru_cache(maxsize=4096)(os.path.realpath)  # it is slow, and folders are few
         for track in self._collection:
@@ -137,7 +139,7 @@ class Labels:
         """Number the groups, joining those that share a file."""
         codes, names = _coded(self._read(group, lambda _, cell: read_group(cell)))
         self._usable &= (known := codes >= 0)
-        self._note(~known, f"{group} is missing in {{}}, left out of every task.")
+        self._note(~known, f"{group} is missing in {{}}, so every task leaves it out.")
         if (files == np.arange(len(files))).all():  # none is shared
             return codes
         size = len(names) + len(files)
@@ -149,7 +151,7 @@ class Labels:
         codes, names = _coded(self._read(split, lambda _, cell: read_group(cell)))
         roles = [read_split(name) for name in names]
         tested = "test" if "test" in roles else "validation"
-        if not any(roles) and 2 <= len(names) <= MOST_FOLDS:
+        if not any(roles) and 2 <= len(names) <= MAX_FOLDS:
             folds, left_out = codes, codes < 0
         elif all(roles) and {"train", tested} <= set(roles):
             role = np.array([*roles, None])[codes]
@@ -157,11 +159,13 @@ class Labels:
             left_out = (role != "train") & (role != tested)
         else:
             raise TableError(
-                f"{split} must say train and test, or name 2 to {MOST_FOLDS} folds. "
-                f"It has {', '.join(map(repr, names[:MOST_FOLDS])) or 'no values'}."
+                f"{split} must say train and test, or name 2 to {MAX_FOLDS} folds. "
+                f"It has {', '.join(map(repr, names[:MAX_FOLDS])) or 'no values'}."
             )
         self._usable &= ~left_out
-        self._note(left_out, f"{split} names no part to train or test on in {{}}, left out.")
+        self._note(
+            left_out, f"{split} names no part to train or test on in {{}}, so it is not used."
+        )
 
         def across(units: Indices) -> NDArray[np.bool_]:
             used = np.flatnonzero(self._usable)
@@ -180,7 +184,7 @@ class Labels:
         return folds
 
     def _note(self, where: NDArray[np.bool_], note: str) -> None:
-        """Add a note, if it is about any rows, with their numbers in place of its last {}."""
+        """Add a note if any rows are marked. Their numbers replace its last {}."""
         if len(rows := self.rows[where]):
             more = f" and {len(rows) - ROWS_NAMED:,} more" if len(rows) > ROWS_NAMED else ""
             named = f"row{'s' * (len(rows) > 1)} {', '.join(map(str, rows[:ROWS_NAMED]))}{more}"
@@ -188,7 +192,7 @@ class Labels:
 
 
 def _coded(values: NDArray[np.object_]) -> tuple[Indices, list[str]]:
-    """Return each value's place among the distinct ones, or -1 for None, and those."""
+    """Return each value's index among the distinct values (-1 for None), and those values."""
     names = sorted(set(values) - {None})
     places = {name: place for place, name in enumerate(names)}
     return np.fromiter((places.get(value, -1) for value in values), np.intp), names

@@ -19,10 +19,10 @@ from musum_stream.core.settings import Settings
 from musum_stream.core.snapshot import Snapshot
 from musum_stream.methods.embedder import Embedder
 from musum_stream.methods.table import resolve_method
-from musum_stream.offline.evaluation.setups import FULL, HELPED, SetUp
+from musum_stream.offline.evaluation.setups import FULL, WITH_EMBEDDER, SetUp
 from musum_stream.offline.tables.track import Track
-from musum_stream.offline.track_reading import for_each, in_brief
-from musum_stream.offline.workers import Failure, unwatched
+from musum_stream.offline.track_reading import for_each, join_reasons
+from musum_stream.offline.workers import Failure, ignore_progress
 from musum_stream.run.analyse import listen
 from musum_stream.run.plan import Plan
 from musum_stream.runtime.blas import single_threaded_blas
@@ -30,11 +30,11 @@ from musum_stream.sources import Source
 
 Reader: TypeAlias = Callable[[int, int], Audio]  # gives the samples from a start to a stop
 
-AT_ONCE = 256  # windows, so that a long track is never transformed whole
+AT_ONCE = 256  # FFT windows, so that a long track is never transformed whole
 FFT, HOP, TOP_DB = 2048, 512, 80  # librosa's defaults
 
 
-class Measures(TypedDict):
+class Measurements(TypedDict):
     seconds: float
     whole: bool  # the track is no longer than the summary
     kl: float
@@ -49,20 +49,20 @@ class Measurer:
     seed: int = 0
     embedder: Embedder | None = None
 
-    def __call__(self, lacking: dict[Track, list[SetUp]]) -> list[list[Measures] | Failure]:
-        return for_each(lacking, None, lambda _, setups, source: self.measure(source, setups))
+    def __call__(self, missing: dict[Track, list[SetUp]]) -> list[list[Measurements] | Failure]:
+        return for_each(missing, None, lambda _, setups, source: self.measure(source, setups))
 
-    def measure(self, source: Source, setups: Sequence[SetUp]) -> list[Measures]:
+    def measure(self, source: Source, setups: Sequence[SetUp]) -> list[Measurements]:
         plans = {setup: self._plan(setup) for setup in [FULL, *setups]}
         distinct = list(dict.fromkeys(plans.values()))
         heard = listen(source, distinct)
         snapshots = dict(zip(distinct, heard.snapshots, strict=True))
         whole = snapshots[plans[FULL]]
-        embedder = self.embedder and _remembering(self.embedder)
+        embedder = self.embedder and _with_cache(self.embedder)
         features = embedder.mean_of if embedder else mfcc_statistics
         sr = whole.settings.target_sr
 
-        def measures(setup: SetUp) -> Measures:
+        def measures(setup: SetUp) -> Measurements:
             snapshot = snapshots[plans[setup]]
             is_whole, kl, kl_raw = True, 0.0, 0.0
             if setup == FULL:
@@ -72,40 +72,40 @@ class Measurer:
                 y = self._summarize(snapshot, setup, embedder)
                 length, vector = len(y), features(lambda start, stop: y[start:stop], len(y), sr)
                 is_whole = snapshot.settings.frames_in(setup.duration) >= snapshot.model.count
-                # One analysis judges all: the KLs of different frames could not be compared.
+                # KLs are comparable only at one frame length, so the full clip's is used.
                 with single_threaded_blas():
                     found = measure(y, whole.settings)
                 kl = kl_divergence(whole.model, found.model)
                 kl_raw = kl_divergence(whole.raw, found.raw, ridge=0)
-            return Measures(
+            return Measurements(
                 seconds=length / sr,
                 whole=is_whole,
                 kl=kl,
                 kl_raw=kl_raw,
                 features=vector.tolist(),
-                gaps=in_brief([gap.reason for gap in heard.gaps]),
-                notices=in_brief(heard.notices),
+                gaps=join_reasons([gap.reason for gap in heard.gaps]),
+                notices=join_reasons(heard.notices),
             )
 
         return [*map(measures, setups)]
 
     def _plan(self, setup: SetUp) -> Plan:
-        """Hear the whole track. Only a network may need passages of another length."""
+        """Keep the whole track. Only the embedder's set-ups may need passages of another length."""
         rate = resolve_method(embedder=self.embedder)[1]
-        if setup.method != HELPED:
+        if setup.method != WITH_EMBEDDER:
             return Plan(method="even", frame=setup.frame, target_sr=rate)
         longest = _longest(setup, Settings(int(rate), setup.frame))
         return Plan(embedder=self.embedder, duration=longest, frame=setup.frame, target_sr=rate)
 
     def _summarize(self, snapshot: Snapshot, setup: SetUp, embedder: Embedder | None) -> Audio:
         method = setup.find_method()
-        if setup.method != HELPED:
+        if setup.method != WITH_EMBEDDER:
             embedder = None
-            if not method.whole_track:  # it gets no more to choose from than in `summarize`
+            if not method.whole_track:  # give it the reservoir that `summarize` would have
                 passage = passage_frames(snapshot.settings) if method.passages else 0
                 snapshot = snapshot.sampled(Capacity(_longest(setup, snapshot.settings), passage))
         return make_summary(
-            snapshot, setup.duration, method, self.seed, embedder=embedder, progress=unwatched
+            snapshot, setup.duration, method, self.seed, embedder=embedder, progress=ignore_progress
         ).y
 
 
@@ -113,8 +113,8 @@ def _longest(setup: SetUp, settings: Settings) -> float:
     return max(setup.duration, usual_max_duration(settings))
 
 
-def _remembering(embedder: Embedder) -> Embedder:
-    """Return an embedder that hears no window twice. A track's set-ups share most of theirs."""
+def _with_cache(embedder: Embedder) -> Embedder:
+    """Return an embedder that remembers its results, since set-ups share most of their windows."""
     known: dict[int, Floats] = {}
 
     def embed(windows: Audio) -> list[Floats]:
@@ -127,14 +127,14 @@ def _remembering(embedder: Embedder) -> Embedder:
 
 
 def _read_sound(whole: Snapshot, start: int, stop: int) -> Audio:
-    """Return samples of a track without its silence, which is never copied whole."""
+    """Return a range of samples from a track with its silences removed."""
     length = whole.settings.frame_length
     rows = np.arange(start // length, math.ceil(stop / length))
     return Selection(rows).audio(whole)[start % length :][: stop - start]
 
 
 def mfcc_statistics(read: Reader, length: int, sr: int) -> Floats:
-    """The means and deviations of librosa's 20 MFCCs: a user's analysis, not one of ours."""
+    """Return the means and deviations of librosa's 20 MFCCs, as a typical user computes them."""
     import librosa
 
     def decibels_from(start: int) -> Floats:

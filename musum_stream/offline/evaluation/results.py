@@ -1,4 +1,4 @@
-"""From the measures of every track to a row of figures for each set-up, and a verdict."""
+"""Turn the tracks' measurements into a row of scores for each set-up, and a verdict."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from musum_stream.core.arrays import Floats
-from musum_stream.offline.evaluation.measuring import Measures
+from musum_stream.offline.evaluation.measuring import Measurements
 from musum_stream.offline.evaluation.setups import FULL, SetUp
 from musum_stream.offline.evaluation.significance import spearman
 from musum_stream.offline.evaluation.tasks import Regression, Score, Task
@@ -19,12 +19,12 @@ REGRESSION_MEANS = ["mse", "r2", "mse_full_trained", "r2_full_trained"]
 PASSED = "passed"
 
 
-def _features_of(tracks: Sequence[Measures]) -> Floats:
+def _features_of(tracks: Sequence[Measurements]) -> Floats:
     return np.array([track["features"] for track in tracks])
 
 
-def score_setup(setup: SetUp, tracks: Sequence[Measures], tasks: Sequence[Task]) -> Row:
-    """The losses are those of the tracks that were shortened. The others have none to average."""
+def score_setup(setup: SetUp, tracks: Sequence[Measurements], tasks: Sequence[Task]) -> Row:
+    """Return a set-up's row. Its losses are averaged over the tracks that it shortened."""
     shortened = [track for track in tracks if not track["whole"]]
     seconds = float(np.mean([track["seconds"] for track in tracks]))
     row = asdict(setup) | {"tracks": len(tracks), "seconds": seconds}
@@ -67,7 +67,7 @@ class Results:
     tasks: list[Task]
 
     def label(self, row: Row) -> str:
-        """Name a row's method, with those of its settings that the evaluation varied."""
+        """Name a row's method, with any settings that differ between the set-ups."""
         varied = [
             f"{setting} {row[setting]:g}"
             for setting in ("frame", "vocabulary")
@@ -76,7 +76,7 @@ class Results:
         return ", ".join([row["method"], *varied])
 
     def best(self, task: Task) -> Row | None:
-        """Return the shortest set-up that passed, and of those the closest to full clips."""
+        """Return the shortest set-up that passed, breaking ties by closeness to full clips."""
         passed = [row for row in self.summaries if row[task.column("verdict")] == PASSED]
         closeness = task.column(task.transfer.key)
         return min(
@@ -144,16 +144,16 @@ class Results:
 
 def score_all(
     grid: Sequence[SetUp],
-    measures_of: Callable[[SetUp], list[Measures]],
+    measurements_of: Callable[[SetUp], list[Measurements]],
     tasks: list[Task],
     progress: Progress,
 ) -> Results:
     progress.begin("Scoring set-ups", 1 + len(grid))
     for task in tasks:
-        task.learn_full(_features_of(measures_of(FULL)))
+        task.learn_full(_features_of(measurements_of(FULL)))
     rows = []
     for setup in [FULL, *grid]:
-        rows.append(score_setup(setup, measures_of(setup), tasks))
+        rows.append(score_setup(setup, measurements_of(setup), tasks))
         progress.advance()
     return Results(rows[0], rows[1:], tasks)
 

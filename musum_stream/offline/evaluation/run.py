@@ -12,7 +12,7 @@ from musum_stream.core.settings import DEFAULT_FRAME
 from musum_stream.methods.baselines.phrases import DEFAULT_VOCABULARY
 from musum_stream.methods.embedder import Embedder, load_embedder
 from musum_stream.methods.table import resolve_method
-from musum_stream.offline.evaluation.cache import Cache
+from musum_stream.offline.evaluation.cache import MeasurementCache
 from musum_stream.offline.evaluation.measuring import Measurer
 from musum_stream.offline.evaluation.setups import FULL, Several, as_list, make_grid
 from musum_stream.offline.rows import Rows
@@ -29,7 +29,7 @@ from musum_stream.offline.workers import Workers
 from musum_stream.options import OPTIONS
 from musum_stream.progress import Progress
 from musum_stream.store.files import StrPath, check_distinct
-from musum_stream.store.result_cache import open_ledger
+from musum_stream.store.result_cache import open_cache
 
 CACHE = ".musum-evaluate.db"
 PAGE = "report.html"
@@ -66,9 +66,10 @@ def evaluate(
     Args:
         table: A folder of class folders, a CSV or TSV file, or a DataFrame, whose paths start from
             the current folder.
-        out: Where to write the report and to cache the measures. With none, nothing is written.
-        embedder: Its mean embedding replaces the MFCCs, and it helps `excerpts` in a second row.
-        estimator: A scikit-learn classifier or regressor, used as it is for the tasks of its kind.
+        out: Where to write the report and to cache the measurements. By default nothing is written.
+        embedder: Its mean embedding replaces the MFCCs. An extra row, `excerpts+embedder`, scores
+            the excerpts that it chooses.
+        estimator: A scikit-learn classifier or regressor, to replace the SVM in that kind of task.
     """
     seed, wanted = OPTIONS["seed"].read(seed), OPTIONS["where"].read(where) or None
     grid = make_grid(methods, durations, frames, vocabulary, embedder is not None)
@@ -81,7 +82,7 @@ def evaluate(
         check_distinct(file, named)
 
     with progress, open_collection(table, path, wanted, times=times) as collection:
-        # These load scikit-learn, which wrong usage need not wait for.
+        # These load scikit-learn, which is slow, so the arguments are checked first.
         from musum_stream.offline.evaluation.labels import Labels
         from musum_stream.offline.evaluation.results import score_all
 
@@ -95,13 +96,13 @@ def evaluate(
         resolve_method(embedder=network)
         made_by = [__version__, seed, network and network.identity]
         rows = Rows(notes=collection.notes + labels.notes)
-        with open_ledger(None if out is None else Path(out, CACHE)) as ledger:
-            cache = Cache(ledger, collection, made_by, Path(out or "").resolve(), rows)
-            cache.fill([FULL, *grid], Measurer(seed, network), workers, progress)
-            tasks = labels.tasks(~np.isin(labels.rows, list(cache.failed)), seed, estimator)
-            results = score_all(grid, cache.all_of, tasks, progress)
+        with open_cache(None if out is None else Path(out, CACHE)) as cache:
+            measured = MeasurementCache(cache, collection, made_by, Path(out or "").resolve(), rows)
+            measured.fill([FULL, *grid], Measurer(seed, network), workers, progress)
+            tasks = labels.tasks(~np.isin(labels.rows, list(measured.failed)), seed, estimator)
+            results = score_all(grid, measured.all_of, tasks, progress)
             rows += [results.full, *results.summaries]
-            rows.notes += cache.notes()
+            rows.notes += measured.notes()
             rows.verdicts = [f"{task.name}: {results.verdict(task)}" for task in tasks]
             if files:
                 from musum_stream.offline.evaluation.report import write_report
@@ -116,7 +117,7 @@ def evaluate(
                     "Seed": str(seed),
                 }
                 write_report(files, results, facts, rows)
-        rows.conclude(progress, f"Wrote {files[-1]} and {files[0]}." if files else "")
+        rows.print_outcome(progress, f"Wrote {files[-1]} and {files[0]}." if files else "")
     return rows
 
 

@@ -13,7 +13,7 @@ Item = TypeVar("Item")
 Several: TypeAlias = str | Item | Iterable[str | Item]  # or text with commas between them
 
 SHORTEST = 0.1  # seconds: one window of the features
-HELPED = "excerpts+embedder"
+WITH_EMBEDDER = "excerpts+embedder"
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class SetUp:
 
     def find_method(self) -> Method:
         if self.vocabulary is None:
-            return find_method("excerpts" if self.method == HELPED else self.method)
+            return find_method("excerpts" if self.method == WITH_EMBEDDER else self.method)
         return phrase_method(self.method, self.vocabulary)
 
 
@@ -41,15 +41,17 @@ def make_grid(
     vocabularies: Several[float],
     has_embedder: bool = False,
 ) -> list[SetUp]:
-    """Return every combination once, having checked each."""
+    """Check the options, and return every combination of them once."""
     names: list[str] = []
     for name in as_list("--methods", methods, str.lower):
-        if name == HELPED and not has_embedder:
-            raise UsageError(f"{HELPED} needs --embedder.")
+        if name == WITH_EMBEDDER and not has_embedder:
+            raise UsageError(f"{WITH_EMBEDDER} needs --embedder.")
         for each in (
-            METHODS if name == "all" else [name if name == HELPED else find_method(name).name]
+            METHODS
+            if name == "all"
+            else [name if name == WITH_EMBEDDER else find_method(name).name]
         ):
-            names += [each, HELPED] if each == "excerpts" and has_embedder else [each]
+            names += [each, WITH_EMBEDDER] if each == "excerpts" and has_embedder else [each]
     lengths = sorted(as_list("--durations", durations, parse_time))
     frame_lengths = as_list("--frames", frames, parse_time)
     shares = as_list("--vocabulary", vocabularies, float)

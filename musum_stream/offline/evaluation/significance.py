@@ -23,20 +23,20 @@ def signed_rank_p(first: NDArray[Any], second: NDArray[Any]) -> float:
 
 
 def sign_p(first: NDArray[np.bool_], second: NDArray[np.bool_]) -> float:
-    """Return the same for pairs of rights and wrongs, where it is the sign test, and exact."""
+    """Return the p of the exact sign test, for two sets of right and wrong answers."""
     differing = int((first != second).sum())
     return float(stats.binomtest((first & ~second).sum(), differing).pvalue) if differing else 1.0
 
 
 def above_chance_p(right: NDArray[np.bool_], chance: float, groups: Indices) -> float:
-    """Return the probability of so many rights or more by luck: the binomial's tail."""
+    """Return the binomial probability of getting at least this many right by chance."""
     count = independent_count(right, groups)
-    rights = right.mean() * count
-    return float(stats.beta.cdf(chance, rights, count - rights + 1)) if rights else 1.0
+    successes = right.mean() * count
+    return float(stats.beta.cdf(chance, successes, count - successes + 1)) if successes else 1.0
 
 
 def correlated_p(predicted: Floats, labels: Floats, groups: Indices) -> float:
-    """Return the probability of so high a correlation by luck."""
+    """Return the probability of at least this correlation by chance."""
     x, y = predicted - predicted.mean(), labels - labels.mean()
     freedom = independent_count(x * y, groups) - 2
     if freedom <= 0 or not (scale := np.linalg.norm(x) * np.linalg.norm(y)):
@@ -45,22 +45,22 @@ def correlated_p(predicted: Floats, labels: Floats, groups: Indices) -> float:
 
 
 def independent_count(values: NDArray[Any], groups: Indices) -> float:
-    """Return how many independent values these are worth, given that a group's go together."""
+    """Return the effective sample size, given that values within a group are correlated."""
     centred = values - values.mean()
     alone, together = np.sum(centred**2), np.sum(np.bincount(groups, centred) ** 2)
     return len(values) * (alone / together if together > alone else 1)
 
 
 def spearman(x: Sequence[float], y: Sequence[float]) -> tuple[float, float]:
-    """Return ρ and its two-sided p: over every order of few values, and over shuffles of many."""
+    """Return Spearman's ρ and its two-sided p by permutation, which is exact for few values."""
     a, b = (stats.rankdata(values) - (len(values) + 1) / 2 for values in (x, y))
-    as_strong = np.abs(b[_orders(len(b))] @ a) >= abs(a @ b) - 1e-9
+    as_strong = np.abs(b[_permutations(len(b))] @ a) >= abs(a @ b) - 1e-9
     return float(a @ b / math.sqrt((a @ a) * (b @ b))), float(as_strong.mean())
 
 
 @lru_cache(maxsize=1)
-def _orders(count: int) -> NDArray[np.int16]:
-    """The first is the order that was observed, so no p is zero."""
+def _permutations(count: int) -> NDArray[np.int16]:
+    """Return permutations. The first is the observed order, so that p is never zero."""
     if count <= MAX_EXACT:
         return np.fromiter(permutations(range(count)), np.dtype((np.int16, count)))
     orders = np.tile(np.arange(count, dtype=np.int16), (SHUFFLES + 1, 1))

@@ -26,10 +26,10 @@ from musum_stream.offline.evaluation.significance import (
 from musum_stream.offline.tables.table import Row
 
 SIGNIFICANT = 0.05
-BEATS_CHANCE = 0.01  # stricter, since folds that share their training tracks vary more than luck
-# A test that finds no difference may only lack tracks, so each rule also sets a margin.
-LEAST_AGREEMENT = 0.9
-MOST_R2_LOST = 0.05
+BEATS_CHANCE = 0.01  # stricter, because folds share training tracks and are not independent
+# With few tracks a test finds no difference, so each rule also sets a fixed margin.
+MIN_AGREEMENT = 0.9
+MAX_R2_LOST = 0.05
 
 
 @dataclass(frozen=True)
@@ -44,13 +44,13 @@ class Score:
 
 
 class Task(ABC):
-    """One column to predict. Features come as a row for each track that was measured."""
+    """One column to predict. Features have one row for each measured track."""
 
     has_classes: ClassVar[bool]
     default_model: ClassVar[str]
     rule: ClassVar[str]
-    main: ClassVar[Score]  # of a model that was trained on summaries
-    transfer: ClassVar[Score]  # of a model of full clips, on summaries
+    main: ClassVar[Score]  # the score of a model trained on summaries
+    transfer: ClassVar[Score]  # the score on summaries of a model trained on full clips
     others: ClassVar[Sequence[Score]]
 
     def __init__(
@@ -114,7 +114,7 @@ class Task(ABC):
 
     @abstractmethod
     def _default(self) -> Any:
-        """Return an unfitted estimator. It does its own scaling, so that sees no test fold."""
+        """Return an unfitted estimator. It includes the scaler, which thus sees no test data."""
 
     @abstractmethod
     def _scores(self, own: NDArray[Any], by_full: NDArray[Any]) -> Row: ...
@@ -135,7 +135,7 @@ class Classification(Task):
     has_classes = True
     default_model = "SVC() on standardised features"
     rule = (
-        f"A set-up passes if agreement is at least {LEAST_AGREEMENT}, and accuracy is not "
+        f"A set-up passes if agreement is at least {MIN_AGREEMENT}, and accuracy is not "
         "significantly lower than on full clips."
     )
     main = Score("accuracy", "Accuracy")
@@ -148,7 +148,7 @@ class Classification(Task):
 
     @property
     def pass_marks(self) -> dict[Score, float]:
-        return {self.transfer: LEAST_AGREEMENT}
+        return {self.transfer: MIN_AGREEMENT}
 
     def failed_tests(self, row: Row) -> list[str]:
         return super().failed_tests(row) + ([self.main.name] if self.direction(row) < 0 else [])
@@ -175,7 +175,7 @@ class Classification(Task):
 class Regression(Task):
     has_classes = False
     default_model = "SVR() on standardised features and targets"
-    rule = f"A set-up passes if neither R² is more than {MOST_R2_LOST} below that of full clips."
+    rule = f"A set-up passes if neither R² is more than {MAX_R2_LOST} below that of full clips."
     main = Score("r2", "R²")
     transfer = Score("r2_full_trained", "Full-trained R²")
     others = (Score("mse", "MSE"), Score("mse_full_trained", "Full-trained MSE"))
@@ -189,7 +189,7 @@ class Regression(Task):
 
     @property
     def pass_marks(self) -> dict[Score, float]:
-        return dict.fromkeys([self.main, self.transfer], self.full["r2"] - MOST_R2_LOST)
+        return dict.fromkeys([self.main, self.transfer], self.full["r2"] - MAX_R2_LOST)
 
     def _default(self) -> Any:
         # SVR's margin and penalty are in the target's units, so that is standardised too.

@@ -22,7 +22,7 @@ from musum_stream.sources.in_memory import as_source
 from musum_stream.store.archive.database import INDEX
 from musum_stream.store.archive.reader import Moment
 from musum_stream.store.files import StrPath
-from musum_stream.store.result_cache import BATCH_LEDGER
+from musum_stream.store.result_cache import BATCH_CACHE
 
 
 class Index:
@@ -43,7 +43,7 @@ class Index:
         self.folder = Path(folder)
         if (self.folder / INDEX).exists():
             self._contents = read_archive(self.folder, [names] if isinstance(names, str) else names)
-        elif not any((self.folder / name).exists() for name in (BATCH_LEDGER, MANIFEST, MODELS)):
+        elif not any((self.folder / name).exists() for name in (BATCH_CACHE, MANIFEST, MODELS)):
             raise StateError(
                 f"{folder} is not an archive, nor a folder that batch has written. To search a "
                 "folder of audio, run musum batch on it, and give that command's output folder."

@@ -21,7 +21,7 @@ from musum_stream.offline.tables.track import Track
 from musum_stream.sources.decoding.suffixes import AUDIO_SUFFIXES
 from musum_stream.sources.files.folder import walk
 from musum_stream.store.files import StrPath
-from musum_stream.store.result_cache import BATCH_LEDGER
+from musum_stream.store.result_cache import BATCH_CACHE
 
 TableLike: TypeAlias = StrPath | Any  # or a pandas DataFrame
 Where: TypeAlias = Mapping[str, object]  # by column: the value that is wanted, or a list of them
@@ -132,7 +132,7 @@ def open_collection(
     out: Path | None = None,
     times: Times | None = None,
 ) -> Iterator[Collection]:
-    """List a source's tracks. In a folder, `out` and the output of any batch are passed over."""
+    """List a source's tracks. In a folder, `out` and the output of any batch are skipped."""
     notes: list[str] = []
     template = ColumnTemplate(DEFAULT_TEMPLATE if path is None else path)
     if isinstance(source, str | os.PathLike) and os.path.isdir(source):
@@ -204,7 +204,7 @@ def _folder_table(folder: Path, out: Path | None, notes: list[str]) -> Table:
     ignored: Counter[str] = Counter()
 
     def is_output(inner: Path) -> bool:
-        return os.path.exists(inner / BATCH_LEDGER) or inner.resolve() == output
+        return os.path.exists(inner / BATCH_CACHE) or inner.resolve() == output
 
     found = walk(root, ignored, skip=is_output)
     tops = {each.folder.relative_to(root).parts[:2] for each in found if each.files}
@@ -212,9 +212,9 @@ def _folder_table(folder: Path, out: Path | None, notes: list[str]) -> Table:
         is_packed = not ignored.keys().isdisjoint(PACKED_SUFFIXES)
         advice = TRANSFORM_ADVICE if is_packed else "List files with unusual suffixes in a table."
         raise SourceError(f"{folder} holds no audio files. {advice}")
-    is_new = output and root in output.parents and not (output / BATCH_LEDGER).exists()
+    is_new = output and root in output.parents and not (output / BATCH_CACHE).exists()
     if output and is_new and output.is_dir() and any(each.files for each in walk(output)):
-        raise UsageError(f"{out} holds audio of the collection. Write to a new folder.")
+        raise UsageError(f"{out} holds some of the audio to be summarized. Write to a new folder.")
     if ignored:
         kinds = [f"{n:,} {kind or 'with no suffix'}" for kind, n in ignored.most_common(8)]
         notes.append(

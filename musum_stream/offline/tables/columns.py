@@ -1,4 +1,4 @@
-"""What the cells of a column mean: classes, groups, numbers and times. They are read in turn."""
+"""Parse a table's cells as classes, groups, numbers or times."""
 
 import math
 import re
@@ -22,7 +22,7 @@ SPLITS = {
 _MARKS = frozenset(".,")
 _NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?")
 _WHOLE_AS_DECIMAL = re.compile(r"(-?\d+)[.,]00?")  # pandas writes 1.0 for 1 in a column with gaps
-_PLAINLY_GROUPED = re.compile(
+_WITH_THOUSANDS = re.compile(
     r"[+-]?[1-9]\d{0,2}(?:([ '’])\d{3}(?:\1\d{3})*(?:[.,]\d+)?"  # 1 250
     r"|([.,])\d{3}(?:\2\d{3})*(?!\2)[.,]\d+)"  # 1,250.5
 )
@@ -35,7 +35,7 @@ def without_zero_decimals(text: str) -> str:
 
 
 def read_group(cell: Cell) -> str | None:
-    """Spellings are merged: that can leak nothing."""
+    """Ignore case and spacing. Merging two groups by mistake cannot leak test data."""
     return sys.intern(without_zero_decimals(fold(as_text(cell)))) or None
 
 
@@ -67,7 +67,7 @@ class Classes:
 
 
 class Numbers:
-    """Reads numbers or times with either decimal mark. `check` when all are read.
+    """Reads numbers or times with either decimal mark. Call `check` after the last cell.
 
     Only the other cells can show whether 1,250 has decimals or thousands.
     """
@@ -75,7 +75,7 @@ class Numbers:
     def __init__(self, table: Table) -> None:
         self._table = table
         self._decimal_marks: set[str] = set()
-        self._doubts: dict[str, tuple[int, str]] = {}  # the first for each mark
+        self._ambiguous: dict[str, tuple[int, str]] = {}  # the first for each mark
 
     def read(self, row: int, name: str, cell: Cell) -> float:
         """Return a plain number, or NaN if it is missing."""
@@ -101,7 +101,7 @@ class Numbers:
 
     def check(self) -> None:
         decimal_marks = self._decimal_marks or {self._table.decimal_mark}
-        for mark, (row, what) in self._doubts.items():
+        for mark, (row, what) in self._ambiguous.items():
             if decimal_marks != {mark}:
                 raise self._table.error(
                     row,
@@ -111,12 +111,12 @@ class Numbers:
 
     def _with_decimal_point(self, row: int, name: str, cell: Cell) -> str | None:
         text = normalize("NFKC", as_text(cell)).replace("−", "-")
-        if grouped := _PLAINLY_GROUPED.fullmatch(text):
+        if grouped := _WITH_THOUSANDS.fullmatch(text):
             text = text.replace(grouped[1] or grouped[2], "")
         if text.casefold() in MISSING:
             return None
-        if doubt := _MAYBE_THOUSANDS.fullmatch(text):
-            self._doubts.setdefault(doubt[1], (row, f"{name} is {text!r}"))
+        if unclear := _MAYBE_THOUSANDS.fullmatch(text):
+            self._ambiguous.setdefault(unclear[1], (row, f"{name} is {text!r}"))
         else:
             self._decimal_marks |= _MARKS.intersection(text)
         return text.replace(",", ".")

@@ -1,4 +1,4 @@
-"""From a table's row to its audio file."""
+"""Find the audio file that a table's row refers to."""
 
 import os
 import re
@@ -58,7 +58,7 @@ class ColumnTemplate:
 
 
 class Locator:
-    """Gives each row's file an absolute path, as the disk spells it."""
+    """Gives each row's file an absolute path, in the form that it has on disk."""
 
     def __init__(self, table: Table, template: ColumnTemplate) -> None:
         self._table = table
@@ -66,7 +66,7 @@ class Locator:
         self._folder = str(table.folder)
         advice = f" Say how they make each file's path, as in {EXAMPLES}."
         self._indices = [table.index(column, advice) for column in template.columns]
-        self._odd_names = lru_cache(maxsize=64)(_odd_names)
+        self._unnormalized_names = lru_cache(maxsize=64)(_unnormalized_names)
 
     def locate(self, row: int, cells: Sequence[Cell]) -> str:
         path = self._as_listed(row, cells)
@@ -95,9 +95,9 @@ class Locator:
 
     @cached_property
     def _dropped(self) -> int:
-        """How many leading parts C:/data/music/a.mp3 lost when it moved here with its table.
+        """How many leading parts to drop from Windows paths, to find the files beside the table.
 
-        Every path loses the same folders, so that no file can stand in for another.
+        Every path loses the same folders, so that a missing file is never mistaken for another.
         """
 
         def all_parts() -> Iterator[tuple[str, ...]]:
@@ -114,7 +114,7 @@ class Locator:
         return 0
 
     def _as_on_disk(self, path: str) -> str:
-        """Find a name whose accents are composed otherwise, as macOS and its archives have them."""
+        """Find a file whose name has another Unicode normalization, as names from macOS do."""
         if path.isascii() or os.path.lexists(path):
             return path
         folder, name = os.path.split(path)
@@ -124,11 +124,13 @@ class Locator:
         for spelling in name, normalize("NFC", name), normalize("NFD", name):
             if os.path.lexists(found := os.path.join(folder, spelling)):
                 return found
-        return os.path.join(folder, self._odd_names(folder).get(normalize("NFC", name), name))
+        return os.path.join(
+            folder, self._unnormalized_names(folder).get(normalize("NFC", name), name)
+        )
 
 
-def _odd_names(folder: str) -> dict[str, str]:
-    """Return the names that are composed only in part, by their composed form."""
+def _unnormalized_names(folder: str) -> dict[str, str]:
+    """Return the names that are neither NFC nor NFD, keyed by their NFC form."""
     try:
         with os.scandir(folder) as entries:
             return {

@@ -50,7 +50,7 @@ def read_table(file: Path, needed: Collection[str]) -> Table:
         marked = f"\ufeff{own}"  # where another file was joined on
         return (own if line == marked else line for line in islice(lines(), header.line, None))
 
-    has_quoting = header.delimiter != "\t" or _is_plainly_quoted(body())
+    has_quoting = header.delimiter != "\t" or _uses_quoting(body())
     rows = partial(_rows, file, body, header, has_quoting)
     decimal_mark = "," if header.delimiter == ";" else "."
     return Table(str(file), file.parent.resolve(), header.titles, rows, decimal_mark)
@@ -97,11 +97,11 @@ def _find_header(file: Path, head: list[str], needed: Collection[str]) -> _Heade
         return next(fits, None)
 
     for number, following in zip(filled, [*filled[1:], None], strict=True):
-        # A title may name the columns too. Then a header follows it, where a file would.
+        # A title line may name the columns too. If so, the real header follows it.
         is_title = following and "." not in head[following] and naming_all(following)
         if not is_title and (header := naming_all(number)):
             return header
-    # Only for an error to list its columns: the first line of the commonest shape.
+    # No line has the needed columns. Pick the likeliest header, for the error to list.
     splits = [each for number in filled for each in readings(number) if len(each.titles) > 1]
     shapes = Counter((each.delimiter, len(each.titles)) for each in splits)
     likeliest = max(
@@ -148,11 +148,11 @@ def _split(line: str, delimiter: str) -> list[str]:
     return [unprotect(cell.strip()) for cell in cells]
 
 
-def _is_plainly_quoted(lines: Iterator[str]) -> bool:
-    """Did a spreadsheet put the quotes in this TSV? In a corpus they are part of the text.
+def _uses_quoting(lines: Iterator[str]) -> bool:
+    """Are the quotes in this TSV a spreadsheet's quoting? In a speech corpus they are plain text.
 
-    Every quote must be in its place and swallow no row, and there must be a reason for them:
-    cells that need them, or a rule that all cells follow.
+    They count as quoting only if they are well formed and hide no row, and if either some cell
+    needs them or they are applied consistently.
     """
     quoted: Counter[int] = Counter()  # by column
     records, needs_quotes, quotes_commas = 0, False, True
@@ -232,7 +232,7 @@ def _rows(
 
 
 def _hides_rows(text: str, delimiter: str, width: int) -> bool:
-    """Does a cell of several lines go on with what reads as the row of another audio file?"""
+    """Does a multi-line cell contain what looks like the row of another audio file?"""
     lines = [line.split(delimiter) for line in _LINE_BREAK.split(text)]
     rows = [line for line in lines if len(line) >= width and any(map(_is_audio, line))]
     return len(rows) > 1

@@ -13,7 +13,7 @@ from typing import Any, TypeAlias
 from musum_stream.errors import MusumError
 from musum_stream.store.files import atomic_write
 
-Cell: TypeAlias = str | float | None  # a file's are all text
+Cell: TypeAlias = str | float | None  # cells read from a file are always text
 Row: TypeAlias = dict[str, Any]
 
 LONGEST_CELL = 131_072  # characters: what Python's csv reads unless it is told otherwise
@@ -32,7 +32,7 @@ class Table:
     name: str  # for messages
     folder: Path  # where its relative paths start
     header: list[str]  # a title of several levels has dots between them
-    # Reads the rows afresh, as wide as the header, with the numbers that their owner sees.
+    # Each call reads the rows again, padded to the header, and numbered as in a spreadsheet.
     rows: Callable[[], Iterator[tuple[int, list[Cell]]]]
     decimal_mark: str = "."  # unless the numbers themselves show another
 
@@ -44,7 +44,7 @@ class Table:
         return found[0] if found else None
 
     def index(self, name: str, advice: str = "") -> int:
-        """Find a column that must be there. Of several levels, the last will do if it is unique."""
+        """Find a column that must be there. For a.b, the name b is enough if it is unique."""
         if (found := self.find(name)) is not None:
             return found
         last_levels = [column_key(title.rpartition(".")[2]) for title in self.header]
@@ -110,7 +110,7 @@ def write_table(file: Path, header: Sequence[str], rows: Iterable[Iterable[objec
 
 
 def _protect(cell: object) -> object:
-    """Put an apostrophe before text that a spreadsheet would run, and cut what csv would refuse."""
+    """Escape text that a spreadsheet would run as a formula, and shorten overlong cells."""
     if not isinstance(cell, str):
         return cell
     if _FORMULA.match(cell) and not _SIGNED_NUMBER.fullmatch(cell):

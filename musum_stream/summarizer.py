@@ -19,11 +19,7 @@ from musum_stream.core.capacity import (
 from musum_stream.core.gaussian import Gaussian, kl_divergence
 from musum_stream.core.intake import Intake
 from musum_stream.core.intervals import Interval, IntervalSet
-from musum_stream.core.settings import (
-    DEFAULT_FRAME,
-    Settings,
-    check_rate,
-)
+from musum_stream.core.settings import DEFAULT_FRAME, Settings, check_rate
 from musum_stream.core.snapshot import Snapshot
 from musum_stream.core.statistics import MOST_SECONDS, Statistics
 from musum_stream.errors import StateError, UsageError
@@ -37,19 +33,22 @@ from musum_stream.summary import Summary
 
 
 class Summarizer:
-    """Listens to audio of any length in fixed memory. Safe to share between threads.
+    """Summarizes audio of any length, block by block, in fixed memory. It is thread-safe.
+
+    It keeps exact statistics of all the audio, and a *reservoir*: a random sample of the audio
+    itself, which summaries are cut from. Times are in seconds, or text such as "90s".
 
     Args:
         sr: The sample rate of the blocks, in Hz.
         target_sr: The rate of the analysis and of summaries, or "native" for `sr`.
             By default 22,050 Hz, or the embedder's rate if that is higher.
-        frame: The length of a frame, in seconds.
+        frame: The length of a frame.
         max_duration: The longest summary that will be asked for, which sizes the reservoir.
             By default 100 s, or 30 s when lean or above 96 kHz.
         whole_track: Keep every frame, as most baselines need. Memory then grows with the audio.
-        method: What `summary` uses unless told otherwise. "excerpts" must be named here, since
-            it needs passages kept in place of single frames.
-        embedder: The network that `summary` chooses excerpts with, unless told otherwise.
+        method: The default for `summary`. To use "excerpts" or crops, name one of them here,
+            since their reservoir holds passages of some seconds instead of single frames.
+        embedder: The default network for `summary`: an Embedder, "hf:NAME" or "MODULE:NAME".
         lean: Keep less audio, and at 16 bits: 13 MB rather than 67, or 20 MB for excerpts.
             Sound with empty bands, such as a telephone's, needs 32 bits and twice that.
 
@@ -93,19 +92,19 @@ class Summarizer:
         self._key: str | None = None
 
     def update(self, block: ArrayLike, sr: int | None = None) -> None:
-        """Hear the next samples: (n,) or (n, channels), float or integer PCM.
+        """Add the next samples: (n,) or (n, channels), float or integer PCM.
 
         The block is copied, so the caller may reuse it. Give `sr` when the rate has changed.
-        Channels are averaged; where they would cancel, some are inverted first: see `inverted`.
+        Channels are averaged. If they would cancel, some are inverted first (see `inverted`).
         """
         block = np.asarray(block)
         with self._lock:
             self._intake.take(block, sr)
 
     def skip(self, seconds: Time) -> None:
-        """Note that audio was missed here, so that a summary's `times` stay true to the source.
+        """Record a gap in the audio, so that a summary's `times` still match the source's.
 
-        For a gap of unknown length, give 0. No excerpt spans either kind.
+        For a gap of unknown length, give 0. No excerpt crosses a gap.
         """
         if isinstance(seconds, str):
             seconds = float(OPTIONS["start"].read(seconds, "the gap"))
@@ -115,14 +114,14 @@ class Summarizer:
             self._intake.drained().skip(float(seconds))
 
     def follow(self, other: Summarizer) -> None:
-        """Before any audio: cut frames as if `other` went on, so that the two models add up."""
+        """Continue the frame grid of `other`, so that the two models add up. Call this first."""
         with other._lock:
             earlier = other._intake.drained_copy()
         with self._lock:
             self._analysis.follow(earlier)
 
     def snapshot(self) -> Snapshot:
-        """Freeze all that has been heard. The stream goes on as if nobody had looked."""
+        """Return a frozen copy of the statistics and the reservoir. Later results do not change."""
         with self._lock:
             analysis = self._intake.drained_copy()
         return analysis.finish()
@@ -135,7 +134,7 @@ class Summarizer:
         *,
         embedder: Embedder | str | None = None,
     ) -> Summary:
-        """Summarize what has been heard, without holding up `update`.
+        """Summarize the audio so far, without blocking `update`.
 
         With no `duration`, the summary is a quarter of the sound, between 3 and 30 seconds.
         """
@@ -156,7 +155,7 @@ class Summarizer:
         if duration is not None and duration > self.max_duration and not self.whole_track:
             raise UsageError(
                 f"a summary of {duration:g} s is over the max_duration of {self.max_duration:g} s "
-                "that the audio was heard with."
+                "that the audio was analysed with."
             )
 
     @property
@@ -166,7 +165,7 @@ class Summarizer:
 
     @property
     def method(self) -> str | Method:
-        """What `summary` uses unless told otherwise: as given, or what suits the reservoir."""
+        """The default for `summary`: the one given, or else the one that suits the reservoir."""
         suited = "excerpts" if self._analysis.capacity.is_for_excerpts else DEFAULT_METHOD
         return self._method or suited
 
@@ -186,7 +185,7 @@ class Summarizer:
 
     @property
     def invalid(self) -> int:
-        """How many samples were NaN or infinite, and so were heard as zero."""
+        """How many samples were NaN or infinite, and were replaced by zero."""
         with self._lock:
             return self._intake.invalid
 
@@ -203,7 +202,7 @@ class Summarizer:
 
     @property
     def kl(self) -> float | None:
-        """The online KL: the stream now ‖ the latest summary. None before the first summary."""
+        """The online KL: KL(the stream so far ‖ the latest summary). None before any summary."""
         return None if self.latest is None else kl_divergence(self.model, self.latest.model)
 
     @property
@@ -213,41 +212,41 @@ class Summarizer:
 
     @property
     def settled(self) -> Statistics:
-        """The statistics as of the last whole batch, which are seconds old and cost nothing."""
+        """The statistics up to the last whole batch. They lag by seconds, but are free to read."""
         return self._analysis.statistics
 
     @property
     def contents(self) -> IntervalSet:
-        """What loaded and merged states held, and a stretch for all that `update` has heard."""
+        """Identifies the audio so far: that of merged states, and one interval for `update`."""
         with self._lock:
             return self._contents()
 
     def merge(self, other: Summarizer | state.State) -> Summarizer:
-        """Take in what `other` has heard, as if it followed this stream, and return self."""
+        """Add the audio of `other`, as if it followed this stream, and return self."""
         is_whole_track = isinstance(other, Summarizer) and other.whole_track
         other = other.freeze() if isinstance(other, Summarizer) else other
         with self._lock:
-            self._check_fit(other.snapshot)
+            self._check_mergeable(other.snapshot)
             capacity = self._merged_capacity(other, is_whole_track)
             self._intake.drained().append(other.snapshot, capacity)
             self._merged |= other.contents
         return self
 
     def freeze(self) -> state.State:
-        """Return a snapshot, with all else that a state holds."""
+        """Return a snapshot, together with everything else that a saved state holds."""
         with self._lock:
             analysis, contents = self._intake.drained_copy(), self._contents()
         return state.State(analysis.finish(), analysis.sr, analysis.capacity.max_duration, contents)
 
     def save(self, path: StrPath) -> None:
-        """Write the state, readable by its owner alone: it holds minutes of the audio itself."""
+        """Write the state, readable only by its owner, since it holds minutes of the audio."""
         if self.whole_track:
             raise UsageError("a state holds a reservoir, so a whole track cannot be saved.")
         state.write(path, self.freeze())
 
     @classmethod
     def load(cls, path: StrPath) -> Summarizer:
-        """Go on from a saved state."""
+        """Resume from a saved state."""
         saved = state.read(path)
         settings = saved.snapshot.settings
         return cls(
@@ -257,7 +256,7 @@ class Summarizer:
             max_duration=saved.max_duration,
         ).merge(saved)
 
-    def _check_fit(self, other: Snapshot) -> None:
+    def _check_mergeable(self, other: Snapshot) -> None:
         if other.settings != self.settings:
             raise StateError(
                 f"the settings differ: frames of {other.settings} cannot join "
@@ -267,7 +266,7 @@ class Summarizer:
             raise StateError("together, these streams would last for millions of years.")
 
     def _merged_capacity(self, other: state.State, is_whole_track: bool) -> Capacity:
-        """Return what the reservoir will be good for, once it has taken in another."""
+        """Return the reservoir's capacity after a merge with `other`."""
         capacity, snapshot = self._analysis.capacity, other.snapshot
         if snapshot.passages is None and snapshot.seen:
             if capacity.is_for_excerpts:
@@ -289,7 +288,7 @@ class Summarizer:
     def _contents(self) -> IntervalSet:
         if not (seconds := self._intake.seconds):
             return self._merged
-        self._key = self._key or secrets.token_hex(16)  # late, so that forks get their own
+        self._key = self._key or secrets.token_hex(16)  # made late, so that each fork has its own
         return self._merged | IntervalSet.of([Interval(self._key, 0.0, seconds)])
 
 

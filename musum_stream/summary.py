@@ -6,7 +6,7 @@ import base64
 import io
 import os
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from musum_stream.sources import Gap
 
 STEADY_FRAMES = 54  # twice the model's size: with fewer, its covariance is barely determined
-# Past this share of samples clipping makes another sound, whatever the KL makes of its level.
+# Clipping more than this share of the samples changes the sound, even if the KL prefers it.
 MOST_CLIPPED = 0.1
 LENGTH_TOLERANCE = 0.1  # seconds by which a stem may be shorter, since codecs pad differently
 TRANSPARENT = 1e-3  # an encoding error this far below the signal (60 dB) is not measured again
@@ -40,30 +40,30 @@ TRANSPARENT = 1e-3  # an encoding error this far below the signal (60 dB) is not
 
 @dataclass(frozen=True, eq=False)
 class Summary:
-    """A few seconds of a source's own frames, for machines to analyse in its place."""
+    """A few seconds cut from a source, which programs can analyse instead of the whole."""
 
     y: Audio  # (n,) mono, or (n, channels) with `keep_channels`
     times: Floats  # each frame's start in the source, in seconds
     settings: Settings
     method: str
     seed: int
-    kl_random: float  # the loss of as many frames picked at random, for scale
-    heard: float  # seconds of audio that it stands for
+    kl_random: float  # the KL of the same amount of audio chosen at random, for comparison
+    heard: float  # seconds of audio that were summarized
     silent: float  # seconds of that which were silence
     original: Gaussian  # the source's log-mel model
-    original_raw: Gaussian  # and that of its samples
+    original_raw: Gaussian  # the model of its raw samples
     spans: Spans = ()  # (start, end) in the source of each unbroken stretch
     pieces: tuple[Piece, ...] = ()  # how those were joined
     embedder: str | None = None  # the name of the network that chose it
     origin: Origin = field(default=Origin())
-    gain: float = 1.0  # under 1 where a file could not hold the source's level
+    gain: float = 1.0  # under 1 if the level was lowered to avoid clipping in a file
     gaps: tuple[Gap, ...] = ()  # what `summarize` found lost or damaged in the source
-    source: StrPath | None = None  # the file that it must not replace
+    source: StrPath | None = None  # the source's file, which `write` must not overwrite
 
     # The rest are set only if an embedder made the choice.
     source_embedding: Floats | None = None  # (d,): the source's mean embedding
     embedding_loss: float | None = None  # the squared distance of our mean embedding from that
-    embedding_loss_crops: float | None = None  # the same for evenly spaced crops, for scale
+    embedding_loss_crops: float | None = None  # the same for evenly spaced crops
     embedding_loss_estimated: bool | None = None  # true if the network saw a sample of the source
     measure_embedding_loss: Callable[[Audio, int], float] | None = None
 
@@ -91,13 +91,13 @@ class Summary:
 
     @property
     def kl_raw(self) -> float:
-        """The same over the samples themselves."""
+        """The KL over raw samples instead of log-mel features."""
         return kl_divergence(self.original_raw, self._measured.raw, ridge=0)
 
     @property
     def steady(self) -> bool:
-        """Are there enough frames for the KL to mean much?"""
-        return self.model.count >= STEADY_FRAMES
+        """Whether there are enough frames for the KL to be reliable."""
+        return bool(self.model.count >= STEADY_FRAMES)
 
     @property
     def _mix(self) -> Audio:
@@ -115,7 +115,7 @@ class Summary:
         return vars(self)["_measurement"]
 
     def delayed(self, seconds: float) -> Summary:
-        """Return this summary as of a source that began so much earlier."""
+        """Return this summary with `seconds` added to all of its times in the source."""
         spans = tuple((start + seconds, end + seconds) for start, end in self.spans)
         pieces = tuple(piece._replace(start=piece.start + seconds) for piece in self.pieces)
         return replace(self, times=self.times + seconds, spans=spans, pieces=pieces)
@@ -171,15 +171,15 @@ class Summary:
         return self.encode("wav")[0]
 
     def encode(self, encoding: str | None = None) -> tuple[bytes, Summary]:
-        """Return the bytes of a tagged file, and the summary as any tool decodes them.
+        """Return the bytes of a tagged file, and the summary that decoding them gives.
 
         `encoding` is "wav" (32-bit float, the default), "flac" (24-bit), "flac16" or "opus".
         """
         codec = find_encoding(encoding)
         codec.check_rate(self.sr)
         codec.check_channels(self.y)
-        gain = self._least_harmful_gain(codec)
-        decoded, checksum = self._through(codec, gain)
+        gain = self._best_gain(codec)
+        decoded, checksum = self._round_trip(codec, gain)
         if not decoded.model.count:
             raise OutputError(f"this audio is so quiet that {codec.name} would hold only silence.")
         if self.embedder and norm(decoded.y - self.y) > TRANSPARENT * norm(self.y):
@@ -189,7 +189,7 @@ class Summary:
         comment = decoded._tags(codec, checksum).to_comment()
         return codec.encode(self.y, self.sr, gain, comment), decoded
 
-    def _least_harmful_gain(self, codec: Encoding) -> float:
+    def _best_gain(self, codec: Encoding) -> float:
         """Keep the level, unless clipping the peaks would lose more than lowering it does."""
         peak = float(max(self.y.max(), -self.y.min()))
         if peak <= 1 or not codec.clips:
@@ -198,38 +198,24 @@ class Summary:
             return 1 / peak
 
         def loss(gain: float) -> float:
-            decoded, _ = self._through(codec, gain)
+            decoded, _ = self._round_trip(codec, gain)
             return decoded.kl if decoded.model.count else np.inf
 
         return min(1.0, 1 / peak, key=loss)
 
-    def _through(self, codec: Encoding, gain: float) -> tuple[Summary, str]:
+    def _round_trip(self, codec: Encoding, gain: float) -> tuple[Summary, str]:
         y, checksum = codec.round_trip(self.y, self.sr, gain)
         return (self if y is self.y else replace(self, y=y, gain=self.gain * gain)), checksum
 
     def _tags(self, codec: Encoding, checksum: str) -> Tags:
+        shared = {each.name for each in fields(Tags)} & set(dir(self))
         return Tags(
+            **{name: getattr(self, name) for name in shared},
             version=__version__,
-            method=self.method,
-            embedder=self.embedder,
-            seed=int(self.seed),
-            settings=self.settings,
-            origin=self.origin,
-            heard=self.heard,
-            silent=self.silent,
-            kl=self.kl,
-            kl_random=self.kl_random,
-            kl_raw=self.kl_raw,
-            embedding_loss=self.embedding_loss,
-            embedding_loss_crops=self.embedding_loss_crops,
-            embedding_loss_estimated=self.embedding_loss_estimated,
-            steady=bool(self.steady),
             encoding=codec.name,
-            gain=self.gain,
             samples=len(self.y),
             channels=self.y.shape[1] if self.y.ndim == 2 else None,
             checksum=checksum,
-            spans=self.spans,
         )
 
     def __repr__(self) -> str:
@@ -239,7 +225,7 @@ class Summary:
         )
 
     def _repr_html_(self) -> str:
-        """Play in a notebook."""
+        """Show an audio player in a notebook."""
         wav = base64.b64encode(self.to_wav()).decode()
         return (
             f'<audio controls src="data:audio/wav;base64,{wav}"></audio>'

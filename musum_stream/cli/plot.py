@@ -65,13 +65,13 @@ def plot_comparison(path: str, panels: list[tuple[str, Snapshot]]) -> None:
 
 
 def _spectrogram(axes: Axes, snapshot: Snapshot, loudest: float) -> AxesImage:
-    """Draw the reservoir's frames where they were heard, so that any length takes fixed memory."""
+    """Draw the reservoir's frames at their times, so that any length takes fixed memory."""
     frames, frame_seconds = snapshot.frames, snapshot.settings.frame_seconds
     length = snapshot.heard + snapshot.missed
     moments = (np.arange(COLUMNS) + 0.5) * length / COLUMNS
     latest = np.maximum(np.searchsorted(frames.times, moments) - 1, 0)
     decibels = frames.features[latest] * TO_DB
-    # In a sampled stream, only a long way from any frame means silence.
+    # If the reservoir is only a sample, a moment is silent only when it is far from any frame.
     stride = snapshot.model.count / len(frames)
     reach = frame_seconds * (1.001 if stride == 1 else 12 * stride)
     decibels[np.abs(moments - frames.times[latest]) > reach] = loudest - RANGE_DB

@@ -1,4 +1,4 @@
-"""From what a method chose to audio: hard cuts, or crossfades centred on the joins."""
+"""Turning a method's choice into audio, with hard cuts or with crossfades centred on the joins."""
 
 from __future__ import annotations
 
@@ -107,7 +107,7 @@ class Splice:
 
     @classmethod
     def of(cls, cuts: Iterable[Cut], fade: int) -> Splice:
-        """Make one cut of any that were neighbours in the source."""
+        """Merge consecutive cuts that were neighbours in the source."""
         joined: list[Cut] = []
         for cut in cuts:
             if joined and joined[-1].take is cut.take and joined[-1].stop == cut.start:
@@ -118,7 +118,7 @@ class Splice:
     def pieces(self, snapshot: Snapshot) -> list[Piece]:
         """Crossfade each cut into the next, with the audio that lies just outside them.
 
-        Where a take has none to spare, that side's fade moves inwards. The two ends are not faded.
+        If a take ends too soon for that, its fade moves inwards. The two ends are not faded.
         """
         return self._pieces(self._starts(snapshot))
 

@@ -34,7 +34,7 @@ def summarize(
     stop_after: Time | None = None,
     header: str | Sequence[str] = (),
 ) -> Summary:
-    """Listen to a source to its end, and return a few seconds that stand for it.
+    """Read a source to its end, and return a few seconds of it that represent the whole.
 
     Times are in seconds, or written as on the command line, such as "90s" or "1h30m".
 
@@ -42,7 +42,7 @@ def summarize(
         source: A path, a folder, a URL, a file's bytes, a binary file object, a Source, an array
             of shape (n,), (n, channels) or (channels, n), or a Hugging Face audio dict or
             decoder. The items of a list are summarized as one stream.
-        duration: Seconds wanted. By default a quarter of the sound, between 3 and 30.
+        duration: The summary's length. By default it is a quarter of the sound, from 3 to 30 s.
         method: "refined" (the default) for frame statistics, "excerpts" for networks, the paper's
             "gaussian", or any other in `methods.METHODS`.
         seed: The same audio, settings and seed give the same summary.
@@ -51,12 +51,12 @@ def summarize(
             implies that method.
         target_sr: The rate of the analysis and of the summary, or "native". By default 22,050 Hz,
             or the embedder's if that is higher.
-        frame: The length of a frame, in seconds.
+        frame: The length of a frame.
         keep_channels: Give `y` the source's channels, as (n, channels), instead of their mix.
-        channel: Hear only this channel, counted from 1, and not the mean of all.
-        track: Hear this audio track, counted from 1, and not the default one.
-        start: Seconds into the source at which to begin.
-        stop_after: Seconds of audio to hear at most. Ctrl-C also ends a live source.
+        channel: Use only this channel, counted from 1, instead of the mix.
+        track: Use this audio track, counted from 1, instead of the default one.
+        start: Begin this far into the source.
+        stop_after: Stop after this much audio. Ctrl-C also ends a live source.
         header: Lines such as "Referer: https://radio.example/", to send with a URL's requests.
 
     Audio that was lost is listed in the summary's `gaps`, and raises a GapWarning.
@@ -82,7 +82,9 @@ def summarize(
         header=header,
     )
     if sr is not None and not needs_rate(source):
-        raise UsageError("sr is for arrays: other sources state their own. See target_sr.")
+        raise UsageError(
+            "sr is for arrays: other sources state their own. To resample, use target_sr."
+        )
     run = Run(as_source(source, sr), plan)
     gaps, summaries = [], []
     for event in run:

@@ -23,10 +23,10 @@ from musum_stream.core.stream_resampler import StreamResampler
 from musum_stream.errors import OutputError, UsageError
 from musum_stream.store.files import StrPath
 
-BLOCK = 2**16  # samples handed to a codec at a time, so that it copies little
-LONGEST_TRAILER = 4096  # bytes after the audio that may be a tag editor's, and not more audio
+BLOCK = 2**16  # samples given to a codec at a time, to keep its copies small
+LONGEST_TRAILER = 4096  # bytes that a tag editor may append; any more are taken to be audio
 WAV_FLOAT = 3  # the format's code
-OPUS_SR = 48_000  # every decoder gives this rate, whatever went in
+OPUS_SR = 48_000  # every decoder gives this rate, whatever the input's was
 OPUS_BIT_RATE = 64_000  # for each channel
 
 Shape: TypeAlias = tuple[int, ...]  # (n,) or (n, channels)
@@ -51,7 +51,7 @@ class Encoding:
     def check_channels(self, y: Audio) -> None:
         if (channels := _channels(y.shape)) > self.most_channels:
             raise OutputError(
-                f"{self.name} holds at most {self.most_channels} channels here, and the source has "
+                f"a summary in {self.name} can have at most {self.most_channels} channels, not "
                 f"{channels}. Write a .wav."
             )
 
@@ -100,7 +100,7 @@ class _Flac(Encoding):
     suffix, clips, most_channels = ".flac", True, 8
 
     def check_rate(self, sr: int) -> None:
-        if sr >= 2**16 and sr % 10:  # a frame's header has 16 bits for it, in ones or in tens
+        if sr >= 2**16 and sr % 10:  # a frame's header stores it in 16 bits, in Hz or tens of Hz
             raise OutputError(f"FLAC cannot hold audio at {sr} Hz. Write a .wav.")
 
     def encode(self, y: Audio, sr: int, gain: float, comment: str) -> bytes:
@@ -112,19 +112,19 @@ class _Flac(Encoding):
         ) as flac:
             flac.comment = comment
             for block in _blocks(y):
-                flac.write(self._steps(block, gain).astype(np.int32) << (32 - self.bits))
+                flac.write(self._quantize(block, gain).astype(np.int32) << (32 - self.bits))
         return buffer.getvalue()
 
     def decode(self, file: BinaryIO, sr: int, shape: Shape) -> Decoded:
         return _read_lossless(file, "FLAC", f"PCM_{self.bits}", sr, shape)
 
     def round_trip(self, y: Audio, sr: int, gain: float) -> Decoded:
-        steps = self._steps(y, gain)
+        steps = self._quantize(y, gain)
         steps /= 2 ** (self.bits - 1)
         steps += 0  # integers have no negative zero
         return _lossless(steps)
 
-    def _steps(self, y: Audio, gain: float) -> Audio:
+    def _quantize(self, y: Audio, gain: float) -> Audio:
         # Dither would fill the bands that the source leaves empty.
         full_scale = 2 ** (self.bits - 1)
         steps = np.multiply(y, gain * full_scale, dtype=np.float32)
@@ -133,7 +133,7 @@ class _Flac(Encoding):
 
 class _Opus(Encoding):
     name, suffix, clips = "opus", ".opus", True
-    most_channels = 2  # it would take more for surround sound, and filter one as the subwoofer's
+    most_channels = 2  # it treats more as surround sound, and low-pass filters one of them
 
     def check_rate(self, sr: int) -> None:
         if sr > OPUS_SR:
@@ -142,7 +142,7 @@ class _Opus(Encoding):
     def encode(self, y: Audio, sr: int, gain: float, comment: str) -> bytes:
         import av
 
-        # Ogg's serial number is to differ between files, and would be random.
+        # Ogg's serial number should differ between files, and by default it is random.
         serial = xxhash.xxh32_intdigest(comment.encode()) // 2
         options = {"fflags": "+bitexact", "serial_offset": str(serial)}
         buffer, channels = io.BytesIO(), _channels(y.shape)
@@ -187,14 +187,14 @@ class _Opus(Encoding):
         return Decoded(y[:-1], checksum.hexdigest())
 
 
-# The first with a suffix is what that suffix means.
+# A suffix implies the first encoding here that has it.
 ENCODINGS = {each.name: each for each in (_Wav(), _Flac("flac", 24), _Flac("flac16", 16), _Opus())}
 
 
 def find_encoding(name: str | None = None, path: StrPath | None = None) -> Encoding:
-    """Return the encoding that is named, or else the one that the suffix of `path` means.
+    """Return the named encoding, or else the one that the suffix of `path` implies.
 
-    With no suffix, as on stdout or /dev/null, any will do, and the default is WAV.
+    With no suffix, as on stdout or /dev/null, any is allowed, and the default is WAV.
 
     >>> find_encoding(path="a.FLAC").name, find_encoding("flac16", "a.flac").name
     ('flac', 'flac16')

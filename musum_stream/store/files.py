@@ -1,4 +1,4 @@
-"""Files that appear whole or not at all, and never in place of their source."""
+"""Writing files atomically, and never over their source."""
 
 import errno
 import os
@@ -15,27 +15,27 @@ from musum_stream.errors import OutputError, UsageError
 
 StrPath: TypeAlias = str | os.PathLike[str]
 
-DRAFT = ".musum-{}.part"  # of fixed length: the target's name may be as long as names can be
+DRAFT = ".musum-{}.part"  # not based on the target's name, which may be of the maximum length
 URL_START = re.compile(r"[a-z][\w+.:-]+:", re.IGNORECASE)  # "s3:", but not the drive "C:"
-LASTING = {errno.ENAMETOOLONG, errno.EILSEQ, errno.EINVAL, errno.EISDIR, errno.EPIPE}
+PERMANENT_ERRORS = {errno.ENAMETOOLONG, errno.EILSEQ, errno.EINVAL, errno.EISDIR, errno.EPIPE}
 
 
 class NameTakenError(OutputError):
-    """A file that may not be replaced is in the way. Another name would do."""
+    """The output's name belongs to a file that may not be overwritten."""
 
 
 class TemporaryOutputError(OutputError):
-    """The same write can succeed later: the disk is full, say, or the folder is away."""
+    """The same write may succeed later: for example, the disk is full or is not mounted."""
 
 
 @contextmanager
 def atomic_write(path: StrPath, mode: int = 0o666, *, replace: bool = True) -> Iterator[BinaryIO]:
-    """Yield a hidden draft beside `path`, then sync it and move it into place.
+    """Yield a hidden temporary file (a *draft*) beside `path`, then sync it and rename it.
 
     Without `replace`, a name that exists by then raises `NameTakenError`. A device or a named pipe
     cannot be replaced, so it is written to directly.
     """
-    with _reporting_failure(path):
+    with _as_output_error(path):
         if _is_stream(path):
             with open(path, "wb") as file:
                 yield file
@@ -45,7 +45,7 @@ def atomic_write(path: StrPath, mode: int = 0o666, *, replace: bool = True) -> I
             yield file
             file.flush()
             os.fsync(file.fileno())
-            if sys.platform == "win32":  # it moves no open file; elsewhere closing would unlock it
+            if sys.platform == "win32":  # Windows cannot rename an open file
                 file.close()
             if replace:
                 os.replace(draft, target)
@@ -55,8 +55,8 @@ def atomic_write(path: StrPath, mode: int = 0o666, *, replace: bool = True) -> I
 
 
 def check_writable(path: StrPath) -> None:
-    """Raise now what writing to `path` would raise after the work is done."""
-    with _reporting_failure(path):
+    """Raise any error that writing to `path` would, so that it comes before the work."""
+    with _as_output_error(path):
         if os.path.isdir(path):
             raise OutputError(f"cannot write {path}: it is a folder. Name a file in it.")
         if not _is_stream(path):
@@ -86,12 +86,12 @@ def check_distinct(path: StrPath, source: StrPath | int | None) -> None:
 
 
 def remove_drafts(place: StrPath) -> None:
-    """Delete what killed runs left in a folder, or beside a file. Running writers keep theirs."""
+    """Delete the drafts that killed runs left in a folder or beside a file, but none in use."""
     place = Path(os.path.realpath(place))
     with suppress(OSError):
         for draft in (place if place.is_dir() else place.parent).glob(DRAFT.format("*")):
             with suppress(OSError):
-                if sys.platform == "win32":  # it deletes no open file
+                if sys.platform == "win32":  # Windows refuses to delete a file that is in use
                     draft.unlink()
                 else:
                     with open(draft, "r+b", buffering=0) as file:
@@ -100,17 +100,17 @@ def remove_drafts(place: StrPath) -> None:
 
 
 def make_folder(folder: StrPath) -> None:
-    with _reporting_failure(folder):
+    with _as_output_error(folder):
         os.makedirs(os.path.abspath(folder), exist_ok=True)
 
 
 @contextmanager
-def _reporting_failure(path: StrPath) -> Iterator[None]:
+def _as_output_error(path: StrPath) -> Iterator[None]:
     check_local(path)
     try:
         yield
     except OSError as error:
-        kind = OutputError if error.errno in LASTING else TemporaryOutputError
+        kind = OutputError if error.errno in PERMANENT_ERRORS else TemporaryOutputError
         cause = "its folder does not exist" if error.errno == errno.ENOENT else error.strerror
         raise kind(f"cannot write {path}: {cause or error}.") from error
 
@@ -122,9 +122,9 @@ def _draft(folder: Path, mode: int) -> Iterator[tuple[Path, BinaryIO]]:
         draft = folder / DRAFT.format(secrets.token_hex(8))
         try:
             with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
-                with suppress(OSError):  # where nobody can lock, nobody removes drafts
+                with suppress(OSError):  # without locks, `remove_drafts` removes nothing either
                     _lock(file, wait=True)
-                if draft.exists():  # else it was removed in the moment before the lock
+                if draft.exists():  # otherwise it was removed just before it was locked
                     yield draft, file
                     return
         finally:

@@ -1,4 +1,4 @@
-"""What a summary's file says of itself: one JSON object, in the comment tag of any encoding."""
+"""A summary's tags: one JSON object, stored as the comment of a file in any encoding."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ import io
 import json
 import os
 import re
-from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, fields, replace
 from typing import IO, Any, BinaryIO
 
@@ -18,25 +17,28 @@ from musum_stream.store.audio import ENCODINGS
 from musum_stream.store.files import StrPath
 
 SOFTWARE = "musum-stream"
-OPENING = b'{"software":"%b",' % SOFTWARE.encode()
+COMMENT_START = b'{"software":"%b",' % SOFTWARE.encode()
 LONGEST_COMMENT = 2000  # bytes; libsndfile skips a WAV's longer ones
 LONGEST_TEXT = 255  # bytes, as in a file's name
 LARGEST_NUMBER = 1e100
-HEAD = 2**16  # all three containers keep their tags before their audio
+HEAD_BYTES = 2**16  # all three containers keep their tags before their audio
 
 
 @dataclass(frozen=True)
 class Origin:
-    """What a summary is of, as its tags say."""
+    """Identifies a summary's source."""
 
     name: str | None = None  # without folders or secrets
-    digest: str | None = None  # tells a file from its namesakes
-    state: str | None = None  # stands for the state that it was made with
+    digest: str | None = None  # distinguishes files that have the same name
+    state: str | None = None  # a hash of the path to the state that it was made with
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Tags:
-    """How a summary was made, under `Summary`'s names. Nothing here comes from a clock."""
+    """How a summary was made. A field with the name of an attribute of `Summary` is copied from it.
+
+    No field depends on the time of day, so the same command always writes the same bytes.
+    """
 
     version: str
     method: str
@@ -69,7 +71,7 @@ class Tags:
         return self.samples / self.sr
 
     def as_dict(self) -> dict[str, Any]:
-        """Return the tags side by side, as the comment has them."""
+        """Return the tags as one flat dict, as they are in the comment."""
         tags: dict[str, Any] = {}
         for each in fields(Tags):
             value = getattr(self, each.name)
@@ -79,7 +81,7 @@ class Tags:
     def to_comment(self) -> str:
         spans = tuple((round(start, 6), round(end, 6)) for start, end in self.spans)
         tags = {"software": SOFTWARE} | replace(self, spans=spans).as_dict()
-        tags = {key: _tidy(value) for key, value in tags.items() if value not in (None, ())}
+        tags = {key: _printable(value) for key, value in tags.items() if value not in (None, ())}
         comment = json.dumps(tags, ensure_ascii=False, separators=(",", ":"))
         if len(comment.encode()) > LONGEST_COMMENT and spans:
             return replace(self, spans=()).to_comment()
@@ -94,7 +96,7 @@ class StoredSummary(Tags):
 
 
 class NotSummaryError(SourceError):
-    """A file has no summary's tags, or other audio than they describe."""
+    """A file lacks a summary's tags, or its audio does not match them."""
 
     def __init__(self, path: StrPath, reason: str) -> None:
         super().__init__(path, reason)
@@ -121,11 +123,11 @@ def load(path: StrPath | IO[bytes] | bytes) -> StoredSummary:
 
 def read_tags(file: IO[bytes], name: StrPath) -> Tags:
     """Read the tags at the start of a file, without checking its audio against them."""
-    head = file.read(HEAD)
-    if OPENING not in head:
+    head = file.read(HEAD_BYTES)
+    if COMMENT_START not in head:
         raise NotSummaryError(name, "it lacks the tags that summaries have had since 0.2.0")
     try:
-        comment = head[head.index(OPENING) :].decode(errors="replace")
+        comment = head[head.index(COMMENT_START) :].decode(errors="replace")
         return _parse(json.JSONDecoder().raw_decode(comment)[0])
     except (ValueError, TypeError, KeyError, OverflowError, RecursionError) as error:
         raise NotSummaryError(name, "its tags are damaged, or from a later version") from error
@@ -140,41 +142,22 @@ def _load(file: BinaryIO, path: StrPath) -> StoredSummary:
     except ValueError:
         checksum = None
     if checksum != tags.checksum:
-        raise NotSummaryError(path, "it has the tags of one, but was edited, converted or damaged")
+        raise NotSummaryError(path, "it has a summary's tags, but was edited, converted or damaged")
     return StoredSummary(**vars(tags), y=y)
 
 
+def _number(value: Any) -> float:
+    if not abs(value) < LARGEST_NUMBER:
+        raise ValueError("no summary has such a figure")
+    return float(value)
+
+
 def _parse(found: dict[str, Any]) -> Tags:
-    def number(value: Any) -> float:
-        if not abs(value) < LARGEST_NUMBER:
-            raise ValueError("no summary has such a figure")
-        return float(value)
-
-    def optional(key: str, read: Callable[[Any], Any] = str) -> Any:
-        return None if found.get(key) is None else read(found[key])
-
     tags = Tags(
-        version=str(found["version"]),
-        method=str(found["method"]),
-        embedder=optional("embedder"),
-        seed=int(found["seed"]),
+        **_plain_fields(Tags, found),
         settings=Settings(found["target_sr"], found["frame"]),
-        origin=Origin(optional("name"), optional("digest"), optional("state")),
-        heard=number(found["heard"]),
-        silent=number(found["silent"]),
-        kl=number(found["kl"]),
-        kl_random=number(found["kl_random"]),
-        kl_raw=number(found["kl_raw"]),
-        embedding_loss=optional("embedding_loss", number),
-        embedding_loss_crops=optional("embedding_loss_crops", number),
-        embedding_loss_estimated=optional("embedding_loss_estimated", bool),
-        steady=bool(found["steady"]),
-        encoding=ENCODINGS[found["encoding"]].name,
-        gain=number(found["gain"]),
-        samples=int(found["samples"]),
-        channels=optional("channels", int),
-        checksum=str(found["checksum"]),
-        spans=tuple((number(start), number(end)) for start, end in found.get("spans", ())),
+        origin=Origin(**_plain_fields(Origin, found)),
+        spans=tuple((_number(start), _number(end)) for start, end in found.get("spans", ())),
     )
     if not 0 < tags.duration <= 2 * MAX_DURATION:  # a summary is rounded to whole frames
         raise ValueError("no summary has that length")
@@ -183,7 +166,18 @@ def _parse(found: dict[str, Any]) -> Tags:
     return tags
 
 
-def _tidy(value: object) -> object:
+def _plain_fields(kind: type, found: dict[str, Any]) -> dict[str, Any]:
+    """Return the tags for those fields of a dataclass that hold one number, text or flag."""
+    converters: dict[str, Any] = {"str": str, "int": int, "bool": bool, "float": _number}
+    types = {each.name: str(each.type).removesuffix(" | None") for each in fields(kind)}
+    return {
+        name: converters[types[name]](value)
+        for name, value in found.items()
+        if types.get(name) in converters and value is not None
+    }
+
+
+def _printable(value: object) -> object:
     """Keep a text printable and short: a file's name can hold any bytes."""
     if not isinstance(value, str):
         return value

@@ -19,7 +19,7 @@ from concurrent.futures import (
     Future,
     wait,
 )
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from itertools import islice
@@ -173,12 +173,12 @@ def _run_on_cluster(
     except ImportError:
         raise UsageError("--scheduler needs Dask: pip install '.[cluster]' in a clone.") from None
 
-    with ExitStack() as stack:
-        try:
-            client = Client(address, timeout=CLUSTER_TIMEOUT, set_as_default=False)
-        except (OSError, ValueError) as error:
-            raise MusumError(f"found no Dask scheduler at {address}: {error}") from None
-        executor = stack.enter_context(client).get_executor(pure=False)
+    try:
+        client = Client(address, timeout=CLUSTER_TIMEOUT, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise MusumError(f"found no Dask scheduler at {address}: {error}") from None
+    with client:
+        executor = client.get_executor(pure=False)
         lost = MusumError(f"lost the scheduler at {address}. Run again to resume.")
         threads, counted = -1, -COUNT_SECONDS
 

@@ -5,7 +5,7 @@ import math
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from datetime import datetime
 from functools import partial
@@ -42,7 +42,7 @@ def write_metadata(manifest: Manifest, out: Path, cache: ResultCache) -> str | N
     places: Counter[str] = Counter()
     heads: defaultdict[str, list[set[type]]] = defaultdict(lambda: [set() for _ in kinds])
     has_split_names = False
-    for name, cells in _summaries(manifest):
+    for name, cells in manifest.summaries():
         for seen, cell in zip(kinds, cells, strict=True):
             seen.add(_kind(cell))
         places[place := _split_folder(name)] += 1
@@ -70,7 +70,7 @@ def write_metadata(manifest: Manifest, out: Path, cache: ResultCache) -> str | N
     ]
     with ExitStack() as stack:
         streams = {place: stack.enter_context(atomic_write(out / files[place])) for place in files}
-        for name, cells in _summaries(manifest):
+        for name, cells in manifest.summaries():
             place = _split_folder(name) if is_split else ""
             values = [name.removeprefix(place), *map(call, converters, cells)]
             line = json.dumps(dict(zip(titles, values, strict=True)), ensure_ascii=False)
@@ -82,14 +82,6 @@ def write_metadata(manifest: Manifest, out: Path, cache: ResultCache) -> str | N
             'those. Give load_dataset("audiofolder") data_files="**" beside data_dir.'
         )
     return None
-
-
-def _summaries(manifest: Manifest) -> Iterator[tuple[str, Sequence[Cell]]]:
-    return (
-        (result["output"], track.cells)
-        for track, result in manifest.outcomes()
-        if "output" in result
-    )
 
 
 def _split_folder(name: str) -> str:

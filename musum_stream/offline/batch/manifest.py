@@ -79,9 +79,9 @@ class Manifest:
             track = Track(row, from_blob(source), start, end, [values[i] for i in self._copied])
             yield track, marshal.loads(outcome) if outcome else {"status": "pending"}
 
-    def outputs(self) -> Iterator[str]:
-        """Yield the summary's name for each row that has one."""
-        return (result["output"] for _, result in self.outcomes() if "output" in result)
+    def summaries(self) -> Iterator[tuple[str, Sequence[Cell]]]:
+        """Yield the summary's name and the table's other cells, for each row that has a summary."""
+        return ((row["output"], track.cells) for track, row in self.outcomes() if "output" in row)
 
     def rows(self) -> Iterator[list[Cell]]:
         for track, result in self.outcomes():

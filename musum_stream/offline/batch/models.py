@@ -54,7 +54,7 @@ def update_models(manifest: Manifest, out: Path, cache: ResultCache, plan: Plan)
     if os.path.lexists(file) and not written:
         return f"no batch wrote {MODELS}, so it was left as it is. Move it to use musum similar."
     digest, longest_name = xxhash.xxh3_64(), 0
-    for name in map(_as_in_manifest, manifest.outputs()):
+    for name in (_as_in_manifest(name) for name, _ in manifest.summaries()):
         digest.update(f"{name}\0".encode())
         longest_name = max(longest_name, len(name))
     if not longest_name:
@@ -64,7 +64,7 @@ def update_models(manifest: Manifest, out: Path, cache: ResultCache, plan: Plan)
         facts: Row = {"frame": plan.frame}
         if plan.embedder:
             facts |= {"embedder": plan.embedder.name, "embedder_id": plan.embedder.identity}
-        models = ((_as_in_manifest(name), cache.get(name)["model"]) for name in manifest.outputs())
+        models = ((_as_in_manifest(x), cache.get(x)["model"]) for x, _ in manifest.summaries())
         write_models(file, models, longest_name, facts)
         cache.put(CACHE_KEY, [VERSION, digest.hexdigest(), fingerprint(file)])
     return None

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from dataclasses import astuple
+from dataclasses import astuple, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -21,31 +21,24 @@ from musum_stream.store.result_cache import ResultCache, fingerprint
 TRACKS_NOTED = 20
 
 
+@dataclass
 class MeasurementCache:
     """The measurements of each track under each set-up. They do not depend on labels or models."""
 
-    def __init__(
-        self,
-        cache: ResultCache,
-        collection: Collection,
-        made_by: list[Any],
-        folder: Path,
-        rows: Rows,
-    ) -> None:
-        self._cache = cache
-        self._collection = collection
-        self._folder = folder
-        self._rows = rows
-        self._made_by = made_by
-        self.failed: set[int] = set()  # by row
+    cache: ResultCache
+    collection: Collection
+    made_by: list[Any]  # what all the measurements depend on
+    folder: Path  # keys hold paths relative to this, so that the data set can be moved with it
+    rows: Rows  # receives the failures
+    failed: set[int] = field(default_factory=set)  # row numbers
 
     def fill(
         self, setups: Sequence[SetUp], measurer: Measurer, workers: Workers, progress: Progress
     ) -> None:
         """Make the measurements that are not in the cache yet."""
-        to_do = len(self._collection)
-        if not self._cache.is_empty():
-            to_do = sum(any(self._missing(track, setups)) for track in self._collection)
+        to_do = len(self.collection)
+        if not self.cache.is_empty():
+            to_do = sum(any(self._missing(track, setups)) for track in self.collection)
         if not to_do:
             return
         progress.begin("Measuring tracks", to_do)
@@ -55,19 +48,19 @@ class MeasurementCache:
             files[track] = fingerprint(track.source)
             return list(self._missing(track, setups))
 
-        tracks = (each for each in self._collection.distinct() if any(self._missing(each, setups)))
+        tracks = (each for each in self.collection.distinct() if any(self._missing(each, setups)))
         results = process_tracks(tracks, request_for, measurer, workers, self._fail, progress)
         with closing(results):
             for track, missing, outcome in results:
                 file = files.pop(track)
                 for setup, measures in zip(missing, outcome, strict=True):
-                    self._cache.put(self._key(track, setup), [file, measures])
-        if len(self.failed) == len(self._collection):
-            first, reason = min(self._rows.failures.items())
+                    self.cache.put(self._key(track, setup), [file, measures])
+        if len(self.failed) == len(self.collection):
+            first, reason = min(self.rows.failures.items())
             raise SourceError(f"no track could be measured.\n{first}: {reason}")
 
     def all_of(self, setup: SetUp) -> list[Measurements]:
-        return [self._cache.get(self._key(track, setup))[1] for track in self._measured()]
+        return [self.cache.get(self._key(track, setup))[1] for track in self._measured()]
 
     def notes(self) -> list[str]:
         notes = []
@@ -84,23 +77,18 @@ class MeasurementCache:
         return notes
 
     def _measured(self) -> Iterator[Track]:
-        return (track for track in self._collection if track.row not in self.failed)
+        return (track for track in self.collection if track.row not in self.failed)
 
     def _fail(self, track: Track, reason: str) -> None:
         self.failed.add(track.row)
-        self._rows.add_failure(str(track), reason)
+        self.rows.add_failure(str(track), reason)
 
     def _missing(self, track: Track, setups: Sequence[SetUp]) -> Iterator[SetUp]:
         file = fingerprint(track.source)
         for setup in setups:
-            entry = file and self._cache.get(self._key(track, setup))
+            entry = file and self.cache.get(self._key(track, setup))
             if not entry or entry[0] != file:
                 yield setup
 
     def _key(self, track: Track, setup: SetUp) -> list[object]:
-        return [
-            *self._made_by,
-            relative(track.source, self._folder),
-            track.stretch,
-            *astuple(setup),
-        ]
+        return [*self.made_by, relative(track.source, self.folder), track.stretch, *astuple(setup)]

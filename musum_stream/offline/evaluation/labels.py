@@ -80,17 +80,8 @@ class Labels:
         for target, model in zip(self._targets, estimators, strict=True):
             used = measured & self._usable & target.known
             folds = None if self._folds is None else self._folds[used]
-            tasks.append(
-                target.kind(
-                    target.name,
-                    numbers[used],
-                    target.values[used],
-                    self._groups[used],
-                    seed,
-                    folds,
-                    model,
-                )
-            )
+            data = numbers[used], target.values[used], self._groups[used]
+            tasks.append(target.kind(target.name, *data, seed, folds, model))
         return tasks
 
     def _read(

@@ -43,6 +43,7 @@ class Score:
         return self.title if self.title.isupper() else self.title[0].lower() + self.title[1:]
 
 
+@dataclass(eq=False)
 class Task(ABC):
     """One column to predict. Features have one row for each measured track."""
 
@@ -53,26 +54,22 @@ class Task(ABC):
     transfer: ClassVar[Score]  # the score on summaries of a model trained on full clips
     others: ClassVar[Sequence[Score]]
 
-    def __init__(
-        self,
-        name: str,
-        tracks: Indices,
-        labels: NDArray[Any],
-        groups: Indices,
-        seed: int,
-        folds: Folds | None = None,
-        estimator: Any = None,
-    ) -> None:
-        self.name = name
-        self.tracks = tracks
-        self.labels = labels
-        self.groups = groups
-        self.estimator = estimator
-        if folds is None:
-            folds = make_folds(name, labels, groups, seed, self.has_classes)
-        self.tests = tests_of(name, labels, folds)
+    name: str
+    tracks: Indices  # the rows of the features that this task uses
+    labels: NDArray[Any]
+    groups: Indices
+    seed: int
+    folds: Folds | None = None  # by default they are made from the groups and the seed
+    estimator: Any = None
+
+    def __post_init__(self) -> None:
+        if self.folds is None:
+            self.folds = make_folds(
+                self.name, self.labels, self.groups, self.seed, self.has_classes
+            )
+        self.tests = tests_of(self.name, self.labels, self.folds)
         self.tested = np.any(self.tests, axis=0)
-        self.truth = labels[self.tested]
+        self.truth = self.labels[self.tested]
 
     def learn_full(self, features: Floats) -> None:
         """Train and test on the full clips, which every summary is then compared with."""

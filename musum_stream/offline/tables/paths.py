@@ -42,15 +42,12 @@ class ColumnTemplate:
                 )
             if column:
                 self._formats.append((int(form["width"] or 0), int(form["kept"] or 0) or None))
-        self._is_plain = set(self._formats) == {(0, None)}
 
     def fill(self, values: Sequence[str]) -> str:
         """
         >>> ColumnTemplate("{id:06.3}/{id:06}.mp3").fill(["1482", "1482"])
         '001/001482.mp3'
         """
-        if self._is_plain:
-            return self._pattern % tuple(values)
         return self._pattern % tuple(
             (without_zero_decimals(value).zfill(width) if width else value)[:kept]
             for value, (width, kept) in zip(values, self._formats, strict=True)

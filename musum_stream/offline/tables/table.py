@@ -1,7 +1,7 @@
 """A table of tracks, from a file or a DataFrame, and CSV that keeps text as text."""
 
+import codecs
 import csv
-import io
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -100,13 +100,9 @@ def column_key(title: str) -> str:
 def write_table(file: Path, header: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
     """Write UTF-8 CSV, a row at a time. None is an empty cell."""
     with atomic_write(file) as binary:
-        text = io.TextIOWrapper(binary, "utf-8", "backslashreplace", newline="", write_through=True)
-        try:
-            writer = csv.writer(text)
-            writer.writerow(map(_protect, header))
-            writer.writerows(map(_protect, row) for row in rows)
-        finally:
-            text.detach()
+        writer = csv.writer(codecs.getwriter("utf-8")(binary, "backslashreplace"))
+        writer.writerow(map(_protect, header))
+        writer.writerows(map(_protect, row) for row in rows)
 
 
 def _protect(cell: object) -> object:

@@ -29,8 +29,9 @@ def fill(folder: Path, hours: int) -> float:
 
     from musum_stream import Gaussian, Settings, Summarizer
     from musum_stream.core.intervals import Interval, IntervalSet
+    from musum_stream.store.archive.summaries import EncodedSummary
     from musum_stream.store.archive.windows import Figures
-    from musum_stream.store.archive.writer import ArchiveWriter, EncodedSummary
+    from musum_stream.store.archive.writer import ArchiveWriter, Options
 
     rng = np.random.default_rng(0)
     summarizer = Summarizer(22050)
@@ -38,8 +39,8 @@ def fill(folder: Path, hours: int) -> float:
     flac = EncodedSummary(summarizer.summary(30, "random").encode("flac")[0], kl=0.03)
     bands = np.arange(26)
     odd = set(rng.integers(hours, size=ODD_HOURS).tolist())
-    writer = ArchiveWriter(folder, "meadow", HOUR)
-    writer.configure(HOUR, "Europe/Lisbon", keep=None, max_disk=None)
+    writer = ArchiveWriter(folder, "meadow", Options(HOUR, tz="Europe/Lisbon"))
+    writer.configure()
     cost = 0.0
     for hour in range(hours):
         if 1000 <= hour % 3001 < 1030:

@@ -17,6 +17,7 @@ from musum_stream import __version__
 from musum_stream.core.arrays import Audio, Floats
 from musum_stream.core.frames import Measurement, measure
 from musum_stream.core.gaussian import Gaussian, kl_divergence
+from musum_stream.core.locations import Location
 from musum_stream.core.mixing import Mixer
 from musum_stream.core.pcm import check_pcm, clean_channels
 from musum_stream.core.render import Piece, Spans, join
@@ -54,6 +55,7 @@ class Summary:
     original_raw: Gaussian  # the model of its raw samples
     spans: Spans = ()  # (start, end) in the source of each unbroken stretch
     pieces: tuple[Piece, ...] = ()  # how those were joined
+    locations: tuple[Location, ...] = ()  # (file, start, end) of each span, if it is from files
     embedder: str | None = None  # the name of the network that chose it
     origin: Origin = field(default=Origin())
     gain: float = 1.0  # under 1 if the level was lowered to avoid clipping in a file

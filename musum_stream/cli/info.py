@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -74,7 +75,7 @@ def _read(path: Path) -> _Facts:
     from musum_stream.store.tags import NotSummaryError, load
 
     try:
-        return _of_summary(load(path))
+        return _with_window(_of_summary(load(path)), path)
     except NotSummaryError:
         if not (path.is_file() and (path.suffix.lower() == state.SUFFIX or _begins_as_state(path))):
             raise
@@ -111,10 +112,37 @@ def _of_summary(tags: Tags) -> _Facts:
     return _Facts("summary", tags.as_dict() | {"sr": tags.sr, "duration": tags.duration}, words)
 
 
+def _with_window(facts: _Facts, path: Path) -> _Facts:
+    """Add the clock times and the files of a summary that lies in an archive."""
+    from musum_stream.store.archive.reader import window_of_summary
+
+    if not (found := window_of_summary(path)):
+        return facts
+    archive, window = found
+    start, end = window["start"], window["end"]
+    locations, lines = [], {}
+    for number, segment in enumerate(archive.segments(window["path"]), 1):
+        time = None if segment.time is None else datetime.fromtimestamp(segment.time, start.tzinfo)
+        file, first, last = segment.location
+        place = {"file": file, "start": file and first, "end": file and last}
+        locations.append(place | {"time": time and time.isoformat(timespec="milliseconds")})
+        if number <= SPANS_SHOWN:
+            where = [
+                f"{time:%Y-%m-%d %H:%M:%S}" if time else "",
+                file and f"{file}, {first:.2f}–{last:.2f} s",
+            ]
+            lines[f"Span {number}"] = "  ".join(filter(None, where))
+    values = {"window": [start.isoformat(), end.isoformat()], "locations": locations}
+    words = {"Window": f"{start:%Y-%m-%d %H:%M:%S} to {end:%Y-%m-%d %H:%M:%S %Z}"} | lines
+    return _Facts(facts.kind, facts.values | values, facts.words | words)
+
+
 def _of_state(header: Header) -> _Facts:
+    from musum_stream.store.catalog import count_recordings
+
     holds = "frames" if header.passages is None else "passages"
     held = header.frames * header.settings.frame_seconds
-    sources = len({stretch.key for stretch in header.contents})
+    sources = count_recordings(header.contents)
     values = {
         "version": header.version,
         "sr": header.sr,

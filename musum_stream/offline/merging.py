@@ -1,25 +1,41 @@
-"""Joining saved states, with no second of audio counted twice."""
+"""Merging saved states, with no audio counted twice, and merging an archive's summaries."""
 
+import math
 import os
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 
 from musum_stream.compose import check_sound
+from musum_stream.core.arrays import Audio
 from musum_stream.core.intervals import IntervalSet
-from musum_stream.errors import OutputError, StateError, UsageError
+from musum_stream.core.locations import Segment
+from musum_stream.errors import OutputError, SourceError, StateError, UsageError
 from musum_stream.events import Emit, NoticeEvent, StateEvent, SummaryEvent
+from musum_stream.methods.table import find_method
 from musum_stream.run.plan import Plan
+from musum_stream.run.pooling import (
+    Material,
+    contents_of,
+    has_excerpts,
+    summarize_pool,
+    with_segments,
+)
 from musum_stream.store import state
+from musum_stream.store.archive.reader import Archive, Moment, Row
+from musum_stream.store.archive.windows import Figures
 from musum_stream.store.files import check_writable
 from musum_stream.store.locks import StateLock
 from musum_stream.store.replacing import check_replaceable
+from musum_stream.store.tags import Tags, load, read_tags
 from musum_stream.summarizer import Summarizer
 from musum_stream.summary import Origin
 
 
 def merge_to_state(paths: Sequence[str], out: str, plan: Plan, emit: Emit) -> None:
-    """Write the joined state. It may replace only one of those that it is made of."""
+    """Write the joined state. It may replace one of its inputs, but no other file."""
     is_input = os.path.exists(out) and any(
         os.path.exists(path) and os.path.samefile(path, out) for path in paths
     )
@@ -51,6 +67,68 @@ def merge_to_summary(
     emit(SummaryEvent(summary.write(out, plan.encoding), out))
 
 
+def merge_archive(
+    archive: Archive,
+    name: str | None,
+    start: Moment,
+    end: Moment,
+    plan: Plan,
+    method: str | None,
+    emit: Emit,
+) -> None:
+    """Write one summary of some windows to `plan.out`, from their stored summaries."""
+    out = os.fspath(plan.out or "")
+    check_writable(out)
+    if archive.folder.resolve() / "summaries" in Path(out).resolve().parents:
+        raise OutputError(f"cannot write {out}: that folder belongs to the archive.")
+    check_replaceable(out, sources=[], overwrite=plan.overwrite)
+    sources = [source for source in archive.sources(name) if source.settings]
+    if len({source.settings for source in sources}) > 1:
+        raise UsageError("these sources have different settings. Choose one with --name.")
+    whole, materials, has_frames = Figures.of(0, 0, 0, 0, None), [], False
+    origin, without = math.inf, 0
+    for window, model in archive.models(name, start, end):
+        whole += Figures(0, 0, 0, 0, window["heard"], window["silent"], 0, window["level"], model)
+        origin = min(origin, window["start"].timestamp())
+        if tags := _tags_of(window["path"]):
+            has_frames |= not has_excerpts(tags)
+            read = partial(_stored_audio, archive, window)
+            materials.append(Material(tags.duration, max(model.count, 1), read))
+        else:
+            without += bool(model.count)
+    if not (materials and sources[0].settings):
+        raise UsageError(f"{archive.folder} has no summaries in that time.")
+    if without:
+        emit(
+            NoticeEvent(
+                f"{without:,} of the windows have no summary any more. "
+                "They count in the statistics, but give no audio."
+            )
+        )
+    is_chosen = method is not None or plan.embedder is not None
+    chosen = plan.chosen if is_chosen else find_method("refined" if has_frames else "excerpts")
+    if chosen.passages and has_frames:
+        raise UsageError(
+            "some of these summaries are made of single frames, from which no excerpts can be cut. "
+            "Use --method refined."
+        )
+    summary, segments = summarize_pool(materials, whole, sources[0].settings, plan, chosen)
+    summary = with_segments(summary, segments, origin)
+    summary = replace(summary, origin=Origin(name or archive.folder.name))
+    emit(SummaryEvent(summary.write(out, plan.encoding), out))
+
+
+def _tags_of(path: str | None) -> Tags | None:
+    with suppress(SourceError, OSError), open(path or "", "rb") as file:
+        return read_tags(file, file.name)
+    return None
+
+
+def _stored_audio(archive: Archive, window: Row) -> tuple[Audio, Sequence[Segment]]:
+    path = window["path"]
+    return contents_of(load(path), archive.segments(path), window["start"].timestamp())
+
+
 def merge(paths: Sequence[str], duration: float | None, emit: Emit) -> Summarizer:
     """Read states one at a time, so that a month takes no more memory than a day."""
     merged: Summarizer | None = None
@@ -72,7 +150,7 @@ def merge(paths: Sequence[str], duration: float | None, emit: Emit) -> Summarize
 
 
 def _without_repeats(paths: Sequence[str], emit: Emit) -> list[str]:
-    """Leave out each state that others hold whole, wherever they stand in the list."""
+    """Leave out each state whose audio is all in other states of the list."""
     headers = [state.read_header(path) for path in paths]
     contents = [header.contents for header in headers]
     kept: list[int] = []

@@ -152,7 +152,7 @@ class Engine:
                 yield NoticeEvent(message, time=self._time())
             case SourcePosition():
                 yield from self._go_to(item)
-            case GapEvent():
+            case Event():
                 yield item
             case Interval():
                 self._audio.add_contents(item)
@@ -166,7 +166,7 @@ class Engine:
                 yield from self._close_window()
             size = max(round(min(clock.room, self._timer.until_summary, longest) * sr), 1)
             piece, y = y[:size], y[size:]
-            summarizer = self._audio.add(piece, sr)
+            summarizer = self._audio.add(piece, sr, clock.time)
             clock.advance(len(piece) / sr)
             if self._monitor:
                 yield from self._monitor.add(piece, sr, summarizer.settled, self._place())
@@ -203,7 +203,9 @@ class Engine:
         elif jump <= -NAME_RESOLUTION:
             yield from self._jump(jump)
             self._audio.cut()
-        self._audio.read_from(Interval(position.key, position.offset, position.offset))
+        self._audio.read_from(
+            Interval(position.key, position.offset, position.offset), position.file
+        )
 
     def _jump(self, seconds: float) -> Output:
         """Set the stream's clock, with no time passing."""

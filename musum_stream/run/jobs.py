@@ -6,6 +6,7 @@ from enum import IntEnum
 
 from musum_stream.core.frames import Frames
 from musum_stream.core.intervals import IntervalSet
+from musum_stream.core.locations import Placement
 from musum_stream.store.state import State
 
 
@@ -56,6 +57,7 @@ class Job:
     state: State | None = None  # None if no audio has come
     contents: IntervalSet = field(default_factory=IntervalSet)  # the parts of files in the window
     offset: float = 0.0  # seconds into the source at which the window's audio began
+    placements: tuple[Placement, ...] = ()  # of the audio that this run has given the window
 
     @property
     def heard(self) -> float:

@@ -11,7 +11,7 @@ from musum_stream.core.features import DEAD_LEVEL, SILENCE_LEVEL
 from musum_stream.core.settings import Settings, TargetRate
 from musum_stream.errors import StateError, UsageError
 from musum_stream.methods.embedder import Embedder, load_embedder
-from musum_stream.methods.table import Method, find_method, resolve_method
+from musum_stream.methods.table import DEFAULT_METHOD, Method, find_method, resolve_method
 from musum_stream.options import OPTIONS, Rate, Size, Time
 from musum_stream.sources import RawFormat, Source, SourceLike, open_source
 from musum_stream.sources.files.dates import zone_of
@@ -20,6 +20,7 @@ from musum_stream.store.files import StrPath
 from musum_stream.store.names import default_name
 from musum_stream.store.state import State
 from musum_stream.summarizer import Summarizer
+from musum_stream.units import format_time
 
 ARCHIVE_WINDOW = 3600.0
 NOT_WITH_CHANNELS = "channel", "state", "archive", "window", "every", "time_from_name"
@@ -60,7 +61,7 @@ class Plan:
     """
 
     duration: OptionalTime = Parsed()
-    method: Parsed[str | Method | None, str | Method] = Parsed()
+    method: Checked[str | Method | None] = Parsed()
     embedder: Parsed[Embedder | str | None, Embedder | None] = Parsed()
     seed: Checked[int] = Parsed()
     target_sr: Parsed[Rate | None, TargetRate] = Parsed()
@@ -109,6 +110,11 @@ class Plan:
             encoding.check_rate(self.target_sr)
         if self.archive is None and (self.name, self.keep, self.max_disk) != (None, None, None):
             raise UsageError("--name, --keep and --max-disk are for an archive. Add --archive.")
+        if self.keep and self.window and self.keep < self.window:
+            raise UsageError(
+                f"--keep {format_time(self.keep)} is less than one window, and would delete nearly "
+                "every summary. Give the time with its unit, such as 90d."
+            )
         if self.archive is not None and (self.out, self.state) != (None, None):
             raise UsageError("an archive keeps its own summaries and state. Drop -o and --state.")
         for name in NOT_WITH_CHANNELS if self.keep_channels else ():
@@ -124,7 +130,9 @@ class Plan:
         """Set the defaults that depend on other options."""
         embedder = None if self.embedder is None else load_embedder(self.embedder)
         method, target_sr = resolve_method(self.method, embedder, self.target_sr)
-        vars(self).update(embedder=embedder, method=self.method or method.name, target_sr=target_sr)
+        vars(self).update(embedder=embedder, target_sr=target_sr)
+        if self.archive is None or embedder:  # otherwise the archive knows its source's method
+            vars(self).update(method=self.method or method.name)
         if self.archive is not None and self.window is None:
             vars(self).update(window=ARCHIVE_WINDOW)
 
@@ -145,7 +153,7 @@ class Plan:
 
     @property
     def chosen(self) -> Method:
-        return find_method(self.method)
+        return find_method(self.method or DEFAULT_METHOD)
 
     @property
     def whole_track(self) -> bool:

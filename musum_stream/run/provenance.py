@@ -1,37 +1,44 @@
-"""Where each second of a source comes from, so that a state or an archive hears none twice."""
+"""Marking which file each second of a source comes from, and leaving out what is already stored."""
 
 import math
 import os
 import secrets
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import closing
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from itertools import pairwise
 from pathlib import PurePath
 from typing import TypeAlias
 
 from musum_stream.core.intervals import TOUCH, Interval, IntervalSet, key_of
-from musum_stream.errors import StateError
-from musum_stream.events import GapEvent
+from musum_stream.errors import SourceError
+from musum_stream.events import ErrorEvent, Event, GapEvent
 from musum_stream.parsers import LONGEST_TIME
 from musum_stream.run.plan import Plan
-from musum_stream.sources import Block, Gap, Notice, Part, Source
+from musum_stream.sources import Block, Gap, Item, Notice, Part, Recordings, Source
 from musum_stream.sources.files.digest import digest_of
+from musum_stream.sources.files.scan import Scan, scan_file
+from musum_stream.store.catalog import Catalog, File, RefusedError
 from musum_stream.summary import Origin
+
+KEPT_BYTES = 32 * 2**20  # a file that decodes to no more than this is not decoded a second time
+MOST_NAMED = 3  # skipped files that get a notice each
 
 
 @dataclass(frozen=True)
 class SourcePosition:
     """The audio that follows is from here."""
 
-    key: str
-    offset: float  # seconds into that recording
+    key: str  # of the recording, or empty if what follows is not to be noted as held
+    offset: float  # seconds into it
     time: float | None  # Unix time, if it is dated
-    is_past_held: bool = False  # so the time since the last audio was not all unrecorded
+    is_past_held: bool = False  # audio was left out, so the time since the last was not unrecorded
+    file: str | None = None
 
 
-# A Stretch says that a file has been heard to its end.
-Marked: TypeAlias = Block | Gap | Notice | SourcePosition | Interval | GapEvent
+# An Interval is added to the window's contents. It says that a file has been read to its end.
+Marked: TypeAlias = Block | Gap | Notice | SourcePosition | Interval | Event
 
 
 def origin_of(source: Source) -> Origin:
@@ -42,137 +49,175 @@ def origin_of(source: Source) -> Origin:
     first, *others = source.parts
     digest = digest_of(first.path)
     if others:  # a whole card would take too long to read twice
-        digest = key_of(
-            digest, digest_of(others[-1].path, others[-1].track), [_size(part) for part in others]
-        )
+        last = digest_of(others[-1].path, others[-1].track)
+        digest = key_of(digest, last, [_size(part) for part in others])
     return Origin(name, digest)
 
 
 class Provenance:
-    """Leaves out of a source what is `held` already, and marks where the rest is from."""
+    """Yields a source's items with their positions. A `catalog` says which audio to leave out."""
 
-    def __init__(self, source: Source, plan: Plan, held: IntervalSet) -> None:
-        self._source, self._plan, self._held = source, plan, held
-        self._notices: list[Notice] = []
-        self._has_new = True
-        self._past_held: set[str] = set()  # the paths of parts that follow one that is left out
-        if source.parts and plan.is_checkpointed:
-            self._leave_out_held()
+    def __init__(self, source: Source, plan: Plan, catalog: Catalog | None) -> None:
+        self._source, self._plan = source, plan
+        self._catalog = catalog if source.parts else None
+        self._told: set[str] = set()
+        self._skipped: dict[str, list[str]] = defaultdict(list)  # names, by what holds them
+        self._has_placed = self._is_past_held = False
+        self._start(None, secrets.token_hex(16))
 
     def items(self) -> Iterator[Marked]:
-        yield from self._notices
-        if not self._has_new:
+        if self._catalog:
+            yield from self._new_audio(self._catalog)
             return
-        part, key, position, is_placed = None, secrets.token_hex(16), 0.0, False
-        has_placed = has_audio = is_cut_short = False
         for item in self._source.mono_blocks(self._plan.channel):
-            if isinstance(item, Gap) and not 0 <= (item.seconds or 0) <= LONGEST_TIME:
-                item = replace(item, seconds=None)
             if isinstance(item, Part):
-                if part and has_audio:
-                    yield from self._end(part, position, is_cut_short)
-                part, key, position, is_placed = item, self._key(item), item.start, False
-                has_audio = is_cut_short = False
-            elif isinstance(item, Notice) or (isinstance(item, Gap) and item.kind == "zeroed"):
+                self._start(item, "")
+                yield from self._warn(item)
+            else:
+                yield from self._mark(item)
+
+    def _new_audio(self, catalog: Catalog) -> Iterator[Marked]:
+        source, plan, namesakes = self._source, self._plan, Counter[str]()
+        if isinstance(source, Recordings) and not plan.archive:
+            source.check_times()
+        for part in source.parts:
+            namesakes[name := os.path.basename(part.path)] += 1
+            place = (name, namesakes[name]) if part.time is None else part.time
+            file = File(part, digest_of(part.path, part.track), place, plan.channel)
+            if plan.stop_after and len(source.parts) == 1:
+                file = replace(file, end=part.start + plan.stop_after)
+            try:
+                yield from self._new_in(file, catalog)
+            except RefusedError as error:
+                again = Notice(f"as in an earlier run, {error}")
+                yield ErrorEvent(str(error)) if error.is_new else again
+            except SourceError as error:
+                if len(source.parts) == 1:
+                    raise
+                yield Gap(None, str(error).splitlines()[0].rstrip("."))
+        for holder, names in self._skipped.items():
+            if len(names) > MOST_NAMED:
+                names = [f"{len(names):,} files, from {names[0]} to {names[-1]}"]
+            yield from (Notice(f"skipped {name}, which {holder} has heard.") for name in names)
+
+    def _new_in(self, file: File, catalog: Catalog) -> Iterator[Marked]:
+        part = file.part
+        if holder := catalog.find(file):
+            self._skip(part, holder)
+            return
+        scan, items = self._scan(part, catalog)
+        key = catalog.admit(file, scan)
+        held, end = catalog.held(key), min(scan.end, file.end)
+        if held.holds(IntervalSet.of([Interval(key, part.start, end)])):
+            self._skip(part, catalog.holder)
+        else:
+            yield from self._warn(part)
+            self._start(part, key, held.under(key))
+            for item in items:
+                yield from self._mark(item)
+            if self._position < end - TOUCH < math.inf:  # it could not be read a second time
+                return
+            catalog.add(Interval(key, part.start, max(end, self._position)))
+            if not self._plan.archive:  # an archive leaves the end open, since the file may grow
+                yield Interval(key, self._position, math.inf)
+        if file.end >= scan.end or self._part is part:
+            catalog.add(done := Interval(file.key(scan.is_silent), part.start, math.inf))
+            yield done
+
+    def _scan(self, part: Part, catalog: Catalog) -> tuple[Scan, Iterable[Item]]:
+        """Return a file's scan, and its items from where the run is to start."""
+        source, channel = self._source, self._plan.channel
+        kept: list[Item] = []
+        is_whole = False
+
+        def keep_if_small() -> Generator[Item]:
+            nonlocal is_whole
+            size = 0
+            for item in source.read_part(replace(part, start=0), channel):
+                size += item.samples.nbytes if isinstance(item, Block) else 0
+                kept.append(item)
+                if size > KEPT_BYTES:
+                    kept.clear()
                 yield item
-            elif isinstance(item, Gap) and item.kind == "unrecorded":
-                continue  # the engine finds it from the next file's time, whatever was left out
-            elif isinstance(item, Gap) and not item.seconds:
-                is_cut_short = True
-                if part and part.time is not None and not is_placed:
-                    # It has no audio to move the clock to, so it says its own time.
-                    when = datetime.fromtimestamp(part.time + position, UTC)
-                    yield GapEvent(item.seconds, item.reason, time=when)
-                else:
+            is_whole = size <= KEPT_BYTES
+
+        with closing(keep_if_small()) as items:
+            scan = scan_file(part, items, channel, catalog.band_sr)
+        return scan, kept if is_whole and not part.start else source.read_part(part, channel)
+
+    def _skip(self, part: Part, holder: str) -> None:
+        self._skipped[holder].append(part.name)
+        self._is_past_held = self._has_placed
+
+    def _warn(self, part: Part) -> Iterator[Marked]:
+        if isinstance(self._source, Recordings) and (warning := self._source.warning(part)):
+            yield from self._mark(Notice(warning))
+
+    def _start(self, part: Part | None, key: str, held: tuple[Interval, ...] = ()) -> None:
+        self._part, self._key, self._held = part, key, held
+        self._position = part.start if part else 0.0
+        self._is_placed = False  # the engine knows the position
+
+    def _mark(self, item: Item) -> Iterator[Marked]:
+        if isinstance(item, Gap) and not 0 <= (item.seconds or 0) <= LONGEST_TIME:
+            item = replace(item, seconds=None)
+        match item:
+            case Notice(message) if message not in self._told:
+                if self._part:  # each of a card's files might say the same
+                    self._told.add(message)
+                yield item
+            case Gap(kind="zeroed"):
+                yield item
+            case Gap(kind="lost", seconds=None | 0):
+                time = self._time(self._position)
+                if time is None or self._is_placed:
                     yield item
+                else:  # there is no audio to move the clock there, so it states its own time
+                    yield GapEvent(
+                        item.seconds, item.reason, time=datetime.fromtimestamp(time, UTC)
+                    )
+            case Block() | Gap(kind="lost"):  # the engine finds unrecorded time by itself
+                yield from self._place(item)
+
+    def _place(self, item: Block | Gap) -> Iterator[Marked]:
+        """Yield what is new of a block or a gap, with its position if that has jumped."""
+        seconds, file = item.seconds or 0.0, self._part.path if self._part else None
+        # A better copy of the file may fill the gap later, so an archive must not hold it.
+        is_hole = isinstance(item, Gap) and bool(self._catalog and self._plan.archive)
+        new = _not_held(self._held, self._position, seconds)
+        for start, end in new:
+            if start or is_hole or not self._is_placed:
+                key, offset = "" if is_hole else self._key, self._position + start
+                yield SourcePosition(key, offset, self._time(offset), self._is_past_held, file)
+                self._has_placed, self._is_past_held = True, False
+            if isinstance(item, Gap):
+                yield replace(item, seconds=end - start)
             else:
-                has_audio |= isinstance(item, Block)
-                seconds = item.seconds or 0.0
-                new = self._new(key, position, seconds)
-                for start, end in new:
-                    if start or not is_placed:
-                        offset = position + start
-                        time = None if part is None or part.time is None else part.time + offset
-                        is_past_held = has_placed and bool(part and part.path in self._past_held)
-                        yield SourcePosition(key, offset, time, is_past_held)
-                        has_placed = True
-                    yield _cut(item, start, end)
-                is_placed = bool(new) and new[-1][1] == seconds
-                position += seconds
-        if part and has_audio:
-            yield from self._end(part, position, is_cut_short)
+                yield replace(
+                    item, samples=item.samples[round(start * item.sr) : round(end * item.sr)]
+                )
+        if not new or new[-1][1] < seconds:
+            self._is_past_held = self._has_placed
+        self._is_placed = bool(new) and new[-1][1] == seconds and not is_hole
+        self._position += seconds
 
-    def _new(self, key: str, position: float, seconds: float) -> list[tuple[float, float]]:
-        """Return the spans of the next seconds that are not held, counted from their start."""
-        spans, start = [], 0.0
-        for held in self._held.under(key):
-            if held.start - position < seconds and held.end - position > start + TOUCH:
-                spans += [(start, held.start - position)] * (held.start - position > start + TOUCH)
-                start = held.end - position
-        return spans + [(start, seconds)] * (not start or start < seconds - TOUCH)
-
-    def _end(self, part: Part, position: float, is_cut_short: bool) -> Iterator[Interval]:
-        # An archive can take the rest later, should the file then be read further.
-        if not (is_cut_short and self._plan.archive):
-            whole = self._whole(part)
-            # Under the key of its audio, earlier windows' states hold what came before.
-            yield whole if self._is_known_by_time(part) else whole._replace(start=position)
-
-    def _is_known_by_time(self, part: Part) -> bool:
-        """In an archive a source has one recording of any moment, however it is stored."""
-        return self._plan.archive is not None and part.time is not None
-
-    def _key(self, part: Part) -> str:
-        if not self._plan.is_checkpointed:
-            return ""
-        if self._is_known_by_time(part):
-            return key_of(part.time)
-        return key_of(digest_of(part.path, part.track), self._plan.channel)
-
-    def _whole(self, part: Part) -> Interval:
-        # A recorder may still be writing the file, so by time it is whole only at this size.
-        key = key_of(part.time, _size(part)) if self._is_known_by_time(part) else self._key(part)
-        return Interval(key, part.start, math.inf)
-
-    def _leave_out_held(self) -> None:
-        plan, seen = self._plan, set()
-        holder = "the archive" if plan.archive else os.fspath(plan.state or "")
-        new, known = [], []
-        for part in self._source.parts:
-            stretch = self._whole(part)
-            if plan.stop_after and len(self._source.parts) == 1:
-                stretch = stretch._replace(end=part.start + plan.stop_after)
-            wanted = IntervalSet.of([stretch])
-            if stretch in seen or self._held.holds(wanted):
-                known.append(part.name)
-            elif self._held.overlaps(wanted) and not plan.archive:
-                raise StateError(_overlap(holder, part, self._held.under(stretch.key)))
-            else:
-                new.append(part)
-            seen.add(stretch)
-        kept = {part.path for part in new}
-        self._past_held = {b.path for a, b in pairwise(self._source.parts) if a.path not in kept}
-        self._source.parts, self._has_new = new, bool(new)
-        if len(known) > 3:
-            known = [f"{len(known):,} files, from {known[0]} to {known[-1]}"]
-        self._notices = [Notice(f"skipped {name}, which {holder} has heard.") for name in known]
+    def _time(self, offset: float) -> float | None:
+        return None if self._part is None or self._part.time is None else self._part.time + offset
 
 
-def _overlap(holder: str, part: Part, held: tuple[Interval, ...]) -> str:
-    spans = ", ".join(
-        f"from {round(start, 3)} s to {'its end' if end == math.inf else f'{round(end, 3)} s'}"
-        for _, start, end in held[:3]
-    )
-    return (
-        f"{holder} has heard part of {part.name} ({spans}), which would count twice. "
-        "Choose the rest with --start and --stop-after, or use another state."
-    )
-
-
-def _cut(item: Block | Gap, start: float, end: float) -> Block | Gap:
-    if isinstance(item, Gap):
-        return replace(item, seconds=end - start)
-    return replace(item, samples=item.samples[round(start * item.sr) : round(end * item.sr)])
+def _not_held(
+    held: Iterable[Interval], position: float, seconds: float
+) -> list[tuple[float, float]]:
+    """Return the spans of the next `seconds` that are not held, counted from `position`."""
+    spans, start = [], 0.0
+    for interval in held:
+        if interval.start - position < seconds and interval.end - position > start + TOUCH:
+            if interval.start - position > start + TOUCH:
+                spans.append((start, interval.start - position))
+            start = interval.end - position
+    if not start or start < seconds - TOUCH:
+        spans.append((start, seconds))
+    return spans
 
 
 def _size(part: Part) -> int | None:

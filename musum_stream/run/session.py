@@ -56,10 +56,11 @@ class Session:
         else:
             from musum_stream.run.sinks.archive import ArchiveSink
 
-            sink = ArchiveSink(source, plan)
+            sink = archive = ArchiveSink(source, plan, emit)
+            plan = self.plan = archive.plan
         try:
             begun = sink.begin(_first_window(source, plan, now))
-            self._provenance = Provenance(source, plan, begun.held)
+            self._provenance = Provenance(source, plan, begun.catalog)
         except BaseException:
             sink.release()
             raise

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from musum_stream.compose import check_sound, make_summary
+from musum_stream.core.locations import locations_of, segments_of
 from musum_stream.errors import SilenceError
 from musum_stream.run.channels import check_rereadable, with_channels
 from musum_stream.run.jobs import Job, Step
@@ -59,7 +60,9 @@ class SummaryMaker:
         if plan.keep_channels and self._source.reopen:
             summary = with_channels(summary, self._source.reopen())
         file = self._source.file if isinstance(self._source.file, str) else None
-        summary = replace(summary.delayed(job.offset), origin=self._origin, source=file)
+        locations = locations_of(segments_of(summary.spans, job.placements))
+        summary = summary.delayed(job.offset)
+        summary = replace(summary, locations=locations, origin=self._origin, source=file)
         self._last = (job.number, summary) if job.step == Step.SUMMARY else None
         self._had_sound = True
         return summary

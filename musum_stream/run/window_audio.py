@@ -5,6 +5,7 @@ from dataclasses import replace
 from musum_stream.core.arrays import Audio
 from musum_stream.core.gaussian import Gaussian, kl_divergence
 from musum_stream.core.intervals import Interval, IntervalSet
+from musum_stream.core.locations import Placement
 from musum_stream.core.statistics import Statistics
 from musum_stream.run.jobs import Job, Step, Window
 from musum_stream.run.plan import Plan
@@ -26,6 +27,9 @@ class WindowAudio:
         self._offset = 0.0  # the position of the window's first audio
         self._contents = contents  # the finished parts of files in the window
         self._interval: Interval | None = None  # the part that is being read
+        self._file: str | None = None  # that it is from
+        self._placements: list[Placement] = []
+        self._is_placed = False  # the last placement also holds for the next audio
         self._previous = summarizer  # the last to get audio; it fixes what "native" means
         self._is_continuous = False  # the next audio directly follows the last
         self._latest_model: Gaussian | None = None
@@ -46,10 +50,12 @@ class WindowAudio:
         self.number += 1
         self.summarizer = self._latest_model = None
         self._offset, self._contents, self._kl = self.position, IntervalSet(), (None, None, None)
+        self._placements, self._is_placed = [], False
         if self._interval:
             self._interval = self._interval._replace(start=self._interval.end)
 
-    def add(self, y: Audio, sr: int) -> Summarizer:
+    def add(self, y: Audio, sr: int, time: float) -> Summarizer:
+        """Add audio that begins at this Unix time."""
         if self.summarizer is None:
             previous = self._previous
             self.summarizer = self._plan.new_summarizer(previous.sr if previous else sr, previous)
@@ -58,7 +64,11 @@ class WindowAudio:
             self._offset = self.position
         if not self.heard:
             self._plan.check_settings(self.summarizer.settings, sr)
-        self._previous, self._is_continuous = self.summarizer, True
+        if not self._is_placed:
+            at = self.summarizer.heard + self.summarizer.settled.missed
+            key, _, offset = self._interval or Interval("", 0, 0)
+            self._placements.append(Placement(at, time, self._file, offset, key))
+        self._previous, self._is_continuous, self._is_placed = self.summarizer, True, True
         self.summarizer.update(y, sr)
         self.heard += len(y) / sr
         self._advance(len(y) / sr)
@@ -66,6 +76,7 @@ class WindowAudio:
 
     def skip(self, seconds: float) -> None:
         self._is_continuous &= not seconds
+        self._is_placed = False
         if self.summarizer:
             self.summarizer.skip(seconds)
         self._advance(seconds)
@@ -75,9 +86,10 @@ class WindowAudio:
         self._is_continuous = False
         self.skip(0)
 
-    def read_from(self, interval: Interval | None) -> None:
+    def read_from(self, interval: Interval | None, file: str | None = None) -> None:
         """End the part of a file that was being read, and start another."""
         self._contents, self._interval = self._all_contents(), interval
+        self._file, self._is_placed = file, False
 
     def add_contents(self, interval: Interval) -> None:
         self._contents |= IntervalSet.of([interval])
@@ -85,7 +97,9 @@ class WindowAudio:
     def job(self, step: Step, window: Window) -> Job:
         contents = self._all_contents()
         state = replace(self.summarizer.freeze(), contents=contents) if self.summarizer else None
-        return Job(step, self.number, window, state, contents, self._offset)
+        return Job(
+            step, self.number, window, state, contents, self._offset, tuple(self._placements)
+        )
 
     def statistics(self) -> Statistics | None:
         """Return the statistics up to the last whole batch, which cost nothing, if it had sound."""

@@ -10,7 +10,7 @@ from dataclasses import replace
 from itertools import count
 from typing import TypeAlias
 
-from musum_stream.errors import MusumError, OutputError
+from musum_stream.errors import MusumError, OutputError, SilenceError
 from musum_stream.events import Emit, ErrorEvent, Event, SilenceEvent, SummaryEvent
 from musum_stream.run.jobs import Job, Recovery, Step
 from musum_stream.run.plan import Plan
@@ -48,6 +48,7 @@ class Writer:
     ) -> None:
         self.is_done = False  # the last job has been done, or has failed
         self._sink, self._emit, self._is_live = sink, emit, source.live
+        self._is_archive = plan.archive is not None
         self._maker = SummaryMaker(source, plan, origin)
         self._number, self._output = 0, first  # of the current window
         self._queue: deque[Task] = deque([Recovery()])
@@ -130,6 +131,9 @@ class Writer:
                         self._summarize(output, job)
         except Exception as error:
             step = task.step if isinstance(task, Job) else None
+            if self._is_archive and not self._is_live and isinstance(error, SilenceError):
+                self._emit(ErrorEvent(f"one window has no summary: {error}"))  # its row is saved
+                return
             if step == Step.END or (step is not None and not self._is_live):
                 raise
             # A sketch would fail in the same way every few seconds, so it is reported once.
@@ -145,7 +149,7 @@ class Writer:
         self._make_room(job.nbytes)
         if job.step == Step.SKETCH:
             return self._maker.sketch(job)
-        if not self._is_live and job.step >= Step.SUMMARY:
+        if not (self._is_live or self._is_archive) and job.step >= Step.SUMMARY:
             self._maker.check_sound(job)  # so that a refused file leaves no state behind
         # The state goes first: it is quick to write, and a summary can be made from it later.
         if job.state and (name := self._output.state_name):

@@ -15,7 +15,7 @@ from signals import music, tone
 
 import musum_stream as ms
 from musum_stream.errors import OutputError, StateError, UsageError
-from musum_stream.store.archive.writer import ArchiveWriter
+from musum_stream.store.archive.writer import ArchiveWriter, Options
 
 CARD, ARCHIVE = Path("card"), Path("archive")
 pytestmark = pytest.mark.usefixtures("folder")
@@ -194,7 +194,7 @@ def test_keep_counts_back_from_the_sources_newest_window():
     for start in range(0, 50, 10):
         record(CARD, start, 1)
     archive(CARD, ARCHIVE, name="all")
-    archive(CARD, ARCHIVE, keep=20)
+    archive(CARD, ARCHIVE, name="SITE1", keep=20)
     assert kept("all") == [True] * 5
     assert kept("SITE1") == [False, False, False, True, True]
     assert figures(ARCHIVE, "heard", "kl", name="SITE1") == figures(
@@ -205,7 +205,7 @@ def test_keep_counts_back_from_the_sources_newest_window():
 @pytest.mark.slow
 def test_sources_with_one_limit_share_it_and_others_are_left_alone():
     for start in range(0, 40, 10):
-        record(CARD, start, music(1))
+        record(CARD, start, music(1) * (1 + start / 1000))
     archive(CARD, ARCHIVE, name="all")
     size = os.path.getsize(ms.Archive(ARCHIVE).windows()[0]["path"])
     for name in "one", "two":
@@ -226,8 +226,8 @@ def test_only_files_that_the_archive_wrote_are_deleted():
         db.execute(
             "UPDATE windows SET path = '../outside.flac' WHERE start = ?", [at(10).timestamp()]
         )
-    archive(CARD, ARCHIVE, max_disk=1)
-    assert not any(row["path"] for row in ms.Archive(ARCHIVE).windows())
+    archive(CARD, ARCHIVE, keep=10)
+    assert not any(row["path"] for row in ms.Archive(ARCHIVE).windows()[:-1])
     assert all(path.exists() for path in (beside, first, outside))
 
 
@@ -243,11 +243,11 @@ def test_runs_share_an_archive_but_not_a_name():
     for run in runs:
         run.join()
     assert figures(ARCHIVE, "heard") == [(0, 10), (10, 10), (20, 5)] * 3
-    with closing(iter(ms.Run(CARD, ms.Plan(archive=ARCHIVE, **QUICK)))) as first:
+    with closing(iter(ms.Run(CARD, ms.Plan(archive=ARCHIVE, name="SITE1", **QUICK)))) as first:
         next(first)
         with pytest.raises(StateError, match="another run is writing 'SITE1'"):
             archive(CARD, ARCHIVE)
-    archive(CARD, ARCHIVE)
+    archive(CARD, ARCHIVE, name="SITE1")
     assert figures(ARCHIVE, "heard", name="SITE1") == [(0, 10), (10, 10), (20, 5)]
 
 
@@ -268,7 +268,7 @@ def test_a_slow_reader_holds_up_no_writer():
 )
 def test_a_database_that_is_not_understood_is_left_as_it_is(statement, message):
     record(CARD, 0, 1)
-    ArchiveWriter(ARCHIVE, "jazz", 10).release()
+    ArchiveWriter(ARCHIVE, "jazz", Options(10)).release()
     with closing(sqlite3.connect(ARCHIVE / "archive.sqlite")) as db:
         db.execute(statement)
     before = (ARCHIVE / "archive.sqlite").read_bytes()

@@ -1,6 +1,6 @@
 """The sink of a live run, in simulated time."""
 
-from dataclasses import replace
+import shutil
 from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
@@ -28,7 +28,9 @@ class Listening:
 
     def __init__(self, time, **options):
         plan = ms.Plan(archive=ARCHIVE, name="jazz", window=900, lean=True, **options)
-        self.plan, self.sink = plan, ArchiveSink(STATION, plan)
+        self.events = []
+        self.sink = ArchiveSink(STATION, plan, self.events.append)
+        self.plan = plan = self.sink.plan
         begun = self.sink.begin(Window.holding(ZERO + time, plan.window))
         self.output = begun.output
         self.window, self.summarizer = begun.window, begun.summarizer or plan.new_summarizer(SR)
@@ -52,7 +54,7 @@ class Listening:
 
 def test_a_live_source_must_be_named():
     with pytest.raises(UsageError, match="--name"):
-        ArchiveSink(STATION, ms.Plan(archive=ARCHIVE))
+        ArchiveSink(STATION, ms.Plan(archive=ARCHIVE), print)
 
 
 @pytest.mark.parametrize("method", ["refined", "excerpts"])
@@ -116,20 +118,46 @@ def test_visits_to_one_window_add_up_though_the_first_is_written_last(monkeypatc
     assert figures(ARCHIVE, "heard", "missed") == [(0, 5, 0)]
 
 
-def test_a_window_whose_summary_failed_is_finished_by_a_later_run():
+def test_a_window_that_a_crash_left_open_is_finished_by_a_later_run():
     run = Listening(0)
     for time in 900, 1800:
         run.hear(music(2))
-        job = Job(Step.CHECKPOINT, 0, run.window, run.summarizer.freeze())
-        run.output.save_state(job)
-        run.output.save_summary(replace(job, step=Step.CLOSE), None)
+        run.pending(Step.CHECKPOINT)()
         run.turn(time)
     run.sink.release()
 
     again = Listening(1800)
     [(output, job)] = again.sink.unfinished()
-    summary = ms.Summarizer(SR).merge(job.state).summary(1, "random")
+    summary = ms.Summarizer(SR).merge(job.state).summary(1)
     assert output.save_summary(job, summary).path.endswith("20260503T000000Z.flac")
     again.sink.release()
     assert again.window.start == ZERO + 900
     assert figures(ARCHIVE, "heard") == [(0, 2), (900, 2)]
+
+
+def test_closing_a_window_deletes_its_checkpoint_even_with_no_summary():
+    run = Listening(0)
+    run.hear(music(2))
+    run.pending(Step.CHECKPOINT)()
+    run.output.save_summary(Job(Step.CLOSE, 0, run.window, run.summarizer.freeze()), None)
+    run.sink.release()
+    assert figures(ARCHIVE, "heard") == [(0, 2)]
+    assert not list(ARCHIVE.rglob("*.musum"))
+
+
+@pytest.mark.parametrize("is_deleted", [False, True])
+def test_an_archive_that_is_moved_or_deleted_is_begun_anew(is_deleted):
+    run = Listening(0, method="random")
+    run.hear(music(2))
+    run.pending(Step.CLOSE)()
+    shutil.rmtree(ARCHIVE) if is_deleted else ARCHIVE.rename("old")
+    run.turn(900)
+    run.hear(music(3))
+    run.pending(Step.CLOSE)()
+    run.sink.release()
+    [said] = run.events
+    assert "moved or deleted" in said.message
+    assert figures(ARCHIVE, "heard") == [(900, 3)]
+    assert ms.Archive(ARCHIVE).windows()[0]["path"]
+    assert ms.Archive(ARCHIVE).sources()[0].method == "random"
+    assert is_deleted or figures("old", "heard") == [(0, 2)]

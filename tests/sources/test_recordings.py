@@ -94,13 +94,27 @@ def test_a_stream_is_named_after_its_folder_if_its_files_share_no_prefix():
     assert (open_source(names[0]).stem, open_source(names[0]).site) == ("20260503_013000", "card")
 
 
-def test_a_listener_may_leave_parts_out():
-    for minute in range(3):
-        record(f"card/20260503_010{minute}00.wav")
-    source = open_source("card", time_from_name=PATTERN)
-    source.parts = source.parts[::2]
-    heard = Heard(source)
-    assert (heard.seconds, heard.missed) == (2, 119)
+@pytest.mark.parametrize(
+    ("ending", "utc"),
+    [
+        ("_Z", "01:30"),
+        ("Z", "01:30"),
+        ("+0100", "00:30"),
+        ("_-0400", "05:30"),
+        ("-0330", "05:00"),
+        (" (UTC+1)", "00:30"),
+        ("_Zoo", "05:30"),
+        ("-0017", "05:30"),
+    ],
+)
+def test_an_offset_in_the_name_counts_and_the_zone_does_not(ending, utc):
+    [part] = dated(record(f"a_20260503_013000{ending}.wav"), tz="America/New_York").parts
+    assert part.time == unix(f"2026-05-03T{utc}Z")
+
+
+def test_a_counter_that_looks_like_an_offset_is_not_one():
+    record("card/20260503_013000-0099.wav"), record("card/20260503_013100-0100.wav")
+    assert dated().missed == 59
 
 
 def test_running_slightly_over_is_no_overlap_and_more_is_refused_by_name():
@@ -151,7 +165,7 @@ def test_a_start_may_lie_in_a_later_file():
     ],
 )
 def test_a_pattern_is_found_anywhere_in_a_name(pattern, name, prefix):
-    assert NamePattern(pattern, UTC).read(PurePath(name)) == (unix("2026-05-03T01:30Z"), prefix)
+    assert NamePattern(pattern, UTC).read(PurePath(name))[:2] == (unix("2026-05-03T01:30Z"), prefix)
 
 
 @pytest.mark.parametrize(
@@ -159,7 +173,7 @@ def test_a_pattern_is_found_anywhere_in_a_name(pattern, name, prefix):
     [
         ("notes.wav", "has no time"),
         ("20261303_010000.wav", "has no time"),
-        ("20261025_013000.wav", r"came twice.*--tz UTC\+01:00 or UTC"),
+        ("20261025_013000.wav", r"came twice.*013000_\+0100 or .*013000_\+0000"),
         ("20260329_013000.wav", "never came"),
     ],
 )

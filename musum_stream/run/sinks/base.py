@@ -11,6 +11,7 @@ from typing import Protocol
 from musum_stream.core.intervals import IntervalSet
 from musum_stream.events import Event, SummaryEvent
 from musum_stream.run.jobs import Job, Window
+from musum_stream.store.catalog import Catalog
 from musum_stream.summarizer import Summarizer
 from musum_stream.summary import Summary
 
@@ -52,7 +53,7 @@ class Beginning:
     window: Window  # the proposed one, or one that an earlier run left open
     summarizer: Summarizer | None = None  # holds what that window has already heard
     contents: IntervalSet = field(default_factory=IntervalSet)  # the parts of files in it
-    held: IntervalSet = field(default_factory=IntervalSet)  # all the parts of files to skip
+    catalog: Catalog | None = None  # says which parts of files to leave out
 
 
 class Sink(Protocol):

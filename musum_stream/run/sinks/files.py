@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 
-from musum_stream.core.intervals import key_of
+from musum_stream.core.intervals import IntervalSet, key_of
 from musum_stream.errors import MusumError, StateError, UsageError
 from musum_stream.events import Event, SummaryEvent
 from musum_stream.run.jobs import Job, Step, Window
@@ -15,6 +15,7 @@ from musum_stream.run.plan import Plan
 from musum_stream.run.sinks.base import Beginning
 from musum_stream.sources import Source
 from musum_stream.store import state
+from musum_stream.store.catalog import StateCatalog
 from musum_stream.store.files import (
     NameTakenError,
     check_distinct,
@@ -166,12 +167,14 @@ class FileSink:
         for path in paths:
             remove_drafts(path)
         if not (saved and names.state):
-            return Beginning(files, window)
+            catalog = StateCatalog(names.state, IntervalSet()) if names.state else None
+            return Beginning(files, window, catalog=catalog)
         earlier = _window_in(saved.note)
         if earlier and (earlier.start, earlier.end) == (window.start, window.end):
             window = earlier
         summarizer = plan.resume(saved, names.state)
-        return Beginning(files, window, summarizer, saved.contents, saved.contents)
+        catalog = StateCatalog(names.state, saved.contents)
+        return Beginning(files, window, summarizer, saved.contents, catalog)
 
     def open(self, window: Window) -> WindowFiles:
         assert self._namer is not None

@@ -1,4 +1,4 @@
-"""When a recording began: from its name, or as the user says."""
+"""Time zones, and the start times of recordings, from their names or from the user."""
 
 import re
 from contextlib import suppress
@@ -26,6 +26,15 @@ FIELDS = {
     "%B": "[a-z]{3,9}",
     "%%": "%",
 }
+RESOLUTIONS = {"%S": 1.0, "%s": 1.0, "%M": 60.0, "%H": 3600.0, "%I": 3600.0, "%": 86400.0}
+# An offset straight after the time, such as Z, +1000, _-0400 or (UTC+2).
+STATED_OFFSET = re.compile(
+    r"[_ (]{0,2}(?:(Z|UTC|GMT)(?![+-][0-9])|(?:UTC|GMT)?([+-](?:0[0-9]|1[0-4]):?(?:00|30|45))"
+    r"|(?:UTC|GMT)([+-]1?[0-9]))(?![^\W_])"
+)
+COUNTER = re.compile(r"[0-9]-(?!(0[1-9]|1[0-2])[03]0)[0-9]{4}\.\w+$")  # as in 013000-0017.wav
+OVERRUN = 1.0  # seconds by which recorders run over, besides the DRIFT of their clocks
+DRIFT = 1e-3
 LONGEST_PATTERN = 200
 EXAMPLE = "For SITE1_20260503_013000.WAV, write %Y%m%d_%H%M%S."
 
@@ -59,6 +68,17 @@ def zone_name(tz: tzinfo | str) -> str:
     return f"UTC{datetime.now(zone):%z}"
 
 
+def is_same_zone(a: tzinfo, b: tzinfo) -> bool:
+    """Return whether two zones have the same offset in every week from 2000 to 2037."""
+    weeks = (datetime(2000, 1, 1, tzinfo=UTC) + timedelta(weeks=n) for n in range(38 * 52))
+    return a == b or all(t.astimezone(a).utcoffset() == t.astimezone(b).utcoffset() for t in weeks)
+
+
+def overlaps(seconds: float, room: float, resolution: float) -> bool:
+    """Return whether a file runs into another whose name is `room` seconds later."""
+    return seconds > min(room * (1 + DRIFT) + OVERRUN + resolution, 2 * room)
+
+
 def parse_start_time(time: datetime | str, zone: tzinfo) -> float:
     """Return the Unix time of an ISO date, which is in `zone` unless it states an offset."""
     try:
@@ -67,50 +87,69 @@ def parse_start_time(time: datetime | str, zone: tzinfo) -> float:
         raise UsageError(f"{time!r} is not an ISO time, such as 2026-05-03T01:30:00.") from None
     if not 1900 <= when.year < 2200:
         raise UsageError(f"a recording cannot have begun in the year {when.year}.")
-    try:
-        return _unix_time(when, zone)
-    except ValueError as error:
-        raise UsageError(f"the start time is unclear: {error}") from None
+    if when.tzinfo or len(zones := _possible_zones(when, zone)) == 1:
+        return when.replace(tzinfo=when.tzinfo or zone).timestamp()
+    times = " or ".join(when.replace(tzinfo=each).isoformat() for each in zones)
+    raise UsageError(f"the start time is unclear: {_clock_change(when, zone)} Write {times}.")
 
 
 class Dated(NamedTuple):
-    time: float  # Unix time
+    time: float | None  # Unix time
     prefix: str  # what the name has before it
+    time_in_zone: float | None = None  # the time if the name's own offset is ignored
+    error: str | None = None  # why the time is unclear
 
 
 class NamePattern:
     """A strptime pattern, which is looked for anywhere in a name. With a "/" it spans folders.
 
-    >>> NamePattern("%Y%m%d_%H%M%S", UTC).read(PurePath("card/SITE1_19700102_000001.WAV"))
-    Dated(time=86401.0, prefix='SITE1')
+    >>> pattern = NamePattern("%Y%m%d_%H%M%S", UTC)
+    >>> pattern.read(PurePath("card/SITE1_19700102_000001.WAV"))[:2]
+    (86401.0, 'SITE1')
+    >>> pattern.read(PurePath("19700102_010001+0100.WAV")).time
+    86401.0
     """
 
     def __init__(self, pattern: str, zone: tzinfo) -> None:
-        self._typed, self._zone = pattern, zone
+        self._typed, self.zone = pattern, zone
         if len(pattern) > LONGEST_PATTERN:
             raise UsageError(f"a pattern may have at most {LONGEST_PATTERN} characters. {EXAMPLE}")
         self._pattern = re.sub("%-?(.)", lambda m: SHORTHANDS.get(f"%{m[1]}", f"%{m[1]}"), pattern)
         tokens = re.findall("%.?|[^%]", self._pattern, re.DOTALL)
         self._check([token for token in tokens if token[0] == "%" and token != "%%"])
         self._regex = re.compile(f"(?=({_regex_of(tokens)}))", re.IGNORECASE)
+        self.resolution = next(
+            step for field, step in RESOLUTIONS.items() if field in self._pattern
+        )
 
-    def read(self, path: PurePath) -> Dated:
-        """Return the first time in the name. One that is not part of a longer number wins."""
+    def read(self, path: PurePath, has_counter: bool = False) -> Dated:
+        """Return the first time in the name. One that is not part of a longer number wins.
+
+        With `has_counter`, other names show that an ending such as -0400 is not an offset.
+        """
         text = "/".join(path.parts[-1 - self._pattern.count("/") :])
-        found: list[tuple[datetime, str]] = []
-        cut: list[tuple[datetime, str]] = []
+        found: list[tuple[datetime, int, int]] = []
+        cut: list[tuple[datetime, int, int]] = []
         for match in self._regex.finditer(text):
             with suppress(ValueError):
                 start, end = match.span(1)
                 is_whole = not (text[:start][-1:].isdigit() or text[end : end + 1].isdigit())
-                (found if is_whole else cut).append((self._parse(match[1]), text[:start]))
+                (found if is_whole else cut).append((self._parse(match[1]), start, end))
         if not found and len(cut) != 1:
             raise SourceError(f"the name of {path} has no time in the pattern {self._typed}.")
-        when, prefix = (found or cut)[0]
-        try:
-            return Dated(_unix_time(when, self._zone), prefix.strip(" _-.,$@"))
-        except ValueError as error:
-            raise SourceError(f"the time in the name of {path} is unclear: {error}") from None
+        when, start, end = (found or cut)[0]
+        prefix, zones = text[:start].strip(" _-.,$@"), _possible_zones(when, self.zone)
+        in_zone = when.replace(tzinfo=zones[0]).timestamp()
+        # After a time with no seconds, -1000 may also be the time at which the file ends.
+        is_number = text[end:].startswith("-") and (has_counter or self.resolution > 1)
+        if not (when.tzinfo or is_number) and (stated := STATED_OFFSET.match(text, end)):
+            zone = zone_of(stated[stated.lastindex or 0])
+            return Dated(when.replace(tzinfo=zone).timestamp(), prefix, in_zone)
+        if len(zones) == 1:
+            return Dated(in_zone, prefix)
+        offsets = " or ".join(f"{text[start:end]}_{when.replace(tzinfo=each):%z}" for each in zones)
+        problem = f"the time in the name of {path} is unclear: {_clock_change(when, self.zone)}"
+        return Dated(None, prefix, error=f"{problem} Add its offset to the name: {offsets}.")
 
     def _parse(self, text: str) -> datetime:
         if "%s" in self._pattern.replace("%%", ""):  # strptime lacks it
@@ -149,17 +188,12 @@ def _regex_of(tokens: list[str]) -> str:
     )
 
 
-def _unix_time(when: datetime, zone: tzinfo) -> float:
-    if when.tzinfo:
-        return when.timestamp()
-    first, second = (when.replace(tzinfo=zone, fold=fold) for fold in (0, 1))
-    if first.utcoffset() != second.utcoffset():
-        how = "came twice" if first.timestamp() < second.timestamp() else "never came"
-        offsets = " or ".join(
-            str(timezone(it.utcoffset() or timedelta())) for it in (first, second)
-        )
-        raise ValueError(
-            f"as the clocks changed, {when} {how} in {zone}. "
-            f"Give the offset that the recorder's clock had: --tz {offsets}."
-        )
-    return first.timestamp()
+def _possible_zones(when: datetime, zone: tzinfo) -> list[timezone]:
+    """Return a local time's offset. Where the clocks changed, return the old and the new one."""
+    offsets = (when.replace(tzinfo=when.tzinfo or zone, fold=fold).utcoffset() for fold in (0, 1))
+    return [timezone(offset or timedelta()) for offset in dict.fromkeys(offsets)]
+
+
+def _clock_change(when: datetime, zone: tzinfo) -> str:
+    old, new = (each.utcoffset(None) for each in _possible_zones(when, zone))
+    return f"as the clocks changed, {when} {'came twice' if old > new else 'never came'} in {zone}."

@@ -10,17 +10,19 @@ import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, TypeVar
 
 from musum_stream.errors import OutputError, StateError
 from musum_stream.store.archive import schema
-from musum_stream.store.files import TemporaryOutputError
+from musum_stream.store.files import TemporaryOutputError, make_folder
 
 INDEX = "archive.sqlite"
 BUSY_TIMEOUT = 30.0  # seconds to wait for another process's transaction
 TEMPORARY_ERRORS = sqlite3.SQLITE_BUSY, sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR
 PAGE_SIZE = 16384  # five rows of 3 kB fill it; the usual 4 kB page would hold one
 EVENTS = {"gap": "reason", "alert": "kind", "title": "title"}  # with the key that identifies each
+
+T = TypeVar("T")
 
 
 @contextmanager
@@ -77,6 +79,11 @@ def require(is_valid: object) -> None:
         raise sqlite3.DatabaseError("it is damaged, and holds impossible values")
 
 
+def as_text(value: T) -> T | str:
+    """Make a string storable: a file's name can hold bytes that are not UTF-8."""
+    return value.encode(errors="replace").decode() if isinstance(value, str) else value
+
+
 class Database:
     """A process's one writing connection to an archive, which all its sources share."""
 
@@ -86,14 +93,10 @@ class Database:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._users = 0
-        self._lock = threading.Lock()
-        with self._reporting_failure():
-            self._db = _connect(folder / INDEX, "mode=rwc")
-            try:
-                self._prepare()
-            except BaseException:
-                self._db.close()
-                raise
+        self._lock = threading.RLock()
+        self._stat: os.stat_result | None = None
+        self.generation = 0  # counts the times that the archive was found gone, and begun anew
+        self._connect()
 
     @classmethod
     def open(cls, folder: Path) -> Database:
@@ -104,15 +107,31 @@ class Database:
         return database
 
     def close(self) -> None:
-        with self._sharing:
+        with self._sharing, self._lock:
             self._users -= 1
             if not self._users:
                 del self._shared[self.folder]
                 self._db.close()
 
+    def is_gone(self) -> bool:
+        """Return whether the index has been moved or deleted since it was opened."""
+        try:
+            return not self._stat or not os.path.samestat(os.stat(self.folder / INDEX), self._stat)
+        except (FileNotFoundError, NotADirectoryError):
+            return True
+
+    def replace_if_gone(self) -> None:
+        with self._lock:
+            if self.is_gone():
+                self._db.close()
+                self._stat = None  # until the new one opens, since it may get the same inode
+                make_folder(self.folder)
+                self._connect()
+                self.generation += 1
+
     @contextmanager
     def transaction(self, synced: bool = True) -> Iterator[sqlite3.Connection]:
-        """All or nothing. One that is not `synced` survives a crash, but maybe not a power cut."""
+        """Yield a transaction. If not `synced`, it survives a crash but maybe not a power cut."""
         with self._lock, self._reporting_failure(), self._db:
             self._db.execute(f"PRAGMA synchronous = {'FULL' if synced else 'NORMAL'}")
             # A transaction that began by reading would fail at once on another writer's lock.
@@ -123,11 +142,21 @@ class Database:
         with self._lock, self._reporting_failure():
             return self._db.execute(query, values).fetchall()
 
+    def _connect(self) -> None:
+        with self._reporting_failure():
+            self._db = _connect(self.folder / INDEX, "mode=rwc")
+            try:
+                self._prepare()
+            except BaseException:
+                self._db.close()
+                raise
+        self._stat = os.stat(self.folder / INDEX)
+
     def _prepare(self) -> None:
         index = self.folder / INDEX
         schema.read_version(self._db, index)  # refuses another program's database untouched
         self._db.execute(f"PRAGMA page_size = {PAGE_SIZE}")
-        self._db.execute("PRAGMA wal_autocheckpoint = 256")  # pages: a log of 4 MB
+        self._db.execute("PRAGMA wal_autocheckpoint = 32")  # pages: a log of 0.5 MB
         self._start_log()
         with self.transaction() as db:
             schema.upgrade(db, schema.read_version(db, index))

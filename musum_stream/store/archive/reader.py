@@ -18,18 +18,21 @@ import numpy as np
 from musum_stream.core.arrays import Audio, Floats
 from musum_stream.core.features import BANDS
 from musum_stream.core.gaussian import Gaussian
+from musum_stream.core.locations import Segment
 from musum_stream.core.settings import Settings
 from musum_stream.errors import UsageError
 from musum_stream.sources.files.dates import zone_of
+from musum_stream.sources.files.scan import LOST_LEVEL
 from musum_stream.store.archive import version1
-from musum_stream.store.archive.database import EVENTS, reading, require
-from musum_stream.store.archive.summaries import find
+from musum_stream.store.archive.database import EVENTS, INDEX, reading, require
+from musum_stream.store.archive.summaries import find, read_segments
 from musum_stream.store.archive.windows import decode_model
 from musum_stream.store.files import StrPath
 
 Moment: TypeAlias = datetime | date | str | float | None
 Row: TypeAlias = dict[str, Any]
 
+SUMMARY_DEPTH = 4  # the parts of a summary's path, from the archive's folder
 _FIGURES = ("heard", "silent", "missed", "level", "kl")
 _COLUMNS = ", ".join(["start", "end", *_FIGURES, "path"])
 # The first bound is there so that the index skips all the earlier windows.
@@ -39,7 +42,6 @@ _RECORDED_WITHIN = (
     "name = :name AND (start IS NULL OR start < :end AND (start >= :start "
     "OR start + length > :start)) ORDER BY start IS NULL, start, file"
 )
-LOST_LEVEL = -128
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,7 @@ class ArchivedSource:
 
 
 class Archive:
-    """The folder that `--archive` keeps. Each call reads it as it is then, from any thread.
+    """A folder that `--archive` has written. Each call reads its current state, from any thread.
 
     `start` and `end` are datetimes, dates, ISO text or Unix times, and select the windows that
     overlap the time between them. With no offset they are in the source's zone, and a date as
@@ -151,6 +153,11 @@ class Archive:
             require(all(_is_number(value) and abs(value) < 1e10 for value in values))
         return np.array(values, float).reshape(-1, 3)
 
+    def segments(self, path: StrPath) -> list[Segment]:
+        """Return where each segment of a summary came from. Version 1 did not store that."""
+        with reading(self.folder) as db:
+            return read_segments(db, "/".join(Path(path).parts[-SUMMARY_DEPTH:]))
+
     def latest(self, name: str) -> Row | None:
         """Return the newest finished window that has a summary."""
         query = (
@@ -226,6 +233,20 @@ class Archive:
         figures = {key: row[key] for key in _FIGURES}
         path = find(self.folder, row["path"])
         return {"name": selection["name"], "start": start, "end": end, **figures, "path": path}
+
+
+def window_of_summary(path: StrPath) -> tuple[Archive, Row] | None:
+    """Return the archive that a summary's file lies in, and its window, if there are any."""
+    file = Path(path).resolve()
+    folder = Path(*file.parts[:-SUMMARY_DEPTH])
+    if not (folder / INDEX).is_file():
+        return None
+    archive = Archive(folder)
+    with reading(folder) as db:
+        query = "SELECT name, start FROM windows WHERE path = ?"
+        row = db.execute(query, ("/".join(file.parts[-SUMMARY_DEPTH:]),)).fetchone()
+    windows = archive.windows(row["name"], row["start"], row["start"] + 1e-3) if row else []
+    return (archive, windows[-1]) if windows else None
 
 
 def read_source(db: sqlite3.Connection, row: sqlite3.Row) -> ArchivedSource:

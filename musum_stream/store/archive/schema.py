@@ -80,21 +80,18 @@ CREATE TABLE {schema}.recordings (
     digest TEXT NOT NULL,  -- of the file's bytes
     fingerprint TEXT,  -- of its audio, or NULL if the file was refused
     blank REAL NOT NULL DEFAULT 0,  -- seconds of digital silence at its end
-    checksums BLOB,
+    channel INTEGER,
+    attempt TEXT,  -- stands for the options with which the file failed
     levels BLOB,  -- a signed byte for each second: its level in dBFS, or -128 if it was lost
     PRIMARY KEY (name, key)
 );
 CREATE INDEX {schema}.recordings_by_start ON recordings (name, start);
 CREATE INDEX {schema}.recordings_by_digest ON recordings (digest);
 CREATE INDEX {schema}.recordings_by_fingerprint ON recordings (fingerprint, file);
-CREATE TABLE {schema}.placements (  -- where each part of a recording lies on its source's time line
-    name TEXT NOT NULL,
-    start REAL NOT NULL,
-    end REAL NOT NULL,
-    key TEXT NOT NULL,
-    offset REAL NOT NULL,  -- seconds into the recording
-    PRIMARY KEY (name, start, key)
-) WITHOUT ROWID;
+CREATE TABLE {schema}.locations (  -- where the segments of each summary came from
+    path TEXT PRIMARY KEY,
+    segments BLOB NOT NULL  -- zlib-compressed JSON: [Unix time, file, offset, seconds] for each
+);
 """
 VERSION = 2
 

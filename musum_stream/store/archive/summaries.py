@@ -1,22 +1,39 @@
-"""The summaries' files: writing them, and deleting the oldest.
+"""The files of an archive's summaries: writing them, and deleting the oldest.
 
-A file is on the list of leftovers from before it is written until its row points to it, and again
-from when its row lets go until it is deleted. So whenever a run is killed, no row points to a
-missing file, and the next run knows which files are the archive's own to clear away.
+A file is listed in `leftovers` from before it is written until a row points to it, and again from
+when no row points to it until it is deleted. So a run can be killed at any moment, and the next one
+knows which files to clear away.
 """
 
+import json
+import math
 import os
 import re
 import sqlite3
+import time
+import zlib
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from itertools import count
 from pathlib import Path
+from typing import NamedTuple
 
-from musum_stream.store.archive.database import Database
+from musum_stream.core.locations import Segment
+from musum_stream.errors import UsageError
+from musum_stream.store.archive.database import INDEX, Database, reading, require
 from musum_stream.store.files import atomic_write, make_folder, remove_drafts
+from musum_stream.units import format_size
 
+LATEST = 86400.0  # seconds into the future, beyond which a date must be wrong
+MAX_SEGMENTS_BYTES = 2**26
 _PATH = re.compile(r"summaries/[\w-]+/[0-9-]+/[0-9TZ.-]+\.flac")
+
+
+class EncodedSummary(NamedTuple):
+    data: bytes
+    kl: float
+    segments: Sequence[Segment] = ()
 
 
 def locate(folder: Path, path: str) -> str | None:
@@ -25,18 +42,63 @@ def locate(folder: Path, path: str) -> str | None:
 
 
 def find(folder: Path, path: str | None) -> str | None:
-    """The same, for a row that may have no summary, or one that somebody has deleted."""
+    """Like `locate`, but return None if the row has no summary or its file is gone."""
     file = path and locate(folder, path)
     return file if file and os.path.isfile(file) else None
 
 
 def stamp(start: float) -> str:
-    """Return what a window's files are named by."""
+    """Return the stem of a window's file names."""
     return f"{datetime.fromtimestamp(start, UTC):%Y%m%dT%H%M%SZ}"
 
 
+def read_segments(db: sqlite3.Connection, path: str) -> list[Segment]:
+    """Return where the segments of a summary came from. Version 1 did not record that."""
+    if not (row := db.execute("SELECT segments FROM locations WHERE path = ?", (path,)).fetchone()):
+        return []
+    segments = None
+    with suppress(ValueError, TypeError, RecursionError, zlib.error):
+        rows = json.loads(zlib.decompressobj().decompress(row[0], MAX_SEGMENTS_BYTES))
+        segments = [
+            Segment(when and float(when), file and str(file), float(offset), float(seconds))
+            for when, file, offset, seconds in rows
+        ]
+    require(
+        segments is not None
+        and all(abs(each.time or 0) + abs(each.seconds) < 1e10 for each in segments)
+    )
+    return segments or []
+
+
+def free_space(folder: Path, name: str, max_disk: int) -> bool:
+    """Delete the files that `Summaries.fit` would, on a disk too full for the index to be written.
+
+    Readers take a missing file for a deleted summary, and the next `fit` updates the rows.
+    """
+    if not (folder / INDEX).is_file():
+        return False
+    query = (
+        "SELECT path, bytes, total(bytes) OVER (ORDER BY start DESC, name DESC) FROM windows WHERE "
+        "path IS NOT NULL AND name IN (SELECT name FROM sources WHERE name = ? OR max_disk = ?) "
+        "ORDER BY start DESC, name DESC"
+    )
+    with reading(folder) as db:
+        rows = db.execute(query, (name, max_disk)).fetchall()
+    if rows:
+        check_max_disk(max_disk, rows[0]["bytes"])
+    return sum(_delete(folder, path, size) for path, size, total in rows if total > max_disk) > 0
+
+
+def check_max_disk(max_disk: int | None, size: float) -> None:
+    if max_disk is not None and max_disk < size:
+        raise UsageError(
+            f"--max-disk {format_size(max_disk)} has no room for even one summary, of "
+            f"{format_size(size)}. Give a larger size with its unit, such as 50G."
+        )
+
+
 class Summaries:
-    """Those of one source."""
+    """The summaries of one source."""
 
     def __init__(self, database: Database, name: str, label: str) -> None:
         self._database = database
@@ -44,7 +106,7 @@ class Summaries:
         self._label = label
 
     def write(self, start: float, flac: bytes) -> str:
-        """Write a file that no row points to yet, in place of no other, and return its path."""
+        """Write a file under a new name, and return its path. No row points to it yet."""
         folder = self._database.folder
         day = datetime.fromtimestamp(start, UTC).date()
         stem = f"summaries/{self._label}/{day}/{stamp(start)}"
@@ -59,7 +121,9 @@ class Summaries:
             file.write(flac)
         return path
 
-    def attach(self, db: sqlite3.Connection, start: float, path: str, kl: float) -> None:
+    def attach(
+        self, db: sqlite3.Connection, start: float, path: str, summary: EncodedSummary
+    ) -> None:
         """Make a file that was just written the window's summary."""
         self._detach(db, self._name, start)
         [size] = db.execute("SELECT bytes FROM leftovers WHERE path = ?", (path,)).fetchone()
@@ -67,65 +131,78 @@ class Summaries:
         db.execute("UPDATE sources SET bytes = bytes + ? WHERE name = ?", (size, self._name))
         db.execute(
             "UPDATE windows SET path = ?, bytes = ?, kl = ? WHERE name = ? AND start = ?",
-            (path, size, kl, self._name, start),
+            (path, size, summary.kl, self._name, start),
         )
+        segments = zlib.compress(json.dumps(summary.segments).encode())
+        db.execute("REPLACE INTO locations VALUES (?, ?)", (path, segments))
 
-    def expire(self, db: sqlite3.Connection, keep: float) -> None:
-        """Let go of those that ended `keep` seconds before the source's newest window did."""
+    def expire(self, db: sqlite3.Connection, keep: float, kind: str | None) -> list[int]:
+        """Detach those that ended `keep` seconds before the newest window. Return their sizes."""
+        # Version 1 accepted a file with a wrong date, and made empty rows up to it.
+        newest = db.execute(
+            "SELECT end FROM windows WHERE name = ? AND start <= ? AND (heard > 0 OR ?) "
+            "ORDER BY start DESC LIMIT 1",
+            (self._name, math.inf if kind == "undated" else time.time() + LATEST, kind == "live"),
+        ).fetchone()
         query = (
             "SELECT start FROM windows INDEXED BY windows_with_audio "
             "WHERE name = :name AND path IS NOT NULL AND start < :cutoff AND end <= :cutoff + 1e-3"
         )
-        newest = "SELECT end FROM windows WHERE name = ? ORDER BY start DESC LIMIT 1"
-        for (end,) in db.execute(newest, (self._name,)).fetchall():
-            for (start,) in db.execute(
-                query, {"name": self._name, "cutoff": end - keep}
-            ).fetchall():
-                self._detach(db, self._name, start)
+        cutoff = newest["end"] - keep if newest else -math.inf
+        expired = db.execute(query, {"name": self._name, "cutoff": cutoff}).fetchall()
+        return [self._detach(db, self._name, start) for (start,) in expired]
 
-    def fit(self, db: sqlite3.Connection, max_disk: int) -> None:
-        """Let go of the oldest, among the sources that share this limit, until the rest fit."""
+    def fit(self, db: sqlite3.Connection, max_disk: int) -> list[int]:
+        """Detach the oldest, of all sources with this limit, until the rest fit."""
         total = "SELECT total(bytes) FROM sources WHERE max_disk = ?"
         oldest = (
             "SELECT name, (SELECT min(start) FROM windows INDEXED BY windows_with_audio "
             "WHERE name = sources.name AND path IS NOT NULL) AS start "
-            "FROM sources WHERE max_disk = ? AND start IS NOT NULL ORDER BY start LIMIT 1"
+            "FROM sources WHERE max_disk = ? AND start IS NOT NULL ORDER BY start, name LIMIT 1"
         )
+        sizes = []
         while db.execute(total, (max_disk,)).fetchone()[0] > max_disk:
             if (row := db.execute(oldest, (max_disk,)).fetchone()) is None:
-                return
-            self._detach(db, *row)
+                break
+            sizes.append(self._detach(db, *row))
+        return sizes
 
     def sweep(self) -> None:
         """Delete the leftovers."""
         query = "SELECT path, bytes FROM leftovers WHERE name = ?"
         leftovers = self._database.select(query, self._name)
-        if gone := [(path,) for path, size in leftovers if self._delete(path, size)]:
+        if gone := [
+            (path,) for path, size in leftovers if _delete(self._database.folder, path, size)
+        ]:
             with self._database.transaction(synced=False) as db:
                 db.executemany("DELETE FROM leftovers WHERE path = ?", gone)
 
-    def _detach(self, db: sqlite3.Connection, name: str, start: float) -> None:
-        row = "name = :name AND start = :start AND path IS NOT NULL"
-        for statement in (
-            f"REPLACE INTO leftovers SELECT path, bytes, :sweeper FROM windows WHERE {row}",
-            f"UPDATE sources SET bytes = bytes - (SELECT total(bytes) FROM windows WHERE {row}) "
-            "WHERE name = :name",
-            f"UPDATE windows SET path = NULL, bytes = 0 WHERE {row}",
-        ):
-            db.execute(statement, {"name": name, "start": start, "sweeper": self._name})
+    def _detach(self, db: sqlite3.Connection, name: str, start: float) -> int:
+        """Move a window's summary, if it has one, to the leftovers. Return its size."""
+        where = "WHERE name = ? AND start = ?"
+        path, size = db.execute(
+            f"SELECT path, bytes FROM windows {where}", (name, start)
+        ).fetchone()
+        if path is not None:
+            db.execute("REPLACE INTO leftovers VALUES (?, ?, ?)", (path, size, self._name))
+            db.execute("UPDATE sources SET bytes = bytes - ? WHERE name = ?", (size, name))
+            db.execute(f"UPDATE windows SET path = NULL, bytes = 0 {where}", (name, start))
+            db.execute("DELETE FROM locations WHERE path = ?", (path,))
+        return int(size)
 
-    def _delete(self, path: str, size: int) -> bool:
-        """Return False if it has to be tried again, as on Windows while the file is playing."""
-        if (file := locate(self._database.folder, path)) is None:
-            return True
-        try:
-            if os.lstat(file).st_size == size:  # else somebody has put their own in its place
-                os.unlink(file)
-        except FileNotFoundError:
-            pass
-        except OSError:
-            return False
-        remove_drafts(os.path.dirname(file))
-        with suppress(OSError):
-            os.rmdir(os.path.dirname(file))  # the day's folder, once it is empty
+
+def _delete(folder: Path, path: str, size: int) -> bool:
+    """Return False if it has to be tried again, as on Windows while the file is playing."""
+    if (file := locate(folder, path)) is None:
         return True
+    try:
+        if os.lstat(file).st_size == size:  # otherwise somebody has replaced it with their own
+            os.unlink(file)
+    except FileNotFoundError:
+        pass
+    except OSError:
+        return False
+    remove_drafts(os.path.dirname(file))
+    with suppress(OSError):
+        os.rmdir(os.path.dirname(file))  # the day's folder, once it is empty
+    return True

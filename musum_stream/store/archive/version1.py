@@ -1,8 +1,24 @@
 """What format version 1 left unsaid, and how it identified recordings."""
 
+import os
 import sqlite3
+from contextlib import suppress
 
 from musum_stream.core.intervals import key_of
+from musum_stream.sources.base import Part
+
+
+def recording_key(part: Part) -> str | None:
+    """Return the key of a dated file's audio, which was made from its time alone."""
+    return None if part.time is None else key_of(part.time_in_zone or part.time)
+
+
+def file_key(part: Part) -> str | None:
+    """Return the key which says that a dated file of this size was read to its end."""
+    with suppress(OSError):
+        if part.time is not None:
+            return key_of(part.time_in_zone or part.time, os.path.getsize(part.path))
+    return None
 
 
 def kind_of(db: sqlite3.Connection, name: str) -> str | None:

@@ -75,7 +75,7 @@ class Figures:
             heard=heard,
             silent=self.silent + other.silent,
             missed=until - since - heard,  # one's audio may lie in the other's gap
-            level=10 * math.log10(energy / heard) if energy else None,
+            level=10 * math.log10(energy / heard) if energy and heard > TOUCH else None,
             model=self.model + other.model,
         )
 
@@ -118,6 +118,22 @@ def put_figures(db: sqlite3.Connection, name: str, figures: Figures, length: flo
         if empty.missed > TOUCH:
             earlier = get_figures(db, name, start)
             _put(db, name, earlier + empty if earlier else empty, length)
+
+
+def remove_silence(
+    db: sqlite3.Connection, name: str, since: float, until: float, length: float
+) -> list[Figures]:
+    """Count a period of digital silence as missed after all. Return what was added to each row."""
+    query = "SELECT start FROM windows WHERE name = ? AND start > ? AND start < ?"
+    changes = []
+    for (start,) in db.execute(query, (name, since - length, until)).fetchall():
+        row = get_figures(db, name, start)
+        assert row is not None
+        seconds = min(min(until, row.end) - max(since, row.start), row.heard)
+        nothing = Figures.of(row.start, row.end, row.since, row.until, None)
+        changes.append(replace(nothing, heard=-seconds, silent=-min(seconds, row.silent)))
+        _put(db, name, row + changes[-1], length)
+    return changes
 
 
 def _put(db: sqlite3.Connection, name: str, figures: Figures, length: float) -> None:

@@ -1,0 +1,117 @@
+"""Recognising a recording by its audio, whatever its name and tags, and even when part is missing.
+
+A fingerprint hashes a stream of bytes: the packets of a lossy file, or else the differences between
+its samples. Trailing zeros are ignored, because an interrupted copy can leave a file full of them.
+"""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from typing import NamedTuple
+
+import av
+import xxhash
+
+from musum_stream.errors import SourceError
+from musum_stream.sources.base import Gap, Part
+from musum_stream.sources.decoding.bytestream import ByteStream
+from musum_stream.sources.decoding.container import choose_track, open_container
+from musum_stream.sources.decoding.decode_range import DecodeRange
+from musum_stream.sources.decoding.tags import without_tags
+from musum_stream.sources.decoding.wav import WAV_START
+
+OPENING_BYTES = 1024
+PACKET_STEP = 4000  # bytes between checksums: a quarter of a second at 128 kbit/s
+STEPS_PER_DOUBLING = 32  # the step grows with the file, and stays under 3% of what came before
+
+
+class Fingerprint(NamedTuple):
+    """As text, its fields are joined by dots. Silence has the empty fingerprint."""
+
+    opening: str = ""  # a hash of the first sound, by which candidates are looked up
+    whole: str = ""
+    size: int = 0  # bytes up to the first damage, or to the trailing zeros
+    checksums: str = ""  # two hex digits for each step, which depend on all that came before
+
+    def __str__(self) -> str:
+        return ".".join(map(str, self))
+
+    @classmethod
+    def parse(cls, text: str) -> Fingerprint | None:
+        with suppress(ValueError):
+            opening, whole, size, checksums = text.split(".")
+            return cls(opening, whole, int(size), checksums)
+        return None
+
+    def matches(self, other: Fingerprint) -> bool:
+        """Return whether the two have the same audio, or one is the beginning of the other."""
+        if self.size == other.size or self.opening != other.opening:
+            return self.whole == other.whole
+        shorter, longer = sorted([self, other], key=lambda each: each.size)
+        return longer.checksums.startswith(shorter.checksums)
+
+
+class Hasher:
+    """Makes a fingerprint from a stream of bytes, with a checksum every `step` bytes at first."""
+
+    def __init__(self, step: int, seed: int = 0) -> None:
+        self.trailing_zeros = 0  # they are hashed only once something follows them
+        self._step = self._next_checksum = step
+        self._hash, self._seed = xxhash.xxh3_64(seed=seed), seed
+        self._size = 0
+        self._intact: int | None = None
+        self._opening, self._checksums = b"", bytearray()
+
+    def update(self, data: bytes) -> None:
+        if len(self._opening) < OPENING_BYTES:
+            sound = data if self._opening else data.lstrip(b"\0")
+            self._opening += sound[: OPENING_BYTES - len(self._opening)]
+        if content := data.rstrip(b"\0"):
+            while self.trailing_zeros:
+                self._add(zeros := bytes(min(self.trailing_zeros, 2**20)))
+                self.trailing_zeros -= len(zeros)
+            self._add(content)
+        self.trailing_zeros += len(data) - len(content)
+
+    def note_damage(self) -> None:
+        """Stop the checksums here, so that an undamaged copy will match."""
+        self._intact = self._intact or self._size or None
+
+    def fingerprint(self) -> Fingerprint:
+        opening = xxhash.xxh3_64_hexdigest(self._opening, self._seed)
+        size = self._intact or self._size
+        return Fingerprint(opening, self._hash.hexdigest(), size, self._checksums.hex())
+
+    def _add(self, data: bytes) -> None:
+        rest = memoryview(data)
+        while self._intact is None and (due := self._next_checksum - self._size) <= len(rest):
+            self._hash.update(rest[:due])
+            self._size, rest = self._size + due, rest[due:]
+            self._checksums.append(self._hash.intdigest() & 0xFF)
+            if self._size >= 2 * STEPS_PER_DOUBLING * self._step:
+                self._step *= 2
+            self._next_checksum += self._step
+        self._hash.update(rest)
+        self._size += len(rest)
+
+
+def fingerprint_of_packets(part: Part, channel: int | None) -> Fingerprint | None:
+    """Return a lossy file's fingerprint, or None for any other file.
+
+    Its samples would not do: they vary with the decoder, and retagging can shift them.
+    """
+    hasher = Hasher(PACKET_STEP, seed=channel or 0)
+    with suppress(SourceError, OSError, av.FFmpegError), open(part.path, "rb") as file:
+        stream = ByteStream.from_file(file)
+        if WAV_START.match(stream.peek(12)):
+            return None
+        with open_container(stream) as container:
+            audio = choose_track(container, stream, DecodeRange(track=part.track))
+            if audio.codec_context.codec.lossless:
+                return None
+            packets = container.demux(audio)
+            for packet in without_tags(packets) if container.format.name == "mp3" else packets:
+                if not isinstance(packet, Gap):
+                    hasher.update(bytes(packet))
+        return hasher.fingerprint()
+    return None

@@ -18,7 +18,7 @@ from musum_stream.summarizer import Summarizer
 SR = 22050
 
 
-def hearing(y, sr=SR, **settings):
+def summarizer_of(y, sr=SR, **settings):
     summarizer = Summarizer(sr, **settings)
     summarizer.update(y)
     return summarizer
@@ -31,7 +31,7 @@ def y():
 
 @pytest.fixture(scope="module")
 def summarizer(y):
-    return hearing(y)
+    return summarizer_of(y)
 
 
 @pytest.fixture(scope="module")
@@ -99,39 +99,39 @@ def test_the_seed_decides_the_audio(summarizer, summary):
 
 @pytest.mark.parametrize("gain", [0.01, 1e9])
 def test_it_does_as_well_at_any_level(y, summary, gain):
-    assert hearing(y * gain).summary(5).kl == pytest.approx(summary.kl, rel=0.3)
+    assert summarizer_of(y * gain).summary(5).kl == pytest.approx(summary.kl, rel=0.3)
 
 
 @pytest.mark.skipif(not shutil.which("espeak-ng"), reason="needs espeak-ng")
 def test_speech_loses_under_half_of_a_random_pick(tmp_path):
     text = " ".join(f"Train {n * 37} leaves from platform {n}, just after dawn." for n in range(9))
     subprocess.run(["espeak-ng", "-w", tmp_path / "speech.wav", text], check=True)
-    summary = hearing(*soundfile.read(tmp_path / "speech.wav")).summary(5)
+    summary = summarizer_of(*soundfile.read(tmp_path / "speech.wav")).summary(5)
     assert summary.kl < summary.kl_random / 2
 
 
 @pytest.mark.parametrize("sr", [8000, 16000])
 def test_narrow_band_audio_loses_under_half_of_a_random_pick(y, sr):
-    summary = hearing(soxr.resample(y, SR, sr), sr).summary(5)
+    summary = summarizer_of(soxr.resample(y, SR, sr), sr).summary(5)
     assert summary.kl < summary.kl_random / 2
 
 
 @pytest.mark.parametrize("hz", [440, 1000])
 def test_a_pure_tone_loses_under_half_of_a_random_pick(hz):
-    summary = hearing(tone(30, hz=hz)).summary(5)
+    summary = summarizer_of(tone(30, hz=hz)).summary(5)
     assert summary.kl < summary.kl_random / 2
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("settings", [{"target_sr": 8000}, {"target_sr": 48000}, {"frame": 0.02}])
 def test_it_scales_with_the_rate_and_the_frame(settings):
-    summary = hearing(music(15, 48000), 48000, **settings).summary(4)
+    summary = summarizer_of(music(15, 48000), 48000, **settings).summary(4)
     assert summary.kl < summary.kl_random / 3
 
 
 @pytest.mark.parametrize("frames", [1, 2, 3, 7, 30, 77, 79, 80])
 def test_no_length_loses_more_than_a_random_pick(frames):
-    summary = hearing(music(4)).summary(frames * 1102 / SR)
+    summary = summarizer_of(music(4)).summary(frames * 1102 / SR)
     assert len(set(summary.times)) == frames
     assert summary.kl <= summary.kl_random
 
@@ -143,5 +143,5 @@ def test_no_length_loses_more_than_a_random_pick(frames):
     ids=["identical frames", "clicks in silence", "a large offset"],
 )
 def test_odd_sounds_lose_no_more_than_a_random_pick(y):
-    summary = hearing(y).summary(2)
+    summary = summarizer_of(y).summary(2)
     assert summary.kl <= summary.kl_random

@@ -1,4 +1,4 @@
-"""The refined method's views, loss and guesses, each against an independent answer."""
+"""The refined method's views, loss and estimatees, each against an independent answer."""
 
 from functools import partial
 
@@ -11,12 +11,12 @@ from signals import music
 
 from musum_stream.core.gaussian import Gaussian
 from musum_stream.core.render import Selection, render
+from musum_stream.methods.refined.analyser import Analyser
 from musum_stream.methods.refined.chroma import chroma_filters
-from musum_stream.methods.refined.draft import Draft, best_swaps
-from musum_stream.methods.refined.listener import Listener
 from musum_stream.methods.refined.loss import JointLoss, MeanLoss
-from musum_stream.methods.refined.search import strangeness
+from musum_stream.methods.refined.search import join_mismatch
 from musum_stream.methods.refined.select import even_runs
+from musum_stream.methods.refined.solution import Solution, best_swaps
 from musum_stream.methods.refined.targets import Joint, Marginals, Power
 from musum_stream.methods.refined.views import Samples, views_of
 from musum_stream.summarizer import Summarizer
@@ -38,8 +38,8 @@ def snapshot(y):
 
 
 @pytest.fixture(scope="module")
-def listener(snapshot):
-    return Listener(snapshot, views_of(snapshot, K), FADE)
+def analyser(snapshot):
+    return Analyser(snapshot, views_of(snapshot, K), FADE)
 
 
 @pytest.fixture
@@ -69,8 +69,8 @@ def by_librosa(view, window, y):
 @pytest.mark.parametrize(
     ("view", "size"), [(MODEL, 1102), (DETAIL, 512), (TIMBRE, 2048), (HARMONY, 2048), (LEVEL, 1102)]
 )
-def test_each_view_finds_what_librosa_does(y, listener, view, size):
-    analysis = listener.views[view].extractor
+def test_each_view_finds_what_librosa_does(y, analyser, view, size):
+    analysis = analyser.views[view].extractor
     assert analysis.framing.size == size
     windows = y[: 12 * size].reshape(12, size)
     expected = [by_librosa(view, window, y) for window in windows]
@@ -150,22 +150,22 @@ def test_the_effect_of_two_swaps_is_right_to_second_order(loss_from, rng):
     np.testing.assert_allclose(together[0, 1:], extra, atol=0.1 * np.abs(extra).max())
 
 
-def test_guesses_are_right_where_joins_change_nothing(loss_from, rng):
+def test_estimatees_are_right_where_joins_change_nothing(loss_from, rng):
     loss, old, new, change = random_swaps(loss_from, rng, frames=3000)
-    guesses = loss.removal_costs(old) + loss.insertion_costs(old, new).diagonal()
+    estimatees = loss.removal_costs(old) + loss.insertion_costs(old, new).diagonal()
     expected = [change(n) for n in range(8)]
-    np.testing.assert_allclose(guesses, expected, atol=0.02 * np.abs(expected).max())
+    np.testing.assert_allclose(estimatees, expected, atol=0.02 * np.abs(expected).max())
 
 
-def test_the_least_strange_candidate_is_the_nearest_to_both_neighbours(snapshot):
+def test_the_best_matching_candidate_is_the_nearest_to_both_neighbours(snapshot):
     features, candidates = snapshot.frames.features, np.arange(100, 300)
     distances = ((features[candidates, None] - features[[3, 50]]) ** 2).sum(axis=(1, 2))
-    assert strangeness(snapshot, np.array([[3, 50]]), candidates).argmin() == distances.argmin()
+    assert join_mismatch(snapshot, np.array([[3, 50]]), candidates).argmin() == distances.argmin()
 
 
 def test_a_candidate_that_continues_a_neighbour_gets_a_point_off(snapshot):
     candidates = np.array([4, 30, 49])
-    in_order, reversed_ = strangeness(snapshot, np.array([[3, 50], [50, 3]]), candidates)
+    in_order, reversed_ = join_mismatch(snapshot, np.array([[3, 50], [50, 3]]), candidates)
     assert reversed_ - in_order == pytest.approx([1, 0, 1], abs=1e-5)
 
 
@@ -198,11 +198,11 @@ def test_two_swaps_whose_faults_cancel_are_kept_together():
     assert best_swaps(np.array([1.0, 1, 1]), together).tolist() == [0, 1]
 
 
-def test_a_draft_hears_the_windows_of_the_audio_as_rendered(snapshot, listener, rng):
+def test_a_solution_analyses_the_windows_of_the_audio_as_rendered(snapshot, analyser, rng):
     picks = rng.permutation(len(snapshot.frames))[:K]
     audio = render(snapshot, Selection(picks, FADE))
-    draft = Draft(listener, picks)
-    for view, target, points in zip(listener.views, listener.targets, draft.points, strict=True):
+    solution = Solution(analyser, picks)
+    for view, target, points in zip(analyser.views, analyser.targets, solution.points, strict=True):
         size, per_frame = view.extractor.framing.size, view.extractor.framing.per_frame
         starts = np.floor((np.arange(K * per_frame) + 0.5) * FRAME / per_frame - size / 2)
         windows = audio.take(starts.astype(int)[:, None] + np.arange(size), mode="wrap")
@@ -210,18 +210,20 @@ def test_a_draft_hears_the_windows_of_the_audio_as_rendered(snapshot, listener, 
         np.testing.assert_allclose(points.reshape(expected.shape), expected, atol=1e-3)
 
 
-def test_the_loss_kept_swap_by_swap_is_that_of_a_full_recomputation(y, snapshot, listener, rng):
+def test_the_loss_kept_swap_by_swap_is_that_of_a_full_recomputation(y, snapshot, analyser, rng):
     start = rng.permutation(len(snapshot.frames))[:K]
-    draft = Draft(listener, start)
+    solution = Solution(analyser, start)
     for offset in range(12):
-        unused = np.setdiff1d(np.arange(len(snapshot.frames)), draft.picks)
-        draft.try_swaps((np.arange(0, K, 3) + offset) % K, rng.permutation(unused)[: K // 3])
-    assert np.sum(draft.picks != start) > K / 3
-    assert draft.loss < 0.7 * Draft(listener, start).loss
-    # Not to the last digit: windows that barely hear a swap are not analysed again.
-    for kept, fresh in zip(draft.losses, Draft(listener, draft.picks).losses, strict=True):
+        unused = np.setdiff1d(np.arange(len(snapshot.frames)), solution.picks)
+        solution.try_swaps((np.arange(0, K, 3) + offset) % K, rng.permutation(unused)[: K // 3])
+    assert np.sum(solution.picks != start) > K / 3
+    assert solution.loss < 0.7 * Solution(analyser, start).loss
+    # Not to the last digit: windows that barely overlap a swap are not analysed again.
+    for kept, fresh in zip(solution.losses, Solution(analyser, solution.picks).losses, strict=True):
         assert kept.value == pytest.approx(fresh.value, rel=0.05, abs=0.01)
 
-    audio = render(snapshot, Selection(draft.picks, FADE))
+    audio = render(snapshot, Selection(solution.picks, FADE))
     kl = oracle.kl(oracle.log_mel(y), oracle.log_mel(audio))
-    assert draft.losses[MODEL].value / draft.losses[MODEL].weight == pytest.approx(kl, rel=0.01)
+    assert solution.losses[MODEL].value / solution.losses[MODEL].weight == pytest.approx(
+        kl, rel=0.01
+    )

@@ -1,4 +1,7 @@
-"""Passages: seconds of consecutive frames, pauses included, and the takes that they join into."""
+"""Passages, which are some seconds of consecutive frames with their silences.
+
+Passages that were neighbours in the source join into a *take*: an unbroken stretch of recording.
+"""
 
 from __future__ import annotations
 
@@ -18,14 +21,14 @@ from musum_stream.core.settings import Settings
 
 @dataclass(frozen=True, eq=False)
 class Passage:
-    """Frames that were heard one after another. Its arrays are never written to."""
+    """Consecutive frames of the stream. Its arrays are never written to."""
 
     samples: Pcm  # a margin, the frames, and a margin
     times: Floats  # (n,) each frame's start in the source, in seconds
-    follows: Flags  # (n,) no gap or seam lies in this frame, or between it and the last's start
+    follows: Flags  # (n,) this frame and the previous one hold no gap and no merge point
     sounding: Indices  # the frames that are not silence
     features: Floats  # (len(sounding), BANDS) log-mel
-    gain: float = 1  # what the samples are to be multiplied by, if they are packed
+    gain: float = 1  # the factor that restores the samples, if they are packed to 16 bits
 
     def audio(self) -> Audio:
         return self.samples * np.float32(self.gain)
@@ -48,7 +51,7 @@ class Passage:
 
 @dataclass(frozen=True, eq=False)
 class Passages:
-    """The other kind of candidate that a reservoir can hold. Copies share their audio."""
+    """A set of passages, which a reservoir can hold in place of Frames. Copies share the audio."""
 
     items: NDArray[np.object_]
 
@@ -110,29 +113,29 @@ class Passages:
         rows[sounding] = np.arange(len(sounding))
 
         length, margin = settings.frame_length, settings.margin
-        bodies = [Piece(passage.samples[margin:-margin], passage.gain) for passage in self]
+        bodies = [Chunk(passage.samples[margin:-margin], passage.gain) for passage in self]
         takes = []
         for first, end in pairwise([0, *np.flatnonzero(~follows[1:]) + 1, len(times)]):
-            # A frame that a gap falls in follows nothing, and nothing follows it.
+            # A frame with a gap inside it is cut off on both sides, and is dropped here.
             if end - first > 1 and rows[first:end].max() >= 0:
-                pieces = _cut(bodies, firsts * length, first * length, end * length)
-                offsets = np.cumsum([0, *(len(piece.samples) for piece in pieces)])
-                takes.append(Take(float(times[first]), rows[first:end], pieces, offsets))
+                chunks = _cut(bodies, firsts * length, first * length, end * length)
+                offsets = np.cumsum([0, *(len(piece.samples) for piece in chunks)])
+                takes.append(Take(float(times[first]), rows[first:end], chunks, offsets))
         return takes
 
 
-class Piece(NamedTuple):
+class Chunk(NamedTuple):
     samples: Pcm
     gain: float
 
 
 @dataclass(frozen=True, eq=False)
 class Take:
-    """Audio that was unbroken in the source: a whole number of frames, and `len` samples."""
+    """Audio that was unbroken in the source. It is whole frames, and its `len` is in samples."""
 
     start: float  # in the source, in seconds
     rows: Indices  # each frame's row among the snapshot's frames, or -1 for silence
-    _pieces: list[Piece]  # views of the passages, since joining them would copy the reservoir
+    _chunks: list[Chunk]  # views of the passages, since joining them would copy the reservoir
     _offsets: Indices  # where each begins, and where the last ends
 
     def __len__(self) -> int:
@@ -143,17 +146,17 @@ class Take:
         stop = len(self) if stop is None else stop
         y = np.zeros(stop - start, np.float32)
         filled = max(-start, 0)
-        for samples, gain in _cut(self._pieces, self._offsets, start, stop):
+        for samples, gain in _cut(self._chunks, self._offsets, start, stop):
             np.multiply(samples, np.float32(gain), out=y[filled : filled + len(samples)])
             filled += len(samples)
         return y
 
 
-def _cut(pieces: list[Piece], offsets: Indices, start: int, stop: int) -> list[Piece]:
-    """Return views of the samples from `start` to `stop`, given where each piece begins."""
+def _cut(chunks: list[Chunk], offsets: Indices, start: int, stop: int) -> list[Chunk]:
+    """Return views of the samples from `start` to `stop`, given where each chunk begins."""
     first = max(int(np.searchsorted(offsets, start, side="right")) - 1, 0)
-    end = min(int(np.searchsorted(offsets, stop)), len(pieces))
+    end = min(int(np.searchsorted(offsets, stop)), len(chunks))
     return [
-        Piece(samples[max(start - offset, 0) : stop - offset], gain)
-        for (samples, gain), offset in zip(pieces[first:end], offsets[first:end], strict=True)
+        Chunk(samples[max(start - offset, 0) : stop - offset], gain)
+        for (samples, gain), offset in zip(chunks[first:end], offsets[first:end], strict=True)
     ]

@@ -1,4 +1,4 @@
-"""Everything that has been heard, frozen: what methods choose from and states store."""
+"""An unchanging copy of what is known about a stream. Methods choose from it, states store it."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -38,11 +38,11 @@ class Snapshot(Statistics):
         return Snapshot.of(self, held[rows], len(held))
 
     def takes(self) -> list[Take]:
-        """Return the unbroken audio that is held, in time order. None spans a gap or a seam."""
+        """Return the unbroken audio that is held, in time order. None spans a gap or a merge."""
         if self.passages is None:
             raise UsageError(
-                "excerpts need seconds of unbroken audio, and this was heard for a method that "
-                "keeps single frames. Summarize it with refined, or hear the audio again with "
+                "excerpts need seconds of unbroken audio, but this was read for a method that "
+                "keeps single frames. Summarize it with refined, or read the audio again with "
                 '--method excerpts (in Python, Summarizer(sr, method="excerpts")).'
             )
         return self.passages.takes(self.settings)

@@ -1,4 +1,4 @@
-"""The table of methods. Each chooses k frames' worth of a snapshot's audio."""
+"""The table of methods. Each chooses k frames of a snapshot's audio, or as many samples."""
 
 from __future__ import annotations
 
@@ -26,8 +26,8 @@ Select: TypeAlias = Callable[[Snapshot, int, Generator], Selection | Splice]
 class Method:
     name: str
     select: Select  # given k >= 1, and unless it takes passages, k <= len(frames)
-    whole_track: bool = False  # a reservoir will not do: it needs every frame
-    passages: bool = False  # single frames will not do: it needs seconds of unbroken audio
+    whole_track: bool = False  # it needs every frame, and not a reservoir's sample
+    passages: bool = False  # it needs seconds of unbroken audio, and not single frames
     select_quickly: Select = sampler.select
 
     @property
@@ -37,7 +37,7 @@ class Method:
 
     @property
     def sketch(self) -> Method:
-        """A stand-in that takes no time, for the unasked summaries behind the online KL."""
+        """A much quicker stand-in, for the internal summaries that the online KL is measured by."""
         return replace(self, select=self.select_quickly)
 
 

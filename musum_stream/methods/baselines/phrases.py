@@ -1,4 +1,4 @@
-"""Music as text, for the rankers that were made for text: terms, phrases and their vectors."""
+"""Turns audio into terms and phrases, so that rankers from text summarization can work on it."""
 
 import warnings
 from collections.abc import Callable, Iterable
@@ -40,7 +40,7 @@ def select(
 
 
 def find_terms(log_mel: Floats, term_frames: int, vocabulary: float, rng: Generator) -> Indices:
-    """Name each run of `term_frames` frames by the k-means cluster of its mean cepstrum."""
+    """Label each run of `term_frames` frames by the k-means cluster of its mean cepstrum."""
     from sklearn.cluster import KMeans
     from sklearn.exceptions import ConvergenceWarning
 

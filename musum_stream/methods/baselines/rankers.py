@@ -19,7 +19,7 @@ def lexrank(counts: Floats) -> list[int]:
 
 
 def grasshopper(counts: Floats) -> Iterator[int]:
-    """By the visits of a walk that the phrases already ranked absorb (Zhu et al., 2007)."""
+    """By the visits of a random walk that ends at any ranked phrase (Zhu et al., 2007)."""
     walk = _random_walk(counts)
     first = best_first(_stationary(walk))[0]
     yield first
@@ -29,7 +29,7 @@ def grasshopper(counts: Floats) -> Iterator[int]:
     for _ in range(len(walk) - 1):
         best = best_first(visits.sum(axis=0))[0]
         yield best
-        # Take away the visits made from `best` onwards, which spares inverting again.
+        # Take away the visits made from `best` onwards, which avoids inverting the matrix again.
         visits -= np.outer(visits[:, best], visits[best] / visits[best, best])
 
 

@@ -2,8 +2,8 @@
 
 Points come in groups, as (groups, windows, d): a group is the windows of one frame or swap.
 
-Rendering a swap is dear, so each loss can also *guess* at one, from the points that the new frame
-has in the source. A guess has two parts: taking the old frame out, and then putting the new in.
+Rendering a swap is slow, so each loss can also estimate its effect from the points that the new
+frame has in the source. An estimate has two parts: removing the old frame, and inserting the new.
 """
 
 from __future__ import annotations
@@ -14,7 +14,7 @@ import numpy as np
 
 from musum_stream.core.arrays import Floats, squared_norms
 
-PRIOR = 0.02  # windows' worth of the target mixed in, so that a few windows have a finite loss
+PRIOR = 0.02  # windows of the target that are mixed in, so that a few windows have a finite loss
 
 
 class JointLoss:
@@ -26,7 +26,7 @@ class JointLoss:
 
     In coordinates b where M is the identity and a window adds b bᵀ, a change Δ changes the KL by
     its slope plus ‖Δ‖² / 4, to second order. A swap's Δ is the new frame's Σ b bᵀ less the old
-    frame's, so the square falls into the size of the old, that of the new, and their overlap.
+    frame's, so the square splits into the size of the old, that of the new, and their overlap.
     """
 
     def __init__(self, moments: Floats, count: float, weight: float) -> None:
@@ -50,12 +50,12 @@ class JointLoss:
         return JointLoss(self.moments + change, self.count, self.weight)
 
     def effects(self, old: Floats, new: Floats) -> tuple[Floats, Floats]:
-        """Return what each swap changes alone, and what each two add to that when both are made.
+        """Return the change in loss from each swap alone, and the extra change from each pair.
 
         The first, (swaps,), is exact. The second, (swaps, swaps), is right to second order.
         """
         both = np.concatenate([new, old], axis=1)
-        # Flat, this is one product. numpy would else make one for each group.
+        # Flattened, this is one matrix product, and not one for each group.
         rows = (both.reshape(-1, both.shape[-1]) @ self._scaling).reshape(both.shape)
         columns = np.ascontiguousarray(rows.swapaxes(1, 2))
         signs = np.repeat(np.array([1, -1], np.float32), new.shape[1])
@@ -71,16 +71,16 @@ class JointLoss:
         together = moment_changes @ moment_changes.T / 2
         return self.weight * alone, self.weight * together
 
-    def removal_costs(self, heard: Floats) -> Floats:
-        """Guess the change from taking out each slot's frame, as (slots,)."""
-        return self._cost_alone(self._scaled(heard), -1)
+    def removal_costs(self, rendered: Floats) -> Floats:
+        """Estimate the change from taking out each slot's frame, as (slots,)."""
+        return self._cost_alone(self._scaled(rendered), -1)
 
-    def insertion_costs(self, heard: Floats, own: Floats) -> Floats:
-        """Guess the change from then putting each candidate in, as (slots, candidates)."""
-        old, new = self._scaled(heard), self._scaled(own)
-        repeats = len(old) / len(new)  # how many rendered windows an own one stands for
+    def insertion_costs(self, rendered: Floats, own: Floats) -> Floats:
+        """Estimate the change from then putting each candidate in, as (slots, candidates)."""
+        old, new = self._scaled(rendered), self._scaled(own)
+        repeats = len(old) / len(new)  # rendered windows for each window from the source
         products = old.swapaxes(1, 2).reshape(-1, old.shape[1]) @ new
-        products = products.reshape(-1, len(heard), len(own))
+        products = products.reshape(-1, len(rendered), len(own))
         overlaps = np.einsum("won,won->on", products, products)
         return self._cost_alone(new, repeats) - self.weight * repeats / 2 * overlaps
 
@@ -96,7 +96,7 @@ class JointLoss:
 
 
 class MeanLoss:
-    """Half the squared length of the mean point, weighted. The methods are those above."""
+    """Half the squared length of the mean point, weighted. It has JointLoss's methods."""
 
     def __init__(self, mean: Floats, count: int, weight: float) -> None:
         self.mean = mean
@@ -115,12 +115,12 @@ class MeanLoss:
         shifts = self._shares(new - old)
         return self._cost_alone(shifts), self.weight * shifts @ shifts.T
 
-    def removal_costs(self, heard: Floats) -> Floats:
-        return self._cost_alone(-self._shares(heard))
+    def removal_costs(self, rendered: Floats) -> Floats:
+        return self._cost_alone(-self._shares(rendered))
 
-    def insertion_costs(self, heard: Floats, own: Floats) -> Floats:
-        new = self._shares(own) * (heard.shape[1] / own.shape[1])
-        return self._cost_alone(new) - np.dot(self.weight * self._shares(heard), new.T)
+    def insertion_costs(self, rendered: Floats, own: Floats) -> Floats:
+        new = self._shares(own) * (rendered.shape[1] / own.shape[1])
+        return self._cost_alone(new) - np.dot(self.weight * self._shares(rendered), new.T)
 
     def _shares(self, points: Floats) -> Floats:
         """Return what each group adds to the mean."""

@@ -1,7 +1,7 @@
-"""The default method: short runs of frames, crossfaded, then improved by listening back.
+"""The default method: short runs of frames, crossfaded, then improved by swapping frames.
 
-From the bottom up: `views` are analyses of the rendered audio, `targets` say what each should find,
-and `loss` how far off it is, and would be after a swap. `listener` renders and analyses, `draft`
+`views` are analyses of the rendered audio, and `targets` say what each should find. `loss` measures
+the difference, and how a swap would change it. `analyser` renders and analyses frames, `solution`
 keeps the swaps that help, and `search` runs the rounds.
 """
 
@@ -23,9 +23,9 @@ from musum_stream.methods.refined.views import View, views_of
 
 FADE = 660  # samples, at the default settings
 LONGEST_RUN = 4  # frames
-FEWEST_RUNS = 50  # a run's frames are alike, so a short summary cannot afford long ones
+FEWEST_RUNS = 50  # a run's frames are similar, so a short summary needs short runs
 MOST_CANDIDATES = 24_000  # in one search, which needs some kilobytes for each
-DEALT_TOGETHER = 64  # frames
+SHARD_BLOCK = 64  # consecutive frames that go to the same shard
 SKETCH_EFFORT = 0.16  # of the usual rounds
 LEAN_EFFORT = 2
 
@@ -37,37 +37,37 @@ def select(snapshot: Snapshot, k: int, rng: Generator) -> Selection:
         summary = measure(render(snapshot, selection), snapshot.settings).model
         return kl_divergence(snapshot.model, summary) if summary.count else float("inf")
 
-    # Drawn first, this is the very pick behind `kl_random`.
-    yardstick = uniform.random(snapshot, k, rng)
+    # This is drawn first, so it is the same pick that `kl_random` measures.
+    at_random = uniform.random(snapshot, k, rng)
     if k == len(snapshot.frames):
-        return yardstick
+        return at_random
     views = views_of(snapshot, k)
-    # A small sample, such as a station keeps, is made up for by a longer search.
+    # A longer search makes up for a small reservoir, such as a station's.
     effort = LEAN_EFFORT if len(snapshot.frames) <= LEAN_FRAMES and not snapshot.is_whole else 1
     faded = improved(snapshot, k, views, snapshot.settings.scaled(FADE), effort, rng)
-    if kl(faded) <= kl(yardstick) / 2:
+    if kl(faded) <= kl(at_random) / 2:
         return faded
     # On a steady tone, a crossfade does more harm than a cut.
     cut = improved(snapshot, k, views[:1], 0, effort, rng)
-    return min(yardstick, faded, cut, key=kl)
+    return min(at_random, faded, cut, key=kl)
 
 
 def sketch(snapshot: Snapshot, k: int, rng: Generator) -> Selection:
-    """Choose frames whose KL is about that of `select`'s, with no care for any other analysis."""
+    """Quickly choose frames with about the same KL as `select`, ignoring the other views."""
     return improved(snapshot, k, views_of(snapshot, k)[:1], 0, SKETCH_EFFORT, rng)
 
 
 def improved(
     snapshot: Snapshot, k: int, views: list[View], fade: int, effort: float, rng: Generator
 ) -> Selection:
-    """Search from even runs. Very many frames are dealt into hands, each a fair sample of them."""
+    """Search from evenly spaced runs. Too many frames are split into interleaved shards."""
     total = len(snapshot.frames)
-    hands = np.arange(total) // DEALT_TOGETHER % math.ceil(total / MOST_CANDIDATES)
-    picks, dealt = [], 0
-    for hand in range(hands.max() + 1):
-        rows = np.flatnonzero(hands == hand)
-        share = k * (dealt + len(rows)) // total - k * dealt // total
-        dealt += len(rows)
+    shards = np.arange(total) // SHARD_BLOCK % math.ceil(total / MOST_CANDIDATES)
+    picks, done = [], 0
+    for shard in range(shards.max() + 1):
+        rows = np.flatnonzero(shards == shard)
+        share = k * (done + len(rows)) // total - k * done // total
+        done += len(rows)
         if share:
             start = Selection(even_runs(len(rows), share, rng), fade)
             some = replace(snapshot, frames=snapshot.frames[rows])

@@ -25,7 +25,7 @@ class Joint:
 
     def __init__(self, model: Gaussian) -> None:
         whitening = model.whitening()
-        # Without the model's ridge, the search would chase outliers in bands that are empty.
+        # Without the model's ridge, the search would try to match outliers in empty bands.
         self._ridge = np.pad(RIDGE * whitening.T @ whitening, (1, 0))
         self._mean = model.mean.astype(np.float32)
         self._whitening = whitening.astype(np.float32)

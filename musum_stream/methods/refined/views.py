@@ -1,7 +1,7 @@
-"""Views: the analyses through which the search listens to a summary.
+"""Views: the analyses under which the search compares a summary with its source.
 
 Users analyse a summary with windows of their own, which straddle its joins. So besides the
-model's analysis there are short windows, which hear clicks, and long ones, which hear pitch.
+model's analysis there are short windows, which detect clicks, and long ones, for pitch.
 """
 
 from collections.abc import Callable
@@ -22,7 +22,7 @@ SHORT_BANDS = 40
 LONG_BANDS = 96
 CEPSTRA = 24
 LONGEST_WINDOW = 2**18  # samples; the spectra and filters of longer ones take hundreds of MB
-BRIEF_FRAMES = 300  # a longer summary gets its means and deviations close without being told
+SHORT_SUMMARY = 300  # frames: a longer one matches means and deviations without an extra view
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Framing:
         return np.arange(self.per_frame)
 
     def touched(self) -> Indices:
-        """Return those, and the nearest of each neighbour. The others barely hear the frame."""
+        """Return its own and each neighbour's nearest window. The rest barely overlap it."""
         return np.arange(-1, self.per_frame + 1)
 
     def starts(self, numbers: Indices, frame_length: int) -> Indices:
@@ -69,7 +69,7 @@ class Extractor:
 @dataclass(frozen=True, eq=False)
 class View:
     extractor: Extractor
-    aim: Callable[[Floats], Target]  # given the features of the reservoir's frames
+    make_target: Callable[[Floats], Target]  # given the features of the reservoir's frames
     weight: float
 
 
@@ -79,7 +79,7 @@ def model_features(samples: Samples, sr: int) -> Floats:
 
 
 def log_bands(samples: Samples, sr: int, bands: int, power: float) -> Floats:
-    """Relative to the stream's power, even a silent window is the same at any level."""
+    """Return log-mel bands relative to the stream's power, so that level does not matter."""
     return floored_log(mel_power(samples.power, sr, samples.audio.shape[1], bands) / power)
 
 
@@ -103,8 +103,8 @@ def views_of(snapshot: Snapshot, k: int) -> list[View]:
     settings = snapshot.settings
     sr, offset, power = settings.target_sr, snapshot.raw.mean.item(), snapshot.raw.covariance.item()
     frame = Framing(settings.frame_length, per_frame=1)
-    short = Framing(_quick_size(settings.scaled(SHORT_WINDOW)), per_frame=4)
-    long = Framing(_quick_size(settings.snippet_length), per_frame=2)
+    short = Framing(_fft_size(settings.scaled(SHORT_WINDOW)), per_frame=4)
+    long = Framing(_fft_size(settings.snippet_length), per_frame=2)
 
     model = Extractor(frame, partial(model_features, sr=sr))
     detail = Extractor(short, partial(log_bands, sr=sr, bands=SHORT_BANDS, power=power))
@@ -121,7 +121,7 @@ def views_of(snapshot: Snapshot, k: int) -> list[View]:
     ]
     if settings.snippet_length > LONGEST_WINDOW:
         return views[:1]
-    if k <= BRIEF_FRAMES:
+    if k <= SHORT_SUMMARY:
         views.append(View(timbre, Marginals, weight=5))
     return views
 
@@ -130,7 +130,7 @@ def _joint(features: Floats) -> Joint:
     return Joint(Gaussian.fit(features))
 
 
-def _quick_size(size: int) -> int:
+def _fft_size(size: int) -> int:
     """Round down to four binary digits: with no large prime factor, the FFT is quick."""
     step = 2 ** max(size.bit_length() - 4, 0)
     return size // step * step

@@ -1,26 +1,26 @@
-"""A summary while it is being improved, with its loss kept up to date swap by swap."""
+"""The search's current choice of frames, whose loss is updated after each swap."""
 
 import numpy as np
 
 from musum_stream.core.arrays import Floats, Indices
-from musum_stream.methods.refined.listener import Listener
+from musum_stream.methods.refined.analyser import Analyser
 from musum_stream.methods.refined.views import Framing
 
 SPACING = 3  # swaps this many slots apart touch none of the same windows
 
 
-class Draft:
-    """The frame in each slot, and the rendered audio's points and loss in every view."""
+class Solution:
+    """The frame in each *slot* of the summary, and the rendered audio's loss in every view."""
 
-    def __init__(self, listener: Listener, picks: Indices) -> None:
-        self.listener = listener
+    def __init__(self, analyser: Analyser, picks: Indices) -> None:
+        self.analyser = analyser
         self.picks = picks.copy()
         self.failures = np.zeros(len(picks))  # trials in each slot since it last changed
-        self.points = listener.hear(picks, np.arange(len(picks)), picks, Framing.own)
+        self.points = analyser.rendered_points(picks, np.arange(len(picks)), picks, Framing.own)
         self.losses = [
             target.loss(points, view.weight)
             for points, target, view in zip(
-                self.points, listener.targets, listener.views, strict=True
+                self.points, analyser.targets, analyser.views, strict=True
             )
         ]
 
@@ -37,9 +37,9 @@ class Draft:
 
         The slots must be at least SPACING apart, and the rows unused.
         """
-        touched = [self._touched(view.extractor.framing, slots) for view in self.listener.views]
+        touched = [self._touched(view.extractor.framing, slots) for view in self.analyser.views]
         old = [points[places] for points, places in zip(self.points, touched, strict=True)]
-        new = self.listener.hear(self.picks, slots, rows, Framing.touched)
+        new = self.analyser.rendered_points(self.picks, slots, rows, Framing.touched)
         effects = (loss.effects(*swap) for loss, *swap in zip(self.losses, old, new, strict=True))
         alone, together = zip(*effects, strict=True)
         kept = best_swaps(np.sum(alone, axis=0) - tolerance, np.sum(together, axis=0))
@@ -58,13 +58,14 @@ class Draft:
 
 
 def best_swaps(alone: Floats, together: Floats) -> Indices:
-    """Take or drop the swap that helps most, or else the two that do, until none helps.
+    """Return the swaps to make, given the change in loss from each alone and from each pair.
 
-    Two can help where neither does, since their faults may cancel.
+    It greedily adds or removes one swap, or else two, until that no longer lowers the loss. Two
+    can help where neither does alone, because their errors may cancel.
     """
     together = together - np.diag(together.diagonal())
     changes, signs = alone.astype(np.float64), np.ones(len(alone))  # a taken swap's sign is -1
-    for _ in range(4 * len(alone)):  # rounding could else go in circles
+    for _ in range(4 * len(alone)):  # without a limit, rounding could cause an endless loop
         singly = signs * changes
         best = [singly.argmin()]
         if singly[best] >= 0:

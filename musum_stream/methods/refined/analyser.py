@@ -1,4 +1,4 @@
-"""From frames to points: a frame heard by itself, or rendered between its neighbours."""
+"""Analyses a frame, either as it was in the source or as rendered between new neighbours."""
 
 import math
 from collections.abc import Callable
@@ -11,16 +11,16 @@ from musum_stream.core.snapshot import Snapshot
 from musum_stream.methods.refined.views import Extractor, Framing, Samples, View
 from musum_stream.runtime.cores import side_by_side
 
-CONTEXT = 2  # frames on each side: a neighbour's windows hear its fade into the next one too
+CONTEXT = 2  # frames on each side: a neighbour's windows also cover its fade into the next
 BATCH_SAMPLES = 2**19  # of snippets analysed at a time, which bounds memory
 
 Features = dict[Extractor, Floats]  # each is (rows × windows, features)
 
 
-class Listener:
-    """Hears a stream's frames through some views.
+class Analyser:
+    """Turns frames into *points*: the vectors, one for each window, that a view's loss is made of.
 
-    Points come as a list with one array for each view, of the shape (rows, windows, d).
+    Points are returned as a list with a (rows, windows, d) array for each view.
     """
 
     def __init__(self, snapshot: Snapshot, views: list[View], fade: int) -> None:
@@ -28,21 +28,21 @@ class Listener:
         self.views = views
         self.fade = fade
         features = self._own_features()
-        self.targets = [view.aim(features[view.extractor]) for view in views]
-        # As in the source. A guess from a frame's middle windows is about as good as from all.
+        self.targets = [view.make_target(features[view.extractor]) for view in views]
+        # Each frame's points in the source. For estimates, its middle windows are enough.
         self.own_points = [_middle(each) for each in self._points(features, len(snapshot.frames))]
 
-    def hear(
+    def rendered_points(
         self, picks: Indices, slots: Indices, rows: Indices, which: Callable[[Framing], Indices]
     ) -> list[Floats]:
         """Render each row in its slot of the picks, and return the points of some windows there."""
         length = self.snapshot.settings.frame_length
-        passages = picks.take(slots[:, None] + np.arange(-CONTEXT, CONTEXT + 1), mode="wrap")
-        passages[:, CONTEXT] = rows
+        contexts = picks.take(slots[:, None] + np.arange(-CONTEXT, CONTEXT + 1), mode="wrap")
+        contexts[:, CONTEXT] = rows
         if not self.fade and len(self.views) == 1:  # cuts leave the model's frames as they were
             model = self.views[0].extractor
-            heard = passages[:, CONTEXT + which(model.framing)].ravel()
-            return self._points({model: self.snapshot.frames.features[heard]}, len(rows))
+            frames = contexts[:, CONTEXT + which(model.framing)].ravel()
+            return self._points({model: self.snapshot.frames.features[frames]}, len(rows))
 
         def rendered(batch: Indices) -> Audio:
             audio = render(self.snapshot, Selection(batch.ravel(), self.fade))
@@ -51,14 +51,14 @@ class Listener:
         def starts(framing: Framing) -> Indices:
             return CONTEXT * length + framing.starts(which(framing), length)
 
-        features = _analyse(rendered, self._batches(passages), self.views, starts)
+        features = _analyse(rendered, self._batches(contexts), self.views, starts)
         return self._points(features, len(rows))
 
     def _own_features(self) -> Features:
         frames, settings = self.snapshot.frames, self.snapshot.settings
 
         def starts(framing: Framing) -> Indices:
-            """A frame's own windows, or one in the centre if its snippet cannot hold them."""
+            """Return a frame's windows, or one in the centre if its snippet cannot hold them."""
             own = settings.margin + framing.starts(framing.own(), settings.frame_length)
             return own if own[0] >= 0 else np.array([(settings.snippet_length - framing.size) // 2])
 

@@ -49,7 +49,7 @@ class Summarizer:
         method: The default for `summary`. To use "excerpts" or crops, name one of them here,
             since their reservoir holds passages of some seconds instead of single frames.
         embedder: The default network for `summary`: an Embedder, "hf:NAME" or "MODULE:NAME".
-        lean: Keep less audio, and at 16 bits: 13 MB rather than 67, or 20 MB for excerpts.
+        lean: Keep less audio, and at 16 bits: 13 MB rather than 67.
             Sound with empty bands, such as a telephone's, needs 32 bits and twice that.
 
     >>> summarizer = Summarizer(sr=48000)

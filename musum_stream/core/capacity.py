@@ -7,10 +7,9 @@ from dataclasses import dataclass
 from musum_stream.core.settings import Settings
 from musum_stream.errors import UsageError
 
-USUAL_FRAMES = 8192  # 67 MB at the default settings
+DEFAULT_FRAMES = 8192  # 67 MB at the default settings
 LEAN_FRAMES = 3072  # 13 MB at 16 bits
-LEAN_FRAMES_FOR_PASSAGES = 4800  # 20 MB: there are few passages, so each counts for more
-FRAME_SAMPLES = Settings().snippet_length  # longer frames get fewer places, not more memory
+FRAME_SAMPLES = Settings().snippet_length  # with longer frames, fewer are held
 CANDIDATES_PER_PICK = 4
 PASSAGE_SECONDS = 9.0  # three excerpts
 WHOLE_TRACK_BYTES = 1.2e9
@@ -34,29 +33,27 @@ class Capacity:
         """Return how many frames, or passages, to hold."""
         if self.whole_track:
             return sys.maxsize
-        frames = USUAL_FRAMES
-        if self.lean:
-            frames = LEAN_FRAMES_FOR_PASSAGES if self.passage else LEAN_FRAMES
+        frames = LEAN_FRAMES if self.lean else DEFAULT_FRAMES
         budget = frames * min(FRAME_SAMPLES, settings.snippet_length)
         picks = settings.frames_in(self.max_duration)
         each = max(self.passage, 1)
         size = each * settings.frame_length + 2 * settings.margin
         wanted = math.ceil(CANDIDATES_PER_PICK * picks / each)
-        # Beyond the budget, memory grows by under twice the summary. Frames spend that on margins.
+        # Over the budget, memory grows by less than twice the summary's size, margins included.
         affordable = math.ceil(budget / size + picks / each * (1.5 if self.passage else 1))
         return max(budget // size, min(wanted, affordable))
 
 
 def usual_max_duration(settings: Settings, lean: bool = False, only: float | None = None) -> float:
-    """Return the longest summary to allow for, given the `only` length wanted, if that is known."""
+    """Return the default for `max_duration`. `only` is the one length needed, if that is known."""
     if settings.target_sr > 96_000:  # each second costs megabytes
         return only or 30.0
     return 30.0 if lean else 100.0
 
 
 def passage_frames(settings: Settings, window: float = 0, lean: bool = False) -> int:
-    """Return the frames in a passage, which has room for a network's window of so many seconds."""
-    # A small reservoir loses less with as many passages of half the length.
+    """Return the frames in a passage, with room for a network's `window` in seconds."""
+    # A lean reservoir does better with shorter passages than with fewer.
     seconds = PASSAGE_SECONDS / 2 if lean else PASSAGE_SECONDS
     return max(settings.frames_in(seconds), settings.frames_in(window) + 1)
 

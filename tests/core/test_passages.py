@@ -46,7 +46,7 @@ def test_a_long_stream_is_held_as_passages_from_all_over_it():
     y = noise(3000)
     summarizer = heard(y, lean=True)
     takes = summarizer.snapshot().takes()
-    assert 400 * SR < sum(map(len, takes)) < 450 * SR
+    assert sum(map(len, takes)) == 62 * 4.5 * SR
     assert np.histogram([take.start for take in takes], 3, (0, 3000))[0].min() >= 4
     for take, (start, end) in zip(takes, spans(summarizer), strict=True):
         np.testing.assert_allclose(take.audio(), y[start:end], atol=1e-4)
@@ -86,8 +86,8 @@ def test_no_take_spans_a_seam(folder):
 def test_merged_streams_are_held_in_proportion_to_their_lengths():
     merged = heard(noise(300), lean=True).merge(heard(noise(1500, seed=1), lean=True))
     snapshot = merged.snapshot()
-    assert (len(snapshot.passages), snapshot.seen) == (98, 67 + 334)
-    assert 8 <= (snapshot.passages.times < 300).sum() <= 26  # 16 are expected
+    assert (len(snapshot.passages), snapshot.seen) == (62, 67 + 334)
+    assert 4 <= (snapshot.passages.times < 300).sum() <= 18  # 10 are expected
 
 
 def test_frames_give_no_excerpts_and_do_not_merge_with_passages():

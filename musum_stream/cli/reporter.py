@@ -18,7 +18,7 @@ class Reporter:
     """Tells of one source through `report`, or of many through `report_station`."""
 
     def __init__(self, source: str, as_json: bool) -> None:
-        self.tally = RunStats()
+        self.stats = RunStats()
         self.is_hurried: Callable[[], bool] = lambda: False
         self._source = source
         self._stderr = BackgroundWriter(2)
@@ -39,7 +39,7 @@ class Reporter:
         self._say(printable(message))
 
     def report(self, event: Event) -> None:
-        is_news = self._record(self._source, self.tally, event)
+        is_news = self._record(self._source, self.stats, event)
         if isinstance(event, StatusEvent):
             # With no display, a log gets a status now and then.
             is_due = event.kl is not None and time.monotonic() >= self._next_status
@@ -48,8 +48,8 @@ class Reporter:
         if is_news:
             self.say(describe(event))
 
-    def report_station(self, name: str, tally: RunStats, event: Event) -> None:
-        if self._record(name, tally, event):
+    def report_station(self, name: str, stats: RunStats, event: Event) -> None:
+        if self._record(name, stats, event):
             words = f"Down: {event.trouble}." if isinstance(event, StatusEvent) else describe(event)
             self.say(f"{name}: {words}")
 
@@ -62,17 +62,17 @@ class Reporter:
         from musum_stream.cli.display import Display
 
         self._stderr.drain(PARTING_SECONDS)
-        with Display(run, self.tally) as display:
+        with Display(run, self.stats) as display:
             self._say, self._has_display = display.say, True
             try:
                 yield
             finally:
                 self._say, self._has_display = self._stderr.send, False
 
-    def _record(self, source: str, tally: RunStats, event: Event) -> bool:
+    def _record(self, source: str, stats: RunStats, event: Event) -> bool:
         """Pass an event on, and tell if it is news: a status is when its source has gone down."""
-        was_down = bool(tally.status and tally.status.trouble)
-        tally.record(event)
+        was_down = bool(stats.status and stats.status.trouble)
+        stats.record(event)
         if self._stdout:
             self._stdout.send(event.to_json(source), expendable=isinstance(event, StatusEvent))
         if isinstance(event, StatusEvent):

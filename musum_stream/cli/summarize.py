@@ -71,7 +71,7 @@ def summarize(
         reporter = stack.enter_context(Reporter(run.name, as_json))
         reporter.is_hurried = lambda: controls.is_stopping
         if serve is not None:
-            reporter.say(server.start(run, reporter.tally))
+            reporter.say(server.start(run, reporter.stats))
         stack.enter_context(reporter.watching(run))
         for event in run:
             if to_stdout and isinstance(event, SummaryEvent):

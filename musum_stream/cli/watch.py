@@ -53,12 +53,12 @@ def watch(
         reporter.is_hurried = lambda: controls.is_stopping
         if serve is not None:
             reporter.say(server.start_list(supervisor))
-        count = len(supervisor.members)
+        count = len(supervisor.stations)
         reporter.say(f"Watching {count} station{'s' * (count > 1)}.")
-        for member, event in supervisor:
-            if member is None:
+        for station, event in supervisor:
+            if station is None:
                 reporter.report(event)
             else:
-                reporter.report_station(member.name, member.tally, event)
+                reporter.report_station(station.name, station.stats, event)
     if supervisor.has_failed:
         raise typer.Exit(1)

@@ -1,4 +1,4 @@
-"""A run: one source and a plan in, events out."""
+"""A run takes one source and a plan, and yields events."""
 
 import time
 from collections.abc import Iterator, Sequence
@@ -27,8 +27,8 @@ class Run:
     """Listens to a source, and yields events until it ends or is stopped.
 
     The work goes on in other threads, so a slow consumer loses no audio. To finish early, call
-    `stop`. What a live source said cannot be heard again, so there Ctrl-C or leaving the loop
-    also writes the last files. On any other source they abandon the run.
+    `stop`. A live source cannot be read again, so its last files are also written on Ctrl-C or if
+    you leave the loop. With any other source, those two abandon the run.
 
         for event in Run("http://station.example/live.mp3", Plan(out="now.wav", every=600)):
             print(event)
@@ -49,30 +49,30 @@ class Run:
             self.source = plan.open(source, raw)
         except SourceError as error:
             if name := station_name(source):
-                raise _raise_the_alarm(name, plan, error) from None
+                raise _alert_down(name, plan, error) from None
             raise
         self.plan = replace(plan, out=plan.default_out(self.source)) if default_out else plan
         self.name, self.live = self.source.name, self.source.live
         self._scheduler = Scheduler()
-        self.station = self._scheduler.add(self.name, self.source, self.plan, default_out)
+        self.session = self._scheduler.add(self.name, self.source, self.plan, default_out)
 
     @property
     def heard(self) -> float:
         """Seconds of audio in this run, over all its windows."""
-        return self.station.heard
+        return self.session.heard
 
     @property
     def summarizer(self) -> Summarizer | None:
-        """That of the current window, once audio has come. Any thread may ask it for a summary."""
-        return self.station.summarizer
+        """The current window's summarizer, once audio has come. Any thread may use it."""
+        return self.session.summarizer
 
     def request_summary(self) -> None:
         """Write a summary of all that has arrived, and go on. Safe in a signal handler."""
-        self.station.request_summary()
+        self.session.request_summary()
 
     def stop(self) -> None:
         """Write the last summary, and end. Safe in a signal handler."""
-        self.station.stop()
+        self.session.stop()
 
     def __iter__(self) -> Iterator[Event]:
         plan = self.plan
@@ -83,8 +83,8 @@ class Run:
                 if self.live and (plan.out or plan.is_checkpointed):
                     scheduler.remove(self.name)
                 raise
-        if self.station.error:
-            raise self.station.error
+        if self.session.error:
+            raise self.session.error
 
     def _events(self) -> Iterator[Event]:
         try:
@@ -96,12 +96,13 @@ class Run:
             yield from (event for _, event in self._scheduler)
 
 
-def _raise_the_alarm(name: str, plan: Plan, error: SourceError) -> StationDownError:
+def _alert_down(name: str, plan: Plan, error: SourceError) -> StationDownError:
+    """Send the alert for a station that could not be opened, and so has no session."""
     events: list[Event] = [alert := down_at_the_start(error, plan.zone)]
-    with closing(AlertDispatcher()) as alarm:
-        alarm.add(name, plan, events.append)
-        alarm.send(name, alert)
+    with closing(AlertDispatcher()) as dispatcher:
+        dispatcher.add(name, plan, events.append)
+        dispatcher.send(name, alert)
         began = time.monotonic()
-        while not alarm.wind_up(name, time.monotonic() - began):
+        while not dispatcher.wind_up(name, time.monotonic() - began):
             time.sleep(0.02)
     return StationDownError(str(error), name, events)

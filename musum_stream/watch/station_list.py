@@ -8,7 +8,7 @@ import tomllib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -25,7 +25,6 @@ from musum_stream.sources.net.address import Headers
 from musum_stream.sources.opening import MICROPHONE
 from musum_stream.store.archive.names import check_name
 from musum_stream.store.files import StrPath
-from musum_stream.watch.persistent import PersistentSource
 
 LARGEST_FILE = 2**20
 MAX_STATIONS = 1000
@@ -52,9 +51,11 @@ class StationConfig:
     plan: Plan
 
     def open(self, name: str) -> Source:
-        """Open a file now. A station is opened while it is listened to, as often as that takes."""
-        opener = partial(self.plan.open, self.source, self.raw)
-        return PersistentSource(name, opener) if station_name(self.source) else opener()
+        """Return the source. A URL or a microphone connects only when it is read."""
+        source = self.plan.open(self.source, self.raw, wait=True)
+        if station_name(self.source):
+            source.name = source.stem = name
+        return source
 
 
 def read_stations(path: StrPath) -> dict[str, StationConfig]:

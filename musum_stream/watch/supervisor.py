@@ -1,4 +1,4 @@
-"""Many stations on one driver, kept in step with their list."""
+"""Running many stations on one scheduler, and keeping them in step with the station list."""
 
 import math
 import time
@@ -20,15 +20,15 @@ RESTART_SECONDS = 30.0
 
 @dataclass(eq=False)
 class Station:
-    """A name in the list. It outlasts the stations that a reload or a failure replaces."""
+    """A name in the station list. It outlasts the sessions that a reload or a failure replaces."""
 
     name: str
-    started: StationConfig  # the last that could be started, or else the first
+    started: StationConfig  # the last settings that could be started, or else the first
     wanted: StationConfig | None = None  # None once it has left the list
-    station: Session | None = None
-    start_at: float = math.inf  # when to start what is wanted: −∞ for at once, and ∞ for never
+    session: Session | None = None
+    start_at: float = math.inf  # when to start `wanted`: −∞ is at once, and ∞ is never
     heard_before: float = 0.0
-    tally: RunStats = field(default_factory=RunStats)
+    stats: RunStats = field(default_factory=RunStats)
 
     @property
     def plan(self) -> Plan:
@@ -36,10 +36,11 @@ class Station:
 
     @property
     def heard(self) -> float:
-        return self.heard_before + (station.heard if (station := self.station) else 0.0)
+        return self.heard_before + (session.heard if (session := self.session) else 0.0)
 
 
-PendingAlert: TypeAlias = Iterator[tuple[Station | None, Event]]  # with None, it is about the list
+# An event with no station is about the list itself.
+StationEvents: TypeAlias = Iterator[tuple[Station | None, Event]]
 
 
 class Supervisor:
@@ -52,27 +53,25 @@ class Supervisor:
 
     def __init__(self, path: str) -> None:
         """Read the list and claim every station's outputs, or raise."""
-        self.members: dict[str, Station] = {}  # replaced whole, since other threads read it
-        self.complaint: str | None = None  # while the file is not the list that is running
-        self.has_failed = False  # a station has ended without writing what it heard
+        self.stations: dict[str, Station] = {}  # replaced whole, since other threads read it
+        self.list_error: str | None = None  # why the last reload was refused
+        self.has_failed = False  # a station has ended without writing its results
         self._path = path
-        self._known: dict[str, Station] = {}  # with those that left, whose last events may follow
+        self._known: dict[
+            str, Station
+        ] = {}  # includes removed stations, which may still have events
         self._scheduler = Scheduler()
-        self._is_stopping = self._is_reloading = False
-        self._want(read_stations(path))
-        for member in self.members.values():
+        self.is_stopping = self._is_reloading = False
+        self._set_configs(read_stations(path))
+        for station in self.stations.values():
             try:
-                self._start(member, member.started)
+                self._start(station, station.started)
             except MusumError as error:
                 self._scheduler.close()
-                raise type(error)(f"{path}: station {member.name!r}: {error}") from None
-
-    @property
-    def is_stopping(self) -> bool:
-        return self._is_stopping
+                raise type(error)(f"{path}: station {station.name!r}: {error}") from None
 
     def stop(self) -> None:
-        self._is_stopping = True
+        self.is_stopping = True
         self._scheduler.stop()
 
     def reload(self) -> None:
@@ -81,48 +80,48 @@ class Supervisor:
     def request_summary(self) -> None:
         self._scheduler.request_summaries()
 
-    def __iter__(self) -> PendingAlert:
+    def __iter__(self) -> StationEvents:
         with closing(self._scheduler):
             while True:
-                tended = -math.inf
+                updated_at = -math.inf
                 for name, event in self._scheduler:
-                    if (now := time.monotonic()) > tended + TICK:
-                        tended = now
-                        yield from self._tend()
+                    if (now := time.monotonic()) > updated_at + TICK:
+                        updated_at = now
+                        yield from self._update()
                     yield self._known[name], event
-                yield from self._tend()
-                if not any(map(self._has_future, self.members.values())):
+                yield from self._update()
+                if not any(map(self._is_active, self.stations.values())):
                     break
                 time.sleep(TICK)
 
-    def _has_future(self, member: Station) -> bool:
-        return bool(member.station) or (member.start_at < math.inf and not self._is_stopping)
+    def _is_active(self, station: Station) -> bool:
+        return bool(station.session) or (station.start_at < math.inf and not self.is_stopping)
 
-    def _tend(self) -> PendingAlert:
-        if self._is_stopping:
-            self._scheduler.stop()  # also any that began as the signal came
+    def _update(self) -> StationEvents:
+        if self.is_stopping:
+            self._scheduler.stop()  # again, for any session that started as the signal came
         elif self._is_reloading:
             self._is_reloading = False
-            yield None, self._read_again()
-        for member in self.members.values():
-            if (station := member.station) and station.is_finished:
-                yield from self._retire(member, station)
-            elif station and member.wanted != member.started:
-                station.stop()
-            if member.station is None and member.wanted is None:
-                self.members = {name: m for name, m in self.members.items() if m is not member}
-            elif member.station is None and time.monotonic() >= member.start_at:
-                yield from self._restart(member)
+            yield None, self._reload_list()
+        for station in self.stations.values():
+            if (session := station.session) and session.is_finished:
+                yield from self._retire(station, session)
+            elif session and station.wanted != station.started:
+                session.stop()
+            if station.session is None and station.wanted is None:
+                self.stations = {name: m for name, m in self.stations.items() if m is not station}
+            elif station.session is None and time.monotonic() >= station.start_at:
+                yield from self._restart(station)
 
-    def _read_again(self) -> Event:
-        old = {name: member.wanted for name, member in self.members.items() if member.wanted}
+    def _reload_list(self) -> Event:
+        old = {name: station.wanted for name, station in self.stations.items() if station.wanted}
         try:
             new = read_stations(self._path)
         except MusumError as error:
-            self.complaint = f"{error} The stations go on as they were."
-            return ErrorEvent(self.complaint)
-        self.complaint = None
-        self._want(new)
+            self.list_error = f"{error} The stations go on as they were."
+            return ErrorEvent(self.list_error)
+        self.list_error = None
+        self._set_configs(new)
         changes = {
             "added": [name for name in new if name not in old],
             "changed": [name for name in new if name in old and new[name] != old[name]],
@@ -131,50 +130,50 @@ class Supervisor:
         words = [f"{what} {', '.join(names)}" for what, names in changes.items() if names]
         return NoticeEvent(f"read {self._path} again: {'; '.join(words) or 'nothing changed'}.")
 
-    def _want(self, entries: dict[str, StationConfig]) -> None:
-        for name in entries.keys() - self._known.keys():
-            self._known[name] = Station(name, started=entries[name])
-            self._known[name].tally.recall(entries[name].plan, with_faults=True)
-        for name, member in self._known.items():
-            member.tally.forget_error()  # if its cause remains, it will be reported again
-            if entries.get(name) != member.wanted or member.start_at < math.inf:
-                member.wanted, member.start_at = entries.get(name), -math.inf
-        self.members = {name: self._known[name] for name in [*entries, *self.members]}
+    def _set_configs(self, configs: dict[str, StationConfig]) -> None:
+        for name in configs.keys() - self._known.keys():
+            self._known[name] = Station(name, started=configs[name])
+            self._known[name].stats.recall(configs[name].plan, with_faults=True)
+        for name, station in self._known.items():
+            station.stats.forget_error()  # if its cause remains, it will be reported again
+            if configs.get(name) != station.wanted or station.start_at < math.inf:
+                station.wanted, station.start_at = configs.get(name), -math.inf
+        self.stations = {name: self._known[name] for name in [*configs, *self.stations]}
 
-    def _retire(self, member: Station, station: Session) -> PendingAlert:
-        self._scheduler.remove(member.name)
-        member.station, member.heard_before = None, member.heard
-        error = station.error
+    def _retire(self, station: Station, session: Session) -> StationEvents:
+        self._scheduler.remove(station.name)
+        station.session, station.heard_before = None, station.heard
+        error = session.error
         if error and not isinstance(error, SilenceError):
-            self.has_failed |= self._is_stopping or not station.source.live
-            if station.source.live:
-                member.start_at = min(member.start_at, time.monotonic() + RESTART_SECONDS)
-        if member.start_at > -math.inf:
-            member.tally.end(cause_of(error) if error else None)
+            self.has_failed |= self.is_stopping or not session.source.live
+            if session.source.live:
+                station.start_at = min(station.start_at, time.monotonic() + RESTART_SECONDS)
+        if station.start_at > -math.inf:
+            station.stats.end(cause_of(error) if error else None)
         if error:
-            yield member, ErrorEvent(cause_of(error))
+            yield station, ErrorEvent(cause_of(error))
 
-    def _restart(self, member: Station) -> PendingAlert:
-        """Start what is wanted or, failing that, what ran before."""
-        if self._is_stopping or member.wanted is None:
+    def _restart(self, station: Station) -> StationEvents:
+        """Start the wanted settings or, if they are refused, the ones that ran before."""
+        if self.is_stopping or station.wanted is None:
             return
         try:
-            self._start(member, member.wanted)
+            self._start(station, station.wanted)
         except MusumError as error:
-            if member.wanted != member.started and member.heard:
-                member.wanted = member.started
-                yield member, ErrorEvent(f"{error} It goes on with its old settings.")
-                yield from self._restart(member)
+            if station.wanted != station.started and station.heard:
+                station.wanted = station.started
+                yield station, ErrorEvent(f"{error} It goes on with its old settings.")
+                yield from self._restart(station)
                 return
-            member.start_at = time.monotonic() + RESTART_SECONDS
-            if not (member.tally.ending and member.tally.ending.cause == cause_of(error)):
-                member.tally.end(cause_of(error))
-                yield member, ErrorEvent(f"{error} It will be tried again.")
+            station.start_at = time.monotonic() + RESTART_SECONDS
+            if not (station.stats.ending and station.stats.ending.cause == cause_of(error)):
+                station.stats.end(cause_of(error))
+                yield station, ErrorEvent(f"{error} It will be tried again.")
 
-    def _start(self, member: Station, entry: StationConfig) -> None:
-        name, faults = member.name, member.tally.interrupted_faults()
-        member.station = self._scheduler.add(name, entry.open(name), entry.plan, faults=faults)
-        if entry != member.started:
-            member.tally.forget_error()  # it was about the old settings
-        member.started, member.start_at = entry, math.inf
-        member.tally.resume()
+    def _start(self, station: Station, config: StationConfig) -> None:
+        name, faults = station.name, station.stats.interrupted_faults()
+        station.session = self._scheduler.add(name, config.open(name), config.plan, faults=faults)
+        if config != station.started:
+            station.stats.forget_error()  # it was about the old settings
+        station.started, station.start_at = config, math.inf
+        station.stats.resume()

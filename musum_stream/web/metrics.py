@@ -14,29 +14,29 @@ Reading = Callable[[Watched], float | None]
 
 
 def _status(name: str) -> Reading:
-    return lambda each: None if each.tally.ending else getattr(each.tally.status, name, None)
+    return lambda each: None if each.stats.ending else getattr(each.stats.status, name, None)
 
 
 def _has_fault(name: str) -> Reading:
-    return lambda each: name in each.tally.faults
+    return lambda each: name in each.stats.faults
 
 
 def _is_up(each: Watched) -> bool:
-    status = each.tally.status
+    status = each.stats.status
     is_running = each.health(datetime.now(UTC)).state not in ("failed", "finished", "stalled")
     return bool(is_running and each.run.heard and not (status and status.trouble))
 
 
 def _last_summary(each: Watched) -> float | None:
-    return written[-1].time.timestamp() if (written := each.tally.written) else None
+    return written[-1].time.timestamp() if (written := each.stats.written) else None
 
 
 COUNTERS: list[tuple[str, str, Reading]] = [
     ("heard_seconds", "Audio heard in this run.", lambda each: each.run.heard),
-    ("gaps", "Gaps in the audio.", lambda each: each.tally.counts["gap"]),
-    ("gap_seconds", "Audio missed, in gaps of known length.", lambda each: each.tally.missed),
-    ("summaries", "Summaries written.", lambda each: each.tally.counts["summary"]),
-    ("errors", "Failed writes, commands and messages.", lambda each: each.tally.counts["error"]),
+    ("gaps", "Gaps in the audio.", lambda each: each.stats.counts["gap"]),
+    ("gap_seconds", "Audio missed, in gaps of known length.", lambda each: each.stats.missed),
+    ("summaries", "Summaries written.", lambda each: each.stats.counts["summary"]),
+    ("errors", "Failed writes, commands and messages.", lambda each: each.stats.counts["error"]),
 ]
 GAUGES: list[tuple[str, str, Reading]] = [
     ("source_up", "1 while the source is connected and being heard.", _is_up),
@@ -68,5 +68,5 @@ class Metrics(Collector):
         )
         for labels, each in self._stations:
             for alert in ALERT_NAMES:
-                alerts.add_metric([*labels, alert], each.tally.counts[alert])
+                alerts.add_metric([*labels, alert], each.stats.counts[alert])
         yield alerts

@@ -66,8 +66,8 @@ class Site:
         if isinstance(self._shown, Watched):
             return {self._shown.name: self._shown}
         is_stopping = self._shown.is_stopping and not self.ending
-        members = self._shown.members.items()
-        return {name: Watched(name, each, each.tally, is_stopping) for name, each in members}
+        stations = self._shown.stations.items()
+        return {name: Watched(name, each, each.stats, is_stopping) for name, each in stations}
 
     def _with_token(self, endpoint: Endpoint) -> Endpoint:
         async def guarded(request: Request) -> Response:
@@ -108,7 +108,7 @@ class Site:
         state: Json = {
             "time": now.timestamp(),
             "is_list": self._is_list,
-            "notice": self._shown.complaint if isinstance(self._shown, Supervisor) else None,
+            "notice": self._shown.list_error if isinstance(self._shown, Supervisor) else None,
             "ending": ending and {"cause": ending.cause},
         }
         if self._wants_list(request):
@@ -126,7 +126,7 @@ class Site:
         return _audio(summary.to_wav(), ".wav", summary.heard, [time.time()])
 
     async def _last_full(self, request: Request) -> Response:
-        written = self._station(request).tally.last_full
+        written = self._station(request).stats.last_full
         if written is None or written.path is None or written.period is None:
             raise HTTPException(404, "No window has finished yet.")
         try:
@@ -158,7 +158,7 @@ class SummaryMaker:
     async def _make(self, run: Listening) -> Summary:
         try:
             async with self._lock:
-                if not (station := run.station) or (summarizer := station.summarizer) is None:
+                if not (session := run.session) or (summarizer := session.summarizer) is None:
                     raise SilenceError("no audio has arrived.")
                 plan = run.plan
                 return await asyncio.to_thread(

@@ -48,10 +48,10 @@ class Server:
             if self._site:
                 _announce_end(self._site, cause_of(error) if error else None)
 
-    def start(self, run: Run, tally: RunStats) -> str:
+    def start(self, run: Run, stats: RunStats) -> str:
         """Begin to serve a run, and return the line that tells the user where."""
-        tally.recall(run.plan)
-        return self._serve(Watched(run.name, run, tally))
+        stats.recall(run.plan)
+        return self._serve(Watched(run.name, run, stats))
 
     def start_list(self, supervisor: Supervisor) -> str:
         return self._serve(supervisor)
@@ -97,8 +97,8 @@ def _join(host: str, port: int) -> str:
 def _announce_end(site: Site, cause: str | None) -> None:
     """Let open pages see that musum is stopping. Otherwise it would look like a crash."""
     for station in site.stations.values():
-        if station.tally.ending is None:
-            station.tally.end(cause)
+        if station.stats.ending is None:
+            station.stats.end(cause)
     site.ending = Ending(datetime.now(UTC), cause)
     if monotonic() - site.last_polled < 2 * LAST_POLL:
         sleep(LAST_POLL)

@@ -47,7 +47,7 @@ class Listening(Protocol):
     @property
     def plan(self) -> Plan: ...
     @property
-    def station(self) -> Session | None: ...
+    def session(self) -> Session | None: ...
     @property
     def heard(self) -> float: ...
 
@@ -63,79 +63,79 @@ class Health:
 class Watched:
     name: str
     run: Listening
-    tally: RunStats
+    stats: RunStats
     is_stopping: bool = False  # musum has been told to stop, and is writing its last summaries
 
     def health(self, now: datetime) -> Health:
-        tally, station = self.tally, self.run.station
-        status = tally.status
+        stats, session = self.stats, self.run.session
+        status = stats.status
         if self.is_stopping:
             return Health("stopping")
-        if ending := tally.ending:
+        if ending := stats.ending:
             return Health("failed" if ending.cause else "finished", ending.time, ending.cause)
         if (
             status
             and (now - status.time).total_seconds() > STALE
-            and station
-            and station.source.live
+            and session
+            and session.source.live
         ):
             return Health("stalled", status.time, "musum has not looked at this source")
         found = [Health("listening" if self.run.heard else "starting")]
-        for name, fault in tally.faults.items():
+        for name, fault in stats.faults.items():
             found.append(Health(name, fault.since, fault.causes[-1] if fault.causes else None))
-        for name, alert in tally.momentary.items():
+        for name, alert in stats.momentary.items():
             if (now - alert.time).total_seconds() < RECENT:
                 found.append(Health(name, alert.time, alert.cause))
         if status and status.trouble:
-            found.append(Health("down", tally.last_audio, status.trouble))
-        if (error := tally.error) and (now - error.time).total_seconds() < RECENT:
+            found.append(Health("down", stats.last_audio, status.trouble))
+        if (error := stats.error) and (now - error.time).total_seconds() < RECENT:
             found.append(Health("failing", error.time, error.message))
         return min(found, key=lambda health: list(STATES).index(health.state))
 
     def outline(self, now: datetime) -> Json:
         """Return what a row of the list needs."""
-        tally, health = self.tally, self.health(now)
-        status = tally.status
-        is_down = bool(status and status.trouble and not tally.ending)
+        stats, health = self.stats, self.health(now)
+        status = stats.status
+        is_down = bool(status and status.trouble and not stats.ending)
         return {
             "source": self.name,
             "state": health.state,
             **STATES[health.state]._asdict(),
             "since": _unix(health.since),
             "cause": health.cause and health.cause.rstrip("."),
-            "title": None if is_down else tally.title,
+            "title": None if is_down else stats.title,
             "heard": self.run.heard,
             "status": status and status.to_dict(),
-            "gaps": tally.counts["gap"],
-            "missed": tally.missed,
+            "gaps": stats.counts["gap"],
+            "missed": stats.missed,
             # A gap is reported only once it has ended.
-            "gap_since": _unix(tally.last_audio) if is_down else None,
+            "gap_since": _unix(stats.last_audio) if is_down else None,
         }
 
     def details(self, now: datetime, span: str) -> Json:
-        tally, station = self.tally, self.run.station
-        summarizer = station.summarizer if station else None
+        stats, session = self.stats, self.run.session
+        summarizer = session.summarizer if session else None
         return self.outline(now) | {
-            "series": [list(map(_rounded, row)) for row in tally.series(span).tolist()],
+            "series": [list(map(_rounded, row)) for row in stats.series(span).tolist()],
             "step": STEPS[span],
-            "spectra": _spectra(station) if station else None,
-            "alerts": [_incident(each, tally) for each in incidents(tally.alerts)],
-            "events": [event.to_dict() for event in tally.others],
-            "written": list(map(_written, tally.written)),
+            "spectra": _spectra(session) if session else None,
+            "alerts": [_incident(each, stats) for each in incidents(stats.alerts)],
+            "events": [event.to_dict() for event in stats.others],
+            "written": list(map(_written, stats.written)),
             "has_windows": bool(self.run.plan.window or self.run.plan.archive),
             "covered": summarizer.heard if summarizer else 0,
-            "last_full": tally.last_full and _written(tally.last_full),
+            "last_full": stats.last_full and _written(stats.last_full),
         }
 
 
 def overview(stations: list[Watched], now: datetime) -> list[Json]:
     """Return a row for each station: those in trouble first, and otherwise in the list's order."""
-    rows = [each.outline(now) | {"levels": _levels(each.tally)} for each in stations]
+    rows = [each.outline(now) | {"levels": _levels(each.stats)} for each in stations]
     return sorted(rows, key=lambda row: list(STATES).index(row["state"]))
 
 
-def _levels(tally: RunStats) -> list[int]:
-    return tally.series("medium", SPARK_POINTS)[:, 1].round().astype(int).tolist()
+def _levels(stats: RunStats) -> list[int]:
+    return stats.series("medium", SPARK_POINTS)[:, 1].round().astype(int).tolist()
 
 
 def _incident(incident: Incident, stats: RunStats) -> Json:
@@ -170,8 +170,8 @@ def _rounded(value: float) -> float | None:
     return round(value, 4) if math.isfinite(value) else None
 
 
-def _spectra(station: Session) -> Json | None:
-    summarizer, latest = station.summarizer, station.latest_model
+def _spectra(session: Session) -> Json | None:
+    summarizer, latest = session.summarizer, session.latest_model
     if summarizer is None or not (model := summarizer.model).count:
         return None
     return {

@@ -347,13 +347,13 @@ def test_years_with_no_audio_are_one_job():
     assert run.alerts == []
 
 
-def test_each_window_knows_the_stretch_that_it_heard():
+def test_each_window_knows_which_part_of_the_source_it_holds():
     run = Simulation(window=10)
     run.give(SourcePosition("key", 0, None))
     run.play(25)
     run.end()
-    stretches = [list(job.contents) for job in run.all(Job) if job.step >= Step.CLOSE]
-    assert stretches == [[Interval("key", *span)] for span in [(0, 10), (10, 20), (20, 25)]]
+    intervals = [list(job.contents) for job in run.all(Job) if job.step >= Step.CLOSE]
+    assert intervals == [[Interval("key", *span)] for span in [(0, 10), (10, 20), (20, 25)]]
 
 
 @pytest.mark.parametrize("burst", [1, 6, 30])
@@ -365,7 +365,7 @@ def test_a_healthy_station_is_never_dead_or_silent_however_long_its_segments(bur
     assert min(status.level for status in run.all(StatusEvent)) == pytest.approx(-20, abs=0.01)
 
 
-def test_an_outage_is_one_spell_with_its_cause_and_length():
+def test_an_outage_is_one_alert_with_its_cause_and_length():
     run = Simulation()
     run.play(10)
     run.source.trouble = "refused"
@@ -382,7 +382,7 @@ def test_an_outage_is_one_spell_with_its_cause_and_length():
 
 
 @pytest.mark.parametrize("period", [0.5, 2, 8])
-def test_a_level_that_hovers_is_one_spell(period):
+def test_a_level_that_hovers_is_one_alert(period):
     run = Simulation(dead_air=0.5, burst=0.5)
     for _ in range(60):
         run.play(period, level=10 ** (-52 / 20))

@@ -125,7 +125,7 @@ def test_a_state_skips_a_file_that_it_has_heard_and_its_copies():
     assert ms.load("all.wav").heard == heard("s.musum") == 8
 
 
-def test_another_stretch_is_new_audio_and_a_partial_overlap_is_refused():
+def test_another_part_is_new_audio_and_a_partial_overlap_is_refused():
     record("a.wav", 10)
     for plan, total in [({"stop_after": 3}, 3), ({"start": 6}, 7), ({"start": 8}, 7)]:
         run("a.wav", state="s.musum", **plan)
@@ -137,7 +137,7 @@ def test_another_stretch_is_new_audio_and_a_partial_overlap_is_refused():
     assert heard("s.musum") == 10
 
 
-def test_times_count_from_the_files_start_wherever_hearing_began():
+def test_times_count_from_the_files_start_wherever_reading_began():
     [event] = run(record("a.wav", 10), start=6, duration=4)
     assert event.summary.spans == (pytest.approx((6, 10)),)
 
@@ -159,7 +159,7 @@ def test_merging_skips_what_was_taken_in_and_refuses_an_overlap():
         merge(["new.musum", "bc.musum"], None, events.append)
 
 
-def test_rolling_up_a_streams_windows_keeps_the_record_at_one_stretch():
+def test_rolling_up_a_streams_windows_keeps_the_record_at_one_interval():
     run(Stream(12), window=1, state="{index:02}.musum")
     names = sorted(map(str, Path().glob("*.musum")))
     merged = merge(names, None, pytest.fail)

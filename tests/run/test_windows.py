@@ -21,7 +21,7 @@ RAW = ["summarize", "-", "--rate", "22050", "--channels", "1", "--method", "gaus
 HOUR = 3600
 
 
-class Session(Source):
+class Station(Source):
     """A live source under a wall clock that stands still."""
 
     name = stem = "station"
@@ -66,7 +66,7 @@ def test_a_silent_file_is_an_error_with_windows_too():
 
 
 def test_live_windows_follow_the_utc_clock_into_new_folders(monkeypatch):
-    station = Session(monkeypatch, "2027-01-04 23:58:40", 100)
+    station = Station(monkeypatch, "2027-01-04 23:58:40", 100)
     events = run(station, window=60, out="%Y-%m-%d/%H%M.wav")
     expected = {"2027-01-04/2358.wav": 20, "2027-01-04/2359.wav": 60, "2027-01-05/0000.wav": 20}
     assert heard(events) == expected
@@ -74,8 +74,8 @@ def test_live_windows_follow_the_utc_clock_into_new_folders(monkeypatch):
 
 def test_a_restart_resumes_its_own_window_from_the_state(monkeypatch):
     plan = {"window": HOUR, "out": "%F/%H.wav", "state": "%F/%H.musum"}
-    run(Session(monkeypatch, "2027-01-04 13:10", 5), **plan)
-    events = run(Session(monkeypatch, "2027-01-04 13:59:50", 14), **plan)
+    run(Station(monkeypatch, "2027-01-04 13:10", 5), **plan)
+    events = run(Station(monkeypatch, "2027-01-04 13:59:50", 14), **plan)
     assert heard(events) == {"2027-01-04/13.wav": 15, "2027-01-04/14.wav": 4}
     assert sorted(os.listdir("2027-01-04")) == ["13.musum", "13.wav", "14.musum", "14.wav"]
 
@@ -88,16 +88,16 @@ def test_a_restart_resumes_its_own_window_from_the_state(monkeypatch):
     ],
 )
 def test_a_restart_overwrites_no_window_that_it_cannot_resume(monkeypatch, plan, second):
-    [first] = run(Session(monkeypatch, "2027-01-04 13:10", 5), window=HOUR, **plan)
-    events = run(Session(monkeypatch, "2027-01-04 13:20", 4), window=HOUR, **plan)
+    [first] = run(Station(monkeypatch, "2027-01-04 13:10", 5), window=HOUR, **plan)
+    events = run(Station(monkeypatch, "2027-01-04 13:20", 4), window=HOUR, **plan)
     assert heard(events) == {second: 4}
     assert Path(first.path).read_bytes() == first.summary.to_wav()
 
 
 def test_a_clock_set_back_never_reopens_a_finished_window(monkeypatch):
     plan = {"window": HOUR, "out": "%F-%H.wav", "state": "%F-%H.musum"}
-    run(Session(monkeypatch, "2027-01-04 13:59:55", 9), **plan)
-    events = run(Session(monkeypatch, "2027-01-04 13:59:56", 7), **plan)
+    run(Station(monkeypatch, "2027-01-04 13:59:55", 9), **plan)
+    events = run(Station(monkeypatch, "2027-01-04 13:59:56", 7), **plan)
     assert heard(events) == {"2027-01-04-13-2.wav": 4, "2027-01-04-14-2.wav": 3}
 
 
@@ -116,12 +116,12 @@ def test_a_clock_set_back_never_reopens_a_finished_window(monkeypatch):
 )
 def test_a_template_that_would_repeat_a_name_is_refused(monkeypatch, window, plan):
     with pytest.raises(UsageError, match="two windows"):
-        run(Session(monkeypatch, "2027-01-04 13:10", 1), window=window, **plan)
+        run(Station(monkeypatch, "2027-01-04 13:10", 1), window=window, **plan)
     assert os.listdir() == []
 
 
 def test_a_template_need_only_be_unique_for_as_long_as_the_run_lasts(monkeypatch):
-    station = Session(monkeypatch, "2027-01-04 13:10", 99)
+    station = Station(monkeypatch, "2027-01-04 13:10", 99)
     assert heard(run(station, window=2, stop_after=4, out="%S.wav")) == {"00.wav": 2, "02.wav": 2}
 
 

@@ -68,9 +68,9 @@ class Staged:
     name, live, burst = "<img src=x>", False, 0.0
 
     def __init__(self):
-        self.station = self.source = self
+        self.session = self.source = self
         self.plan = ms.Plan(method="gaussian", window=3600)
-        self.port, self.tally, self.heard = free_port(), RunStats(), 0.0
+        self.port, self.stats, self.heard = free_port(), RunStats(), 0.0
         self.start_window(12)
 
     @property
@@ -81,11 +81,11 @@ class Staged:
         self.summarizer = ms.Summarizer(22050)
         self.summarizer.update(MUSIC[: seconds * 22050])
         self.heard += seconds
-        self.tally.record(StatusEvent(seconds, 0.1, 5.0, -20.0, None))
+        self.stats.record(StatusEvent(seconds, 0.1, 5.0, -20.0, None))
 
     def start(self):
         self.server = Server("127.0.0.1", self.port)
-        self.url = self.server.start(self, self.tally).split()[-1]
+        self.url = self.server.start(self, self.stats).split()[-1]
 
     def stop(self, error=None):
         self.server.__exit__(None, error, None)
@@ -185,15 +185,15 @@ def test_without_the_token_a_phone_gets_a_readable_page_that_fits_the_case(
 
 def test_an_alert_shows_its_duration_and_outlasts_any_number_of_files(page, expect, run):
     began = ago(50)
-    run.tally.record(
+    run.stats.record(
         AlertEvent("dead_air", 20, -120, 20, "<b>refused", time=began + timedelta(0, 20))
     )
-    run.tally.record(AlertEvent("recovered", 45, -20, 42, time=ago(5)))
+    run.stats.record(AlertEvent("recovered", 45, -20, 42, time=ago(5)))
     summary = run.summarizer.summary(method="gaussian")
     for _ in range(300):
-        run.tally.record(SummaryEvent(summary, "<img src=x>.wav"))
-        run.tally.record(GapEvent(0.1, "a bad packet"))
-    run.tally.record(TitleEvent("<script>alert(1)</script>"))
+        run.stats.record(SummaryEvent(summary, "<img src=x>.wav"))
+        run.stats.record(GapEvent(0.1, "a bad packet"))
+    run.stats.record(TitleEvent("<script>alert(1)</script>"))
     page.goto(run.url)
     expect(page.locator("#alerts time")).to_contain_text(f"{began:%H:%M:%S}")
     expect(page.locator("#alerts")).to_contain_text("Dead air for 42.0 s · <b>refused")
@@ -222,7 +222,7 @@ def test_a_failed_download_says_so_plainly_until_musum_is_back(page, expect, run
 
 def test_after_a_window_ends_each_summary_says_what_it_covers_and_plays(page, expect, run):
     full = run.summarizer.summary(method="gaussian").write("full.flac")
-    run.tally.record(SummaryEvent(full, "full.flac", period=(1777816800, 1777820400)))
+    run.stats.record(SummaryEvent(full, "full.flac", period=(1777816800, 1777820400)))
     run.start_window(1)
     page.goto(run.url)
     expect(page.locator("#covered")).to_have_text("covers 1.0 s")
@@ -265,8 +265,8 @@ def test_a_normal_end_does_not_look_like_a_crash(page, expect, run, error, label
 
 def test_on_a_phone_alerts_come_first_and_no_labels_collide(page, expect, run):
     for second in range(86400, 0, -23):
-        run.tally.record(StatusEvent(second, 0.1, second / 10, -20.0, None, time=ago(second)))
-    run.tally.record(AlertEvent("dead_air", 20, -120, 20))
+        run.stats.record(StatusEvent(second, 0.1, second / 10, -20.0, None, time=ago(second)))
+    run.stats.record(AlertEvent("dead_air", 20, -120, 20))
     page.set_viewport_size(PHONE)
     page.goto(run.url)
     expect(page.locator("#alerts")).to_contain_text("so far")

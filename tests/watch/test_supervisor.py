@@ -49,7 +49,7 @@ def write_list(top="", **stations):
 
 
 class Watching:
-    """A roster at work on a thread, with its events by station and kind."""
+    """A supervisor running on a thread, with its events by station and kind."""
 
     def __init__(self):
         self.supervisor, self.events = Supervisor("list.toml"), defaultdict(list)
@@ -57,10 +57,10 @@ class Watching:
         self.thread.start()
 
     def _follow(self):
-        for member, event in self.supervisor:
-            if member:
-                member.tally.record(event)
-            self.events[member and member.name, getattr(event, "kind", event.event)].append(event)
+        for station, event in self.supervisor:
+            if station:
+                station.stats.record(event)
+            self.events[station and station.name, getattr(event, "kind", event.event)].append(event)
 
     def __enter__(self):
         return self
@@ -73,9 +73,9 @@ class Watching:
     def wait(self, name, kind, count=1):
         return wait_until(lambda: self.events[name, kind][count - 1 :])[0]
 
-    def hears(self, name):
-        before = wait_until(lambda: self.supervisor.members.get(name)).heard
-        wait_until(lambda: self.supervisor.members[name].heard > before + 0.5)
+    def wait_for_audio(self, name):
+        before = wait_until(lambda: self.supervisor.stations.get(name)).heard
+        wait_until(lambda: self.supervisor.stations[name].heard > before + 0.5)
 
 
 def requests_for(web, path):
@@ -87,21 +87,21 @@ def test_a_reload_disturbs_only_what_changed_and_a_bad_list_nothing(web):
     write_list(same=url["same"], changed=url["changed"], gone=url["gone"])
     with Watching() as watching:
         for name in "same", "changed", "gone":
-            watching.hears(name)
+            watching.wait_for_audio(name)
         write_list("windw = 5", same=url["same"])
         watching.supervisor.reload()
         assert "window" in watching.wait(None, "error").message
-        assert list(watching.supervisor.members) == ["same", "changed", "gone"]
+        assert list(watching.supervisor.stations) == ["same", "changed", "gone"]
         write_list(new=url["new"], same=url["same"], changed=f'{url["changed"]}"\ndead_air = 99')
         watching.supervisor.reload()
         notice = watching.wait(None, "notice").message
         assert "added new; changed changed; removed gone" in notice
         watching.wait("gone", "summary")
-        wait_until(lambda: watching.supervisor.members["changed"].plan.dead_air == 99)
+        wait_until(lambda: watching.supervisor.stations["changed"].plan.dead_air == 99)
         for name in "new", "changed":
-            watching.hears(name)
-        wait_until(lambda: list(watching.supervisor.members) == ["new", "same", "changed"])
-        assert watching.supervisor.complaint is None
+            watching.wait_for_audio(name)
+        wait_until(lambda: list(watching.supervisor.stations) == ["new", "same", "changed"])
+        assert watching.supervisor.list_error is None
     assert (requests_for(web, "/same"), watching.events["same", "lost"]) == (1, [])
     assert sorted(ms.Archive("archive").names) == sorted(url)
 
@@ -110,16 +110,16 @@ def test_settings_that_the_archive_refuses_leave_a_station_with_its_old_ones(web
     url = web.serve("/jazz", on_air)
     write_list(jazz=url)
     with Watching() as watching:
-        watching.hears("jazz")
+        watching.wait_for_audio("jazz")
         write_list(jazz=f'{url}"\nframe = 0.1')
         watching.supervisor.reload()
         assert "old settings" in watching.wait("jazz", "error").message
-        watching.hears("jazz")
+        watching.wait_for_audio("jazz")
     with pytest.raises(MusumError, match=r"station 'jazz'.*frame"):
         Supervisor("list.toml")
 
 
-def test_a_mended_url_ends_the_spell_that_the_broken_one_began(web):
+def test_a_corrected_url_ends_the_dead_air_that_the_broken_one_began(web):
     write_list("dead_air = 3", jazz=web.serve("/typo", not_found))
     with Watching() as watching:
         assert "404" in watching.wait("jazz", "dead_air").cause
@@ -139,10 +139,10 @@ def test_a_new_station_whose_name_is_in_use_waits_for_it(web, monkeypatch):
             write_list(jazz=url, rock=url)
             watching.supervisor.reload()
             assert "tried again" in watching.wait("rock", "error").message
-            assert watching.supervisor.members["rock"].tally.ending.cause
+            assert watching.supervisor.stations["rock"].stats.ending.cause
             other.supervisor.stop()
-            watching.hears("rock")
-            assert watching.supervisor.members["rock"].tally.ending is None
+            watching.wait_for_audio("rock")
+            assert watching.supervisor.stations["rock"].stats.ending is None
             assert len(watching.events["rock", "error"]) == 1
 
 

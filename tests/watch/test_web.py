@@ -150,7 +150,7 @@ def test_requests_that_pile_up_share_one_computation():
     summarizer = ms.Summarizer(22050)
     summarizer.update(music(4))
     run = type("Run", (), {"summarizer": summarizer, "plan": ms.Plan(method=Method("", select))})
-    run.station, maker = run, SummaryMaker()
+    run.session, maker = run, SummaryMaker()
 
     async def pile_up():
         requests = [asyncio.create_task(maker.summary(run)) for _ in range(20)]

@@ -139,7 +139,7 @@ def test_stations_are_stopping_and_not_in_trouble_while_musum_ends(page, expect,
     supervisor = Supervisor("list.toml")
     with Server("127.0.0.1", port := free_port()) as server:
         server.start_list(supervisor)
-        supervisor.members["jazz"].tally.record(AlertEvent("dead_air", 20, -120, 20))
+        supervisor.stations["jazz"].stats.record(AlertEvent("dead_air", 20, -120, 20))
         page.goto(f"http://127.0.0.1:{port}/?token=sesame")
         expect(page.locator("#health")).to_have_text("1 in trouble")
         supervisor.stop()

@@ -1,4 +1,4 @@
-"""The user's own network: how it is found, what it hears, and what it chooses."""
+"""The user's own network: how it is found, what it is given, and what it chooses."""
 
 import pickle
 import subprocess
@@ -27,13 +27,13 @@ model = ms.Embedder(embed, sr=32000, window=2)
 
 
 def peaks(windows):
-    """Like a network that pools by the maximum, this hears a join as more than its two sides."""
+    """Like a network that pools by the maximum, this sees a join as more than its two sides."""
     frames = windows[:, : windows.shape[1] // 256 * 256].reshape(len(windows), -1, 256)
     return np.log(np.abs(np.fft.rfft(frames))[..., 1:25].max(axis=1) + 1e-3)
 
 
 @cache
-def heard():
+def analysed():
     y = music(40)
     y *= np.repeat(np.random.default_rng(1).uniform(0.1, 1, 20), 2 * SR).astype(np.float32)
     summarizer = ms.Summarizer(SR, method="excerpts")
@@ -48,7 +48,7 @@ def embeddings(y, window, hop=None):
 
 @cache
 def target(window):
-    return embeddings(heard()[0], window).mean(0)
+    return embeddings(analysed()[0], window).mean(0)
 
 
 def loss(summary, window, hop=None):
@@ -58,14 +58,14 @@ def loss(summary, window, hop=None):
 
 def chosen_by(function, window, duration, sr=SR, **options):
     embedder = ms.Embedder(function, sr=sr, window=window)
-    return make_summary(heard()[1], duration, embedder=embedder, **options)
+    return make_summary(analysed()[1], duration, embedder=embedder, **options)
 
 
 def test_the_choice_is_among_the_best_of_all_choices_of_windows():
     def both(y):
         return loss(y, 3) + loss(y, 3, hop=1)
 
-    windows = heard()[0][: 39 * SR].reshape(13, -1)
+    windows = analysed()[0][: 39 * SR].reshape(13, -1)
     every = [both(windows[list(picks)].ravel()) for picks in combinations(range(13), 2)]
     assert both(chosen_by(peaks, 3, 6).y) < np.percentile(every, 5)
 
@@ -84,7 +84,7 @@ def test_any_window_gives_the_length_asked_for_and_helps(window, duration):
     summary = chosen_by(peaks, window, duration)
     assert summary.duration == pytest.approx(duration, abs=0.025)
     assert (np.diff(np.ravel(summary.spans)) > 0).all()
-    assert loss(summary.y, window) < loss(make_summary(heard()[1], duration).y, window)
+    assert loss(summary.y, window) < loss(make_summary(analysed()[1], duration).y, window)
 
 
 @pytest.mark.parametrize(("window", "duration"), [(3, 1), (50, 5), (3, 39.5)])
@@ -92,25 +92,25 @@ def test_a_summary_that_windows_do_not_fit_is_still_made(window, duration):
     assert chosen_by(peaks, window, duration).duration == pytest.approx(duration, abs=0.05)
 
 
-def test_the_network_hears_batches_at_its_own_rate_and_progress_is_told():
-    shapes, told = [], []
+def test_the_network_gets_batches_at_its_own_rate_and_progress_is_reported():
+    shapes, reported = [], []
 
     def network(windows):
         shapes.append((*windows.shape, windows.dtype))
         return peaks(windows)
 
-    summary = chosen_by(network, 2.5, 5, sr=8000, progress=lambda *both: told.append(both))
+    summary = chosen_by(network, 2.5, 5, sr=8000, progress=lambda *both: reported.append(both))
     assert {shape[1:] for shape in shapes} == {(20000, np.dtype(np.float32))}
     assert 1 < max(shape[0] for shape in shapes) < 20
-    assert told == sorted(told)
+    assert reported == sorted(reported)
     assert (
-        told[-1][0] == told[-1][1] >= sum(shape[0] for shape in shapes[REPEATS:-2])
+        reported[-1][0] == reported[-1][1] >= sum(shape[0] for shape in shapes[REPEATS:-2])
     )  # two are for losses
     assert (summary.method, summary.embedder) == ("excerpts", "network")
 
 
 def test_the_losses_of_a_short_source_are_those_that_compare_measures():
-    y, embedder = heard()[0], ms.Embedder(peaks, SR, "2s")
+    y, embedder = analysed()[0], ms.Embedder(peaks, SR, "2s")
     summary = ms.summarize(y, 6, sr=SR, embedder=embedder)
     crops = ms.summarize(y, 6, "crops", sr=SR)
     found = ms.compare(y, summary, sr=SR, embedder=embedder)
@@ -119,7 +119,7 @@ def test_the_losses_of_a_short_source_are_those_that_compare_measures():
     # The reservoir holds whole frames, which leaves it one window short.
     target = embeddings(y[:-SR], 2).mean(axis=0)
     np.testing.assert_allclose(summary.source_embedding, target, atol=1e-4)
-    np.testing.assert_allclose(source_embedding(embedder, heard()[1]), target, atol=1e-4)
+    np.testing.assert_allclose(source_embedding(embedder, analysed()[1]), target, atol=1e-4)
     assert summary.embedding_loss == pytest.approx(
         ((embedder.mean(summary.y, SR) - target) ** 2).sum(), rel=1e-3
     )
@@ -141,17 +141,19 @@ def test_the_estimate_for_a_long_source_allows_for_what_the_reservoir_missed():
 
     def levels(windows):
         seen.append(len(windows))
-        return np.abs(np.fft.rfft(windows))[:, 25:425:25] / 500
+        return np.abs(np.fft.rfft(windows))[:, 75:1275:75] / 1500
 
-    embedder = ms.Embedder(levels, sr, 1)
+    embedder = ms.Embedder(levels, sr, 3)
     for seed in range(4):
         gains = np.repeat(np.random.default_rng(seed).random((250, 16)), 12, axis=0)
-        summarizer = ms.Summarizer(sr, target_sr=sr, frame=0.1, embedder=embedder, lean=True)
+        summarizer = ms.Summarizer(
+            sr, target_sr=sr, frame=0.1, embedder=embedder, lean=True, max_duration=60
+        )
         summarizer.update((gains @ tones).ravel())
         seen.clear()
-        summary = summarizer.summary("30s")
+        summary = summarizer.summary("60s")
         assert summary.embedding_loss_estimated
-        assert sum(seen) < len(gains) / 2
+        assert 3 * sum(seen) < len(gains) / 2
         estimates.append(summary.embedding_loss)
         truths.append(((embedder.mean(summary.y, sr) - gains.mean(axis=0)) ** 2).sum())
     assert np.mean(estimates) == pytest.approx(np.mean(truths), rel=0.25)
@@ -170,7 +172,7 @@ def test_an_embedder_implies_excerpts_at_no_less_than_its_rate():
     summary = ms.summarize(music(4), 2, sr=SR, embedder=ms.Embedder(peaks, sr=32000, window=1))
     assert (summary.method, summary.sr) == ("excerpts", 32000)
     with pytest.raises(UsageError, match="cannot work with refined"):
-        make_summary(heard()[1], 3, METHODS["refined"], embedder=ms.Embedder(peaks, SR, 1))
+        make_summary(analysed()[1], 3, METHODS["refined"], embedder=ms.Embedder(peaks, SR, 1))
 
 
 @pytest.mark.parametrize(
@@ -189,7 +191,7 @@ def test_an_embedder_implies_excerpts_at_no_less_than_its_rate():
 def test_a_faulty_network_is_named(answer, cause):
     embedder = ms.Embedder(answer, sr=SR, window=3, name="mine")
     with pytest.raises(EmbedderError, match=f"the embedder mine .*{cause}"):
-        make_summary(heard()[1], 6, embedder=embedder)
+        make_summary(analysed()[1], 6, embedder=embedder)
 
 
 def test_rounding_noise_and_changing_the_input_in_place_are_allowed():
@@ -201,6 +203,12 @@ def test_rounding_noise_and_changing_the_input_in_place_are_allowed():
         return peaks(y) * rng.normal(1, 1e-6)
 
     np.testing.assert_allclose(ms.Embedder(network, SR, 1)(windows), expected, rtol=1e-4)
+
+
+def test_resampling_for_the_network_adds_no_clicks_to_a_dc_offset():
+    y = (0.5 + np.sin(np.arange(2 * SR) * 2 * np.pi * 100 / SR) / 1000).astype(np.float32)
+    expected = 0.5 + np.sin(np.arange(16000) * 2 * np.pi * 100 / 16000) / 1000
+    np.testing.assert_allclose(ms.Embedder(np.copy, 16000, 1).mean(y, SR), expected, atol=1e-4)
 
 
 def test_the_identity_follows_what_the_network_does():

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import importlib
+import math
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
@@ -18,6 +19,7 @@ import soxr
 
 from musum_stream.core.arrays import Audio, Floats
 from musum_stream.core.features import SILENCE
+from musum_stream.core.resampling import FILTER_REACH
 from musum_stream.core.settings import check_rate
 from musum_stream.errors import MusumError, UsageError
 from musum_stream.options import Option, Time
@@ -110,7 +112,7 @@ class Embedder:
         rest, length = iter(windows), self.length(self.sr)
         while batch := list(islice(rest, max(int(BATCH_SECONDS / self.window), 1))):
             if sr != self.sr:
-                batch = [soxr.resample(window, sr, self.sr) for window in batch]
+                batch = [_resample(window, sr, self.sr) for window in batch]
             yield self(np.stack([np.resize(window, length) for window in batch]))
 
     def mean(self, y: Audio, sr: int) -> Floats:
@@ -185,6 +187,14 @@ class Embedder:
 
     def _error(self, what: str) -> EmbedderError:
         return EmbedderError(f"the embedder {self.name} {what}")
+
+
+def _resample(window: Audio, sr: int, target_sr: int) -> Audio:
+    """Resample with mirrored ends. With zeros there, a DC offset would add a click to each."""
+    period = sr // math.gcd(sr, target_sr)  # samples between points that lie on both grids
+    margin = period * math.ceil(FILTER_REACH / period)
+    resampled = soxr.resample(np.pad(window, margin, "reflect"), sr, target_sr)
+    return resampled[margin * target_sr // sr : -margin * target_sr // sr]
 
 
 @contextmanager

@@ -26,7 +26,7 @@ def check_rereadable(source: Source) -> None:
     if source.reopen is None:
         raise UsageError(
             f"--keep-channels reads the source twice, and {source.name} can be read only once. "
-            "Save it to a file first."
+            "Save it if need be, and give the file's name."
         )
 
 

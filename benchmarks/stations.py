@@ -1,4 +1,7 @@
-"""Fifty MP3 stations on a real Icecast: `musum watch` beside an FFmpeg process for each. Linux."""
+"""Fifty MP3 stations on a real Icecast: `musum watch` beside an FFmpeg process for each.
+
+The stations keep excerpts in an archive, with every alert on and a page open. It needs Linux.
+"""
 
 import argparse
 import base64
@@ -24,9 +27,10 @@ from benchmarks.measure import FFMPEG, MUSUM, print_header, print_row
 
 BYTES_A_SECOND = 16_000  # 128 kbit/s
 MUSIC_SECONDS = 1200
-SETTLED = 180  # seconds. The figures are from the fourth minute on,
-TURN = 320  # and so take in the first checkpoints, at five minutes.
-PATIENCE = 600  # seconds for the summaries that fall due at the turn
+WARM_UP = 180  # seconds. The figures are from the fourth minute on.
+QUICK = 40, 100  # the start and end of a quick measurement
+TIMEOUT = 600  # seconds for the summaries that fall due when the window changes
+CPU_TARGET, MEMORY_TARGET = 1.6, 2.0  # times FFmpeg's
 PEER = ["-ac", "1", "-ar", "22050", "-af", "silencedetect", "-f", "null", "-"]
 
 
@@ -129,16 +133,23 @@ def seconds_to_fill() -> float:
     """Return the sound that a station's reservoir holds, by filling one."""
     import numpy as np
 
-    summarizer = ms.Plan(lean=True).new_summarizer(22050)
+    summarizer = ms.Plan(method="excerpts", lean=True).new_summarizer(22050)
     summarizer.update(np.random.default_rng(0).standard_normal(600 * 22050, np.float32))
     return len(summarizer.snapshot().frames) * summarizer.settings.frame_seconds
 
 
-def compare(urls: list[str], folder: Path, stack: ExitStack) -> None:
+def print_ratio(name: str, ours: float, peer: float, form: str, target: float = 0) -> None:
+    verdict = f"{target}×: {'met' if ours <= target * peer else 'missed'}" if target else ""
+    print_row(name, form.format(ours), form.format(peer), f"{ours / peer:.2f}×", verdict)
+
+
+def compare(urls: list[str], folder: Path, stack: ExitStack, is_quick: bool) -> None:
     fill, port, start = seconds_to_fill(), free_port(), time.time()
-    window, turn = window_turning_at(start + TURN)
+    # Long enough to fill the reservoirs, and to include the first checkpoints at five minutes.
+    window, turn = window_turning_at(start + max(320, 1.05 * fill + 40))
     tables = [f'[stations.s{number}]\nsource = "{url}"' for number, url in enumerate(urls)]
-    (folder / "stations.toml").write_text("\n".join([f"window = {window}", *tables]))
+    settings = [f"window = {window}", 'method = "excerpts"']
+    (folder / "stations.toml").write_text("\n".join([*settings, *tables]))
     command = [*MUSUM, "watch", folder / "stations.toml", "--serve", str(port)]
     log = stack.enter_context((folder / "log").open("w"))
     environment = os.environ | {"MUSUM_TOKEN": "benchmark"}
@@ -155,7 +166,17 @@ def compare(urls: list[str], folder: Path, stack: ExitStack) -> None:
             sys.exit(f"A listener has ended.\n{(folder / 'log').read_text()}")
         return time.time(), cpu_seconds(ours), cpu_seconds(peers)
 
-    time.sleep(start + SETTLED - time.time())
+    if is_quick:
+        time.sleep(start + QUICK[0] - time.time())
+        first = reading()
+        time.sleep(start + QUICK[1] - time.time())
+        span, cpu, peer_cpu = (b - a for a, b in zip(first, reading(), strict=True))
+        print_header(f"{len(urls)} stations, early on", "musum watch", "FFmpeg", "Ratio", "Target")
+        print_ratio("CPU, share of a core", cpu / span, peer_cpu / span, "{:.1%}")
+        print_ratio("Memory, reservoirs not full", memory(ours), memory(peers), "{:.0f} MiB")
+        return
+
+    time.sleep(start + WARM_UP - time.time())
     first, sizes = reading(), []
     while time.time() < turn - 7:  # a station's opening burst runs ahead of the clock
         if min(metric(root, "musum_heard_seconds_total")) > 1.05 * fill:
@@ -165,7 +186,7 @@ def compare(urls: list[str], folder: Path, stack: ExitStack) -> None:
     if not sizes:
         sys.exit(f"The reservoirs, of {fill:.0f} s, were not all full.")
     while min(metric(root, "musum_summaries_total")) < 1 or time.time() < turn + 10:
-        if time.time() > turn + PATIENCE:
+        if time.time() > turn + TIMEOUT:
             sys.exit(f"Some windows were never written.\n{(folder / 'log').read_text()}")
         peak = max(peak, memory(ours))
         time.sleep(2)
@@ -175,14 +196,12 @@ def compare(urls: list[str], folder: Path, stack: ExitStack) -> None:
     share, peer_share = cpu / span, peer_cpu / span
     turn_cpu = after[1] - last[1] - share * (after[0] - last[0])
     size, peer_size = (max(column) for column in zip(*sizes, strict=True))
-    print_header(f"{len(urls)} stations", "musum watch", "FFmpeg", "Ratio")
-    for name, mine, theirs, form in [
-        ("CPU, share of a core", share, peer_share, "{:.1%}"),
-        ("with an hourly change of window", share + turn_cpu / 3600, peer_share, "{:.1%}"),
-        ("Memory, reservoirs full", size, peer_size, "{:.0f} MiB"),
-        ("at its peak, as the window changes", peak, peer_size, "{:.0f} MiB"),
-    ]:
-        print_row(name, form.format(mine), form.format(theirs), f"{mine / theirs:.2f}×")
+    print_header(f"{len(urls)} stations", "musum watch", "FFmpeg", "Ratio", "Target")
+    print_ratio("CPU, share of a core", share, peer_share, "{:.1%}", CPU_TARGET)
+    hourly = share + turn_cpu / 3600
+    print_ratio("with an hourly change of window", hourly, peer_share, "{:.1%}", CPU_TARGET)
+    print_ratio("Memory, reservoirs full", size, peer_size, "{:.0f} MiB", MEMORY_TARGET)
+    print_ratio("at its peak, as the window changes", peak, peer_size, "{:.0f} MiB", MEMORY_TARGET)
     gaps = sum(metric(root, "musum_gaps_total"))
     rows = ms.Archive(folder / "archive").windows()
     closed = [row for row in rows if row["end"].timestamp() == turn]
@@ -199,6 +218,7 @@ def main(argv: list[str]) -> None:
     parser.add_argument("music", type=Path, help="a folder of music")
     parser.add_argument("--cache", type=Path, default=Path("build/benchmark"))
     parser.add_argument("--stations", type=int, default=50)
+    parser.add_argument("--quick", action="store_true", help="measure only the first 100 s")
     arguments = parser.parse_args(argv)
     mp3 = Inputs(arguments.music, arguments.cache).get(MUSIC_SECONDS, ".mp3").read_bytes()
     with ExitStack() as stack:
@@ -206,7 +226,8 @@ def main(argv: list[str]) -> None:
         (served := folder / "icecast").mkdir()
         folder.chmod(0o711)  # Icecast will not run as root
         served.chmod(0o777)
-        compare(stack.enter_context(broadcasting(mp3, arguments.stations, served)), folder, stack)
+        urls = stack.enter_context(broadcasting(mp3, arguments.stations, served))
+        compare(urls, folder, stack, arguments.quick)
 
 
 if __name__ == "__main__":

@@ -3,7 +3,6 @@
 import math
 from collections import deque
 from collections.abc import Iterator
-from dataclasses import replace
 
 from musum_stream.run.provenance import Marked
 from musum_stream.sources import Block, Gap, Notice, Source
@@ -86,10 +85,10 @@ class RateLimit:
                 room = now - self._reached + lead - self._lead
                 if room < item.seconds:
                     size = max(int(room * item.sr), 0)
-                    self._queue.appendleft(replace(item, samples=item.samples[size:]))
+                    self._queue.appendleft(item.cut(size))
                     if not size:
                         return
-                    item = Block(item.samples[:size], item.sr)
+                    item = item.cut(0, size)
                 end = self._reached + item.seconds * (1 + DRIFT)
                 self._reached, self._lead = min(end, now), self._lead + max(end - now, 0)
             elif isinstance(item, Gap) and item.kind == "lost":
@@ -103,6 +102,6 @@ class RateLimit:
             if not isinstance(item := self._queue.pop(), Block):
                 others.append(item)
             elif (seconds := seconds - item.seconds) < 0:
-                self._queue.append(replace(item, samples=item.samples[: int(-seconds * item.sr)]))
+                self._queue.append(item.cut(0, int(-seconds * item.sr)))
         self._queue.extend([*reversed(others), Seam()])
         self._opened_at, self.is_dropping = None, True

@@ -29,6 +29,14 @@ class Block:
     def seconds(self) -> float:
         return len(self.samples) / self.sr
 
+    def cut(self, start: int, stop: int | None = None) -> "Block":
+        """Return the samples from `start` to `stop`, with their share of the probe."""
+        samples, probe = self.samples[start:stop], self.probe
+        if probe is not None and len(self.samples):
+            scale = probe.shape[1] / len(self.samples)
+            probe = probe[:, round(start * scale) : round((start + len(samples)) * scale)]
+        return Block(samples, self.sr, probe)
+
 
 # "zeroed" samples are in the blocks, so they take no time of their own. "unrecorded" is the time
 # between a recorder's files. "skipped" audio was passed over on purpose, and is not reported.

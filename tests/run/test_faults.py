@@ -12,6 +12,7 @@ import musum_stream as ms
 from musum_stream.alerts.monitor import Monitor, Place
 from musum_stream.events import Fault
 from musum_stream.run import AlertEvent
+from musum_stream.run.rate_limit import RateLimit
 from musum_stream.sources import ArraySource
 
 SR = 8000
@@ -149,3 +150,12 @@ def test_a_resumed_fault_keeps_its_start_and_leaves_out_unwatched_time(kind, y, 
     assert [alert.kind == kind for alert in found] == [True] * (not is_announced) + [False]
     assert {(alert.since, alert.unwatched) for alert in found} == {(fault.since, 900)}
     assert found[-1].seconds == pytest.approx(200, abs=6)
+
+
+def test_a_station_whose_blocks_are_cut_by_the_rate_limit_keeps_its_channels():
+    source = ArraySource(seconds(STEREO, 0, 4), SR)
+    [block], limit = source.mono_blocks(), RateLimit(source)
+    limit.add(block, now=0)
+    pieces = [piece for now in np.arange(0, 4, 0.2) for piece in limit.release(now)]
+    assert len(pieces) > 5
+    np.testing.assert_array_equal(np.hstack([piece.probe for piece in pieces]), block.probe)

@@ -45,6 +45,8 @@ class SummaryEvent(Event):
         values = super().to_dict()
         del values["summary"], values["period"]
         names = ["method", "seed", "sr", "kl", "kl_random", "duration", "heard", "silent", "steady"]
+        if self.summary.skimmed:
+            names += ["skimmed", "length"]
         if self.summary.embedder:
             names += ["embedding_loss", "embedding_loss_crops", "embedding_loss_estimated"]
         if self.summary.method == "excerpts":

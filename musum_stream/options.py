@@ -128,6 +128,15 @@ GROUPS = {
             "summarize batch",
             default=False,
         ),
+        Option(
+            "skim",
+            switch,
+            "",
+            "Save time on a long file by decoding only short stretches from all over it. The "
+            "summary is slightly worse, and its KL is an estimate.",
+            "summarize batch",
+            default=False,
+        ),
     ],
     "Output": [
         Option(

@@ -53,6 +53,7 @@ class Summary:
     silent: float  # seconds of that which were silence
     original: Gaussian  # the source's log-mel model
     original_raw: Gaussian  # the model of its raw samples
+    length: float | None = None  # the file's seconds, if it was skimmed
     spans: Spans = ()  # (start, end) in the source of each unbroken stretch
     pieces: tuple[Piece, ...] = ()  # how those were joined
     locations: tuple[Location, ...] = ()  # (file, start, end) of each span, if it is from files
@@ -72,6 +73,11 @@ class Summary:
     def __getstate__(self) -> dict[str, Any]:
         """Leave the network out of a pickle: it may be large, or not picklable."""
         return vars(self) | {"measure_embedding_loss": None}
+
+    @property
+    def skimmed(self) -> bool:
+        """True if only stretches of the file were decoded, so that the losses are estimates."""
+        return self.length is not None
 
     @property
     def sr(self) -> int:

@@ -25,8 +25,10 @@ def describe(event: Event) -> str:
         case SummaryEvent(summary, path):
             return (
                 f"Wrote {path or 'to standard output'}: {format_time(summary.duration)} "
-                f"at {summary.sr} Hz, from {format_time(summary.heard)}. "
-                f"KL {summary.kl:.3g}, {beside_random(summary.kl, summary.kl_random)}."
+                f"at {summary.sr} Hz, "
+                f"from {format_time(summary.heard)}{skimmed_from(summary)}. "
+                f"{'Estimated KL' if summary.skimmed else 'KL'} {summary.kl:.3g}, "
+                f"{beside_random(summary.kl, summary.kl_random)}."
                 + ("" if summary.steady else UNSTEADY)
                 + (f" {words}" if (words := network_loss(summary)) else "")
             )
@@ -56,6 +58,10 @@ def number(value: float | None) -> str:
     if value is None:
         return "-"
     return f"{round(value, 6):.3g}" if value < 1000 else f"{value:,.0f}"
+
+
+def skimmed_from(summary: Summary | Tags) -> str:
+    return f" skimmed from {format_time(summary.length)}" if summary.length else ""
 
 
 def network_loss(summary: Summary | Tags) -> str:

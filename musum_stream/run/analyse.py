@@ -10,6 +10,7 @@ from musum_stream.compose import check_sound
 from musum_stream.core.snapshot import Snapshot
 from musum_stream.errors import SilenceError
 from musum_stream.run.plan import Plan
+from musum_stream.run.skimming import check_skimmed_sound
 from musum_stream.sources import Block, Gap, Item, Notice, Source
 from musum_stream.summarizer import Summarizer
 
@@ -21,6 +22,7 @@ class Heard:
     snapshots: list[Snapshot]  # one for each plan
     gaps: list[Gap]
     notices: list[str]
+    skimmed_length: float | None
 
 
 def mono_blocks(source: Source, plan: Plan) -> Iterator[Item]:
@@ -65,7 +67,8 @@ def listen(
                 if progress:
                     progress(heard)
             case Gap(seconds, _, kind):
-                gaps.append(item)
+                if kind != "skipped":
+                    gaps.append(item)
                 for summarizer in summarizers if kind != "zeroed" else ():
                     summarizer.skip(seconds or 0)
             case Notice(message):
@@ -73,5 +76,6 @@ def listen(
     if not summarizers:
         raise SilenceError(f"nothing but silence came from {source.name}: no audio arrived.")
     snapshots = [summarizer.snapshot() for summarizer in summarizers]
+    check_skimmed_sound(snapshots[0], source, plans[0])
     check_sound(snapshots[0], source.name, source.advice)
-    return Heard(snapshots, gaps, notices)
+    return Heard(snapshots, gaps, notices, source.skimmed_length)

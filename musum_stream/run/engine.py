@@ -141,6 +141,8 @@ class Engine:
                     self._monitor.add_probe(probe)
                 yield from self._add(samples, sr)
                 self._check_length()
+            case Gap(seconds, _, "skipped"):
+                yield from self._miss(seconds or 0, is_gap=True)
             case Gap(seconds, reason, kind):
                 if kind == "lost":
                     self._audio.skip(known := self._clock.already_missed(seconds or 0))

@@ -23,7 +23,15 @@ from musum_stream.summarizer import Summarizer
 from musum_stream.units import format_time
 
 ARCHIVE_WINDOW = 3600.0
-NOT_WITH_CHANNELS = "channel", "state", "archive", "window", "every", "time_from_name"
+LONG_RUNS = "state", "archive", "window", "every", "time_from_name"
+# For each option: those that it cannot be used with, and why.
+CONFLICTS = {
+    "keep_channels": (
+        ("channel", "skim", *LONG_RUNS),
+        "It cuts all of a file's channels, once the whole file has been read.",
+    ),
+    "skim": (LONG_RUNS, "It makes one summary of a file, and leaves most of the audio unread."),
+}
 
 Given = TypeVar("Given")
 Held = TypeVar("Held")
@@ -67,6 +75,7 @@ class Plan:
     target_sr: Parsed[Rate | None, TargetRate] = Parsed()
     frame: Parsed[Time, float] = Parsed()
     keep_channels: Checked[bool] = Parsed()
+    skim: Checked[bool] = Parsed()
 
     out: Checked[StrPath | None] = Parsed()
     encoding: Checked[str | None] = Parsed()
@@ -117,12 +126,13 @@ class Plan:
             )
         if self.archive is not None and (self.out, self.state) != (None, None):
             raise UsageError("an archive keeps its own summaries and state. Drop -o and --state.")
-        for name in NOT_WITH_CHANNELS if self.keep_channels else ():
-            if getattr(self, name):
-                raise UsageError(
-                    f"--keep-channels cannot be used with --{name.replace('_', '-')}. It cuts all "
-                    "of a file's channels, once the whole file has been read."
-                )
+        for name, (others, reason) in CONFLICTS.items():
+            for other in others:
+                if getattr(self, name) and getattr(self, other):
+                    conflict = f"--{name} cannot be used with --{other}".replace("_", "-")
+                    raise UsageError(f"{conflict}. {reason}")
+        if self.whole_track and self.skim:
+            raise self.refuse_whole_track("--skim")
         if self.whole_track and self.is_checkpointed:
             raise self.refuse_whole_track("an archive" if self.archive else "a state")
 

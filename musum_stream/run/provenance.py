@@ -176,7 +176,7 @@ class Provenance:
                     yield GapEvent(
                         item.seconds, item.reason, time=datetime.fromtimestamp(time, UTC)
                     )
-            case Block() | Gap(kind="lost"):  # the engine finds unrecorded time by itself
+            case Block() | Gap(kind="lost" | "skipped"):  # the engine finds unrecorded time
                 yield from self._place(item)
 
     def _place(self, item: Block | Gap) -> Iterator[Marked]:

@@ -8,10 +8,12 @@ from dataclasses import replace
 from musum_stream.alerts.dispatcher import AlertDispatcher, down_at_the_start
 from musum_stream.alerts.notify import check_urls
 from musum_stream.errors import SourceError
-from musum_stream.events import Event
+from musum_stream.events import Event, NoticeEvent
 from musum_stream.run.plan import Plan
 from musum_stream.run.scheduler import Scheduler
+from musum_stream.run.skimming import start_skimming
 from musum_stream.sources import RawFormat, SourceLike, station_name
+from musum_stream.sources.decoding.stretches import SkimError
 from musum_stream.summarizer import Summarizer
 
 
@@ -53,8 +55,14 @@ class Run:
             raise
         self.plan = replace(plan, out=plan.default_out(self.source)) if default_out else plan
         self.name, self.live = self.source.name, self.source.live
+        self._default_out = default_out
+        if plan.skim:
+            start_skimming(self.source, plan)
+        self._make_session()
+
+    def _make_session(self) -> None:
         self._scheduler = Scheduler()
-        self.session = self._scheduler.add(self.name, self.source, self.plan, default_out)
+        self.session = self._scheduler.add(self.name, self.source, self.plan, self._default_out)
 
     @property
     def heard(self) -> float:
@@ -75,6 +83,16 @@ class Run:
         self.session.stop()
 
     def __iter__(self) -> Iterator[Event]:
+        try:
+            yield from self._listen()
+        except SkimError as error:
+            yield NoticeEvent(error.notice)
+            assert self.source.reopen
+            self.source = self.source.reopen()
+            self._make_session()
+            yield from self._listen()
+
+    def _listen(self) -> Iterator[Event]:
         plan = self.plan
         with closing(self._scheduler) as scheduler:
             try:

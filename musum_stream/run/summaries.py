@@ -8,6 +8,7 @@ from musum_stream.errors import SilenceError
 from musum_stream.run.channels import check_rereadable, with_channels
 from musum_stream.run.jobs import Job, Step
 from musum_stream.run.plan import Plan
+from musum_stream.run.skimming import check_skimmed_sound
 from musum_stream.sources import Source
 from musum_stream.summary import Origin, Summary
 
@@ -27,6 +28,8 @@ class SummaryMaker:
     def check_sound(self, job: Job) -> None:
         """Raise if the job has too little sound. A silent window among others is no error."""
         name = self._source.name
+        if job.state and job.step == Step.END:
+            check_skimmed_sound(job.state.snapshot, self._source, self._plan)
         may_be_silent = self._plan.window and (self._had_sound or self._source.live)
         if job.state is None or not job.state.snapshot.model.count:
             if job.step != Step.END or may_be_silent:
@@ -61,7 +64,7 @@ class SummaryMaker:
             summary = with_channels(summary, self._source.reopen())
         file = self._source.file if isinstance(self._source.file, str) else None
         locations = locations_of(segments_of(summary.spans, job.placements))
-        summary = summary.delayed(job.offset)
+        summary = replace(summary.delayed(job.offset), length=self._source.skimmed_length)
         summary = replace(summary, locations=locations, origin=self._origin, source=file)
         self._last = (job.number, summary) if job.step == Step.SUMMARY else None
         self._had_sound = True

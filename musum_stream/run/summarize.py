@@ -28,6 +28,7 @@ def summarize(
     target_sr: Rate | None = None,
     frame: Time = DEFAULT_FRAME,
     keep_channels: bool = False,
+    skim: bool = False,
     channel: int | None = None,
     track: int | None = None,
     start: Time = 0.0,
@@ -53,6 +54,7 @@ def summarize(
             or the embedder's if that is higher.
         frame: The length of a frame.
         keep_channels: Give `y` the source's channels, as (n, channels), instead of their mix.
+        skim: Decode only stretches of a long file, which is faster. `kl` is then an estimate.
         channel: Use only this channel, counted from 1, instead of the mix.
         track: Use this audio track, counted from 1, instead of the default one.
         start: Begin this far into the source.
@@ -75,6 +77,7 @@ def summarize(
         target_sr=target_sr,
         frame=frame,
         keep_channels=keep_channels,
+        skim=skim,
         channel=channel,
         track=track,
         start=start,

@@ -1,6 +1,5 @@
 """From what a user names to the source that reads it."""
 
-import io
 import os
 import re
 from collections.abc import Sequence
@@ -78,7 +77,7 @@ def open_source(
     if first == "-":
         return PipeSource(raw, start=start, track=track)
     if not isinstance(first, str | Source):
-        return _open_file_object(cast(IO[bytes], first), raw, start, track)
+        return FileSource(cast(IO[bytes], first), raw, start=start, track=track)
     if start or track is not None:
         raise UsageError("only a file, a pipe or a URL has a start and tracks to choose from.")
     return (
@@ -135,20 +134,6 @@ def _open_files(
         raise UsageError(ONLY_FILES_DATED)
     time = parse_start_time(start_time, zone)
     return FileSource(paths[0], raw, start=start, track=track, time=time)
-
-
-def _open_file_object(
-    file: IO[bytes], raw: RawFormat | None, start: float, track: int | None
-) -> Source:
-    opener = partial(FileSource, raw=raw, start=start, track=track)
-    source = opener(file)
-    # The first reader may still be using the file object, so a second reader gets its own.
-    if isinstance(file, io.BytesIO):
-        position = file.tell()
-        source.reopen = lambda: opener(io.BytesIO(file.getvalue()[position:]))
-    elif type(file) in (io.BufferedReader, io.FileIO) and file.seekable() and not file.tell():
-        source.reopen = partial(opener, source.file) if isinstance(source.file, str) else None
-    return source
 
 
 def _open_url(

@@ -48,6 +48,8 @@ class Tags:
     origin: Origin
     heard: float
     silent: float
+    skimmed: bool = False
+    length: float | None = None
     kl: float
     kl_random: float
     kl_raw: float

@@ -12,6 +12,7 @@ from musum_stream.offline.tables.spreadsheet import read_table
 from musum_stream.offline.tables.table import Cell, Row, column_key, write_table
 from musum_stream.offline.tables.track import Track
 from musum_stream.offline.track_reading import join_reasons
+from musum_stream.run.plan import Plan
 
 MANIFEST = "manifest.csv"
 LONGEST_GAPS = 2000  # characters
@@ -21,19 +22,24 @@ COLUMNS = [
     *["gaps", "error", "notices"],
 ]
 EMBEDDER_COLUMNS = ["embedding_loss", "embedding_loss_crops"]
-NUMBERS = {"kl", "kl_random", "heard", "duration", *EMBEDDER_COLUMNS}
+SKIM_COLUMNS = ["skimmed", "length"]
+NUMBERS = {"length", "kl", "kl_random", "heard", "duration", *EMBEDDER_COLUMNS}
 
 
 class Manifest:
     """Each track's outcome, kept in the collection's database."""
 
-    def __init__(self, collection: Collection, out: Path, suffix: str, has_embedder: bool) -> None:
+    def __init__(self, collection: Collection, out: Path, suffix: str, plan: Plan) -> None:
         self._database = collection.database
         self._out = out
         table = collection.table
         self._copied = [i for i in range(len(table.header)) if i != collection.path_column]
         self.copied = [table.header[i] for i in self._copied]
-        self._columns = [*COLUMNS, *(EMBEDDER_COLUMNS if has_embedder else [])]
+        self._columns = [
+            *COLUMNS,
+            *EMBEDDER_COLUMNS * bool(plan.embedder),
+            *SKIM_COLUMNS * plan.skim,
+        ]
         self.header = [*self._columns, *made_distinct(self.copied, self._columns)]
         self.names = SummaryNames(collection, suffix)
         self._database.execute(

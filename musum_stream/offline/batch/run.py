@@ -38,10 +38,12 @@ from musum_stream.offline.track_reading import for_each, join_reasons, process_t
 from musum_stream.offline.workers import Failure, Workers, ignore_progress
 from musum_stream.options import OPTIONS, Rate, Time
 from musum_stream.progress import Progress
-from musum_stream.run.analyse import listen
+from musum_stream.run.analyse import Heard, listen
 from musum_stream.run.channels import with_channels
 from musum_stream.run.plan import Plan
+from musum_stream.run.skimming import start_skimming
 from musum_stream.sources import FileSource, Source
+from musum_stream.sources.decoding.stretches import SkimError
 from musum_stream.sources.files.digest import digest_of
 from musum_stream.store.audio import find_encoding
 from musum_stream.store.files import StrPath, check_distinct, make_folder, remove_drafts
@@ -72,6 +74,7 @@ def batch(
     frame: Time = DEFAULT_FRAME,
     target_sr: Rate | None = None,
     keep_channels: bool = False,
+    skim: bool = False,
     channel: int | None = None,
     overwrite: bool = False,
     jobs: int | None = None,
@@ -101,6 +104,7 @@ def batch(
         frame=frame,
         target_sr=target_sr,
         keep_channels=keep_channels,
+        skim=skim,
         channel=channel,
         overwrite=overwrite,
     )
@@ -112,7 +116,7 @@ def batch(
             check_distinct(Path(out, MANIFEST), table)
         if folder.exists():
             _check_output(Path(out), collection.folders(), overwrite)
-        manifest = Manifest(collection, folder, codec.suffix, plan.embedder is not None)
+        manifest = Manifest(collection, folder, codec.suffix, plan)
         with open_cache(Path(out, BATCH_CACHE)) as cache:
             work = _Batch(manifest, cache, folder, plan)
             work.find_finished(collection)
@@ -283,10 +287,19 @@ class _Worker:
     def __call__(self, requests: dict[Track, _Request]) -> list[Row | Failure]:
         return for_each(requests, self.plan.channel, self._make)
 
+    def _analyse(self, track: Track, source: Source) -> Heard:
+        try:
+            if self.plan.skim and not track.stretch:  # a file's stretches share one decode
+                start_skimming(source, self.plan)
+            return listen(source, [self.plan])
+        except SkimError as error:
+            whole = listen(FileSource(track.source), [self.plan])
+            return replace(whole, notices=[error.notice, *whole.notices])
+
     def _make(self, track: Track, request: _Request, source: Source) -> Row:
         plan, file = self.plan, self.out / request.name
         if request.kept:
-            [snapshot] = listen(source, [plan]).snapshots
+            [snapshot] = self._analyse(track, source).snapshots
             embedding = source_embedding(plan.embedder, snapshot) if plan.embedder else None
             return request.kept | {"model": pack_model(snapshot, embedding)}
         origin = Origin(
@@ -294,7 +307,7 @@ class _Worker:
         )
         overwrite = plan.overwrite or request.is_own
         check_replaceable(file, sources=[source.file], overwrite=overwrite, only_of=origin)
-        heard = listen(source, [plan])
+        heard = self._analyse(track, source)
         summary = make_summary(
             heard.snapshots[0],
             plan.duration,
@@ -306,13 +319,16 @@ class _Worker:
         if plan.keep_channels:
             summary = with_channels(summary, FileSource(track.source, start=track.start))
         make_folder(file.parent)
-        written = replace(summary.delayed(track.start), origin=origin).write(file, plan.encoding)
+        summary = replace(summary.delayed(track.start), origin=origin, length=heard.skimmed_length)
+        written = summary.write(file, plan.encoding)
         return {
             "file": fingerprint(file),
             "kl": float(written.kl),
             "kl_random": float(written.kl_random),
             "heard": round(written.heard, 3),
             "duration": round(written.duration, 3),
+            "skimmed": written.skimmed,
+            "length": written.length and round(written.length, 3),
             "gaps": join_reasons([gap.reason for gap in heard.gaps]),
             "notices": join_reasons(heard.notices),
             **{column: getattr(written, column) for column in EMBEDDER_COLUMNS},

@@ -6,7 +6,7 @@ import os
 import re
 import sys
 import threading
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
@@ -59,7 +59,7 @@ class FileSource(Source):
         self._owned = ExitStack()
         self._is_spent = False
         self._skim: Skim | None = None
-        self._open_again = partial(FileSource, file, raw, name, start=start, track=track, time=time)
+        again = partial(FileSource, file, raw, name, start=start, track=track, time=time)
         self._progress: float | None = None  # as a child reports it
         is_path = isinstance(file, str | os.PathLike)
         if isinstance(file, str | os.PathLike):
@@ -78,6 +78,8 @@ class FileSource(Source):
         self._file = file
         self._closed = threading.Event()
         self._stream = pipe_stream(file, self._closed) if self.live else ByteStream.from_file(file)
+        if self._stream.seekable():
+            self.reopen = again if is_path else partial(_rewound, file, self._stream.origin, again)
         if is_path and os.path.isfile(str(self.file)):
             self.parts = [Part(self.name, str(self.file), track, start, time)]
         suffix = Path(self.name).suffix.lower()
@@ -107,12 +109,6 @@ class FileSource(Source):
     def skim(self, skim: Skim) -> None:
         """Decode only some stretches. Iterating raises SkimError if the file does not allow it."""
         self._skim = skim
-
-    def reopened(self) -> "FileSource":
-        """Return a new source that reads this seekable file whole, from the beginning."""
-        if not self._file.closed:
-            self._file.seek(self._stream.origin)
-        return self._open_again()
 
     def __iter__(self) -> Iterator[Block | Gap]:
         return self._read(may_start_children=True)
@@ -234,6 +230,11 @@ def check_choice(start: float, track: int | None) -> None:
     check_range("the start", start, 0, LATEST_START, "seconds")
     if track is not None:
         check_whole("the track", track, 1, MOST_TRACKS)
+
+
+def _rewound(file: IO[bytes], position: int, open_again: Callable[[], Source]) -> Source:
+    file.seek(position)
+    return open_again()
 
 
 def _open(path: str | os.PathLike[str]) -> IO[bytes]:

@@ -1,0 +1,46 @@
+"""`--skim`: how much of a file to decode, and when a skim is not good enough."""
+
+import math
+
+from musum_stream.core.snapshot import Snapshot
+from musum_stream.errors import UsageError
+from musum_stream.run.plan import Plan
+from musum_stream.sources import FileSource, Source
+from musum_stream.sources.decoding.stretches import Skim, SkimError
+
+# A longer summary is more exact, so it needs a better sample of the file: the number of stretches
+# grows with the summary's duration. Many short stretches give a better sample than a few long ones.
+SHORTEST_DURATION, DEFAULT_DURATION = 10.0, 30.0
+FRAME_STRETCH, FRAME_STRETCHES_A_SECOND = 0.5, 27
+FEWEST_FRAMES = 5  # in a stretch
+EXCERPT_STRETCH, EXCERPT_STRETCHES_A_SECOND = 5.0, 4
+LEAST_SOUND = 4  # times the summary's duration
+
+
+def start_skimming(source: Source, plan: Plan) -> None:
+    """Have a file decode only the stretches that a plan needs. Any other source is refused."""
+    if not isinstance(source, FileSource) or source.reopen is None:
+        raise UsageError(
+            f"--skim needs a single local file to seek in, and {source.name} is not one. "
+            "To skim each file of a folder, use musum batch."
+        )
+    length, per_second = max(FRAME_STRETCH, FEWEST_FRAMES * plan.frame), FRAME_STRETCHES_A_SECOND
+    if plan.chosen.passages:
+        window = plan.embedder.window if plan.embedder else 0
+        length, per_second = max(EXCERPT_STRETCH, 2 * window, length), EXCERPT_STRETCHES_A_SECOND
+    # Whole frames, so that no frame holds the cut between two stretches. At a native rate
+    # that is not yet known, frames are as long as at any usual one.
+    settings = plan.settings(48000)
+    length = settings.frames_in(length) * settings.frame_seconds
+    count = math.ceil(per_second * _duration(plan))
+    source.skim(Skim(count, length, plan.seed, plan.stop_after))
+
+
+def check_skimmed_sound(snapshot: Snapshot, source: Source, plan: Plan) -> None:
+    """Raise SkimError if the stretches were mostly silent. The sound may lie between them."""
+    if source.skimmed_length and snapshot.sound < LEAST_SOUND * _duration(plan):
+        raise SkimError(f"its stretches held only {snapshot.sound:.0f} s of sound")
+
+
+def _duration(plan: Plan) -> float:
+    return max(plan.duration or DEFAULT_DURATION, SHORTEST_DURATION)

@@ -3,6 +3,7 @@
 import io
 import subprocess
 import tracemalloc
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -124,8 +125,9 @@ def test_what_cannot_keep_its_channels_is_refused(tmp_path):
         many.encode("flac")
     with pytest.raises(SourceError, match="changes from 2 to 1"):
         ms.summarize([stereo(2), music(2)], 3, "random", sr=SR, keep_channels=True)
+    unseekable = SimpleNamespace(read=io.BytesIO(many.to_wav()).read)
     with pytest.raises(UsageError, match="only once"):
-        ms.summarize(io.BufferedReader(io.BytesIO(many.to_wav())), keep_channels=True)
+        ms.summarize(unseekable, keep_channels=True)
     for other in {"state": "a"}, {"window": 9}, {"every": 9}, {"channel": 1}, {"archive": "a"}:
         with pytest.raises(UsageError, match="--keep-channels cannot"):
             ms.Plan(keep_channels=True, **other)

@@ -27,6 +27,8 @@ RUN_UP = 1.0  # seconds that are decoded before the start, for the decoder to se
 LAST_PACKETS = 8  # are decoded even if the track ends first, so that its length is known
 # Each stretch of a skim has a shorter run-up. An MP3 frame can need the 511 bytes before it.
 SKIM_RUN_UP, SKIM_RUN_UP_BYTES = 0.08, 1024
+# FFmpeg seeks in these by bisection, which is faster once it has seen a packet near the end.
+BISECTED = {"flac", "ogg"}
 RESTARTING = cast(Any, av.format.Flags.ts_discont).value
 
 
@@ -73,6 +75,8 @@ def through_stretches(
     tick, origin = float(audio.time_base), decoder.origin
     run_up = max(SKIM_RUN_UP, 8 * SKIM_RUN_UP_BYTES / (audio.bit_rate or math.inf))
     run_up = min(run_up, LONGEST_RUN_UP)
+    if audio.container.format.name in BISECTED:
+        _seek(audio, read, end_time := int((origin + stretches.stated - 1) / tick), [end_time])
     last_byte, last_time = 0, 0.0
     for start, end in stretches.ranges():
         goal = int((origin + start - run_up) / tick)

@@ -61,11 +61,11 @@ class Session:
         try:
             begun = sink.begin(_first_window(source, plan, now))
             self._provenance = Provenance(source, plan, begun.catalog)
+            self._writer = Writer(source, plan, origin, sink, begun.output, emit)
         except BaseException:
             sink.release()
             raise
         self._engine = Engine(source, plan, now, begun.window, begun.summarizer, begun.contents)
-        self._writer = Writer(source, plan, origin, sink, begun.output, emit)
         self._items: queue.Queue[Marked | Exception | None] = queue.Queue(QUEUE_SIZE)
         self._outputs = self._engine.start(faults)
         self._is_requested = self._is_stopping = self._input_has_ended = False
@@ -174,7 +174,7 @@ class Session:
         if isinstance(output, AlertEvent):
             self._dispatcher.send(self.name, output)
         if isinstance(output, Job | AlertEvent | GapEvent | TitleEvent):
-            self._writer.submit(output)
+            self._writer.submit(output, can_wait=self._engine.is_ahead)
 
     def _advance(self, now: Now, is_tick: bool) -> Output:
         """Yield the engine's output for the queued items, pausing while the writer is full."""

@@ -66,14 +66,17 @@ class Writer:
     def has_work(self) -> bool:
         return bool(self._queue)
 
-    def submit(self, task: Job | Event) -> None:
-        """Queue a task. A job replaces any queued job for the same window."""
+    def submit(self, task: Job | Event, can_wait: bool) -> None:
+        """Queue a task. A job replaces the last one queued, if that is for the same window.
+
+        Audio that `can_wait` is held back instead, so that every summary it asks for is made.
+        """
         with self._queue_lock:
-            for index, old in enumerate(self._queue):
-                if isinstance(task, Job) and isinstance(old, Job) and old.number == task.number:
-                    task = replace(task, step=max(task.step, old.step))
-                    del self._queue[index]
-                    break
+            old = next((each for each in reversed(self._queue) if isinstance(each, Job)), None)
+            is_kept = old and can_wait and old.step == Step.SUMMARY
+            if old and not is_kept and isinstance(task, Job) and old.number == task.number:
+                self._queue = deque(each for each in self._queue if each is not old)
+                task = replace(task, step=max(task.step, old.step))
             self._queue.append(task)
 
     def has_room(self, can_wait: bool) -> bool:

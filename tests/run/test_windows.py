@@ -53,6 +53,11 @@ def test_windows_of_a_file_lose_and_repeat_no_sample():
     assert [event.summary.times[0] for event in events] == [0, 3, 6, 9]
 
 
+def test_a_file_gets_every_summary_however_far_it_runs_ahead_of_the_writer():
+    events = run(ArraySource(music(12, 8000), 8000), every=1, duration=1, target_sr=8000)
+    assert [event.summary.heard for event in events] == pytest.approx(range(1, 13))
+
+
 def test_a_silent_window_is_reported_and_the_run_goes_on():
     y = np.concatenate([music(3), np.zeros(3 * 22050), music(3)])
     events = run(ArraySource(y, 22050), window=3, out="{index}.wav")

@@ -48,7 +48,7 @@ def fortnight(tmp_path_factory):
     for hour in set(range(14 * 24)) - set(MISSED_HOURS):
         y = field(hour, rng)[: SR // 10 if hour == 200 else None]
         record(folder / "card", hour * HOUR, changes.get(hour, np.asarray)(y))
-    archive(folder / "card", folder / "archive", window=HOUR, name=NAME, tz="UTC+2", dead_level=-80)
+    archive(folder / "card", folder / "archive", window=HOUR, name=NAME, tz="UTC+2")
     return folder / "archive"
 
 
@@ -61,7 +61,9 @@ def table(path):
 def test_the_planted_oddities_are_the_most_novel_of_a_fortnight(fortnight, folder):
     assert musum("report", fortnight, "-o", "week.html").code == 0
     rows = table("week.csv")
-    assert ",".join(rows[0]) == "name,start,end,heard,silent,missed,level,novelty,path"
+    assert ",".join(rows[0]).startswith(
+        "name,start,end,heard,silent,missed,level,novelty,path,expected,lost,dead,db_123,db_246,"
+    )
     assert {row["name"] for row in rows} == {f"'{NAME}"}
     assert (rows[0]["start"], len(rows)) == ("2026-05-03T00:00:00+02:00", 14 * 24)
     ranked = sorted(range(len(rows)), key=lambda hour: -float(rows[hour]["novelty"] or 0))
@@ -92,8 +94,8 @@ def test_the_page_stands_alone_and_answers_its_questions(fortnight, folder):
         assert page.inner_text("h1") == NAME
         assert page.evaluate("document.documentElement.scrollWidth") == 360
         missed = page.inner_text("#missed")
-        assert "Thu 7 May 2026, 04:00 to 12:00" in missed
-        assert "of dead air\nwithin Tue 5 May 2026, 02:00 to 03:00" in missed
+        assert "Thu 7 May 2026, 04:00 to 11:00:02 (8 of 8 recordings missing)" in missed
+        assert "2 s of dead air\nTue 5 May 2026, 02:00 to 02:00:02" in missed
         cards = page.locator(".card.odd").all_inner_texts()
         for when, why in [
             ("Mon 4 May 2026, 14:00", "dB louder below"),
@@ -101,10 +103,28 @@ def test_the_page_stands_alone_and_answers_its_questions(fortnight, folder):
         ]:
             assert any(when in card and why in card for card in cards), cards
         page.wait_for_function(
-            "[...document.querySelectorAll('audio')].every(a => a.duration > 0.9)"
+            "[...document.querySelectorAll('.card audio')].every(a => a.duration > 0.9)"
         )
-        assert page.locator("audio").count() == 6
+        assert page.locator(".card audio").count() == 6
         assert page.evaluate("[...document.images].map(i => i.naturalWidth)") == [336, 336, 24]
+
+        def choose(day, hour):
+            calendar = page.locator(".calendar svg")
+            box = calendar.bounding_box()
+            x, y = (day + 0.5) / 14 * box["width"], (hour + 0.5) / 24 * box["height"]
+            calendar.click(position={"x": x, "y": y})
+            return page.inner_text(".panel")
+
+        assert "1 of 1 recording missing" in choose(4, 5)
+        assert "Mon 11 May 2026, 17:00 to 18:00" in choose(8, 17)
+        page.wait_for_function("document.querySelector('.panel audio').currentTime > 0")
+        page.keyboard.press("ArrowRight")
+        assert "Tue 12 May 2026, 17:00 to 18:00" in page.inner_text(".panel")
+
+        Path("far/away").mkdir(parents=True)
+        page.goto(Path(shutil.move("report.html", "far/away")).absolute().as_uri())
+        assert "Mon 11 May 2026, 17:00 to 18:00" in choose(8, 17)
+        page.get_by_text("There is no player").wait_for()
 
 
 @pytest.mark.slow
@@ -124,7 +144,7 @@ def test_dead_air_is_shown_for_as_long_as_it_lasted(folder):
     y = music(30)
     y[8 * SR : 19 * SR] /= 10_000
     record(Path("card"), 0, y)
-    archive("card", "archive", dead_air=3)
+    archive("card", "archive", dead_air=3, dead_level=-50)
     report(Path("archive"))
     page = Path("report.html").read_text("utf-8")
     assert "11 s of dead air</b><span>Sun 3 May 2026, 00:00:08 to 00:00:19" in page
@@ -142,7 +162,7 @@ def test_a_report_says_what_is_wrong_and_replaces_only_reports(folder):
         with pytest.raises(error, match=message):
             report(**{"archive": Path("archive")} | arguments)
     Path("report.csv").write_text("my,labels")
-    with pytest.raises(OutputError, match="not a report's"):
+    with pytest.raises(OutputError, match="not a report"):
         report(Path("archive"))
     assert Path("report.csv").read_text() == "my,labels"
     report(Path("archive"), overwrite=True)

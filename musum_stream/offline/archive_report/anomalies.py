@@ -1,4 +1,4 @@
-"""Which windows were unusual, and what set each apart?"""
+"""The windows that are unusual, and what sets each apart."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ ALIKE = 0.9  # the cosine between two windows' differences from the usual
 
 @dataclass(frozen=True, eq=False)
 class Anomaly:
-    """The most novel of some windows in a row that differ in the same way."""
+    """A run of windows that are unusual in the same way. `index` is the most novel of them."""
 
     history: History
     index: int
@@ -26,25 +26,25 @@ class Anomaly:
 
 
 def anomalies(history: History) -> Iterator[Anomaly]:
-    """Yield every window that has a score, or its run, most novel first."""
+    """Yield each window that has a novelty, most novel first, but only one from each run."""
     scores = history.scores
     differences = (history.curves - history.usual).reshape(len(scores), -1)
-    is_told = np.isnan(scores)
+    is_done = np.isnan(scores)
 
-    def goes_on(index: int, other: int) -> bool:
-        if not 0 <= other < len(scores) or is_told[other] or scores[other] < STANDS_OUT:
+    def is_alike(index: int, other: int) -> bool:
+        if not 0 <= other < len(scores) or is_done[other] or scores[other] < STANDS_OUT:
             return False
         ours, theirs = differences[index], differences[other]
         return ours @ theirs > ALIKE * np.linalg.norm(ours) * np.linalg.norm(theirs)
 
     for index in np.argsort(-scores).tolist():
-        if not is_told[index]:
+        if not is_done[index]:
             first, last = index, index
-            while goes_on(index, first - 1):
+            while is_alike(index, first - 1):
                 first -= 1
-            while goes_on(index, last + 1):
+            while is_alike(index, last + 1):
                 last += 1
-            is_told[first : last + 1] = True
+            is_done[first : last + 1] = True
             yield Anomaly(history, index, range(first, last + 1))
 
 

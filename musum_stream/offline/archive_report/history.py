@@ -1,45 +1,75 @@
-"""All that a report knows of one source."""
+"""Reading all that the report needs to know about one source."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from datetime import datetime, tzinfo
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
-from musum_stream.core.arrays import Floats
+from musum_stream.alerts.kinds import Incident, incidents
+from musum_stream.core.arrays import Flags, Floats
 from musum_stream.core.features import BANDS, TO_DB, mel_edges
-from musum_stream.core.novelty import novelty
+from musum_stream.core.novelty import DAY, novelty
 from musum_stream.core.settings import Settings
+from musum_stream.events import AlertEvent
+from musum_stream.offline.archive_report.recordings import (
+    Recordings,
+    read_recordings,
+    with_unlisted,
+)
+from musum_stream.offline.archive_report.spans import overlap, union
 from musum_stream.store.archive.reader import Archive, ArchivedSource, Row
+
+LONGEST_BREAK = 366 * DAY  # a longer one means that a clock was reset, and is not lost time
+MOST_EMPTY_WINDOWS = 200_000  # that are added to a source in one period
+EMPTY = {"heard": 0.0, "silent": 0.0, "level": None, "path": None}
 
 
 @dataclass(frozen=True, eq=False)
 class History:
-    """Each array has a row for each window. One that has no sound is NaN there."""
+    """Each array has a row for each window. It is NaN where a window has no sound."""
 
     source: ArchivedSource
     zone: tzinfo  # of the report
-    windows: list[Row]
+    recordings: Recordings
     gaps: list[Row]
-    alerts: list[Row]
+    incidents: list[Incident]
+    is_daily: bool  # "usual" means usual at that time of day
+    windows: list[Row]
     starts: Floats  # Unix times
+    watched: Floats  # (n, 2) the part of each window that a run accounted for
+    has_levels: Flags  # for each second. Live sources and format version 1 have none.
     scores: Floats  # novelty
     curves: Floats  # (n, 2, BANDS) dB: each band's mean, and its deviation
-    usual: Floats  # (n, 2, BANDS) what is usual for each
-    is_daily: bool  # at that time of day
+    usual: Floats  # (n, 2, BANDS) the usual values of those
 
-    @property
+    @cached_property
     def ends(self) -> Floats:
         return self.starts + self.source.window
 
-    @property
-    def has_sound(self) -> bool:
-        return not np.isnan(self.curves).all()
+    @cached_property
+    def spans(self) -> Floats:
+        return np.c_[self.starts, self.ends]
+
+    @cached_property
+    def heard(self) -> Floats:
+        return self.column("heard")
 
     @cached_property
     def hz(self) -> Floats:
-        """The middle of each band."""
+        """The centre of each band."""
         return mel_edges((self.source.settings or Settings()).target_sr, BANDS)[1:-1]
+
+    @property
+    def has_sound(self) -> Flags:
+        return ~np.isnan(self.curves[:, 0, 0])
+
+    @property
+    def watched_until(self) -> float:
+        since, until = self.watched.T
+        return until[until > since].max(initial=0)
 
     def column(self, key: str) -> Floats:
         return np.array([window[key] for window in self.windows], float)
@@ -47,45 +77,114 @@ class History:
     def local(self, time: float) -> datetime:
         return datetime.fromtimestamp(time, self.zone)
 
+    def touching(self, start: float, end: float) -> slice:
+        """Return the windows that overlap a span."""
+        return slice(*np.searchsorted(self.starts, [start - self.source.window + 1e-3, end - 1e-3]))
+
+    def narrowed(self, start: float, end: float) -> Self:
+        rows = self.touching(start, end)
+        columns = "windows", "starts", "watched", "has_levels", "scores", "curves", "usual"
+        return replace(self, **{name: getattr(self, name)[rows] for name in columns})
+
+
+def find_periods(archive: Archive) -> Floats:
+    """Return the spans in which the archive has anything. Only a reset clock makes several."""
+    spans = []
+    for name in archive.names:
+        since, until, heard = archive.extents(name).T
+        spans += [np.c_[since, since + heard][heard > 0], np.c_[since, until][-1:]]
+    return union([], *spans, bridge=LONGEST_BREAK)
+
 
 def read_history(
-    archive: Archive, source: ArchivedSource, zone: tzinfo, start: float, end: float
+    archive: Archive, source: ArchivedSource, zone: tzinfo, periods: Floats
 ) -> History | None:
-    """Read the windows between two times, if there are any. All the others say what is usual."""
-    windows, sounding, frames, means = [], [], [], []
+    """Read a source's windows, and add empty ones up to the end of each of its periods."""
+    rows, sounding, frames, means = [], [], [], []
     packed = bytearray()  # it grows in place, where a list of arrays would have to be copied
-    for number, (window, model) in enumerate(archive.models(source.name)):
-        windows.append(window)
+    for number, (row, model) in enumerate(archive.models(source.name)):
+        rows.append(row)
         if model.count:
             sounding.append(number)
             frames.append(model.count)
             means.append(model.mean)
             packed += model.covariance.astype(np.float32).tobytes()
-    starts = np.array([window["start"].timestamp() for window in windows])
-    wanted = slice(*np.searchsorted(starts, [start - source.window + 1e-3, end]))
-    if not windows[wanted]:
+    recordings = read_recordings(archive, source.name)
+    if not rows:
         return None
+    stored = np.array([row["start"].timestamp() for row in rows])
+    extents = archive.extents(source.name)[: len(rows)]  # a live run may have added a row since
+    heard = extents[:, 2]
+    # A recorder has a gap after every file, so they are read only if there is nothing better.
+    is_unlisted = (heard > 0) & (overlap(recordings.spans, extents[:, :2]) < heard / 2)
+    needs_gaps = source.kind != "dated" or is_unlisted.any()
+    gaps = archive.events(source.name, event="gap") if needs_gaps else []
+    if source.kind == "dated" and needs_gaps:
+        spans = with_unlisted(recordings.spans, extents[:, :2], heard, gaps)
+        recordings = replace(recordings, spans=spans)
 
-    covariances = np.frombuffer(packed, np.float32).reshape(-1, BANDS, BANDS)
-    offsets = np.array([window["start"].utcoffset().total_seconds() for window in windows])
+    # From here on, `places` says where the stored rows lie among all the windows.
+    active = np.append(stored[(heard > 0) | (source.kind != "dated")], recordings.spans[:, 0])
+    numbers = np.rint((stored - stored[0]) / source.window).astype(int)
+    is_in_period = overlap(periods, np.c_[stored, stored + source.window]) > 0
+    every = np.union1d(
+        numbers[is_in_period | (heard > 0)], _due_windows(source, stored[0], active, periods)
+    )
+    kept = np.flatnonzero(np.isin(numbers, every))
+    places = np.searchsorted(every, numbers)
+    starts = stored[0] + every * source.window
+    windows = [EMPTY | {"missed": source.window}] * len(every)
+    watched = np.c_[starts, starts]
+    watched[places[kept]] = extents[kept, :2]
+    for number in kept.tolist():
+        windows[places[number]] = rows[number]
+
     features = np.reshape(means, (-1, BANDS))
-    found = novelty(np.array(frames, float), features, covariances, (starts + offsets)[sounding])
+    covariances = np.frombuffer(packed, np.float32).reshape(-1, BANDS, BANDS)
     scores = np.full(len(windows), np.nan)
     curves, usual = np.full((2, len(windows), 2, BANDS), np.nan, np.float32)
     deviations = np.sqrt(np.abs(np.einsum("nii->ni", covariances)))
-    curves[sounding] = np.stack([features, deviations], axis=1) * TO_DB
-    if found:
-        scores[sounding] = found.scores
-        usual[sounding] = np.stack([found.means, found.deviations], axis=1) * TO_DB
+    curves[places[sounding]] = np.stack([features, deviations], axis=1) * TO_DB
+    clock = (stored + [row["start"].utcoffset().total_seconds() for row in rows])[sounding]
+    measured = np.array([(start, start + len(levels)) for start, levels in recordings.levels])
+    has_levels = overlap(measured, np.c_[starts, starts + source.window]) > 0
+    if is_mixed := len(set(has_levels[places[sounding]])) > 1:
+        # Only the older windows have the recorder's DC offset in their lowest band.
+        features[:, 0] = covariances[:, 0] = covariances[:, :, 0] = 0
+    if found := novelty(np.array(frames, float), features, covariances, clock):
+        scores[places[sounding]] = found.scores
+        usual[places[sounding]] = np.stack([found.means, found.deviations], axis=1) * TO_DB
+    if is_mixed:
+        usual[..., 0] = curves[..., 0]
+    alerts = incidents(map(AlertEvent.from_row, archive.events(source.name, event="alert")))
+    is_daily = bool(found and found.is_daily)
     return History(
         source,
         zone,
-        windows[wanted],
-        archive.events(source.name, start, event="gap"),  # one is told when it is over
-        archive.events(source.name, event="alert"),
-        starts[wanted],
-        scores[wanted],
-        curves[wanted],
-        usual[wanted],
-        bool(found and found.is_daily),
+        recordings,
+        gaps,
+        alerts,
+        is_daily,
+        windows,
+        starts,
+        watched,
+        has_levels,
+        scores,
+        curves,
+        usual,
     )
+
+
+def _due_windows(
+    source: ArchivedSource, origin: float, active: Floats, periods: Floats
+) -> list[int]:
+    """Number the windows from the source's first in each period to the period's end."""
+    numbers: list[int] = []
+    for start, end in periods if source.kind != "undated" else []:
+        if len(inside := active[(active > start - LONGEST_BREAK / 2) & (active <= end)]):
+            first = math.floor(
+                (max(inside.min(), start - source.window) - origin) / source.window + 1e-6
+            )
+            stop = math.ceil((end - origin) / source.window - 1e-6)
+            numbers += range(first, stop)[:MOST_EMPTY_WINDOWS]
+    return numbers

@@ -1,9 +1,14 @@
-"""The page: its three questions, and their answers in words."""
+"""The report's page. Its sentences and layout are in page.html."""
 
+import base64
+import hashlib
 import heapq
 import io
+import os
 from collections.abc import Callable, Sequence
+from importlib.resources import files
 from itertools import islice
+from pathlib import Path
 
 import av
 import numpy as np
@@ -13,35 +18,60 @@ from musum_stream import __version__
 from musum_stream.core.novelty import FEWEST_DAYS, FEWEST_WINDOWS
 from musum_stream.offline.archive_report import pictures
 from musum_stream.offline.archive_report.anomalies import STANDS_OUT, Anomaly, anomalies, explain
-from musum_stream.offline.archive_report.coverage import find_coverage
-from musum_stream.offline.archive_report.history import History
-from musum_stream.offline.archive_report.words import day, length, plural, span
+from musum_stream.offline.archive_report.coverage import Coverage
+from musum_stream.offline.archive_report.history import LONGEST_BREAK, History
+from musum_stream.offline.archive_report.spans import union
+from musum_stream.offline.archive_report.words import clock, day, decibels, novelty, plural, span
 from musum_stream.offline.templates import render
+from musum_stream.store.archive.reader import Archive
+from musum_stream.units import format_length
 
 SIGNATURE = '<meta name="generator" content="musum report">'
 FEWEST_SHOWN, MOST_SHOWN = 5, 10  # windows
 PLAYER_SR = 22050
 PLAYER_SECONDS = 60
+SCRIPT = files(__package__).joinpath("page.js").read_text("utf-8")
+CONTENT_POLICY = (
+    "default-src 'none'; style-src 'unsafe-inline'; img-src data:; media-src data: file: 'self'; "
+    f"script-src 'sha256-{base64.b64encode(hashlib.sha256(SCRIPT.encode()).digest()).decode()}'"
+)
 
 
-def make_page(histories: Sequence[History]) -> str:
+def make_page(
+    archive: Archive,
+    names: Sequence[str],
+    coverages: Sequence[Coverage],
+    link: Callable[[str], str],
+) -> str:
+    """`link` turns a summary's path within the archive into a URL."""
+    histories = [coverage.history for coverage in coverages]
     ranked = heapq.merge(*map(anomalies, histories), key=lambda anomaly: -anomaly.score)
     shown = [
         anomaly
         for rank, anomaly in enumerate(islice(ranked, MOST_SHOWN))
         if rank < FEWEST_SHOWN or anomaly.score >= STANDS_OUT
     ]
+    # Those that have stopped come first, and then those with the most trouble.
+    coverages = sorted(
+        coverages, key=lambda each: (not each.stopped, -each.total_lost - each.total_dead)
+    )
+    without_windows = [name for name in names or archive.names if not len(archive.extents(name))]
     return render(
         __package__,
         "page.html",
         FILTERS,
         histories=histories,
-        coverages=[find_coverage(history) for history in histories],
+        coverages=coverages,
+        squares=[_describe_windows(each, archive.folder, link) for each in coverages],
+        periods=union(*(history.spans for history in histories), bridge=LONGEST_BREAK).tolist(),
+        unplaced=[row for name in without_windows for row in archive.recordings(name)],
         first=min(history.local(history.starts[0]) for history in histories),
         last=max(history.local(history.ends[-1] - 1e-3) for history in histories),
         shown=shown,
         ordinary=_ordinary(histories[0], shown) if len(histories) == 1 else None,
         standing_out=sum(int((history.scores >= STANDS_OUT).sum()) for history in histories),
+        SCRIPT=SCRIPT,
+        CONTENT_POLICY=CONTENT_POLICY,
         STANDS_OUT=STANDS_OUT,
         FEWEST_DAYS=FEWEST_DAYS,
         FEWEST_WINDOWS=FEWEST_WINDOWS,
@@ -49,11 +79,36 @@ def make_page(histories: Sequence[History]) -> str:
     )
 
 
+def _describe_windows(
+    coverage: Coverage, folder: Path, link: Callable[[str], str]
+) -> list[tuple[str, str, str | None]]:
+    """Return what is shown when a square is chosen: a time, some facts and a summary's URL."""
+    history, described = coverage.history, []
+    figures = np.c_[history.spans, history.heard, coverage.lost, coverage.dead, history.scores]
+    for index, (start, end, heard, lost, dead, score) in enumerate(figures.tolist()):
+        window, (missing, due) = history.windows[index], coverage.counts[index].tolist()
+        amounts = {"heard": heard, "lost": lost, "of dead air": dead}
+        facts = [f"{format_length(seconds)} {what}" for what, seconds in amounts.items() if seconds]
+        if missing:
+            facts.append(f"{missing:,} of {plural(due, 'recording')} missing")
+        if window["level"] is not None:
+            facts.append(decibels(window["level"]))
+        if score >= 0:
+            facts.append(f"novelty {novelty(score)}")
+        if score >= STANDS_OUT:
+            facts.append(explain(history, index))
+        url = window["path"] and link(Path(window["path"]).relative_to(folder).as_posix())
+        when = span(history.local(start), history.local(end))
+        described.append((when, " · ".join(facts) or "No recording was due.", url))
+    return described
+
+
 def _ordinary(history: History, shown: Sequence[Anomaly]) -> Anomaly | None:
     """Return the least novel of the full windows that can be played, unless it is shown already."""
-    heard = history.column("heard")
+    heard = history.heard
+    usual = np.median(heard[heard > 0]) if heard.any() else 0
     is_playable = np.array([bool(window["path"]) for window in history.windows])
-    scores = np.where(is_playable & (heard >= 0.9 * np.median(heard)), history.scores, np.nan)
+    scores = np.where(is_playable & (heard >= 0.9 * usual), history.scores, np.nan)
     if not (scores < STANDS_OUT / 2).any():
         return None
     index = int(np.nanargmin(scores))
@@ -70,6 +125,7 @@ def embedded_audio(path: str) -> str | None:
         return None
     if not len(y):
         return None
+    y -= y.mean()  # a DC offset would click, and leave less room for the sound
     gain = min(0.9 / (np.abs(y).max() + 1e-9), 0.1 / (np.std(y) + 1e-9))
     frame = av.AudioFrame.from_ndarray((gain * y[None]).astype(np.float32), "fltp", "mono")
     frame.sample_rate = summary.samplerate
@@ -88,7 +144,11 @@ FILTERS: dict[str, Callable[..., object]] = {
     "embedded_audio": embedded_audio,
     "explain": explain,
     "day": day,
-    "duration": length,
+    "clock": clock,
+    "decibels": decibels,
+    "novelty": novelty,
+    "basename": os.path.basename,
+    "duration": format_length,
     "plural": plural,
     "span": span,
 }

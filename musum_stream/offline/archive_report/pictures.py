@@ -4,7 +4,7 @@ import base64
 import io
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, time, timedelta
 from typing import TypeAlias
 
@@ -12,11 +12,13 @@ import numpy as np
 from matplotlib.image import imsave
 
 from musum_stream.core.arrays import Floats, Indices
+from musum_stream.core.difference import runs
 from musum_stream.core.features import BANDS
 from musum_stream.core.novelty import DAY
-from musum_stream.offline.archive_report.coverage import Condition, runs
+from musum_stream.offline.archive_report.coverage import Condition
 from musum_stream.offline.archive_report.history import History
-from musum_stream.offline.archive_report.words import clock, hertz
+from musum_stream.offline.archive_report.words import clock
+from musum_stream.units import format_hertz
 
 Ticks: TypeAlias = Sequence[tuple[float, str]]  # from 0 to 1, rightwards or downwards
 
@@ -33,6 +35,7 @@ class Drawing:
     paths: dict[str, str]  # SVG path data, by CSS class
     across: Ticks
     down: Ticks
+    squares: list[int] = field(default_factory=list)  # the window in each, by columns, or -1
 
 
 @dataclass(frozen=True)
@@ -40,27 +43,31 @@ class Heatmap:
     png: str  # a data URL
     low: float  # dB
     high: float
+    span: tuple[float, float]  # the times at its left and right edges
     across: Ticks
     down: Ticks
 
 
-def calendar(history: History, conditions: Indices) -> Drawing:
-    """A column for each day and a row for each hour; or, of under two days, one row of windows."""
-    starts, ends = history.starts, history.ends
-    if _is_brief(history):
-        edges, hours, rows = np.append(starts, ends[-1]), [], 1
+def calendar(history: History, conditions: Indices, start: float, end: float) -> Drawing:
+    """Draw a column for each day and a row for each hour, or under two days, one row of windows."""
+    window = history.source.window
+    if end - start < 2 * DAY or window >= DAY:
+        count = min(math.ceil((end - start) / window - 1e-6), MOST_COLUMNS)
+        edges, hours, rows = np.linspace(start, end, count + 1), [], 1
     else:
-        first, last = (history.local(each).date() for each in (starts[0], ends[-1] - 1))
+        first, last = (history.local(each).date() for each in (start, end - 1))
         midnight, count = datetime.combine(first, time(), history.zone), (last - first).days + 1
         moments = (midnight + timedelta(hours=hour) for hour in range(24 * count + 1))
         edges, hours, rows = np.array([moment.timestamp() for moment in moments]), HOURS, 24
-    begun = np.searchsorted(ends, edges[:-1], "right")
-    over = np.maximum(np.searchsorted(starts, edges[1:]), begun + (np.diff(edges) <= 0))
-    cells = np.zeros(len(edges) - 1, int)
+    # Each square shows the worst window that it overlaps.
+    squares = np.full(len(edges) - 1, -1)
     for condition in Condition:
-        before = np.append(0, np.cumsum(conditions == condition))
-        cells[before[np.minimum(over, len(starts))] > before[begun]] = condition
-    columns = cells.reshape(-1, rows)
+        if len(windows := np.flatnonzero(conditions == condition)):
+            after = np.searchsorted(history.ends[windows], edges[:-1] + 1e-3)
+            first_in = windows.take(after, mode="clip")
+            overlaps = (after < len(windows)) & (history.starts[first_in] < edges[1:] - 1e-3)
+            squares[overlaps] = first_in[overlaps]
+    columns = np.where(squares < 0, 0, conditions[squares]).reshape(-1, rows)
     paths = {}
     for condition in Condition:
         boxes = (
@@ -73,38 +80,39 @@ def calendar(history: History, conditions: Indices) -> Drawing:
         lines = [f"M{x} 0v{rows}" for x in range(1, len(columns))]
         lines += [f"M0 {y}h{len(columns)}" for y in range(1, rows)]
         paths["rule"] = "".join(lines)
-    return Drawing((len(columns), rows), paths, _time_ticks(history, edges[0], edges[-1]), hours)
+    times = _time_ticks(history, edges[0], edges[-1])
+    return Drawing((len(columns), rows), paths, times, hours, squares.tolist())
 
 
-def spectrograms(history: History) -> tuple[list[Heatmap], Floats]:
-    """Return the mean spectrum over time, the same less the median spectrum, and an ordinary day.
-
-    Also return where each window lies in the first, from 0 to 1.
-    """
+def spectrograms(period: Sequence[float], history: History) -> list[Heatmap]:
+    """Return the mean spectrum over time, the same less its median, and perhaps an ordinary day."""
+    start, end = period
+    history = history.narrowed(start, end)
+    if not history.has_sound.any():
+        return []
     means, window = history.curves[:, 0], history.source.window
-    start, end = history.starts[0], history.ends[-1]
     step = window * math.ceil((end - start) / window / MOST_COLUMNS - 1e-9)
     if step > max(window, DAY / 12):  # parts of a day would beat against its rhythm
         step = math.ceil(step / DAY) * DAY
-    columns = _averaged(means, ((history.starts - start) / step + 1e-6).astype(int))
-    end = start + step * len(columns)
-    places = (history.starts + window / 2 - start) / (end - start)
+    places = ((history.starts - start) / step + 1e-6).astype(int)
+    columns = _averaged(means, places, math.ceil((end - start) / step - 1e-6))
+    span = start, end = start, start + step * len(columns)
     times = _time_ticks(history, start, end)
-    hz = [(1 - (band + 0.5) / BANDS, hertz(history.hz[band])) for band in range(1, BANDS, 6)]
+    hz = [(1 - (band + 0.5) / BANDS, format_hertz(history.hz[band])) for band in range(1, BANDS, 6)]
     lowest, highest = np.nanpercentile(means, [1, 99.9])
-    heatmaps = [_heatmap(columns, (lowest, max(highest, lowest + 10), "magma"), times, hz)]
+    heatmaps = [_heatmap(columns, (lowest, max(highest, lowest + 10), "magma"), span, times, hz)]
     views = [(columns, times)]
-    if history.is_daily and window <= DAY / 4 and not _is_brief(history):
+    if history.is_daily and window <= DAY / 4 and end - start >= 2 * DAY:
         views.append((_ordinary_day(history), HOURS))
     for spectra, ticks in views:
         changes = spectra - np.nanmedian(means, axis=0)
         reach = max(math.ceil(np.nanpercentile(np.abs(changes), 99)), 3)
-        heatmaps.append(_heatmap(changes, (-reach, reach, "RdBu_r"), ticks, hz))
-    return heatmaps, places
+        heatmaps.append(_heatmap(changes, (-reach, reach, "RdBu_r"), span, ticks, hz))
+    return heatmaps
 
 
 def spectrum(history: History, index: int) -> Drawing:
-    """A window's mean spectrum, over the usual one and its range."""
+    """Draw a window's mean spectrum over the usual one and its range."""
     mean, (usual, deviation) = history.curves[index, 0], history.usual[index]
     peak = usual.max()
     top = 10 * math.ceil((max(mean.max(), (usual + deviation).max()) - peak) / 10)
@@ -117,19 +125,15 @@ def spectrum(history: History, index: int) -> Drawing:
     outline = points(usual + deviation) + points(usual - deviation)[::-1]
     lines = {"range": outline, "usual": points(usual), "window": points(mean)}
     paths = {name: "M" + " ".join(line) for name, line in lines.items()}
-    hz = [(band / (BANDS - 1), hertz(history.hz[band])) for band in range(1, BANDS - 1, 7)]
+    hz = [(band / (BANDS - 1), format_hertz(history.hz[band])) for band in range(1, BANDS - 1, 7)]
     levels = range(top, bottom - 1, -10 * math.ceil(height / 30))
     decibels = [((top - each) / height, f"{each} dB".replace("-", "−")) for each in levels]
     return Drawing((BANDS - 1, height), paths, hz, decibels)
 
 
-def _is_brief(history: History) -> bool:
-    return history.ends[-1] - history.starts[0] < 2 * DAY or history.source.window >= DAY
-
-
-def _averaged(means: Floats, columns: Indices) -> Floats:
+def _averaged(means: Floats, columns: Indices, count: int) -> Floats:
     is_sound = ~np.isnan(means[:, 0])
-    totals = np.zeros((columns[-1] + 1, BANDS))
+    totals = np.zeros((count, BANDS))
     np.add.at(totals, columns[is_sound], means[is_sound])
     counts = np.bincount(columns[is_sound], minlength=len(totals))
     return totals / np.where(counts, counts, np.nan)[:, None]
@@ -173,11 +177,15 @@ def _date(moment: datetime) -> str:
 
 
 def _heatmap(
-    columns: Floats, scale: tuple[float, float, str], across: Ticks, down: Ticks
+    columns: Floats,
+    scale: tuple[float, float, str],
+    span: tuple[float, float],
+    across: Ticks,
+    down: Ticks,
 ) -> Heatmap:
     file = io.BytesIO()
     imsave(file, columns.T, *scale, format="png", origin="lower")
-    return Heatmap(data_url("image/png", file.getvalue()), *scale[:2], across, down)
+    return Heatmap(data_url("image/png", file.getvalue()), *scale[:2], span, across, down)
 
 
 def data_url(kind: str, data: bytes) -> str:

@@ -1,35 +1,24 @@
-"""Times and frequencies, as the page says them."""
+"""Counts and times, as the page writes them."""
 
+import math
 from datetime import datetime, timedelta
-
-
-def length(seconds: float) -> str:
-    """
-    >>> [length(seconds) for seconds in (4.2, 215, 3600, 3725, 200000)]
-    ['4 s', '3 min 35 s', '1 h', '1 h 2 min', '2 days 7 h']
-    """
-    left = round(seconds)
-    parts: list[str] = []
-    for size, unit in (86400, "days"), (3600, "h"), (60, "min"), (1, "s"):
-        count, left = divmod(left, size)
-        if count or parts:
-            parts.append(
-                f"{count:,} {unit.removesuffix('s' * (size > count == 1))}" if count else ""
-            )
-    return " ".join(parts[:2]).strip() or f"{seconds:.1g} s"
 
 
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
-def hertz(hz: float) -> str:
+def decibels(level: float) -> str:
+    return f"{round(level)} dBFS".replace("-", "−")
+
+
+def novelty(score: float) -> str:
+    """Round down, so that a window under a threshold is never shown as reaching it.
+
+    >>> novelty(2.49)
+    '2.4'
     """
-    >>> hertz(187), hertz(3412), hertz(10000)
-    ('190 Hz', '3.4 kHz', '10 kHz')
-    """
-    rounded = float(f"{hz:.2g}")
-    return f"{rounded:g} Hz" if rounded < 1000 else f"{rounded / 1000:g} kHz"
+    return f"{math.floor(10 * score) / 10:.1f}"
 
 
 def day(time: datetime) -> str:
@@ -37,7 +26,7 @@ def day(time: datetime) -> str:
 
 
 def clock(time: datetime) -> str:
-    """The hour that a clock change repeats gets its zone."""
+    """Write a time of day. In the hour that a clock change repeats, add the zone."""
     is_repeated = time.replace(fold=0).utcoffset() != time.replace(fold=1).utcoffset()
     return f"{time:%H:%M:%S}".removesuffix(":00") + f" {time:%Z}" * is_repeated
 

@@ -152,12 +152,14 @@ def test_an_index_of_embeddings_takes_only_the_embedder_that_made_it(tracks):
             index.similar(tracks[2], embedder=other)
 
 
-@pytest.mark.parametrize("damage", ["cut", "empty", "gone", "sorted"])
+@pytest.mark.parametrize("damage", ["cut", "empty", "gone", "sorted", "other arrays"])
 def test_a_damaged_folder_is_refused_with_advice_that_works(tracks, asked, damage):
     summarized()
     before, models = ms.Index("small").vectors, Path("small/models.npz")
     if damage == "sorted":
         pd.read_csv("small/manifest.csv")[::-1].to_csv("small/manifest.csv", index=False)
+    elif damage == "other arrays":
+        np.savez(models, **dict(np.load(models)) | {"vector": np.zeros((6, 3))})
     elif damage == "gone":
         models.unlink()
     else:

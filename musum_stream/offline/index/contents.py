@@ -1,7 +1,6 @@
 """Read the rows and vectors of a batch's folder or of an archive."""
 
 import math
-import zipfile
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -42,16 +41,22 @@ def read_batch(folder: Path) -> Contents:
         with open(file, "rb") as binary, np.lib.npyio.NpzFile(binary) as npz:
             if npz["version"] > VERSION:
                 raise StateError(f"{file} was written by a newer musum-stream. Upgrade this one.")
-            names = [name.strip() for name in npz["output"].tolist()]
+            names = [*map(str.strip, npz["output"].tolist())]
             embedder = [str(npz[key]) for key in ("embedder", "embedder_id") if key in npz]
             vectors = npz["embedding" if embedder else "vector"]
-            rates, frame = np.unique(npz["target_sr"]), float(npz["frame"])
-    except (OSError, ValueError, KeyError, EOFError, RuntimeError, zipfile.BadZipFile) as error:
+            rates = np.unique(npz["target_sr"])
+            settings = Settings(int(rates[0]), float(npz["frame"])) if len(rates) == 1 else None
+        width = vectors.shape[-1] if embedder else VECTOR_LENGTH
+        if vectors.shape != (len(names), width) or not np.isfinite(vectors.sum()):
+            raise ValueError("its vectors are damaged")
+    except StateError:
+        raise
+    except Exception as error:  # zipfile and numpy raise many kinds for a damaged file
         raise StateError(f"cannot read {file}: {error}. {RUN_AGAIN}") from None
     outputs, row = read_manifest(folder)
-    if outputs != names or len(vectors) != len(names):
+    if outputs != names:
         raise StateError(f"{folder / MANIFEST} has changed since {MODELS} was written. {RUN_AGAIN}")
-    if len(rates) > 1 and not embedder:
+    if not (settings or embedder):
         raise StateError(
             f"the tracks of {folder} were analysed at different sample rates, so they cannot be "
             "compared. Run batch with one --target-sr for all, in place of native."
@@ -62,7 +67,6 @@ def read_batch(folder: Path) -> Contents:
             raise UsageError(f"--at is for an archive, and {folder} is a batch's folder.")
         return [number for number, output in enumerate(outputs) if output == name]
 
-    settings = Settings(int(rates[0]), frame) if len(rates) == 1 else None
     return Contents(vectors, row, find, settings, *embedder)
 
 

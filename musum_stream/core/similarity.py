@@ -90,9 +90,13 @@ def _without_hubs(points: Floats) -> Floats:
     lists = np.zeros_like(scaled)
     np.put_along_axis(lists, neighbours, weights / np.linalg.norm(weights), axis=1)
     distances = (scaled[0] * np.sqrt(squared_norms(lists - lists[0])))[1:]
-    # Damage moves a copy away from every point alike, and the correction could then outweigh its
-    # original's lead. A lead this clear is not due to being a hub, so that point stays first.
-    first, *others = plain[0, 1:3]
-    if others and others[0] ** 2 - first**2 > (CLEAR_LEAD * np.median(radii)) ** 2:
-        distances[0] = min(distances[0], distances.min() * first / others[0])
+
+    # The lists find the right neighbourhood, but blur which of its points is the very nearest, so
+    # they do not decide first place. Nor does the scaling if one point has a clear lead without it:
+    # damage moves a copy away from all points alike, and the scaling could outweigh that lead.
+    has_clear_lead = np.ptp(plain[0, 1:3] ** 2) > (CLEAR_LEAD * np.median(radii)) ** 2
+    direct = (plain if has_clear_lead else scaled)[0, 1:]
+    first, best = direct.argmin(), distances.argmin()
+    if direct[first] < direct[best]:
+        distances[first] = distances[best] * direct[first] / direct[best]
     return distances

@@ -83,7 +83,7 @@ class StatusEvent(Event):
     """About once a second on a live source."""
 
     event = "status"
-    heard: float  # seconds that the next summary will stand for
+    heard: float  # seconds of audio that the next summary will cover
     kl: float | None  # the online KL
     drift: float | None
     level: float  # dBFS, without DC
@@ -106,7 +106,7 @@ class GapEvent(Event):
 
 @dataclass(frozen=True)
 class NoticeEvent(Event):
-    """Something was done otherwise than asked: a file was skipped, or channels were not mixed."""
+    """Something was not done as asked. For example, a file was skipped."""
 
     event = "notice"
     message: str

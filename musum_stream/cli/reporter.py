@@ -6,16 +6,16 @@ from contextlib import contextmanager
 
 from musum_stream.cli.background_writer import BackgroundWriter
 from musum_stream.cli.console import is_terminal, printable
-from musum_stream.cli.wording import describe
+from musum_stream.cli.wording import describe, describe_for_station
 from musum_stream.run import Event, GapEvent, Run, StatusEvent
 from musum_stream.run.stats import RunStats
 
 PLAIN_STATUS_SECONDS = 600.0
-PARTING_SECONDS = 0.5  # how long a stuck reader can hold up a run that was told to stop
+DRAIN_SECONDS = 0.5  # how long a stuck reader can hold up a run that was told to stop
 
 
 class Reporter:
-    """Tells of one source through `report`, or of many through `report_station`."""
+    """Reports the events of one source with `report`, or of many with `report_station`."""
 
     def __init__(self, source: str, as_json: bool) -> None:
         self.stats = RunStats()
@@ -31,27 +31,26 @@ class Reporter:
         return self
 
     def __exit__(self, *error: object) -> None:
-        for outlet in filter(None, [self._stdout, self._stderr]):
-            while not outlet.drain(PARTING_SECONDS) and not self.is_hurried():
+        for writer in filter(None, [self._stdout, self._stderr]):
+            while not writer.drain(DRAIN_SECONDS) and not self.is_hurried():
                 pass
 
     def say(self, message: str) -> None:
         self._say(printable(message))
 
     def report(self, event: Event) -> None:
-        is_news = self._record(self._source, self.stats, event)
+        is_shown = self._record(self._source, self.stats, event)
         if isinstance(event, StatusEvent):
             # With no display, a log gets a status now and then.
             is_due = event.kl is not None and time.monotonic() >= self._next_status
-            if is_news := (is_news or is_due) and not self._has_display:
+            if is_shown := (is_shown or is_due) and not self._has_display:
                 self._next_status = time.monotonic() + PLAIN_STATUS_SECONDS
-        if is_news:
+        if is_shown:
             self.say(describe(event))
 
     def report_station(self, name: str, stats: RunStats, event: Event) -> None:
         if self._record(name, stats, event):
-            words = f"Down: {event.trouble}." if isinstance(event, StatusEvent) else describe(event)
-            self.say(f"{name}: {words}")
+            self.say(f"{name}: {describe_for_station(event)}")
 
     @contextmanager
     def watching(self, run: Run) -> Iterator[None]:
@@ -61,7 +60,7 @@ class Reporter:
             return
         from musum_stream.cli.display import Display
 
-        self._stderr.drain(PARTING_SECONDS)
+        self._stderr.drain(DRAIN_SECONDS)
         with Display(run, self.stats) as display:
             self._say, self._has_display = display.say, True
             try:
@@ -70,7 +69,7 @@ class Reporter:
                 self._say, self._has_display = self._stderr.send, False
 
     def _record(self, source: str, stats: RunStats, event: Event) -> bool:
-        """Pass an event on, and tell if it is news: a status is when its source has gone down."""
+        """Record an event, and return whether to print it. A status is printed at an outage."""
         was_down = bool(stats.status and stats.status.trouble)
         stats.record(event)
         if self._stdout:

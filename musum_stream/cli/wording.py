@@ -24,9 +24,7 @@ def describe(event: Event) -> str:
     match event:
         case SummaryEvent(summary, path):
             return (
-                f"Wrote {path or 'to standard output'}: {format_time(summary.duration)} "
-                f"at {summary.sr} Hz, "
-                f"from {format_time(summary.heard)}{skimmed_from(summary)}. "
+                f"{_wrote(summary, path)} "
                 f"{'Estimated KL' if summary.skimmed else 'KL'} {summary.kl:.3g}, "
                 f"{beside_random(summary.kl, summary.kl_random)}."
                 + ("" if summary.steady else UNSTEADY)
@@ -52,6 +50,25 @@ def describe(event: Event) -> str:
         case ErrorEvent(message):
             return f"Warning: {message}"
     raise TypeError(event)
+
+
+def describe_for_station(event: Event) -> str:
+    """Describe an event for someone who watches stations, and does not judge summaries."""
+    match event:
+        case SummaryEvent(summary, path):
+            return _wrote(summary, path)
+        case StatusEvent(trouble=trouble):
+            return f"Down: {trouble}."
+        case AlertEvent():
+            return f"Alert: {describe_alert(event)}."
+    return describe(event)
+
+
+def _wrote(summary: Summary, path: str | None) -> str:
+    return (
+        f"Wrote {path or 'to standard output'}: {format_time(summary.duration)} "
+        f"at {summary.sr} Hz, from {format_time(summary.heard)}{skimmed_from(summary)}."
+    )
 
 
 def number(value: float | None) -> str:

@@ -54,7 +54,7 @@ class Ending:
 
 
 def cause_of(error: BaseException) -> str:
-    """Return words for an error that hold no secret, as those of another library might."""
+    """Describe an error without secrets. Another library's message could hold one."""
     if isinstance(error, MusumError):
         return without_secrets(str(error))
     return (
@@ -70,7 +70,7 @@ def _fault_of(alert: AlertEvent, is_announced: bool) -> Fault:
 
 
 class RunStats:
-    """One thread records, and any may read."""
+    """One thread records events, and any thread may read the results."""
 
     def __init__(self) -> None:
         self.counts: Counter[str] = Counter()  # of events by name, and of alerts by kind

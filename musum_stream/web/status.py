@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
-import numpy as np
-
 from musum_stream.alerts.kinds import FAULTS, KINDS, Incident, incidents
-from musum_stream.core.features import BANDS, TO_DB, mel_edges
+from musum_stream.core.difference import spectrum_of
+from musum_stream.core.features import BANDS, mel_edges
 from musum_stream.core.gaussian import Gaussian
 from musum_stream.run import Plan
 from musum_stream.run.session import Session
@@ -37,7 +36,7 @@ STATES = {
     "finished": State("Finished", "idle"),
 }
 RECENT = 600.0  # seconds for which an error or a change marks its station
-STALE = 10.0  # seconds without a status, or without audio, that mean something
+STALE = 10.0  # seconds without a status after which musum itself must have stalled
 SPARK_POINTS = 72
 
 
@@ -139,7 +138,7 @@ def _levels(stats: RunStats) -> list[int]:
 
 
 def _incident(incident: Incident, stats: RunStats) -> Json:
-    """A fault that has no end, and no longer `lasts`, outlived the run that found it."""
+    """Return a row of the log. A fault with no `end` and no `lasts` outlived its run."""
     kind, cause, unwatched = incident.kind, incident.cause, incident.last.unwatched
     fault = stats.faults.get(kind.name)
     if fault and not incident.end and abs(fault.since - incident.start).total_seconds() < 1:
@@ -182,5 +181,5 @@ def _spectra(session: Session) -> Json | None:
 
 
 def _bands(model: Gaussian) -> dict[str, list[float]]:
-    spread = np.sqrt(np.diag(model.covariance))
-    return {"mean": (model.mean * TO_DB).tolist(), "spread": (spread * TO_DB).tolist()}
+    mean, spread = spectrum_of(model).tolist()
+    return {"mean": mean, "spread": spread}

@@ -159,3 +159,10 @@ def test_a_station_whose_blocks_are_cut_by_the_rate_limit_keeps_its_channels():
     pieces = [piece for now in np.arange(0, 4, 0.2) for piece in limit.release(now)]
     assert len(pieces) > 5
     np.testing.assert_array_equal(np.hstack([piece.probe for piece in pieces]), block.probe)
+
+
+@pytest.mark.parametrize("length", [0.3, 4.7])
+def test_a_fault_is_named_in_time_whatever_the_length_of_the_blocks(monkeypatch, length):
+    monkeypatch.setattr("musum_stream.sources.array.BLOCK_SAMPLES", round(length * SR))
+    found = alerts(seconds(STEREO, 0, 30), seconds(STEREO, 30, 85) * [1, 0])
+    assert [alert.kind for alert in found] == ["channel"]

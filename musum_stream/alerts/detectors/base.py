@@ -44,19 +44,27 @@ class Detector(ABC):
 
 
 class Vote:
-    """Finds a fault when nearly all of the last 45 s show it, and its end after 15 s without it."""
+    """Finds a fault that shows in most of the last 45 s of sound, and its end after 15 s."""
 
-    CHECKS, TO_RAISE, TO_CLEAR = 9, 7, 3
+    # Seconds. The last two are a little under a whole number of checks, whose lengths vary.
+    WINDOW, TO_RAISE, TO_CLEAR = 45.0, 33.0, 14.0
 
     def __init__(self) -> None:
-        self._votes: deque[tuple[float, bool]] = deque(maxlen=self.CHECKS)
+        self._faulty: deque[tuple[float, float]] = deque()  # each faulty check's start and length
+        self._now = self._healthy = 0.0
 
     def cast(self, seconds: float, cause: str | None) -> Finding | None:
         """Count one check that had sound. It has a `cause` if it showed the fault."""
-        self._votes.append((seconds, cause is not None))
-        lengths, votes = zip(*self._votes, strict=True)
-        if cause and sum(votes) >= self.TO_RAISE:
-            return Finding(True, sum(lengths[votes.index(True) :]), cause)
-        if votes[-self.TO_CLEAR :] == (False,) * self.TO_CLEAR:
-            return Finding(False, sum(lengths[-self.TO_CLEAR :]))
-        return None
+        self._now += seconds
+        self._healthy = 0.0 if cause else self._healthy + seconds
+        if self._healthy >= self.TO_CLEAR:
+            self._faulty.clear()
+            return Finding(False, self._healthy)
+        if not cause:
+            return None
+        while self._faulty and sum(self._faulty[0]) <= self._now - self.WINDOW:
+            self._faulty.popleft()
+        self._faulty.append((self._now - seconds, seconds))
+        if sum(length for _, length in self._faulty) < self.TO_RAISE:
+            return None
+        return Finding(True, self._now - self._faulty[0][0], cause)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from musum_stream.alerts.detectors.base import Detector, Finding, Observation, Vote
+from musum_stream.alerts.detectors.base import INTERVAL, Detector, Finding, Observation, Vote
 
 # A lossy codec adds ripple to a clipped waveform's flat tops, so they are counted from below 1.
 TOP = 0.9
@@ -16,7 +16,7 @@ class ClippingDetector(Detector):
         super().__init__(is_resumed)
         self._vote = Vote()
         self._is_raised = is_resumed
-        self._checks = self._clipped_checks = 0  # with sound, and outside alerts
+        self._sound = self._clipped = 0.0  # seconds, outside alerts
 
     def check(self, observation: Observation) -> Finding | None:
         if not (observation.has_sound and observation.probe.size):
@@ -31,17 +31,17 @@ class ClippingDetector(Detector):
             # Clipping piles samples up at full scale, and the more so the heavier it is. A limiter
             # leaves fewer there than just below, and a full-scale tone 2.3 times as many.
             is_clipped = top > HEAVY and top > shoulder * min(1 + 7 * top, 3)
-            self._checks += 1
-            self._clipped_checks += is_clipped
+            self._sound += observation.seconds
+            self._clipped += observation.seconds * is_clipped
         cause = "samples are at full scale, so the level is too high" if is_clipped else None
         finding = self._vote.cast(observation.seconds, cause)
         if finding is None or finding.is_fault == self._is_raised:
             return finding
         if finding.is_fault:
-            checks = self._checks - Vote.TO_RAISE
-            clipped = self._clipped_checks - Vote.TO_RAISE
-            if clipped >= HABIT * checks:
+            sound = self._sound - finding.seconds  # before this fault
+            clipped = max(self._clipped - finding.seconds, 0)
+            if sound < INTERVAL / 2 or clipped >= HABIT * sound:
                 return None
-            self._checks, self._clipped_checks = checks, clipped
+            self._sound, self._clipped = sound, clipped
         self._is_raised = finding.is_fault
         return finding

@@ -26,7 +26,7 @@ def similar(
     ] = None,
     at: Annotated[
         str | None,
-        typer.Option(metavar="TIME", help="A time in that source's window: 2027-05-03T04:00."),
+        typer.Option(metavar="TIME", help="A time in that source's window: 2026-05-03T04:00."),
     ] = None,
     n: Annotated[int, typer.Option("-n", metavar="N", help="How many to list.")] = 10,
     among: Annotated[
@@ -42,7 +42,7 @@ def similar(
     Examples:
       musum similar small/ song.mp3
       musum similar small/ --name rock/1.flac -n 5
-      musum similar archive --name SITE1 --at 2027-05-03T04:00
+      musum similar archive --name SITE1 --at 2026-05-03T04:00
     """
     from musum_stream.offline.index.index import Index
 

@@ -192,7 +192,7 @@ def archive(tracks):
     y = np.concatenate([*(soundfile.read(path)[0] for path in tracks), np.zeros(6 * SR)])
     soundfile.write("night.wav", y, SR)
     options = {"archive": "archive", "window": 6, "duration": 1, "method": "random"}
-    options |= {"start_time": "2027-05-03T04:00", "tz": "+02:00"}
+    options |= {"start_time": "2026-05-03T04:00", "tz": "+02:00"}
     list(ms.Run("night.wav", ms.Plan(name="pond", **options)))
     return options
 
@@ -201,11 +201,11 @@ def test_an_archives_rows_are_its_windows_with_sound(archive, tracks):
     index = ms.Index("archive")
     assert index.rows == ms.Archive("archive").windows()[: len(index)]
     assert index.similar(tracks[4], 1)[0]["start"] == index.rows[4]["start"]
-    own = index.find("pond", "2027-05-03T04:00:25")
+    own = index.find("pond", "2026-05-03T04:00:25")
     assert own == index.rows[4]
     assert {row["start"].second for row in index.similar(own, 2)} == {18, 30}
     with pytest.raises(UsageError, match="no sound of pond"):
-        index.find("pond", "2027-05-04T04:00")
+        index.find("pond", "2026-05-04T04:00")
 
     list(ms.Run(tracks[0], ms.Plan(name="bats", target_sr=16000, **archive)))
     with pytest.raises(UsageError, match="--among"):
@@ -220,8 +220,8 @@ def test_the_command_lists_tracks_and_windows(archive, tracks):
     lines = musum("similar", "small", "query.mp3", "-n", 2).stdout.decode().splitlines()
     assert len(lines) == 2
     assert lines[0].split()[1:] == ["music/noisy/1.wav", "small/noisy/1.wav"]
-    done = musum("similar", "archive", "--name", "pond", "--at", "2027-05-03T04:00", "--json")
+    done = musum("similar", "archive", "--name", "pond", "--at", "2026-05-03T04:00", "--json")
     nearest = json.loads(done.stdout.splitlines()[0])
-    assert nearest["start"] in ("2027-05-03T04:00:06+02:00", "2027-05-03T04:00:12+02:00")
+    assert nearest["start"] in ("2026-05-03T04:00:06+02:00", "2026-05-03T04:00:12+02:00")
     shutil.rmtree("small")
     assert "run musum batch on it" in musum("similar", "music", "query.mp3").stderr

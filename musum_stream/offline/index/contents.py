@@ -90,7 +90,7 @@ def read_archive(folder: Path, names: Sequence[str]) -> Contents:
 
     def find(name: str, at: Moment) -> list[int]:
         if at is None:
-            raise UsageError("say which window with --at, such as --at 2027-05-03T04:00.")
+            raise UsageError("say which window with --at, such as --at 2026-05-03T04:00.")
         time = unix_time(at, archive.sources(name)[0].zone, math.nan)
         return [
             number

@@ -1,10 +1,12 @@
 """Every interface, on a small and a large input, beside its peer in the same run."""
 
 import argparse
+import shutil
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 from benchmarks.inputs import CD, DATED, HOUR, Inputs
@@ -29,6 +31,7 @@ QUICK_ROWS = (
     "MP3 file, 1 h",
     "AAC file, 1 h",
     "FLAC file, 1 h",
+    "`--skim`, ",
     "MP3 on stdin, 1 h",
     "MP3 from process start, 4 min",
     "`summarize` on an array, 1 h",
@@ -57,6 +60,27 @@ def rows(inputs: Inputs, methods: Sequence[str]) -> Iterator[Row]:
     def file(seconds: int, suffix: str) -> dict[str, Job]:
         path = inputs.get(seconds, suffix)
         return {"peer": partial(measure, ffmpeg_decode(path)), **ours(path)}
+
+    def skim(seconds: int, suffix: str) -> dict[str, Job]:
+        path = inputs.get(seconds, suffix)
+        return {"peer": partial(measure, ffmpeg_decode(path)), **ours(path, "--skim")}
+
+    def skim_from(interface: str) -> dict[str, Job]:
+        path, folder = inputs.get(HOUR, ".mp3"), inputs.cache / "skimmed"
+        table = inputs.cache / "hour.csv"
+        table.write_text(f"path\n{path.name}\n")
+
+        def batch(method: str) -> Cost:
+            shutil.rmtree(folder, ignore_errors=True)
+            return measure([*MUSUM, "batch", table, "-o", folder, "--skim", "--method", method])
+
+        def python(method: str) -> Cost:
+            call = f"summarize({str(path)!r}, method={method!r}, skim=True)"
+            return measure([sys.executable, "-c", f"import musum_stream as ms; ms.{call}"])
+
+        job = batch if interface == "`batch`" else python
+        jobs = {method: partial(job, method) for method in methods}
+        return {"peer": partial(measure, ffmpeg_decode(path)), **jobs}
 
     def pipe(seconds: int, suffix: str) -> dict[str, Job]:
         feed = ["cat", *[inputs.get(min(seconds, HOUR), suffix)] * max(seconds // HOUR, 1)]
@@ -112,6 +136,11 @@ def rows(inputs: Inputs, methods: Sequence[str]) -> Iterator[Row]:
     for suffix, name in FORMATS.items():
         for seconds in (SONG, HOUR, 10 * HOUR) if suffix == ".wav" else (SONG, HOUR):
             yield Row(f"{name} file, {LENGTHS[seconds]}", "FFmpeg", partial(file, seconds, suffix))
+    for seconds, suffix in *product([HOUR], FORMATS), (SONG, ".mp3"), (10 * HOUR, ".mp3"):
+        name = f"`--skim`, {FORMATS[suffix]}, {LENGTHS[seconds]}"
+        yield Row(name, "FFmpeg", partial(skim, seconds, suffix))
+    for interface in "Python", "`batch`":
+        yield Row(f"`--skim` from {interface}, MP3, 1 h", "FFmpeg", partial(skim_from, interface))
     for seconds, length in LENGTHS.items():
         yield Row(f"Raw PCM on stdin, {length}", "FFmpeg", partial(pipe, seconds, ".pcm"))
     for seconds in SONG, HOUR:

@@ -126,6 +126,10 @@ class Engine:
         yield from self._take_all(self._limit.flush())
         yield self._job(Step.END)
 
+    def close(self) -> None:
+        """Free the detectors, or soxr warns of a leak if a daemon thread holds them at exit."""
+        self._monitor = None
+
     def set_latest(self, number: int, summary: Summary) -> None:
         """Use a summary that the writer has made to measure the online KL."""
         self._audio.set_latest(number, summary)

@@ -137,6 +137,7 @@ class Session:
         self._input_has_ended, self._outputs = True, iter(())
         self._closed_at = time.monotonic()
         self._close_source()
+        self._engine.close()
         self._writer.close()
 
     def _close_source(self) -> None:

@@ -1,5 +1,7 @@
+import gc
 import os
 import signal
+import weakref
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -10,6 +12,7 @@ from programs import Running, musum
 from signals import music, pcm
 
 import musum_stream as ms
+from musum_stream.alerts.monitor import Monitor
 from musum_stream.errors import UsageError
 from musum_stream.run import SilenceEvent, SummaryEvent, scheduler
 from musum_stream.run.clock import Now
@@ -56,6 +59,14 @@ def test_windows_of_a_file_lose_and_repeat_no_sample():
 def test_a_file_gets_every_summary_however_far_it_runs_ahead_of_the_writer():
     events = run(ArraySource(music(12, 8000), 8000), every=1, duration=1, target_sr=8000)
     assert [event.summary.heard for event in events] == pytest.approx(range(1, 13))
+
+
+def test_a_finished_run_frees_its_detectors_even_while_something_still_refers_to_it():
+    finished = ms.Run(ArraySource(music(3), 22050), ms.Plan(method="random", window=2))
+    monitors = [weakref.ref(each) for each in gc.get_objects() if type(each) is Monitor]
+    before = sum(ref() is not None for ref in monitors)
+    list(finished)
+    assert sum(ref() is not None for ref in monitors) < before
 
 
 def test_a_silent_window_is_reported_and_the_run_goes_on():

@@ -103,9 +103,10 @@ def test_the_file_holds_each_sources_exact_model_after_a_resumed_run(tracks):
             assert np.array_equal(models["scatter"][row], expected.scatter[np.triu_indices(26)])
 
 
-def test_rows_are_the_manifests_and_one_of_them_finds_its_kind(tracks):
+@pytest.mark.parametrize("skim", [False, True])
+def test_rows_are_the_manifests_and_one_of_them_finds_its_kind(tracks, skim):
     Path("music/broken.wav").touch()
-    done = [row for row in summarized() if row["status"] == "ok"]
+    done = [row for row in summarized(skim=skim) if row["status"] == "ok"]
     index = ms.Index("small")
     assert index.rows == done
     assert (index.vectors.shape, index.vectors.dtype) == ((6, 350), np.float32)
@@ -117,10 +118,12 @@ def test_rows_are_the_manifests_and_one_of_them_finds_its_kind(tracks):
 
 
 def test_a_track_is_left_out_however_often_it_is_listed_and_keeps_its_labels(tracks):
-    summarized(pd.DataFrame({"path": [tracks[0], tracks[1], tracks[0]], "distance": ["=1", 2, 3]}))
+    paths = [tracks[0], tracks[1], tracks[0]]
+    summarized(pd.DataFrame({"path": paths, "distance": ["=1", 2, 3], "length": "3:35"}))
     index = ms.Index("small")
     [found] = index.similar(index.rows[0])
     assert (index.rows[0]["input_distance"], found["input_distance"]) == ("=1", "2")
+    assert found["length"] == "3:35"
 
 
 def test_an_altered_copy_finds_its_original(tracks):

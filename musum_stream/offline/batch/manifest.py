@@ -1,13 +1,14 @@
 """manifest.csv, which records each track's outcome."""
 
+import json
 import marshal
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from musum_stream.offline.batch.naming import SummaryNames
 from musum_stream.offline.tables.collection import Collection, from_blob, relative, to_blob
-from musum_stream.offline.tables.columns import Numbers
 from musum_stream.offline.tables.spreadsheet import read_table
 from musum_stream.offline.tables.table import Cell, Row, column_key, write_table
 from musum_stream.offline.tables.track import Track
@@ -23,7 +24,7 @@ COLUMNS = [
 ]
 EMBEDDER_COLUMNS = ["embedding_loss", "embedding_loss_crops"]
 SKIM_COLUMNS = ["skimmed", "length"]
-NUMBERS = {"length", "kl", "kl_random", "heard", "duration", *EMBEDDER_COLUMNS}
+TEXT_COLUMNS = {"path", "output", "status", "gaps", "notices"}  # in a row that has no error
 
 
 class Manifest:
@@ -101,19 +102,20 @@ class Manifest:
 def read_manifest(folder: Path) -> tuple[list[str], Callable[[int], Row]]:
     """Return the names of a folder's summaries, and a function that gives each one's row."""
     table = read_table(folder / MANIFEST, ["path", "output"])
-    output, numbers = table.index("output"), NUMBERS.intersection(table.header)
-    records = [(number, cells) for number, cells in table.rows() if cells[output]]
+    output = table.index("output")
+    records = [cells for _, cells in table.rows() if cells[output]]
     titles = made_distinct(table.header, ["distance"])  # a search adds that column
+    own = [each for each in (COLUMNS, EMBEDDER_COLUMNS, SKIM_COLUMNS) if {*each} <= {*titles}]
+    typed = [name for columns in own for name in columns if name not in TEXT_COLUMNS]
 
     def row(position: int) -> Row:
-        number, cells = records[position]
-        values: Row = dict(zip(titles, cells, strict=True)) | {"error": None}
-        parser = Numbers(table)
-        for name in numbers:
-            values[name] = parser.read(number, name, values[name]) if values[name] else None
+        values: Row = dict(zip(titles, records[position], strict=True))
+        for name in typed:
+            with suppress(ValueError):
+                values[name] = json.loads(values[name].lower() or "null")  # a number, or True
         return values
 
-    return [str(cells[output]) for _, cells in records], row
+    return [str(cells[output]) for cells in records], row
 
 
 def _key(track: Track) -> tuple[bytes, float, float]:

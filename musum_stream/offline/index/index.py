@@ -92,6 +92,8 @@ class Index:
         check_whole("the number of results", n, 1, MAX_RESULTS)
         own = []
         if hasattr(query, "keys") and {"output", "start"} & {*query.keys()}:
+            if channel or start or stop_after:
+                raise UsageError("--channel, --start and --stop-after need audio as the query.")
             is_track = "output" in query
             own = self._numbers(*[query["output"]] if is_track else [query["name"], query["start"]])
             vector = self.vectors[own[0]]

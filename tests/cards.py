@@ -1,6 +1,10 @@
 """A recorder's card of dated files, and a way to archive it."""
 
+import os
+import subprocess
+import sys
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import soundfile
 from signals import music
@@ -36,3 +40,46 @@ def figures(folder, *keys, name=None):
         ((row["start"] - BEGIN).total_seconds(), *(row[key] and round(row[key], 2) for key in keys))
         for row in ms.Archive(folder).windows(name)
     ]
+
+
+# Forks a run for each moment, and kills it just before its nth change to the disk or the index.
+KILLER = """
+import itertools, os, shutil, signal, sqlite3, sys
+import musum_stream as ms, musum_stream.run.sinks.archive
+from cards import archive
+
+step, statements, original, options = eval(sys.argv[1])
+
+def die_at(moment):
+    changes = itertools.count()
+    def note(*_):
+        if next(changes) == moment:
+            os.kill(os.getpid(), signal.SIGKILL)
+    def connect(*arguments, connect=sqlite3.connect, **options):
+        db = connect(*arguments, **options)
+        db.set_trace_callback(lambda statement: statement.strip().startswith(statements) and note())
+        return db
+    sqlite3.connect = connect
+    sys.addaudithook(lambda event, _: event in ("os.link", "os.rename", "os.remove") and note())
+
+for moment in itertools.count(0, step):
+    if original:
+        shutil.copytree(original, f"killed-{moment}")
+    if not (child := os.fork()):
+        die_at(moment)
+        archive("card", f"killed-{moment}", **options)
+        os._exit(0)
+    if not os.WIFSIGNALED(status := os.waitpid(child, 0)[1]):
+        sys.exit(os.WEXITSTATUS(status))
+"""
+
+
+def archive_and_kill(step, statements, original, options):
+    """Return archives of "card" whose runs were killed at every `step`th change, in order.
+
+    A change is a file operation or one of the SQL `statements`. Each starts from `original`.
+    """
+    paths = os.pathsep.join([str(Path(__file__).parent), *sys.path])
+    command = [sys.executable, "-c", KILLER, repr((step, statements, original, options))]
+    subprocess.run(command, check=True, env=os.environ | {"PYTHONPATH": paths})
+    return sorted(Path().glob("killed-*"), key=lambda folder: int(folder.name[7:]))

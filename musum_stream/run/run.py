@@ -8,11 +8,11 @@ from dataclasses import replace
 from musum_stream.alerts.dispatcher import AlertDispatcher, down_at_the_start
 from musum_stream.alerts.notify import check_urls
 from musum_stream.errors import SourceError
-from musum_stream.events import Event, NoticeEvent
+from musum_stream.events import ErrorEvent, Event, NoticeEvent
 from musum_stream.run.plan import Plan
 from musum_stream.run.scheduler import Scheduler
 from musum_stream.run.skimming import start_skimming
-from musum_stream.sources import RawFormat, SourceLike, station_name
+from musum_stream.sources import RawFormat, Recordings, SourceLike, station_name
 from musum_stream.sources.decoding.stretches import SkimError
 from musum_stream.summarizer import Summarizer
 
@@ -56,6 +56,11 @@ class Run:
         self.plan = replace(plan, out=plan.default_out(self.source)) if default_out else plan
         self.name, self.live = self.source.name, self.source.live
         self._default_out = default_out
+        self._is_stopping, self._heard_before, self._errors = False, 0.0, 0
+        self._waiting: list[Recordings] = []
+        if isinstance(self.source, Recordings) and plan.archive is not None and plan.name is None:
+            self._waiting = self.source.by_prefix()  # each gets a name of its own
+            self.source = self._waiting.pop(0)
         if plan.skim:
             start_skimming(self.source, plan)
         self._make_session()
@@ -63,11 +68,13 @@ class Run:
     def _make_session(self) -> None:
         self._scheduler = Scheduler()
         self.session = self._scheduler.add(self.name, self.source, self.plan, self._default_out)
+        if self._is_stopping:
+            self.session.stop()
 
     @property
     def heard(self) -> float:
         """Seconds of audio in this run, over all its windows."""
-        return self.session.heard
+        return self._heard_before + self.session.heard
 
     @property
     def summarizer(self) -> Summarizer | None:
@@ -80,6 +87,7 @@ class Run:
 
     def stop(self) -> None:
         """Write the last summary, and end. Safe in a signal handler."""
+        self._is_stopping = True
         self.session.stop()
 
     def __iter__(self) -> Iterator[Event]:
@@ -91,12 +99,21 @@ class Run:
             self.source = self.source.reopen()
             self._make_session()
             yield from self._listen()
+        while self._waiting and not self._is_stopping:
+            self._heard_before, self.source = self.heard, self._waiting.pop(0)
+            self._make_session()
+            yield from self._listen()
+        if self._errors and self.plan.archive is not None and self.source.parts:
+            what = "1 file or window" if self._errors == 1 else f"{self._errors:,} files or windows"
+            raise SourceError(f"{what} could not be archived. Everything else was.")
 
     def _listen(self) -> Iterator[Event]:
         plan = self.plan
         with closing(self._scheduler) as scheduler:
             try:
-                yield from self._events()
+                for event in self._events():
+                    self._errors += isinstance(event, ErrorEvent)
+                    yield event
             except GeneratorExit:
                 if self.live and (plan.out or plan.is_checkpointed):
                     scheduler.remove(self.name)

@@ -86,8 +86,8 @@ class StateCatalog(Catalog):
         return list(self._contents.under(key))
 
     def find(self, file: File) -> str | None:
-        is_held = any(self._holds(file, file.key(is_silent)) for is_silent in (False, True))
-        return self.holder if is_held else None
+        keys = file.key(is_silent=False), file.key(is_silent=True)
+        return self.holder if any(self.held(key).holds(file.wanted(key)) for key in keys) else None
 
     def admit(self, file: File, scan: Scan) -> str:
         if scan.failure:
@@ -103,13 +103,15 @@ class StateCatalog(Catalog):
                 "count twice. Leave the file out, or use another state."
             )
         candidates.add(known)
-        self._holds(file, str(known))
+        for interval in self._stored(file.key(is_silent=False)):  # 0.2.0 had only this key
+            self.add(interval._replace(key=str(known)))
+        self._refuse_overlap(file, str(known))
         return str(known)
 
-    def _holds(self, file: File, key: str) -> bool:
+    def _refuse_overlap(self, file: File, key: str) -> None:
         held, wanted = self.held(key), file.wanted(key)
         if held.holds(wanted) or not held.overlaps(wanted):
-            return held.holds(wanted)
+            return
         spans = ", ".join(
             f"from {round(start, 3)} s to {'its end' if end == math.inf else f'{round(end, 3)} s'}"
             for _, start, end in held.under(key)[:3]

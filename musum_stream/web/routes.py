@@ -160,7 +160,7 @@ class SummaryMaker:
             async with self._lock:
                 if not (session := run.session) or (summarizer := session.summarizer) is None:
                     raise SilenceError("no audio has arrived.")
-                plan = run.plan
+                plan = session.plan
                 return await asyncio.to_thread(
                     summarizer.summary,
                     plan.duration,

@@ -1,7 +1,6 @@
 import os
 import shutil
 import sqlite3
-import subprocess
 import sys
 import threading
 from contextlib import closing
@@ -10,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import soundfile
-from cards import QUICK, SR, archive, at, figures, record
+from cards import QUICK, SR, archive, archive_and_kill, at, figures, record
 from signals import music, tone
 
 import musum_stream as ms
@@ -317,34 +316,6 @@ def test_a_full_disk_leaves_the_archive_whole():
     assert kept() == [True] * 6
 
 
-# Forks a run for each moment, and kills it just before its nth change to the disk or the index.
-KILLER = """
-import itertools, os, shutil, signal, sqlite3, sys
-import musum_stream as ms, musum_stream.run.sinks.archive
-from cards import archive
-
-def die_at(moment):
-    changes = itertools.count()
-    def note(*_):
-        if next(changes) == moment:
-            os.kill(os.getpid(), signal.SIGKILL)
-    def connect(*arguments, connect=sqlite3.connect, **options):
-        db = connect(*arguments, **options)
-        db.set_trace_callback(lambda statement: statement == "COMMIT" and note())
-        return db
-    sqlite3.connect = connect
-    sys.addaudithook(lambda event, _: event in ("os.link", "os.rename", "os.remove") and note())
-
-for moment in itertools.count(0, int(sys.argv[1])):
-    if not (child := os.fork()):
-        die_at(moment)
-        archive("card", f"killed-{moment}", keep=20)
-        os._exit(0)
-    if not os.WIFSIGNALED(os.waitpid(child, 0)[1]):
-        break
-"""
-
-
 @pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="it forks")
 def test_a_run_that_is_killed_at_any_moment_comes_to_the_same():
@@ -352,10 +323,7 @@ def test_a_run_that_is_killed_at_any_moment_comes_to_the_same():
     record(CARD, 31, 1)
     archive(CARD, "unbroken", keep=20)
     expected = figures("unbroken", "heard", "missed")
-    tests = str(Path(__file__).parents[1])
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join([tests, *sys.path])}
-    subprocess.run([sys.executable, "-c", KILLER, "2"], check=True, env=environment)
-    folders = list(Path().glob("killed-*"))
+    folders = archive_and_kill(3, ("COMMIT",), None, {"keep": 20})
     assert len(folders) > 10
     for folder in folders:
         if ms.Archive(folder).names:

@@ -1,11 +1,16 @@
 """An archive and a state that release 0.2.0 wrote, with the files that they were made from."""
 
 import sqlite3
+import sys
 import tarfile
 from contextlib import closing
 from pathlib import Path
 
 import pytest
+import soundfile
+from cards import PATTERN, SR, archive_and_kill
+from cards import archive as archive_card
+from signals import music
 
 import musum_stream as ms
 from musum_stream.store.archive.database import Database
@@ -26,8 +31,8 @@ def everything():
     return kinds, archive.windows(), archive.events(), archive.recordings(), archive.model().count
 
 
-def version():
-    with closing(sqlite3.connect(INDEX)) as db:
+def version(index=INDEX):
+    with closing(sqlite3.connect(index)) as db:
         return db.execute("PRAGMA user_version").fetchone()[0]
 
 
@@ -42,3 +47,52 @@ def test_it_is_read_without_being_changed_and_upgraded_without_loss():
     Database.open(Path("archive")).close()
     assert version() == 2
     assert everything() == before
+
+
+def run(folder, **options):
+    plan = ms.Plan(archive="archive", window=10, duration=0.5, target_sr=8000, **options)
+    list(run := ms.Run(folder, plan))
+    return run.heard
+
+
+def test_running_again_on_its_files_counts_nothing_twice():
+    before = everything()
+    assert run("card", time_from_name=PATTERN) == run("music") == 0
+    assert everything() == before
+    list(again := ms.Run("music/a.wav", ms.Plan(state="music.musum", target_sr=8000)))
+    assert again.heard == 0
+
+
+def test_its_sources_keep_their_methods():
+    soundfile.write("A_20260503_000100.wav", music(1), SR)
+    run("A_20260503_000100.wav", name="card", time_from_name=PATTERN)
+    run("A_20260503_000100.wav", name="music")
+    archive = ms.Archive("archive")
+    newest = [archive.windows(name)[-1]["path"] for name in archive.names]
+    assert [ms.load(path).method for path in newest] == ["gaussian", "refined"]
+
+
+def test_keep_does_not_count_back_from_a_row_in_the_future():
+    with closing(sqlite3.connect(INDEX)) as db, db:
+        moved = ", ".join(f"{key} = {key} + 3e9" for key in ("start", "end", "since", "until"))
+        db.execute(f"UPDATE windows SET {moved} WHERE path LIKE '%000020Z.flac'")
+    run("card", name="card", time_from_name=PATTERN, keep="90d")
+    assert all(window["path"] for window in ms.Archive("archive").windows("card"))
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="it forks")
+def test_a_run_that_is_killed_while_it_upgrades_and_deletes_loses_nothing():
+    kinds, windows, events, _, frames = everything()
+    options = {"name": "card", "keep": 10, "duration": 0.5, "target_sr": 8000, "method": None}
+    killed = archive_and_kill(1, ("ALTER", "CREATE", "PRAGMA user", "COMMIT"), "archive", options)
+    assert {version(folder / INDEX.name) for folder in killed} == {1, 2}
+    for folder in killed:
+        archive = ms.Archive(folder)
+        assert [(each.name, each.kind) for each in archive.sources()] == kinds
+        assert (archive.events(), archive.model().count) == (events, frames)
+        assert [row["heard"] for row in archive.windows()] == [row["heard"] for row in windows]
+        assert all(row["path"] for row in archive.windows()[2:])
+    for folder in killed[::4]:
+        archive_card("card", folder, **options)
+        assert len(list(folder.rglob("*.flac"))) == 2

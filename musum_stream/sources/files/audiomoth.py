@@ -3,6 +3,7 @@
 import re
 from contextlib import suppress
 from datetime import datetime, timezone, tzinfo
+from pathlib import PurePath
 
 from musum_stream.sources.base import Part
 from musum_stream.sources.files.dates import zone_of
@@ -27,6 +28,11 @@ def has_compressed_pauses(path: str) -> bool:
             if any(PAUSE.fullmatch(data, end - 56, end) for end in pauses):
                 return True
     return False
+
+
+def is_expansion(expanded: str, triggered: str) -> bool:
+    """Return whether one file has the name that the maker's app gives the other on expanding it."""
+    return PurePath(triggered).stem == f"{PurePath(expanded).stem}T"
 
 
 def zone_warning(part: Part, zone: tzinfo) -> str | None:

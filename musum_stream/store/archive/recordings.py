@@ -10,7 +10,7 @@ import time
 from datetime import UTC, datetime
 
 from musum_stream.core.intervals import Interval, IntervalSet, key_of
-from musum_stream.sources.files.audiomoth import has_compressed_pauses
+from musum_stream.sources.files.audiomoth import has_compressed_pauses, is_expansion
 from musum_stream.sources.files.dates import overlaps
 from musum_stream.sources.files.fingerprint import Fingerprint
 from musum_stream.sources.files.scan import Scan
@@ -65,19 +65,19 @@ class ArchiveCatalog(Catalog):
 
     def admit(self, file: File, scan: Scan) -> str:
         part, known = file.part, self._same_recording(file, scan)
+        name, key = (known["name"], known["key"]) if known else self._new_key(file, scan)
         if cause := self._failure(file, scan):
-            is_placed = part.time is not None and not _is_in_future(file)
-            is_taken = is_placed and bool(known or self._occupant(file, scan, part.time))
-            start = part.time if is_placed and not is_taken else None
-            lost = 0.0 if is_taken else scan.length
+            start = None if _is_in_future(file) else part.time
+            occupant = self._occupant(file, scan, start)
+            if occupant and is_expansion(occupant, part.path):
+                return self._as_held(key, scan)
+            start, lost = (None, 0.0) if known or occupant else (start, scan.length)
             attempt = UNREADABLE if scan.failure else self._attempt(file)
             raise self._refuse(file, scan, cause, start, lost, attempt)
-        name, key = (known["name"], known["key"]) if known else self._new_key(file, scan)
         if name != self._name:
-            held = self._stored(key, name)
-            if IntervalSet.of(held).holds(IntervalSet.of([Interval(key, part.start, scan.end)])):
-                self.add(Interval(key, 0, scan.length))
-                return key
+            held = IntervalSet.of(self._stored(key, name))
+            if held.holds(IntervalSet.of([Interval(key, part.start, scan.end)])):
+                return self._as_held(key, scan)
             cause = f"{part.name} is archived in part as {name!r}. Give that as its --name."
         elif not known or _is_fuller(scan, known):
             cause = self._conflict(file, scan, known)
@@ -85,6 +85,11 @@ class ArchiveCatalog(Catalog):
                 self._put(file, scan, key, known)
         if cause:  # it has no `attempt`, so every run refuses it anew
             raise self._refuse(file, scan, cause)
+        return key
+
+    def _as_held(self, key: str, scan: Scan) -> str:
+        """Have a file skipped, because the archive has its audio in another form or place."""
+        self.add(Interval(key, 0, scan.length))
         return key
 
     def _failure(self, file: File, scan: Scan) -> str | None:

@@ -1,0 +1,77 @@
+"""Cards with random schedules and losses, copied in a random order over several runs."""
+
+import csv
+from collections import Counter
+from datetime import datetime
+from pathlib import Path
+
+import numpy as np
+import pytest
+import soundfile
+from cards import PATTERN, archive, at
+from typer.testing import CliRunner
+
+import musum_stream as ms
+from musum_stream.cli.app import app
+
+SR = 4000
+HEADER = 44  # bytes
+SEEDS = 2
+pytestmark = [pytest.mark.usefixtures("folder"), pytest.mark.slow]
+
+
+def schedule(rng):
+    """Return the start of each recording in seconds, and their length."""
+    seconds = int(rng.integers(2, 5))
+    period, offset = int(rng.choice([1200, 1800, 3600])), int(rng.choice([0, 600, -1]))
+    first_hour = int(rng.integers(1, 20))
+    daily = range(3600 * first_hour + offset, 3600 * (first_hour + 2) + offset, period)
+    return [86400 * day + time for day in range(5) for time in daily], seconds
+
+
+def copies_of(data, rng):
+    """Return the states that a file goes through on the disk. The last is the file itself."""
+    cut = int(rng.integers(HEADER + SR, len(data) - SR // 2))
+    interrupted = [data[:cut], data[:cut].ljust(len(data), b"\0")]
+    return [interrupted[rng.integers(2)], data] if rng.random() < 0.3 else [data]
+
+
+@pytest.mark.parametrize("seed", range(SEEDS))
+def test_every_second_counts_once_and_what_was_removed_is_lost(seed):
+    rng = np.random.default_rng(seed)
+    starts, seconds = schedule(rng)
+    # Losses at the very ends could not be told from a later start or an earlier end.
+    missing, cut = map(int, rng.choice(starts[1:-1], 2, replace=False))
+    heard, lost, runs = Counter(), Counter(), [{} for _ in range(4)]
+    for start in starts:
+        kept = {missing: 0, cut: 1}.get(start, seconds)
+        for second in range(seconds):
+            (heard if second < kept else lost)[(start + second) // 3600] += 1
+        soundfile.write("new.wav", rng.normal(0, 0.1, seconds * SR), SR)
+        data = Path("new.wav").read_bytes()[: HEADER + 2 * SR * kept]
+        copies = copies_of(data, rng) if kept == seconds else [data] * bool(kept)
+        numbers = sorted(rng.choice(len(runs), len(copies), replace=False))
+        for number, copy in zip(numbers, copies, strict=True):
+            runs[number][Path(f"card/S_{at(start):{PATTERN}}.wav")] = copy
+
+    Path("card").mkdir()
+    for files in filter(None, runs):
+        if rng.random() < 0.3:  # the card was wiped
+            for path in Path("card").iterdir():
+                path.unlink()
+        for path, data in files.items():
+            path.write_bytes(data)
+        for _ in range(rng.integers(1, 3)):
+            archive("card", "archive", window=3600, target_sr=SR, duration=0.5)
+
+    def by_hour(rows, key):
+        hours = ((int((start - at(0)).total_seconds()) // 3600, row) for start, row in rows)
+        return {hour: value for hour, row in hours if (value := round(float(row[key] or 0), 2))}
+
+    stored = ms.Archive("archive")
+    assert by_hour([(row["start"], row) for row in stored.windows()], "heard") == heard
+    assert sum(row["heard"] for row in stored.recordings()) == pytest.approx(heard.total())
+    assert CliRunner().invoke(app, ["report", "archive"]).exit_code == 0
+    with open("report.csv", encoding="utf-8-sig") as file:
+        table = [(datetime.fromisoformat(row["start"]), row) for row in csv.DictReader(file)]
+    assert by_hour(table, "lost") == lost

@@ -1,1 +1,1 @@
-"""Many stations in one process: their list, and keeping a driver in step with it."""
+"""Many stations in one process: their list, and the supervisor that runs them."""

@@ -267,6 +267,7 @@ def test_failed_writes_are_given_up_past_the_memory_budget_and_states_go_first(m
 
     monkeypatch.setattr("tempfile.tempdir", ".")
     monkeypatch.setattr(writer, "MAX_PENDING_BYTES", 0)
+    monkeypatch.setattr(scheduler, "read_clock", lambda: Now(1.8e9, 0))  # the first window is whole
     events, source = [], Stream(6, block_the_folder)
     plan = ms.Plan(
         method="random", duration=1, window=2, out="out/{index}.wav", state="out/{index}.musum"

@@ -63,6 +63,7 @@ def test_a_file_gets_every_summary_however_far_it_runs_ahead_of_the_writer():
 
 def test_a_finished_run_frees_its_detectors_even_while_something_still_refers_to_it():
     finished = ms.Run(ArraySource(music(3), 22050), ms.Plan(method="random", window=2))
+    gc.collect()
     monitors = [weakref.ref(each) for each in gc.get_objects() if type(each) is Monitor]
     before = sum(ref() is not None for ref in monitors)
     list(finished)

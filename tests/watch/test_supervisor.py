@@ -18,7 +18,6 @@ from signals import music, pcm
 
 import musum_stream as ms
 from musum_stream.errors import MusumError
-from musum_stream.watch import supervisor as rosters
 from musum_stream.watch.supervisor import Supervisor
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("folder")]
@@ -130,7 +129,7 @@ def test_a_corrected_url_ends_the_dead_air_that_the_broken_one_began(web):
 
 
 def test_a_new_station_whose_name_is_in_use_waits_for_it(web, monkeypatch):
-    monkeypatch.setattr(rosters, "RESTART_SECONDS", 0.3)
+    monkeypatch.setattr("musum_stream.watch.supervisor.RESTART_SECONDS", 0.3)
     url = web.serve("/live", on_air)
     write_list(rock=url)
     with Watching() as other:

@@ -136,7 +136,7 @@ class Downmixer:
         self._source = source
         self._channel = channel
         self._mixer: Mixer | None = None  # from the first block on
-        self._probes: list[Audio] = []  # of the audio that the mixer has not yet given back
+        self._probe: Audio | None = None  # of the audio that the mixer has not yet given back
         self._notices: set[str] = set()
         self._is_refusing = False  # the last block was impossible
         self._zeroed = 0.0  # seconds, not yet reported
@@ -191,8 +191,9 @@ class Downmixer:
     def _mix(self, mixer: Mixer, samples: Pcm) -> Iterator[Item]:
         invalid = mixer.invalid
         y = mixer.mix(samples)
-        if len(mixer.probe) > 1:
-            self._probes.append(mixer.probe)
+        held, self._probe = self._probe, mixer.probe if len(mixer.probe) > 1 else None
+        if held is not None and held.size and len(held) == len(mixer.probe):
+            self._probe = np.concatenate([held, mixer.probe], axis=1)
         yield from self._output(mixer, y)
         self._zeroed += (mixer.invalid - invalid) / mixer.sr
         self._until_report -= len(samples) / mixer.sr
@@ -207,10 +208,8 @@ class Downmixer:
         if mixer.cancelled:
             yield from self._notice(describe(mixer.cancelled))
         if len(y):
-            # The mixer may have held audio back, during which the channels may have changed.
-            probes = [each for each in self._probes if len(each) == len(mixer.probe)]
-            self._probes = []
-            yield Block(y, mixer.sr, _joined(probes))
+            yield Block(y, mixer.sr, self._probe)
+            self._probe = None if self._probe is None else self._probe[:, :0]
 
     def _notice(self, message: str) -> Iterator[Notice]:
         if message not in self._notices:
@@ -221,7 +220,3 @@ class Downmixer:
         if self._zeroed:
             yield Gap(self._zeroed, "NaN or infinite samples were taken as zero", "zeroed")
             self._zeroed, self._until_report = 0.0, REPORT_SECONDS
-
-
-def _joined(probes: list[Audio]) -> Audio | None:
-    return np.concatenate(probes, axis=1) if len(probes) > 1 else next(iter(probes), None)

@@ -166,3 +166,14 @@ def test_a_fault_is_named_in_time_whatever_the_length_of_the_blocks(monkeypatch,
     monkeypatch.setattr("musum_stream.sources.array.BLOCK_SAMPLES", round(length * SR))
     found = alerts(seconds(STEREO, 0, 30), seconds(STEREO, 30, 85) * [1, 0])
     assert [alert.kind for alert in found] == ["channel"]
+
+
+@pytest.mark.parametrize("is_paced", [False, True])
+def test_every_block_has_its_channels_though_the_mixer_holds_some_back(monkeypatch, is_paced):
+    monkeypatch.setattr("musum_stream.sources.array.BLOCK_SAMPLES", SR // 3)
+    source = ArraySource(seconds(STEREO, 0, 20) * [1, -1], SR)
+    source.paced = is_paced
+    probe = np.hstack([item.probe for item in source.mono_blocks() if hasattr(item, "probe")])
+    expected = (seconds(STEREO, 0, 20) * [1, -1])[::3].T
+    np.testing.assert_allclose(probe, expected[:, : probe.shape[1]], rtol=1e-6)
+    assert expected.shape[1] - probe.shape[1] < 64

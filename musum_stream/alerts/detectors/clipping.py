@@ -3,6 +3,7 @@
 import numpy as np
 
 from musum_stream.alerts.detectors.base import INTERVAL, Detector, Finding, Observation, Vote
+from musum_stream.core.arrays import Audio
 
 # A lossy codec adds ripple to a clipped waveform's flat tops, so they are counted from below 1.
 TOP = 0.9
@@ -23,14 +24,10 @@ class ClippingDetector(Detector):
             return None
         sizes = np.abs(observation.probe)
         tops = (sizes > TOP).mean(axis=1)
-        worst = tops.argmax()
-        top, shoulder = tops[worst], (sizes[worst] > SHOULDER).mean() - tops[worst]
         if self._is_raised:
-            is_clipped = top > HEAVY / 4
+            is_clipped = tops.max() > HEAVY / 4
         else:
-            # Clipping piles samples up at full scale, and the more so the heavier it is. A limiter
-            # leaves fewer there than just below, and a full-scale tone 2.3 times as many.
-            is_clipped = top > HEAVY and top > shoulder * min(1 + 7 * top, 3)
+            is_clipped = tops.max() > HEAVY and _is_piled_up(sizes[tops.argmax()])
             self._sound += observation.seconds
             self._clipped += observation.seconds * is_clipped
         cause = "samples are at full scale, so the level is too high" if is_clipped else None
@@ -45,3 +42,12 @@ class ClippingDetector(Detector):
             self._sound, self._clipped = sound, clipped
         self._is_raised = finding.is_fault
         return finding
+
+
+def _is_piled_up(sizes: Audio) -> bool:
+    """Clipping leaves more samples at full scale than just below it, and a limiter fewer."""
+    top, shoulder = np.sum(sizes > TOP), np.sum((sizes > SHOULDER) & (sizes <= TOP))
+    # A full-scale tone has 2.3 times as many, but unlike programme its level is steady.
+    levels = np.array([part.mean() for part in np.array_split(sizes, min(len(sizes), 20))])
+    is_steady = levels.std() < 0.02 * levels.mean()
+    return bool(top > shoulder * (3 if is_steady else 1.5))

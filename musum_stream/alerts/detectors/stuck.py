@@ -4,6 +4,8 @@ Music repeats its rhythm and its loudness, but only a loop repeats its waveform 
 Comparing waveforms at every lag would be slow, so the loudness envelope says which lags to try.
 """
 
+import weakref
+
 import numpy as np
 import soxr
 
@@ -30,8 +32,9 @@ FINE = 16  # steps between two samples, since a period need not be a whole numbe
 class StuckDetector(Detector):
     def __init__(self, is_resumed: bool) -> None:
         super().__init__(is_resumed)
-        self._sr = 0
-        self._resampler: soxr.ResampleStream | None = None
+        self._resamplers: dict[int, soxr.ResampleStream] = {}  # only the latest rate's
+        # soxr prints a warning if one still exists when Python exits.
+        weakref.finalize(self, self._resamplers.clear)
         self._new: list[Audio] = []
         self._waveform = np.zeros(HISTORY, np.float16)
         self._power = np.zeros(HISTORY // HOP, np.float32)  # of each hop of the waveform
@@ -40,11 +43,12 @@ class StuckDetector(Detector):
         self._quiet = 0.0  # and since there last was sound
 
     def add(self, y: Audio, sr: int) -> None:
-        if sr != self._sr:
-            self._sr = sr
-            self._resampler = soxr.ResampleStream(sr, RATE, 1, quality="LQ") if sr >= RATE else None
-        if self._resampler:
-            self._new.append(self._resampler.resample_chunk(y))
+        if sr < RATE:
+            return
+        if sr not in self._resamplers:
+            self._resamplers.clear()
+            self._resamplers[sr] = soxr.ResampleStream(sr, RATE, 1, quality="LQ")
+        self._new.append(self._resamplers[sr].resample_chunk(y))
 
     def check(self, observation: Observation) -> Finding | None:
         self._store_new()

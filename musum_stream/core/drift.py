@@ -9,6 +9,7 @@ import numpy as np
 from musum_stream.core.arrays import Floats
 from musum_stream.core.gaussian import Gaussian, kl_divergence
 from musum_stream.core.settings import Settings
+from musum_stream.runtime.blas import single_threaded_blas
 
 DRIFT_SECONDS = 30.0
 
@@ -31,5 +32,6 @@ class Drift:
         """The KL between the two in both directions, added. None before any sound."""
         if not len(self.recent):
             return None
-        recent = Gaussian.fit(self.recent)
-        return kl_divergence(recent, self.model) + kl_divergence(self.model, recent)
+        with single_threaded_blas():  # on matrices this small, more threads only spin
+            recent = Gaussian.fit(self.recent)
+            return kl_divergence(recent, self.model) + kl_divergence(self.model, recent)

@@ -103,7 +103,7 @@ def test_the_page_stands_alone_and_answers_its_questions(fortnight, folder):
         ]:
             assert any(when in card and why in card for card in cards), cards
         page.wait_for_function(
-            "[...document.querySelectorAll('.card audio')].every(a => a.duration > 0.9)"
+            "() => [...document.querySelectorAll('.card audio')].every(a => a.duration > 0.9)"
         )
         assert page.locator(".card audio").count() == 6
         assert page.evaluate("[...document.images].map(i => i.naturalWidth)") == [336, 336, 24]
@@ -117,7 +117,7 @@ def test_the_page_stands_alone_and_answers_its_questions(fortnight, folder):
 
         assert "1 of 1 recording missing" in choose(4, 5)
         assert "Mon 11 May 2026, 17:00 to 18:00" in choose(8, 17)
-        page.wait_for_function("document.querySelector('.panel audio').currentTime > 0")
+        page.wait_for_function("() => document.querySelector('.panel audio').currentTime > 0")
         page.keyboard.press("ArrowRight")
         assert "Tue 12 May 2026, 17:00 to 18:00" in page.inner_text(".panel")
 

@@ -14,7 +14,7 @@ from musum_stream.core.difference import runs
 from musum_stream.core.features import DEAD_LEVEL
 from musum_stream.offline.archive_report.dead_air import find_dead_air, own_dead_level
 from musum_stream.offline.archive_report.history import LONGEST_BREAK, History
-from musum_stream.offline.archive_report.recordings import gap_spans
+from musum_stream.offline.archive_report.recordings import gap_spans, spans_of
 from musum_stream.offline.archive_report.schedule import Schedule
 from musum_stream.offline.archive_report.spans import overlap, seconds_before, union
 from musum_stream.store.archive.reader import Row
@@ -140,12 +140,15 @@ class Coverage:
         if whole.source.kind == "undated" or not whole.heard.any():
             return None
         index = np.flatnonzero(whole.heard)[-1]
-        last = whole.watched[index, 0] + whole.heard[index]
-        longest_pause = min(whole.source.window, CHECKPOINT_LAG)
-        if len(spans := whole.recordings.spans[whole.recordings.spans[:, 0] < whole.ends[index]]):
-            last = max(last, spans[-1, 1])
+        since, until = whole.watched[index]
+        if len(spans := whole.recordings.spans[whole.recordings.spans[:, 0] < until]):
+            last = max(since + whole.heard[index], spans[-1, 1])
             pauses = spans[1:, 0] - spans[:-1, 1]
             longest_pause = pauses[pauses < LONGEST_BREAK].max(initial=whole.source.window)
+        else:
+            starts, ends = self.losses.spans.T
+            last = starts[ends > until - LEAST_LOST].min(initial=until)
+            longest_pause = min(whole.source.window, CHECKPOINT_LAG)
         is_overdue = (
             (last < self.losses.missing[:, 1]) & (self.losses.missing[:, 0] < self._end)
         ).any()
@@ -199,6 +202,7 @@ def _recorder_losses(history: History, periods: Floats, now: float) -> Losses:
         spans = recordings[
             (recordings[:, 0] > start - LONGEST_BREAK / 2) & (recordings[:, 0] <= end)
         ]
+        spans = spans[np.unique(spans[:, 0], return_index=True)[1]]
         if len(spans) >= 3:
             offset = history.source.zone.utcoffset(history.local(start).replace(tzinfo=None))
             shift = offset.total_seconds() if offset else 0
@@ -206,9 +210,8 @@ def _recorder_losses(history: History, periods: Floats, now: float) -> Losses:
             has_schedule |= schedule.exists
             missing += list(schedule.missing(min(end, now) + shift) - shift)
             short += list(schedule.shortfalls() - shift)
-    failed = [row for row in history.recordings.failures if row["start"]]
-    damaged = [*_failure_spans(failed), *gap_spans(_lost_gaps(history))]
-    spans = union(missing, short, damaged).clip(max=now)
+    damaged = spans_of(history.recordings.failures), gap_spans(_lost_gaps(history))
+    spans = union(missing, short, *damaged).clip(max=now)
     # A window's own figure decides how much of a damaged file it lacks, and shows late files.
     due = overlap(union(recordings, spans), history.spans)
     lost = np.clip(due - history.heard, 0, overlap(spans, history.spans)).round(3)
@@ -230,7 +233,7 @@ def _stream_losses(history: History, periods: Floats, now: float) -> Losses:
     lost = np.where(missed + unwatched >= LEAST_LOST, missed + unwatched, 0).round(3)
     is_empty = (history.heard == 0) & (lost > 0)
     spans = union(
-        gap_spans(_lost_gaps(history)),
+        _causes(history)[1],
         np.c_[until, until + unwatched][unwatched > 0],
         history.watched[is_empty],
     )
@@ -241,17 +244,12 @@ def _lost_gaps(history: History) -> list[Row]:
     return [gap for gap in history.gaps if gap.get("kind", "lost") == "lost"]
 
 
-def _failure_spans(failures: list[Row]) -> Floats:
-    starts = np.array([row["start"].timestamp() for row in failures])
-    return np.c_[starts, starts + [row["heard"] + row["lost"] for row in failures]]
-
-
 def _causes(history: History) -> tuple[list[str], Floats]:
     """Return each known cause of lost time, and the span that it applies to."""
     failed = [row for row in history.recordings.failures if row["start"] and row["error"]]
     gaps = _lost_gaps(history)
     causes = [row["error"] for row in failed] + [str(gap.get("reason", "")) for gap in gaps]
-    spans = [*_failure_spans(failed), *gap_spans(gaps)]
+    spans = [*spans_of(failed), *gap_spans(gaps)]
     # A gap that has not ended is known only from its alert.
     for alert in [each for each in history.incidents if each.kind is DEAD_AIR][-1:]:
         if alert.first.cause and alert.end is None:

@@ -74,7 +74,12 @@ def find_dead_air(history: History, level: float | None, lost: Floats) -> Floats
 
 def _low_seconds(history: History, level: float, alerted: Floats) -> Iterator[tuple[float, float]]:
     """Yield each run of low seconds that is long, fills a recording, or has raised an alert."""
-    if not (measured := history.recordings.levels):
+    # A recording with no low second only has to break the runs, and one second will do for that.
+    measured = [
+        (start, levels if levels.min() < level else levels[:1])
+        for start, levels in history.recordings.levels
+    ]
+    if not measured:
         return
     offsets = np.cumsum([0, *(len(levels) for _, levels in measured)])
     edges = set(offsets.tolist())

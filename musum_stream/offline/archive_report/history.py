@@ -17,6 +17,7 @@ from musum_stream.events import AlertEvent
 from musum_stream.offline.archive_report.recordings import (
     Recordings,
     read_recordings,
+    spans_of,
     with_unlisted,
 )
 from musum_stream.offline.archive_report.spans import overlap, union
@@ -93,6 +94,9 @@ def find_periods(archive: Archive) -> Floats:
     for name in archive.names:
         since, until, heard = archive.extents(name).T
         spans += [np.c_[since, since + heard][heard > 0], np.c_[since, until][-1:]]
+        if len(since):  # a file that could not be read may lie outside every window
+            outer = archive.recordings(name, end=since[0]) + archive.recordings(name, until[-1])
+            spans.append(spans_of(outer))
     return union([], *spans, bridge=LONGEST_BREAK)
 
 

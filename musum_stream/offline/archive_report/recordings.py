@@ -64,7 +64,14 @@ def with_unlisted(listed: Floats, windows: Floats, heard: Floats, gaps: list[Row
     return spans[np.unique(spans[:, 0], return_index=True)[1]]
 
 
+def spans_of(recordings: list[Row]) -> Floats:
+    """Return the spans of the recordings that have a time. One of unknown length gets a moment."""
+    placed = [row for row in recordings if row["start"]]
+    starts = np.array([row["start"].timestamp() for row in placed])
+    return np.c_[starts, starts + [row["heard"] + row["lost"] or 0.01 for row in placed]]
+
+
 def gap_spans(gaps: list[Row]) -> Floats:
-    """A gap is recorded when it ends."""
+    """Return the spans of gap events, whose times are their ends."""
     ends = np.array([gap["time"].timestamp() for gap in gaps])
     return np.c_[ends - [gap.get("seconds") or 0 for gap in gaps], ends]

@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy.ndimage import uniform_filter1d
 
 from musum_stream.core.arrays import Flags, Floats, Indices
 from musum_stream.core.novelty import DAY
@@ -19,7 +18,8 @@ from musum_stream.core.novelty import DAY
 JITTER = 2.0  # seconds by which a recorder may be early or late
 MAX_DRIFT = 600.0  # seconds a day; sunrise moves by less, even near the polar circles
 NEIGHBOURS = 10  # steps on each side, from which the interval is taken
-REGULAR_SHARE = 0.8  # of nearby steps, which a pattern must explain for there to be a schedule
+NEARBY = 250  # steps on each side
+REGULAR_SHARE = 0.8  # of those, which a pattern must explain for there to be a schedule
 MAX_MISSES = 3  # a slot that is empty on more recording days in a row has left the schedule
 RECENT = 14 * DAY  # how far to look for signs that a schedule keeps changing
 
@@ -109,7 +109,10 @@ class Schedule:
         is_daily = np.abs(drift) <= np.minimum(np.pad(steps, (1, 0), "edge") / 20 - 3, MAX_DRIFT)
         # Short steps count for less, because a trigger that keeps firing makes even ones too.
         weights = np.minimum(steps, MAX_DRIFT)
-        explained, total = uniform_filter1d([weights * (is_even | is_daily[1:]), weights], 501)
+        explained, total = (
+            np.convolve(np.pad(each, NEARBY, "reflect"), np.ones(2 * NEARBY + 1), "valid")
+            for each in (weights * (is_even | is_daily[1:]), weights)
+        )
         fits = is_daily | np.pad(is_even, (0, 1)) | np.pad(is_even, (1, 0))
         return np.pad(explained >= REGULAR_SHARE * total, (0, 1), "edge"), fits
 

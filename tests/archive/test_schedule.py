@@ -103,6 +103,12 @@ def test_a_fixed_grid_that_sunrise_switches_on_loses_nothing(drift):
         assert len(missing(starts[np.abs(since_sunrise) < HOUR], 60)) == 0, days
 
 
+def test_a_loss_on_the_first_day_of_a_new_schedule_is_found():
+    days, block = np.arange(6)[:, None] * DAY, np.arange(0, HOUR, 600)
+    starts = np.r_[days + 5 * HOUR + block, days + 6 * DAY + 20 * HOUR + block].ravel()
+    assert missing(np.delete(starts, 41), 60)[:, 0].tolist() == [starts[41]]
+
+
 def test_a_logger_that_restarts_loses_the_time_between_its_files():
     starts = np.r_[0 : 30 * HOUR : HOUR, 30 * HOUR + 420 : 72 * HOUR : HOUR]
     assert missing(starts, HOUR).tolist() == [[30 * HOUR, 30 * HOUR + 420]]

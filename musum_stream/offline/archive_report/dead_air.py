@@ -60,7 +60,7 @@ def find_dead_air(history: History, level: float | None, lost: Floats) -> Floats
     if level is not None:
         alerts = [each for each in alerts if each.first.level < level]
     is_low = history.column("level") < (SILENCE_LEVEL if level is None else level)
-    is_low |= (history.heard > 0) & ~history.has_sound
+    is_low = (is_low | ~history.has_sound) & (history.heard > 0.5)  # less is too brief to measure
     alerted = np.reshape([_span_of(each, history, lost) for each in alerts], (-1, 2))
     spans = list(history.spans[is_low & ~history.has_levels])
     for start, end in alerted:

@@ -17,6 +17,7 @@ from musum_stream.core.novelty import DAY
 
 JITTER = 2.0  # seconds by which a recorder may be early or late
 MAX_DRIFT = 600.0  # seconds a day; sunrise moves by less, even near the polar circles
+MAX_SHIFT = 1800.0  # seconds between where a slot is looked for and where it is found
 NEIGHBOURS = 10  # steps on each side, from which the interval is taken
 NEARBY = 250  # steps on each side
 REGULAR_SHARE = 0.8  # of those, which a pattern must explain for there to be a schedule
@@ -29,13 +30,9 @@ class Slots(NamedTuple):
 
     steps: Floats  # seconds from one day's start to the next
     holes: Indices  # the following days on which it is missing
-    misses: Indices  # how many of those days have other recordings
-    is_open: Flags  # the recordings end before the slot comes back
+    comes_back: Flags
     has_ended: Flags  # it has left the schedule
-
-    @property
-    def comes_back(self) -> Flags:
-        return ~self.is_open & ~self.has_ended
+    is_doubtful: Flags  # it is empty on the last day, which may be a loss or a change
 
 
 class Schedule:
@@ -47,7 +44,7 @@ class Schedule:
         self._period = DAY * _cycle_in_days(self._days)
         self._intervals = _usual_on_each_side(self._steps)
         interval = np.pad(self._intervals.min(axis=0), (0, 1), "edge")
-        self._tolerance = np.minimum(0.49 * interval, 3 * MAX_DRIFT)
+        self._tolerance = np.minimum(0.49 * interval, MAX_SHIFT)
 
         # How much later than a day each recording is than yesterday's, and tomorrow's than it.
         targets = starts + self._period * np.array([[-1], [1]])
@@ -85,7 +82,7 @@ class Schedule:
         by_interval = np.concatenate([np.empty((0, 2)), *self._holes_in_intervals(end)])
         by_slot = self._holes_in_slots(end)
         # Slots add nothing to a step that is already filled, or that is the usual one there.
-        is_settled = np.append((np.abs(self._steps - self._intervals) <= JITTER).any(axis=0), False)
+        is_settled = np.append((np.abs(self._steps - self._intervals) <= JITTER).all(axis=0), False)
         is_settled[self._step_of(by_interval)] = True
         spans = np.concatenate([by_interval, by_slot[~is_settled[self._step_of(by_slot)]]])
 
@@ -144,15 +141,17 @@ class Schedule:
             # A pause that is longer than the recording around it is more likely planned.
             around = starts[step] + pauses[step] * np.array([-1, 2]) + np.array([0, length + 1])
             is_brief = len(times) <= np.ptp(np.searchsorted(starts, around))
-            if (is_last or is_brief) and not self._is_daily_pause(step, times):
+            if (is_last or is_brief) and not self._is_daily_pause(
+                times, interval, self._drift[step]
+            ):
                 stop = starts[step] + due[step] + pauses[step]
                 yield np.c_[times, np.minimum(times + length, stop)]
 
-    def _is_daily_pause(self, step: int, times: Floats) -> bool:
+    def _is_daily_pause(self, times: Floats, interval: float, drift: float) -> bool:
         """Whether other days also lack recordings at these times, so that none was due."""
-        starts, reach = self._starts, self._intervals[0, step - 1] / 2 + JITTER
+        starts, reach = self._starts, min(interval / 2, MAX_SHIFT) + JITTER
         lags = np.array([[-2], [-1], [1], [2]])
-        shifted = times + lags * (self._period + self._drift[step])
+        shifted = times + lags * (self._period + drift)
         is_known = (starts[0] - reach <= shifted) & (shifted <= starts[-1] + reach)
         is_known &= self._is_recording_day(shifted)
         is_absent = np.abs(starts[_nearest(starts, shifted)] - shifted) > reach
@@ -164,33 +163,17 @@ class Schedule:
         """Return the spans in which a slot is empty, looking both forwards and backwards."""
         starts = self._starts
         later, earlier = self._follow(1, end), self._follow(-1, starts[0])
-        # At either end of the recordings, a loss may be hard to tell from a change of schedule.
-        most_misses = np.clip(len(self._days) * DAY // self._period // 3, 1, MAX_MISSES - 1)
-        changes = [
-            each.has_ended | (each.is_open & (each.misses > most_misses))
-            for each in (later, earlier)
-        ]
         # A test recording, made once at no particular time, is not expected again.
         is_slot = self._is_regular & (self._fits | later.comes_back | earlier.comes_back)
         spans = []
-        for slots, has_changed, edge in zip(
-            (later, earlier), changes, starts[[-1, 0]], strict=True
-        ):
-            is_doubtful = (
-                slots.is_open
-                & (slots.misses > 0)
-                & (slots.holes <= slots.misses + 1)
-                & ~has_changed
-            )
+        for slots, edge in (later, starts[-1]), (earlier, starts[0]):
+            is_counted, doubts = is_slot.copy(), slots.is_doubtful.sum()
             # It is a change if about as many slots began or ended on another day near that end.
-            for changed in changes:
-                recent = starts[changed & (np.abs(starts - edge) < RECENT)]
+            for each in later, earlier:
+                recent = starts[each.has_ended & is_slot & (np.abs(starts - edge) < RECENT)]
                 counts = np.unique(recent // DAY, return_counts=True)[1]
-                if ((counts <= 2 * is_doubtful.sum()) & (is_doubtful.sum() <= 2 * counts)).any():
-                    has_changed = has_changed | is_doubtful
-            is_counted = is_slot & ~(slots.is_open & has_changed)
-            if slots is earlier:  # the other holes have been found going forwards
-                is_counted &= slots.is_open
+                if ((counts <= 2 * doubts) & (doubts <= 2 * counts)).any():
+                    is_counted &= ~slots.is_doubtful
             holes = slots.holes * is_counted
             origins = np.arange(len(starts)).repeat(holes)
             lags = np.arange(len(origins)) - (np.cumsum(holes) - holes)[origins] + 1
@@ -202,8 +185,9 @@ class Schedule:
         """Follow each recording's slot from day to day, until it comes back or passes `limit`."""
         starts = self._starts
         steps = direction * (self._period + self._drift)
-        holes, misses = np.zeros((2, len(starts)), int)
-        is_open, has_ended, is_taken = np.zeros((3, len(starts)), bool)
+        # A hole is `absent` on a day that has other recordings, and a `miss` if they lie around it.
+        holes, while_down, absent, misses = np.zeros((4, len(starts)), int)
+        comes_back, is_open, is_taken = np.zeros((3, len(starts)), bool)
         waiting, lag = np.arange(len(starts)), 0
         while len(waiting):
             lag += 1
@@ -211,21 +195,33 @@ class Schedule:
             nearest = _nearest(starts, times)
             errors = starts[nearest] - times
             is_back = (np.abs(errors) <= self._tolerance[waiting]) & ~is_taken[nearest]
-            is_taken[nearest[is_back]] = True
-            is_past = ~is_back & (direction * (times - limit) >= 0)
+            is_taken[nearest[is_back]] = comes_back[waiting[is_back]] = True
             steps[waiting[is_back]] += errors[is_back] / lag
-            holes[waiting[is_back | is_past]] = lag - 1
-            is_open[waiting[is_past]] = True
+            is_open[waiting] = ~is_back & (direction * (times - limit) >= 0)
 
-            waiting, times = waiting[~is_back & ~is_past], times[~is_back & ~is_past]
-            step = np.searchsorted(starts, times) - 1
+            is_hole = ~is_back & ~is_open[waiting]
+            waiting, times = waiting[is_hole], times[is_hole]
             is_down = ~self._is_recording_day(times) | (times > starts[-1])
-            misses[waiting] += ~is_down & (self._steps.take(step, mode="clip") <= self._period)
-            # Even if it never comes back, it was due while the recorder was down.
-            holes[waiting[is_down & (misses[waiting] <= 1)]] = lag
-            has_ended[waiting] = misses[waiting] > MAX_MISSES
-            waiting = waiting[~has_ended[waiting]]
-        return Slots(steps, holes, misses, is_open, has_ended)
+            step = self._steps.take(np.searchsorted(starts, times) - 1, mode="clip")
+            holes[waiting] = lag
+            absent[waiting] += ~is_down
+            misses[waiting] += ~is_down & (step <= self._period)
+            while_down[waiting[is_down & (misses[waiting] <= 1)]] = lag
+            waiting = waiting[misses[waiting] <= MAX_MISSES]
+
+        # Where the recordings end first, only the last day or two can be taken for a loss.
+        most_absent = 1 + (len(self._days) >= 10)
+        has_ended = ~comes_back & ~(is_open & (absent <= most_absent))
+        # A slot that ends was still due while the recorder was down, or while others held on.
+        ends = np.sort(direction * starts[has_ended])
+        due = direction * (starts + steps)
+        outlasting = np.searchsorted(ends, due + self._period) - np.searchsorted(ends, due)
+        is_early = has_ended & (outlasting >= 3)
+        # Whatever lies between recordings is found going forwards.
+        holes[comes_back] *= direction > 0
+        holes[has_ended] = np.maximum(while_down * (direction > 0), is_early)[has_ended]
+        is_doubtful = is_open & ~has_ended & (absent > 0) & (holes <= absent + 1)
+        return Slots(steps, holes, comes_back, has_ended & ~is_early, is_doubtful)
 
     def _is_recording_day(self, times: Floats) -> Flags:
         return self._days[_nearest(self._days, times // DAY)] == times // DAY
@@ -261,8 +257,8 @@ def _due_lengths(lengths: Floats, in_slot: Floats) -> Floats:
     `in_slot` has the (2, n) lengths on the days before and after, or NaN.
     """
     padded = np.pad(lengths, 1, "reflect")
-    beside = np.minimum(padded[:-2], padded[2:])
-    usual = np.fmin(*in_slot)
-    usual = np.where(np.isnan(in_slot).any(axis=0), np.fmin(usual, beside), usual)
-    usual = np.where(usual > 0, usual, np.median(lengths) * (lengths == 0))
-    return np.where(lengths < 0.9 * usual - 0.5, usual, lengths)
+    beside = np.where(np.isnan(in_slot).any(axis=0), [padded[:-2], padded[2:]], np.nan)
+    least, most = (each.reduce(np.vstack([in_slot, beside])) for each in (np.fmin, np.fmax))
+    is_short = (lengths < 0.9 * least - 0.5) & (most < 1.1 * least)
+    # A file that cannot be opened has no length at all.
+    return np.where(is_short, least, np.where(lengths > 0, lengths, np.median(lengths)))

@@ -68,8 +68,8 @@ class Listening(Heard):
         wait_until(lambda: self._error or condition())
         assert self._error is None
 
-    def hear(self, seconds):
-        """Wait for so much more audio."""
+    def wait_for_audio(self, seconds):
+        """Wait until this many more seconds of audio have arrived."""
         goal = self.seconds + seconds
         self.wait(lambda: self.seconds >= goal)
 

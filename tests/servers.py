@@ -63,7 +63,7 @@ def kill(process):
 
 
 class Icecast(Programs):
-    """A radio station: `with Icecast() as station: station.play(song)`, then hear `station.url`."""
+    """A radio station: `with Icecast() as station: station.play(song)`, then read `station.url`."""
 
     def __init__(self):
         need("icecast2")

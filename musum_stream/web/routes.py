@@ -25,6 +25,7 @@ from musum_stream.summary import Summary
 from musum_stream.watch.supervisor import Supervisor
 from musum_stream.web.access import Token
 from musum_stream.web.metrics import Metrics
+from musum_stream.web.report import archived_summary, report
 from musum_stream.web.status import Json, Listening, Watched, overview
 
 Endpoint: TypeAlias = Callable[[Request], Awaitable[Response]]
@@ -50,12 +51,15 @@ class Site:
         self._shown = shown
         self._is_list = isinstance(shown, Supervisor)
         self._maker = SummaryMaker()
+        self._report_lock = asyncio.Lock()  # one report at a time, to bound their memory
         self.app = Starlette(
             routes=[
                 Route("/", self._with_token(self._page)),
                 Route("/now.json", self._with_token(self._now)),
                 Route("/summary.wav", self._with_token(self._summary)),
                 Route("/last", self._with_token(self._last_full)),
+                Route("/report", self._with_token(self._report)),
+                Route("/window", self._with_token(self._archived_summary)),
                 Route("/metrics", self._metrics),
                 Mount("/static", StaticFiles(packages=[("musum_stream.web", "static")])),
             ]
@@ -78,9 +82,10 @@ class Site:
             except HTTPException as error:
                 status, message, headers = error.status_code, error.detail, error.headers
                 response = PlainTextResponse(message, status, headers)
-                if status == 403 and endpoint == self._page:
+                if status == 403 and endpoint in (self._page, self._report):
                     response = HTMLResponse(_locked_page(request, message), status)
-            response.headers.update(PRIVATE_HEADERS)
+            for name, value in PRIVATE_HEADERS.items():
+                response.headers.setdefault(name, value)
             return response
 
         return guarded
@@ -114,7 +119,9 @@ class Site:
         if self._wants_list(request):
             state["stations"] = overview(list(self.stations.values()), now)
         else:
-            state |= self._station(request).details(now, span)
+            station = self._station(request)
+            state |= station.details(now, span)
+            state["has_report"] = bool(station.run.plan.archive and station.run.plan.name)
         # JSONResponse would fail on a file name that is not UTF-8.
         return Response(json.dumps(state), media_type="application/json")
 
@@ -136,6 +143,15 @@ class Site:
         suffix = os.path.splitext(written.path)[1].lower()
         suffix = suffix if suffix in MEDIA_TYPES else ".wav"
         return _audio(data, suffix, written.heard, written.period)
+
+    async def _report(self, request: Request) -> Response:
+        plan = self._station(request).run.plan
+        async with self._report_lock:
+            return await asyncio.to_thread(report, plan, request.query_params)
+
+    async def _archived_summary(self, request: Request) -> Response:
+        plan, path = self._station(request).run.plan, request.query_params.get("path", "")
+        return await asyncio.to_thread(archived_summary, plan, path)
 
     async def _metrics(self, request: Request) -> Response:
         metrics = Metrics(list(self.stations.values()), self._is_list)

@@ -327,12 +327,12 @@ def test_a_live_encoder_may_be_killed_and_started_again(web, song, monkeypatch):
         encoder = start_encoder(100)
         wait_until((programs.folder / "a.m3u8").exists)
         with Listening(f"{web.url}/a.m3u8") as radio:
-            radio.hear(2)
+            radio.wait_for_audio(2)
             radio.start_clock()
             kill(encoder)
             radio.wait_for_trouble("stopped growing")
             start_encoder(0)
             radio.wait(lambda: radio.gaps)
-            radio.hear(1)
+            radio.wait_for_audio(1)
     assert radio.missed > 2
     assert abs(radio.unaccounted) < 3

@@ -26,10 +26,10 @@ def playlist(loaded, first, last, shift=0, name="{}.ts", url=MAIN, dated=False):
     return Playlist(url, loaded, segments, 6, False)
 
 
-def hear(place, listed):
-    missed, due = place.ahead(listed)
+def read_new(cursor, listed):
+    missed, due = cursor.ahead(listed)
     for segment in due:
-        place.advance(listed, segment)
+        cursor.advance(listed, segment)
     return round(missed), [segment.media.reference.partition(".")[0] for segment in due]
 
 
@@ -51,20 +51,23 @@ def hear(place, listed):
     ],
 )
 def test_each_segment_is_heard_once(later, missed, heard):
-    place = LiveCursor()
-    assert hear(place, playlist(0, 15, 20, dated=True)) == (0, ["18", "19", "20"])
-    assert hear(place, later) == (missed, heard)
+    cursor = LiveCursor()
+    assert read_new(cursor, playlist(0, 15, 20, dated=True)) == (0, ["18", "19", "20"])
+    assert read_new(cursor, later) == (missed, heard)
 
 
 def test_gaps_from_before_the_stream_began_are_no_loss():
     padded = playlist(0, 0, 6)
     padded.segments[:6] = [segment._replace(is_gap=True) for segment in padded.segments[:6]]
-    assert hear(LiveCursor(), padded) == (0, ["6"])
+    assert read_new(LiveCursor(), padded) == (0, ["6"])
 
 
 def test_a_playlist_that_was_left_frozen_is_not_heard_again():
-    place = LiveCursor()
-    hear(place, playlist(0, 15, 20))
+    cursor = LiveCursor()
+    read_new(cursor, playlist(0, 15, 20))
     for n in range(1, 100):
-        assert hear(place, playlist(6 * n, 15 + n, 20 + n, 500, url=BACKUP)) == (0, [str(20 + n)])
-    assert hear(place, playlist(600, 15, 20)) == (0, [])
+        assert read_new(cursor, playlist(6 * n, 15 + n, 20 + n, 500, url=BACKUP)) == (
+            0,
+            [str(20 + n)],
+        )
+    assert read_new(cursor, playlist(600, 15, 20)) == (0, [])

@@ -16,22 +16,22 @@ TOLERANCE = 1.5  # seconds; an encoder sends up to a second at a time
 def test_a_station_is_heard_through_restarts_in_every_codec(station, song):
     station.play(song, "mp3")
     with Listening(station.url) as radio:
-        radio.hear(2)
+        radio.wait_for_audio(2)
         radio.start_clock()
         kill(station.encoder)
         radio.wait_for_trouble("HTTP 404")
         station.play(song, "aac", "-ar", 32000)
-        radio.hear(2)
+        radio.wait_for_audio(2)
         assert radio.source.trouble is None
         kill(station.server)
         radio.wait_for_trouble("connection refused")
         station.start()
         station.play(song, "opus", "-page_duration", 200_000)
-        radio.hear(2)
+        radio.wait_for_audio(2)
         kill(station.encoder)
         radio.wait_for_trouble()
         station.play(song, "vorbis", "-ar", 22050, "-page_duration", 200_000)
-        radio.hear(2)
+        radio.wait_for_audio(2)
     assert radio.source.live
     assert list(dict.fromkeys(block.sr for block in radio.blocks)) == [44100, 32000, 48000, 22050]
     assert len(radio.gaps) >= 3
@@ -41,7 +41,7 @@ def test_a_station_is_heard_through_restarts_in_every_codec(station, song):
 def test_a_stalled_station_is_reconnected_and_its_replay_not_counted_twice(station, song):
     station.play(song)
     with Listening(station.url) as radio:
-        radio.hear(5)
+        radio.wait_for_audio(5)
         radio.start_clock()
         station.encoder.send_signal(signal.SIGSTOP)
         radio.wait_for_trouble("sent nothing for 10 s")
@@ -51,7 +51,7 @@ def test_a_stalled_station_is_reconnected_and_its_replay_not_counted_twice(stati
         radio.wait_for_trouble("HTTP 404")
         assert radio.seconds - before < 0.5
         station.play(song, "mp3", "-ss", 0.5)
-        radio.hear(2)
+        radio.wait_for_audio(2)
     assert radio.missed > 9
     assert abs(radio.unaccounted) < TOLERANCE
 
@@ -71,7 +71,7 @@ def test_the_format_may_change_between_songs(station, song, tmp_path, options, c
     station.relay(tmp_path / "songs", 10_000, content_type)
     with Listening(station.url) as radio:
         radio.wait(lambda: radio.blocks and radio.blocks[-1].sr == 32000)
-        radio.hear(1)
+        radio.wait_for_audio(1)
     assert (radio.blocks[0].sr, radio.blocks[0].samples.shape[1]) == (44100, 2)
     assert radio.blocks[-1].samples.shape[1] == 1
     first_song = sum(block.seconds for block in radio.blocks if block.sr == 44100)
@@ -93,7 +93,7 @@ def test_titles_are_heard_and_a_steady_station_comes_in_few_blocks(station, song
             station.announce(title)
             radio.wait(lambda title=title: radio.source.title == title)
         radio.wait(lambda: radio.blocks and radio.blocks[-1].seconds > 0.9)
-        radio.hear(2)
+        radio.wait_for_audio(2)
         assert not radio.gaps
 
 

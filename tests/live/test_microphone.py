@@ -58,10 +58,10 @@ def test_no_sample_is_lost_while_the_interpreter_is_busy(microphone, tones):
     microphone.play(tones)
     with Listening("mic:vmic") as mic:
         mic.wait(lambda: mic.blocks and mic.blocks[-1].samples.any())
-        mic.hear(0.5)
+        mic.wait_for_audio(0.5)
         start = len(mic.samples)
         sum(range(10**8))  # holds the interpreter's lock throughout
-        mic.hear(1)
+        mic.wait_for_audio(1)
     assert not mic.gaps
     for y, hz in zip(mic.samples[start:].T, (440, 1000), strict=True):
         # Each sample of an unbroken sine follows from the two before it.
@@ -77,7 +77,7 @@ def test_what_a_full_queue_drops_is_a_gap(microphone):
     time.sleep(3)
     with mic:
         mic.wait(lambda: mic.gaps)
-        mic.hear(0.5)
+        mic.wait_for_audio(0.5)
     assert "faster than it was taken" in mic.gaps[0].reason
     assert mic.missed > 1.5
     assert abs(mic.unaccounted) < 1
@@ -86,18 +86,18 @@ def test_what_a_full_queue_drops_is_a_gap(microphone):
 @pytest.mark.slow
 def test_a_device_that_vanishes_or_freezes_is_waited_for(microphone):
     with Listening("mic:vmic") as mic:
-        mic.hear(1)
+        mic.wait_for_audio(1)
         mic.start_clock()
         kill(microphone.server)
         mic.wait_for_trouble()
         microphone.start()
         mic.wait(lambda: mic.source.trouble is None)
-        mic.hear(1)
+        mic.wait_for_audio(1)
         microphone.server.send_signal(signal.SIGSTOP)
         mic.wait_for_trouble("does not respond")
         microphone.server.send_signal(signal.SIGCONT)
         mic.wait(lambda: mic.source.trouble is None)
-        mic.hear(1)
+        mic.wait_for_audio(1)
     assert len(mic.gaps) == 2
     assert mic.missed > 2
     assert abs(mic.unaccounted) < 1
@@ -124,7 +124,7 @@ def test_devices_are_listed(microphone):
     listed = map(parse_event, musum("devices", "--json").stdout.splitlines())
     (vmic,) = [device for device in listed if device["name"] == "vmic"]
     with Listening(f"mic:{vmic['number']}") as mic:
-        mic.hear(0.1)
+        mic.wait_for_audio(0.1)
     assert (mic.source.device.name, mic.blocks[0].sr) == ("vmic", vmic["sr"])
 
 

@@ -54,7 +54,7 @@ def test_an_entry_that_answers_with_junk_is_passed_over(web, mp3):
     web.serve("/junk", broadcast(bytes(range(200)) * 2000))
     web.serve("/live", broadcast(mp3, then_stall=True))
     with Listening(web.serve("/a.m3u", b"junk\nlive\n")) as radio:
-        radio.hear(19)
+        radio.wait(lambda: radio.seconds > 19)
 
 
 def test_a_reconnection_reads_the_list_again(web, mp3):

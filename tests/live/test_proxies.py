@@ -69,7 +69,7 @@ def test_a_station_plays_and_closes_through_a_proxy_that_speaks_tls(
         monkeypatch.setattr(connection, name, 3600)
     use_proxy(secure.url)
     with Listening(secure.serve("/live", broadcast(mp3, then_stall=True))) as radio:
-        radio.hear(15)
+        radio.wait(lambda: radio.seconds > 15)
     assert [request.command for request in secure.requests] == ["CONNECT", "GET"]
 
 

@@ -26,7 +26,7 @@ def camera():
 def test_a_camera_is_heard_through_restarts_and_stalls(camera, song, monkeypatch):
     camera.play(song, *PICTURE, "-c:a", "aac")
     with Listening(camera.url) as radio:
-        radio.hear(2)
+        radio.wait_for_audio(2)
         radio.start_clock()
         kill(camera.encoder)
         radio.wait_for_trouble("404")
@@ -39,7 +39,7 @@ def test_a_camera_is_heard_through_restarts_and_stalls(camera, song, monkeypatch
         camera.start()
         camera.play(song, "-c:a", "libopus")
         radio.wait(lambda: radio.blocks[-1].sr == 48000)
-        radio.hear(2)
+        radio.wait_for_audio(2)
     assert radio.source.paced
     assert radio.source.name == f"rtsp://127.0.0.1:{camera.port}/…"
     assert list(dict.fromkeys(block.sr for block in radio.blocks)) == [44100, 8000, 48000]
@@ -63,5 +63,5 @@ def test_what_cannot_be_heard_is_refused_without_its_password(camera, song, monk
     assert "certificate" in refusal(camera.secure_url)
     monkeypatch.setenv("SSL_CERT_FILE", str(camera.certificate))
     with Listening(camera.secure_url) as radio:
-        radio.hear(0.5)
+        radio.wait_for_audio(0.5)
     assert "sesame" not in capfd.readouterr().err

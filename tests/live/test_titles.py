@@ -42,7 +42,7 @@ def test_titles_are_taken_out_of_the_audio_and_kept_in_step_with_it(web, mp3, tm
     assert list(titles.values()) == pytest.approx([0, 3, 7, 11], abs=0.5)
     (tmp_path / "whole").write_bytes(mp3)
     with Listening(url) as radio:
-        radio.hear(19)
+        radio.wait(lambda: radio.seconds > 19)
     whole = Heard(tmp_path / "whole").samples
     np.testing.assert_array_equal(radio.samples[:800_000], whole[:800_000])
 

@@ -10,13 +10,14 @@ import threading
 import time
 from contextlib import ExitStack, suppress
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 from urllib.parse import quote
 
 import pytest
 import soundfile
-from programs import PATIENCE, Running, free_port, need
-from servers import Icecast, kill
-from signals import music
+from programs import PATIENCE, Running, free_port, wait_until
+from servers import Icecast, WebServer, kill
+from signals import music, pcm
 
 import musum_stream as ms
 from musum_stream.errors import SourceError
@@ -28,38 +29,6 @@ pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("folder")]
 
 PHONE = {"width": 360, "height": 740}
 MUSIC = music(12)
-
-
-@pytest.fixture(scope="module")
-def expect():
-    from playwright.sync_api import expect
-
-    expect.set_options(timeout=PATIENCE * 1000)
-    return expect
-
-
-@pytest.fixture(scope="module")
-def tab():
-    from playwright.sync_api import sync_playwright
-
-    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=need("chromium"), args=quiet)
-        tab = browser.new_page(locale="en-GB", timezone_id="UTC")
-        tab.faults = []
-        tab.on("pageerror", lambda error: tab.faults.append(error))
-        tab.on("console", lambda log: "Policy" in log.text and tab.faults.append(log.text))
-        tab.on("request", lambda ask: "//127.0.0.1" in ask.url or tab.faults.append(ask.url))
-        yield tab
-
-
-@pytest.fixture
-def page(tab):
-    tab.set_viewport_size({"width": 1280, "height": 800})
-    yield tab
-    tab.goto("about:blank")
-    faults, tab.faults = tab.faults, []
-    assert faults == []
 
 
 class Staged:
@@ -344,3 +313,65 @@ def test_a_link_to_a_station_survives_the_token_form_and_a_removed_one_leads_bac
         expect(page.locator("#health")).to_have_text("Not watched")
         page.get_by_role("link", name="All stations").click()
         expect(page.locator("a.name")).to_have_text(["jazz"])
+
+
+@pytest.fixture
+def watch_jazz(folder, monkeypatch):
+    """Return a function that lists one station with these keys, which plays in real time."""
+
+    def on_air(request):
+        request.reply(icy_name="Test")
+        for tenth in itertools.cycle(music(20, 8000).reshape(200, -1)):
+            request.wfile.write(pcm(tenth))
+            if request.server.stopping.wait(0.1):
+                return
+
+    def write_list(keys):
+        raw = 'rate = 8000\nchannels = 1\nmethod = "gaussian"'
+        (folder / "list.toml").write_text(f'{keys}\n{raw}\nstations."a&b".source = "{url}"')
+
+    monkeypatch.setenv("MUSUM_TOKEN", "se&same")
+    with WebServer() as web:
+        url = web.serve("/live", on_air)
+        yield write_list
+
+
+def test_the_report_plays_an_earlier_window_and_needs_the_same_token(page, expect, watch_jazz):
+    watch_jazz("window = 3")
+    root = f"http://127.0.0.1:{(port := free_port())}"
+    with Running("watch", "list.toml", "--serve", port) as watch:
+        files = [Path(watch.next("summary")["path"]).read_bytes() for _ in range(2)]
+        page.goto(f"{root}/?token=se%26same&station=a%26b")
+        page.get_by_role("link", name="Open the report").click()
+        page.locator("svg[data-squares]").first.press("ArrowDown")
+        audio = page.locator(".panel audio")
+        while not audio.get_attribute("src"):  # the first window may be too short for a summary
+            page.get_by_label("The window after").click()
+        wait_until(lambda: audio.evaluate("e => e.played.length"))
+        url = audio.evaluate("e => e.src")
+        assert page.request.get(url).body() in files
+        assert page.request.get(url, headers={"Range": "bytes=0-3"}).body() == b"fLaC"
+        for guarded in url, page.url:
+            assert page.request.get(guarded.replace("se%26same", "wrong")).status == 403
+        for path in "../list.toml", str(Path("list.toml").absolute()), "summaries", "%00":
+            assert page.request.get(f"{url.partition('&path=')[0]}&path={path}").status == 404
+
+
+def test_a_window_that_a_reload_or_a_restart_cut_short_is_not_offered(page, expect, watch_jazz):
+    def check():
+        watch.next("status", lambda status: status["heard"])
+        page.goto(f"http://127.0.0.1:{port}/?token=se%26same&station=a%26b")
+        expect(page.locator("#health")).to_have_text("Listening")
+        expect(page.locator("#full")).to_be_hidden()
+        assert page.request.get(page.url.replace("/?", "/last?")).status == 404
+
+    watch_jazz('window = "52w"')
+    with Running("watch", "list.toml", "--serve", port := free_port()) as watch:
+        watch.next("status", lambda status: status["heard"] > 1)
+        watch_jazz('window = "52w"\ndead_air = 99')
+        watch.process.send_signal(signal.SIGHUP)
+        assert Path(watch.next("summary")["path"]).exists()
+        check()
+        watch.finish(signal.SIGTERM)
+    with Running("watch", "list.toml", "--serve", port) as watch:
+        check()

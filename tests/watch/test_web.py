@@ -93,7 +93,7 @@ def test_promtool_finds_that_the_rules_name_each_station_for_its_own_fault(folde
         for metric, value in zip(["source_up", "dead_air"], values, strict=True)
     ]
     alerts = [
-        firing("MusumSourceDown", "down", "down is not being heard"),
+        firing("MusumSourceDown", "down", "down is down"),
         firing("MusumDeadAir", "silent", "silent is connected, but silent"),
     ]
     test = {"interval": "1m", "input_series": series, "alert_rule_test": alerts}

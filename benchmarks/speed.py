@@ -130,7 +130,7 @@ def rows(inputs: Inputs, methods: Sequence[str]) -> Iterator[Row]:
         return {"peer": lambda: Cost(HOUR, 0, 0), "": job}
 
     def start() -> dict[str, Job]:
-        peer = partial(measure, [sys.executable, "-c", "import numpy, typer"])
+        peer = partial(measure, [sys.executable, "-c", "import numpy, click"])
         return {"peer": peer, "": partial(measure, [*MUSUM, "--help"])}
 
     for suffix, name in FORMATS.items():
@@ -157,7 +157,7 @@ def rows(inputs: Inputs, methods: Sequence[str]) -> Iterator[Row]:
         yield Row(name, "one file", partial(folder, minutes, suffix))
     for size in 64, 256, 4096:
         yield Row(f"`update` by {size} samples, 1 h", "real time", partial(update, size))
-    yield Row("`musum --help`", "importing numpy, typer", start)
+    yield Row("`musum --help`", "importing numpy, click", start)
 
 
 def in_memory(*arguments: str | Path) -> Cost:

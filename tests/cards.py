@@ -10,6 +10,7 @@ import soundfile
 from signals import music
 
 import musum_stream as ms
+from musum_stream.cli.report import report as report_command
 
 SR = 22050
 PATTERN = "%Y%m%d_%H%M%S"
@@ -83,3 +84,13 @@ def archive_and_kill(step, statements, original, options):
     command = [sys.executable, "-c", KILLER, repr((step, statements, original, options))]
     subprocess.run(command, check=True, env=os.environ | {"PYTHONPATH": paths})
     return sorted(Path().glob("killed-*"), key=lambda folder: int(folder.name[7:]))
+
+
+def report(archive, out="report.html", **options):
+    """Run `musum report` in this process, so that its errors are raised."""
+    arguments = [str(archive), "-o", str(out)]
+    for name, value in options.items():
+        flag = {"start": "--from", "end": "--to"}.get(name, "--" + name.replace("_", "-"))
+        values = value if isinstance(value, list) else [value]
+        arguments += [flag if each is True else f"{flag}={each}" for each in values]
+    report_command.main(arguments, standalone_mode=False)

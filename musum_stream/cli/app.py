@@ -1,10 +1,9 @@
 """The `musum` application and its commands."""
 
+import signal
 import sys
-from collections.abc import Callable
-from typing import Annotated, cast
 
-import typer
+import click
 
 from musum_stream import __version__
 from musum_stream.cli import (
@@ -20,50 +19,27 @@ from musum_stream.cli import (
     watch,
 )
 from musum_stream.cli.console import report_error
-from musum_stream.cli.options import GroupedHelp
 from musum_stream.errors import MusumError, UsageError
 
-# Click's UsageError, which typer gives no name and may have a copy of.
-WrongUsage = cast(type[typer.BadParameter], typer.BadParameter.__base__)
 
-app = typer.Typer(
-    name="musum",
-    add_completion=False,
-    # Plain help starts faster, and plain errors are never cut up by a box.
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
+@click.group(
+    commands=[
+        summarize.summarize,
+        compare.compare,
+        devices.devices,
+        batch.batch,
+        evaluate.evaluate,
+        similar.similar,
+        watch.watch,
+        report.report,
+        merge.merge,
+        info.info,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-COMMANDS: list[Callable[..., None]] = [
-    summarize.summarize,
-    compare.compare,
-    devices.devices,
-    batch.batch,
-    evaluate.evaluate,
-    similar.similar,
-    watch.watch,
-    report.report,
-    merge.merge,
-    info.info,
-]
-for command in COMMANDS:
-    app.command(cls=GroupedHelp)(command)
-
-
-def _show_version(wanted: bool) -> None:
-    if wanted:
-        typer.echo(f"musum {__version__}")
-        raise typer.Exit
-
-
-@app.callback()
-def _musum(
-    version: Annotated[
-        bool,
-        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
-    ] = False,
-) -> None:
-    """Summarize audio of any length into seconds that machines can analyse in its place.
+@click.version_option(__version__, message="musum %(version)s")
+def app() -> None:
+    """Shorten audio of any length to a few seconds that programs can analyse instead.
 
     \b
     Examples:
@@ -80,9 +56,11 @@ def run() -> None:
     """Run a command. Exit 0 when done, 1 if the input or output failed, 2 on wrong usage."""
     try:
         sys.exit(app(sys.argv[1:] or ["--help"], prog_name="musum", standalone_mode=False))
-    except WrongUsage as error:
+    except click.UsageError as error:
         report_error(f"{error.format_message()}\nSee musum --help.")
         sys.exit(2)
+    except click.Abort:  # Ctrl-C
+        sys.exit(128 + signal.SIGINT)
     except OSError as error:  # such as a full stdout
         report_error(f"{error}.")
         sys.exit(1)

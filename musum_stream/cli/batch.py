@@ -1,23 +1,19 @@
 """`musum batch`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import click
 
 from musum_stream.cli import dataset
-from musum_stream.cli.options import with_options
+from musum_stream.cli.options import command
 
 
-@with_options
-def batch(
-    table: Annotated[
-        Path, typer.Argument(metavar="FOLDER|TABLE", help="A folder, or a CSV or TSV of files.")
-    ],
-    out: dataset.Folder,
-    **options: Any,
-) -> None:
-    """Summarize every audio file of a folder or a table.
+@command
+@click.argument("table", metavar="FOLDER|TABLE", type=Path)
+@dataset.output_folder
+def batch(table: Path, out: Path, **options: Any) -> None:
+    """Summarize every audio file of a folder, or of a table (CSV or TSV).
 
     Writes a summary of each file, and lists them in manifest.csv. A second run summarizes only the
     files that are new or have changed.

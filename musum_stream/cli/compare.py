@@ -1,31 +1,33 @@
 """`musum compare`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
-import typer
+import click
+from click.core import ParameterSource
 
 from musum_stream.cli.console import printable, say
-from musum_stream.cli.options import with_options
+from musum_stream.cli.options import command
 
 if TYPE_CHECKING:
     from musum_stream.offline.comparison import Comparison
     from musum_stream.run import Event
 
 
-@with_options
+@command
+@click.argument("original")
+@click.argument("summaries", metavar="SUMMARY...", nargs=-1, required=True)
+@click.option(
+    "--plot", metavar="PNG", help="Draw the spectrograms, and each band's mean and spread."
+)
 def compare(
-    context: typer.Context,
-    original: Annotated[str, typer.Argument(metavar="ORIGINAL", help="A file, a URL, or -.")],
-    summaries: Annotated[list[str], typer.Argument(metavar="SUMMARY...", help="Audio files.")],
-    plot: Annotated[
-        str | None,
-        typer.Option(metavar="PNG", help="Draw the spectrograms, and each band's mean and spread."),
-    ] = None,
-    as_json: bool = False,
-    **options: Any,
+    original: str, summaries: tuple[str, ...], plot: str | None, as_json: bool, **options: Any
 ) -> None:
-    """Measure what summaries lost: KL(original ‖ summary), the tempo, and a network's embedding.
+    """Measure how well summaries represent their original.
+
+    ORIGINAL is a file, a URL, or - for standard input. A SUMMARY is an audio file from any tool.
+    The measures are the KL of the frame statistics (0 means identical), the tempo and, with
+    --embedder, how far that network's mean embedding has moved.
 
     A summary that musum made is measured with the rate and the frame in its tags, unless you give
     others. --channel, --track, --start and the options for URLs and raw PCM apply to the original.
@@ -42,8 +44,8 @@ def compare(
     from musum_stream.store.files import check_distinct, check_writable
 
     raw = RawFormat.pop_from(options)
-    if context.params["frame"] is None:  # it was not given, so the tags decide
-        options["frame"] = None
+    if click.get_current_context().get_parameter_source("frame") is ParameterSource.DEFAULT:
+        options["frame"] = None  # so that the tags decide
     comparer = Comparer(original, summaries, options, raw)
     if plot is not None:
         from musum_stream.cli.plot import image_format, plot_comparison
@@ -55,13 +57,13 @@ def compare(
 
     def report(name: str, event: "Event") -> None:
         if as_json:
-            typer.echo(event.to_json(name))
+            click.echo(event.to_json(name))
         say(describe(event))
 
     name = comparer.original.name
     titles = [Path(name).name]
     for found in comparer.run(report, plots=plot is not None):
-        typer.echo(found.to_json(name) if as_json else printable(in_words(found)))
+        click.echo(found.to_json(name) if as_json else printable(in_words(found)))
         titles.append(f"{Path(found.path).name}: KL {found.kl:.3g}")
     if plot is not None:
         plot_comparison(plot, list(zip(titles, comparer.to_plot, strict=True)))

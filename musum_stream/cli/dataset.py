@@ -2,12 +2,13 @@
 
 import logging
 import signal
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
+import click
 
 from musum_stream.cli.console import report_error, say
 
@@ -15,12 +16,14 @@ if TYPE_CHECKING:
     from musum_stream.offline.rows import Rows
     from musum_stream.progress import Progress
 
-Folder = Annotated[
-    Path,
-    typer.Option(
-        "-o", "--out", metavar="FOLDER", help="Where to write. A stopped run resumes from it."
-    ),
-]
+output_folder = click.option(
+    "-o",
+    "--out",
+    metavar="FOLDER",
+    type=Path,
+    required=True,
+    help="Where to write. A stopped run resumes from it.",
+)
 
 
 @contextmanager
@@ -33,10 +36,10 @@ def showing_progress() -> Iterator["Progress"]:
         yield Progress(say=say)
     except KeyboardInterrupt:
         say("Stopped. Run the same command again to resume.")
-        raise typer.Exit(128 + signal.SIGINT) from None
+        sys.exit(128 + signal.SIGINT)
 
 
 def exit_on_failures(rows: "Rows", full_list: Path) -> None:
     if rows.failed:
         report_error(f"{rows.failed:,} of the tracks failed. {full_list} lists them.")
-        raise typer.Exit(1)
+        sys.exit(1)

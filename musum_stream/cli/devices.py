@@ -2,18 +2,18 @@
 
 from dataclasses import asdict, dataclass
 
-import typer
+import click
 
 from musum_stream.cli.console import printable, say
-from musum_stream.cli.options import with_options
+from musum_stream.cli.options import command
 
 
-@with_options
+@command
 def devices(as_json: bool) -> None:
-    """List the microphones and line-ins.
+    """List the microphones and line inputs.
 
     \b
-    Name one by its number, or by part of its name, which outlasts a restart:
+    Choose one by its number, or by part of its name, since numbers can change:
       musum summarize mic:2
       musum summarize mic:usb
     """
@@ -31,8 +31,8 @@ def devices(as_json: bool) -> None:
     for device in found:
         source = f"mic:{device.number}"
         if as_json:
-            typer.echo(DeviceEvent(**asdict(device)).to_json(source))
+            click.echo(DeviceEvent(**asdict(device)).to_json(source))
         else:
             channels = f"{device.channels} channel{'s' * (device.channels > 1)}"
             details = f"{device.system}, {device.sr} Hz, {channels}{', default' * device.default}"
-            typer.echo(printable(f"{source:<7} {device.name} ({details})"))
+            click.echo(printable(f"{source:<7} {device.name} ({details})"))

@@ -1,26 +1,21 @@
 """`musum evaluate`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import click
 
 from musum_stream.cli import dataset
-from musum_stream.cli.options import with_options
+from musum_stream.cli.options import command
 
 
-@with_options
-def evaluate(
-    table: Annotated[
-        Path,
-        typer.Argument(
-            metavar="TABLE|FOLDER", help="A CSV or TSV with labels, or a folder of class folders."
-        ),
-    ],
-    out: dataset.Folder,
-    **options: Any,
-) -> None:
+@command
+@click.argument("table", metavar="TABLE|FOLDER", type=Path)
+@dataset.output_folder
+def evaluate(table: Path, out: Path, **options: Any) -> None:
     """Find the shortest summary on which your labels can still be predicted.
+
+    TABLE is a CSV or TSV file with labels. A FOLDER must have one subfolder for each class.
 
     Writes report.html and results.csv. A second run measures only what is new.
 

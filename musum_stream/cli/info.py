@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import sys
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
-import typer
+import click
 
 from musum_stream.cli.console import printable, report_error
-from musum_stream.cli.options import with_options
+from musum_stream.cli.options import command
 from musum_stream.errors import MusumError
 from musum_stream.units import format_time
 
@@ -21,12 +22,10 @@ if TYPE_CHECKING:
 SPANS_SHOWN = 12
 
 
-@with_options
-def info(
-    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Summaries or states.")],
-    as_json: bool,
-) -> None:
-    """Say what a summary or a state is, and check that it is whole.
+@command
+@click.argument("files", metavar="FILE...", nargs=-1, required=True, type=Path)
+def info(files: tuple[Path, ...], as_json: bool) -> None:
+    """Describe a summary or a saved state, and check that it is undamaged.
 
     \b
     Examples:
@@ -41,8 +40,8 @@ def info(
             report_error(str(error))
             failed = True
         else:
-            typer.echo(facts.to_json(path) if as_json else facts.to_text(path))
-    raise typer.Exit(int(failed))
+            click.echo(facts.to_json(path) if as_json else facts.to_text(path))
+    sys.exit(int(failed))
 
 
 @dataclass(frozen=True)

@@ -1,45 +1,34 @@
 """`musum merge`."""
 
 import os
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import click
 
-from musum_stream.cli.options import with_options
+from musum_stream.cli.options import command
 from musum_stream.errors import UsageError
 
 
-@with_options
+@command
+@click.argument("states", metavar="STATE... | ARCHIVE", nargs=-1, required=True)
+@click.option(
+    "-o", "--out", metavar="FILE", required=True, help="An audio file, or a .musum state."
+)
+@click.option("--name", metavar="NAME", help="Use only this source of the archive.")
+@click.option("--from", "start", metavar="DATE", help="Use the archive's windows from this time.")
+@click.option("--to", "end", metavar="DATE", help="Use them up to this time, or through this day.")
 def merge(
-    states: Annotated[
-        list[str],
-        typer.Argument(
-            metavar="STATE... | ARCHIVE", help="Saved states in time order, or an archive."
-        ),
-    ],
-    out: Annotated[
-        str,
-        typer.Option(
-            "-o", "--out", metavar="FILE", help="A .wav or .flac file, or a .musum state."
-        ),
-    ],
+    states: tuple[str, ...],
+    out: str,
     as_json: bool,
-    name: Annotated[
-        str | None, typer.Option("--name", metavar="NAME", help="Only this source of the archive.")
-    ] = None,
-    start: Annotated[
-        str | None,
-        typer.Option("--from", metavar="DATE", help="Only the archive's windows from this time."),
-    ] = None,
-    end: Annotated[
-        str | None,
-        typer.Option(
-            "--to", metavar="DATE", help="And up to this time, or to the end of this day."
-        ),
-    ] = None,
+    name: str | None,
+    start: str | None,
+    end: str | None,
     **options: Any,
 ) -> None:
     """Join saved states as if they were one stream, or summarize a period of an archive.
+
+    Give states in time order.
 
     \b
     Examples:

@@ -3,40 +3,42 @@
 import json
 import os
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import click
 
 from musum_stream.cli.console import printable
-from musum_stream.cli.options import with_options
+from musum_stream.cli.options import command
 from musum_stream.errors import UsageError
 
 
-@with_options
+@command
+@click.argument("collection", type=Path)
+@click.argument("file", type=Path, required=False)
+@click.option(
+    "--name",
+    "row_name",
+    metavar="NAME",
+    help="In place of FILE: a source in the archive, or a track's output in the manifest.",
+)
+@click.option("--at", metavar="TIME", help="A time in that source's window: 2027-05-03T04:00.")
+@click.option("-n", metavar="N", default=10, help="How many to list. By default it is 10.")
+@click.option(
+    "--among", metavar="NAME", multiple=True, help="Search only this source. It may be repeated."
+)
 def similar(
-    collection: Annotated[Path, typer.Argument(help="The output folder of batch, or an archive.")],
-    file: Annotated[Path | None, typer.Argument(help="The audio to compare with.")] = None,
-    row_name: Annotated[
-        str | None,
-        typer.Option(
-            "--name",
-            metavar="NAME",
-            help="In place of FILE: a source in the archive, or a track's output in the manifest.",
-        ),
-    ] = None,
-    at: Annotated[
-        str | None,
-        typer.Option(metavar="TIME", help="A time in that source's window: 2026-05-03T04:00."),
-    ] = None,
-    n: Annotated[int, typer.Option("-n", metavar="N", help="How many to list.")] = 10,
-    among: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME", help="Search only this source. It may be repeated."),
-    ] = None,
-    as_json: bool = False,
+    collection: Path,
+    file: Path | None,
+    row_name: str | None,
+    at: str | None,
+    n: int,
+    among: tuple[str, ...],
+    as_json: bool,
     **options: Any,
 ) -> None:
-    """List the tracks or windows that sound most like a file, or like one of themselves.
+    """List the tracks or windows that sound most like a file, or like one of the collection's own.
+
+    COLLECTION is the output folder of batch, or an archive.
 
     \b
     Examples:
@@ -48,13 +50,13 @@ def similar(
 
     if (file is None) == (row_name is None) or (file and at):
         raise UsageError("give either a FILE, or --name (and for an archive, --at).")
-    index = Index(collection, among or ())
+    index = Index(collection, among)
     query = file if row_name is None else index.find(row_name, at)
     for row in index.similar(query, n, **options):
         if as_json:
-            typer.echo(json.dumps(row, default=_as_text))
+            click.echo(json.dumps(row, default=_as_text))
         else:
-            typer.echo(printable(f"{row['distance']:.3f}  {_describe(row, collection)}"))
+            click.echo(printable(f"{row['distance']:.3f}  {_describe(row, collection)}"))
 
 
 def _describe(row: dict[str, Any], folder: Path) -> str:

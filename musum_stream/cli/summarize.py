@@ -3,37 +3,34 @@
 import os
 from contextlib import ExitStack
 from dataclasses import replace
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
-import typer
+import click
 
 from musum_stream.cli.controls import Controls
-from musum_stream.cli.options import with_options
+from musum_stream.cli.options import command
 from musum_stream.errors import OutputError, UsageError
 
 if TYPE_CHECKING:
     from musum_stream.summary import Summary
 
 
-@with_options
+@command
+@click.argument("sources", metavar="SOURCE...", nargs=-1, required=True)
 def summarize(
-    sources: Annotated[
-        list[str],
-        typer.Argument(
-            metavar="SOURCE...",
-            help="A file, a URL, - for stdin, mic or mic:NAME. Several files, or a folder, are "
-            "read as one stream.",
-        ),
-    ],
+    sources: tuple[str, ...],
     out: str | None,
     serve: tuple[str, int] | None,
     as_json: bool,
     **options: Any,
 ) -> None:
-    """Listen to a source, and write a few seconds that stand for it.
+    """Write a few seconds of a source that can be analysed in place of the whole.
 
-    On a microphone, a stream or a pipe, Ctrl-C writes the summary and ends. Enter or SIGUSR1
-    writes it and goes on.
+    SOURCE is a file, a URL, - for standard input, or mic or mic:NAME for a microphone. Several
+    files, or a folder, are read as one stream.
+
+    On a microphone, a station or a pipe, Ctrl-C writes the summary and ends. Enter or SIGUSR1
+    writes it and goes on listening.
 
     \b
     Examples:
@@ -44,7 +41,7 @@ def summarize(
       musum summarize mic --window 1h -o '%Y-%m-%d/%H.wav' --serve 8080
       musum summarize card/ --time-from-name %Y%m%d_%H%M%S --archive archive
     """
-    controls = Controls(expect_live=sources == ["-"])
+    controls = Controls(expect_live=sources == ("-",))
     from musum_stream.cli.reporter import Reporter
     from musum_stream.run import Plan, Run, SummaryEvent
     from musum_stream.run.run import StationDownError

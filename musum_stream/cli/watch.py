@@ -2,26 +2,23 @@
 
 import os
 import signal
+import sys
 from contextlib import ExitStack
-from typing import Annotated
 
-import typer
+import click
 
 from musum_stream.cli.controls import Controls
-from musum_stream.cli.options import with_options
+from musum_stream.cli.options import command
 
 
-@with_options
-def watch(
-    stations: Annotated[str, typer.Argument(metavar="FILE", help="The station list, in TOML.")],
-    serve: tuple[str, int] | None,
-    as_json: bool,
-) -> None:
+@command
+@click.argument("stations", metavar="FILE")
+def watch(stations: str, serve: tuple[str, int] | None, as_json: bool) -> None:
     """Watch many stations in one process, into one archive, with alerts.
 
-    The list's keys are the options of summarize, with _ for -. Those at the top apply to every
-    station, and ${NAME} is an environment variable. SIGHUP reads the list again. Ctrl-C or SIGTERM
-    writes every open window, and ends.
+    FILE lists the stations in TOML. Its keys are the options of summarize, with _ for -. Keys at
+    the top apply to every station, and ${NAME} is an environment variable. SIGHUP reads the list
+    again. Ctrl-C or SIGTERM writes every open window, and ends.
 
     \b
     Example:
@@ -61,4 +58,4 @@ def watch(
             else:
                 reporter.report_station(station.name, station.stats, event)
     if supervisor.has_failed:
-        raise typer.Exit(1)
+        sys.exit(1)

@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 import soundfile
 from cards import BEGIN, PATTERN, QUICK, SR, archive, record
+from click.testing import CliRunner
 from programs import ffmpeg
 from signals import music, tone
-from typer.testing import CliRunner
 
 import musum_stream as ms
 from musum_stream.cli.app import app

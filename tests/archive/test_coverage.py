@@ -9,10 +9,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from cards import BEGIN, SR, archive, at, record
+from cards import BEGIN, SR, archive, at, record, report
 from signals import music
 
-from musum_stream.cli.report import report
 from musum_stream.core.gaussian import Gaussian
 from musum_stream.store.archive.windows import Figures, put_figures
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import soundfile
 from cards import PATTERN, archive, at
-from typer.testing import CliRunner
+from click.testing import CliRunner
 
 import musum_stream as ms
 from musum_stream.cli.app import app

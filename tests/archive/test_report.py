@@ -4,13 +4,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from cards import SR, archive, at, record
+from cards import SR, archive, at, record, report
 from programs import musum, need
 from scipy import signal
 from signals import music
 
 import musum_stream as ms
-from musum_stream.cli.report import report
 from musum_stream.errors import OutputError, StateError, UsageError
 
 HOUR = 3600

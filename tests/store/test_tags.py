@@ -10,11 +10,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 import soundfile
-import typer
+from click.testing import CliRunner
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from signals import music
-from typer.testing import CliRunner
 
 import musum_stream as ms
 from musum_stream.cli.info import info
@@ -27,9 +26,7 @@ pytestmark = pytest.mark.usefixtures("folder")
 
 
 def musum_info(*arguments):
-    app = typer.Typer()
-    app.command()(info)
-    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    return CliRunner().invoke(info, list(map(str, arguments)), catch_exceptions=False)
 
 
 @pytest.mark.parametrize("encoding", ENCODINGS)

@@ -74,6 +74,7 @@ HEALTHY = {
     "a chord": sum(tone(100, SR, hz) for hz in (261.63, 329.63, 392)),
     "a drum machine under a tune": looped(MUSIC, 2, 100) + 0.4 * OTHER[: len(T)],
     "a section that is played twice": looped(MUSIC, 28, 56),
+    "a loud master that a codec has pushed over full scale": 0.6 * MUSIC[: len(T)] / MUSIC.std(),
     "a limiter": np.tanh(5 * MUSIC[: len(T)]),
 }
 

@@ -7,8 +7,9 @@ from musum_stream.core.arrays import Audio
 
 # A lossy codec adds ripple to a clipped waveform's flat tops, so they are counted from below 1.
 TOP = 0.9
-SHOULDER = 0.8
-HEAVY = 0.03  # share of the samples above TOP; loud, healthy music has at most 1.1% above 0.95
+BELOW = 0.7  # where samples are counted for comparison, clear of that ripple
+BIN = 0.1
+HEAVY = 0.03  # share of the samples above TOP; most loud music has under half of this
 HABIT = 0.1  # a source that has been clipped for this share of its time always was
 
 
@@ -45,9 +46,12 @@ class ClippingDetector(Detector):
 
 
 def _is_piled_up(sizes: Audio) -> bool:
-    """Clipping leaves more samples at full scale than just below it, and a limiter fewer."""
-    top, shoulder = np.sum(sizes > TOP), np.sum((sizes > SHOULDER) & (sizes <= TOP))
-    # A full-scale tone has 2.3 times as many, but unlike programme its level is steady.
+    """In healthy audio, however loud, larger samples are rarer. Clipping reverses that."""
+
+    def count(low: float) -> int:
+        return np.count_nonzero((sizes > low) & (sizes <= low + BIN))
+
+    # A full-scale tone has three times as many at the top, but unlike programme it is steady.
     levels = np.array([part.mean() for part in np.array_split(sizes, min(len(sizes), 20))])
     is_steady = levels.std() < 0.02 * levels.mean()
-    return bool(top > shoulder * (3 if is_steady else 1.5))
+    return max(count(TOP), count(1 - BIN / 2)) > count(BELOW) * (4 if is_steady else 1)

@@ -6,10 +6,9 @@ from dataclasses import dataclass, field, fields
 from datetime import UTC, datetime, timedelta, tzinfo
 from typing import Any, ClassVar, Self, TypeAlias
 
+from musum_stream.errors import StateError
 from musum_stream.sources.base import GapKind
 from musum_stream.summary import Summary
-
-THEN = ", then "  # between the causes of a fault
 
 
 def _iso(time: datetime) -> str:
@@ -75,7 +74,7 @@ class Fault:
 
     @property
     def cause(self) -> str | None:
-        return THEN.join(cause.rstrip(".") for cause in self.causes) or None
+        return ", then ".join(cause.rstrip(".") for cause in self.causes) or None
 
 
 @dataclass(frozen=True)
@@ -138,9 +137,14 @@ class AlertEvent(Event):
     @classmethod
     def from_row(cls, row: Mapping[str, Any]) -> Self:
         """Rebuild an alert from a row of `Archive.events`."""
-        values = {each.name: row[each.name] for each in fields(cls) if each.name in row}
-        since = row.get("since") and datetime.fromisoformat(row["since"])
-        return cls(**{"at": 0.0, **values, "since": since})
+        try:
+            since = row.get("since") and datetime.fromisoformat(row["since"]).astimezone(UTC)
+            cause, fault = (row.get(key) and str(row[key]) for key in ("cause", "fault"))
+            figures = float(row.get("at", 0)), float(row["level"]), row.get("seconds")
+            unwatched = float(row.get("unwatched", 0))
+            return cls(str(row["kind"]), *figures, cause, since, fault, unwatched, time=row["time"])
+        except (KeyError, TypeError, ValueError, OverflowError):
+            raise StateError("an alert in the archive is damaged.") from None
 
     def __post_init__(self) -> None:
         if self.since is None and self.seconds is not None:

@@ -7,7 +7,7 @@ from datetime import datetime, tzinfo
 from typing import Protocol
 
 from musum_stream.alerts.command import GRACE_PERIOD, AlertCommand
-from musum_stream.alerts.detectors import FLOOR
+from musum_stream.alerts.detectors.level import FLOOR
 from musum_stream.alerts.kinds import DEAD_AIR, Kind, is_end, kind_of
 from musum_stream.alerts.notify import Sender
 from musum_stream.errors import SourceError

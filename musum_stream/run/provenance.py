@@ -193,9 +193,7 @@ class Provenance:
             if isinstance(item, Gap):
                 yield replace(item, seconds=end - start)
             else:
-                yield replace(
-                    item, samples=item.samples[round(start * item.sr) : round(end * item.sr)]
-                )
+                yield item.cut(round(start * item.sr), round(end * item.sr))
         if not new or new[-1][1] < seconds:
             self._is_past_held = self._has_placed
         self._is_placed = bool(new) and new[-1][1] == seconds and not is_hole

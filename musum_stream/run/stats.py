@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from musum_stream.alerts.detectors import FLOOR
+from musum_stream.alerts.detectors.level import FLOOR
 from musum_stream.alerts.kinds import DEAD_AIR, incidents, is_end, kind_of
 from musum_stream.core.arrays import Floats
 from musum_stream.errors import MusumError

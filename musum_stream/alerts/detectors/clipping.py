@@ -49,7 +49,7 @@ def _is_piled_up(sizes: Audio) -> bool:
     """In healthy audio, however loud, larger samples are rarer. Clipping reverses that."""
 
     def count(low: float) -> int:
-        return np.count_nonzero((sizes > low) & (sizes <= low + BIN))
+        return int(np.count_nonzero((sizes > low) & (sizes <= low + BIN)))
 
     # A full-scale tone has three times as many at the top, but unlike programme it is steady.
     levels = np.array([part.mean() for part in np.array_split(sizes, min(len(sizes), 20))])

@@ -13,7 +13,7 @@ from musum_stream.core.arrays import Floats, Indices
 from musum_stream.core.difference import runs
 from musum_stream.core.features import DEAD_LEVEL
 from musum_stream.offline.archive_report.dead_air import find_dead_air, own_dead_level
-from musum_stream.offline.archive_report.history import LONGEST_BREAK, History
+from musum_stream.offline.archive_report.history import LONGEST_BREAK, History, in_period
 from musum_stream.offline.archive_report.recordings import gap_spans, spans_of
 from musum_stream.offline.archive_report.schedule import Schedule
 from musum_stream.offline.archive_report.spans import overlap, seconds_before, union
@@ -199,9 +199,7 @@ def _recorder_losses(history: History, periods: Floats, now: float) -> Losses:
     """A recorder is expected when its schedule says so, and each file at its stated length."""
     recordings, missing, short, has_schedule = history.recordings.spans, [], [], False
     for start, end in periods:
-        spans = recordings[
-            (recordings[:, 0] > start - LONGEST_BREAK / 2) & (recordings[:, 0] <= end)
-        ]
+        spans = recordings[in_period(recordings[:, 0], start, end)]
         spans = spans[np.unique(spans[:, 0], return_index=True)[1]]
         if len(spans) >= 3:
             offset = history.source.zone.utcoffset(history.local(start).replace(tzinfo=None))
@@ -221,7 +219,7 @@ def _recorder_losses(history: History, periods: Floats, now: float) -> Losses:
 
 def _stream_losses(history: History, periods: Floats, now: float) -> Losses:
     """A live source is expected all the time, and undated files for as long as they last."""
-    since, until = history.watched.T.copy()
+    since, until = history.watched.T
     missed = np.where(until > since, history.column("missed"), 0)
     unwatched = np.zeros(len(since))
     end = np.minimum(periods[np.searchsorted(periods[:, 0], history.ends).clip(1) - 1, 1], now)

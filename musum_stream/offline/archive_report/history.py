@@ -4,22 +4,17 @@ import math
 from dataclasses import dataclass, replace
 from datetime import datetime, tzinfo
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from musum_stream.alerts.kinds import Incident, incidents
-from musum_stream.core.arrays import Flags, Floats
+from musum_stream.core.arrays import Flags, Floats, Indices
 from musum_stream.core.features import BANDS, TO_DB, mel_edges
 from musum_stream.core.novelty import DAY, novelty
 from musum_stream.core.settings import Settings
 from musum_stream.events import AlertEvent
-from musum_stream.offline.archive_report.recordings import (
-    Recordings,
-    read_recordings,
-    spans_of,
-    with_unlisted,
-)
+from musum_stream.offline.archive_report.recordings import Recordings, read_recordings, spans_of
 from musum_stream.offline.archive_report.spans import overlap, union
 from musum_stream.store.archive.reader import Archive, ArchivedSource, Row
 
@@ -104,91 +99,83 @@ def read_history(
     archive: Archive, source: ArchivedSource, zone: tzinfo, periods: Floats
 ) -> History | None:
     """Read a source's windows, and add empty ones up to the end of each of its periods."""
+    rows, models = _read_models(archive, source.name)
+    if not rows:
+        return None
+    extents = archive.extents(source.name)[: len(rows)]  # a live run may have added a row since
+    recordings, gaps = read_recordings(archive, source, extents)
+
+    stored = np.array([row["start"].timestamp() for row in rows])
+    numbers = np.rint((stored - stored[0]) / source.window).astype(int)
+    has_audio = extents[:, 2] > 0
+    is_kept = has_audio | (overlap(periods, np.c_[stored, stored + source.window]) > 0)
+    active = np.append(stored[has_audio | (source.kind == "live")], recordings.spans[:, 0])
+    every = np.union1d(numbers[is_kept], _due_windows(source, stored[0], active, periods))
+    starts = stored[0] + every * source.window
+    places = np.searchsorted(every, numbers)  # of the stored rows, among all the windows
+
+    windows = [EMPTY | {"missed": source.window}] * len(every)
+    watched = np.c_[starts, starts]
+    for row in np.flatnonzero(np.isin(numbers, every)).tolist():
+        windows[places[row]], watched[places[row]] = rows[row], extents[row, :2]
+    measured = np.array([(start, start + len(levels)) for start, levels in recordings.levels])
+    has_levels = overlap(measured, np.c_[starts, starts + source.window]) > 0
+
+    sounding = places[models.rows]
+    clock = (stored + [row["start"].utcoffset().total_seconds() for row in rows])[models.rows]
+    scores = np.full(len(windows), np.nan)
+    curves, usual = np.full((2, len(windows), 2, BANDS), np.nan, np.float32)
+    deviations = np.sqrt(np.abs(np.einsum("nii->ni", models.covariances)))
+    curves[sounding] = np.stack([models.means, deviations], axis=1) * TO_DB
+    # Windows from format version 1 have the recorder's DC offset in their lowest band.
+    if is_mixed := len(set(has_levels[sounding])) > 1:
+        models.means[:, 0] = models.covariances[:, 0] = models.covariances[:, :, 0] = 0
+    if found := novelty(models.frames, models.means, models.covariances, clock):
+        scores[sounding] = found.scores
+        usual[sounding] = np.stack([found.means, found.deviations], axis=1) * TO_DB
+    if is_mixed:
+        usual[..., 0] = curves[..., 0]
+
+    alerts = incidents(map(AlertEvent.from_row, archive.events(source.name, event="alert")))
+    columns = windows, starts, watched, has_levels, scores, curves, usual
+    return History(source, zone, recordings, gaps, alerts, bool(found and found.is_daily), *columns)
+
+
+class _Models(NamedTuple):
+    """The models of the windows that have sound."""
+
+    rows: list[int]
+    frames: Floats
+    means: Floats
+    covariances: Floats
+
+
+def _read_models(archive: Archive, name: str) -> tuple[list[Row], _Models]:
     rows, sounding, frames, means = [], [], [], []
     packed = bytearray()  # it grows in place, where a list of arrays would have to be copied
-    for number, (row, model) in enumerate(archive.models(source.name)):
+    for number, (row, model) in enumerate(archive.models(name)):
         rows.append(row)
         if model.count:
             sounding.append(number)
-            frames.append(model.count)
+            frames.append(float(model.count))
             means.append(model.mean)
             packed += model.covariance.astype(np.float32).tobytes()
-    recordings = read_recordings(archive, source.name)
-    if not rows:
-        return None
-    stored = np.array([row["start"].timestamp() for row in rows])
-    extents = archive.extents(source.name)[: len(rows)]  # a live run may have added a row since
-    heard = extents[:, 2]
-    # A recorder has a gap after every file, so they are read only if there is nothing better.
-    is_unlisted = (heard > 0) & (overlap(recordings.spans, extents[:, :2]) < heard / 2)
-    needs_gaps = source.kind != "dated" or is_unlisted.any()
-    gaps = archive.events(source.name, event="gap") if needs_gaps else []
-    if source.kind == "dated" and needs_gaps:
-        spans = with_unlisted(recordings.spans, extents[:, :2], heard, gaps)
-        recordings = replace(recordings, spans=spans)
-
-    # From here on, `places` says where the stored rows lie among all the windows.
-    active = np.append(stored[(heard > 0) | (source.kind != "dated")], recordings.spans[:, 0])
-    numbers = np.rint((stored - stored[0]) / source.window).astype(int)
-    is_in_period = overlap(periods, np.c_[stored, stored + source.window]) > 0
-    every = np.union1d(
-        numbers[is_in_period | (heard > 0)], _due_windows(source, stored[0], active, periods)
-    )
-    kept = np.flatnonzero(np.isin(numbers, every))
-    places = np.searchsorted(every, numbers)
-    starts = stored[0] + every * source.window
-    windows = [EMPTY | {"missed": source.window}] * len(every)
-    watched = np.c_[starts, starts]
-    watched[places[kept]] = extents[kept, :2]
-    for number in kept.tolist():
-        windows[places[number]] = rows[number]
-
-    features = np.reshape(means, (-1, BANDS))
     covariances = np.frombuffer(packed, np.float32).reshape(-1, BANDS, BANDS)
-    scores = np.full(len(windows), np.nan)
-    curves, usual = np.full((2, len(windows), 2, BANDS), np.nan, np.float32)
-    deviations = np.sqrt(np.abs(np.einsum("nii->ni", covariances)))
-    curves[places[sounding]] = np.stack([features, deviations], axis=1) * TO_DB
-    clock = (stored + [row["start"].utcoffset().total_seconds() for row in rows])[sounding]
-    measured = np.array([(start, start + len(levels)) for start, levels in recordings.levels])
-    has_levels = overlap(measured, np.c_[starts, starts + source.window]) > 0
-    if is_mixed := len(set(has_levels[places[sounding]])) > 1:
-        # Only the older windows have the recorder's DC offset in their lowest band.
-        features[:, 0] = covariances[:, 0] = covariances[:, :, 0] = 0
-    if found := novelty(np.array(frames, float), features, covariances, clock):
-        scores[places[sounding]] = found.scores
-        usual[places[sounding]] = np.stack([found.means, found.deviations], axis=1) * TO_DB
-    if is_mixed:
-        usual[..., 0] = curves[..., 0]
-    alerts = incidents(map(AlertEvent.from_row, archive.events(source.name, event="alert")))
-    is_daily = bool(found and found.is_daily)
-    return History(
-        source,
-        zone,
-        recordings,
-        gaps,
-        alerts,
-        is_daily,
-        windows,
-        starts,
-        watched,
-        has_levels,
-        scores,
-        curves,
-        usual,
-    )
+    return rows, _Models(sounding, np.array(frames), np.reshape(means, (-1, BANDS)), covariances)
 
 
-def _due_windows(
-    source: ArchivedSource, origin: float, active: Floats, periods: Floats
-) -> list[int]:
-    """Number the windows from the source's first in each period to the period's end."""
+def _due_windows(source: ArchivedSource, origin: float, active: Floats, periods: Floats) -> Indices:
+    """Number the windows from the source's first activity in each period to the period's end."""
     numbers: list[int] = []
     for start, end in periods if source.kind != "undated" else []:
-        if len(inside := active[(active > start - LONGEST_BREAK / 2) & (active <= end)]):
-            first = math.floor(
-                (max(inside.min(), start - source.window) - origin) / source.window + 1e-6
-            )
+        if len(inside := active[in_period(active, start, end)]):
+            since = max(inside.min(), start - source.window)
+            first = math.floor((since - origin) / source.window + 1e-6)
             stop = math.ceil((end - origin) / source.window - 1e-6)
             numbers += range(first, stop)[:MOST_EMPTY_WINDOWS]
-    return numbers
+    return np.array(numbers, int)
+
+
+def in_period(times: Floats, start: float, end: float) -> Flags:
+    # The window that holds a period's first audio may start before the period does.
+    return (times > start - LONGEST_BREAK / 2) & (times <= end)

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from musum_stream.core.arrays import Floats
 from musum_stream.offline.archive_report.spans import overlap
-from musum_stream.store.archive.reader import Archive, Row
+from musum_stream.store.archive.reader import Archive, ArchivedSource, Row
 
 PIECE = 600.0  # seconds. Version 1 shows back-to-back files as one, which is cut up again.
 UNKNOWN_LEVEL = 127
@@ -20,9 +20,12 @@ class Recordings:
     failures: list[Row]  # those that have an error, as `Archive.recordings` gives them
 
 
-def read_recordings(archive: Archive, name: str) -> Recordings:
+def read_recordings(
+    archive: Archive, source: ArchivedSource, extents: Floats
+) -> tuple[Recordings, list[Row]]:
+    """Return a source's recordings, and its gap events if the recordings do not tell all."""
     spans, levels, failures = [], [], []
-    for row, seconds in archive.levels(name):
+    for row, seconds in archive.levels(source.name):
         if row["error"] or row["lost"]:
             failures.append(row)
         if row["start"]:
@@ -30,10 +33,16 @@ def read_recordings(archive: Archive, name: str) -> Recordings:
             spans.append((start, start + row["heard"] + row["lost"]))
             if len(seconds):
                 levels.append((start, np.fmin(seconds, UNKNOWN_LEVEL).astype(np.int8)))
-    return Recordings(np.reshape(spans, (-1, 2)), levels, failures)
+    listed, windows, heard = np.reshape(spans, (-1, 2)), extents[:, :2], extents[:, 2]
+    if source.kind == "dated" and (overlap(listed, windows) >= heard / 2).all():
+        return Recordings(listed, levels, failures), []
+    gaps = archive.events(source.name, event="gap")
+    if source.kind == "dated":
+        listed = _with_unlisted(listed, windows, heard, gaps)
+    return Recordings(listed, levels, failures), gaps
 
 
-def with_unlisted(listed: Floats, windows: Floats, heard: Floats, gaps: list[Row]) -> Floats:
+def _with_unlisted(listed: Floats, windows: Floats, heard: Floats, gaps: list[Row]) -> Floats:
     """Add the recordings that lie between the gaps of a version 1 archive.
 
     `windows` has the span that each window accounts for. A file that came late left no gaps, so it

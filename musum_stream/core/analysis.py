@@ -23,11 +23,11 @@ from musum_stream.core.statistics import Statistics
 from musum_stream.runtime.allocator import keep_freed_memory
 from musum_stream.runtime.blas import single_threaded_blas
 
-MOST_MISSED = 1e10  # seconds, or 300 years; past that, times could not tell one frame from the next
+MAX_MISSED = 1e10  # seconds, or 300 years; beyond that, two frames could get the same time
 
 
 class Analysis:
-    """The running state of one stream of mono audio. Not for two threads at once."""
+    """The running state of one stream of mono audio. It is not thread-safe."""
 
     capacity: Capacity
     _grid: Grid
@@ -53,10 +53,10 @@ class Analysis:
         return self._heard_before + self._samples / self.sr
 
     def copy(self) -> Analysis:
-        twin = copy.copy(self)
-        twin._resampler = self._resampler.copy()
-        twin.reservoir = self.reservoir.copy()
-        return twin
+        duplicate = copy.copy(self)
+        duplicate._resampler = self._resampler.copy()
+        duplicate.reservoir = self.reservoir.copy()
+        return duplicate
 
     def push(self, y: Audio) -> None:
         self._samples += len(y)
@@ -64,21 +64,21 @@ class Analysis:
             self._take(batch)
 
     def change_rate(self, sr: int) -> None:
-        """Go on at another input rate. The grid of frames runs on unbroken."""
+        """Continue at another input rate, with no break in the frames."""
         self._take(self._resampler.finish())
         self._heard_before = self.heard
         self._start_resampler(sr)
 
     def skip(self, seconds: float) -> None:
-        """Note audio that was missed here. A length that cannot be true counts as unknown."""
-        if (missed := self.statistics.missed + seconds) <= MOST_MISSED:
+        """Record a gap at this point. An impossible length is treated as unknown."""
+        if (missed := self.statistics.missed + seconds) <= MAX_MISSED:
             self.statistics = replace(self.statistics, missed=missed)
         self._grid = self._grid.with_gap(self.heard, self.statistics.missed)
 
     def follow(self, other: Analysis) -> None:
         """Begin with the frame that `other` would leave unfinished if it ended here.
 
-        The two models then add up to that of one stream, though our times run up to a frame late.
+        The two models then add up to that of one stream. Times here may be up to a frame late.
         """
         settings = self.settings
         self._resampler, self._unframed = other._resampler.copy(), other._unframed
@@ -87,16 +87,16 @@ class Analysis:
         self._taken = other._taken + frames * settings.frame_length
 
     def finish(self) -> Snapshot:
-        """Take the stream to end here. To look without ending it, call this on a copy."""
+        """End the stream here. To get a snapshot and continue, call this on a copy."""
         self._end_frames()
         held = self.reservoir.held
         in_order = held[np.argsort(held.times, kind="stable")]
         return Snapshot.of(self.statistics, in_order, self.reservoir.seen)
 
     def append(self, other: Snapshot, capacity: Capacity) -> None:
-        """Take in another stream, as if it followed this one, and go on with this capacity.
+        """Add another stream as if it followed this one, and continue with the given capacity.
 
-        Passages can become frames only while none has been let go.
+        Passages can be converted to frames only if the reservoir has not yet dropped any.
         """
         self._end_frames()
         if bool(capacity.passage) != bool(self.capacity.passage):
@@ -113,7 +113,7 @@ class Analysis:
         reservoir = self.reservoir
         held = other.passages if self.capacity.passage else other.frames
         if held:
-            if not reservoir.seen and not self.capacity.lean:  # so that a state opens whole
+            if not reservoir.seen and not self.capacity.lean:  # keep all that a state holds
                 reservoir.capacity = max(reservoir.capacity, len(held))
             seen = other.seen if self.capacity.passage else other.model.count
             reservoir.merge(held.delayed(delay), seen)
@@ -130,7 +130,7 @@ class Analysis:
 
     def _start_frames(self) -> None:
         self._unframed = np.zeros(self.settings.margin, np.float32)  # begins with a left margin
-        self._taken = 0  # samples to come whose frames are another analysis's
+        self._taken = 0  # upcoming samples that the previous analysis has already framed
         self._grid = Grid.starting(self.settings, self.heard, self.statistics.missed)
 
     def _end_frames(self) -> None:

@@ -1,4 +1,4 @@
-"""Frames that a summary may be made of, and how they are cut from audio."""
+"""Cutting audio into frames, and holding the frames that a summary may be made of."""
 
 from __future__ import annotations
 
@@ -19,16 +19,16 @@ PACKED_RANGE = 80  # dB between a frame's bands; the noise of 16 bits lies some 
 
 @dataclass(frozen=True, eq=False)
 class Frames:
-    """Candidates for a summary: sounding frames with their margins, features and positions.
+    """Candidates for a summary: non-silent frames with their features and times.
 
-    Each snippet is an array of its own that is never written to. So a copy of the whole set
-    shares its audio, and takes microseconds.
+    A snippet is a frame's audio with a margin on each side, for crossfades. Each is a separate
+    array that is never written to, so a copy of the set can share them and takes microseconds.
     """
 
     snippets: NDArray[np.object_]  # (n,) arrays of margin + frame + margin samples
     features: Floats  # (n, BANDS) log-mel
     times: Floats  # (n,) each frame's start in the source, in seconds
-    gains: Floats  # (n,) what its snippet is to be multiplied by: 1, unless it is packed
+    gains: Floats  # (n,) the scale of each snippet: 1, unless it is packed into 16 bits
 
     @classmethod
     def blank(cls, count: int) -> Frames:
@@ -59,13 +59,13 @@ class Frames:
         return audio
 
     def detached(self) -> Frames:
-        """Return these frames with copies of their audio, so that they pin no larger array."""
+        """Return these frames with copies of their audio, so that a larger array can be freed."""
         return replace(self, snippets=_copies(self.snippets))
 
     def packed(self) -> Frames:
         """Return copies, at 16 bits where that leaves the features as they are."""
         copies = Frames.join(self.detached())
-        if len(rows := np.flatnonzero(bears_packing(self.features))):
+        if len(rows := np.flatnonzero(can_pack(self.features))):
             samples, copies.gains[rows] = pack(self.audio(rows))
             copies.snippets[rows] = _copies(samples)
         return copies
@@ -80,19 +80,19 @@ class Frames:
         return replace(self, times=self.times + seconds)
 
 
-def bears_packing(features: Floats) -> Flags:
-    """Rounding would fill the bands that are empty, as those above a telephone's range are."""
+def can_pack(features: Floats) -> Flags:
+    """Say which frames keep their features at 16 bits. Rounding noise would fill an empty band."""
     return np.ptp(features, axis=1) * TO_DB < PACKED_RANGE
 
 
 def pack(audio: Audio) -> tuple[NDArray[np.int16], Floats]:
-    """Return each row of audio at the full scale of 16 bits, and what undoes that."""
+    """Scale each row of audio to fill 16 bits. Return the samples, and the gains that undo it."""
     gains = np.abs(audio).max(axis=-1) / np.float32(32767) + np.finfo(np.float32).tiny
     return np.rint(audio / gains[..., None]).astype(np.int16), gains
 
 
 def _copies(snippets: NDArray[Any]) -> NDArray[np.object_]:
-    # Unlike copy(), this keeps the GIL. Trading it for each frame would stall the decoder.
+    # Unlike copy(), this keeps the GIL. Releasing it for each frame would stall the decoder.
     copies = (np.frombuffer(snippet.tobytes(), snippet.dtype) for snippet in snippets)
     return np.fromiter(copies, object, len(snippets))
 

@@ -1,7 +1,8 @@
 """Novelty: how far a window's model lies from what is usual for its source.
 
-The distance is the root of the KL, in both directions, between the window and the pooled model of
-its ordinary peers. It is given in multiples of the peers' median distance, so about 1 is ordinary.
+A window's *peers* are the windows that it is compared with. The distance is the square root of the
+KL, in both directions, between the window and the pooled model of its ordinary peers. It is given
+in multiples of the peers' median distance, so about 1 is ordinary.
 """
 
 from __future__ import annotations
@@ -15,13 +16,13 @@ from musum_stream.core.arrays import Flags, Floats, Indices
 from musum_stream.core.features import BANDS
 
 DAY = 86400
-FEWEST_WINDOWS = 4  # with fewer, nothing is usual yet
-FEWEST_DAYS = 5  # for a time of day to have a sound of its own
+MIN_WINDOWS = 4  # with fewer, nothing is usual yet
+MIN_DAYS = 5  # for a time of day to have a sound of its own
 NEAREST_DAYS = 60  # so that what is usual follows the seasons
 SLOT = 900  # seconds; shorter windows share their time of day
-ORDINARY = 4.0  # times the median KL; a peer that lies further out has no say in what is usual
-RIDGE = 5e-3  # the variance of 0.3 dB: a band that is steadier than that is just steady
-LEAST_KL = 0.1  # nats; no smaller difference is news, however steady the source
+ORDINARY = 4.0  # times the median KL; a peer that lies further away is left out of the pool
+RIDGE = 5e-3  # the variance of 0.3 dB: smaller variances are treated as equal
+MIN_KL = 0.1  # nats; a smaller difference is never unusual, however steady the source
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,17 +30,17 @@ class Novelty:
     scores: Floats  # (n,)
     means: Floats  # (n, BANDS) what is usual for each window
     deviations: Floats  # (n, BANDS) and how far its bands usually vary within it
-    is_daily: bool  # is "usual" that of the time of day?
+    is_daily: bool  # the peers are those at the same time of day
 
 
 def novelty(frames: Floats, means: Floats, covariances: Floats, clock: Floats) -> Novelty | None:
-    """Score n windows, in time order, by their models. With too few of them, give None.
+    """Score n windows, in time order, by their models. Return None if there are too few.
 
     `clock` is when each starts, in seconds, with midnight at the multiples of a day.
     """
-    if len(frames) < FEWEST_WINDOWS:
+    if len(frames) < MIN_WINDOWS:
         return None
-    is_daily = len(np.unique(clock // DAY)) >= FEWEST_DAYS
+    is_daily = len(np.unique(clock // DAY)) >= MIN_DAYS
     losses, medians = np.empty((2, len(frames)))
     usual_means, usual_deviations = np.empty((2, *means.shape))
     for pool, groups in _pools(clock) if is_daily else [_everything(len(frames))]:
@@ -52,8 +53,8 @@ def novelty(frames: Floats, means: Floats, covariances: Floats, clock: Floats) -
             medians[windows] = np.median(distances[peers.is_full])
             usual_means[windows] = peers.means[ordinary].mean(axis=0)
             usual_deviations[windows] = peers.deviations[ordinary].mean(axis=0)
-    # Dawn differs more from day to day than night does, and is held to its own standard.
-    standards = np.maximum(medians, max(np.median(medians), LEAST_KL))
+    # Dawn differs more from day to day than night does, so each has its own median.
+    standards = np.maximum(medians, max(np.median(medians), MIN_KL))
     return Novelty(np.sqrt(losses / standards), usual_means, usual_deviations, is_daily)
 
 
@@ -68,13 +69,13 @@ class _Models:
     @classmethod
     def of(cls, frames: Floats, means: Floats, covariances: Floats) -> _Models:
         variances = np.maximum(np.einsum("nii->ni", covariances), 0)
-        # A few frames cannot fill 26 dimensions, and must not seem strangely steady for that. So
-        # they borrow from the windows whose variances are most usual.
+        # A few frames underestimate a covariance of 26 dimensions. So a short window's is shrunk
+        # towards that of the windows whose variances are most usual.
         away = np.abs(variances - np.median(variances, axis=0)).sum(axis=1)
         typical = covariances[away <= np.median(away)].mean(axis=0, dtype=np.float64)
-        doubt = (BANDS**2 / (BANDS**2 + frames**2))[:, None, None]
-        widened = covariances + doubt * (typical - covariances)
-        # A level that drifts as much as it always does is no news, even where each window is even.
+        shrinkage = (BANDS**2 / (BANDS**2 + frames**2))[:, None, None]
+        widened = covariances + shrinkage * (typical - covariances)
+        # Allow for the usual change of level between windows, even if each one is steady.
         levels = means.mean(axis=1)
         widened += np.median(np.abs(levels - np.median(levels))) ** 2 + RIDGE * np.eye(BANDS)
         flat = len(frames), -1
@@ -116,7 +117,7 @@ class _Models:
         return np.maximum((traces + (pulls * steps).sum(axis=1)) / 2 - BANDS, 0)
 
 
-# Windows; and among those, groups to be scored, each with the run of them that are its peers.
+# The indices of some windows, and groups of them to score, each with the slice of its peers.
 _Pool = tuple[Indices, list[tuple[Indices, slice]]]
 
 
@@ -130,9 +131,9 @@ def _pools(clock: Floats) -> Iterator[_Pool]:
     days, slots = np.maximum.accumulate(clock // DAY), clock % DAY // SLOT
     for slot in np.unique(slots):
         away = np.minimum(np.abs(slots - slot), DAY // SLOT - np.abs(slots - slot))
-        for reach in np.unique(away):  # a time that is seldom heard borrows from its neighbours
+        for reach in np.unique(away):  # a time that is seldom recorded uses its neighbours too
             pool = np.flatnonzero(away <= reach)
-            if len(heard := np.unique(days[pool])) >= FEWEST_DAYS:
+            if len(heard := np.unique(days[pool])) >= MIN_DAYS:
                 break
         members = np.flatnonzero(away[pool] == 0)
         fortnights = days[pool[members]] // 14

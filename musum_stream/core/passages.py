@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from musum_stream.core.arrays import Audio, Flags, Floats, Indices, Pcm
 from musum_stream.core.features import BANDS
-from musum_stream.core.frames import Frames, bears_packing, pack
+from musum_stream.core.frames import Frames, can_pack, pack
 from musum_stream.core.settings import Settings
 
 
@@ -34,7 +34,7 @@ class Passage:
         return self.samples * np.float32(self.gain)
 
     def packed(self) -> Passage:
-        if bears_packing(self.features).mean() < 0.5:
+        if can_pack(self.features).mean() < 0.5:
             return replace(self, samples=self.samples.copy())
         samples, gain = pack(self.audio())
         return replace(self, samples=samples, gain=float(gain))

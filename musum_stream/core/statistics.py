@@ -1,4 +1,4 @@
-"""What is known of a whole stream without keeping any of its audio."""
+"""The statistics of a whole stream, which need none of its audio to be kept."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ MOST_SECONDS = 1e15  # of any stream, merged or not: its frames can still be cou
 
 @dataclass(frozen=True, eq=False)
 class Statistics:
-    """A stream's models and times. `a + b` is one stream after the other."""
+    """A stream's models and times. `a + b` describes one stream followed by the other."""
 
     settings: Settings
     model: Gaussian  # of the log-mel features of every sounding frame
@@ -62,7 +62,7 @@ class Statistics:
         return Drift(self.settings, self.model, self.recent)
 
     def check_band(self, name: str = "the audio") -> None:
-        """Refuse a stream whose sound resampling has removed."""
+        """Refuse a stream if resampling has removed nearly all of its sound."""
         if self.balance.lies_above:
             raise SilenceError(
                 f"the sound of {name} lies above {self.settings.target_sr / 2000:.3g} kHz, where "

@@ -58,7 +58,7 @@ def test_odd_windows_hide_neither_each_other_nor_a_milder_one():
     assert found[9] > 2.5 > np.sort(found)[-8]
 
 
-def test_a_dawn_chorus_is_news_only_at_noon_or_by_its_absence():
+def test_a_dawn_chorus_is_unusual_only_at_noon_or_by_its_absence():
     rng = np.random.default_rng(0)
     birds = np.tile(np.where(np.isin(np.arange(24), [5, 6]), 4, 0.1), 7) * rng.uniform(
         0.8, 1.2, 168
@@ -76,5 +76,5 @@ def test_what_is_usual_follows_the_seasons():
     assert np.flatnonzero(found > 2.5).tolist() == [300]
 
 
-def test_a_source_that_never_changes_has_no_news():
+def test_a_source_that_never_changes_has_nothing_unusual():
     assert scores([np.ones((100, 26))] * 8).max() < 0.01

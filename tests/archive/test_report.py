@@ -57,7 +57,7 @@ def table(path):
 
 
 @pytest.mark.slow
-def test_the_planted_oddities_are_the_most_novel_of_a_fortnight(fortnight, folder):
+def test_the_planted_anomalies_are_the_most_novel_of_a_fortnight(fortnight, folder):
     assert musum("report", fortnight, "-o", "week.html").code == 0
     rows = table("week.csv")
     assert ",".join(rows[0]).startswith(
@@ -127,7 +127,7 @@ def test_the_page_stands_alone_and_answers_its_questions(fortnight, folder):
 
 
 @pytest.mark.slow
-def test_one_oddity_among_sixteen_short_windows_comes_first(folder):
+def test_one_anomaly_among_sixteen_short_windows_comes_first(folder):
     y = music(16 * 4)
     y[28 * SR : 32 * SR] = filtered(y[28 * SR : 32 * SR], "band", [300, 3400], 2)
     record(Path("card"), 0, y[: -SR * 37 // 10])

@@ -19,7 +19,7 @@ from musum_stream.offline.archive_report.schedule import Schedule
 from musum_stream.offline.archive_report.spans import overlap, seconds_before, union
 from musum_stream.store.archive.reader import Row
 
-LEAST_LOST = 1.0  # seconds in a live window; a station's clock and ours differ by less
+MIN_LOST = 1.0  # seconds in a live window; a station's clock and ours differ by less
 CHECKPOINT_LAG = 600.0  # seconds by which a running station's rows may lag behind another's
 NOT_WATCHED = "musum was not running"
 
@@ -147,12 +147,12 @@ class Coverage:
             longest_pause = pauses[pauses < LONGEST_BREAK].max(initial=whole.source.window)
         else:
             starts, ends = self.losses.spans.T
-            last = starts[ends > until - LEAST_LOST].min(initial=until)
+            last = starts[ends > until - MIN_LOST].min(initial=until)
             longest_pause = min(whole.source.window, CHECKPOINT_LAG)
         is_overdue = (
             (last < self.losses.missing[:, 1]) & (self.losses.missing[:, 0] < self._end)
         ).any()
-        return last if is_overdue or self._end - last > longest_pause + LEAST_LOST else None
+        return last if is_overdue or self._end - last > longest_pause + MIN_LOST else None
 
     def _audio_before(self, times: Floats) -> Floats:
         """Count the seconds before each time in which audio came."""
@@ -178,7 +178,7 @@ class Coverage:
                 start, end = max(known[0, 0], start), min(known[-1, 1], end)
             # A run that is listening records a cause for all that it misses.
             explained = overlap(cause_spans[near], np.array([[start, end]])).item()
-            if history.source.kind == "live" and seconds - explained > seconds / 10 + LEAST_LOST:
+            if history.source.kind == "live" and seconds - explained > seconds / 10 + MIN_LOST:
                 found.append(NOT_WATCHED)
             condition = Condition.PARTLY_LOST if history.heard[rows].all() else Condition.LOST
             missing, total = self.counts[rows].sum(axis=0).tolist()
@@ -228,7 +228,7 @@ def _stream_losses(history: History, periods: Floats, now: float) -> Losses:
         is_late = end - history.watched_until > min(history.source.window, CHECKPOINT_LAG)
         is_due = is_late | (history.ends <= history.watched_until)
         unwatched = np.maximum(np.minimum(history.ends, end) - until, 0) * is_due
-    lost = np.where(missed + unwatched >= LEAST_LOST, missed + unwatched, 0).round(3)
+    lost = np.where(missed + unwatched >= MIN_LOST, missed + unwatched, 0).round(3)
     is_empty = (history.heard == 0) & (lost > 0)
     spans = union(
         _causes(history)[1],

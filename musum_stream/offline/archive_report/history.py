@@ -19,7 +19,7 @@ from musum_stream.offline.archive_report.spans import overlap, union
 from musum_stream.store.archive.reader import Archive, ArchivedSource, Row
 
 LONGEST_BREAK = 366 * DAY  # a longer one means that a clock was reset, and is not lost time
-MOST_EMPTY_WINDOWS = 200_000  # that are added to a source in one period
+MAX_EMPTY_WINDOWS = 200_000  # that are added to a source in one period
 EMPTY = {"heard": 0.0, "silent": 0.0, "level": None, "path": None}
 
 
@@ -172,7 +172,7 @@ def _due_windows(source: ArchivedSource, origin: float, active: Floats, periods:
             since = max(inside.min(), start - source.window)
             first = math.floor((since - origin) / source.window + 1e-6)
             stop = math.ceil((end - origin) / source.window - 1e-6)
-            numbers += range(first, stop)[:MOST_EMPTY_WINDOWS]
+            numbers += range(first, stop)[:MAX_EMPTY_WINDOWS]
     return np.array(numbers, int)
 
 

@@ -15,7 +15,7 @@ import numpy as np
 import soundfile
 
 from musum_stream import __version__
-from musum_stream.core.novelty import FEWEST_DAYS, FEWEST_WINDOWS
+from musum_stream.core.novelty import MIN_DAYS, MIN_WINDOWS
 from musum_stream.offline.archive_report import pictures
 from musum_stream.offline.archive_report.anomalies import STANDS_OUT, Anomaly, anomalies, explain
 from musum_stream.offline.archive_report.coverage import Coverage
@@ -27,7 +27,7 @@ from musum_stream.store.archive.reader import Archive
 from musum_stream.units import format_length
 
 SIGNATURE = '<meta name="generator" content="musum report">'
-FEWEST_SHOWN, MOST_SHOWN = 5, 10  # windows
+MIN_SHOWN, MAX_SHOWN = 5, 10  # windows
 PLAYER_SR = 22050
 PLAYER_SECONDS = 60
 SCRIPT = files(__package__).joinpath("page.js").read_text("utf-8")
@@ -48,8 +48,8 @@ def make_page(
     ranked = heapq.merge(*map(anomalies, histories), key=lambda anomaly: -anomaly.score)
     shown = [
         anomaly
-        for rank, anomaly in enumerate(islice(ranked, MOST_SHOWN))
-        if rank < FEWEST_SHOWN or anomaly.score >= STANDS_OUT
+        for rank, anomaly in enumerate(islice(ranked, MAX_SHOWN))
+        if rank < MIN_SHOWN or anomaly.score >= STANDS_OUT
     ]
     # Those that have stopped come first, and then those with the most trouble.
     coverages = sorted(
@@ -73,8 +73,8 @@ def make_page(
         SCRIPT=SCRIPT,
         CONTENT_POLICY=CONTENT_POLICY,
         STANDS_OUT=STANDS_OUT,
-        FEWEST_DAYS=FEWEST_DAYS,
-        FEWEST_WINDOWS=FEWEST_WINDOWS,
+        MIN_DAYS=MIN_DAYS,
+        MIN_WINDOWS=MIN_WINDOWS,
         version=__version__,
     )
 

@@ -22,9 +22,9 @@ from musum_stream.units import format_hertz
 
 Ticks: TypeAlias = Sequence[tuple[float, str]]  # from 0 to 1, rightwards or downwards
 
-MOST_COLUMNS = 1500
-MOST_TICKS = 8  # a phone shows every other one
-MOST_RULED = 62  # columns of a calendar that have lines between them
+MAX_COLUMNS = 1500
+MAX_TICKS = 8  # a phone shows every other one
+MAX_RULED = 62  # columns of a calendar that have lines between them
 CLOCK_STEPS = (1, 5, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200)
 HOURS = [(hour / 24, f"{hour:02}:00") for hour in range(0, 25, 6)]
 
@@ -52,7 +52,7 @@ def calendar(history: History, conditions: Indices, start: float, end: float) ->
     """Draw a column for each day and a row for each hour, or under two days, one row of windows."""
     window = history.source.window
     if end - start < 2 * DAY or window >= DAY:
-        count = min(math.ceil((end - start) / window - 1e-6), MOST_COLUMNS)
+        count = min(math.ceil((end - start) / window - 1e-6), MAX_COLUMNS)
         edges, hours, rows = np.linspace(start, end, count + 1), [], 1
     else:
         first, last = (history.local(each).date() for each in (start, end - 1))
@@ -76,7 +76,7 @@ def calendar(history: History, conditions: Indices, start: float, end: float) ->
             for run in runs(row)
         )
         paths[condition.name.lower()] = "".join(boxes)
-    if len(columns) <= MOST_RULED:
+    if len(columns) <= MAX_RULED:
         lines = [f"M{x} 0v{rows}" for x in range(1, len(columns))]
         lines += [f"M0 {y}h{len(columns)}" for y in range(1, rows)]
         paths["rule"] = "".join(lines)
@@ -91,7 +91,7 @@ def spectrograms(period: Sequence[float], history: History) -> list[Heatmap]:
     if not history.has_sound.any():
         return []
     means, window = history.curves[:, 0], history.source.window
-    step = window * math.ceil((end - start) / window / MOST_COLUMNS - 1e-9)
+    step = window * math.ceil((end - start) / window / MAX_COLUMNS - 1e-9)
     if step > max(window, DAY / 12):  # parts of a day would beat against its rhythm
         step = math.ceil(step / DAY) * DAY
     places = ((history.starts - start) / step + 1e-6).astype(int)
@@ -153,9 +153,9 @@ def _ordinary_day(history: History) -> Floats:
 
 def _time_ticks(history: History, start: float, end: float) -> Ticks:
     """Return round times, days, months or years: the shortest step that leaves few enough."""
-    first, least = history.local(start), (end - start) / MOST_TICKS
+    first, least = history.local(start), (end - start) / MAX_TICKS
     midnight = datetime.combine(first.date(), time(), history.zone)
-    counts = range(MOST_TICKS + 2)
+    counts = range(MAX_TICKS + 2)
     if step := next((step for step in CLOCK_STEPS if step >= least), None):
         skipped = (first - midnight).seconds // step
         moments = [midnight + timedelta(seconds=(skipped + n) * step) for n in counts]

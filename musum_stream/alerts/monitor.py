@@ -30,7 +30,7 @@ class Place(NamedTuple):
 
 
 class Monitor:
-    """It lasts across a stream's windows, and has no clock and no thread."""
+    """Keeps the faults in progress, across all of a stream's windows. It reads no clock."""
 
     def __init__(self, dead_air: float, dead_level: float, zone: tzinfo | None = None) -> None:
         self._dead_seconds, self._dead_level, self._zone = dead_air, dead_level, zone

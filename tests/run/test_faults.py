@@ -118,7 +118,8 @@ def test_wide_and_one_sided_sound_is_no_channel_fault(before, after):
 def test_clipping_is_named_and_cleared_even_in_one_channel(gains):
     y = STEREO if np.ndim(gains) else MUSIC
     clipped = np.clip(seconds(y, 30, 120) * gains, -1, 1)
-    found = alerts(seconds(y, 0, 30), clipped, seconds(y, 120, 145))
+    loud = seconds(y, 120, 145) * 0.6 / y.std()  # over full scale at times, but not clipped
+    found = alerts(seconds(y, 0, 30), clipped, loud)
     assert_named(found, "clipping", "full scale", within=60)
 
 

@@ -10,6 +10,7 @@ TOP = 0.9
 BELOW = 0.7  # where samples are counted for comparison, clear of that ripple
 BIN = 0.1
 HEAVY = 0.03  # share of the samples above TOP; most loud music has under half of this
+EASED = 0.75  # scales the thresholds during a fault, so that it does not flap
 HABIT = 0.1  # a source that has been clipped for this share of its time always was
 
 
@@ -25,10 +26,9 @@ class ClippingDetector(Detector):
             return None
         sizes = np.abs(observation.probe)
         tops = (sizes > TOP).mean(axis=1)
-        if self._is_raised:
-            is_clipped = tops.max() > HEAVY / 4
-        else:
-            is_clipped = tops.max() > HEAVY and _is_piled_up(sizes[tops.argmax()])
+        margin = EASED if self._is_raised else 1.0
+        is_clipped = tops.max() > HEAVY * margin and _pile_up(sizes[tops.argmax()]) > margin
+        if not self._is_raised:
             self._sound += observation.seconds
             self._clipped += observation.seconds * is_clipped
         cause = "samples are at full scale, so the level is too high" if is_clipped else None
@@ -45,8 +45,11 @@ class ClippingDetector(Detector):
         return finding
 
 
-def _is_piled_up(sizes: Audio) -> bool:
-    """In healthy audio, however loud, larger samples are rarer. Clipping reverses that."""
+def _pile_up(sizes: Audio) -> float:
+    """Return how much more common samples are at full scale than below it.
+
+    In healthy audio, however loud, larger samples are rarer, so this is under 1.
+    """
 
     def count(low: float) -> int:
         return int(np.count_nonzero((sizes > low) & (sizes <= low + BIN)))
@@ -54,4 +57,4 @@ def _is_piled_up(sizes: Audio) -> bool:
     # A full-scale tone has three times as many at the top, but unlike programme it is steady.
     levels = np.array([part.mean() for part in np.array_split(sizes, min(len(sizes), 20))])
     is_steady = levels.std() < 0.02 * levels.mean()
-    return max(count(TOP), count(1 - BIN / 2)) > count(BELOW) * (4 if is_steady else 1)
+    return max(count(TOP), count(1 - BIN / 2)) / max(count(BELOW), 1) / (4 if is_steady else 1)

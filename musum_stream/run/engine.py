@@ -284,8 +284,10 @@ class Engine:
         )
 
     def _place(self) -> Place:
-        time = self._clock.time if self._is_dated else self._wall.time
-        return Place(self._audio.position, time, self._is_dated, self._source.trouble)
+        # An archive gives undated files times too, and their events must lie in their windows.
+        is_placed = self._is_dated or (self._plan.archive is not None and not self._source.live)
+        time = self._clock.time if is_placed else self._wall.time
+        return Place(self._audio.position, time, is_placed, self._source.trouble)
 
     def _time(self) -> datetime:
         return datetime.fromtimestamp(self._place().time, UTC)

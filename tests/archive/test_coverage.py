@@ -131,6 +131,20 @@ def test_silence_in_a_logged_file_has_exact_times(folder):
     assert "25 s of dead air</b><span>Sun 3 May 2026, 00:00:25 to 00:00:50" in page()
 
 
+@pytest.mark.parametrize("heard", [-1, 0.001])
+def test_a_window_with_impossible_figures_does_not_stop_the_report(heard, folder):
+    record(CARD, 0, noise(1))
+    archive(CARD, "archive")
+    change("DELETE FROM recordings", f"UPDATE windows SET heard = {heard}, level = NULL")
+    assert reported("dead") == {}
+
+
+def test_undated_files_have_their_alerts_at_the_archives_times(folder):
+    record(CARD, 0, np.r_[noise(8), noise(3, -70), noise(4, seed=1)])
+    archive(CARD, "archive", time_from_name=None, window=HOUR, dead_air=2)
+    assert list(reported("dead").values()) == [3]
+
+
 def test_a_station_loses_the_time_that_nobody_watched_and_shows_every_alert(folder):
     record(CARD, 0, noise(1))
     archive(CARD, "archive", window=HOUR)

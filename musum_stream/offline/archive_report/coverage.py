@@ -79,7 +79,7 @@ class Coverage:
         self.dead_level = dead_level
         self._dead_spans = find_dead_air(whole, dead_level, self.losses.lost)
         dead = overlap(self._audio_before(self._dead_spans), self._audio_before(history.spans))
-        self.dead = np.minimum(dead, history.heard).round(3)
+        self.dead = np.minimum(dead, history.heard).clip(0).round(3)
         self.total_heard, self.total_lost, self.total_dead = (
             float(seconds.sum()) for seconds in (history.heard, self.lost, self.dead)
         )
@@ -175,7 +175,10 @@ class Coverage:
                 np.searchsorted(spans[:, 1], start, "right") : np.searchsorted(spans[:, 0], end)
             ]
             if len(known) and np.diff(known.clip(start, end)).sum() > 0.9 * seconds:
-                start, end = max(known[0, 0], start), min(known[-1, 1], end)
+                # A live gap's times are approximate, so leave room for what each end has lost.
+                first, last = rows[[0, -1]]
+                start = np.clip(known[0, 0], start, history.ends[first] - self.lost[first])
+                end = np.clip(known[-1, 1], history.starts[last] + self.lost[last], end)
             # A run that is listening records a cause for all that it misses.
             explained = overlap(cause_spans[near], np.array([[start, end]])).item()
             if history.source.kind == "live" and seconds - explained > seconds / 10 + MIN_LOST:

@@ -28,7 +28,8 @@ def own_dead_level(history: History) -> float:
         for first in range(0, len(levels), HOUR)
         for part in [levels[first : first + HOUR]]
     ]
-    old = np.c_[history.starts, history.column("level")][(history.heard > 0) & ~history.has_levels]
+    old = np.c_[history.starts, history.column("level")][~history.has_levels]
+    old = old[np.isfinite(old[:, 1])]
     times, levels = np.concatenate([np.reshape(samples, (-1, 2)), old]).T
     is_healthy = levels > CONVERTER_NOISE
     hours, quiet_hours, seen_once = times % DAY // HOUR, [], np.zeros(len(times), bool)

@@ -106,7 +106,7 @@ def _describe_windows(
 def _ordinary(history: History, shown: Sequence[Anomaly]) -> Anomaly | None:
     """Return the least novel of the full windows that can be played, unless it is shown already."""
     heard = history.heard
-    usual = np.median(heard[heard > 0]) if heard.any() else 0
+    usual = np.median(heard[heard > 0]) if (heard > 0).any() else 0
     is_playable = np.array([bool(window["path"]) for window in history.windows])
     scores = np.where(is_playable & (heard >= 0.9 * usual), history.scores, np.nan)
     if not (scores < STANDS_OUT / 2).any():

@@ -13,7 +13,6 @@ import numpy as np
 from numpy.linalg import norm
 from numpy.typing import ArrayLike
 
-from musum_stream import __version__
 from musum_stream.core.arrays import Audio, Floats
 from musum_stream.core.frames import Measurement, measure
 from musum_stream.core.gaussian import Gaussian, kl_divergence
@@ -28,6 +27,7 @@ from musum_stream.store.audio import Encoding, encoding_of_name, find_encoding
 from musum_stream.store.files import StrPath, atomic_write, check_distinct
 from musum_stream.store.tags import Origin as Origin
 from musum_stream.store.tags import Tags
+from musum_stream.version import __version__
 
 if TYPE_CHECKING:
     from musum_stream.sources import Gap

@@ -5,7 +5,6 @@ import sys
 
 import click
 
-from musum_stream import __version__
 from musum_stream.cli import (
     batch,
     compare,
@@ -20,6 +19,7 @@ from musum_stream.cli import (
 )
 from musum_stream.cli.console import report_error
 from musum_stream.errors import MusumError, UsageError
+from musum_stream.version import __version__
 
 
 @click.group(

@@ -14,7 +14,6 @@ import av
 import numpy as np
 import soundfile
 
-from musum_stream import __version__
 from musum_stream.core.novelty import MIN_DAYS, MIN_WINDOWS
 from musum_stream.offline.archive_report import pictures
 from musum_stream.offline.archive_report.anomalies import STANDS_OUT, Anomaly, anomalies, explain
@@ -25,6 +24,7 @@ from musum_stream.offline.archive_report.words import clock, day, decibels, nove
 from musum_stream.offline.templates import render
 from musum_stream.store.archive.reader import Archive
 from musum_stream.units import format_length
+from musum_stream.version import __version__
 
 SIGNATURE = '<meta name="generator" content="musum report">'
 MIN_SHOWN, MAX_SHOWN = 5, 10  # windows

@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path, PurePath
 from typing import Any
 
-from musum_stream import __version__
 from musum_stream.offline.evaluation import figure
 from musum_stream.offline.evaluation.results import LOSSES, Results, format_p
 from musum_stream.offline.evaluation.significance import MAX_EXACT
@@ -14,6 +13,7 @@ from musum_stream.offline.rows import Rows
 from musum_stream.offline.tables.table import write_table
 from musum_stream.offline.templates import render
 from musum_stream.store.files import atomic_write
+from musum_stream.version import __version__
 
 
 def write_report(

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from musum_stream import __version__
 from musum_stream.core.settings import DEFAULT_FRAME
 from musum_stream.methods.baselines.phrases import DEFAULT_VOCABULARY
 from musum_stream.methods.embedder import Embedder, load_embedder
@@ -30,6 +29,7 @@ from musum_stream.options import OPTIONS
 from musum_stream.progress import Progress
 from musum_stream.store.files import StrPath, check_distinct
 from musum_stream.store.result_cache import open_cache
+from musum_stream.version import __version__
 
 CACHE = ".musum-evaluate.db"
 PAGE = "report.html"

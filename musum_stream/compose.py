@@ -44,11 +44,13 @@ def make_summary(
     *,
     embedder: Embedder | None = None,
     progress: OnProgress | None = None,
+    length: float | None = None,
 ) -> Summary:
     """Choose audio and join it. A summary is never longer than the sound in the source.
 
     The default method is the one that suits the snapshot's reservoir. `progress` is called with
-    the number of windows embedded and their total. By default that is shown on stderr.
+    the number of windows embedded and their total. By default that is shown on stderr. `length` is
+    the file's seconds, if it was skimmed.
     """
     duration, seed = OPTIONS["duration"].read(duration), OPTIONS["seed"].read(seed)
     method, _ = resolve_method(
@@ -83,18 +85,21 @@ def make_summary(
         kl_random=_kl_of_random_choice(snapshot, chosen, seed),
         heard=snapshot.heard,
         silent=snapshot.silent,
+        length=length,
         original=snapshot.model,
         original_raw=snapshot.raw,
     )
     if source is None:
         return summary
+    if length:
+        source = replace(source, share=source.share * snapshot.heard / length)
     crops = excerpts.even_crops(snapshot, k, rng).audio(snapshot)
     return replace(
         summary,
         source_embedding=source.mean,
         embedding_loss=source.loss(summary.y, summary.sr),
         embedding_loss_crops=source.loss(crops, summary.sr),
-        embedding_loss_estimated=not snapshot.is_whole,
+        embedding_loss_estimated=source.share < 1,
         measure_embedding_loss=source.loss,
     )
 

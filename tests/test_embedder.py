@@ -159,6 +159,12 @@ def test_the_estimate_for_a_long_source_allows_for_what_the_reservoir_missed():
     assert np.mean(estimates) == pytest.approx(np.mean(truths), rel=0.25)
 
 
+def test_the_loss_of_a_skimmed_file_is_an_estimate_with_room_for_what_was_skipped():
+    whole, skimmed = (chosen_by(peaks, 3, 6, length=length) for length in (None, 4000))
+    assert (whole.embedding_loss_estimated, skimmed.embedding_loss_estimated) == (False, True)
+    assert skimmed.embedding_loss > whole.embedding_loss
+
+
 def test_the_loss_in_the_tags_is_that_of_the_audio_as_stored():
     summary = chosen_by(lambda y: peaks(y), 3, 6)
     lossless, lossy = (ms.load(summary.encode(name)[0]) for name in ("flac", "opus"))

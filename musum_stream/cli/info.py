@@ -101,6 +101,7 @@ def _of_summary(tags: Tags) -> _Facts:
         "Heard": f"{format_time(tags.heard)}{skimmed_from(tags)}, "
         f"with {format_time(tags.silent)} of silence",
         "Audio": f"{format_time(tags.duration)} at {tags.sr} Hz, as {tags.encoding}",
+        "Channels": str(tags.channels or ""),
         "Gain": None if tags.gain == 1 else f"{tags.gain:.3g}, so that it is not clipped",
         "Method": f"{chosen}, seed {tags.seed}, frames of {tags.settings.frame:g} s",
         "KL": f"{'an estimated ' * tags.skimmed}{tags.kl:.3g}, "

@@ -20,7 +20,8 @@ class SourceEmbedding:
 
     embedder: Embedder
     mean: Floats  # (d,)
-    variance: float  # the expected squared distance from `mean` to that of the whole source
+    variance: float  # the expected squared error of `mean`, if the source were endless
+    share: float  # how much of the source's sound `mean` was taken from, up to 1
 
     @classmethod
     def of(
@@ -29,14 +30,17 @@ class SourceEmbedding:
         """`embeddings` are those of the reservoir's windows in time order, if already known."""
         if embeddings is None:
             embeddings = _embed_reservoir(embedder, snapshot)
-        return cls(embedder, embeddings.mean(axis=0), _sampling_variance(embeddings, snapshot))
+        variance = _sampling_variance(embeddings, snapshot)
+        share = len(snapshot.frames) / snapshot.model.count
+        return cls(embedder, embeddings.mean(axis=0), variance, share)
 
     def loss(self, y: Audio, sr: int) -> float:
         """Return the expected squared distance from the mean embedding of `y` to the source's.
 
         A summary is fitted to the reservoir, so its distance from `mean` alone would flatter it.
         """
-        return float(squared_norms(self.embedder.mean(y, sr) - self.mean)) + self.variance
+        distance = float(squared_norms(self.embedder.mean(y, sr) - self.mean))
+        return distance + (1 - self.share) * self.variance
 
 
 def source_embedding(embedder: Embedder, snapshot: Snapshot) -> Floats:
@@ -58,5 +62,4 @@ def _sampling_variance(embeddings: Floats, snapshot: Snapshot) -> float:
     if draws < 2:
         return 0.0
     means = np.array([rows.mean(axis=0) for rows in np.array_split(embeddings, draws)])
-    unsampled = 1 - len(snapshot.frames) / snapshot.model.count
-    return float(unsampled * means.var(axis=0, ddof=1).sum() / draws)
+    return float(means.var(axis=0, ddof=1).sum() / draws)

@@ -59,12 +59,13 @@ class SummaryMaker:
             plan.seed,
             embedder=plan.embedder,
             progress=(lambda done, total: None) if plan.lean else None,  # no bar for each station
+            length=self._source.skimmed_length,
         )
         if plan.keep_channels and self._source.reopen:
             summary = with_channels(summary, self._source.reopen())
         file = self._source.file if isinstance(self._source.file, str) else None
         locations = locations_of(segments_of(summary.spans, job.placements))
-        summary = replace(summary.delayed(job.offset), length=self._source.skimmed_length)
+        summary = summary.delayed(job.offset)
         summary = replace(summary, locations=locations, origin=self._origin, source=file)
         self._last = (job.number, summary) if job.step == Step.SUMMARY else None
         self._had_sound = True

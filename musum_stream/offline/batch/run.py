@@ -315,11 +315,12 @@ class _Worker:
             plan.seed,
             embedder=plan.embedder,
             progress=ignore_progress,
+            length=heard.skimmed_length,
         )
         if plan.keep_channels:
             summary = with_channels(summary, FileSource(track.source, start=track.start))
         make_folder(file.parent)
-        summary = replace(summary.delayed(track.start), origin=origin, length=heard.skimmed_length)
+        summary = replace(summary.delayed(track.start), origin=origin)
         written = summary.write(file, plan.encoding)
         return {
             "file": fingerprint(file),

@@ -33,31 +33,31 @@ SUFFIX = ".musum"
 MAGIC = b"MUSUM\n"
 VERSION = 2
 LONGEST_HEADER = 4096
-LONGEST_RECORD = 2**26  # bytes, or a million stretches
+LONGEST_RECORD = 2**26  # bytes, or a million intervals
 LOG_RANGE = 200  # no log-mel feature of a float32 comes near this
 LOUDEST_SAMPLE = 4 * LOUDEST  # resampling overshoots
 
 
 @dataclass(frozen=True)
 class State:
-    """A snapshot, and what a summarizer needs to go on from it."""
+    """A snapshot, and what a summarizer needs to resume from it."""
 
     snapshot: Snapshot
     sr: int
     max_duration: float
     contents: IntervalSet = field(default_factory=IntervalSet)
-    note: dict[str, Any] = field(default_factory=dict)  # the writer's own; anything JSON can hold
+    note: dict[str, Any] = field(default_factory=dict)  # for the writer's use; any JSON
 
     @property
     def nbytes(self) -> int:
-        """The memory that its audio takes."""
+        """The bytes of memory that its audio uses."""
         passages = [passage.samples for passage in self.snapshot.passages or ()]
         return sum(samples.nbytes for samples in passages or self.snapshot.frames.snippets)
 
 
 @dataclass(frozen=True)
 class Header:
-    """What a state says of itself, ahead of its arrays."""
+    """The part of a state file that comes before its arrays."""
 
     version: int
     settings: Settings
@@ -82,12 +82,12 @@ class Header:
 
 
 def write(path: StrPath, state: State) -> None:
-    """Write a state, having first put what it says of itself to the reader's checks."""
+    """Write a state, after checking its header as the reader will."""
     try:
         record = _record(state)
         fields = _fields(state) | {"record": len(record)}
         _with_record(_header(fields), record)
-    except _NONSENSE as error:
+    except _PARSE_ERRORS as error:
         raise StateError(f"cannot write {path}: {error}.") from error
     with atomic_write(path, mode=0o600) as file:
         checksum = 0
@@ -165,7 +165,7 @@ class _DamageError(ValueError):
     pass
 
 
-_NONSENSE = ValueError, TypeError, KeyError, OverflowError, RecursionError
+_PARSE_ERRORS = ValueError, TypeError, KeyError, OverflowError, RecursionError
 
 
 def _require(condition: object, otherwise: str) -> None:
@@ -216,16 +216,16 @@ def _header(fields: dict[str, Any]) -> Header:
 
 def _with_record(header: Header, record: bytes) -> Header:
     found = json.loads(record)
-    stretches = [
+    intervals = [
         Interval(key, float(start), math.inf if end is None else float(end))
         for key, start, end in found["contents"]
     ]
     _require(
         isinstance(found["note"], dict)
-        and all(isinstance(key, str) and -math.inf < start <= end for key, start, end in stretches),
-        "its record of what it holds makes no sense",
+        and all(isinstance(key, str) and -math.inf < start <= end for key, start, end in intervals),
+        "its list of contents is invalid",
     )
-    return replace(header, contents=IntervalSet.of(stretches), note=found["note"])
+    return replace(header, contents=IntervalSet.of(intervals), note=found["note"])
 
 
 def _arrays_size(header: Header) -> int:
@@ -238,7 +238,7 @@ def _arrays_size(header: Header) -> int:
 
 
 class _Reader:
-    """Reads a state from its start, and keeps the checksum."""
+    """Reads a state from its start, and computes the checksum as it goes."""
 
     def __init__(self, file: BufferedReader, path: StrPath) -> None:
         self._file = file
@@ -319,7 +319,7 @@ class _Reader:
         mean = self._array("<f8", (dimensions,), limit)
         scatter = self._array("<f8", (dimensions, dimensions), count * limit**2)
         lowest = np.linalg.eigvalsh(scatter)[0]
-        _require(lowest >= -1e-9 * max(np.trace(scatter), 1), "its model is no Gaussian")
+        _require(lowest >= -1e-9 * max(np.trace(scatter), 1), "its covariance is impossible")
         return Gaussian(count, mean, scatter)
 
     def _array(self, dtype: str, shape: tuple[int, ...], limit: float) -> NDArray[Any]:
@@ -338,7 +338,7 @@ class _Reader:
         _require(stored == self._checksum, "its checksum is wrong")
 
     def _digest(self) -> str:
-        """Version 1 has no record of what it holds, but its bytes tell a copy from another."""
+        """Version 1 has no list of contents, so a digest of its bytes is used as its key."""
         position = self._file.tell()
         self._file.seek(0)
         digest = hashlib.file_digest(self._file, "sha256").hexdigest()[:32]
@@ -353,6 +353,6 @@ def _opened(path: StrPath) -> Iterator[_Reader]:
             yield _Reader(file, path)
     except OSError as error:
         raise StateError(f"cannot read {path}: {error.strerror}.") from error
-    except _NONSENSE as error:
-        cause = error if isinstance(error, _DamageError) else "its header makes no sense"
-        raise StateError(f"{path} is damaged: {cause}. Move it away to start afresh.") from error
+    except _PARSE_ERRORS as error:
+        cause = error if isinstance(error, _DamageError) else "its header is invalid"
+        raise StateError(f"{path} is damaged: {cause}. Move it away to start a new one.") from error

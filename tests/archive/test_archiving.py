@@ -20,7 +20,7 @@ CARD, ARCHIVE = Path("card"), Path("archive")
 pytestmark = pytest.mark.usefixtures("folder")
 
 
-def heard_in_one_go(*parts):
+def model_of(*parts):
     summarizer = ms.Summarizer(SR)
     summarizer.update(np.concatenate(parts))
     return summarizer.model
@@ -68,7 +68,7 @@ def test_every_window_has_a_row_whether_heard_silent_or_missed():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("method", ["random", "excerpts"])
-def test_windows_that_cut_through_frames_add_up_to_one_hearing(method):
+def test_windows_that_cut_through_frames_add_up_to_one_stream(method):
     soundfile.write("long.wav", music(25, 44100), 44100, "FLOAT")
     list(ms.Run("long.wav", ms.Plan(archive=ARCHIVE, window=3, method=method, duration=1)))
     assert_same(ms.Archive(ARCHIVE).model(), ms.summarize("long.wav", 1, "random").original)
@@ -78,20 +78,18 @@ def test_the_model_of_any_windows_is_that_of_their_audio():
     parts = [record(CARD, 10 * n, whole_frames(3, n)) for n in range(4)]
     archive(CARD, ARCHIVE)
     stored = ms.Archive(ARCHIVE)
-    assert_same(stored.model("SITE1"), heard_in_one_go(*parts))
+    assert_same(stored.model("SITE1"), model_of(*parts))
     for start, end in (at(10), at(30)), ("2026-05-03T01:00:10+01:00", at(30).timestamp()):
-        assert_same(stored.model("SITE1", start, end), heard_in_one_go(*parts[1:3]))
+        assert_same(stored.model("SITE1", start, end), model_of(*parts[1:3]))
     assert stored.model("SITE1", "2027-01-01").count == 0
     row = stored.windows("SITE1")[1]
     y, _ = soundfile.read(row["path"], dtype="float32")
-    assert row["kl"] == pytest.approx(
-        ms.kl_divergence(heard_in_one_go(parts[1]), heard_in_one_go(y)), 1e-3
-    )
+    assert row["kl"] == pytest.approx(ms.kl_divergence(model_of(parts[1]), model_of(y)), 1e-3)
     with pytest.raises(UsageError, match=r"no source named 'site1'\. It has 'SITE1'"):
         stored.windows("site1")
 
 
-def test_windows_of_whole_frames_add_up_to_one_unbroken_hearing():
+def test_windows_of_whole_frames_add_up_to_one_unbroken_stream():
     summarizer = ms.Summarizer(SR, target_sr=16000)
     summarizer.update(record(CARD, 5, 30))
     archive(CARD, ARCHIVE, target_sr=16000)
@@ -110,20 +108,20 @@ def test_a_second_run_adds_only_what_is_new():
     archive(CARD, "unbroken")
     keys = "heard", "silent", "missed"
     assert figures(ARCHIVE, *keys) == figures("unbroken", *keys)
-    assert_same(ms.Archive(ARCHIVE).model(), heard_in_one_go(*parts))
+    assert_same(ms.Archive(ARCHIVE).model(), model_of(*parts))
     assert kept() == [True, True, False, False, True]
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("method", ["refined", "excerpts"])
-def test_a_file_that_turns_up_late_joins_its_window_and_its_summary(method):
+def test_a_file_that_turns_up_late_joins_its_window_and_its_summary():
+    # Not excerpts: 2 s of them is one or two pieces, too few to split evenly between files.
     low, high = tone(3, hz=500) + music(3) / 50, tone(3, hz=4000) + music(3) / 50
     for start, y in (5, low), (30, 2), (44, 2):
         record(CARD, start, y)
-    archive(CARD, ARCHIVE, method=method, duration=2)
+    archive(CARD, ARCHIVE, method="refined", duration=2)
     for start, y in (-25, 1), (1, high), (21, 1), (41, 1):
         record(CARD, start, y)
-    archive(CARD, ARCHIVE, method=method, duration=2)
+    archive(CARD, ARCHIVE, method="refined", duration=2)
     archive(CARD, "unbroken")
     keys = "heard", "missed", "level"
     assert figures(ARCHIVE, *keys) == figures("unbroken", *keys)
@@ -131,8 +129,8 @@ def test_a_file_that_turns_up_late_joins_its_window_and_its_summary(method):
     [row] = ms.Archive(ARCHIVE).windows("SITE1", at(0), at(10))
     y, _ = soundfile.read(row["path"])
     power = np.abs(np.fft.rfft(y)) ** 2
-    assert len(y) / SR == pytest.approx(2, abs=0.2)
-    assert power[len(power) // 5 :].sum() / power.sum() == pytest.approx(0.5, abs=0.15)
+    assert len(y) / SR == pytest.approx(2, abs=0.01)
+    assert power[len(power) // 5 :].sum() / power.sum() == pytest.approx(0.5, abs=0.1)
 
 
 @pytest.mark.parametrize("change", ["damaged", "another kind of method"])
@@ -144,7 +142,7 @@ def test_a_checkpoint_that_cannot_be_resumed_costs_no_figure(change):
     parts.append(record(CARD, 5, whole_frames(3, 1)))
     events = archive(CARD, ARCHIVE, method="random" if change == "damaged" else "excerpts")
     assert "error" not in [event.event for event in events]
-    assert_same(ms.Archive(ARCHIVE).model(), heard_in_one_go(*parts))
+    assert_same(ms.Archive(ARCHIVE).model(), model_of(*parts))
     assert kept() == [True]
 
 

@@ -1,4 +1,4 @@
-"""Telling a recording from every other, by its content."""
+"""A hash of a file's bytes, which recognises an unchanged file without decoding it."""
 
 import os
 
@@ -8,13 +8,13 @@ from musum_stream.errors import MusumError
 from musum_stream.sources.decoding.bytestream import ByteStream
 from musum_stream.sources.decoding.decode import default_track
 
-# A file is read whole up to PIECES × PIECE bytes. Of a larger one, that much is spread over it.
+# A file is read whole up to PIECES × PIECE bytes. A larger one is sampled at even intervals.
 PIECE = 2**16
 PIECES = 2**12
 
 
 def digest_of(path: str, track: int | None = None) -> str:
-    """Return 32 hex digits for one track of a file. The default track has the file's own."""
+    """Return 32 hex digits for one track of a file. The default track adds nothing to the hash."""
     digest = xxhash.xxh3_128()
     try:
         with open(path, "rb", buffering=0) as file:
@@ -27,7 +27,7 @@ def digest_of(path: str, track: int | None = None) -> str:
             file.seek(0)
             if track is not None and not _is_default(track, ByteStream.from_file(file)):
                 digest.update(f"track {track}".encode())
-    except OSError:  # nor will it be heard, and it must not pass for a file that was
+    except OSError:  # an unreadable file must never match one that was read
         digest.update(os.urandom(16))
     return digest.hexdigest()
 

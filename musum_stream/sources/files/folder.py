@@ -67,7 +67,7 @@ def recordings_in(root: Path) -> list[Path]:
     found = [listed.folder / name for listed in walk(root) for name in listed.files]
     recordings = [path for path in found if not _is_summary(path)]
     if not recordings:
-        but = " but summaries, which are heard only if they are named" if found else ""
+        but = " but summaries, which are read only if you name them" if found else ""
         raise SourceError(f"the folder {root} holds no audio files{but}.")
     return recordings
 

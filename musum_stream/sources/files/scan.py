@@ -14,6 +14,7 @@ from musum_stream.core.band import Balance
 from musum_stream.core.resampling import Batch, Resampler
 from musum_stream.errors import SourceError
 from musum_stream.sources.base import Block, Gap, Item, Part
+from musum_stream.sources.decoding.container import LONGEST_RECORDING
 from musum_stream.sources.files.fingerprint import Fingerprint, Hasher, fingerprint_of_packets
 
 SILENT_LEVEL = -120  # dBFS
@@ -54,8 +55,9 @@ def scan_file(
         for item in items:
             if isinstance(item, Gap) and item.kind == "lost":
                 scan.damage = scan.damage or item.reason.removeprefix(f"{part.name}: ")
-                scan.lost += item.seconds or 0
-                scan.length += item.seconds or 0
+                if item.seconds and item.seconds < LONGEST_RECORDING:  # or its header is damaged
+                    scan.lost += item.seconds
+                    scan.length += item.seconds
                 hasher.note_damage()
             elif isinstance(item, Block):
                 y = item.samples

@@ -1,4 +1,4 @@
-"""Months of listening in one folder: a row for each window, and its summary.
+"""An archive: a folder with a summary of each window, and an index of windows and recordings.
 
 docs/archive.md describes the format.
 """

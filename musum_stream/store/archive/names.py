@@ -1,4 +1,4 @@
-"""The names of sources, which are text and never paths."""
+"""The names of sources. A name is never used as a path."""
 
 import re
 import unicodedata
@@ -9,7 +9,7 @@ LONGEST_NAME = 200
 
 
 def check_name(name: str) -> None:
-    """Refuse what cannot name a source. Any other text can."""
+    """Refuse a name that is blank, too long, or has control characters."""
     if not name.strip() or len(name) > LONGEST_NAME:
         raise UsageError(f"a source's name has from 1 to {LONGEST_NAME} characters.")
     if any(unicodedata.category(each) in ("Cc", "Cs") for each in name):
@@ -17,7 +17,7 @@ def check_name(name: str) -> None:
 
 
 def folder_name(name: str, number: int) -> str:
-    """The number keeps apart names that differ only in case, or in what is left out here.
+    """Return a safe folder name. The number separates names that would otherwise be the same.
 
     >>> folder_name("../Rádio 3", 7), folder_name("東京", 8)
     ('Radio-3-7', '8')

@@ -22,7 +22,7 @@ CREATE TABLE windows (
     name TEXT NOT NULL,
     start REAL NOT NULL,  -- Unix time, as all times are
     end REAL NOT NULL,
-    since REAL NOT NULL,  -- the part of the window that is accounted for
+    since REAL NOT NULL,  -- `since` to `until` is the covered part of the window
     until REAL NOT NULL,
     heard REAL NOT NULL,  -- seconds, silence included
     silent REAL NOT NULL,
@@ -51,7 +51,7 @@ CREATE TABLE contents (  -- the intervals of recordings that the windows hold
     end REAL NOT NULL,
     PRIMARY KEY (name, key, start)
 ) WITHOUT ROWID;
-CREATE TABLE checkpoints (  -- the windows that a run can go on with
+CREATE TABLE checkpoints (  -- the windows that a run can resume
     name TEXT NOT NULL,
     start REAL NOT NULL,
     file TEXT NOT NULL,

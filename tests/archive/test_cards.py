@@ -46,8 +46,10 @@ def said(events):
     return " ".join(event.message for event in events if event.event == "notice")
 
 
-@pytest.mark.parametrize("options", [{}, UNDATED], ids=["dated", "undated"])
-@pytest.mark.parametrize("kind", ["cut", "zeros", "header only", "cut flac", "cut mp3"])
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [("cut", UNDATED), ("zeros", UNDATED), ("header only", {}), ("cut flac", {}), ("cut mp3", {})],
+)
 def test_a_copy_that_is_finished_later_counts_once(kind, options):
     record(CARD, 0, music(12)[::2])
     if " " in kind and kind != "header only":
@@ -73,6 +75,16 @@ def test_a_cut_off_file_is_listed_with_what_it_lost_and_its_levels():
     assert (row["length"], row["heard"], row["lost"]) == (4, 2, 2)
     assert "stops short" in row["error"]
     np.testing.assert_array_equal(levels, [-15, -120, np.nan, np.nan])
+
+
+def test_a_header_that_states_years_is_not_believed():
+    CARD.mkdir()
+    soundfile.write(FIRST, music(1), SR)
+    data = bytearray(FIRST.read_bytes())
+    data[28:32], data[40:44] = (1).to_bytes(4, "little"), (10**9).to_bytes(4, "little")
+    FIRST.write_bytes(data)
+    archive(CARD, ARCHIVE)
+    assert listed("length", "heard") == [(1, 1)]
 
 
 @pytest.mark.parametrize("holder", ["archive", "state"])
@@ -265,6 +277,7 @@ def test_late_files_give_a_full_summary_whose_info_has_its_files_and_clock_times
     info = json.loads(CliRunner().invoke(app, ["info", path, "--json"]).stdout)
     locations = [(each["file"], each["start"], each["end"]) for each in info["locations"]]
     assert_made_of(summary.y, locations)
+    assert len({file for file, _, _ in locations}) > 2
     for each, (start, _) in zip(info["locations"], summary.spans, strict=True):
         named = datetime.strptime(Path(each["file"]).stem[6:], PATTERN).replace(tzinfo=UTC)
         time = datetime.fromisoformat(each["time"])

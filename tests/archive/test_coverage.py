@@ -122,6 +122,14 @@ def test_a_dead_microphone_is_dead_air_and_a_quiet_night_is_not(folder):
 
 
 @pytest.mark.slow
+def test_a_microphone_that_dies_on_the_first_day_is_dead_air(folder):
+    for start in range(0, 3 * DAY, 12 * HOUR):
+        record(CARD, start, noise(1, -85 if start else -50, start))
+    archive(CARD, "archive", window=HOUR)
+    assert len(reported("dead")) == 5
+
+
+@pytest.mark.slow
 def test_silence_in_a_logged_file_has_exact_times(folder):
     y = music(70)
     y[25 * SR : 50 * SR] = noise(25, -65)

@@ -1,16 +1,21 @@
+import base64
 import csv
+import io
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pytest
+import soundfile
 from cards import SR, archive, at, record, report
 from programs import musum, need
 from scipy import signal
 from signals import music
 
 import musum_stream as ms
-from musum_stream.errors import OutputError, StateError, UsageError
+from musum_stream.errors import MusumError, OutputError, StateError, UsageError
+from musum_stream.offline.archive_report.page import embedded_audio
 
 HOUR = 3600
 NAME = '=<img src=x onerror="alert(1)"> $title'
@@ -93,7 +98,7 @@ def test_the_page_stands_alone_and_answers_its_questions(fortnight, folder):
         assert page.inner_text("h1") == NAME
         assert page.evaluate("document.documentElement.scrollWidth") == 360
         missed = page.inner_text("#missed")
-        assert "Thu 7 May 2026, 04:00 to 11:00:02 (8 of 8 recordings missing)" in missed
+        assert "Thu 7 May 2026, 04:00 to 11:00:02 (8 recordings missing)" in missed
         assert "2 s of dead air\nTue 5 May 2026, 02:00 to 02:00:02" in missed
         cards = page.locator(".card.odd").all_inner_texts()
         for when, why in [
@@ -147,6 +152,24 @@ def test_dead_air_is_shown_for_as_long_as_it_lasted(folder):
     report(Path("archive"))
     page = Path("report.html").read_text("utf-8")
     assert "11 s of dead air</b><span>Sun 3 May 2026, 00:00:08 to 00:00:19" in page
+
+
+def test_an_embedded_player_has_no_dc_offset(folder):
+    soundfile.write("summary.flac", 0.03 + music(1) / 100, SR, "PCM_24")
+    mp3 = base64.b64decode(embedded_audio("summary.flac").partition(",")[2])
+    y, _ = soundfile.read(io.BytesIO(mp3))
+    assert abs(y.mean()) < 0.005 < 0.05 < y.std()
+
+
+def test_a_long_list_can_be_opened(folder):
+    record(Path("card"), 0, 1)
+    for number in range(1, 12):
+        Path(f"card/SITE1_20260503_00{number:02}00.WAV").write_text(f"not audio {number}")
+    with suppress(MusumError):
+        archive("card", "archive")
+    report(Path("archive"))
+    _, _, hidden = Path("report.html").read_text("utf-8").rpartition("<summary>and 3 more")
+    assert "SITE1_20260503_001100.WAV" in hidden.partition("</details>")[0]
 
 
 def test_a_report_says_what_is_wrong_and_replaces_only_reports(folder):

@@ -31,6 +31,9 @@ def own_dead_level(history: History) -> float:
     old = np.c_[history.starts, history.column("level")][~history.has_levels]
     old = old[np.isfinite(old[:, 1])]
     times, levels = np.concatenate([np.reshape(samples, (-1, 2)), old]).T
+    # Hours that were only ever recorded after the microphone died are not quiet hours.
+    is_alive = times <= times[levels > CONVERTER_NOISE].max(initial=-np.inf)
+    times, levels = times[is_alive], levels[is_alive]
     is_healthy = levels > CONVERTER_NOISE
     hours, quiet_hours, seen_once = times % DAY // HOUR, [], np.zeros(len(times), bool)
     for hour in np.unique(hours):

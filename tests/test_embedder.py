@@ -9,7 +9,7 @@ from itertools import combinations
 import numpy as np
 import pytest
 from programs import musum
-from signals import music
+from signals import music, tone
 
 import musum_stream as ms
 from musum_stream.compose import make_summary
@@ -34,7 +34,7 @@ def peaks(windows):
 
 @cache
 def analysed():
-    y = music(40)
+    y = music(40) + tone(40, hz=6000) / 8  # with no pauses, the network alone decides
     y *= np.repeat(np.random.default_rng(1).uniform(0.1, 1, 20), 2 * SR).astype(np.float32)
     summarizer = ms.Summarizer(SR, method="excerpts")
     summarizer.update(y)
@@ -48,7 +48,7 @@ def embeddings(y, window, hop=None):
 
 @cache
 def target(window):
-    return embeddings(analysed()[0], window).mean(0)
+    return embeddings(analysed()[0][: 800 * 1102], window).mean(0)  # only whole frames are held
 
 
 def loss(summary, window, hop=None):
@@ -84,7 +84,10 @@ def test_any_window_gives_the_length_asked_for_and_helps(window, duration):
     summary = chosen_by(peaks, window, duration)
     assert summary.duration == pytest.approx(duration, abs=0.025)
     assert (np.diff(np.ravel(summary.spans)) > 0).all()
-    assert loss(summary.y, window) < loss(make_summary(analysed()[1], duration).y, window)
+    unaided = [make_summary(analysed()[1], duration, seed=seed).y for seed in range(3)]
+    # The choice is made for windows end to end and for sliding ones together.
+    aided, *others = (loss(y, window) + loss(y, window, window / 3) for y in [summary.y, *unaided])
+    assert aided < np.mean(others)
 
 
 @pytest.mark.parametrize(("window", "duration"), [(3, 1), (50, 5), (3, 39.5)])

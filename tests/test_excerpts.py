@@ -1,7 +1,7 @@
 """Excerpts: where they come from, how they are joined, and what they keep."""
 
 from functools import cache
-from itertools import pairwise
+from itertools import combinations, pairwise
 
 import hypothesis
 import numpy as np
@@ -9,11 +9,11 @@ import pytest
 from hypothesis import strategies as st
 from signals import music, tone
 
-from musum_stream import Summarizer
+from musum_stream import Embedder, Summarizer
 from musum_stream.compose import make_summary
 from musum_stream.errors import UsageError
+from musum_stream.methods.excerpts.annealing import anneal
 from musum_stream.methods.excerpts.rhythm import tempo_of
-from musum_stream.methods.excerpts.sums import Sums
 from musum_stream.methods.table import METHODS
 
 SR = 22050
@@ -21,8 +21,8 @@ FRAME = 1102
 FADE = 662
 
 
-def listener(*pieces, **settings):
-    """Hear arrays, and take numbers for gaps."""
+def summarizer_of(*pieces, **settings):
+    """Feed arrays to a summarizer. A number is a gap of that many seconds."""
     summarizer = Summarizer(SR, method="excerpts", **settings)
     for piece in pieces:
         summarizer.skip(piece) if np.isscalar(piece) else summarizer.update(piece)
@@ -48,7 +48,7 @@ def song():
     bright, dull, rough = music(36).reshape(3, -1)
     dull = np.convolve(dull, np.hanning(30) / 15, "same")
     y = np.concatenate([bright, dull, np.tanh(20 * rough) / 4]).astype(np.float32)
-    return y, listener(y).summary(9)
+    return y, summarizer_of(y).summary(9)
 
 
 def assert_is_cut_from(summary, y, shift=0.0):
@@ -76,20 +76,20 @@ def test_every_part_of_a_song_is_heard():
 
 def test_the_loss_is_under_that_of_even_and_of_random_excerpts():
     y, summary = song()
-    snapshot = listener(y).snapshot()
+    snapshot = summarizer_of(y).snapshot()
     even = [make_summary(snapshot, 9, METHODS["excerpts"].sketch, seed) for seed in range(9)]
     assert summary.kl < even[0].kl < np.median([each.kl_random for each in even])
 
 
 def test_level_does_not_matter():
     y, summary = song()
-    assert listener(y * 2.0**12).summary(9).spans == summary.spans
+    assert summarizer_of(y * 2.0**12).summary(9).spans == summary.spans
 
 
 @pytest.mark.parametrize(("bpm", "hiss"), [(97, 0), (141, 0.01)])
 def test_the_beat_goes_on_across_joins_and_no_fade_touches_it(bpm, hiss):
     y = clicks(30, bpm, hiss)
-    summary = listener(y).summary(9)
+    summary = summarizer_of(y).summary(9)
     assert len(summary.spans) > 1
     assert np.diff(attacks(summary.y)) == pytest.approx(60 / bpm, abs=0.002)
     for start, _ in summary.spans:
@@ -98,18 +98,18 @@ def test_the_beat_goes_on_across_joins_and_no_fade_touches_it(bpm, hiss):
 
 @pytest.mark.parametrize("bpm", [83, 120, 152])
 def test_the_tempo_is_found(bpm):
-    assert tempo_of(listener(clicks(12, bpm, 0.01)).snapshot()) == pytest.approx(bpm, rel=0.03)
+    assert tempo_of(summarizer_of(clicks(12, bpm, 0.01)).snapshot()) == pytest.approx(bpm, rel=0.03)
 
 
 def test_a_held_tone_is_joined_in_phase():
-    y = listener(tone(20, hz=441)).summary(6).y
+    y = summarizer_of(tone(20, hz=441)).summary(6).y
     assert np.abs(y[: len(y) // 50 * 50]).reshape(-1, 50).max(axis=1).min() > 0.24
 
 
 def test_no_excerpt_spans_a_gap_or_the_seam_of_a_merge():
     y, _ = song()
     first, second, third = y.reshape(3, -1)
-    summarizer = listener(first, 5.0, second).merge(listener(third))
+    summarizer = summarizer_of(first, 5.0, second).merge(summarizer_of(third))
     spans = summarizer.summary(30).spans
     for start, end in spans:
         assert any(a - 1e-6 <= start and end <= b + 1e-6 for a, b in [(0, 12), (17, 29), (29, 41)])
@@ -129,7 +129,7 @@ def test_a_long_stream_gives_whole_excerpts_from_all_over_it():
 def test_calls_between_long_silences_are_strung_together():
     call = tone(0.4, hz=3000) * np.hanning(int(0.4 * SR)).astype(np.float32)
     y = np.tile(np.append(call, np.zeros(3 * SR, np.float32)), 20)
-    summary = listener(y).summary(4)
+    summary = summarizer_of(y).summary(4)
     assert len(summary.y) == 80 * FRAME
     assert summary.model.count > 75
     assert len(summary.spans) >= 8
@@ -139,7 +139,7 @@ def test_calls_between_long_silences_are_strung_together():
 @pytest.mark.parametrize("duration", [0.05, 0.1, 0.3, 1])
 def test_a_summary_shorter_than_the_silences_between_calls_holds_sound(method, duration):
     call = np.random.default_rng(0).normal(0, 0.1, int(0.4 * SR))
-    summarizer = listener(np.tile(np.append(call, np.zeros(int(1.4 * SR))), 6))
+    summarizer = summarizer_of(np.tile(np.append(call, np.zeros(int(1.4 * SR))), 6))
     for seed in range(4):
         summary = summarizer.summary(duration, method, seed)
         assert summary.model.count
@@ -148,14 +148,14 @@ def test_a_summary_shorter_than_the_silences_between_calls_holds_sound(method, d
 
 def test_a_source_shorter_than_the_summary_is_kept_whole_and_unfaded():
     y = music(4)[: 80 * FRAME]
-    summary = listener(y).summary(15)
+    summary = summarizer_of(y).summary(15)
     assert np.array_equal(summary.y, y)
     assert summary.spans == ((0, pytest.approx(80 * FRAME / SR)),)
 
 
 def test_a_summary_shorter_than_an_excerpt_is_one_piece():
     y, _ = song()
-    summary = listener(y[: 8 * SR]).summary(0.7)
+    summary = summarizer_of(y[: 8 * SR]).summary(0.7)
     assert len(summary.spans) == 1
     assert_is_cut_from(summary, y)
 
@@ -175,7 +175,7 @@ def test_any_length_can_be_cut_from_any_broken_stream(lengths, share):
     edges = (np.cumsum([0, 0.2, *lengths]) * SR).astype(int)
     heard = [part for a, b in pairwise(edges) for part in (y[a:b], 1.0)]
     source = np.concatenate([np.zeros(SR) if np.isscalar(part) else part for part in heard])
-    snapshot = listener(*heard).snapshot()
+    snapshot = summarizer_of(*heard).snapshot()
     seconds = share * snapshot.heard
     summary = make_summary(snapshot, seconds)
     held = sum(map(len, snapshot.takes()))
@@ -184,19 +184,51 @@ def test_any_length_can_be_cut_from_any_broken_stream(lengths, share):
     assert_is_cut_from(summary, source)
 
 
-def test_sums_over_a_splice_are_those_of_the_spliced_rows():
-    rows = np.random.default_rng(0).normal(3, 1, (100, 2)).astype(np.float32)
-    starts, stops = np.array([[5, 40, 70]]), np.array([[15, 60, 80]])
-    spliced = np.concatenate([rows[5:15], rows[40:60], rows[70:80]])
-    windows = np.array([[0, 0.2, 0.5], [0.5, 0.8, 1]])
-    expected = [spliced[:20].mean(0), spliced[8:32].mean(0), spliced[20:].mean(0)]
-    sums = Sums(rows, cell=7)
-    assert np.allclose(sums.window_means(7 * starts, 7 * stops, windows)[0], expected)
-    assert np.allclose(sums.means(7 * starts, 7 * stops)[0], spliced.mean(0))
+def test_annealing_finds_the_best_of_all_choices():
+    rng = np.random.default_rng(0)
+    points = rng.normal(size=(24, 6)).astype(np.float32)
+    joins = np.where(np.tri(24, k=1), np.inf, rng.random((24, 24), np.float32))
+
+    def loss(choice):
+        choice = list(choice)
+        return (points[choice].sum(axis=0) ** 2).sum() + joins[choice[:-1], choice[1:]].sum()
+
+    found = anneal(points @ points.T, np.zeros(24), joins, 3, 64, rng)
+    assert min(map(loss, found)) == min(map(loss, combinations(range(24), 3)))
+
+
+@cache
+def speech():
+    """Words of noise, some with a short gap inside, and quiet pauses between them."""
+    rng, parts = np.random.default_rng(0), []
+    for _ in range(50):
+        word = np.convolve(rng.normal(size=rng.integers(SR // 2, 2 * SR)), rng.normal(size=4))
+        word[3000:4000] *= 0.01
+        parts += [word / word.std() / 10, rng.normal(0, 0.001, rng.integers(SR // 6, SR // 2))]
+    is_pause = np.repeat(np.arange(len(parts)) % 2, [len(part) for part in parts])
+    return summarizer_of(np.concatenate(parts)).snapshot(), is_pause
+
+
+def share_in_pauses(summary):
+    return speech()[1][(np.ravel(summary.spans) * SR).astype(int)].mean()
+
+
+def test_speech_is_cut_in_its_pauses():
+    assert share_in_pauses(make_summary(speech()[0], 15)) == 1
+    assert share_in_pauses(make_summary(speech()[0], 15, "crops")) < 0.5
+
+
+@pytest.mark.parametrize("overlap_under", [0, 380])
+def test_a_networks_windows_are_whole_and_have_their_edges_in_pauses(monkeypatch, overlap_under):
+    monkeypatch.setattr("musum_stream.methods.excerpts.windows.OVERLAP_UNDER", overlap_under)
+    spectrum = Embedder(lambda y: np.abs(np.fft.rfft(y.reshape(len(y), -1, 30))).mean(1), SR, 3)
+    summary = make_summary(speech()[0], 15, embedder=spectrum)
+    assert np.diff(summary.spans).round(6) % 3 == pytest.approx(0)
+    assert share_in_pauses(summary) >= 0.7
 
 
 def test_a_join_at_the_edge_of_a_take_fades_and_does_not_click():
     level = np.linspace(0.5, 0.6, 20 * FRAME, dtype=np.float32)
-    y = listener(level, 1.0, -level).summary(9).y
+    y = summarizer_of(level, 1.0, -level).summary(9).y
     assert len(y) > 36 * FRAME
     assert np.abs(np.diff(y)).max() < 0.01

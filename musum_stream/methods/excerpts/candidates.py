@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from musum_stream.core.arrays import Audio, Floats, Indices
+from musum_stream.core.arrays import Audio, Indices
 from musum_stream.core.render import Cut, Splice
 from musum_stream.core.snapshot import Snapshot
 
@@ -29,14 +29,11 @@ class CandidateAudio:
         self.frame = frame = snapshot.settings.frame_length
         self._segments: list[Cut] = []
         longest = min(LONGEST_SILENCE * self.sr / frame, frames / 3)
-        rows = [np.empty(0, np.intp)]
         for take in snapshot.takes():
             sounding = np.flatnonzero(take.rows >= 0)
             for run in np.split(sounding, np.flatnonzero(np.diff(sounding) - 1 > longest) + 1):
                 first, end = int(run[0]), int(run[-1]) + 1
                 self._segments.append(Cut(take, first * frame, end * frame))
-                rows.append(take.rows[first:end])
-        self.rows = np.concatenate(rows)
         self.edges: Indices = np.cumsum([0, *(segment.length for segment in self._segments)])
 
     def __len__(self) -> int:
@@ -52,14 +49,6 @@ class CandidateAudio:
         """
         is_long = np.diff(self.edges) >= length
         return self.edges[np.append(True, is_long) | np.append(is_long, True)]
-
-    def points(self) -> Floats:
-        """Return [1, whitened log-mel] for each frame, and zeros for a silent one."""
-        model, features = self.snapshot.model, self.snapshot.frames.features
-        points = np.ones((len(self.rows), 1 + features.shape[1]), np.float32)
-        points[:, 1:] = model.whiten(features[self.rows])
-        points[self.rows < 0] = 0
-        return points
 
     def read(self, start: int, stop: int) -> Audio:
         """Return a range as a summary would hold it, with zeros beyond both ends of the audio."""

@@ -1,113 +1,137 @@
-"""What a few seconds sound like, in terms that predict where networks would embed them."""
+"""Descriptors: features of a few seconds of audio that predict a network's embedding of them.
 
+The features and their weights were fitted to the embeddings of a speech model and a music tagger,
+on music, speech and wildlife together. See docs/method.md.
+"""
+
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from musum_stream.core.arrays import Floats, Indices, squared_norms
-from musum_stream.methods.excerpts.sums import Sums, pooled
+from musum_stream.core.gaussian import Gaussian
+from musum_stream.methods.excerpts.spectra import BANDS
 
-CELL = 4  # steps
-PITCHED_BANDS = 48  # up to 1.9 kHz, where bands are narrow enough to tell notes apart
-QUIET = -5.0  # log power, against the stream's: networks hear little of what lies below
-LAGS = range(4, 68, 2)  # steps
-DEVIATION_WEIGHT = 0.65  # of a quality's deviation, against its mean
+CELL = 4  # steps of the spectrogram that are averaged into one row of features
+COMPRESSION = 0.25  # loudness grows roughly as this power of a band's energy
+CEPSTRA = 20
+PROJECTIONS = 48
+
+WINDOWS = 256  # that represent the whole audio, at most
+POWER = 1.6  # of a distance: 2 would compare only the means, and 1 would neglect them
+DIAGONAL = 0.88  # at 1, the loss prefers average excerpts more than networks do
+
+JOIN_STEPS = 24  # on each side of a cut, that are compared at a join
+QUIET = -9.0  # log power, relative to the stream's: differences below this do not count at a join
 
 
-class Quality(NamedTuple):
+class Feature(NamedTuple):
     rows: Floats  # (cells, d)
-    weight: float
+    weight: float  # of its mean over a window; all the weights add up to about 1
+    deviation_weight: float = 0  # of its standard deviation
 
 
-class Descriptors:
-    """Blocks of means and deviations, each scaled by how much it varies along the audio."""
+def coverage(spectra: Floats, step: int, starts: Indices, stops: Indices, size: int) -> Floats:
+    """Return the matrix K for which w @ K @ w is the coverage loss of ranges that have shares w.
 
-    def __init__(self, spectra: Floats, onsets: Floats, step: int, reference: Indices) -> None:
-        """`reference` are the (2, n) starts and stops of windows that stand for the audio."""
-        varied, averaged = _qualities(spectra, onsets)
-        rows = np.hstack([quality.rows for quality in varied + averaged])
-        rows -= rows.mean(axis=0)
-        self._varied = sum(quality.rows.shape[1] for quality in varied)
-        self._sums = Sums(np.hstack([rows, rows[:, : self._varied] ** 2]), CELL * step)
-
-        self._scale = np.ones(1, np.float32)
-        points = self.of_ranges(*reference)
-        blocks = varied + averaged + [(rows, DEVIATION_WEIGHT * weight) for rows, weight in varied]
-        sizes = np.array([rows.shape[1] for rows, _ in blocks])
-        weights = np.array([weight for _, weight in blocks])
-        squares = np.add.reduceat((points - points.mean(axis=0)) ** 2, sizes.cumsum() - sizes, 1)
-        scales = weights / weights.sum() / (np.median(squares, axis=0) + 1e-4)
-        self._scale = np.repeat(np.sqrt(scales), sizes).astype(np.float32)
-        self.reference = points * self._scale
-
-    def of_ranges(self, starts: Indices, stops: Indices) -> Floats:
-        return self._points(self._sums.means(starts[..., None], stops[..., None]))
-
-    def of_windows(self, starts: Indices, stops: Indices, windows: Floats) -> Floats:
-        """Describe windows on splices, as a network that slides over their joins hears them."""
-        return self._points(self._sums.window_means(starts, stops, windows))
-
-    def _points(self, means: Floats) -> Floats:
-        squares = means[..., -self._varied :]
-        squares[:] = np.sqrt(np.maximum(squares - means[..., : self._varied] ** 2, 0))
-        means *= self._scale
-        return means
-
-
-def distances(points: Floats, others: Floats) -> Floats:
-    """Return |x − y|^1.5 for each of (..., n, d) points and each of (..., m, d).
-
-    In an energy distance, the power 2 would compare means alone, and 1 gives them too little say.
+    That loss is the energy distance between the ranges' descriptors and those of all the audio's
+    windows of `size` samples. K is scaled so that a single range loses 1 on average.
     """
-    squares = points @ (others.swapaxes(-1, -2) * np.float32(-2))
-    squares += squared_norms(points)[..., None]
-    squares += squared_norms(others)[..., None, :]
-    lengths = np.sqrt(np.maximum(squares, 0, out=squares), out=squares)
-    return lengths * np.sqrt(lengths)
+    total = len(spectra) * step
+    windows = np.linspace(0, total - size, min(WINDOWS, 2 * total // size)).astype(np.intp)
+    n = len(windows)
+    blocks = _describe(spectra, step, np.append(windows, starts), np.append(windows + size, stops))
+    points = np.hstack([_scaled(rows, weight, n) for rows, weight in blocks])
+    distances = _squared_distances(points, points) ** np.float32(POWER / 2)
+    to_source = distances[:, :n].mean(axis=1)
+    matrix = to_source[n:, None] + to_source[n:] - to_source[:n].mean() - distances[n:, n:]
+    matrix[np.diag_indices(len(matrix))] *= DIAGONAL
+    return matrix / (abs(matrix.diagonal().mean()) + np.float32(1e-9))
 
 
-def _qualities(spectra: Floats, onsets: Floats) -> tuple[list[Quality], list[Quality]]:
-    """Return those that count by their mean and deviation, and those that do by their mean."""
-    cells = _by_cell(spectra)
-    bands = _in_bands(cells, 24)
-    peaks = np.zeros_like(cells)
-    around = cells[:, :-4] + cells[:, 1:-3] + cells[:, 3:-1] + cells[:, 4:]
-    peaks[:, 2:-2] = cells[:, 2:-2] - around / 4
+def mismatches(spectra: Floats, step: int, starts: Indices, stops: Indices) -> Floats:
+    """Return how much the sound around each stop differs from that around each start.
 
-    colour = bands - bands.mean(axis=1, keepdims=True)
-    loudness = _by_cell(_in_bands(np.maximum(spectra, np.float32(QUIET)), 12))
-    attack = _by_cell(np.maximum(_change(_in_bands(spectra, 12)), 0))
-    notes = peaks[:, 2:PITCHED_BANDS]
-    swell = _in_bands(np.abs(_change(bands)), 12)
-    tonality = _in_bands(np.abs(peaks), 12)
-    melody = _in_bands(np.abs(_change(peaks)), 12)
-    time = np.linspace(0, 1, len(cells), dtype=np.float32)[:, None]
-    return (
-        [Quality(colour, 1), Quality(loudness, 1), Quality(attack, 1.2), Quality(notes, 0.8)],
-        [
-            Quality(swell, 0.6),
-            Quality(tonality, 0.7),
-            Quality(melody, 0.7),
-            Quality(_by_cell(_echoes(onsets)), 1.2),
-            Quality(time, 1),
-        ],
-    )
+    The shape is (stops, starts), and the mean is 1.
+    """
+    cuts, reach = np.append(stops, starts), JOIN_STEPS * step
+    bands = _in_bands(np.maximum(_by_cell(spectra), np.float32(QUIET)), 24)
+    around = _means(bands - bands.mean(axis=0), CELL * step, cuts - reach, cuts + reach)
+    distances = np.sqrt(_squared_distances(*np.split(around, 2)))
+    return distances / (distances.mean() + np.float32(1e-9))
 
 
-def _echoes(onsets: Floats) -> Floats:
-    """Return the products whose means are the onsets' autocorrelation at LAGS."""
-    pulse = _smooth(onsets, 3) - _smooth(onsets, 65)
-    pulse /= np.sqrt(_smooth(pulse**2, 129)) + 1e-3
-    return np.stack([np.roll(pulse, lag // 2) * np.roll(pulse, -lag // 2) for lag in LAGS]).T
+def _describe(
+    spectra: Floats, step: int, starts: Indices, stops: Indices
+) -> Iterator[tuple[Floats, float]]:
+    """Yield each feature's mean in every range, and perhaps its deviation, with their weights."""
+    for rows, weight, deviation_weight in _features(spectra):
+        centred = rows - rows.mean(axis=0)  # so that single precision is enough for hours
+        means = _means(centred, CELL * step, starts, stops)
+        yield means, weight
+        if deviation_weight:
+            variances = _means(centred**2, CELL * step, starts, stops) - means**2
+            yield np.sqrt(np.maximum(variances, 0)), deviation_weight
 
 
-def _smooth(values: Floats, size: int) -> Floats:
-    kernel = np.full(size, 1 / size, np.float32)
-    return np.convolve(np.pad(values, size // 2, mode="edge"), kernel, mode="valid")
+def _means(rows: Floats, cell: int, starts: Indices, stops: Indices) -> Floats:
+    """Return the mean row in each range of samples. Each row covers `cell` samples."""
+    first = np.clip((starts + cell // 2) // cell, 0, len(rows) - 1)
+    end = np.clip((stops + cell // 2) // cell, first + 1, len(rows))
+    totals = np.cumsum(np.pad(rows, [(1, 0), (0, 0)]), axis=0)
+    return (totals[end] - totals[first]) / (end - first).astype(np.float32)[:, None]
+
+
+def _scaled(rows: Floats, weight: float, windows: int) -> Floats:
+    """Scale rows so that the variation among the first `windows` of them is `weight`."""
+    rows = rows - rows[:windows].mean(axis=0)
+    variation = np.median(squared_norms(rows[:windows])) + 1e-6
+    return (rows * np.sqrt(weight / variation)).astype(np.float32)
+
+
+def _squared_distances(points: Floats, others: Floats) -> Floats:
+    squares = squared_norms(points)[:, None] + squared_norms(others) - 2 * (points @ others.T)
+    return np.maximum(squares, 0)
+
+
+def _features(spectra: Floats) -> list[Feature]:
+    loudness = np.exp(np.float32(COMPRESSION) * spectra)
+    loud_cells, cells = _by_cell(loudness), _by_cell(spectra)
+    bands, peaks = _in_bands(cells, 24), _peaks(cells)
+
+    cosines = np.cos(np.pi / BANDS * np.outer(np.arange(BANDS) + 0.5, np.arange(CEPSTRA)))
+    cepstra = Gaussian.fit(rows := cells @ cosines).whiten(rows)
+    # The spread along fixed random directions stands in for a full covariance.
+    directions = np.random.default_rng(0).normal(size=(CEPSTRA, PROJECTIONS))
+
+    rise = _change(loudness)
+    attack = _by_cell(_in_bands(np.maximum(rise, 0, out=rise), 12))
+    decay = _by_cell(np.maximum(-_change(_in_bands(spectra, 12)), 0))
+    return [
+        Feature(_in_bands(loud_cells, 24), 0.19, 0.07),
+        Feature(attack, 0.22, 0.07),
+        Feature(decay, 0.04),
+        Feature(bands, 0, 0.06),
+        Feature(bands - bands.mean(axis=1, keepdims=True), 0.1),  # the spectrum's shape
+        Feature(cepstra, 0.05),
+        Feature(np.abs(cepstra @ directions), 0.1),
+        Feature(np.maximum(_peaks(loud_cells), 0), 0.005, 0.055),  # which notes sound
+        Feature(_in_bands(np.abs(peaks), 12), 0.06),  # how tonal it is
+        Feature(_in_bands(np.abs(_change(peaks)), 12), 0.03),  # how quickly its notes change
+        Feature(np.linspace(0, 1, len(cells))[:, None], 0.015),  # its place in the stream
+    ]
+
+
+def _peaks(rows: Floats) -> Floats:
+    """Return how far each band lies above its four neighbours."""
+    around = rows[:, :-4] + rows[:, 1:-3] + rows[:, 3:-1] + rows[:, 4:]
+    return np.pad(rows[:, 2:-2] - around / 4, [(0, 0), (2, 2)])
 
 
 def _by_cell(rows: Floats) -> Floats:
-    return np.einsum("csd->cd", pooled(rows, CELL)) / CELL
+    padded = np.pad(rows, [(0, -len(rows) % CELL), (0, 0)], mode="edge")
+    return np.einsum("csd->cd", padded.reshape(-1, CELL, rows.shape[1])) / CELL
 
 
 def _in_bands(rows: Floats, bands: int) -> Floats:
@@ -116,4 +140,6 @@ def _in_bands(rows: Floats, bands: int) -> Floats:
 
 
 def _change(rows: Floats) -> Floats:
-    return np.diff(rows, axis=0, prepend=rows[:1])
+    change = np.zeros_like(rows)
+    np.subtract(rows[1:], rows[:-1], out=change[1:])
+    return change

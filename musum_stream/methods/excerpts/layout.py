@@ -1,13 +1,15 @@
-"""Where excerpts may lie on a audio: from beat to beat, in order, and of an exact length in all."""
+"""Where excerpts may lie: from one cut point to another, in order, and of an exact total length."""
 
 import numpy as np
 
 from musum_stream.core.arrays import Flags, Indices
 from musum_stream.methods.excerpts.candidates import CandidateAudio
-from musum_stream.methods.excerpts.crops import count_for, equal_lengths, evenly
+from musum_stream.methods.excerpts.pauses import Pauses
 
-SHORTEST, LONGEST = 0.6, 1.6  # against the average
-MOST_PLACES = 1200
+EXCERPT = 2.5  # seconds, on average
+LENGTHS = 0.8, 1.0, 1.25  # that are tried from each cut point, relative to the average
+SHORTEST, LONGEST = 0.6, 1.6  # the limits, once both ends are on cut points
+MOST_CANDIDATES = 1000  # the search's matrices have the square of this many entries
 
 MATCH_SECONDS = 0.15  # of waveform that are compared at a join
 MATCH_REACH = 0.035  # seconds: beats are found to within this
@@ -15,47 +17,37 @@ MATCH = 0.5  # a weaker correlation is chance
 
 
 class Layout:
-    """The rules for `length` samples of excerpts, given the positions where a cut is on a beat."""
+    """The candidate excerpts for a summary of `length` samples, and which sets of them fit.
 
-    def __init__(self, audio: CandidateAudio, length: int, cuts: Indices) -> None:
-        self._audio, self._length, self._cuts = audio, length, cuts
-        self._between_cuts = (cuts[1:] + cuts[:-1]) // 2
-        self.usual = usual = length // count_for(length, audio.sr)
-        self._sections = audio.sections(usual * 5 // 4)  # with room to wait for a beat
-        places = cuts[~self.is_broken(cuts, cuts + usual)]
-        self.places = places[:: len(places) // MOST_PLACES + 1]  # where a new excerpt may begin
+    A candidate runs either from one pause to another, or from one beat to another.
+    """
 
-    def is_broken(self, starts: Indices, stops: Indices) -> Flags:
-        """Say which excerpts run over the end of their section."""
-        sections = self._sections
-        return np.searchsorted(sections, starts, side="right") != np.searchsorted(sections, stops)
+    def __init__(self, audio: CandidateAudio, length: int, beats: Indices, pauses: Pauses) -> None:
+        self._audio, self._length = audio, length
+        self.count = max(int(length / EXCERPT / audio.sr + 0.3), 1)  # erring towards longer ones
+        self.average = length // self.count
+        self._sections = audio.sections(self.average * 5 // 4)  # with room to reach a cut point
 
-    def first(self) -> tuple[Indices, Indices]:
-        """Return evenly spaced excerpts: on the beat, unless they are too crowded for that."""
-        even = evenly(self._audio, equal_lengths(self._audio, self._length))
-        starts = self.places[np.searchsorted(self.places[:-1], even[0])]
-        lengths = np.zeros_like(starts)
-        for slot, start in enumerate(starts):
-            # Each makes up for the rounding of those before it.
-            lengths[slot] = self._snap(start + (slot + 1) * self.usual - lengths.sum()) - start
-        starts, stops = self.arrange(starts[None], lengths[None])
-        return (starts[0], stops[0]) if len(starts) else even
+        phrases = self._between(pauses.cuts, MOST_CANDIDATES * 2 // 3)
+        bars = self._between(beats, MOST_CANDIDATES - phrases.shape[1])
+        self.starts, self.stops = np.unique(np.hstack([phrases, bars]), axis=1)
 
-    def arrange(self, starts: Indices, lengths: Indices) -> tuple[Indices, Indices]:
-        """Put (trials, n) excerpts in order and on beats, and drop the trials that do not fit.
+    def ranges(self, choices: Indices) -> tuple[Indices, Indices]:
+        """Return the starts and stops of (choices, count) candidates.
 
-        The last excerpt, which has no join to keep in time, ends where the summary is full.
+        The last excerpt has no join after it, so it ends where the summary is full.
         """
-        trials, order = np.arange(len(starts))[:, None], np.argsort(starts, axis=1)
-        starts = self._snap(starts[trials, order])
-        stops = self._snap(starts + lengths[trials, order])
+        starts, stops = self.starts[choices], self.stops[choices]
         stops[:, -1] += self._length - (stops - starts).sum(axis=1)
-        shares = (stops - starts) / self.usual
-        fits = self._is_in_order(starts, stops) & ((shares > SHORTEST) & (shares < LONGEST)).all(1)
-        return starts[fits], stops[fits]
+        return starts, stops
 
-    def matched(self, starts: Indices, stops: Indices) -> Indices:
-        """Move each stop to where what followed it is most like what will, to the sample.
+    def fits(self, starts: Indices, stops: Indices) -> Flags:
+        """Say which sets of excerpts are all allowed, and do not overlap."""
+        is_apart = (stops[..., :-1] <= starts[..., 1:]).all(axis=-1)
+        return np.asarray(is_apart & self._is_allowed(starts, stops).all(axis=-1))
+
+    def align_joins(self, starts: Indices, stops: Indices) -> Indices:
+        """Move each stop to where the waveform best matches the next excerpt's start.
 
         That keeps a sequenced beat exactly in time, and a held tone in phase.
         """
@@ -63,8 +55,18 @@ class Layout:
         for join in range(len(stops) - 1):
             moved[join] += self._best_shift(stops[join], starts[join + 1])
         moved[-1] -= (moved - stops).sum()
-        breaks = self.is_broken(starts, moved) & ~self.is_broken(starts, stops)
-        return moved if self._is_in_order(starts, moved) and not breaks.any() else stops
+        return moved if self.fits(starts, moved) else stops
+
+    def _between(self, cuts: Indices, most: int) -> Indices:
+        """Return the (2, n) starts and stops of excerpts that run from one cut point to another."""
+        starts, stops = cuts, cuts + self._length
+        if self.count > 1:
+            starts = np.repeat(cuts, len(LENGTHS))
+            wanted = starts + self.average * np.tile(LENGTHS, len(cuts))
+            stops = cuts[np.searchsorted((cuts[1:] + cuts[:-1]) / 2, wanted)]
+        ranges = np.unique(np.stack([starts, stops])[:, self._is_allowed(starts, stops)], axis=1)
+        kept = min(ranges.shape[1], most)
+        return ranges[:, np.arange(kept) * ranges.shape[1] // max(kept, 1)]
 
     def _best_shift(self, stop: int, start: int) -> int:
         if stop == start:
@@ -80,9 +82,7 @@ class Layout:
         matches = np.correlate(going, coming) / norms - 0.05 * np.abs(shifts) / reach
         return int(shifts[matches.argmax()]) if matches.max() > MATCH else 0
 
-    def _snap(self, positions: Indices) -> Indices:
-        return self._cuts[np.searchsorted(self._between_cuts, positions)]
-
-    def _is_in_order(self, starts: Indices, stops: Indices) -> Flags:
-        apart = (stops[..., :-1] <= starts[..., 1:]).all(axis=-1) & (starts < stops).all(axis=-1)
-        return apart & (stops[..., -1] <= len(self._audio))
+    def _is_allowed(self, starts: Indices, stops: Indices) -> Flags:
+        sections, shares = self._sections, (stops - starts) / self.average
+        is_inside = np.searchsorted(sections, starts, "right") == np.searchsorted(sections, stops)
+        return is_inside & (shares > SHORTEST) & (shares < LONGEST)

@@ -1,7 +1,8 @@
-"""Excerpts chosen by the user's network: its own windows, whose mean embedding is the stream's.
+"""Excerpts chosen by the user's network, so that their mean embedding is near the stream's.
 
-A tool that cuts the summary into the same windows sees the very ones that were chosen. One whose
-windows slide also hears the joins, so the network listens to those of the most promising choices.
+The excerpts are whole windows of the network. A tool that cuts the summary into windows end to end
+therefore gets exactly those that were chosen. A tool whose windows slide also gets windows across
+the joins, so the joins of the most promising choices are embedded too.
 """
 
 import math
@@ -17,61 +18,61 @@ from musum_stream.methods.embedder import Embedder, OnProgress
 from musum_stream.methods.excerpts.candidates import CandidateAudio
 from musum_stream.methods.excerpts.crops import CROP
 from musum_stream.methods.excerpts.search import search
-from musum_stream.methods.excerpts.windows import Forecast, Windows
+from musum_stream.methods.excerpts.windows import Predictor, Windows
 from musum_stream.runtime.blas import single_threaded_blas
 
-JOIN_WINDOWS = 120  # that the network hears across joins, at most: a count, so that results repeat
-AUDITIONS = 24  # whole summaries that it hears, where they cannot be made of its windows
-CHOICES = 1500  # kept in view while it listens
+JOIN_WINDOWS = 120  # the most that are embedded across joins: a count, so that results repeat
+SPLICES_TESTED = 24  # whole summaries that are embedded, if none can be made of whole windows
+CHOICES = 1500  # that are compared while joins are embedded
 NEIGHBOURS = 40  # added to those in each round
-CAUTION = 0.3  # the share of an unheard join's likely harm that counts against trying it
+CAUTION = 0.3  # the share of an unknown join's expected error that counts against trying it
 ROUND_HOPS = 7680  # samples: a multiple of 160, 256, 320, 480 and 512
 
 
 class BudgetedEmbedder:
-    """The network, and how many more windows it may hear."""
+    """An embedder that counts how many more windows it may embed, and reports progress."""
 
-    def __init__(self, embedder: Embedder, sr: int, budget: int, tell: OnProgress) -> None:
-        self._embedder, self._sr, self._tell = embedder, sr, tell
+    def __init__(self, embedder: Embedder, sr: int, budget: int, progress: OnProgress) -> None:
+        self._embedder, self._sr, self._progress = embedder, sr, progress
         self._budget = self.left = budget
-        tell(0, budget)
-        # A tool slides by whole hops of the network's own frames. Between them, as much changes
-        # as at a join. The hop is not known, but it divides the window, and most are round.
+        progress(0, budget)
+        # A tool slides by whole hops of the network's own frames, and a shift by part of a hop can
+        # matter as much as a join. The hop is unknown, but it divides the window and is round.
         samples = embedder.length(embedder.sr)
         hops = max(samples // math.gcd(samples, ROUND_HOPS), 3)
         self.thirds = [round(n * hops / 3) * embedder.length(sr) // hops for n in (1, 2)]
 
-    def hear(self, windows: Iterable[Audio]) -> Floats:
+    def embed(self, windows: Iterable[Audio]) -> Floats:
         batches = []
         for batch in self._embedder.batches(windows, self._sr):
             batches.append(batch)
             self.left -= len(batch)
-            self._tell(min(self._budget - self.left, self._budget - 1), self._budget)
+            self._progress(min(self._budget - self.left, self._budget - 1), self._budget)
         return np.concatenate(batches)
 
     def finish(self) -> None:
-        self._tell(self._budget, self._budget)
+        self._progress(self._budget, self._budget)
 
 
 def choose(
-    embedder: Embedder, audio: CandidateAudio, length: int, rng: Generator, tell: OnProgress
+    embedder: Embedder, audio: CandidateAudio, length: int, rng: Generator, progress: OnProgress
 ) -> tuple[Splice, Floats]:
     """Return the excerpts, and the embeddings of the source's windows as `embed_source` does."""
     windows = Windows(audio, embedder.length(audio.sr), length)
     extra = min(JOIN_WINDOWS, 2 * len(audio) // windows.size + 1)
-    ear = BudgetedEmbedder(embedder, audio.sr, len(windows.starts) + extra, tell)
-    embeddings = ear.hear(audio.read(start, stop) for start, stop in windows.ranges())
-    forecast = Forecast(windows, embeddings)
-    # One long window would be one excerpt, where several have more to tell.
+    network = BudgetedEmbedder(embedder, audio.sr, len(windows.starts) + extra, progress)
+    embeddings = network.embed(audio.read(start, stop) for start, stop in windows.ranges())
+    predictor = Predictor(windows, embeddings)
+    # One long window would be one excerpt, and several shorter excerpts represent more.
     is_enough = windows.count > 1 or (windows.count and embedder.window <= 2 * CROP)
-    if is_enough and len(choices := forecast.promising(CHOICES, rng)):
-        best = windows.starts[_listen_to_joins(ear, audio, windows, forecast, choices)]
+    if is_enough and len(choices := predictor.promising(CHOICES, rng)):
+        best = windows.starts[_test_joins(network, audio, windows, predictor, choices)]
         chosen = audio.splice(best, best + windows.lengths)
     else:
         with single_threaded_blas():
-            drafts = search(audio, length, rng)
-        chosen = _audition(ear, windows, forecast.target, drafts)
-    ear.finish()
+            splices = search(audio, length, rng)
+        chosen = _best_splice(network, windows, predictor.target, splices)
+    network.finish()
     return chosen, embeddings[windows.is_on_grid]
 
 
@@ -83,41 +84,43 @@ def embed_source(embedder: Embedder, audio: CandidateAudio) -> Floats:
     return np.concatenate([*embedder.batches(starmap(audio.read, ranges), audio.sr)])
 
 
-def _listen_to_joins(
-    ear: BudgetedEmbedder,
+def _test_joins(
+    network: BudgetedEmbedder,
     audio: CandidateAudio,
     windows: Windows,
-    forecast: Forecast,
+    predictor: Predictor,
     choices: Indices,
 ) -> Indices:
-    """Hear the joins of the choice that promises most, think again, and return the best."""
+    """Embed the joins of the most promising choice and predict again, until the budget is spent."""
     size, slot = windows.size, 0
     while True:
-        best = choices[forecast.losses(choices, caution=1).argmin()]
+        best = choices[predictor.losses(choices, caution=1).argmin()]
         slot = (slot + 1) % len(best)
         others = windows.with_each_at(best, slot)
-        others = others[np.argsort(forecast.losses(others, CAUTION), kind="stable")[:NEIGHBOURS]]
+        others = others[np.argsort(predictor.losses(others, CAUTION), kind="stable")[:NEIGHBOURS]]
         choices = np.concatenate([choices, others])
 
-        unheard = forecast.unheard(choices)
-        costs = 2 * unheard.sum(axis=1)
-        affordable = np.flatnonzero((costs > 0) & (costs <= ear.left))
+        unknown = predictor.is_unknown(choices)
+        costs = 2 * unknown.sum(axis=1)
+        affordable = np.flatnonzero((costs > 0) & (costs <= network.left))
         if not len(affordable):
-            return choices[forecast.losses(choices, caution=1).argmin()]
-        next_up = affordable[forecast.losses(choices[affordable], CAUTION).argmin()]
-        joins = windows.joins(choices[next_up])[unheard[next_up]]
+            return choices[predictor.losses(choices, caution=1).argmin()]
+        tested = affordable[predictor.losses(choices[affordable], CAUTION).argmin()]
+        joins = windows.joins(choices[tested])[unknown[tested]]
         spliced = (audio.splice(starts, starts + size).audio() for starts in windows.starts[joins])
-        heard = ear.hear(y[at : at + size] for y in spliced for at in ear.thirds)
-        forecast.learn(joins, (heard[::2] + heard[1::2]) / 2)
+        embeddings = network.embed(y[at : at + size] for y in spliced for at in network.thirds)
+        predictor.learn(joins, (embeddings[::2] + embeddings[1::2]) / 2)
 
 
-def _audition(
-    ear: BudgetedEmbedder, windows: Windows, target: Floats, drafts: list[Splice]
+def _best_splice(
+    network: BudgetedEmbedder, windows: Windows, target: Floats, splices: list[Splice]
 ) -> Splice:
-    """Return the draft whose mean embedding is nearest the target, of as many as can be heard."""
+    """Return the splice whose mean embedding is nearest the target, of as many as can be tested."""
     size, count = windows.size, max(windows.count, 1)
-    wanted = max(min(AUDITIONS, ear.left // count), 1)
-    drafts = drafts[:: -(-len(drafts) // wanted)]
-    spliced = (draft.audio() for draft in drafts)
-    heard = ear.hear(y[n * size : (n + 1) * size] for y in spliced for n in range(count))
-    return drafts[squared_norms(heard.reshape(len(drafts), count, -1).mean(1) - target).argmin()]
+    wanted = max(min(SPLICES_TESTED, network.left // count), 1)
+    splices = splices[:: -(-len(splices) // wanted)]
+    spliced = (splice.audio() for splice in splices)
+    embeddings = network.embed(y[n * size : (n + 1) * size] for y in spliced for n in range(count))
+    return splices[
+        squared_norms(embeddings.reshape(len(splices), count, -1).mean(1) - target).argmin()
+    ]

@@ -1,4 +1,4 @@
-"""Onsets, tempo and beats, after Ellis (2007). librosa's take seconds to import and compile."""
+"""Onsets, tempo and beats, after Ellis (2007). librosa's versions take seconds to load."""
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -8,12 +8,12 @@ from musum_stream.core.snapshot import Snapshot
 from musum_stream.methods.excerpts.candidates import CandidateAudio
 from musum_stream.methods.excerpts.spectra import STEP, spectrogram, step_length
 
-SPAN = 344  # steps over which a rhythm is taken to hold: 8 s
+SPAN = 344  # steps in which the tempo is assumed to be steady: 8 s
 PERIODS = np.arange(8, 88)  # steps in a beat: 320 to 30 a minute
 LIKELIEST = 0.5 / STEP  # people tap at about 120 a minute, give or take an octave
 LOG_PRIOR = (-0.5 * np.log2(PERIODS / LIKELIEST) ** 2).astype(np.float32)
 FFT_SIZE = 432  # at least a span and the longest period, so that nothing wraps around
-BEATS_AROUND = 3  # a beat is where so many on each side, at the same period, meet onsets too
+BEATS_AROUND = 3  # on each side of a beat, which should fall on onsets too
 
 
 def onset_strength(spectra: Floats, before: Floats) -> Floats:
@@ -41,7 +41,7 @@ def salience(periodicity: Floats) -> Floats:
 
 
 def tempo_of(snapshot: Snapshot) -> float | None:
-    """Return the beats a minute of the passages held, or None if they are too short to tell."""
+    """Return the tempo of the passages in beats a minute, or None if they are too short to tell."""
     audio = CandidateAudio(snapshot)
     step = step_length(audio.sr)
     if len(audio) < PERIODS[-1] * step:
@@ -51,9 +51,9 @@ def tempo_of(snapshot: Snapshot) -> float | None:
 
 
 def beats(onsets: Floats) -> Indices:
-    """Return the steps at which beats fall. With no pulse, they are onsets about as far apart."""
+    """Return the steps at which beats fall. Audio with no beat gives well-spaced onsets."""
     local = periodicities(onsets)
-    # A span's own rhythm may be at any level of the bar, so the whole has a say in which.
+    # One span may favour half or twice the tempo, so the mean of all spans is added.
     likeliest = salience(local + local.mean(axis=0))[:, 1:-1].argmax(axis=1) + 1
     low, peak, high = np.take_along_axis(local, likeliest[:, None] + [-1, 0, 1], axis=1).T
     between = (high - low) / 2 / np.maximum(2 * peak - low - high, 1e-6)

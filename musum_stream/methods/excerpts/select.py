@@ -1,8 +1,9 @@
 """The methods that choose pieces of some seconds, and play them in time order.
 
 `candidates` lays out the audio that is held, and `crops` cuts it without analysis. For `excerpts`,
-`spectra` and `rhythm` analyse it, `layout` says where excerpts may lie, `descriptors` and `losses`
-measure what a choice loses, and `search` finds a good one. With an embedder, `network` chooses.
+`rhythm` and `pauses` find cut points, `layout` makes candidates from them, `descriptors` and
+`tempo` measure what a choice loses, and `search` finds a good one. Given an embedder, `network`
+chooses instead.
 """
 
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""The spectrogram of a audio, fine enough in time for beats and in frequency for pitch."""
+"""A spectrogram that is fine enough in time for beats, and in frequency for pitch."""
 
 from collections.abc import Iterator
 
@@ -35,5 +35,5 @@ def _pieces(audio: CandidateAudio) -> Iterator[Floats]:
         y = audio.read((first - 2) * step, (end + 1) * step) * gain
         windows = sliding_window_view(y, 2 * step)[::step]
         power = mel_power(power_spectrum(windows), audio.sr, 2 * step, BANDS)
-        # As steady as windows of twice the length, which most tools use, at half their cost.
+        # Smoothing matches the windows of twice this length that most tools use, at half the cost.
         yield np.log(power[1:-1] + (power[:-2] + power[2:]) * np.float32(0.25) + np.float32(FLOOR))

@@ -47,17 +47,23 @@ def said(events):
 
 
 @pytest.mark.parametrize(
-    ("kind", "options"),
-    [("cut", UNDATED), ("zeros", UNDATED), ("header only", {}), ("cut flac", {}), ("cut mp3", {})],
+    ("format", "copied", "is_padded", "options"),
+    [
+        ("wav", 1 / 3, False, UNDATED),
+        ("wav", 1 / 3, True, UNDATED),
+        ("wav", 0, True, {}),
+        ("flac", 1 / 3, False, {}),
+        ("mp3", 1 / 3, False, {}),
+        ("ogg", 1 / 2, True, {}),
+    ],
 )
-def test_a_copy_that_is_finished_later_counts_once(kind, options):
-    record(CARD, 0, music(12)[::2])
-    if " " in kind and kind != "header only":
-        ffmpeg("-i", FIRST, "-f", kind.split()[1], "converted")
-        os.replace("converted", FIRST)
-    whole = FIRST.read_bytes()
-    size = whole.index(b"data") + 8 if kind == "header only" else len(whole) // 3
-    part = whole[:size] + bytes(0 if kind.startswith("cut") else len(whole) - size)
+def test_a_copy_that_is_finished_later_counts_once(format, copied, is_padded, options):
+    record(Path("original"), 0, 6)
+    ffmpeg("-i", Path("original", FIRST.name), "-f", format, "converted")
+    whole = Path("converted").read_bytes()
+    part = whole[: int(copied * len(whole)) or whole.index(b"data") + 8]
+    part = part.ljust(len(whole) * is_padded, b"\0")
+    CARD.mkdir()
     for data in part, whole, part:
         FIRST.write_bytes(data)
         archive(CARD, ARCHIVE, window=4, **options)

@@ -23,7 +23,7 @@ from musum_stream.core.settings import Settings
 from musum_stream.core.snapshot import Snapshot
 from musum_stream.errors import MusumError, OutputError, SilenceError, StateError, UsageError
 from musum_stream.events import Emit, ErrorEvent, Event, NoticeEvent, SummaryEvent
-from musum_stream.methods.table import DEFAULT_METHOD, METHODS, find_method
+from musum_stream.methods.table import DEFAULT_METHOD, METHODS
 from musum_stream.run.jobs import Job, Step, Window
 from musum_stream.run.plan import Plan
 from musum_stream.run.pooling import (
@@ -80,9 +80,9 @@ class Visit:
         snapshot, placements = job.state.snapshot, [*self._placements, *job.placements]
         with self._sink.writing():
             row, is_addition = self._row(job)
-            if is_addition and job.step >= Step.CLOSE and snapshot.model.count:
-                duration = self._plan.duration or default_duration(row.applied_to(snapshot))
-                with suppress(SilenceError):  # the writer reports it
+            if is_addition and job.step >= Step.CLOSE and not self._plan.duration:
+                duration = default_duration(row.applied_to(snapshot))
+                with suppress(SilenceError):
                     self._longer = make_summary(snapshot, duration, self._plan.chosen)
             if job.step == Step.CLOSE:
                 return
@@ -141,11 +141,7 @@ class Visit:
         later, delay = (self._longer, 0.0) if self._longer else (summary, job.offset)
         segments, frames = self._segments(later, delay, job), later.original.count
         materials = [Material(later.duration, frames, lambda: (later.y, segments))]
-        method = (
-            self._plan.chosen
-            if summary.method == self._plan.chosen.name
-            else find_method(summary.method)
-        )
+        method = METHODS.get(summary.method, self._plan.chosen)
         if earlier:
             stored, read = earlier[0], partial(contents_of, *earlier, row.start)
             materials.insert(0, Material(stored.duration, max(row.model.count - frames, 1), read))
@@ -321,9 +317,7 @@ class ArchiveSink:
 
 def _options_of(source: Source, plan: Plan) -> Options:
     assert plan.window is not None
-    is_dated = plan.time_from_name is not None or any(
-        part.time is not None for part in source.parts
-    )
+    is_dated = any(part.time is not None or part.error for part in source.parts)
     return Options(
         plan.window,
         kind="live" if source.live else "dated" if is_dated else "undated",

@@ -110,8 +110,13 @@ def fingerprint_of_packets(part: Part, channel: int | None) -> Fingerprint | Non
             if audio.codec_context.codec.lossless:
                 return None
             packets = container.demux(audio)
-            for packet in without_tags(packets) if container.format.name == "mp3" else packets:
-                if not isinstance(packet, Gap):
-                    hasher.update(bytes(packet))
+            try:
+                for packet in without_tags(packets) if container.format.name == "mp3" else packets:
+                    if not isinstance(packet, Gap):
+                        hasher.update(bytes(packet))
+            except av.FFmpegError:  # the rest must still tell this file from others
+                hasher.note_damage()
+                for piece in stream.pieces():
+                    hasher.update(piece)
         return hasher.fingerprint()
     return None

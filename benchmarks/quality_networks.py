@@ -1,16 +1,16 @@
-"""What a pretrained network, MFCCs and a tempo estimator lose on each kind of summary."""
+"""What pretrained networks, MFCCs and a tempo estimator lose on summaries, against crops."""
 
 import argparse
 import hashlib
 import sys
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import product
 from pathlib import Path
 
 import librosa
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.ticker import FormatStrFormatter
 
 from benchmarks.inputs import tracks_in
 from benchmarks.measure import print_header, print_row
@@ -20,24 +20,17 @@ from musum_stream import Embedder, Summarizer
 from musum_stream.compose import make_summary
 from musum_stream.core.arrays import Audio, Floats
 from musum_stream.methods.embedder import load_embedder
-from musum_stream.methods.table import METHODS
 
-SECONDS = (6, 15, 30)
-SHORTEST, LONGEST = 90, 270  # seconds: of the tracks that are taken, and heard of each
-COLOURS = {
-    "refined": "tab:blue",
-    "the middle": "tab:gray",
-    "even excerpts": "tan",
-    "excerpts": "tab:orange",
-    "excerpts, given the network": "tab:red",
-}
+SECONDS = (15, 30)
+SHORTEST, LONGEST = 90, 270  # seconds: shorter recordings are skipped, and longer ones are cut
+AIDED = "excerpts+embedder"
 
-# By (seconds, method, measure): a value for each track.
+# For each (seconds, method, measure), a value for each recording and seed.
 Results = defaultdict[tuple[int, str, str], list[float]]
 
 
 def remembering(network: Embedder) -> Embedder:
-    """Return the same network, which hears no window twice."""
+    """Return the same network, with a cache so that no window is embedded twice."""
     known: dict[bytes, Floats] = {}
 
     def embed(windows: Audio) -> Floats:
@@ -56,87 +49,89 @@ def mean_embedding(network: Embedder, y: Audio, hop: int) -> Floats:
     return np.concatenate(list(network.batches(windows, SR))).mean(axis=0)
 
 
-def summaries(y: Audio, network: Embedder) -> Iterator[tuple[int, str, Audio]]:
+def summaries(
+    y: Audio, network: Embedder, methods: Sequence[str], seeds: int
+) -> Iterator[tuple[int, str, Audio]]:
     summarizer = Summarizer(SR, method="excerpts")
     summarizer.update(y)
     snapshot = summarizer.snapshot()
-    methods = "refined", "middle", METHODS["excerpts"].sketch, "excerpts", "excerpts"
-    for seconds in SECONDS:
-        for name, method in zip(COLOURS, methods, strict=True):
-            given = network if name.endswith("network") else None
-            yield seconds, name, make_summary(snapshot, seconds, method, embedder=given).y
+    for seconds, name, seed in product(SECONDS, methods, range(seeds)):
+        method, embedder = ("excerpts", network) if name == AIDED else (name, None)
+        yield seconds, name, make_summary(snapshot, seconds, method, seed, embedder=embedder).y
 
 
-def measure_track(y: Audio, network: Embedder, into: Results) -> Floats:
-    """Add a track's losses, and return its mean embedding."""
-    original, tempo = Original(y, ["mfcc"]), librosa.feature.tempo(y=y, sr=SR)[0]
-    embedding = mean_embedding(network, y, network.length(SR))
-    for seconds, name, summary in summaries(y, network):
-        found = original.losses(summary)
-        found["tempo"] = abs(librosa.feature.tempo(y=summary, sr=SR)[0] / tempo - 1) < 0.04
-        for measure, hop in ("grid", network.length(SR)), ("sliding", SR):
-            found[measure] = ((mean_embedding(network, summary, hop) - embedding) ** 2).sum()
-        for measure, value in found.items():
-            into[seconds, name, measure].append(float(value))
-    return embedding
+def measure(
+    files: Sequence[Path], network: Embedder, methods: Sequence[str], seeds: int
+) -> Results:
+    results: Results = defaultdict(list)
+    for number, path in enumerate(files, 1):
+        print(f"{number}/{len(files)} {path.name}", file=sys.stderr)
+        y, cached = librosa.load(path, sr=SR, duration=LONGEST)[0], remembering(network)
+        original, tempo = Original(y, ["mfcc"]), librosa.feature.tempo(y=y, sr=SR)[0]
+        target = mean_embedding(cached, y, cached.length(SR))
+        for seconds, method, summary in summaries(y, cached, methods, seeds):
+            found = original.losses(summary)
+            found["tempo"] = abs(librosa.feature.tempo(y=summary, sr=SR)[0] / tempo - 1) < 0.04
+            for name, hop in ("grid", cached.length(SR)), ("sliding", SR):
+                found[name] = ((mean_embedding(cached, summary, hop) - target) ** 2).sum()
+            for name, value in found.items():
+                results[seconds, method, name].append(float(value))
+    return results
 
 
-def print_table(results: Results, spread: float) -> None:
-    print_header("Seconds", "Method", "sliding", "grid", "tempo kept", "mfcc")
-    for seconds in SECONDS:
-        for name in COLOURS:
-            sliding, grid, tempo, mfcc = (
-                results[seconds, name, measure] for measure in ("sliding", "grid", "tempo", "mfcc")
-            )
-            losses = (f"{typical(each) / spread:.2g}" for each in (sliding, grid))
-            print_row(str(seconds), name, *losses, f"{np.mean(tempo):.0%}", f"{typical(mfcc):.2g}")
+def over_crops(results: Results, seconds: int, method: str, name: str = "sliding") -> float:
+    return typical(results[seconds, method, name]) / typical(results[seconds, "crops", name])
 
 
-def draw(results: Results, spread: float, network: str, path: Path) -> None:
-    figure = Figure(figsize=(8, 3.6), layout="constrained")
-    panels = {
-        "mfcc": ("Frame statistics (MFCCs)", "KL in nats", 1.0),
-        "sliding": (f"A network ({network})", "Squared shift of the mean embedding", spread),
-    }
-    for panel, measure in zip(figure.subplots(1, 2), panels, strict=True):
-        title, label, unit = panels[measure]
-        for name, colour in COLOURS.items():
-            losses = [typical(results[seconds, name, measure]) / unit for seconds in SECONDS]
-            panel.loglog(SECONDS, losses, "o-", label=name, color=colour)
-        panel.set(title=title, xlabel="Length of the summary (s)", ylabel=label)
-        panel.set_xticks(SECONDS, map(str, SECONDS))
-        panel.yaxis.set_major_formatter(FormatStrFormatter("%g"))
-        panel.minorticks_off()
-        panel.grid(alpha=0.3)
-    figure.suptitle("What a summary loses (lower is better)")
-    figure.legend(panel.lines, COLOURS, loc="outside lower center", ncols=5, frameon=False)
+def print_table(results: Results, methods: Sequence[str]) -> None:
+    print_header("Seconds", "Method", "sliding / crops", "grid / crops", "tempo kept", "mfcc")
+    for seconds, method in product(SECONDS, methods):
+        ratios = (f"{over_crops(results, seconds, method, n):.2f}" for n in ("sliding", "grid"))
+        tempo, mfcc = results[seconds, method, "tempo"], results[seconds, method, "mfcc"]
+        print_row(str(seconds), method, *ratios, f"{np.mean(tempo):.0%}", f"{typical(mfcc):.2g}")
+
+
+def draw(ratios: Mapping[str, Mapping[str, float]], path: Path) -> None:
+    """Draw the loss of excerpts over that of crops, given by network and then by folder."""
+    figure = Figure(figsize=(7, 3.4), layout="constrained")
+    axes, width = figure.subplots(), 0.8 / len(ratios)
+    for number, (network, by_folder) in enumerate(ratios.items()):
+        places = np.arange(len(by_folder))
+        offset = (number + 0.5) * width - 0.4
+        bars = axes.bar(places + offset, list(by_folder.values()), width, label=network)
+        axes.bar_label(bars, fmt="%.2f")
+        axes.set_xticks(places, list(by_folder))
+    axes.axhline(1, color="black", linestyle="--", label="evenly spaced crops")
+    axes.set(title="What a network loses on excerpts (lower is better)", ylabel="Loss over crops'")
+    axes.margins(y=0.12)
+    figure.legend(loc="outside lower center", ncols=4, frameon=False)
     figure.savefig(path, dpi=130)
 
 
 def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(prog="scripts/benchmark quality_networks", description=__doc__)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("--embedder", default="hf:openai/whisper-tiny")
-    parser.add_argument("--every", type=int, default=1, metavar="N", help="take every Nth track")
-    parser.add_argument("--figure", type=Path, help="draw loss against length in this PNG")
+    parser.add_argument("folders", type=Path, nargs="+", help="one for each kind of audio")
+    parser.add_argument("--embedder", action="append", help="may be repeated; by default, Whisper")
+    parser.add_argument("--also", nargs="+", default=[], help=f"more methods, such as {AIDED}")
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--every", type=int, default=1, metavar="N", help="take every Nth file")
+    parser.add_argument("--figure", type=Path, help="draw the ratios in this PNG")
     options = parser.parse_args(argv)
-    files = [path for path in tracks_in(options.folder) if not path.is_symlink()]
-    tracks = [path for path in files if librosa.get_duration(path=path) >= SHORTEST]
-    if len(tracks := tracks[:: options.every]) < 2:
-        raise SystemExit(f"It takes two tracks of {SHORTEST} s or more in {options.folder}.")
-    network = load_embedder(options.embedder)
-    results: Results = defaultdict(list)
-    embeddings = []
-    for number, track in enumerate(tracks, 1):
-        print(f"{number}/{len(tracks)} {track.name}", file=sys.stderr)
-        y, _ = librosa.load(track, sr=SR, duration=LONGEST)
-        embeddings.append(measure_track(y, remembering(network), results))
-    # So 1 is as bad as giving the average of all the tracks.
-    spread = float(np.var(embeddings, axis=0).sum())
-    print(f"{len(tracks)} tracks under {network.name}\n")
-    print_table(results, spread)
+    methods = list(dict.fromkeys(["crops", "excerpts", *options.also]))
+    ratios: defaultdict[str, dict[str, float]] = defaultdict(dict)
+    for spec, folder in product(options.embedder or ["hf:openai/whisper-tiny"], options.folders):
+        files = [path for path in tracks_in(folder) if not path.is_symlink()]
+        files = [path for path in files if librosa.get_duration(path=path) >= SHORTEST]
+        if not (files := files[:: options.every]):
+            raise SystemExit(f"{folder} has no recording of {SHORTEST} s or more.")
+        network = load_embedder(spec)
+        results = measure(files, network, methods, options.seeds)
+        print(f"\n{len(files)} recordings in {folder}, under {network.name}\n")
+        print_table(results, methods)
+        ratio = typical([over_crops(results, seconds, "excerpts") for seconds in SECONDS])
+        ratios[network.name.rpartition("/")[2]][folder.name] = ratio
     if options.figure:
-        draw(results, spread, network.name.rpartition("/")[2], options.figure)
+        draw(ratios, options.figure)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Events, in words that need no theory."""
+"""The line that the terminal shows for each event."""
 
 from musum_stream.alerts.wording import describe_alert
 from musum_stream.events import (
@@ -13,11 +13,12 @@ from musum_stream.events import (
     SummaryEvent,
     TitleEvent,
 )
+from musum_stream.methods import METHODS
 from musum_stream.store.tags import Tags
 from musum_stream.summary import STEADY_FRAMES, Summary
 from musum_stream.units import format_time
 
-UNSTEADY = f" Under {STEADY_FRAMES} frames the covariance is barely determined, so the KL is rough."
+UNSTEADY = f" With under {STEADY_FRAMES} frames, the KL is unreliable."
 
 
 def describe(event: Event) -> str:
@@ -25,9 +26,7 @@ def describe(event: Event) -> str:
         case SummaryEvent(summary, path):
             return (
                 f"{_wrote(summary, path)} "
-                f"{'Estimated KL' if summary.skimmed else 'KL'} {summary.kl:.3g}, "
-                f"{beside_random(summary.kl, summary.kl_random)}."
-                + ("" if summary.steady else UNSTEADY)
+                f"{'Estimated KL' if summary.skimmed else 'KL'} {describe_kl(summary)}"
                 + (f" {words}" if (words := network_loss(summary)) else "")
             )
         case StateEvent(path, heard):
@@ -92,7 +91,14 @@ def network_loss(summary: Summary | Tags) -> str:
     )
 
 
-def beside_random(kl: float, kl_random: float) -> str:
+def describe_kl(summary: Summary | Tags) -> str:
+    """Excerpts do not aim for a low KL, so theirs is not ranked against a random pick's."""
+    is_of_excerpts = summary.method in METHODS and METHODS[summary.method].passages
+    ranking = "" if is_of_excerpts else f", {_beside_random(summary.kl, summary.kl_random)}"
+    return f"{summary.kl:.3g}{ranking}.{'' if summary.steady else UNSTEADY}"
+
+
+def _beside_random(kl: float, kl_random: float) -> str:
     if kl_random < 1e-6 and kl < 0.01:  # rounding to FLAC loses a little
         return "no loss: it holds all of the sound"
     ratio = kl_random / max(kl, 1e-9)

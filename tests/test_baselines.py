@@ -16,7 +16,7 @@ FRAME = 1102
 SR = 22050
 
 
-def listen(y):
+def summarizer_of(y):
     summarizer = Summarizer(SR, whole_track=True)
     summarizer.update(y)
     return summarizer
@@ -46,12 +46,12 @@ def graph(counts):
 def test_sections_are_placed_after_trimming_silence(method, first):
     sound = music(6)[: 100 * FRAME]
     y = np.concatenate([np.zeros(30 * FRAME), sound, np.zeros(7 * FRAME)])
-    summary = listen(y).summary(1, method)
+    summary = summarizer_of(y).summary(1, method)
     assert np.array_equal(summary.y, sound[first * FRAME : (first + 20) * FRAME])
 
 
 def test_even_takes_the_middle_of_equal_stretches():
-    summary = listen(music(6)[: 100 * FRAME]).summary(0.2, "even")
+    summary = summarizer_of(music(6)[: 100 * FRAME]).summary(0.2, "even")
     assert frame_numbers(summary) == [12, 37, 62, 87]
 
 
@@ -73,20 +73,20 @@ def test_crops_of_a_long_stream_are_whole_and_come_from_all_over_it(method):
 
 
 def test_random_reaches_every_frame_equally_often():
-    summarizer = listen(music(1))
+    summarizer = summarizer_of(music(1))
     picks = [frame_numbers(summarizer.summary(0.25, "random", seed)) for seed in range(200)]
     assert np.abs(np.bincount(np.ravel(picks), minlength=20) - 50).max() < 25  # 4 deviations
 
 
 def test_cepstra_are_librosas_without_the_level():
-    log_mel = listen(music(2)).snapshot().frames.features
+    log_mel = summarizer_of(music(2)).snapshot().frames.features
     expected = librosa.feature.mfcc(S=log_mel.T, n_mfcc=13).T[:, 1:]
     assert np.allclose(timbre.mfcc(log_mel), expected, atol=1e-4)
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_avs_finds_the_section_that_the_whole_similarity_matrix_gives(seed):
-    summarizer = listen(music(15, seed=seed))
+    summarizer = summarizer_of(music(15, seed=seed))
     matrix = cosine_similarity(timbre.mfcc(summarizer.snapshot().frames.features))
     best = max(range(len(matrix) - 39), key=lambda start: matrix[start : start + 40].mean())
     assert frame_numbers(summarizer.summary(2, "avs")) == list(range(best, best + 40))
@@ -141,13 +141,13 @@ def test_support_sets_counts_the_sets_that_hold_each_phrase(counts):
 def test_terms_tell_sounds_apart():
     pattern = [0, 0, 1, 0, 1, 1, 1, 0, 0, 1] * 2
     y = np.concatenate([tone(1, hz=[300, 4000][each])[: 10 * FRAME] for each in pattern])
-    features = listen(y).snapshot().frames.features
+    features = summarizer_of(y).snapshot().frames.features
     terms = phrases.find_terms(features, 10, 0.1, np.random.default_rng(0))
     assert (terms != terms[0]).tolist() == pattern
 
 
 def test_phrases_play_in_time_order_and_the_last_ranked_is_cut():
-    snapshot = listen(music(20)).snapshot()
+    snapshot = summarizer_of(music(20)).snapshot()
     rng = np.random.default_rng(0)
     chosen = phrases.select(snapshot, 130, rng, rank=lambda _: [3, 1, 0, 2], vocabulary=0.1)
     assert chosen.indices.tolist() == [*range(100, 130), *range(300, 400)]
@@ -157,7 +157,7 @@ def test_phrases_play_in_time_order_and_the_last_ranked_is_cut():
 def test_rankers_prefer_the_theme_to_an_odd_opening(name):
     hiss = 0.1 * np.random.default_rng(0).standard_normal(100 * FRAME)
     theme = np.tile(music(6)[: 100 * FRAME], 4)
-    assert min(frame_numbers(listen(np.concatenate([hiss, theme])).summary(5, name))) >= 100
+    assert min(frame_numbers(summarizer_of(np.concatenate([hiss, theme])).summary(5, name))) >= 100
 
 
 @pytest.mark.parametrize("vocabulary", [0, 1.5, float("nan")])

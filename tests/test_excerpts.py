@@ -153,6 +153,14 @@ def test_a_source_shorter_than_the_summary_is_kept_whole_and_unfaded():
     assert summary.spans == ((0, pytest.approx(80 * FRAME / SR)),)
 
 
+def test_a_short_source_that_is_mostly_a_silence_is_kept_whole():
+    y = music(2)[: 40 * FRAME]
+    y[8 * FRAME : 32 * FRAME] = 0
+    summary = summarizer_of(y).summary(15)
+    assert np.array_equal(summary.y, y)
+    assert summary.kl_random == summary.kl
+
+
 def test_a_summary_shorter_than_an_excerpt_is_one_piece():
     y, _ = song()
     summary = summarizer_of(y[: 8 * SR]).summary(0.7)
@@ -173,9 +181,9 @@ def test_a_reservoir_of_frames_is_refused_with_the_remedy():
 def test_any_length_can_be_cut_from_any_broken_stream(lengths, share):
     y, _ = song()
     edges = (np.cumsum([0, 0.2, *lengths]) * SR).astype(int)
-    heard = [part for a, b in pairwise(edges) for part in (y[a:b], 1.0)]
-    source = np.concatenate([np.zeros(SR) if np.isscalar(part) else part for part in heard])
-    snapshot = summarizer_of(*heard).snapshot()
+    parts = [part for a, b in pairwise(edges) for part in (y[a:b], 1.0)]
+    source = np.concatenate([np.zeros(SR) if np.isscalar(part) else part for part in parts])
+    snapshot = summarizer_of(*parts).snapshot()
     seconds = share * snapshot.heard
     summary = make_summary(snapshot, seconds)
     held = sum(map(len, snapshot.takes()))

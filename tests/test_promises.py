@@ -25,7 +25,7 @@ Y = music(16)
 either_reservoir = pytest.mark.parametrize("method", ["gaussian", "excerpts"])
 
 
-def heard(y, sr=22050, **options):
+def summarizer_of(y, sr=22050, **options):
     summarizer = ms.Summarizer(sr, **options)
     summarizer.update(y)
     return summarizer
@@ -103,7 +103,7 @@ def test_3_the_reported_kl_is_that_of_the_file(song, folder, out, method):
 @pytest.mark.parametrize(("method", "middle"), [("gaussian", 1102), ("refined", 1)])
 def test_4_frames_are_the_sources_own_each_used_once(method, middle):
     y = np.concatenate([np.zeros(30000, np.float32), Y])
-    summary = heard(y).summary(4, method)
+    summary = summarizer_of(y).summary(4, method)
     starts = np.round(summary.times * 22050).astype(int)
     assert len(set(starts)) == len(starts) == 80
     kept = slice(551 - middle // 2, 551 - middle // 2 + middle)  # clear of any crossfade
@@ -113,7 +113,7 @@ def test_4_frames_are_the_sources_own_each_used_once(method, middle):
 
 def test_4_excerpts_are_the_sources_own_in_order_and_none_twice():
     y = np.concatenate([np.zeros(30000, np.float32), music(40)])
-    summary = heard(y, method="excerpts").summary(12)
+    summary = summarizer_of(y, method="excerpts").summary(12)
     spans = np.round(np.array(summary.spans) * 22050).astype(int)
     assert len(spans) > 1
     assert (np.diff(spans.ravel()) > 0).all()
@@ -125,31 +125,33 @@ def test_4_excerpts_are_the_sources_own_in_order_and_none_twice():
 @either_reservoir
 @pytest.mark.parametrize("gain", [2**-7, 2**30])
 def test_5_level_does_not_matter(method, gain):
-    plain, scaled = (heard(Y * np.float32(g), method=method).summary(3) for g in (1, gain))
+    plain, scaled = (summarizer_of(Y * np.float32(g), method=method).summary(3) for g in (1, gain))
     assert np.array_equal(scaled.times, plain.times)
     assert scaled.kl == pytest.approx(plain.kl, rel=1e-3)
 
 
 def test_5_silence_is_counted_and_left_out():
     y = Y[: 300 * 1102]
-    padded = heard(np.concatenate([np.zeros(100 * 1102), y, np.full(60 * 1102, 0.3)]))
+    padded = summarizer_of(np.concatenate([np.zeros(100 * 1102), y, np.full(60 * 1102, 0.3)]))
     assert padded.summary(3, "random").silent == pytest.approx(160 * 1102 / 22050)
-    np.testing.assert_allclose(padded.model.scatter, heard(y).model.scatter, rtol=1e-4, atol=0.01)
+    np.testing.assert_allclose(
+        padded.model.scatter, summarizer_of(y).model.scatter, rtol=1e-4, atol=0.01
+    )
 
 
 @pytest.mark.parametrize("sr", [8000, 44100, 48000])
 def test_5_a_constant_offset_is_silence_though_a_resampler_would_ring(sr):
     with pytest.raises(SilenceError, match="silence"):
-        heard(np.full(11 * sr, 0.5), sr).summary()
+        summarizer_of(np.full(11 * sr, 0.5), sr).summary()
 
 
 def test_5_nans_and_infinities_are_zeroed_and_reported():
     broken, zeroed = Y.copy(), Y.copy()
     broken[[5, 70000, 70001, 200000]] = np.nan, np.inf, -np.inf, 1e30
     zeroed[[5, 70000, 70001, 200000]] = 0
-    summarizer = heard(broken, 44100)
+    summarizer = summarizer_of(broken, 44100)
     assert summarizer.invalid == 4
-    assert np.array_equal(summarizer.model.scatter, heard(zeroed, 44100).model.scatter)
+    assert np.array_equal(summarizer.model.scatter, summarizer_of(zeroed, 44100).model.scatter)
     with pytest.warns(GapWarning, match="NaN"):
         summary = ms.summarize(broken, 3, "random", sr=44100)
     assert sum(gap.seconds for gap in summary.gaps) == pytest.approx(4 / 44100)
@@ -171,10 +173,10 @@ def test_6_what_was_missed_is_a_gap_and_times_allow_for_it():
 
 
 def test_6_no_excerpt_spans_a_gap_or_a_seam():
-    summarizer = heard(Y[:100_000], method="excerpts")
+    summarizer = summarizer_of(Y[:100_000], method="excerpts")
     summarizer.skip(0)
     summarizer.update(Y[100_000:200_000])
-    summary = summarizer.merge(heard(Y[200_000:], method="excerpts")).summary(14)
+    summary = summarizer.merge(summarizer_of(Y[200_000:], method="excerpts")).summary(14)
     assert summary.duration == pytest.approx(14, abs=0.05)
     for seam in 100_000 / 22050, 200_000 / 22050:
         assert not any(start + 1e-6 < seam < end - 1e-6 for start, end in summary.spans)
@@ -187,7 +189,7 @@ def test_7_a_failed_write_leaves_the_old_file_and_nothing_else(folder, monkeypat
     (folder / "out.wav").write_bytes(b"old")
     monkeypatch.setattr(os, "fsync", full_disk)
     with pytest.raises(OutputError, match="No space left"):
-        heard(Y).summary(3, "random").write("out.wav")
+        summarizer_of(Y).summary(3, "random").write("out.wav")
     assert {path.name: path.read_bytes() for path in folder.iterdir()} == {"out.wav": b"old"}
 
 
@@ -208,13 +210,13 @@ def test_8_update_copies_what_it_keeps(method, size):
     for buffer[:] in blocks:
         summarizer.update(buffer)
     buffer[:] = 0
-    expected = heard(blocks.ravel(), method=method).summary(20)
+    expected = summarizer_of(blocks.ravel(), method=method).summary(20)
     assert np.array_equal(summarizer.summary(20).y, expected.y)
 
 
 @either_reservoir
 def test_8_update_goes_on_while_another_thread_selects_from_a_snapshot(method):
-    summarizer = heard(Y, method=method, lean=True)
+    summarizer = summarizer_of(Y, method=method, lean=True)
     expected = summarizer.summary(3, "random")
 
     def select_while_audio_comes(snapshot, k, rng):

@@ -13,7 +13,7 @@ def noise(seconds, seed=0):
     return np.random.default_rng(seed).standard_normal(round(seconds * SR), np.float32)
 
 
-def heard(y, method="excerpts", **options):
+def summarizer_of(y, method="excerpts", **options):
     summarizer = Summarizer(SR, target_sr=SR, method=method, **options)
     summarizer.update(y)
     return summarizer
@@ -29,14 +29,14 @@ def spans(summarizer):
 def test_a_song_is_one_take_with_its_pauses(options):
     y = noise(100)
     y[5 * SR : 12 * SR] = 0
-    snapshot = heard(y, **options).snapshot()
+    snapshot = summarizer_of(y, **options).snapshot()
     [take] = snapshot.takes()
     assert take.start == 0
     assert np.array_equal(take.audio(), y)
     assert np.array_equal(take.audio(17000, 60000), y[17000:60000])
     assert np.array_equal(take.audio(-5, len(y) + 7), np.pad(y, (5, 7)))
     assert np.array_equal(np.flatnonzero(take.rows < 0), np.arange(100, 240))
-    of_frames = heard(y, "refined").snapshot().frames
+    of_frames = summarizer_of(y, "refined").snapshot().frames
     assert np.array_equal(snapshot.frames.audio(slice(None)), of_frames.audio(slice(None)))
     features = snapshot.frames.features[take.rows[take.rows >= 0]]
     np.testing.assert_allclose(features, of_frames.features, atol=1e-5)
@@ -44,7 +44,7 @@ def test_a_song_is_one_take_with_its_pauses(options):
 
 def test_a_long_stream_is_held_as_passages_from_all_over_it():
     y = noise(3000)
-    summarizer = heard(y, lean=True)
+    summarizer = summarizer_of(y, lean=True)
     takes = summarizer.snapshot().takes()
     assert sum(map(len, takes)) == 62 * 4.5 * SR
     assert np.histogram([take.start for take in takes], 3, (0, 3000))[0].min() >= 4
@@ -54,7 +54,7 @@ def test_a_long_stream_is_held_as_passages_from_all_over_it():
 
 def test_silence_takes_no_place_in_the_reservoir():
     y = np.concatenate([noise(9), np.zeros(900 * SR), noise(9)])
-    assert spans(heard(y, lean=True)) == [(0, 9 * SR), (909 * SR, 918 * SR)]
+    assert spans(summarizer_of(y, lean=True)) == [(0, 9 * SR), (909 * SR, 918 * SR)]
 
 
 @settings(max_examples=40)
@@ -64,7 +64,7 @@ def test_silence_takes_no_place_in_the_reservoir():
 )
 def test_takes_are_the_whole_frames_between_gaps(cuts, missed):
     y, cuts = noise(30), sorted(cuts)
-    summarizer, expected = heard(y[:0]), []
+    summarizer, expected = summarizer_of(y[:0]), []
     for gaps, (start, end) in enumerate(zip([0, *cuts], [*cuts, len(y)], strict=True)):
         summarizer.update(y[start:end])
         summarizer.skip(missed)
@@ -76,7 +76,7 @@ def test_takes_are_the_whole_frames_between_gaps(cuts, missed):
 
 
 def test_no_take_spans_a_seam(folder):
-    heard(noise(9)).merge(heard(noise(20, seed=1))).save("a.musum")
+    summarizer_of(noise(9)).merge(summarizer_of(noise(20, seed=1))).save("a.musum")
     resumed = Summarizer.load("a.musum")
     resumed.update(noise(4, seed=2))
     assert spans(resumed) == [(0, 9 * SR), (9 * SR, 29 * SR), (29 * SR, 33 * SR)]
@@ -84,14 +84,16 @@ def test_no_take_spans_a_seam(folder):
 
 
 def test_merged_streams_are_held_in_proportion_to_their_lengths():
-    merged = heard(noise(300), lean=True).merge(heard(noise(1500, seed=1), lean=True))
+    merged = summarizer_of(noise(300), lean=True).merge(
+        summarizer_of(noise(1500, seed=1), lean=True)
+    )
     snapshot = merged.snapshot()
     assert (len(snapshot.passages), snapshot.seen) == (62, 67 + 334)
     assert 4 <= (snapshot.passages.times < 300).sum() <= 18  # 10 are expected
 
 
 def test_frames_give_no_excerpts_and_do_not_merge_with_passages():
-    frames, passages = heard(noise(3), "refined"), heard(noise(3))
+    frames, passages = summarizer_of(noise(3), "refined"), summarizer_of(noise(3))
     with pytest.raises(UsageError, match="--method excerpts"):
         frames.snapshot().takes()
     for first, second in (frames, passages), (passages, frames):
@@ -101,13 +103,16 @@ def test_frames_give_no_excerpts_and_do_not_merge_with_passages():
 
 
 def test_an_empty_summarizer_takes_in_either_kind():
-    assert spans(heard(noise(0), None).merge(heard(noise(3)))) == [(0, 3 * SR)]
+    assert spans(summarizer_of(noise(0), None).merge(summarizer_of(noise(3)))) == [(0, 3 * SR)]
 
 
 @pytest.mark.parametrize("order", [1, -1])
 def test_a_whole_track_merges_with_either_kind(order):
     def merged(method):
-        first, second = [heard(noise(3), None, whole_track=True), heard(noise(3), method)][::order]
+        first, second = [
+            summarizer_of(noise(3), None, whole_track=True),
+            summarizer_of(noise(3), method),
+        ][::order]
         return first.merge(second)
 
     assert spans(merged("excerpts")) == [(0, 3 * SR), (3 * SR, 6 * SR)]

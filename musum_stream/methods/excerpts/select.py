@@ -63,6 +63,8 @@ def at_random(snapshot: Snapshot, like: Splice, rng: Generator) -> Splice:
     """Take random pieces with the same lengths as those of `like`, to measure `kl_random`."""
     ends = np.cumsum([0, *(cut.length for cut in like.cuts)]) // snapshot.settings.frame_length
     audio = CandidateAudio(snapshot, ends[-1])
+    if len(audio) <= ends[-1] * audio.frame:  # the summary holds all the sound
+        return like
     return audio.splice(*crops.randomly(audio, np.diff(np.unique(ends)), rng))
 
 

@@ -46,7 +46,7 @@ def test_the_event_says_what_was_done(song):
         "silent": 0,
         "steady": False,
     }
-    assert "barely determined" in result.stderr
+    assert "the KL is unreliable" in result.stderr
 
 
 @pytest.mark.slow

@@ -11,7 +11,8 @@ from musum_stream.core.gaussian import Gaussian
 MEAN_WEIGHT = 0.6  # of the mean spectrum, against its covariance
 VARIANCE_FLOOR = 0.05  # so that a steady band's tiny variance, which codecs change, counts little
 PASSBAND = 0.92  # the share of its Nyquist frequency up to which a resampled file is intact
-EMPTY_BAND = 50  # dB below the loudest band
+EMPTY_BAND = 80  # dB below the loudest band
+EMPTY_AFTER_DROP = 50  # the same, where the spectrum has just dropped steeply
 CUTOFF_DROP = 25  # dB within two bands: steeper than natural spectra fall
 LOWEST_CUTOFF = 2500  # Hz
 
@@ -50,11 +51,12 @@ def usable_length(model: Gaussian, sr: int, target_sr: int) -> int:
     """
     tops, levels = mel_edges(target_sr, BANDS)[2:], model.mean * TO_DB
     highest = PASSBAND * sr / 2 if sr < target_sr else tops[-1]
-    for band in range(BANDS - 1, 1, -1):
+    for band in range(BANDS - 1, 2, -1):
         above = levels[band:].max()
-        is_empty = above < levels.max() - EMPTY_BAND and above < levels[band - 2] - CUTOFF_DROP
-        if is_empty and tops[band - 2] > LOWEST_CUTOFF:
-            highest = min(highest, tops[band - 2])  # the band between is partly empty
+        is_steep = above < levels[band - 2] - CUTOFF_DROP
+        is_empty = above < levels.max() - (EMPTY_AFTER_DROP if is_steep else EMPTY_BAND)
+        if is_empty and tops[band - 3] > LOWEST_CUTOFF:
+            highest = min(highest, tops[band - 3])  # a codec also thins the bands below its cutoff
     return int(np.sum(_ENTRIES[0] < max(int(np.sum(tops <= highest)) - 1, 1)))
 
 

@@ -208,10 +208,10 @@ class Summarizer:
     @property
     def drift(self) -> float | None:
         """How far the last 30 s of sound are from the whole stream. None before any sound."""
-        return self.snapshot().drift.value
+        return self.snapshot().drift
 
     @property
-    def settled(self) -> Statistics:
+    def statistics(self) -> Statistics:
         """The statistics up to the last whole batch. They lag by seconds, but are free to read."""
         return self._analysis.statistics
 
@@ -262,7 +262,8 @@ class Summarizer:
                 f"the settings differ: frames of {other.settings} cannot join "
                 f"frames of {self.settings}."
             )
-        if self._intake.heard + self.settled.missed + other.heard + other.missed > MOST_SECONDS / 2:
+        ours = self._intake.heard + self.statistics.missed
+        if ours + other.heard + other.missed > MOST_SECONDS / 2:
             raise StateError("together, these streams would last for millions of years.")
 
     def _merged_capacity(self, other: state.State, is_whole_track: bool) -> Capacity:
@@ -294,7 +295,7 @@ class Summarizer:
 
 def _mixed_kinds(ours: str, theirs: str) -> StateError:
     return StateError(
-        f"audio that was heard for {theirs} cannot join audio that is heard for {ours}: excerpts "
+        f"audio that was read for {theirs} cannot join audio that is read for {ours}: excerpts "
         "needs passages of some seconds, while refined and its like keep single frames. "
-        "Summarize each by itself, or hear both with the same --method."
+        "Summarize each by itself, or read both with the same --method."
     )

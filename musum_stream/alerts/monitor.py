@@ -12,7 +12,6 @@ from musum_stream.alerts.detectors.dead_air import STALE, DeadAirDetector
 from musum_stream.alerts.detectors.level import FLOOR, STEP, LevelMeter
 from musum_stream.alerts.kinds import DEAD_AIR, KINDS, Kind
 from musum_stream.core.arrays import Audio
-from musum_stream.core.drift import Drift
 from musum_stream.core.mixing import POINTS, probe_stride
 from musum_stream.core.statistics import Statistics
 from musum_stream.events import AlertEvent, Fault
@@ -39,10 +38,9 @@ class Monitor:
         self._block_probe: Audio | None = None
         self._trouble: str | None = None  # the source's latest, until audio comes again
         self._checked_at = self._heard = self._last_position = 0.0
-        self._earlier: Drift | None = None  # of the windows that have closed
+        self._earlier: Statistics | None = None  # of the windows that have closed
         self._window: Statistics | None = None
-        self._stream: Drift | None = None  # of those and this one
-        self._drift: float | None = None
+        self._stream: Statistics | None = None  # of those and this one
         self.resume([], now=0.0)
 
     def resume(self, faults: Sequence[Fault], now: float) -> None:
@@ -87,8 +85,7 @@ class Monitor:
         probe = np.concatenate(self._probes, axis=1)
         self._probes, self._checked_at = [], self._heard
         has_sound = self._meter.level(seconds) >= self._dead_level
-        drift = self.drift(window)
-        observation = Observation(seconds, has_sound, probe, self._stream, drift)
+        observation = Observation(seconds, has_sound, probe, self._whole_stream(window))
         for kind, detector in self._detectors.items():
             if result := detector.check(observation):
                 yield from self._alerts(kind, result, place)
@@ -104,15 +101,18 @@ class Monitor:
 
     def drift(self, window: Statistics | None) -> float | None:
         """Return the drift of the whole stream, given the statistics of its current window."""
-        if window is not None and window is not self._window:
-            self._window = window
-            self._stream = self._earlier + window.drift if self._earlier else window.drift
-            self._drift = self._stream.value
-        return self._drift
+        stream = self._whole_stream(window) if window else self._stream
+        return stream.drift if stream else None
 
     def close_window(self, window: Statistics) -> None:
-        self.drift(window)
-        self._earlier = self._stream
+        self._earlier = self._whole_stream(window)
+
+    def _whole_stream(self, window: Statistics) -> Statistics:
+        if self._stream is None or window is not self._window:
+            # Always a sum, since `window` may be a snapshot, whose audio must not be kept.
+            earlier = self._earlier or Statistics.empty(window.settings)
+            self._window, self._stream = window, earlier + window
+        return self._stream
 
     def _alerts(self, kind: Kind, finding: Finding, place: Place) -> Iterator[AlertEvent]:
         """Yield an alert if the finding is news."""

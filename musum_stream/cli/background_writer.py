@@ -1,4 +1,4 @@
-"""Lines to a stream whose reader may be slow or gone, without ever waiting for it."""
+"""Writing lines to a stream without waiting for its reader, which may be slow or gone."""
 
 import os
 import threading
@@ -17,11 +17,10 @@ class BackgroundWriter:
         self._lines: deque[bytes] = deque(maxlen=BACKLOG)
         self._changed = threading.Condition()
         self._is_writing = False
-        self.failure: OSError | None = None
-        threading.Thread(target=self._write_all, name="musum-outlet", daemon=True).start()
+        threading.Thread(target=self._write_all, name="musum-output", daemon=True).start()
 
     def send(self, line: str, expendable: bool = False) -> None:
-        """Queue a line. `expendable` ones leave half of the backlog to those that matter."""
+        """Queue a line. An `expendable` one is dropped if the backlog is over half full."""
         with self._changed:
             if not (expendable and len(self._lines) > BACKLOG // 2):
                 self._lines.append(f"{line}\n".encode())
@@ -43,6 +42,6 @@ class BackgroundWriter:
                 while data:
                     data = data[os.write(self._descriptor, data) :]
             except OSError as error:
-                if self.failure is None and self._on_failure:
+                if self._on_failure:
                     self._on_failure(error)
-                self.failure = error
+                    self._on_failure = None  # once is enough

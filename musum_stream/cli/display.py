@@ -25,19 +25,15 @@ QUIETEST = -70  # dBFS at the left end of the meter
 class Display(Live):
     """A progress bar for a file; for a live source, its level, faults, gaps and summaries."""
 
-    def __init__(self, run: Run, tally: RunStats) -> None:
+    def __init__(self, run: Run, stats: RunStats) -> None:
         self._run = run
-        self._tally = tally
+        self._stats = stats
         super().__init__(
             console=Console(stderr=True),
             refresh_per_second=2 if run.source.live else 8,
             transient=True,
             redirect_stdout=False,
         )
-
-    def __enter__(self) -> "Display":
-        super().__enter__()
-        return self
 
     def say(self, message: str) -> None:
         with suppress(OSError):  # the terminal has gone, and the summary is still to be written
@@ -61,22 +57,22 @@ class Display(Live):
 
     def _live_panel(self) -> RenderableType:
         title = Text.assemble("Listening to ", (printable(self._run.source.name), "bold"))
-        tally = self._tally
-        if (now := tally.status) is None:
+        stats = self._stats
+        if (now := stats.status) is None:
             return title
-        _, _, kls, drifts = tally.series("short", WIDTH)[-WIDTH:].T
-        gaps, written = tally.counts["gap"], tally.written
+        _, _, kls, drifts = stats.series("short", WIDTH)[-WIDTH:].T
+        gaps, written = stats.counts["gap"], stats.written
         rows = Table.grid(padding=(0, 2))
         rows.add_column(style="dim", no_wrap=True)
-        if tally.title:
-            rows.add_row("Playing", _plain(tally.title))
+        if stats.title:
+            rows.add_row("Playing", _plain(stats.title))
         rows.add_row(
             "Heard", Text.assemble(format_time(now.heard), "  ", _plain(now.trouble, "red"))
         )
         rows.add_row("Level", _meter(now.level) + f" {now.level:.0f} dBFS")
         faults = [f"{KINDS[fault.kind].label} ({fault.cause})" for fault in now.faults]
         rows.add_row("Faults", _plain("; ".join(faults), "red") if faults else "none")
-        rows.add_row("Gaps", f"{gaps}, {format_time(tally.missed)}" if gaps else "none")
+        rows.add_row("Gaps", f"{gaps}, {format_time(stats.missed)}" if gaps else "none")
         rows.add_row("Drift", _figure(drifts, now.drift, "how unusual the last 30 s are"))
         rows.add_row("Loss", _figure(kls, now.kl, "of the summary; lower is better"))
         last = written and f"{written[-1].path} at {written[-1].time.astimezone():%H:%M:%S}"

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 from musum_stream.cli.background_writer import BackgroundWriter
 from musum_stream.cli.console import is_terminal, printable
+from musum_stream.cli.controls import Controls
 from musum_stream.cli.wording import describe, describe_for_station
 from musum_stream.run import Event, GapEvent, Run, StatusEvent
 from musum_stream.run.stats import RunStats
@@ -17,10 +18,9 @@ DRAIN_SECONDS = 0.5  # how long a stuck reader can hold up a run that was told t
 class Reporter:
     """Reports the events of one source with `report`, or of many with `report_station`."""
 
-    def __init__(self, source: str, as_json: bool) -> None:
+    def __init__(self, source: str, as_json: bool, controls: Controls | None = None) -> None:
         self.stats = RunStats()
-        self.is_hurried: Callable[[], bool] = lambda: False
-        self._source = source
+        self._source, self._controls = source, controls
         self._stderr = BackgroundWriter(2)
         self._stdout = BackgroundWriter(1, self._stdout_failed) if as_json else None
         self._say: Callable[[str], None] = self._stderr.send
@@ -32,8 +32,9 @@ class Reporter:
 
     def __exit__(self, *error: object) -> None:
         for writer in filter(None, [self._stdout, self._stderr]):
-            while not writer.drain(DRAIN_SECONDS) and not self.is_hurried():
-                pass
+            while not writer.drain(DRAIN_SECONDS):
+                if self._controls and self._controls.is_stopping:
+                    break
 
     def say(self, message: str) -> None:
         self._say(printable(message))
@@ -61,7 +62,7 @@ class Reporter:
         from musum_stream.cli.display import Display
 
         self._stderr.drain(DRAIN_SECONDS)
-        with Display(run, self.stats) as display:
+        with (display := Display(run, self.stats)):
             self._say, self._has_display = display.say, True
             try:
                 yield

@@ -60,13 +60,12 @@ def summarize(
         try:
             run = Run(sources, plan, raw, default_out=out is None and plan.archive is None)
         except StationDownError as down:
-            with Reporter(down.name, as_json) as reporter:
+            with Reporter(down.name, as_json, controls) as reporter:
                 for event in down.events:
                     reporter.report(event)
             raise
         controls.attach(run, may_request=not to_stdout)
-        reporter = stack.enter_context(Reporter(run.name, as_json))
-        reporter.is_hurried = lambda: controls.is_stopping
+        reporter = stack.enter_context(Reporter(run.name, as_json, controls))
         if serve is not None:
             reporter.say(server.start(run, reporter.stats))
         stack.enter_context(reporter.watching(run))

@@ -46,8 +46,7 @@ def watch(stations: str, serve: tuple[str, int] | None, as_json: bool) -> None:
             signal.signal(signal.SIGHUP, lambda *_: supervisor.reload())
         if hangups:  # the list may have changed just after it was read
             supervisor.reload()
-        reporter = stack.enter_context(Reporter(stations, as_json))
-        reporter.is_hurried = lambda: controls.is_stopping
+        reporter = stack.enter_context(Reporter(stations, as_json, controls))
         if serve is not None:
             reporter.say(server.start_list(supervisor))
         count = len(supervisor.stations)

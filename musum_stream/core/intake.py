@@ -1,4 +1,4 @@
-"""The way into the analysis: blocks of any size, type and layout become clean mono."""
+"""Turning blocks of any size, type and layout into clean mono, for the analysis."""
 
 import warnings
 from typing import Any
@@ -19,13 +19,13 @@ USUAL_CHANNELS = 8
 
 
 class Intake:
-    """Feeds one analysis. Not for two threads at once."""
+    """Feeds one analysis. It is not thread-safe."""
 
     def __init__(self, analysis: Analysis) -> None:
         self._analysis = analysis
         self._mixer = Mixer(analysis.sr)
         self._seconds = 0.0
-        self._invalid = 0  # before this mixer's
+        self._invalid = 0  # samples that earlier mixers replaced by zero
         self._has_warned = False
         self._gathered = bytearray()
         self._dtype: np.dtype[Any] = np.dtype(np.float32)
@@ -38,7 +38,7 @@ class Intake:
             self._change_rate(check_rate(sr))
         if block.nbytes >= GATHER_BYTES:
             self._flush()
-            self._hear(block)
+            self._analyse(block)
         else:
             self._gathered += block.tobytes()
             if len(self._gathered) >= GATHER_BYTES:
@@ -46,13 +46,13 @@ class Intake:
 
     @property
     def seconds(self) -> float:
-        """How much audio has been taken."""
+        """The seconds of audio that `take` has been given."""
         self._flush()
         return self._seconds
 
     @property
     def heard(self) -> float:
-        """That, and the seconds that the analysis has had from elsewhere."""
+        """The same, plus the seconds of any streams that were merged in."""
         self._flush()
         return self._analysis.heard + self._mixer.held / self._mixer.sr
 
@@ -67,13 +67,13 @@ class Intake:
         return self._mixer.inverted
 
     def drained(self) -> Analysis:
-        """Return the analysis, having handed on everything, since the audio breaks off here."""
+        """Pass on all buffered audio, as at a gap, and return the analysis."""
         self._flush()
         self._analysis.push(self._mixer.flush())
         return self._analysis
 
     def drained_copy(self) -> Analysis:
-        """Return a copy of what `drained` would, and let the audio run on."""
+        """Return a copy of what `drained` would, without interrupting the stream."""
         self._flush()
         analysis = self._analysis.copy()
         analysis.push(self._mixer.copy().flush())
@@ -97,9 +97,9 @@ class Intake:
     def _flush(self) -> None:
         if self._gathered:
             gathered, self._gathered = self._gathered, bytearray()
-            self._hear(np.frombuffer(gathered, self._dtype).reshape(-1, *self._channels))
+            self._analyse(np.frombuffer(gathered, self._dtype).reshape(-1, *self._channels))
 
-    def _hear(self, block: Pcm) -> None:
+    def _analyse(self, block: Pcm) -> None:
         analysis, seconds = self._analysis, len(block) / self._mixer.sr
         if analysis.capacity.whole_track:
             check_whole_track(analysis.heard + seconds, analysis.settings)

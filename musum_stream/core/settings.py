@@ -37,8 +37,8 @@ def check_rate(sr: float, what: str = "the sample rate", highest: int = 768_000)
     return int(sr)
 
 
-def check_duration(duration: float, what: str = "the duration") -> None:
-    check_range(what, duration, 0.001, MAX_DURATION, "seconds")
+def check_duration(duration: float) -> None:
+    check_range("the duration", duration, 0.001, MAX_DURATION, "seconds")
 
 
 @dataclass(frozen=True)

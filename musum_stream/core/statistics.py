@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, fields
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from musum_stream.core.arrays import Floats
 from musum_stream.core.band import Balance
-from musum_stream.core.drift import Drift
 from musum_stream.core.features import BANDS
-from musum_stream.core.gaussian import Gaussian
+from musum_stream.core.gaussian import Gaussian, kl_divergence
 from musum_stream.core.settings import Settings
 from musum_stream.errors import SilenceError
+from musum_stream.runtime.blas import single_threaded_blas
 
+DRIFT_SECONDS = 30.0  # of the latest sound, which the drift compares with the whole stream
 MOST_SECONDS = 1e15  # of any stream, merged or not: its frames can still be counted in 64 bits
 
 
@@ -37,12 +39,12 @@ class Statistics:
         return Statistics(settings, Gaussian.empty(BANDS), Gaussian.empty(1), recent, 0.0, 0.0, 0.0)
 
     def __add__(self, other: Statistics) -> Statistics:
-        drift = self.drift + other.drift
+        kept = self.settings.frames_in(DRIFT_SECONDS)
         return Statistics(
             self.settings,
-            drift.model,
+            self.model + other.model,
             self.raw + other.raw,
-            drift.recent,
+            np.concatenate([self.recent, other.recent])[-kept:],
             self.heard + other.heard,
             self.silent + other.silent,
             self.missed + other.missed,
@@ -57,9 +59,14 @@ class Statistics:
         """Seconds of sound in the model."""
         return self.model.count * self.settings.frame_seconds
 
-    @property
-    def drift(self) -> Drift:
-        return Drift(self.settings, self.model, self.recent)
+    @cached_property
+    def drift(self) -> float | None:
+        """The symmetric KL between the latest sound and the whole stream. None before any sound."""
+        if not len(self.recent):
+            return None
+        with single_threaded_blas():  # on matrices this small, more threads only spin
+            recent = Gaussian.fit(self.recent)
+            return kl_divergence(recent, self.model) + kl_divergence(self.model, recent)
 
     def check_band(self, name: str = "the audio") -> None:
         """Refuse a stream if resampling has removed nearly all of its sound."""

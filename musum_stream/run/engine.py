@@ -13,19 +13,16 @@ from musum_stream.alerts.kinds import DEAD_AIR
 from musum_stream.alerts.monitor import Monitor, Place
 from musum_stream.core.arrays import Audio
 from musum_stream.core.capacity import check_whole_track
-from musum_stream.core.gaussian import Gaussian
-from musum_stream.core.intervals import Interval, IntervalSet
+from musum_stream.core.intervals import Interval
 from musum_stream.events import Event, Fault, GapEvent, NoticeEvent, StatusEvent, TitleEvent
 from musum_stream.run.clock import SLACK, Now, StreamClock, WallClock
 from musum_stream.run.jobs import Job, Step, Window
 from musum_stream.run.plan import Plan
-from musum_stream.run.provenance import Marked, SourcePosition
+from musum_stream.run.provenance import EngineInput, SourcePosition
 from musum_stream.run.rate_limit import RateLimit, Seam
 from musum_stream.run.timer import JobTimer
 from musum_stream.run.window_audio import WindowAudio
 from musum_stream.sources import Block, Gap, Notice, Source
-from musum_stream.summarizer import Summarizer
-from musum_stream.summary import Summary
 
 Output: TypeAlias = Iterator[Event | Job]
 
@@ -37,22 +34,15 @@ EPSILON = 1e-6  # seconds; less than one sample at any rate
 class Engine:
     """Cuts a source into windows, feeds each one's summarizer, and issues the jobs that are due.
 
-    It reads only the source's attributes. `summarizer` and `contents` resume the first `window`.
+    It reads only the source's attributes. `audio` holds what the first `window` has so far.
     """
 
     def __init__(
-        self,
-        source: Source,
-        plan: Plan,
-        now: Now,
-        window: Window,
-        summarizer: Summarizer | None = None,
-        contents: IntervalSet = IntervalSet(),  # noqa: B008 (it is frozen)
+        self, source: Source, plan: Plan, now: Now, window: Window, audio: WindowAudio
     ) -> None:
         self._source, self._plan = source, plan
         self._wall, self._clock = WallClock(now), StreamClock(window, plan.window)
-        position = source.parts[0].start if source.parts else plan.start
-        self._audio = WindowAudio(plan, position, summarizer, contents)
+        self._audio = audio
         self._timer = JobTimer(plan.every, uptime=0)
         self._is_dated = any(part.time is not None for part in source.parts)
         self._monitor: Monitor | None = None
@@ -63,19 +53,6 @@ class Engine:
         self._title: str | None = None
         self._trouble: str | None = None  # as in the last status
         self._next_status = 0.5
-
-    @property
-    def heard(self) -> float:
-        """Seconds of audio, over all windows."""
-        return self._audio.heard
-
-    @property
-    def summarizer(self) -> Summarizer | None:
-        return self._audio.summarizer
-
-    @property
-    def latest_model(self) -> Gaussian | None:
-        return self._audio.latest_model
 
     @property
     def is_ahead(self) -> bool:
@@ -103,7 +80,7 @@ class Engine:
             if self._plan.archive and away > SLACK:
                 yield GapEvent(away, "musum was not running", time=self._time())
 
-    def take(self, item: Marked, now: Now) -> Output:
+    def take(self, item: EngineInput, now: Now) -> Output:
         yield from self._update_time(now)
         if self._source.paced:
             self._limit.add(item, self._wall.uptime)
@@ -123,22 +100,15 @@ class Engine:
         yield self._job(Step.SUMMARY)
 
     def finish(self) -> Output:
-        yield from self._take_all(self._limit.flush())
+        for item in self._limit.flush():
+            yield from self._take(item)
         yield self._job(Step.END)
 
     def close(self) -> None:
         """Free the detectors, or soxr warns of a leak if a daemon thread holds them at exit."""
         self._monitor = None
 
-    def set_latest(self, number: int, summary: Summary) -> None:
-        """Use a summary that the writer has made to measure the online KL."""
-        self._audio.set_latest(number, summary)
-
-    def _take_all(self, items: Iterator[Marked | Seam]) -> Output:
-        for item in items:
-            yield from self._take(item)
-
-    def _take(self, item: Marked | Seam) -> Output:
+    def _take(self, item: EngineInput | Seam) -> Output:
         match item:
             case Block(samples, sr, probe):
                 if self._monitor:
@@ -175,21 +145,21 @@ class Engine:
             summarizer = self._audio.add(piece, sr, clock.time)
             clock.advance(len(piece) / sr)
             if self._monitor:
-                yield from self._monitor.add(piece, sr, summarizer.settled, self._place())
+                yield from self._monitor.add(piece, sr, summarizer.statistics, self._place())
             if self._timer.add(len(piece) / sr, sr):
                 yield self._job(Step.SUMMARY)
 
     def _check_length(self) -> None:
         """Refuse a file that is far too long to keep whole, as its size shows after ten minutes."""
-        plan, summarizer = self._plan, self.summarizer
-        if summarizer and self.heard > 600 and plan.whole_track and (done := self._source.progress):
+        plan, summarizer, heard = self._plan, self._audio.summarizer, self._audio.heard
+        if summarizer and heard > 600 and plan.whole_track and (done := self._source.progress):
             most = min(plan.window or math.inf, plan.stop_after or math.inf)
-            check_whole_track(min(self.heard / done / 1.5, most), summarizer.settings)
+            check_whole_track(min(heard / done / 1.5, most), summarizer.settings)
 
     def _miss(self, seconds: float, is_gap: bool) -> Output:
         """Advance the clock with no audio. Unless it `is_gap`, the audio may only be late."""
         while True:
-            if self.summarizer is None:
+            if self._audio.summarizer is None:
                 self._clock.join_empty_windows(seconds)
             part = max(min(seconds, self._clock.room), 0)
             self._clock.advance(part, missed=part)
@@ -246,7 +216,8 @@ class Engine:
     def _do_what_is_due(self) -> Output:
         source, uptime = self._source, self._wall.uptime
         if source.paced:
-            yield from self._take_all(self._limit.release(uptime))
+            for item in self._limit.release(uptime):
+                yield from self._take(item)
         if source.live and self._monitor:
             if missed := self._clock.follow(self._wall, source.burst):
                 yield from self._miss(missed, is_gap=False)
@@ -259,22 +230,23 @@ class Engine:
                 self._next_status = max(min(self._next_status, uptime) + 1, uptime)
                 self._trouble = source.trouble
                 yield self._status(self._monitor)
-                has_summary = self.latest_model is not None
-                if self.summarizer and self._timer.is_sketch_due(
-                    uptime, has_summary, self.is_ahead
-                ):
+                has_summary = self._audio.latest_model is not None
+                is_due = self._timer.is_sketch_due(uptime, has_summary, self.is_ahead)
+                if is_due and self._audio.summarizer:
                     yield self._job(Step.SKETCH)
         if self._plan.is_checkpointed and self._timer.is_checkpoint_due(uptime, source.live):
             yield self._job(Step.CHECKPOINT)
 
     def _job(self, step: Step) -> Job:
-        self._timer.record(step, self._wall.uptime, has_summary=self.latest_model is not None)
+        self._timer.record(
+            step, self._wall.uptime, has_summary=self._audio.latest_model is not None
+        )
         return self._audio.job(step, self._clock.window)
 
     def _status(self, monitor: Monitor) -> StatusEvent:
         stream = self._audio.statistics()
         return StatusEvent(
-            heard=self.summarizer.heard if self.summarizer else 0.0,
+            heard=self._audio.summarizer.heard if self._audio.summarizer else 0.0,
             kl=self._audio.online_kl(stream),
             drift=monitor.drift(stream),
             level=monitor.level(self._source.burst),

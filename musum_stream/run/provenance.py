@@ -37,8 +37,8 @@ class SourcePosition:
     file: str | None = None
 
 
-# An Interval is added to the window's contents. It says that a file has been read to its end.
-Marked: TypeAlias = Block | Gap | Notice | SourcePosition | Interval | Event
+# What a reader thread gives the engine. An Interval says that a file has been read to its end.
+EngineInput: TypeAlias = Block | Gap | Notice | SourcePosition | Interval | Event
 
 
 def origin_of(source: Source) -> Origin:
@@ -65,7 +65,7 @@ class Provenance:
         self._has_placed = self._is_past_held = False
         self._start(None, secrets.token_hex(16))
 
-    def items(self) -> Iterator[Marked]:
+    def items(self) -> Iterator[EngineInput]:
         if self._catalog:
             yield from self._new_audio(self._catalog)
             return
@@ -74,15 +74,15 @@ class Provenance:
                 self._start(item, "")
                 yield from self._warn(item)
             else:
-                yield from self._mark(item)
+                yield from self._with_position(item)
 
-    def _new_audio(self, catalog: Catalog) -> Iterator[Marked]:
-        source, plan, namesakes = self._source, self._plan, Counter[str]()
+    def _new_audio(self, catalog: Catalog) -> Iterator[EngineInput]:
+        source, plan, name_counts = self._source, self._plan, Counter[str]()
         if isinstance(source, Recordings) and not plan.archive:
             source.check_times()
         for part in source.parts:
-            namesakes[name := os.path.basename(part.path)] += 1
-            place = (name, namesakes[name]) if part.time is None else part.time
+            name_counts[name := os.path.basename(part.path)] += 1
+            place = (name, name_counts[name]) if part.time is None else part.time
             file = File(part, digest_of(part.path, part.track), place, plan.channel)
             if plan.stop_after and len(source.parts) == 1:
                 file = replace(file, end=part.start + plan.stop_after)
@@ -100,7 +100,7 @@ class Provenance:
                 names = [f"{len(names):,} files, from {names[0]} to {names[-1]}"]
             yield from (Notice(f"skipped {name}, which {holder} has heard.") for name in names)
 
-    def _new_in(self, file: File, catalog: Catalog) -> Iterator[Marked]:
+    def _new_in(self, file: File, catalog: Catalog) -> Iterator[EngineInput]:
         part = file.part
         if holder := catalog.find(file):
             self._skip(part, holder)
@@ -114,7 +114,7 @@ class Provenance:
             yield from self._warn(part)
             self._start(part, key, held.under(key))
             for item in items:
-                yield from self._mark(item)
+                yield from self._with_position(item)
             if self._position < end - TOUCH < math.inf:  # it could not be read a second time
                 return
             catalog.add(Interval(key, part.start, max(end, self._position)))
@@ -149,16 +149,16 @@ class Provenance:
         self._skipped[holder].append(part.name)
         self._is_past_held = self._has_placed
 
-    def _warn(self, part: Part) -> Iterator[Marked]:
+    def _warn(self, part: Part) -> Iterator[EngineInput]:
         if isinstance(self._source, Recordings) and (warning := self._source.warning(part)):
-            yield from self._mark(Notice(warning))
+            yield from self._with_position(Notice(warning))
 
     def _start(self, part: Part | None, key: str, held: tuple[Interval, ...] = ()) -> None:
         self._part, self._key, self._held = part, key, held
         self._position = part.start if part else 0.0
         self._is_placed = False  # the engine knows the position
 
-    def _mark(self, item: Item) -> Iterator[Marked]:
+    def _with_position(self, item: Item) -> Iterator[EngineInput]:
         if isinstance(item, Gap) and not 0 <= (item.seconds or 0) <= LONGEST_TIME:
             item = replace(item, seconds=None)
         match item:
@@ -179,7 +179,7 @@ class Provenance:
             case Block() | Gap(kind="lost" | "skipped"):  # the engine finds unrecorded time
                 yield from self._place(item)
 
-    def _place(self, item: Block | Gap) -> Iterator[Marked]:
+    def _place(self, item: Block | Gap) -> Iterator[EngineInput]:
         """Yield what is new of a block or a gap, with its position if that has jumped."""
         seconds, file = item.seconds or 0.0, self._part.path if self._part else None
         # A better copy of the file may fill the gap later, so an archive must not hold it.

@@ -4,7 +4,7 @@ import math
 from collections import deque
 from collections.abc import Iterator
 
-from musum_stream.run.provenance import Marked
+from musum_stream.run.provenance import EngineInput
 from musum_stream.sources import Block, Gap, Notice, Source
 from musum_stream.sources.timeline import DRIFT
 
@@ -31,7 +31,7 @@ class RateLimit:
     def __init__(self, source: Source) -> None:
         self.is_dropping = False  # until the queue is empty, so that seams are few
         self._source = source
-        self._queue: deque[Marked | Seam] = deque()
+        self._queue: deque[EngineInput | Seam] = deque()
         self._reached = math.inf  # the time up to which audio has been let through
         self._lead = 0.0  # seconds let through beyond that
         self._now = self._arrived_at = self._dropped_at = -math.inf
@@ -42,7 +42,7 @@ class RateLimit:
     def _is_too_fast(self) -> bool:
         return self._now < self._dropped_at + MEMORY
 
-    def add(self, item: Marked, now: float) -> None:
+    def add(self, item: EngineInput, now: float) -> None:
         is_opening = isinstance(item, Gap) or self._reached == math.inf
         if is_opening and self._opened_at is None and not self._is_too_fast:
             self._opened_at, self._grew_at, self._peak = now, now, 0.0
@@ -50,7 +50,7 @@ class RateLimit:
         if not (self.is_dropping and isinstance(item, Block)):
             self._queue.append(item)
 
-    def release(self, now: float) -> Iterator[Marked | Seam]:
+    def release(self, now: float) -> Iterator[EngineInput | Seam]:
         """Yield the items whose time has come."""
         if not self._is_too_fast:
             self._lead = max(self._lead - FAST_CLOCK * (now - self._now), 0)
@@ -71,14 +71,14 @@ class RateLimit:
                 yield Notice(TOO_FAST)
             self._dropped_at = now
 
-    def flush(self) -> Iterator[Marked | Seam]:
+    def flush(self) -> Iterator[EngineInput | Seam]:
         """Yield all that is queued, unless the source has been too fast."""
         if self._is_too_fast:
             self._drop(math.inf)
         yield from self._pop(self._arrived_at, math.inf)
         self._lead, self._opened_at, self.is_dropping = 0.0, None, False
 
-    def _pop(self, now: float, lead: float) -> Iterator[Marked | Seam]:
+    def _pop(self, now: float, lead: float) -> Iterator[EngineInput | Seam]:
         while self._queue:
             item = self._queue.popleft()
             if isinstance(item, Block):
@@ -97,7 +97,7 @@ class RateLimit:
 
     def _drop(self, seconds: float) -> None:
         """Drop at least so many seconds of the newest audio."""
-        others: list[Marked | Seam] = []
+        others: list[EngineInput | Seam] = []
         while self._queue and seconds > 0:
             if not isinstance(item := self._queue.pop(), Block):
                 others.append(item)

@@ -131,7 +131,7 @@ class Scheduler:
             self._running = [*self._running, session]
             session.start(wake=self._ready.put)
         session.step(read_clock(), is_tick)
-        if session.has_work:
+        if session.writer.has_work:
             self._has_work.set()
         if session.is_finished:
             self._running = [each for each in self._running if each is not session]
@@ -143,7 +143,7 @@ class Scheduler:
             self._has_work.wait(timeout=1)
             self._has_work.clear()
             for session in self._running:
-                if not self._is_closed and session.write():
+                if not self._is_closed and session.writer.work():
                     self._ready.put(session)  # it may have been waiting for room
                     self._has_work.set()
 

@@ -16,9 +16,10 @@ from musum_stream.run.clock import Now
 from musum_stream.run.engine import Engine, Output
 from musum_stream.run.jobs import Job, Window
 from musum_stream.run.plan import Plan
-from musum_stream.run.provenance import Marked, Provenance, origin_of
+from musum_stream.run.provenance import EngineInput, Provenance, origin_of
 from musum_stream.run.sinks.base import Sink
 from musum_stream.run.sinks.files import FileSink
+from musum_stream.run.window_audio import WindowAudio
 from musum_stream.run.writer import Writer
 from musum_stream.sources import Block, Source
 from musum_stream.summarizer import Summarizer
@@ -30,7 +31,10 @@ FASTEST_READ = 100  # times real time, so that decoding a flood does not take a 
 
 
 class Session:
-    """Making a session checks and claims its outputs. A scheduler then calls `step` and `write`."""
+    """Making a session checks and claims its outputs.
+
+    A scheduler then calls `step` on one thread, and `writer.work` on another.
+    """
 
     def __init__(
         self,
@@ -61,12 +65,13 @@ class Session:
         try:
             begun = sink.begin(_first_window(source, plan, now))
             self._provenance = Provenance(source, plan, begun.catalog)
-            self._writer = Writer(source, plan, origin, sink, begun.output, emit)
+            self.writer = Writer(source, plan, origin, sink, begun.output, emit)
         except BaseException:
             sink.release()
             raise
-        self._engine = Engine(source, plan, now, begun.window, begun.summarizer, begun.contents)
-        self._items: queue.Queue[Marked | Exception | None] = queue.Queue(QUEUE_SIZE)
+        self._audio = WindowAudio(source, plan, begun.summarizer, begun.contents)
+        self._engine = Engine(source, plan, now, begun.window, self._audio)
+        self._items: queue.Queue[EngineInput | Exception | None] = queue.Queue(QUEUE_SIZE)
         self._outputs = self._engine.start(faults)
         self._is_requested = self._is_stopping = self._input_has_ended = False
         self._asked_at = math.inf  # when a request or a stop was first seen
@@ -76,20 +81,16 @@ class Session:
     @property
     def heard(self) -> float:
         """Seconds of audio in this session, over all its windows."""
-        return self._engine.heard
+        return self._audio.heard
 
     @property
     def summarizer(self) -> Summarizer | None:
         """The current window's summarizer, once audio has come. Any thread may use it."""
-        return self._engine.summarizer
+        return self._audio.summarizer
 
     @property
     def latest_model(self) -> Gaussian | None:
-        return self._engine.latest_model
-
-    @property
-    def has_work(self) -> bool:
-        return self._writer.has_work
+        return self._audio.latest_model
 
     def request_summary(self) -> None:
         """Write a summary of all that has arrived, and go on. Safe in a signal handler."""
@@ -115,9 +116,9 @@ class Session:
 
     def _step(self, now: Now, is_tick: bool) -> None:
         try:
-            is_done = self._writer.is_done  # read first, so that no last result is missed
-            for number, summary in self._writer.results():
-                self._engine.set_latest(number, summary)
+            is_done = self.writer.is_done  # read first, so that no last result is missed
+            for number, summary in self.writer.results():
+                self._audio.set_latest(number, summary)
             if is_done:
                 self.close()
             for output in self._advance(now, is_tick):
@@ -128,17 +129,13 @@ class Session:
             self.error = error
             self.close()
 
-    def write(self) -> bool:
-        """Do the writer's next task, and return whether there was one. This can take seconds."""
-        return self._writer.work()
-
     def close(self) -> None:
         """Read and write nothing more."""
         self._input_has_ended, self._outputs = True, iter(())
         self._closed_at = time.monotonic()
         self._close_source()
         self._engine.close()
-        self._writer.close()
+        self.writer.close()
 
     def _close_source(self) -> None:
         with suppress(Exception):  # the reader closes it too, and reports any error
@@ -163,7 +160,7 @@ class Session:
             self._put(None)
         wake(self)
 
-    def _put(self, item: Marked | Exception | None) -> None:
+    def _put(self, item: EngineInput | Exception | None) -> None:
         while not self._input_has_ended:
             with suppress(queue.Full):
                 self._items.put(item, timeout=TICK)
@@ -175,12 +172,12 @@ class Session:
         if isinstance(output, AlertEvent):
             self._dispatcher.send(self.name, output)
         if isinstance(output, Job | AlertEvent | GapEvent | TitleEvent):
-            self._writer.submit(output, can_wait=self._engine.is_ahead)
+            self.writer.submit(output, can_wait=self._engine.is_ahead)
 
     def _advance(self, now: Now, is_tick: bool) -> Output:
         """Yield the engine's output for the queued items, pausing while the writer is full."""
         waiting = self._items.qsize()  # and no more, or a fast source would starve the others
-        while self._is_stopping or self._writer.has_room(can_wait=self._engine.is_ahead):
+        while self._is_stopping or self.writer.has_room(can_wait=self._engine.is_ahead):
             if (output := self._next_output()) is not None:
                 yield output
             elif self._input_has_ended:
@@ -201,12 +198,12 @@ class Session:
                 raise
             return GapEvent(None, f"some audio could not be analysed ({error})")
 
-    def _take(self, item: Marked | Exception | None, now: Now) -> Output:
+    def _take(self, item: EngineInput | Exception | None, now: Now) -> Output:
         if not (item is None or isinstance(item, Exception)):
             yield from self._engine.take(item, now)
             return
         if item is not None:
-            # A live source that fails for good must not lose the hours already heard.
+            # A live source that fails for good must not lose the hours already analysed.
             if not (self.source.live and self.heard):
                 raise item
             yield GapEvent(None, f"the source failed: {item}".rstrip("."))

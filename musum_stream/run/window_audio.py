@@ -9,6 +9,7 @@ from musum_stream.core.locations import Placement
 from musum_stream.core.statistics import Statistics
 from musum_stream.run.jobs import Job, Step, Window
 from musum_stream.run.plan import Plan
+from musum_stream.sources import Source
 from musum_stream.summarizer import Summarizer
 from musum_stream.summary import Summary
 
@@ -17,12 +18,12 @@ class WindowAudio:
     """Feeds each window's summarizer in turn. `summarizer` and `contents` resume the first."""
 
     def __init__(
-        self, plan: Plan, position: float, summarizer: Summarizer | None, contents: IntervalSet
+        self, source: Source, plan: Plan, summarizer: Summarizer | None, contents: IntervalSet
     ) -> None:
         self.number = 0  # of the window
         self.summarizer = summarizer  # None until the window's first audio gives the sample rate
         self.heard = 0.0  # seconds, over all windows
-        self.position = position  # seconds into the source
+        self.position = source.parts[0].start if source.parts else plan.start  # in the source
         self._plan = plan
         self._offset = 0.0  # the position of the window's first audio
         self._contents = contents  # the finished parts of files in the window
@@ -42,6 +43,7 @@ class WindowAudio:
         return latest.model if latest else self._latest_model
 
     def set_latest(self, number: int, summary: Summary) -> None:
+        """Use a summary that the writer has made to measure the online KL."""
         if number == self.number and self.summarizer:
             self._latest_model = summary.model
             self.summarizer.latest = None if self._plan.lean else summary  # fifty would add up
@@ -65,7 +67,7 @@ class WindowAudio:
         if not self.heard:
             self._plan.check_settings(self.summarizer.settings, sr)
         if not self._is_placed:
-            at = self.summarizer.heard + self.summarizer.settled.missed
+            at = self.summarizer.heard + self.summarizer.statistics.missed
             key, _, offset = self._interval or Interval("", 0, 0)
             self._placements.append(Placement(at, time, self._file, offset, key))
         self._previous, self._is_continuous, self._is_placed = self.summarizer, True, True
@@ -105,7 +107,7 @@ class WindowAudio:
         """Return the statistics up to the last whole batch, which cost nothing, if it had sound."""
         if self.summarizer is None:
             return None
-        stream = self.summarizer.settled
+        stream = self.summarizer.statistics
         if not stream.model.count and self.latest_model:
             stream = self.summarizer.snapshot()
         return stream if stream.model.count else None

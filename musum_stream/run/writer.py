@@ -7,6 +7,7 @@ import time
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import count
 from typing import TypeAlias
 
@@ -16,7 +17,7 @@ from musum_stream.run.jobs import Job, Recovery, Step
 from musum_stream.run.plan import Plan
 from musum_stream.run.sinks.base import Sink, WindowOutput
 from musum_stream.run.summaries import SummaryMaker
-from musum_stream.run.writes import EventWrite, PendingWrite, RescueFolder, StateWrite, SummaryWrite
+from musum_stream.run.writes import PendingWrite, RescueFolder
 from musum_stream.sources import Source
 from musum_stream.store.files import TemporaryOutputError
 from musum_stream.summary import Origin, Summary
@@ -56,7 +57,7 @@ class Writer:
         self._queue_lock, self._write_lock = threading.Lock(), threading.Lock()
         self._results: deque[tuple[int, Summary] | BaseException] = deque()
         self._failed: dict[str, tuple[PendingWrite, OutputError]] = {}
-        self._tried_at = 0.0
+        self._retried_at = time.monotonic()
         self._serial = count(1)
         self._rescue_folder = RescueFolder(plan.encoding)
         self._last_report: tuple[WindowOutput, float] | None = None
@@ -97,7 +98,8 @@ class Writer:
 
     def work(self) -> bool:
         """Retry failed writes if that is due, and do one task. Return whether there was one."""
-        if time.monotonic() - self._tried_at >= RETRY_SECONDS:
+        if time.monotonic() - self._retried_at >= RETRY_SECONDS:
+            self._retried_at = time.monotonic()
             for write, error in list(self._failed.values()):
                 if isinstance(error, TemporaryOutputError):
                     self._try(write)
@@ -128,7 +130,8 @@ class Writer:
                     if summary := self._do(task):
                         self._results.append((task.number, summary))
                 case Event():
-                    self._write(EventWrite(f"{task.event} {next(self._serial)}", self._sink, task))
+                    name = f"{task.event} {next(self._serial)}"
+                    self._write(PendingWrite(name, partial(self._sink.save_event, task)))
                 case Recovery():
                     for output, job in self._sink.unfinished():
                         self._summarize(output, job)
@@ -156,7 +159,7 @@ class Writer:
             self._maker.check_sound(job)  # so that a refused file leaves no state behind
         # The state goes first: it is quick to write, and a summary can be made from it later.
         if job.state and (name := self._output.state_name):
-            self._write(StateWrite(name, self._output, job))
+            self._write(PendingWrite(name, partial(self._output.save_state, job), job.state))
         try:
             return self._summarize(self._output, job) if job.step >= Step.SUMMARY else None
         finally:
@@ -170,11 +173,16 @@ class Writer:
             if summary is None and (job.state or job.step != Step.END):
                 self._report(output, job, SilenceEvent(output.path, job.heard))
         finally:
-            self._write(SummaryWrite(output.summary_name, output, job.without_audio(), summary))
+            save = partial(self._save_summary, output, job.without_audio(), summary)
+            self._write(PendingWrite(output.summary_name, save, summary))
         return summary
 
+    def _save_summary(self, output: WindowOutput, job: Job, summary: Summary | None) -> None:
+        if event := output.save_summary(job, summary):
+            self._report(output, job, event)
+
     def _report(self, output: WindowOutput, job: Job, event: SummaryEvent | SilenceEvent) -> None:
-        """Emit a job's result, unless a closing window has heard nothing since its last one."""
+        """Emit a job's result, unless a closing window has had no audio since its last one."""
         is_last = job.step >= Step.CLOSE
         if is_last and self._last_report == (output, job.heard):
             return
@@ -191,10 +199,10 @@ class Writer:
 
     def _try(self, write: PendingWrite) -> OutputError | None:
         """Write once. If that fails, keep the write for later and return the error."""
-        self._tried_at = time.monotonic()
         try:
             with self._write_lock:
-                event = None if self.is_done else write.save()
+                if not self.is_done:
+                    write.save()
         except Exception as error:
             # The error is copied, because its traceback would keep a reservoir in memory.
             kind = TemporaryOutputError if isinstance(error, TemporaryOutputError) else OutputError
@@ -203,26 +211,24 @@ class Writer:
             self._failed[write.name] = write, failure
             return failure
         self._failed.pop(write.name, None)
-        if event and isinstance(write, SummaryWrite):
-            self._report(write.output, write.job, event)
         return None
 
     def _failed_writes(self) -> list[PendingWrite]:
         """Return the failed writes with the states last, since they matter least."""
         writes = [write for write, _ in self._failed.values()]
-        return sorted(writes, key=lambda write: isinstance(write, StateWrite))
+        return sorted(writes, key=lambda write: write.is_state)
 
     def _make_room(self, nbytes: int) -> None:
         """Give up failed writes, states first, until a job of this size fits in the budget."""
         writes = self._failed_writes()
         excess = nbytes + sum(write.nbytes for write in writes) - MAX_PENDING_BYTES
-        for write in sorted(writes, key=lambda write: not isinstance(write, StateWrite)):
+        for write in sorted(writes, key=lambda write: not write.is_state):
             if excess <= 0:
                 return
             excess -= write.nbytes
             del self._failed[write.name]
             # States are large, and would soon fill the other disk too.
-            path = None if isinstance(write, StateWrite) else self._rescue_folder.save(write)
+            path = None if write.is_state else self._rescue_folder.save(write)
             instead = f" It is saved as {path}." if path else ""
             self._emit(ErrorEvent(f"gave up on {write.name}: too much is waiting.{instead}"))
 
@@ -235,6 +241,6 @@ class Writer:
         message = str(failures[0][1])
         paths = [self._rescue_folder.save(write) for write, _ in failures if self._is_live]
         if saved := [path for path in paths if path]:
-            what = "What was heard is" if all(paths) else f"{len(saved)} of {len(paths)} files are"
+            what = "Everything is" if all(paths) else f"{len(saved)} of {len(paths)} files are"
             message += f"\n{what} saved in {os.path.dirname(saved[0])} instead."
         raise OutputError(message)

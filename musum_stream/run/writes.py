@@ -1,16 +1,13 @@
-"""The three kinds of write. Each is a value, so one that fails can be kept and tried again."""
+"""Writes that can be kept and tried again, and a last resort for those that keep failing."""
 
 import os
 import tempfile
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import count
-from typing import TypeAlias
 
 from musum_stream.errors import MusumError
-from musum_stream.events import Event, SummaryEvent
-from musum_stream.run.jobs import Job
-from musum_stream.run.sinks.base import Sink, WindowOutput
 from musum_stream.store import state
 from musum_stream.summary import Summary
 
@@ -18,46 +15,22 @@ SMALL = 1000  # roughly the bytes of memory in a write that holds no audio
 
 
 @dataclass(frozen=True)
-class StateWrite:
+class PendingWrite:
+    """One call to a sink. A newer write with the same name replaces a failed one."""
+
     name: str
-    output: WindowOutput
-    job: Job
+    save: Callable[[], None]
+    content: state.State | Summary | None = None  # None for an event or a silent window
+
+    @property
+    def is_state(self) -> bool:
+        return isinstance(self.content, state.State)
 
     @property
     def nbytes(self) -> int:
-        return self.job.nbytes
-
-    def save(self) -> None:
-        self.output.save_state(self.job)
-
-
-@dataclass(frozen=True)
-class SummaryWrite:
-    name: str
-    output: WindowOutput
-    job: Job
-    summary: Summary | None
-
-    @property
-    def nbytes(self) -> int:
-        return self.summary.y.nbytes if self.summary else SMALL
-
-    def save(self) -> SummaryEvent | None:
-        return self.output.save_summary(self.job, self.summary)
-
-
-@dataclass(frozen=True)
-class EventWrite:
-    name: str
-    sink: Sink
-    event: Event
-    nbytes = SMALL
-
-    def save(self) -> None:
-        self.sink.save_event(self.event)
-
-
-PendingWrite: TypeAlias = StateWrite | SummaryWrite | EventWrite
+        if isinstance(self.content, Summary):
+            return self.content.y.nbytes
+        return self.content.nbytes if self.content else SMALL
 
 
 class RescueFolder:
@@ -71,11 +44,11 @@ class RescueFolder:
     def save(self, write: PendingWrite) -> str | None:
         """Return the path of the saved copy, or None if there is none."""
         try:
-            if isinstance(write, StateWrite) and write.job.state:
-                state.write(path := self._new_path(write.name), write.job.state)
+            if isinstance(write.content, state.State):
+                state.write(path := self._new_path(write.name), write.content)
                 return path
-            if isinstance(write, SummaryWrite) and write.summary:
-                write.summary.write(path := self._new_path(write.name), self._encoding)
+            if write.content:
+                write.content.write(path := self._new_path(write.name), self._encoding)
                 return path
         except (OSError, MusumError):
             with suppress(OSError):

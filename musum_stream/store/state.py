@@ -16,7 +16,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from musum_stream.core.band import Balance
-from musum_stream.core.drift import DRIFT_SECONDS
 from musum_stream.core.features import BANDS
 from musum_stream.core.frames import Frames
 from musum_stream.core.gaussian import Gaussian
@@ -25,7 +24,7 @@ from musum_stream.core.passages import Passage, Passages
 from musum_stream.core.pcm import LOUDEST
 from musum_stream.core.settings import Settings, check_duration, check_rate
 from musum_stream.core.snapshot import Snapshot
-from musum_stream.core.statistics import MOST_SECONDS, Statistics
+from musum_stream.core.statistics import DRIFT_SECONDS, MOST_SECONDS, Statistics
 from musum_stream.errors import StateError
 from musum_stream.store.files import StrPath, atomic_write
 

@@ -1,7 +1,7 @@
 """The engine in simulated time: no thread, no clock and no file."""
 
 import random
-from dataclasses import dataclass
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -9,17 +9,23 @@ import pytest
 from signals import music
 
 import musum_stream as ms
-from musum_stream.core.intervals import Interval
+from musum_stream.core.intervals import Interval, IntervalSet
+from musum_stream.core.statistics import Statistics
 from musum_stream.run import AlertEvent, GapEvent, NoticeEvent, StatusEvent, TitleEvent
 from musum_stream.run.clock import Now
 from musum_stream.run.engine import Engine
 from musum_stream.run.jobs import Job, Step, Window
 from musum_stream.run.provenance import SourcePosition
+from musum_stream.run.window_audio import WindowAudio
 from musum_stream.sources import Block, Gap, Part, Source
+from musum_stream.store.state import State
 
 HOUR, DAY = 3600, 86400
 MONDAY = 1_799_020_800  # 2027-01-04, 00:00 UTC
 SR = 8  # samples a second: enough to be counted and to have a level
+
+
+NO_SOUND = Statistics.empty(ms.Settings())
 
 
 class Radio(Source):
@@ -35,8 +41,7 @@ class Counter:
 
     def __init__(self):
         self.heard, self.missed, self.latest, self.sr = 0.0, 0.0, None, SR
-        self.settled = self.drift = self.model = self.settings = self
-        self.value, self.count = None, 0
+        self.statistics, self.settings = NO_SOUND, NO_SOUND.settings
 
     def update(self, y, sr):
         self.heard += len(y) / sr
@@ -45,23 +50,7 @@ class Counter:
         self.missed += seconds
 
     def freeze(self):
-        return Frozen(Heard(self.heard, self.missed, self))
-
-    def __add__(self, other):
-        return self
-
-
-@dataclass
-class Heard:
-    heard: float
-    missed: float
-    drift: object
-
-
-@dataclass
-class Frozen:
-    snapshot: Heard
-    contents: object = None
+        return State(replace(NO_SOUND, heard=self.heard, missed=self.missed), SR, 1)
 
 
 class CountingPlan(ms.Plan):
@@ -84,7 +73,8 @@ class Simulation:
         self.begin(Window.holding(start, self.plan.window))
 
     def begin(self, window, summarizer=None):
-        self.engine = Engine(self.source, self.plan, self.now, window, summarizer)
+        self.audio = WindowAudio(self.source, self.plan, summarizer, IntervalSet())
+        self.engine = Engine(self.source, self.plan, self.now, window, self.audio)
         self.outputs += self.engine.start()
 
     def sleep(self, seconds):
@@ -159,7 +149,7 @@ def test_a_month_of_outages_restarts_and_clock_steps_is_all_accounted_for():
                 run.end()
                 last = run.outputs.pop()
                 run.sleep(seconds := rng.randint(1, 5 * HOUR))
-                run.begin(last.window, run.engine.summarizer)
+                run.begin(last.window, run.audio.summarizer)
                 lost += seconds
             case "step":
                 run.set_clock(rng.choice([-1, 1]) * rng.choice([1, 90, HOUR, 5 * HOUR]))
@@ -298,7 +288,7 @@ def test_an_opening_burst_is_heard_whole_on_each_connection(burst, opening, spee
         run.flood(opening / speed, speed)
         run.play(30)
         run.give(Gap(0, "the server closed the connection"))
-    assert run.engine.heard == pytest.approx(2 * (opening + 30))
+    assert run.audio.heard == pytest.approx(2 * (opening + 30))
     assert not run.all(NoticeEvent)
 
 
@@ -308,7 +298,7 @@ def test_fast_audio_that_is_no_fault_is_all_heard(kind):
     run.source.paced, run.source.may_be_file = kind != "pipe", kind == "slow download"
     run.play(600, pace=48 / 44.1) if kind == "mislabelled rate" else run.flood(30, speed=20)
     run.end()
-    assert (run.engine.heard, run.all(NoticeEvent)) == (600, [])
+    assert (run.audio.heard, run.all(NoticeEvent)) == (600, [])
 
 
 def test_a_status_follows_an_outages_gap_at_once_so_that_it_is_not_counted_twice():
@@ -408,7 +398,7 @@ def test_checkpoints_come_every_five_minutes_and_sketches_ever_more_rarely():
         seen = len(run.outputs)
         run.give(Block(y, 2000))
         if any(isinstance(job, Job) for job in run.outputs[seen:]):
-            run.engine.set_latest(0, run.engine.summarizer.summary(1, "random"))
+            run.audio.set_latest(0, run.audio.summarizer.summary(1, "random"))
     heard = {step: [] for step in Step}
     for job in run.all(Job):
         heard[job.step].append(job.state.snapshot.heard)

@@ -21,6 +21,7 @@ from musum_stream.run import ErrorEvent, NoticeEvent, SummaryEvent, scheduler, w
 from musum_stream.run.clock import Now
 from musum_stream.sources import Block, Source
 from musum_stream.store import state
+from musum_stream.store.files import TemporaryOutputError
 
 pytestmark = pytest.mark.usefixtures("folder")
 
@@ -256,6 +257,27 @@ def test_with_room_for_only_one_the_summary_is_rescued_first(folder):
         resource.prlimit(live.process.pid, resource.RLIMIT_FSIZE, (200_000, 200_000))
         result = live.finish(signal.SIGTERM)
     assert (result.code, [path.name for path in folder.glob("musum-*/*")]) == (1, ["1-a.wav"])
+
+
+def test_a_failed_write_is_retried_while_other_writes_keep_succeeding(monkeypatch):
+    class UntilRetried(Stream):
+        def __iter__(self):
+            for block in super().__iter__():
+                if os.path.exists("0.wav"):
+                    return
+                yield block
+
+    def fail_once(summary, path, *options):
+        monkeypatch.setattr(ms.Summary, "write", write)
+        raise TemporaryOutputError("the disk is full.")
+
+    write = ms.Summary.write
+    monkeypatch.setattr(ms.Summary, "write", fail_once)
+    monkeypatch.setattr(writer, "RETRY_SECONDS", 0.5)
+    monkeypatch.setattr(scheduler, "read_clock", lambda: Now(1.8e9, 0))
+    source = UntilRetried(100, between=lambda second: time.sleep(0.05))
+    paths = written(run(source, window=1, out="{index}.wav"))
+    assert paths.index("0.wav") < 90  # and not only when the run ends
 
 
 def test_failed_writes_are_given_up_past_the_memory_budget_and_states_go_first(monkeypatch):

@@ -5,7 +5,7 @@ from collections import deque
 from typing import NamedTuple
 
 from musum_stream.core.arrays import Audio
-from musum_stream.core.drift import Drift
+from musum_stream.core.statistics import Statistics
 
 INTERVAL = 5.0  # seconds of audio between two checks
 
@@ -16,15 +16,17 @@ class Observation(NamedTuple):
     seconds: float  # of audio since the last check
     has_sound: bool  # its level was above the dead level
     probe: Audio  # (channels, n): a sparse sample of that audio, from before the downmix
-    stream: Drift | None  # the whole stream's model, and the features of its last 30 s
-    drift: float | None  # the distance between those two
+    stream: Statistics  # of all the audio so far, over every window
 
 
 class Finding(NamedTuple):
-    """A fault is present, or the source is healthy. A detector may repeat itself."""
+    """A fault is present, or the source is healthy.
+
+    A detector may say the same at every check. The monitor raises an alert only when it changes.
+    """
 
     is_fault: bool
-    seconds: float = 0.0  # for which this had been so, when the detector decided
+    seconds: float = 0.0  # how long this had lasted when the detector decided
     cause: str | None = None  # in words for the operator
     ago: float = 0.0  # seconds of audio that have followed the decision
     level: float | None = None  # in dBFS, at the decision

@@ -48,11 +48,11 @@ class ChangeDetector(Detector):
 
     def check(self, observation: Observation) -> Finding | None:
         self._heard += observation.seconds
-        stream, drift = observation.stream, observation.drift
-        if self._heard < WARM_UP or stream is None or drift is None:
+        stream = observation.stream
+        if self._heard < WARM_UP or stream.drift is None:
             return None
         self._models.append(stream.model)
-        if not self._test.has_changed(drift):
+        if not self._test.has_changed(stream.drift):
             return None
         hz = mel_edges(stream.settings.target_sr, BANDS)[1:-1]
         now, before = spectrum_of(Gaussian.fit(stream.recent)), spectrum_of(self._models[0])

@@ -13,10 +13,10 @@ from typing import IO
 from musum_stream.sources.decoding.bytestream import PIECE, PLENTY, ByteStream
 
 POLL_SECONDS = 0.03
-BRISK_SECONDS = 0.001
+FAST_WRITER_SECONDS = 0.001  # a writer that is ahead refills the pipe within this time
 GATHER_SECONDS = 0.05
 TRICKLE_BYTES = 2**15
-BACKLOG_SECONDS = 0.3  # for which a writer that is ahead may go on showing by how much
+BACKLOG_SECONDS = 0.3  # the longest time spent measuring how far ahead a writer is
 LEAST_ROOM = 4096  # bytes that any pipe holds
 
 
@@ -37,7 +37,7 @@ def pipe_stream(pipe: IO[bytes], closed: threading.Event) -> ByteStream:
 
 
 def widen(pipe: IO[bytes]) -> int:
-    """With room for seconds of audio, a writer outlasts our pauses. Return the room it has."""
+    """Enlarge a pipe, so that our pauses do not block its writer. Return its size."""
     if sys.platform == "linux":
         import fcntl
 
@@ -77,8 +77,8 @@ class _PolledStream(ByteStream):
         if self._is_drained:
             return b""
         self._is_drained = self._closed.is_set()  # one read takes all that a pipe holds
-        # Each read wakes two threads, so what comes at the pace of sound is left to gather.
-        if self._last_read < TRICKLE_BYTES and not self._is_readable(BRISK_SECONDS):
+        # Each read wakes two threads, so real-time audio is left to accumulate.
+        if self._last_read < TRICKLE_BYTES and not self._is_readable(FAST_WRITER_SECONDS):
             self._closed.wait(GATHER_SECONDS)
         while not self._is_readable(POLL_SECONDS):
             if self._closed.is_set():
@@ -87,5 +87,5 @@ class _PolledStream(ByteStream):
         self._last_read = len(data)
         return data
 
-    def _is_readable(self, patience: float) -> bool:
-        return bool(self._selector.select(patience))
+    def _is_readable(self, timeout: float) -> bool:
+        return bool(self._selector.select(timeout))

@@ -1,4 +1,4 @@
-"""How far the work is, and what there is to say of it: in a terminal, a notebook or a log."""
+"""Showing the progress of long work, and its messages, in a terminal, a notebook or a log."""
 
 import sys
 import time
@@ -21,13 +21,13 @@ def _print(message: str, end: str = "\n") -> None:
 class Progress:
     """Writes to stderr, if it is `shown`. Whole lines go through `say`.
 
-    Where no line can be redrawn, a `modest` one says nothing of work that ends soon.
+    With `only_if_slow`, a log gets no progress lines for work that ends soon.
     """
 
     def __init__(
-        self, shown: bool = True, say: Callable[[str], None] = _print, modest: bool = False
+        self, shown: bool = True, say: Callable[[str], None] = _print, only_if_slow: bool = False
     ) -> None:
-        self._modest = modest
+        self._only_if_slow = only_if_slow
         self._shown = shown and sys.stderr is not None
         self._say = say
         self._can_redraw = self._shown and (sys.stderr.isatty() or "ipykernel" in sys.modules)
@@ -70,7 +70,7 @@ class Progress:
         if self._can_redraw:
             bar = "#" * (BAR * self._done // max(self._total, 1))
             self._draw(f"{self._stage} [{bar:{BAR}}] {count}")
-        elif not self._modest or self._updated - self._began > LOG_SECONDS:
+        elif not self._only_if_slow or self._updated - self._began > LOG_SECONDS:
             self.say(f"{self._stage}: {count}.")
 
     def _draw(self, line: str) -> None:

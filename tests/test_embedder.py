@@ -15,7 +15,7 @@ import musum_stream as ms
 from musum_stream.compose import make_summary
 from musum_stream.errors import UsageError
 from musum_stream.methods.embedder import REPEATS, EmbedderError, load_embedder
-from musum_stream.methods.embedding_loss import source_embedding
+from musum_stream.methods.excerpts.embedding_loss import source_embedding
 from musum_stream.methods.table import METHODS
 
 SR = 22050

@@ -209,7 +209,7 @@ def progress_bar(stage: str) -> Iterator[OnProgress]:
         progress.advance(done - (reached or 0))
         reached = done
 
-    with Progress(modest=True) as progress:
+    with Progress(only_if_slow=True) as progress:
         yield show
 
 

@@ -24,8 +24,8 @@ from musum_stream.methods.embedder import Embedder, progress_bar
 from musum_stream.methods.excerpts.rhythm import tempo_of
 from musum_stream.methods.excerpts.select import even_crops
 from musum_stream.options import Rate, Time
-from musum_stream.run.analyse import listen
-from musum_stream.run.plan import Plan
+from musum_stream.run.analyse import analyse
+from musum_stream.run.plan import Plan, plan_options
 from musum_stream.sources import ArraySource, Block, RawFormat, Source, open_source
 from musum_stream.sources.in_memory import AudioLike, Clips, as_source
 from musum_stream.store.tags import NotSummaryError, StoredSummary, read_tags
@@ -86,16 +86,7 @@ def compare(
     >>> compare(noise, noise, sr=22050).tempo_kept, compare(noise, noise / 2, sr=22050).kl > 10
     (True, True)
     """
-    options = {
-        "embedder": embedder,
-        "target_sr": target_sr,
-        "frame": frame,
-        "channel": channel,
-        "track": track,
-        "start": start,
-        "stop_after": stop_after,
-        "header": header,
-    }
+    options = plan_options(locals())
     (comparison,) = Comparer(original, [summary], options, sr=sr).run(_warn)
     return comparison
 
@@ -229,35 +220,35 @@ class _Analysed:
     def __init__(self, source: Source, plans: Sequence[Plan], report: Report) -> None:
         self.name = source.name
         self.is_collection = len(source.parts) > 1 or isinstance(source, Clips)
-        self.sr = 0  # the highest of the source's own rates
         self.spool = Spool(plans[0].embedder) if plans[0].embedder else None
         with ExitStack() as on_error, progress_bar("Reading, in percent") as show:
             on_error.callback(self.close)
 
-            def show_share(seconds: float) -> None:
+            seconds = 0.0
+
+            def add(block: Block) -> None:
+                nonlocal seconds
+                seconds += block.seconds
                 share = max(source.progress or 0, seconds / (plans[0].stop_after or np.inf))
                 if share:  # a pipe does not say how long it is
                     show(min(int(100 * share), 99), 100)
+                if self.spool:
+                    self.spool.add(block)
 
-            heard = listen(source, plans, show_share, self._add)
+            analysed = analyse(source, plans, add)
             if self.spool:
                 self.spool.flush()
             on_error.pop_all()
-        self.snapshots = heard.snapshots
-        self.tempo = tempo_of(heard.snapshots[0])
-        for notice in heard.notices:
+        self.snapshots, self.sr = analysed.snapshots, analysed.sr
+        self.tempo = tempo_of(analysed.snapshots[0])
+        for notice in analysed.notices:
             report(self.name, NoticeEvent(notice))
-        for gap in heard.gaps:
+        for gap in analysed.gaps:
             report(self.name, GapEvent(gap.seconds, gap.reason, gap.kind))
 
     def close(self) -> None:
         if self.spool:
             self.spool.close()
-
-    def _add(self, block: Block) -> None:
-        self.sr = max(self.sr, block.sr)
-        if self.spool:
-            self.spool.add(block)
 
 
 class Spool:

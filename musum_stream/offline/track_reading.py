@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from itertools import groupby
 from operator import attrgetter
 from typing import TypeVar
@@ -148,6 +149,7 @@ class _StretchSource(Source):
     ) -> None:
         self.name, self.stem, self.file, self.advice = file.name, file.stem, file.file, file.advice
         self.parts = file.parts
+        self.reopen = partial(FileSource, track.source, start=track.start)
         self._decode = decode
         self._track = track
         self._next_start = next_start

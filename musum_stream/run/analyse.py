@@ -1,4 +1,8 @@
-"""Listening to a source from start to end, on the caller's thread."""
+"""The steps that every summary shares, and a loop over them for callers that need no engine.
+
+`batch`, `evaluate`, `compare`, `Index` and `Transform` read a source once on their own thread, with
+no windows and no clock, and some of them analyse it in several ways at once.
+"""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -6,76 +10,87 @@ from contextlib import closing
 from dataclasses import dataclass
 from typing import TypeVar
 
-from musum_stream.compose import check_sound
+from musum_stream.compose import check_sound, make_summary
 from musum_stream.core.snapshot import Snapshot
 from musum_stream.errors import SilenceError
+from musum_stream.run.channels import with_channels
 from musum_stream.run.plan import Plan
 from musum_stream.run.skimming import check_skimmed_sound
-from musum_stream.sources import Block, Gap, Item, Notice, Source
+from musum_stream.sources import Block, Gap, Notice, Source
 from musum_stream.summarizer import Summarizer
+from musum_stream.summary import Summary
 
 T = TypeVar("T")
 
 
-@dataclass(frozen=True)
-class Heard:
-    snapshots: list[Snapshot]  # one for each plan
-    gaps: list[Gap]
-    notices: list[str]
-    skimmed_length: float | None
-
-
-def mono_blocks(source: Source, plan: Plan) -> Iterator[Item]:
-    """Yield what a plan asks to hear of a source, and then close it."""
-    with closing(source):
-        yield from first_seconds(source.mono_blocks(plan.channel), plan.stop_after)
-
-
-def first_seconds(items: Iterator[T], seconds: float | None) -> Iterator[T | Block]:
-    """Pass items on until so much audio has been among them."""
-    left = seconds or math.inf
+def planned_audio(items: Iterator[T], plan: Plan) -> Iterator[T | Block]:
+    """Pass on a source's items until `stop_after`. All audio comes through here to be analysed."""
+    left = plan.stop_after or math.inf
     for item in items:
         if isinstance(item, Block):
             if len(item.samples) > left * item.sr - 0.5:
-                yield Block(item.samples[: round(left * item.sr)], item.sr)
+                yield item.cut(0, round(left * item.sr))
                 return
             left -= item.seconds
         yield item
 
 
-def listen(
-    source: Source,
-    plans: Sequence[Plan],
-    progress: Callable[[float], None] | None = None,
-    tap: Callable[[Block], None] | None = None,
-) -> Heard:
-    """Decode once, and hear it as each plan would. The first says which channel, and how long.
+def planned_summary(snapshot: Snapshot, source: Source, plan: Plan, quiet: bool) -> Summary:
+    """Make the summary that a plan asks for. If `quiet`, an embedder shows no progress bar."""
+    summary = make_summary(
+        snapshot,
+        plan.duration,
+        plan.method,
+        plan.seed,
+        embedder=plan.embedder,
+        progress=(lambda done, total: None) if quiet else None,
+        length=source.skimmed_length,
+    )
+    if plan.keep_channels and source.reopen:
+        return with_channels(summary, source.reopen())
+    return summary
 
-    `progress` is told the seconds heard so far, and `tap` is given each block.
+
+@dataclass(frozen=True)
+class Analysed:
+    """The results of reading a source to its end."""
+
+    source: Source
+    snapshots: list[Snapshot]  # one for each plan
+    sr: int  # the highest of the source's own rates
+    gaps: list[Gap]
+    notices: list[str]
+
+
+def analyse(
+    source: Source, plans: Sequence[Plan], on_block: Callable[[Block], None] | None = None
+) -> Analysed:
+    """Decode a source once, analyse it for each plan, and close it.
+
+    The first plan says which channel to read, and for how long.
     """
     summarizers: list[Summarizer] = []
-    gaps, notices, heard = [], [], 0.0
-    for item in mono_blocks(source, plans[0]):
-        match item:
-            case Block(samples, sr):
-                summarizers = summarizers or [plan.new_summarizer(sr) for plan in plans]
-                for summarizer in summarizers:
-                    summarizer.update(samples, sr)
-                if tap:
-                    tap(item)
-                heard += item.seconds
-                if progress:
-                    progress(heard)
-            case Gap(seconds, _, kind):
-                if kind != "skipped":
-                    gaps.append(item)
-                for summarizer in summarizers if kind != "zeroed" else ():
-                    summarizer.skip(seconds or 0)
-            case Notice(message):
-                notices.append(message)
+    gaps, notices, highest_sr = [], [], 0
+    with closing(source):
+        for item in planned_audio(source.mono_blocks(plans[0].channel), plans[0]):
+            match item:
+                case Block(samples, sr):
+                    highest_sr = max(highest_sr, sr)
+                    summarizers = summarizers or [plan.new_summarizer(sr) for plan in plans]
+                    for summarizer in summarizers:
+                        summarizer.update(samples, sr)
+                    if on_block:
+                        on_block(item)
+                case Gap(seconds, _, kind):
+                    if kind != "skipped":
+                        gaps.append(item)
+                    for summarizer in summarizers if kind != "zeroed" else ():
+                        summarizer.skip(seconds or 0)
+                case Notice(message):
+                    notices.append(message)
     if not summarizers:
         raise SilenceError(f"nothing but silence came from {source.name}: no audio arrived.")
     snapshots = [summarizer.snapshot() for summarizer in summarizers]
     check_skimmed_sound(snapshots[0], source, plans[0])
     check_sound(snapshots[0], source.name, source.advice)
-    return Heard(snapshots, gaps, notices, source.skimmed_length)
+    return Analysed(source, snapshots, highest_sr, gaps, notices)

@@ -1,8 +1,8 @@
 """What a run is asked to do."""
 
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
 from datetime import datetime, tzinfo
 from typing import Any, Generic, TypeAlias, TypeVar
 
@@ -216,13 +216,13 @@ class Plan:
         return Settings.for_input(sr, self.target_sr, self.frame)
 
     def new_summarizer(self, sr: int, like: Summarizer | None = None) -> Summarizer:
-        """Return an empty summarizer. One that it is `like` fixes "native", and a least size."""
+        """Return an empty summarizer. With `like`, it has the same settings and no less room."""
         if like is None:
             return self._summarizer(sr, self.settings(sr))
         return self._summarizer(sr, like.settings, like.max_duration)
 
     def resume(self, saved: State, name: str) -> Summarizer:
-        """Return a summarizer that goes on from a state, or say why the one so named cannot."""
+        """Return a summarizer that continues from a state. Errors call the state `name`."""
         settings = saved.snapshot.settings
         # Until audio comes, "native" may be whatever the state has.
         self.check_settings(settings, settings.target_sr, name)
@@ -253,3 +253,11 @@ class Plan:
             embedder=self.embedder,
             lean=self.lean,
         )
+
+
+def plan_options(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Return those of a function's arguments, from `locals()`, that a Plan has a field for.
+
+    An option in a public signature then reaches the plan without being copied by hand.
+    """
+    return {each.name: arguments[each.name] for each in fields(Plan) if each.name in arguments}

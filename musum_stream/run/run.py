@@ -26,7 +26,7 @@ class StationDownError(SourceError):
 
 
 class Run:
-    """Listens to a source, and yields events until it ends or is stopped.
+    """Reads a source, and yields events until it ends or is stopped.
 
     The work goes on in other threads, so a slow consumer loses no audio. To finish early, call
     `stop`. A live source cannot be read again, so its last files are also written on Ctrl-C or if
@@ -92,22 +92,22 @@ class Run:
 
     def __iter__(self) -> Iterator[Event]:
         try:
-            yield from self._listen()
+            yield from self._run_session()
         except SkimError as error:
             yield NoticeEvent(error.notice)
             assert self.source.reopen
             self.source = self.source.reopen()
             self._make_session()
-            yield from self._listen()
+            yield from self._run_session()
         while self._waiting and not self._is_stopping:
             self._heard_before, self.source = self.heard, self._waiting.pop(0)
             self._make_session()
-            yield from self._listen()
+            yield from self._run_session()
         if self._errors and self.plan.archive is not None and self.source.parts:
             what = "1 file or window" if self._errors == 1 else f"{self._errors:,} files or windows"
             raise SourceError(f"{what} could not be archived. Everything else was.")
 
-    def _listen(self) -> Iterator[Event]:
+    def _run_session(self) -> Iterator[Event]:
         plan = self.plan
         with closing(self._scheduler) as scheduler:
             try:

@@ -11,7 +11,7 @@ from musum_stream.alerts.dispatcher import AlertDispatcher, down_at_the_start
 from musum_stream.core.gaussian import Gaussian
 from musum_stream.errors import SourceError
 from musum_stream.events import AlertEvent, Emit, Event, Fault, GapEvent, TitleEvent
-from musum_stream.run.analyse import first_seconds
+from musum_stream.run.analyse import planned_audio
 from musum_stream.run.clock import Now
 from musum_stream.run.engine import Engine, Output
 from musum_stream.run.jobs import Job, Window
@@ -145,7 +145,7 @@ class Session:
         """Queue the source's items, and then None, or the error that ended them."""
         try:
             with closing(self.source):
-                for item in first_seconds(self._provenance.items(), self.plan.stop_after):
+                for item in planned_audio(self._provenance.items(), self.plan):
                     if self._input_has_ended or (self._is_stopping and not self.source.live):
                         break
                     self._put(item)

@@ -5,7 +5,8 @@ from dataclasses import replace
 from musum_stream.compose import check_sound, make_summary
 from musum_stream.core.locations import locations_of, segments_of
 from musum_stream.errors import SilenceError
-from musum_stream.run.channels import check_rereadable, with_channels
+from musum_stream.run.analyse import planned_summary
+from musum_stream.run.channels import check_rereadable
 from musum_stream.run.jobs import Job, Step
 from musum_stream.run.plan import Plan
 from musum_stream.run.skimming import check_skimmed_sound
@@ -51,18 +52,8 @@ class SummaryMaker:
             return None
         if self._last and (self._last[0], self._last[1].heard) == (job.number, job.heard):
             return self._last[1]
-        plan = self._plan
-        summary = make_summary(
-            job.state.snapshot,
-            plan.duration,
-            plan.method,
-            plan.seed,
-            embedder=plan.embedder,
-            progress=(lambda done, total: None) if plan.lean else None,  # no bar for each station
-            length=self._source.skimmed_length,
-        )
-        if plan.keep_channels and self._source.reopen:
-            summary = with_channels(summary, self._source.reopen())
+        # A lean plan is one station of many, which must not each draw a progress bar.
+        summary = planned_summary(job.state.snapshot, self._source, self._plan, self._plan.lean)
         file = self._source.file if isinstance(self._source.file, str) else None
         locations = locations_of(segments_of(summary.spans, job.placements))
         summary = summary.delayed(job.offset)

@@ -10,7 +10,7 @@ from musum_stream.events import GapEvent, NoticeEvent, SummaryEvent
 from musum_stream.methods.embedder import Embedder
 from musum_stream.methods.table import Method
 from musum_stream.options import Rate, Time
-from musum_stream.run.plan import Plan
+from musum_stream.run.plan import Plan, plan_options
 from musum_stream.run.run import Run
 from musum_stream.sources import Gap
 from musum_stream.sources.in_memory import AudioLike, as_source, needs_rate
@@ -69,21 +69,7 @@ def summarize(
     >>> summary.y.shape, summary.kl < summary.kl_random
     ((110200,), True)
     """
-    plan = Plan(
-        duration=duration,
-        method=method,
-        seed=seed,
-        embedder=embedder,
-        target_sr=target_sr,
-        frame=frame,
-        keep_channels=keep_channels,
-        skim=skim,
-        channel=channel,
-        track=track,
-        start=start,
-        stop_after=stop_after,
-        header=header,
-    )
+    plan = Plan(**plan_options(locals()))
     if sr is not None and not needs_rate(source):
         raise UsageError(
             "sr is for arrays: other sources state their own. To resample, use target_sr."

@@ -12,7 +12,6 @@ from typing import Any, Self
 import numpy as np
 import soxr
 
-from musum_stream.compose import make_summary
 from musum_stream.core.arrays import Audio
 from musum_stream.core.features import SILENCE
 from musum_stream.core.settings import DEFAULT_FRAME, MAX_DURATION
@@ -20,7 +19,7 @@ from musum_stream.errors import GapWarning, SilenceError, UsageError
 from musum_stream.methods.embedder import Embedder
 from musum_stream.methods.table import Method
 from musum_stream.options import Time
-from musum_stream.run.analyse import listen
+from musum_stream.run.analyse import analyse, planned_summary
 from musum_stream.run.plan import Plan
 from musum_stream.sources import Block
 from musum_stream.sources.in_memory import AudioLike, Clip, as_source
@@ -102,24 +101,17 @@ class Transform:
         sr = int(plan.target_sr)
         source, beginning = plan.open(as_source(clip, sr)), _Beginning(self._length / sr)
         try:
-            heard = listen(source, [plan], tap=beginning.add)
+            analysed = analyse(source, [plan], beginning.add)
         except SilenceError:
             if beginning.has_sound and not beginning.is_whole:
                 message = f"{source.name} has no sound that sr={sr} can hold. Raise sr."
                 warnings.warn(message, stacklevel=3)
             return beginning.audio(sr)
-        for gap in heard.gaps[:1]:
+        for gap in analysed.gaps[:1]:
             warnings.warn(f"{source.name}: {gap.reason}", GapWarning, stacklevel=3)
         if beginning.is_whole:
             return beginning.audio(sr)
-        return make_summary(
-            heard.snapshots[0],
-            plan.duration,
-            plan.method,
-            plan.seed,
-            embedder=plan.embedder,
-            progress=lambda done, total: None,
-        ).y
+        return planned_summary(analysed.snapshots[0], source, plan, quiet=True).y
 
 
 class _Beginning:

@@ -93,7 +93,7 @@ class Source(ABC):
     file: str | int | None = None  # the path or descriptor that no output may replace
     parts: Sequence[Part] = ()  # the files that it will read
     skimmed_length: float | None = None  # its seconds, once reading has begun, if it is skimmed
-    reopen: "Callable[[], Source] | None" = None  # gives the same audio again, if that can be done
+    reopen: "Callable[[], Source] | None" = None  # opens it again at the same start, if it can be
     trouble: str | None = None  # why a live source is down, for as long as it is
     title: str | None = None  # what a station says is playing
     advice: str = ""  # what to try if it turns out to hold only silence
@@ -185,7 +185,7 @@ class Downmixer:
             raise SourceError(
                 f"{self._source.name} has no channel {self._channel}: it has only {len(channels)}."
             )
-        yield from self._notice(f"Where there is no channel {self._channel}, the mix is heard.")
+        yield from self._notice(f"Where there is no channel {self._channel}, the mix is used.")
         return samples
 
     def _mix(self, mixer: Mixer, samples: Pcm) -> Iterator[Item]:

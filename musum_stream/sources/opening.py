@@ -1,10 +1,9 @@
-"""From what a user names to the source that reads it."""
+"""Opening the right kind of source for a path, a URL or a name."""
 
 import os
 import re
 from collections.abc import Sequence
 from datetime import datetime, tzinfo
-from functools import partial
 from pathlib import Path
 from typing import IO, TypeAlias, TypeGuard, cast
 
@@ -57,19 +56,16 @@ def open_source(
     is_several = isinstance(source, Sequence) and not isinstance(source, str | bytes)
     sources = list(cast(Sequence[SourceLike], source if is_several else [source]))
     if not sources:
-        raise UsageError("there is nothing to listen to: the list of sources is empty.")
+        raise UsageError("there is nothing to read: the list of sources is empty.")
     first, zone = sources[0], zone_of(tz)
-    # Before any is quoted: with no quotes around a header, its token stands where a file would.
+    # Check this before any error names a source: an unquoted header's token looks like a file.
     if header and (len(sources) > 1 or not _is_url(first)):
         raise UsageError("--header is for a single URL. Put each in quotes: 'Name: value'.")
     paths = [path for path in sources if _is_path(path)]
     if len(paths) == len(sources):
-        reopen = partial(_open_files, paths, raw, start, track, start_time, time_from_name, zone)
-        files = reopen()
-        files.reopen = reopen if files.parts else None  # a named pipe has no parts
-        return files
+        return _open_files(paths, raw, start, track, start_time, time_from_name, zone)
     if len(sources) > 1:
-        raise UsageError("only files and folders can be heard as one stream.")
+        raise UsageError("only files and folders can be read as one stream.")
     if start_time is not None or time_from_name is not None:
         raise UsageError(ONLY_FILES_DATED)
     if _is_url(first):

@@ -15,9 +15,9 @@ from musum_stream.core.render import Selection, Splice
 from musum_stream.core.snapshot import Snapshot
 from musum_stream.methods.baselines import uniform
 from musum_stream.methods.embedder import Embedder, OnProgress
-from musum_stream.methods.embedding_loss import SourceEmbedding
 from musum_stream.methods.excerpts import crops, network
 from musum_stream.methods.excerpts.candidates import CandidateAudio
+from musum_stream.methods.excerpts.embedding_loss import SourceEmbedding
 from musum_stream.methods.excerpts.search import search
 
 

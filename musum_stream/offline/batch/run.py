@@ -9,12 +9,10 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from musum_stream import __version__
-from musum_stream.compose import make_summary
 from musum_stream.core.settings import DEFAULT_FRAME
 from musum_stream.errors import OutputError, UsageError
 from musum_stream.methods.embedder import Embedder
-from musum_stream.methods.embedding_loss import source_embedding
+from musum_stream.methods.excerpts.embedding_loss import source_embedding
 from musum_stream.methods.table import Method
 from musum_stream.offline.batch.audiofolder import write_metadata
 from musum_stream.offline.batch.manifest import EMBEDDER_COLUMNS, MANIFEST, Manifest
@@ -35,12 +33,11 @@ from musum_stream.offline.tables.table import Row
 from musum_stream.offline.tables.times import Times
 from musum_stream.offline.tables.track import Track
 from musum_stream.offline.track_reading import for_each, join_reasons, process_tracks
-from musum_stream.offline.workers import Failure, Workers, ignore_progress
+from musum_stream.offline.workers import Failure, Workers
 from musum_stream.options import OPTIONS, Rate, Time
 from musum_stream.progress import Progress
-from musum_stream.run.analyse import Heard, listen
-from musum_stream.run.channels import with_channels
-from musum_stream.run.plan import Plan
+from musum_stream.run.analyse import Analysed, analyse, planned_summary
+from musum_stream.run.plan import Plan, plan_options
 from musum_stream.run.skimming import start_skimming
 from musum_stream.sources import FileSource, Source
 from musum_stream.sources.decoding.stretches import SkimError
@@ -57,6 +54,7 @@ from musum_stream.store.result_cache import (
 )
 from musum_stream.store.tags import Origin
 from musum_stream.units import format_size
+from musum_stream.version import __version__
 
 
 def batch(
@@ -95,19 +93,9 @@ def batch(
         return_rows: With False, the rows are only written to the manifest, which saves memory.
     """
     codec = find_encoding(encoding)
-    plan = Plan(
-        duration=duration,
-        method=method,
-        embedder=embedder,
-        encoding=codec.name,
-        seed=seed,
-        frame=frame,
-        target_sr=target_sr,
-        keep_channels=keep_channels,
-        skim=skim,
-        channel=channel,
-        overwrite=overwrite,
-    )
+    options = plan_options(locals())
+    options.update(out=None, encoding=codec.name)  # a plan's `out` is a file, and ours a folder
+    plan = Plan(**options)
     progress = Progress.of(progress)
     workers = Workers(jobs, scheduler, progress.say, plan.embedder is not None)
     folder, wanted = Path(out).resolve(), OPTIONS["where"].read(where) or None
@@ -287,13 +275,13 @@ class _Worker:
     def __call__(self, requests: dict[Track, _Request]) -> list[Row | Failure]:
         return for_each(requests, self.plan.channel, self._make)
 
-    def _analyse(self, track: Track, source: Source) -> Heard:
+    def _analyse(self, track: Track, source: Source) -> Analysed:
         try:
             if self.plan.skim and not track.stretch:  # a file's stretches share one decode
                 start_skimming(source, self.plan)
-            return listen(source, [self.plan])
+            return analyse(source, [self.plan])
         except SkimError as error:
-            whole = listen(FileSource(track.source), [self.plan])
+            whole = analyse(FileSource(track.source), [self.plan])
             return replace(whole, notices=[error.notice, *whole.notices])
 
     def _make(self, track: Track, request: _Request, source: Source) -> Row:
@@ -307,18 +295,8 @@ class _Worker:
         )
         overwrite = plan.overwrite or request.is_own
         check_replaceable(file, sources=[source.file], overwrite=overwrite, only_of=origin)
-        heard = self._analyse(track, source)
-        summary = make_summary(
-            heard.snapshots[0],
-            plan.duration,
-            plan.method,
-            plan.seed,
-            embedder=plan.embedder,
-            progress=ignore_progress,
-            length=heard.skimmed_length,
-        )
-        if plan.keep_channels:
-            summary = with_channels(summary, FileSource(track.source, start=track.start))
+        analysed = self._analyse(track, source)
+        summary = planned_summary(analysed.snapshots[0], analysed.source, plan, quiet=True)
         make_folder(file.parent)
         summary = replace(summary.delayed(track.start), origin=origin)
         written = summary.write(file, plan.encoding)
@@ -330,8 +308,8 @@ class _Worker:
             "duration": round(written.duration, 3),
             "skimmed": written.skimmed,
             "length": written.length and round(written.length, 3),
-            "gaps": join_reasons([gap.reason for gap in heard.gaps]),
-            "notices": join_reasons(heard.notices),
+            "gaps": join_reasons([gap.reason for gap in analysed.gaps]),
+            "notices": join_reasons(analysed.notices),
             **{column: getattr(written, column) for column in EMBEDDER_COLUMNS},
-            "model": pack_model(heard.snapshots[0], summary.source_embedding),
+            "model": pack_model(analysed.snapshots[0], summary.source_embedding),
         }

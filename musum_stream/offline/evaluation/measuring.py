@@ -23,7 +23,7 @@ from musum_stream.offline.evaluation.setups import FULL, WITH_EMBEDDER, SetUp
 from musum_stream.offline.tables.track import Track
 from musum_stream.offline.track_reading import for_each, join_reasons
 from musum_stream.offline.workers import Failure, ignore_progress
-from musum_stream.run.analyse import listen
+from musum_stream.run.analyse import analyse
 from musum_stream.run.plan import Plan
 from musum_stream.runtime.blas import single_threaded_blas
 from musum_stream.sources import Source
@@ -55,8 +55,8 @@ class Measurer:
     def measure(self, source: Source, setups: Sequence[SetUp]) -> list[Measurements]:
         plans = {setup: self._plan(setup) for setup in [FULL, *setups]}
         distinct = list(dict.fromkeys(plans.values()))
-        heard = listen(source, distinct)
-        snapshots = dict(zip(distinct, heard.snapshots, strict=True))
+        analysed = analyse(source, distinct)
+        snapshots = dict(zip(distinct, analysed.snapshots, strict=True))
         whole = snapshots[plans[FULL]]
         embedder = self.embedder and _with_cache(self.embedder)
         features = embedder.mean_of if embedder else mfcc_statistics
@@ -83,8 +83,8 @@ class Measurer:
                 kl=kl,
                 kl_raw=kl_raw,
                 features=vector.tolist(),
-                gaps=join_reasons([gap.reason for gap in heard.gaps]),
-                notices=join_reasons(heard.notices),
+                gaps=join_reasons([gap.reason for gap in analysed.gaps]),
+                notices=join_reasons(analysed.notices),
             )
 
         return [*map(measures, setups)]

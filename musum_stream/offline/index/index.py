@@ -10,13 +10,13 @@ from musum_stream.core.settings import DEFAULT_FRAME, check_whole
 from musum_stream.core.similarity import MAX_RESULTS, model_vectors, nearest, usable_length
 from musum_stream.errors import StateError, UsageError
 from musum_stream.methods.embedder import Embedder, load_embedder
-from musum_stream.methods.embedding_loss import source_embedding
+from musum_stream.methods.excerpts.embedding_loss import source_embedding
 from musum_stream.offline.batch.manifest import MANIFEST
 from musum_stream.offline.batch.models import MODELS
 from musum_stream.offline.index.contents import read_archive, read_batch
 from musum_stream.offline.tables.table import Row
 from musum_stream.options import Time
-from musum_stream.run.analyse import listen
+from musum_stream.run.analyse import analyse
 from musum_stream.run.plan import Plan
 from musum_stream.sources.in_memory import as_source
 from musum_stream.store.archive.database import INDEX
@@ -139,9 +139,9 @@ class Index:
 
 def _vector_of(audio: Any, plan: Plan) -> Floats:
     """Return the vector of some audio. At a low sample rate, it ends with the audio's top band."""
-    source, rates = plan.open(audio), set[int]()
-    [snapshot] = listen(source, [plan], tap=lambda block: rates.add(block.sr)).snapshots
+    analysed = analyse(plan.open(audio), [plan])
+    [snapshot] = analysed.snapshots
     if plan.embedder:
         return source_embedding(plan.embedder, snapshot)
-    length = usable_length(snapshot.model, max(rates), snapshot.settings.target_sr)
+    length = usable_length(snapshot.model, analysed.sr, snapshot.settings.target_sr)
     return model_vectors([snapshot.model])[0, :length]

@@ -10,6 +10,7 @@ from collections import defaultdict
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from typing import TypeVar
@@ -48,6 +49,7 @@ class Recordings(Source):
     ) -> None:
         check_choice(start, track)
         self._raw = raw
+        self.reopen = partial(Recordings, paths, raw, start=start, track=track, pattern=pattern)
         self._is_closed = False
         self._progress: float | None = 0.0
         files = _gather([Path(path) for path in paths])

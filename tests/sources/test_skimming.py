@@ -52,6 +52,7 @@ def worst_error(blocks, y, slack=1):
     [
         ("a.wav", 0, 1),
         ("a.flac", 0, 1),
+        ("long-packets.wv -ar 16000", 0, 1),
         ("a.mp3", 1e-4, 2400),
         ("variable.mp3 -q:a 4", 1e-4, 1),
         ("untagged.mp3 -b:a 32k -write_xing 0", 1e-4, 2400),
@@ -101,6 +102,11 @@ def test_a_file_that_is_cut_off_is_not_skimmed(encode, name):
 def test_joined_files_are_not_skimmed(encode, name):
     with pytest.raises(SkimError):
         skimmed(encode(name) + encode(f"b{Path(name).suffix}", "-af", "volume=0.5"))
+
+
+def test_a_compressed_wav_is_not_skimmed(encode):
+    with pytest.raises(SkimError, match="its format cannot seek"):
+        skimmed(encode("a.wav", "-c:a", "adpcm_ms"))
 
 
 def test_a_wav_whose_header_states_too_little_is_not_skimmed(encode):

@@ -24,6 +24,7 @@ from musum_stream.sources.decoding.packets import (
     Packets,
 )
 from musum_stream.sources.decoding.seeking import RUN_UP, from_time, through_stretches
+from musum_stream.sources.decoding.stretches import SkimError
 from musum_stream.sources.decoding.tags import without_tags
 
 PacketFilter: TypeAlias = Callable[[Packets], KeptPackets]
@@ -144,6 +145,8 @@ def decode_container(
     `feed` is that stream, or the one that it is cut from.
     """
     if not stream.seekable():
+        if wanted.stretches:
+            raise SkimError("its format cannot seek")
         options |= QUICK_PROBE | {"formatprobesize": str(stream.probe_size)}
     if wanted.stretches and _is_constant_mp3(stream):
         options |= FAST_SEEK

@@ -83,10 +83,10 @@ def through_stretches(
         lead, packets = _seek(
             audio, read, goal, [goal - int(early / tick) for early in (0.03, 1, 4)]
         )
-        if not lead or lead[-1].pts is None:
+        if not any(packet.size for packet in lead):
             raise SkimError(f"it is shorter than its stated {stretches.stated:.1f} s")
         # In files that were joined, timestamps repeat, and a seek can land in the wrong one.
-        byte = lead[-1].pos or last_byte
+        byte = max(packet.pos or 0 for packet in lead) or last_byte
         if not 0 <= (byte - last_byte) / stream.size < (start - last_time) / stretches.stated + 0.2:
             raise SkimError("seeking in it is not exact")
         last_byte, last_time = byte, start

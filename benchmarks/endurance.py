@@ -17,7 +17,7 @@ from benchmarks.inputs import HOUR, Inputs
 from benchmarks.measure import MUSUM
 
 
-def listen(folder: str, rate: int, *options: str) -> subprocess.Popen[bytes]:
+def start_run(folder: str, rate: int, *options: str) -> subprocess.Popen[bytes]:
     command = [*MUSUM, "summarize", "-", "--rate", str(rate), "--channels", "2", *options]
     return subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL, cwd=folder)
 
@@ -37,7 +37,10 @@ def live(pcm: Path, minutes: float) -> None:
     """Pipe 48 kHz stereo at its own pace, 20 ms at a time, with and without the extras."""
     extras = ["--window", "1h", "-o", "{index}.wav", "--state", "{index}.musum", "--serve", "0"]
     with tempfile.TemporaryDirectory() as folder, pcm.open("rb") as music:
-        runs = {"plain": listen(folder, 48000), " ".join(extras): listen(folder, 48000, *extras)}
+        runs = {
+            "plain": start_run(folder, 48000),
+            " ".join(extras): start_run(folder, 48000, *extras),
+        }
         settling = 3 * 60 * 50
         start = time.monotonic()
         for number in range(settling + round(minutes * 60 * 50)):
@@ -74,7 +77,7 @@ def week(pcm: Path, hours: int) -> None:
     covariance = sum((rows - mean).T @ (rows - mean) for rows in each_hour()) / count
 
     with tempfile.TemporaryDirectory() as folder:
-        run = listen(folder, 22050, "--format", "f32le", "--state", "week.musum")
+        run = start_run(folder, 22050, "--format", "f32le", "--state", "week.musum")
         for hour, gain in enumerate(gains, 1):
             for part in np.array_split(samples, 600):
                 run.stdin.write(part * np.float32(gain / 32768))

@@ -4,7 +4,7 @@ import threading
 import time
 
 import numpy as np
-from programs import PATIENCE, wait_until
+from programs import TIMEOUT, wait_until
 
 from musum_stream.sources import Block, Gap, open_source
 
@@ -53,7 +53,7 @@ class Listening(Heard):
     def __exit__(self, *error):
         self.ended = time.monotonic()
         self.source.close()
-        self._thread.join(PATIENCE)
+        self._thread.join(TIMEOUT)
         assert not self._thread.is_alive()
         assert self._error is None
 

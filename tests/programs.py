@@ -13,7 +13,7 @@ import time
 import pytest
 
 MUSUM = [sys.executable, "-m", "musum_stream"]
-PATIENCE = 60  # seconds; only a hang comes near it
+TIMEOUT = 60  # seconds; only a hang comes near it
 
 
 def need(program):
@@ -35,7 +35,7 @@ def free_port():
 
 
 def wait_until(condition):
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + TIMEOUT
     while not (result := condition()):
         assert time.monotonic() < deadline, "gave up waiting"
         time.sleep(0.05)
@@ -101,7 +101,7 @@ class Running:
 
     def next(self, kind, where=lambda event: True):
         """Wait for the next event of a kind."""
-        deadline = time.monotonic() + PATIENCE
+        deadline = time.monotonic() + TIMEOUT
         while line := self._unseen.get(timeout=max(deadline - time.monotonic(), 0)):
             if (event := parse_event(line))["event"] == kind and where(event):
                 return event
@@ -112,6 +112,6 @@ class Running:
         """Send a signal, if any, and wait for the end."""
         if signal is not None:
             self.process.send_signal(signal)
-        code = self.process.wait(PATIENCE)
-        self._reader.join(PATIENCE)
+        code = self.process.wait(TIMEOUT)
+        self._reader.join(TIMEOUT)
         return Finished(code, b"".join(self._lines), self.process.stderr.read())

@@ -12,7 +12,7 @@ import pytest
 import soundfile
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from programs import PATIENCE, musum
+from programs import TIMEOUT, musum
 from signals import music
 
 import musum_stream as ms
@@ -224,7 +224,7 @@ def test_8_update_goes_on_while_another_thread_selects_from_a_snapshot(method):
             target=summarizer.update, args=[np.resize(Y[::-1], 300 * 22050)]
         )
         callback.start()
-        callback.join(PATIENCE)
+        callback.join(TIMEOUT)
         assert not callback.is_alive()
         return uniform.random(snapshot, k, rng)
 

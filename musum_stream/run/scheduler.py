@@ -13,7 +13,6 @@ from functools import partial
 from typing import TypeAlias
 
 from musum_stream.alerts.dispatcher import AlertDispatcher
-from musum_stream.alerts.notify import check_urls
 from musum_stream.events import Event, Fault, StatusEvent
 from musum_stream.run.clock import Now
 from musum_stream.run.plan import Plan
@@ -59,7 +58,6 @@ class Scheduler:
         """Make a session, or raise. It starts reading once the scheduler is iterated."""
         emit = partial(_post, self._events, name)
         try:
-            check_urls(plan.notify)
             session = Session(
                 name, source, plan, read_clock(), emit, self._dispatcher, default_out, faults
             )

@@ -213,14 +213,9 @@ class Writer:
         self._failed.pop(write.name, None)
         return None
 
-    def _failed_writes(self) -> list[PendingWrite]:
-        """Return the failed writes with the states last, since they matter least."""
-        writes = [write for write, _ in self._failed.values()]
-        return sorted(writes, key=lambda write: write.is_state)
-
     def _make_room(self, nbytes: int) -> None:
         """Give up failed writes, states first, until a job of this size fits in the budget."""
-        writes = self._failed_writes()
+        writes = [write for write, _ in self._failed.values()]
         excess = nbytes + sum(write.nbytes for write in writes) - MAX_PENDING_BYTES
         for write in sorted(writes, key=lambda write: not write.is_state):
             if excess <= 0:
@@ -234,7 +229,9 @@ class Writer:
 
     def _flush(self) -> None:
         """Try each failed write once more. If any still fails, rescue what is live and raise."""
-        failures = [(each, error) for each in self._failed_writes() if (error := self._try(each))]
+        writes = [write for write, _ in self._failed.values()]
+        writes.sort(key=lambda write: write.is_state)  # the disk may have room for only a summary
+        failures = [(write, error) for write in writes if (error := self._try(write))]
         self._failed.clear()
         if not failures:
             return

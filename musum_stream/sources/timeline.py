@@ -90,7 +90,7 @@ class Timeline:
             yield from self._report(self._meter.least)
 
     def finish(self, end: float) -> Iterator[Block | Gap]:
-        """Account for the time up to the end of listening."""
+        """Account for the time up to when the source was closed."""
         if self._held:
             yield from self._report(self._meter.least)
         if self._accounted is not None and (self._outage or end - self._accounted > self.burst):

@@ -23,7 +23,7 @@ ZERO = BEGIN.timestamp()
 pytestmark = pytest.mark.usefixtures("folder")
 
 
-class Listening:
+class LiveRun:
     """Gives a sink the jobs that an engine would."""
 
     def __init__(self, time, **options):
@@ -35,7 +35,7 @@ class Listening:
         self.output = begun.output
         self.window, self.summarizer = begun.window, begun.summarizer or plan.new_summarizer(SR)
 
-    def hear(self, y):
+    def add(self, y):
         self.summarizer.update(y)
         self.window = self.window.covered(self.window.until + len(y) / SR)
 
@@ -59,9 +59,9 @@ def test_a_live_source_must_be_named():
 
 @pytest.mark.parametrize("method", ["refined", "excerpts"])
 def test_most_checkpoints_write_the_row_alone_and_a_crash_costs_no_figure(method):
-    run, files, y = Listening(0, method=method, target_sr=4000), [], music(5)
+    run, files, y = LiveRun(0, method=method, target_sr=4000), [], music(5)
     for gain in 1, 0.5, 2:
-        run.hear(np.tile(gain * y, 100 if gain == 1 else 10))
+        run.add(np.tile(gain * y, 100 if gain == 1 else 10))
         run.pending(Step.CHECKPOINT)()
         files += ARCHIVE.rglob("*.musum")
     before = run.summarizer.snapshot()
@@ -71,10 +71,10 @@ def test_most_checkpoints_write_the_row_alone_and_a_crash_costs_no_figure(method
     level = figures(ARCHIVE, "level")
     run.sink.release()
 
-    again = Listening(600, method=method, target_sr=4000)
+    again = LiveRun(600, method=method, target_sr=4000)
     assert again.window == run.window
     assert np.array_equal(again.summarizer.model.scatter, before.model.scatter)
-    again.hear(y[: SR // 1000])
+    again.add(y[: SR // 1000])
     again.pending(Step.CHECKPOINT)()
     again.pending(Step.CLOSE)()
     again.sink.release()
@@ -84,8 +84,8 @@ def test_most_checkpoints_write_the_row_alone_and_a_crash_costs_no_figure(method
 
 def test_time_between_runs_is_missed_and_titles_outlast_them():
     for time in 890, 2800:
-        run = Listening(time)
-        run.hear(music(2))
+        run = LiveRun(time)
+        run.add(music(2))
         run.sink.save_event(TitleEvent(f"song {time}", time=at(time)))
         run.pending(Step.CLOSE)()
         run.sink.release()
@@ -102,8 +102,8 @@ def test_visits_to_one_window_add_up_though_the_first_is_written_last(monkeypatc
     def fail(*arguments, **options):
         raise OutputError("the disk is full.")
 
-    run = Listening(0)
-    run.hear(music(2))
+    run = LiveRun(0)
+    run.add(music(2))
     first = run.pending(Step.CLOSE)
     with monkeypatch.context() as patch:
         patch.setattr(summaries, "atomic_write", fail)
@@ -111,7 +111,7 @@ def test_visits_to_one_window_add_up_though_the_first_is_written_last(monkeypatc
             first()
     assert figures(ARCHIVE, "heard") == [(0, 2)]
     run.turn(1)  # the clock was set back
-    run.hear(music(3))
+    run.add(music(3))
     run.pending(Step.CLOSE)()
     first()
     run.sink.release()
@@ -119,14 +119,14 @@ def test_visits_to_one_window_add_up_though_the_first_is_written_last(monkeypatc
 
 
 def test_a_window_that_a_crash_left_open_is_finished_by_a_later_run():
-    run = Listening(0)
+    run = LiveRun(0)
     for time in 900, 1800:
-        run.hear(music(2))
+        run.add(music(2))
         run.pending(Step.CHECKPOINT)()
         run.turn(time)
     run.sink.release()
 
-    again = Listening(1800)
+    again = LiveRun(1800)
     [(output, job)] = again.sink.unfinished()
     summary = ms.Summarizer(SR).merge(job.state).summary(1)
     assert output.save_summary(job, summary).path.endswith("20260503T000000Z.flac")
@@ -136,8 +136,8 @@ def test_a_window_that_a_crash_left_open_is_finished_by_a_later_run():
 
 
 def test_closing_a_window_deletes_its_checkpoint_even_with_no_summary():
-    run = Listening(0)
-    run.hear(music(2))
+    run = LiveRun(0)
+    run.add(music(2))
     run.pending(Step.CHECKPOINT)()
     run.output.save_summary(Job(Step.CLOSE, 0, run.window, run.summarizer.freeze()), None)
     run.sink.release()
@@ -147,12 +147,12 @@ def test_closing_a_window_deletes_its_checkpoint_even_with_no_summary():
 
 @pytest.mark.parametrize("is_deleted", [False, True])
 def test_an_archive_that_is_moved_or_deleted_is_begun_anew(is_deleted):
-    run = Listening(0, method="random")
-    run.hear(music(2))
+    run = LiveRun(0, method="random")
+    run.add(music(2))
     run.pending(Step.CLOSE)()
     shutil.rmtree(ARCHIVE) if is_deleted else ARCHIVE.rename("old")
     run.turn(900)
-    run.hear(music(3))
+    run.add(music(3))
     run.pending(Step.CLOSE)()
     run.sink.release()
     [said] = run.events

@@ -6,7 +6,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from programs import PATIENCE
+from programs import TIMEOUT
 from signals import music
 from threadpoolctl import ThreadpoolController
 
@@ -77,7 +77,7 @@ def test_a_child_forked_in_mid_call_has_a_working_summarizer_and_its_blas_back(o
         try:
             for _ in range(12):
                 if not (child := os.fork()):
-                    signal.alarm(round(PATIENCE))
+                    signal.alarm(round(TIMEOUT))
                     try:
                         os._exit(0 if work() > 0 and openblas.num_threads == 2 else 1)
                     finally:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 import soundfile
-from programs import PATIENCE
+from programs import TIMEOUT
 from servers import broadcast, not_found
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -18,7 +18,7 @@ pytestmark = pytest.mark.slow
 
 def test_the_microphone_example_writes_a_summary(microphone, song, folder):
     microphone.play(song)
-    subprocess.run([sys.executable, EXAMPLES / "microphone.py", "3"], check=True, timeout=PATIENCE)
+    subprocess.run([sys.executable, EXAMPLES / "microphone.py", "3"], check=True, timeout=TIMEOUT)
     y, sr = soundfile.read("room.wav")
     assert len(y) > sr
     assert y.std() > 0.01
@@ -28,7 +28,7 @@ def test_the_radio_monitor_logs_an_outage_and_ends_with_a_summary(web, mp3, fold
     url = web.serve("/live.mp3", broadcast(mp3), not_found)
     command = [sys.executable, EXAMPLES / "radio_monitor.py", url]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as monitor:
-        watchdog = threading.Timer(PATIENCE, monitor.kill)
+        watchdog = threading.Timer(TIMEOUT, monitor.kill)
         watchdog.start()
         saw_outage = any("HTTP 404" in line for line in monitor.stdout)
         monitor.send_signal(signal.SIGINT)

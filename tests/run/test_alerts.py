@@ -155,8 +155,8 @@ def test_every_alert_reaches_a_slow_script_though_the_run_has_ended():
     script = Path("page me")
     script.write_text("cat >> got; sleep 0.5")
     script.chmod(0o755)
-    spell = [MUSIC[: 3 * 22050], np.zeros(3 * 22050)]
-    assert len(alerts(*spell * 4, dead_air=2, on_alert="page me")) == 7
+    cycle = [MUSIC[: 3 * 22050], np.zeros(3 * 22050)]
+    assert len(alerts(*cycle * 4, dead_air=2, on_alert="page me")) == 7
     assert Path("got").read_text().count("\n") == 7
 
 

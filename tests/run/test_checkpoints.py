@@ -136,7 +136,7 @@ def test_resuming_keeps_the_size_that_a_state_was_made_with():
     assert ms.Summarizer.load("s.musum").max_duration == 150
 
 
-def test_a_resumed_run_that_hears_nothing_still_ends_with_its_summary():
+def test_a_resumed_run_that_gets_no_audio_still_ends_with_its_summary():
     save("s.musum", music(4))
     with Running(*KEPT) as run:
         run.next("status")

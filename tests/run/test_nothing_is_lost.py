@@ -62,7 +62,7 @@ def heard(path):
     return round(state.read_header(path).heard, 6)
 
 
-def test_a_recording_is_refused_as_an_output_before_any_listening():
+def test_a_recording_is_refused_as_an_output_before_any_audio_is_read():
     before = Path(record("take2.wav", seed=1)).read_bytes()
     with pytest.raises(OutputError, match=r"take2\.wav is in the way"):
         ms.Run(Stream(), ms.Plan(out="take2.wav"))

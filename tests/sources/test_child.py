@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 import pytest
-from hearing import Heard
+from decoded import Decoded
 
 from musum_stream.errors import SourceError
 from musum_stream.sources import Block, FileSource, Gap
@@ -87,24 +87,24 @@ def test_decoders_that_take_turns_give_the_samples_of_one_pass(encode, monkeypat
         assert account(in_turns(data, start=start)) == expected
 
 
-def test_a_child_hears_what_this_process_does(encode, in_children):
+def test_a_child_decodes_what_this_process_does(encode, in_children):
     Path("cut.mp3").write_bytes(encode("a.mp3")[:200_000])
     Path("junk.mp3").write_bytes(b"not audio" * 1000)
-    here = Heard("cut.mp3", start=3)
+    here = Decoded("cut.mp3", start=3)
     counts = in_children(False)
-    there = Heard("cut.mp3", start=3)
+    there = Decoded("cut.mp3", start=3)
     assert np.array_equal(there.y, here.y)
     assert there.gaps == here.gaps != []
     with pytest.raises(SourceError, match=r"junk\.mp3 is not audio"):
-        Heard("junk.mp3")
+        Decoded("junk.mp3")
     assert counts == [1, 1]
 
 
-def test_two_children_hear_a_whole_folder(encode, in_children):
+def test_two_children_decode_a_whole_folder(encode, in_children):
     encode("1.mp3"), encode("3.flac"), Path("2.mp3").write_bytes(b"broken")
-    here = Heard(".")
+    here = Decoded(".")
     counts = in_children(True)
-    there = Heard(".")
+    there = Decoded(".")
     assert np.array_equal(there.y, here.y)
     assert (there.gaps, there.parts, there.source.progress) == (here.gaps, here.parts, 1)
     assert counts == [2]

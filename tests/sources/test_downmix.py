@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import soundfile
-from hearing import Heard
+from decoded import Decoded
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from programs import ffmpeg
@@ -28,44 +28,44 @@ class Scripted(Source):
         return iter(self._items_given)
 
 
-def hear(*channels, **options):
-    return Heard(Scripted(Block(np.stack(channels, axis=1).astype(np.float32), SR)), **options)
+def downmix(*channels, **options):
+    return Decoded(Scripted(Block(np.stack(channels, axis=1).astype(np.float32), SR)), **options)
 
 
-def lost(y, mono_blocks=SONG):
+def lost(y, original=SONG):
     """The share of the programme's energy by which `y` differs from it."""
-    return np.sum((y - mono_blocks) ** 2) / np.sum(mono_blocks**2)
+    return np.sum((y - original) ** 2) / np.sum(original**2)
 
 
 @pytest.mark.parametrize("gain", [1, 0.75])
 @pytest.mark.parametrize("level", [1e-3, 1, 1e4])
 def test_channels_that_cancel_give_the_programme_and_one_notice(gain, level):
-    heard = hear(level * SONG, -level * gain * SONG)
-    np.testing.assert_allclose(heard.y, level * (1 + gain) / 2 * SONG, rtol=1e-5)
-    [notice] = heard.notices
+    result = downmix(level * SONG, -level * gain * SONG)
+    np.testing.assert_allclose(result.y, level * (1 + gain) / 2 * SONG, rtol=1e-5)
+    [notice] = result.notices
     assert "channel 2 inverted" in notice.message
 
 
 def test_a_channel_may_be_inverted_for_a_while():
-    heard = hear(SONG, SONG * np.where((SECONDS > 3) & (SECONDS < 8), -1, 1))
-    assert len(heard.y) == len(SONG)
-    assert np.count_nonzero(heard.y != SONG) < 0.1 * SR
-    assert len(heard.notices) == 1
+    result = downmix(SONG, SONG * np.where((SECONDS > 3) & (SECONDS < 8), -1, 1))
+    assert len(result.y) == len(SONG)
+    assert np.count_nonzero(result.y != SONG) < 0.1 * SR
+    assert len(result.notices) == 1
 
 
 def test_the_mean_is_back_as_soon_as_it_no_longer_cancels():
     right = np.where(SECONDS < 5, -SONG, OTHER)
-    assert np.array_equal(hear(SONG, right).y[6 * SR :], ((SONG + OTHER) / 2)[6 * SR :])
+    assert np.array_equal(downmix(SONG, right).y[6 * SR :], ((SONG + OTHER) / 2)[6 * SR :])
 
 
 def test_an_offset_does_not_hide_that_channels_cancel():
-    assert lost(hear(SONG + 0.5, 0.5 - SONG).y) < 1e-6
+    assert lost(downmix(SONG + 0.5, 0.5 - SONG).y) < 1e-6
 
 
 def test_several_channels_may_be_inverted():
-    heard = hear(SONG, -SONG, 0 * SONG, SONG, -SONG)
-    assert lost(heard.y, 0.8 * SONG) < 1e-6
-    assert "channels 2, 5 inverted" in heard.notices[0].message
+    result = downmix(SONG, -SONG, 0 * SONG, SONG, -SONG)
+    assert lost(result.y, 0.8 * SONG) < 1e-6
+    assert "channels 2, 5 inverted" in result.notices[0].message
 
 
 @pytest.mark.parametrize("recipe", ["a.mp3 -b:a 32k -joint_stereo 0", "a.opus -b:a 24k", "a.m4a"])
@@ -77,7 +77,7 @@ def test_a_codecs_residue_is_not_taken_for_the_audio(recipe):
     # Opus at this bit rate itself loses a tenth of the level, so compare with what FFmpeg decodes.
     ffmpeg("-i", name, "-c:a", "pcm_f32le", "decoded.wav")
     left, right = soundfile.read("decoded.wav")[0].T
-    assert Heard(name).y.std() == pytest.approx(((left - right) / 2).std(), rel=0.01)
+    assert Decoded(name).y.std() == pytest.approx(((left - right) / 2).std(), rel=0.01)
 
 
 @pytest.mark.parametrize(
@@ -89,15 +89,15 @@ def test_a_codecs_residue_is_not_taken_for_the_audio(recipe):
     ids=["same", "unrelated", "silent", "delayed", "widened", "a note in antiphase"],
 )  # fmt: skip
 def test_ordinary_stereo_gives_the_mean_and_no_notice(right):
-    heard = hear(SONG, right)
-    assert np.array_equal(heard.y, (SONG + right.astype(np.float32)) / 2)
-    assert heard.notices == []
+    result = downmix(SONG, right)
+    assert np.array_equal(result.y, (SONG + right.astype(np.float32)) / 2)
+    assert result.notices == []
 
 
 def test_a_last_moment_in_antiphase_is_no_reason_to_invert():
     left = SONG * (SECONDS > 1)
-    heard = hear(left, left * np.where(SECONDS > 11.5, -1, 1))
-    assert (heard.notices, heard.y[-SR // 4 :].any()) == ([], False)
+    result = downmix(left, left * np.where(SECONDS > 11.5, -1, 1))
+    assert (result.notices, result.y[-SR // 4 :].any()) == ([], False)
 
 
 @pytest.mark.slow
@@ -116,59 +116,59 @@ def test_the_mix_is_the_same_for_any_blocks_and_a_copy_leaves_it_alone(cuts, ste
 
 @pytest.mark.parametrize(("dtype", "samples"), [("u1", [192, 128]), ("i2", [2**14, 0])])
 def test_integers_are_brought_to_a_full_scale_of_one(dtype, samples):
-    assert Heard(Scripted(Block(np.array([samples], dtype), SR))).y.tolist() == [0.25]
+    assert Decoded(Scripted(Block(np.array([samples], dtype), SR))).y.tolist() == [0.25]
 
 
 def test_a_paced_source_holds_nothing_back():
     stereo = np.c_[SONG, SONG * np.where(SECONDS > 3, -1, 1)]
     blocks = [Block(block, SR) for block in np.split(stereo, 24)]
-    heard = Heard(Scripted(*blocks, paced=True))
-    ends = np.cumsum([len(block.samples) for block in heard.blocks])
+    result = Decoded(Scripted(*blocks, paced=True))
+    ends = np.cumsum([len(block.samples) for block in result.blocks])
     assert set(range(SR // 2, len(SONG) + 1, SR // 2)) <= set(ends)
-    assert lost(heard.y[6 * SR :], SONG[6 * SR :]) == 0
+    assert lost(result.y[6 * SR :], SONG[6 * SR :]) == 0
 
 
 def test_the_hiss_between_words_does_not_bring_the_mean_back():
     speech = SONG * (SECONDS % 8 < 3)
     stereo = np.c_[speech, -speech] + np.random.default_rng(0).normal(0, 1e-4, (len(SONG), 2))
-    heard = Heard(Scripted(*(Block(block, SR) for block in np.split(stereo, 24)), paced=True))
-    assert lost(heard.y, speech) < 1e-3
+    result = Decoded(Scripted(*(Block(block, SR) for block in np.split(stereo, 24)), paced=True))
+    assert lost(result.y, speech) < 1e-3
 
 
 def test_held_audio_comes_before_a_gap_or_a_new_rate():
     second = np.c_[SONG, -SONG][:SR]
-    heard = Heard(Scripted(Block(second, SR), Gap(1, "lost"), Block(second, 2 * SR)))
-    assert [item.seconds for item in heard.items if item not in heard.notices] == [1, 1, 0.5]
+    result = Decoded(Scripted(Block(second, SR), Gap(1, "lost"), Block(second, 2 * SR)))
+    assert [item.seconds for item in result.items if item not in result.notices] == [1, 1, 0.5]
 
 
 def test_blocks_are_the_callers_to_keep():
-    assert not np.shares_memory(Heard(Scripted(Block(SONG, SR))).blocks[0].samples, SONG)
+    assert not np.shares_memory(Decoded(Scripted(Block(SONG, SR))).blocks[0].samples, SONG)
 
 
 def test_a_channel_is_chosen_and_a_missing_one_is_named():
-    assert np.array_equal(hear(SONG, OTHER, channel=2).y, OTHER)
+    assert np.array_equal(downmix(SONG, OTHER, channel=2).y, OTHER)
     with pytest.raises(SourceError, match="the script has no channel 3: it has only 2"):
-        hear(SONG, OTHER, channel=3)
+        downmix(SONG, OTHER, channel=3)
 
 
 def test_a_channel_that_goes_away_ends_nothing():
     mono = Block(SONG, SR)
-    heard = Heard(Scripted(Block(np.c_[SONG, OTHER], SR), mono, mono), channel=2)
-    assert (heard.seconds, len(heard.notices)) == (36, 1)
+    result = Decoded(Scripted(Block(np.c_[SONG, OTHER], SR), mono, mono), channel=2)
+    assert (result.seconds, len(result.notices)) == (36, 1)
 
 
 @pytest.mark.parametrize("block", [Block(SONG, 800), Block(SONG, 0), Block(np.ones((9, 65)), SR)])
 def test_an_impossible_block_is_an_error_at_first_and_one_gap_later(block):
     with pytest.raises(SourceError, match="cannot read the script: "):
-        Heard(Scripted(block))
-    heard = Heard(Scripted(Block(SONG, SR), block, block, Block(SONG, SR), paced=True))
-    assert (heard.seconds, len(heard.gaps), heard.missed) == (24, 1, 0)
+        Decoded(Scripted(block))
+    result = Decoded(Scripted(Block(SONG, SR), block, block, Block(SONG, SR), paced=True))
+    assert (result.seconds, len(result.gaps), result.missed) == (24, 1, 0)
 
 
 def test_invalid_samples_are_zeroed_and_all_counted_in_few_gaps():
     second = np.ones((SR, 2), np.float32)
     second[:4] = [[np.nan, 1], [1, np.inf], [np.inf, -np.inf], [1e30, -1e30]]
-    heard = Heard(Scripted(*[Block(second, SR)] * 100))
-    assert heard.y[:5].tolist() == [0, 0, 0, 0, 1]
-    assert [gap.kind for gap in heard.gaps] == ["zeroed"] * 3
-    assert heard.missed == pytest.approx(400 / SR)
+    result = Decoded(Scripted(*[Block(second, SR)] * 100))
+    assert result.y[:5].tolist() == [0, 0, 0, 0, 1]
+    assert [gap.kind for gap in result.gaps] == ["zeroed"] * 3
+    assert result.missed == pytest.approx(400 / SR)

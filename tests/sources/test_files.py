@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import soundfile
-from hearing import Heard
+from decoded import Decoded
 from programs import ffmpeg, need
 
 from musum_stream.errors import SourceError
@@ -43,9 +43,9 @@ def clean(song):
 def test_an_undamaged_file_is_heard_whole_with_no_gap(encode, recipe):
     name, *options = recipe.split()
     encode(name, "-t", 5, *options)
-    heard = Heard(name)
-    assert heard.seconds == pytest.approx(5, abs=0.1)
-    assert heard.gaps == []
+    result = Decoded(name)
+    assert result.seconds == pytest.approx(5, abs=0.1)
+    assert result.gaps == []
 
 
 @pytest.mark.parametrize(
@@ -63,41 +63,41 @@ def test_an_undamaged_file_is_heard_whole_with_no_gap(encode, recipe):
 def test_lossless_formats_give_the_mean_of_the_channels(encode, clean, recipe):
     name, *options = recipe.split()
     encode(name, "-t", 3, *options)
-    heard = Heard(name)
-    assert np.array_equal(heard.y, clean[: 3 * 44100])
-    assert heard.gaps == []
+    result = Decoded(name)
+    assert np.array_equal(result.y, clean[: 3 * 44100])
+    assert result.gaps == []
 
 
 def test_big_endian_wav_is_not_noise(song, clean):
     subprocess.run([need("sox"), song, "-B", "rifx.wav"], check=True)
-    assert np.array_equal(Heard("rifx.wav").y, clean)
+    assert np.array_equal(Decoded("rifx.wav").y, clean)
 
 
 @pytest.mark.parametrize("suffix", ["mkv", "mp4", "flv", "wmv", "ogv"])
 def test_a_picture_that_outlasts_the_sound_is_no_gap(encode, suffix):
-    heard = Heard(encode(f"video.{suffix}", *PICTURE, "-af", "atrim=end=4"))
-    assert (round(heard.seconds), heard.gaps) == (4, [])
+    result = Decoded(encode(f"video.{suffix}", *PICTURE, "-af", "atrim=end=4"))
+    assert (round(result.seconds), result.gaps) == (4, [])
 
 
 def test_the_default_track_is_heard_not_the_first(encode, clean):
     tracks = "-f lavfi -i sine=d=20 -map 1 -map 0 -c:a flac -disposition:0 0 -disposition:1 default"
-    assert np.array_equal(Heard(encode("two.mka", *tracks.split())).y, clean)
+    assert np.array_equal(Decoded(encode("two.mka", *tracks.split())).y, clean)
 
 
 @pytest.mark.parametrize("trailer", [b"LIST\5\0\0\0hello\0", b"TAG" + b"x" * 125], ids=len)
 def test_tags_after_a_wav_are_not_heard(song, clean, trailer):
-    heard = Heard(song.read_bytes() + b"junk\0\0\4\0" + b"x" * 2**18 + trailer)
-    assert np.array_equal(heard.y, clean)
-    assert heard.gaps == []
+    result = Decoded(song.read_bytes() + b"junk\0\0\4\0" + b"x" * 2**18 + trailer)
+    assert np.array_equal(result.y, clean)
+    assert result.gaps == []
 
 
 @pytest.mark.parametrize("stated", [0, 400_000, 0x7FFFF000, 0xFFFFFFFF])
 def test_a_wav_with_a_false_length_is_heard_to_its_end(song, clean, stated):
     data = bytearray(song.read_bytes())
     data[40:44] = stated.to_bytes(4, "little")
-    heard = Heard(bytes(data))
-    assert np.array_equal(heard.y, clean)
-    assert heard.gaps == []
+    result = Decoded(bytes(data))
+    assert np.array_equal(result.y, clean)
+    assert result.gaps == []
 
 
 def test_ogg_links_may_differ_in_quality_rate_channels_and_codec(encode):
@@ -107,24 +107,24 @@ def test_ogg_links_may_differ_in_quality_rate_channels_and_codec(encode):
         encode("3.ogg", "-t", 4, "-ar", 16000, "-ac", 1),
         encode("4.opus", "-t", 4),
     ]
-    heard = Heard(b"".join(links))
-    assert np.array_equal(heard.y, np.concatenate([Heard(link).y for link in links]))
-    assert (round(heard.seconds, 1), heard.gaps) == (16, [])
+    result = Decoded(b"".join(links))
+    assert np.array_equal(result.y, np.concatenate([Decoded(link).y for link in links]))
+    assert (round(result.seconds, 1), result.gaps) == (16, [])
 
 
 def test_joined_mp3s_may_differ_in_format_and_carry_cover_art(encode):
     ffmpeg("-f", "lavfi", "-i", "nullsrc=s=300x300,geq=random(1)*255", "-frames:v", 1, "art.png")
     tags = "-i art.png -map 0 -map 1 -c:v copy -write_id3v1 1 -metadata title=x -t 4".split()  # noqa: SIM905
-    heard = Heard(encode("1.mp3", *tags) + encode("2.mp3", *tags, "-ar", 48000, "-ac", 1))
-    assert heard.seconds == pytest.approx(8, abs=0.15)
-    assert {block.sr for block in heard.blocks} == {44100, 48000}
-    assert heard.gaps == []
+    result = Decoded(encode("1.mp3", *tags) + encode("2.mp3", *tags, "-ar", 48000, "-ac", 1))
+    assert result.seconds == pytest.approx(8, abs=0.15)
+    assert {block.sr for block in result.blocks} == {44100, 48000}
+    assert result.gaps == []
 
 
 @pytest.mark.parametrize("name", ["a.wav", "a.flac", "a.ts"])
 def test_files_joined_end_to_end_are_all_heard(encode, name):
-    heard = Heard(encode(name) * 2)
-    assert (round(heard.seconds), heard.gaps) == (40, [])
+    result = Decoded(encode(name) * 2)
+    assert (round(result.seconds), result.gaps) == (40, [])
 
 
 @pytest.mark.slow
@@ -133,16 +133,16 @@ def test_files_joined_end_to_end_are_all_heard(encode, name):
 )
 def test_a_cut_off_file_says_how_much_is_missing(encode, recipe):
     data = encode(*recipe.split())
-    heard = Heard(data[: len(data) // 2 + 1])
-    assert heard.seconds == pytest.approx(10, abs=1.5)
-    assert heard.seconds + heard.missed == pytest.approx(20, abs=0.1)
+    result = Decoded(data[: len(data) // 2 + 1])
+    assert result.seconds == pytest.approx(10, abs=1.5)
+    assert result.seconds + result.missed == pytest.approx(20, abs=0.1)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["a.ogg", "a.aac", "a.caf", "a.w64"])
 def test_a_cut_off_file_with_no_length_to_go_by_says_that_it_is_cut(encode, name):
     data = encode(name)
-    assert Heard(data[: len(data) // 2 + 1]).gaps
+    assert Decoded(data[: len(data) // 2 + 1]).gaps
 
 
 @pytest.mark.slow
@@ -151,19 +151,19 @@ def test_decoding_goes_on_after_a_hole_and_accounts_for_it(encode, name):
     data = bytearray(encode(name))
     start, size = len(data) // 2, len(data) // 20
     data[start : start + size] = random.Random(0).randbytes(size)
-    heard = Heard(bytes(data))
-    assert 14 < heard.seconds < 19.8
-    assert heard.seconds + heard.missed == pytest.approx(20, abs=0.3)
+    result = Decoded(bytes(data))
+    assert 14 < result.seconds < 19.8
+    assert result.seconds + result.missed == pytest.approx(20, abs=0.3)
 
 
 def test_a_blank_stretch_in_an_mp3_with_no_stated_length_is_a_gap(encode):
     data = bytearray(encode("a.mp3", "-write_xing", 0))
     data[100_000:150_000] = bytes(50_000)
-    assert "blank" in Heard(bytes(data)).gaps[0].reason
+    assert "blank" in Decoded(bytes(data)).gaps[0].reason
 
 
 def test_a_jump_in_the_timestamps_is_a_gap(encode):
-    [gap] = Heard(
+    [gap] = Decoded(
         encode("a.ts", "-af", "aselect='not(between(t,5,9))'", "-t", 11, "-c:a", "aac")
     ).gaps
     assert gap.seconds == pytest.approx(4, abs=0.15)
@@ -176,9 +176,9 @@ def test_a_read_that_fails_midway_is_a_gap(song):
                 raise OSError("bad sector")
             return super().read(size)
 
-    heard = Heard(Failing(song.read_bytes()))
-    assert heard.seconds > 10
-    assert "bad sector" in heard.gaps[-1].reason
+    result = Decoded(Failing(song.read_bytes()))
+    assert result.seconds > 10
+    assert "bad sector" in result.gaps[-1].reason
 
 
 @pytest.mark.parametrize(
@@ -198,7 +198,7 @@ def test_a_media_file_opens_no_other_file_or_url(encode, playlist, name):
             playlist.format(url=f"http://127.0.0.1:{server.getsockname()[1]}/a.ts")
         )
         with pytest.raises(SourceError, match="playlist"):
-            Heard(name)
+            Decoded(name)
         server.setblocking(False)
         with pytest.raises(BlockingIOError):
             server.accept()
@@ -223,13 +223,13 @@ def test_damaged_headers_give_audio_or_a_clear_error(encode):
 
 @pytest.mark.parametrize("name", ["a.aiff", "a.m4a", "a.caf"])
 def test_a_second_file_that_ffmpeg_does_not_reach_is_a_gap(encode, name):
-    assert "left unread" in Heard(encode(name) * 2).gaps[0].reason
+    assert "left unread" in Decoded(encode(name) * 2).gaps[0].reason
 
 
 def test_a_broken_second_header_costs_only_what_follows_it(song, clean):
-    heard = Heard(song.read_bytes() + song.read_bytes()[:30])
-    assert np.array_equal(heard.y, clean)
-    assert len(heard.gaps) == 1
+    result = Decoded(song.read_bytes() + song.read_bytes()[:30])
+    assert np.array_equal(result.y, clean)
+    assert len(result.gaps) == 1
 
 
 @pytest.mark.slow
@@ -243,14 +243,14 @@ def test_a_broken_second_header_costs_only_what_follows_it(song, clean):
 def test_a_start_gives_the_samples_of_one_pass_from_there_on(encode, recipe, error):
     name, *options = recipe.split()
     encode(name, *options)
-    whole = Heard(name)
+    whole = Decoded(name)
     for start in 0.5, 13.37:
-        rest = Heard(name, start=start)
+        rest = Decoded(name, start=start)
         expected = whole.y[round(start * whole.blocks[0].sr) :]
         np.testing.assert_allclose(rest.y, expected, atol=error, rtol=0)
         assert rest.gaps == []
     with pytest.raises(SourceError, match=r"no audio after 60 s: it ends at 20\.\d s"):
-        Heard(name, start=60)
+        Decoded(name, start=60)
 
 
 # FFmpeg's FLAC has no seek table, so a seek is a bisection. Each of its five steps reads about
@@ -268,26 +268,26 @@ def test_a_start_is_reached_by_seeking(encode, name, share):
             return data
 
     data = encode(*name.split())
-    assert Heard(counted := Counting(data), start=19).seconds == 1
+    assert Decoded(counted := Counting(data), start=19).seconds == 1
     assert counted.taken < share * len(data)
 
 
 @pytest.mark.parametrize("name", ["a.wav", "a.flac", "a.ogg", "a.ts"])
 def test_a_start_may_lie_in_the_second_of_two_joined_files(encode, name):
-    heard = Heard(encode(name) * 2, start=33)
-    assert (heard.seconds, heard.gaps) == (pytest.approx(7, abs=0.1), [])
+    result = Decoded(encode(name) * 2, start=33)
+    assert (result.seconds, result.gaps) == (pytest.approx(7, abs=0.1), [])
 
 
 @pytest.mark.parametrize("name", ["a.mp3", "a.flac"])
 def test_a_start_past_where_a_file_is_cut_off_is_refused(encode, name):
     data = encode(name)
     with pytest.raises(SourceError, match=r"no audio after 15 s"):
-        Heard(data[: len(data) // 2], start=15)
+        Decoded(data[: len(data) // 2], start=15)
 
 
 def test_a_start_counts_the_time_of_a_dropout(encode):
     data = encode("a.ts", "-af", "aselect='not(between(t,5,9))'")
-    inside, after = Heard(data, start=8), Heard(data, start=15)
+    inside, after = Decoded(data, start=8), Decoded(data, start=15)
     assert (inside.missed, inside.seconds) == pytest.approx((1, 11), abs=0.15)
     assert (after.gaps, after.seconds) == ([], pytest.approx(5, abs=0.1))
 
@@ -303,17 +303,17 @@ SECOND_TRACK = ["-f", "lavfi", "-i", "sine=d=3", "-map", 0, "-map", 1]
 
 def test_a_track_is_chosen_by_number_and_the_others_are_advised(encode):
     encode("a.mka", *SECOND_TRACK, "-c:a", "flac", "-disposition:0", "default")
-    first, second = Heard("a.mka"), Heard("a.mka", track=2)
+    first, second = Decoded("a.mka"), Decoded("a.mka", track=2)
     assert (first.seconds, second.seconds) == (pytest.approx(20), pytest.approx(3))
     assert first.source.advice == "That was track 1 of 2. Try --track 2."
     with pytest.raises(SourceError, match="no track 3, as it has only 2"):
-        Heard("a.mka", track=3)
+        Decoded("a.mka", track=3)
 
 
 def test_a_file_with_one_track_has_no_second_and_no_advice(song):
-    assert Heard(song, track=1).source.advice == ""
+    assert Decoded(song, track=1).source.advice == ""
     with pytest.raises(SourceError, match="no track 2, as it has only 1"):
-        Heard(song, track=2)
+        Decoded(song, track=2)
 
 
 @pytest.mark.parametrize(("codec", "claimed"), [(b"alac", b"apac"), (b"alac", b"ac-3")])
@@ -321,10 +321,10 @@ def test_of_two_default_tracks_the_one_that_decodes_is_heard(encode, codec, clai
     codecs = "-c:a:0 alac -c:a:1 aac -disposition:a default -t 4".split()  # noqa: SIM905
     media, moov, index = encode("a.mov", *SECOND_TRACK, *codecs).rpartition(b"moov")
     data = media + moov + index.replace(codec, claimed)
-    heard = Heard(data)
-    assert (heard.seconds, heard.gaps) == (pytest.approx(3, abs=0.1), [])
+    result = Decoded(data)
+    assert (result.seconds, result.gaps) == (pytest.approx(3, abs=0.1), [])
     with pytest.raises(SourceError):
-        Heard(data, track=1)
+        Decoded(data, track=1)
 
 
 @pytest.mark.slow
@@ -336,13 +336,13 @@ def test_of_two_default_tracks_the_one_that_decodes_is_heard(encode, codec, clai
 def test_a_telephone_file_is_known_by_its_suffix(encode, recipe):
     name, muxer, sr = recipe.split()
     encode(name, "-t", 3, "-ac", 1, "-ar", sr, "-f", muxer)
-    heard = Heard(name)
-    assert (heard.seconds, heard.blocks[0].sr) == (pytest.approx(3, abs=0.05), int(sr))
+    result = Decoded(name)
+    assert (result.seconds, result.blocks[0].sr) == (pytest.approx(3, abs=0.05), int(sr))
 
 
 def test_a_description_outranks_a_suffix():
     Path("a.sln").write_bytes(bytes(32000))
-    assert Heard("a.sln", raw=RawFormat(16000, 1)).seconds == 1
+    assert Decoded("a.sln", raw=RawFormat(16000, 1)).seconds == 1
 
 
 def ogg_pages(data):
@@ -366,14 +366,14 @@ def test_one_wild_timestamp_is_no_gap(encode, name, granule):
     pages = ogg_pages(encode(name))
     pages[8][6:14] = granule.to_bytes(8, "little")
     pages[8] = signed(pages[8])
-    heard = Heard(b"".join(pages))
-    assert (heard.seconds, heard.gaps) == (pytest.approx(20, abs=0.05), [])
+    result = Decoded(b"".join(pages))
+    assert (result.seconds, result.gaps) == (pytest.approx(20, abs=0.05), [])
 
 
 def test_a_long_dropout_is_a_gap_in_its_place(encode):
-    heard = Heard(encode("a.mka", "-af", "asetpts='PTS+gte(T,5)*600/TB'", "-c:a", "flac"))
-    [gap] = heard.gaps
-    before = heard.items[: heard.items.index(gap)]
+    result = Decoded(encode("a.mka", "-af", "asetpts='PTS+gte(T,5)*600/TB'", "-c:a", "flac"))
+    [gap] = result.gaps
+    before = result.items[: result.items.index(gap)]
     assert gap.seconds == pytest.approx(600, abs=0.1)
     assert sum(block.seconds for block in before) == pytest.approx(5, abs=0.15)
 
@@ -385,18 +385,18 @@ def test_an_ogg_link_at_an_impossible_rate_is_one_gap(encode, place):
     first[40:44] = (800).to_bytes(4, "little")
     links = [good, good]
     links.insert(place, signed(first) + b"".join(others))
-    heard = Heard(b"".join(links))
-    [gap] = heard.gaps
+    result = Decoded(b"".join(links))
+    [gap] = result.gaps
     assert (gap.seconds, "not 800" in gap.reason) == (None, True)
-    assert heard.seconds == pytest.approx(6, abs=0.05)
+    assert result.seconds == pytest.approx(6, abs=0.05)
     with pytest.raises(SourceError, match="not 800"):
-        Heard(bytes(links[place]))
+        Decoded(bytes(links[place]))
 
 
 def test_a_header_that_states_ages_gives_no_gap_of_ages(encode):
     data = bytearray(encode("a.flac", "-t", 1))
     data[21] |= 0x0F  # the top of the count of samples
-    assert [gap.seconds for gap in Heard(bytes(data)).gaps] == [None]
+    assert [gap.seconds for gap in Decoded(bytes(data)).gaps] == [None]
 
 
 def test_a_matroska_attachment_is_passed_over_unread(encode, clean):
@@ -407,8 +407,8 @@ def test_a_matroska_attachment_is_passed_over_unread(encode, clean):
 
     Path("font.ttf").write_bytes(bytes(40_000_000))
     attach = "-attach font.ttf -metadata:s:t mimetype=font/ttf -c:a flac".split()  # noqa: SIM905
-    heard = Heard(Watched(encode("a.mka", *attach)))
-    assert (np.array_equal(heard.y, clean), heard.gaps) == (True, [])
+    result = Decoded(Watched(encode("a.mka", *attach)))
+    assert (np.array_equal(result.y, clean), result.gaps) == (True, [])
 
 
 def test_a_picture_that_ffmpeg_would_have_to_hold_is_refused(encode):
@@ -419,4 +419,4 @@ def test_a_picture_that_ffmpeg_would_have_to_hold_is_refused(encode):
     media, _, index = data.rpartition(b"moov")
     tags = box(b"udta", box(b"meta", bytes(4) + box(b"hdlr", bytes(25)) + box(b"ilst", cover)))
     with pytest.raises(SourceError, match="40 MB"):
-        Heard(media[:-4] + box(b"moov", index + tags))
+        Decoded(media[:-4] + box(b"moov", index + tags))

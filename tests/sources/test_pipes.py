@@ -7,7 +7,7 @@ import threading
 import numpy as np
 import pytest
 import soundfile
-from hearing import Heard
+from decoded import Decoded
 from programs import ffmpeg, need
 
 from musum_stream.errors import SourceError
@@ -40,8 +40,8 @@ def mono(source):
 def test_every_raw_format_survives_reads_that_end_in_mid_sample(song, name):
     data = ffmpeg("-i", song, "-t", 1, "-f", name, "-")
     expected = soundfile.read(song, 44100)[0].mean(axis=1)
-    heard = mono(FileSource(trickle(data), RawFormat(44100, 2, name)))
-    np.testing.assert_allclose(heard, expected, atol=0.02 if SAMPLE_BYTES[name] == 1 else 1e-7)
+    result = mono(FileSource(trickle(data), RawFormat(44100, 2, name)))
+    np.testing.assert_allclose(result, expected, atol=0.02 if SAMPLE_BYTES[name] == 1 else 1e-7)
 
 
 @pytest.mark.parametrize(
@@ -89,7 +89,7 @@ def test_what_has_arrived_is_yielded_before_the_next_read(song, muxer, held):
 
 def test_a_start_on_a_pipe_is_read_past(song):
     data = ffmpeg("-i", song, "-t", 8, "-f", "mp3", "-")
-    assert np.array_equal(Heard(trickle(data), start=6).y, Heard(trickle(data)).y[6 * 44100 :])
+    assert np.array_equal(Decoded(trickle(data), start=6).y, Decoded(trickle(data)).y[6 * 44100 :])
 
 
 def test_a_stream_may_let_the_decoder_gather_its_audio(song):
@@ -108,14 +108,18 @@ def test_a_pipe_that_claims_to_seek_is_not_asked_to(song):
     os.write(writer, song.read_bytes()[: 44 + 4 * 4410])
     os.close(writer)
     with Windows(io.FileIO(reader)) as pipe:
-        assert Heard(pipe).seconds == 0.1
+        assert Decoded(pipe).seconds == 0.1
 
 
 def test_a_named_pipe_ends_with_its_writer_and_is_no_part(song, folder):
     os.mkfifo("fifo")
     threading.Thread(target=(folder / "fifo").write_bytes, args=[song.read_bytes()]).start()
-    heard = Heard("fifo")
-    assert (heard.seconds, heard.source.live, heard.source.parts) == (pytest.approx(20), True, ())
+    result = Decoded("fifo")
+    assert (result.seconds, result.source.live, result.source.parts) == (
+        pytest.approx(20),
+        True,
+        (),
+    )
 
 
 def test_closing_ends_a_pipe_whose_writer_is_always_ahead():

@@ -8,7 +8,7 @@ from pathlib import Path, PurePath
 import numpy as np
 import pytest
 import soundfile
-from hearing import Heard
+from decoded import Decoded
 from hypothesis import given
 from hypothesis import strategies as st
 from programs import ffmpeg
@@ -34,7 +34,7 @@ def record(name, seconds=1.0, level=0.5):
 
 
 def dated(source="card", **options):
-    return Heard(source, time_from_name=PATTERN, **options)
+    return Decoded(source, time_from_name=PATTERN, **options)
 
 
 def unix(text):
@@ -46,11 +46,11 @@ def test_files_are_heard_in_natural_order_each_once_and_after_its_part():
     for number, name in enumerate(names):
         record(name, level=number / 8)
     for source in ".", [*sorted(names), "./a/take.wav"]:
-        heard = Heard(source)
-        assert [type(item) for item in heard.items] == [Part, Block] * 5
-        assert [part.name for part in heard.parts] == names
-        assert heard.y[::SR].tolist() == [number / 8 for number in range(5)]
-        assert heard.parts == list(heard.source.parts)
+        result = Decoded(source)
+        assert [type(item) for item in result.items] == [Part, Block] * 5
+        assert [part.name for part in result.parts] == names
+        assert result.y[::SR].tolist() == [number / 8 for number in range(5)]
+        assert result.parts == list(result.source.parts)
 
 
 def test_a_folders_stream_leaves_out_what_is_hidden_or_ours():
@@ -70,22 +70,22 @@ def test_a_folders_stream_leaves_out_what_is_hidden_or_ours():
 def test_a_broken_file_is_a_gap_that_names_it():
     record("1.wav"), Path("2.wav").touch(), Path("3.wav").write_text("<html>"), record("5.wav")
     os.mkfifo("4.wav")
-    heard = Heard(".")
-    assert heard.seconds == 2
-    assert [f"{n}.wav" in gap.reason for n, gap in enumerate(heard.gaps, 2)] == [True] * 3
+    result = Decoded(".")
+    assert result.seconds == 2
+    assert [f"{n}.wav" in gap.reason for n, gap in enumerate(result.gaps, 2)] == [True] * 3
     with pytest.raises(SourceError, match=r"2\.wav is empty"):
-        Heard(["2.wav", "3.wav"])
+        Decoded(["2.wav", "3.wav"])
     with pytest.raises(SourceError, match=r"6\.wav: there is no such file"):
         open_source(["1.wav", "6.wav"])
 
 
 def test_dated_files_are_ordered_by_time_with_the_time_between_them_unrecorded():
     record("card/z/SITE1_20260503_013000.WAV", 10), record("card/a/SITE1_20260503_013100.WAV", 10)
-    heard = dated(tz="Europe/Lisbon")
+    result = dated(tz="Europe/Lisbon")
     times = [unix("2026-05-03T00:30Z"), unix("2026-05-03T00:31Z")]
-    assert [part.time for part in heard.parts] == times
-    assert [(gap.seconds, gap.kind) for gap in heard.gaps] == [(50, "unrecorded")]
-    assert (heard.source.stem, heard.source.site) == ("SITE1", "card")
+    assert [part.time for part in result.parts] == times
+    assert [(gap.seconds, gap.kind) for gap in result.gaps] == [(50, "unrecorded")]
+    assert (result.source.stem, result.source.site) == ("SITE1", "card")
 
 
 def test_a_stream_is_named_after_its_folder_if_its_files_share_no_prefix():
@@ -136,16 +136,16 @@ def test_a_cut_off_file_does_not_overlap_the_next_by_its_stated_length():
     data = Path("whole.flac").read_bytes()
     record("card/20260503_010020.wav")
     Path("card/20260503_010000.flac").write_bytes(data[: len(data) // 6])
-    heard = dated()
-    assert heard.seconds + heard.missed == pytest.approx(21)
+    result = dated()
+    assert result.seconds + result.missed == pytest.approx(21)
 
 
 def test_a_start_may_lie_in_a_later_file():
     record("card/20260503_010000.wav", 4), record("card/20260503_010010.wav", 4)
-    assert [part.start for part in Heard("card", start=5).parts] == [1]
+    assert [part.start for part in Decoded("card", start=5).parts] == [1]
     assert [dated(start=start).seconds for start in (3, 7, 11)] == [5, 4, 3]
     with pytest.raises(SourceError, match="ends before the start"):
-        Heard("card", start=9)
+        Decoded("card", start=9)
 
 
 @pytest.mark.parametrize(

@@ -1,14 +1,14 @@
 """A tab in Chromium, which fails its test on a script error or a request to another host."""
 
 import pytest
-from programs import PATIENCE, need
+from programs import TIMEOUT, need
 
 
 @pytest.fixture(scope="module")
 def expect():
     from playwright.sync_api import expect
 
-    expect.set_options(timeout=PATIENCE * 1000)
+    expect.set_options(timeout=TIMEOUT * 1000)
     return expect
 
 

@@ -15,7 +15,7 @@ from urllib.parse import quote
 
 import pytest
 import soundfile
-from programs import PATIENCE, Running, free_port, wait_until
+from programs import TIMEOUT, Running, free_port, wait_until
 from servers import Icecast, WebServer, kill
 from signals import music, pcm
 
@@ -87,7 +87,7 @@ class Forward(socketserver.ThreadingTCPServer):
         with suppress(OSError), socket.create_connection(("127.0.0.1", self.target)) as far:
             while True:
                 ready = select.select([near, far], [], [])[0][0]
-                if not (data := ready.recv(65536)) or not self.flowing.wait(PATIENCE):
+                if not (data := ready.recv(65536)) or not self.flowing.wait(TIMEOUT):
                     return
                 (far if ready is near else near).sendall(data)
 
@@ -209,7 +209,7 @@ def test_after_a_window_ends_each_summary_says_what_it_covers_and_plays(page, ex
     for button, seconds in ("#play", 1), ("#play-full", 3):
         page.click(button)
         is_playing = f"e => Math.round(e.duration) == {seconds} && e.played.length"
-        deadline = time.monotonic() + PATIENCE
+        deadline = time.monotonic() + TIMEOUT
         while not page.locator("audio").evaluate(is_playing):
             assert time.monotonic() < deadline
             page.wait_for_timeout(100)

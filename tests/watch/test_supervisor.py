@@ -11,7 +11,7 @@ from pathlib import Path
 from urllib.request import ProxyHandler, build_opener
 
 import pytest
-from programs import PATIENCE, Running, free_port, musum, wait_until
+from programs import TIMEOUT, Running, free_port, musum, wait_until
 from prometheus_client.parser import text_string_to_metric_families
 from servers import Request, WebServer, not_found
 from signals import music, pcm
@@ -29,7 +29,7 @@ TOP = 'rate = 8000\nchannels = 1\ntarget_sr = 8000\nmethod = "gaussian"\nwindow 
 def on_air(request):
     request.reply(icy_name="Test")
     start = time.monotonic() - 2
-    for number in range(10 * PATIENCE * 5):
+    for number in range(10 * TIMEOUT * 5):
         if request.server.stopping.wait(start + number / 10 - time.monotonic()):
             return
         request.wfile.write(TENTHS[number % len(TENTHS)])
@@ -66,7 +66,7 @@ class Watching:
 
     def __exit__(self, *error):
         self.supervisor.stop()
-        self.thread.join(PATIENCE)
+        self.thread.join(TIMEOUT)
         assert not self.thread.is_alive()
 
     def wait(self, name, kind, count=1):
@@ -148,7 +148,7 @@ def test_a_new_station_whose_name_is_in_use_waits_for_it(web, monkeypatch):
 def test_it_ends_by_itself_once_every_station_has(web, song):
     write_list(jazz=f'{web.serve("/jazz", on_air)}"\nstop_after = 1', file=song)
     with Watching() as watching:
-        watching.thread.join(PATIENCE)
+        watching.thread.join(TIMEOUT)
         assert not watching.thread.is_alive()
     heard = {row["name"]: row["heard"] for row in ms.Archive("archive").windows()}
     assert heard == pytest.approx({"jazz": 1, "file": 20}, abs=0.01)

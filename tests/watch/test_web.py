@@ -15,7 +15,7 @@ from urllib.request import ProxyHandler, build_opener
 import numpy as np
 import pytest
 import soundfile
-from programs import PATIENCE, Running, free_port, musum, need
+from programs import TIMEOUT, Running, free_port, musum, need
 from prometheus_client.parser import text_string_to_metric_families
 from signals import music, pcm
 
@@ -35,7 +35,7 @@ RULES = Path(__file__).parents[2] / "examples/prometheus-rules.yml"
 
 def get(url):
     try:
-        with build_opener(ProxyHandler({})).open(url, timeout=PATIENCE) as response:
+        with build_opener(ProxyHandler({})).open(url, timeout=TIMEOUT) as response:
             return response.status, response.read()
     except HTTPError as error:
         return error.code, error.read()
@@ -144,7 +144,7 @@ def test_requests_that_pile_up_share_one_computation():
     calls, release = [], threading.Event()
 
     def select(*arguments):
-        calls.append(release.wait(PATIENCE))
+        calls.append(release.wait(TIMEOUT))
         return uniform.random(*arguments)
 
     summarizer = ms.Summarizer(22050)
@@ -163,5 +163,5 @@ def test_requests_that_pile_up_share_one_computation():
     # On a thread: Playwright may have left an event loop on this one.
     thread = threading.Thread(target=lambda: answers.extend(asyncio.run(pile_up())))
     thread.start()
-    thread.join(PATIENCE)
+    thread.join(TIMEOUT)
     assert (len(answers), len(set(answers)), calls) == (19, 1, [True])

@@ -7,7 +7,7 @@ import numpy as np
 from musum_stream.sources import Block, Gap, Notice, Part, open_source
 
 
-class Heard:
+class Decoded:
     """Takes what `open_source` does, or the bytes of a file."""
 
     def __init__(self, source, channel=None, **options):

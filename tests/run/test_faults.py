@@ -10,6 +10,7 @@ from signals import music, tone
 
 import musum_stream as ms
 from musum_stream.alerts.monitor import Monitor, Place
+from musum_stream.core.statistics import Statistics
 from musum_stream.events import Fault
 from musum_stream.run import AlertEvent
 from musum_stream.run.rate_limit import RateLimit
@@ -148,7 +149,7 @@ def test_a_resumed_fault_keeps_its_start_and_leaves_out_unwatched_time(kind, y, 
     for second, block in enumerate(np.split(audio, 130), 1):
         monitor.add_probe(block[::3].T)
         place = Place(second, now.timestamp() + second, False, None)
-        found += monitor.add(block[:, 0].copy(), SR, None, place)
+        found += monitor.add(block[:, 0].copy(), SR, Statistics.empty(ms.Settings()), place)
     assert [alert.kind == kind for alert in found] == [True] * (not is_announced) + [False]
     assert {(alert.since, alert.unwatched) for alert in found} == {(fault.since, 900)}
     assert found[-1].seconds == pytest.approx(200, abs=6)

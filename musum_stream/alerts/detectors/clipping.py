@@ -10,7 +10,8 @@ TOP = 0.9
 BELOW = 0.7  # where samples are counted for comparison, clear of that ripple
 BIN = 0.1
 HEAVY = 0.03  # share of the samples above TOP; most loud music has under half of this
-EASED = 0.75  # scales the thresholds during a fault, so that it does not flap
+PILED_UP = 1.25  # a hard limiter spreads samples evenly up to full scale, which gives about 1
+EASED = 0.85  # scales the thresholds during a fault, so that it does not flap
 HABIT = 0.1  # a source that has been clipped for this share of its time always was
 
 
@@ -26,8 +27,9 @@ class ClippingDetector(Detector):
             return None
         sizes = np.abs(observation.probe)
         tops = (sizes > TOP).mean(axis=1)
+        loudest = sizes[tops.argmax()]
         margin = EASED if self._is_raised else 1.0
-        is_clipped = tops.max() > HEAVY * margin and _pile_up(sizes[tops.argmax()]) > margin
+        is_clipped = tops.max() > HEAVY * margin and _pile_up(loudest) > PILED_UP * margin
         if not self._is_raised:
             self._sound += observation.seconds
             self._clipped += observation.seconds * is_clipped
@@ -48,7 +50,7 @@ class ClippingDetector(Detector):
 def _pile_up(sizes: Audio) -> float:
     """Return how much more common samples are at full scale than below it.
 
-    In healthy audio, however loud, larger samples are rarer, so this is under 1.
+    In healthy audio, however loud, larger samples are no more common than smaller ones.
     """
 
     def count(low: float) -> int:

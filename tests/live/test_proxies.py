@@ -6,7 +6,7 @@ import traceback
 import pytest
 from listening import Heard, Listening
 from programs import free_port
-from servers import WebServer, broadcast, failure
+from servers import WebServer, broadcast, failure, redirect
 
 from musum_stream.errors import SourceError
 from musum_stream.sources import open_source
@@ -41,6 +41,20 @@ def error_from(url):
         open_source(url)
     assert "sesame" not in "".join(traceback.format_exception(raised.value))
     return str(raised.value)
+
+
+@pytest.mark.parametrize("way", ["direct", "proxy", "tls", "redirect"])
+def test_a_signed_url_is_sent_as_it_was_typed(web, secure, mp3, use_proxy, way):
+    path, query = "/x/../a%2fb%7e.mp3", "?acl=/*~exp=1|2&ids[]={3}&sig=%2b%3d^50%"
+    server = secure if way == "tls" else web
+    url = server.serve(path, mp3) + query
+    if way == "proxy":
+        use_proxy(web.url)
+        web.serve(web.url + path, mp3)
+    elif way == "redirect":
+        url = secure.serve("/first", redirect(url))
+    assert Heard(url).seconds > 19
+    assert server.requests[0].path.removeprefix(web.url) == path + query
 
 
 @pytest.mark.parametrize("host", HOSTS)

@@ -15,7 +15,12 @@ from urllib.parse import quote
 from musum_stream.errors import SourceError
 from musum_stream.sources.live import backoff
 from musum_stream.sources.net import address, failures
-from musum_stream.sources.net.connection import DEADLINE, NETWORK_THREAD, pool_manager
+from musum_stream.sources.net.connection import (
+    DEADLINE,
+    NETWORK_THREAD,
+    escape_target,
+    pool_manager,
+)
 from musum_stream.sources.net.failures import READ_TIMEOUT, OutageError
 from musum_stream.sources.net.response import Response
 from musum_stream.sources.timeline import now
@@ -137,7 +142,7 @@ class Client:
         proxy = None if is_direct else urllib.request.getproxies().get(parts.scheme)
         try:
             raw: Any = self._pool_manager(parts.scheme, proxy).urlopen(
-                "GET", request.full_url, redirect=False, headers=headers, preload_content=False
+                "GET", escape_target(parts), redirect=False, headers=headers, preload_content=False
             )
         except failures.NETWORK_ERRORS as error:
             raise failures.from_exception(error) from None

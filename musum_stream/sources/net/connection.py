@@ -8,8 +8,10 @@ import logging
 import re
 import socket
 import ssl
+import string
 import threading
 from typing import IO, Any
+from urllib.parse import SplitResult, quote, unquote
 
 import certifi
 import urllib3
@@ -125,14 +127,30 @@ class IcyResponse(http.client.HTTPResponse):
         raise http.client.BadStatusLine("")
 
 
+def escape_target(parts: SplitResult) -> str:
+    """Return a URL whose path and query are escaped whole. The connection undoes this.
+
+    urllib3 normalizes what it is given, as from %2f to %2F, and that would break a signed URL.
+    """
+    target = parts.path.removeprefix("/") + (f"?{parts.query}" if parts.query else "")
+    typed = quote(target, string.punctuation, errors="surrogateescape")
+    return f"{parts.scheme}://{address.host_and_port(parts)}/{quote(typed, safe='')}"
+
+
+class _Connection(HTTPConnection):
+    response_class = IcyResponse
+
+    def putrequest(self, method: str, url: str, *arguments: Any, **options: Any) -> None:
+        super().putrequest(method, unquote(url), *arguments, **options)
+
+
 class _Pool(urllib3.HTTPConnectionPool):
-    class ConnectionCls(HTTPConnection):
-        response_class = IcyResponse
+    ConnectionCls = _Connection
 
 
 class _TlsPool(urllib3.HTTPSConnectionPool):
-    class ConnectionCls(HTTPSConnection):
-        response_class = IcyResponse
+    class ConnectionCls(_Connection, HTTPSConnection):
+        pass
 
 
 def pool_manager(scheme: str, proxy: str | None) -> urllib3.PoolManager:

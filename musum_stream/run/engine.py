@@ -4,7 +4,7 @@ It is given items and the time, and yields events and jobs, so a test can run a 
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from typing import TypeAlias
 
@@ -19,7 +19,7 @@ from musum_stream.run.clock import SLACK, Now, StreamClock, WallClock
 from musum_stream.run.jobs import Job, Step, Window
 from musum_stream.run.plan import Plan
 from musum_stream.run.provenance import EngineInput, SourcePosition
-from musum_stream.run.rate_limit import RateLimit, Seam
+from musum_stream.run.rate_limit import FirstAudio, RateLimit, Seam
 from musum_stream.run.timer import JobTimer
 from musum_stream.run.window_audio import WindowAudio
 from musum_stream.sources import Block, Gap, Notice, Source
@@ -50,6 +50,7 @@ class Engine:
             zone = plan.zone or (UTC if self._is_dated else None)
             self._monitor = Monitor(plan.dead_air, plan.alert_level(self._is_dated), zone)
         self._limit = RateLimit(source)
+        self._first: FirstAudio | None = None
         self._title: str | None = None
         self._trouble: str | None = None  # as in the last status
         self._next_status = 0.5
@@ -75,15 +76,16 @@ class Engine:
         if faults and self._monitor:
             self._monitor.resume(faults, self._wall.time)
         if self._plan.window and self._source.live:
-            away = self._clock.until(self._wall.time)
-            yield from self._miss(away, is_gap=True) if away > 0 else self._jump(away)
-            if self._plan.archive and away > SLACK:
-                yield GapEvent(away, "musum was not running", time=self._time())
+            self._first = FirstAudio(away=self._clock.until(self._wall.time))
+            if not self._source.paced:
+                yield from self._place_first_audio()
 
     def take(self, item: EngineInput, now: Now) -> Output:
         yield from self._update_time(now)
         if self._source.paced:
             self._limit.add(item, self._wall.uptime)
+            if self._first:
+                self._first.arrived_at = self._wall.uptime
         else:
             yield from self._take(item)
         yield from self._do_what_is_due()
@@ -91,22 +93,50 @@ class Engine:
     def tick(self, now: Now) -> Output:
         """Let time pass while no item is waiting."""
         yield from self._update_time(now)
-        if self._source.live and self._monitor:
+        if self._source.live and self._monitor and not (self._first and self._first.items):
             wall, burst = self._wall, self._source.burst
             yield from self._monitor.wait(wall.passed, wall.awake, burst, self._place())
         yield from self._do_what_is_due()
 
     def summarize(self) -> Output:
+        yield from self._place_first_audio()
         yield self._job(Step.SUMMARY)
 
     def finish(self) -> Output:
-        for item in self._limit.flush():
-            yield from self._take(item)
+        yield from self._take_or_hold(self._limit.flush())
+        yield from self._place_first_audio()
         yield self._job(Step.END)
 
     def close(self) -> None:
         """Free the detectors, or soxr warns of a leak if a daemon thread holds them at exit."""
         self._monitor = None
+
+    def _take_or_hold(self, items: Iterable[EngineInput | Seam]) -> Output:
+        for item in items:
+            if self._first:
+                self._first.items.append(item)
+            else:
+                yield from self._take(item)
+
+    def _place_first_audio(self) -> Output:
+        """Set the clock to the time of the first audio, which an opening burst puts in the past."""
+        first, self._first, clock = self._first, None, self._clock
+        if first is None:
+            return
+        away, repeated = first.away - first.lead, 0.0
+        if away > 0:
+            yield from self._miss(away, is_gap=True)
+            if self._plan.archive and away > SLACK:
+                yield GapEvent(away, "musum was not running", time=self._time())
+        elif self._audio.summarizer:  # the run that left this window open has heard the overlap
+            repeated = min(-away, first.lead)
+            yield from self._jump(away + repeated)
+        else:
+            clock.jump(away)
+            if clock.until(clock.window.start) > EPSILON:
+                yield from self._open_window()  # in place of the first, which is still empty
+            clock.advance(0)
+        yield from self._take_or_hold(first.after(repeated))
 
     def _take(self, item: EngineInput | Seam) -> Output:
         match item:
@@ -203,6 +233,9 @@ class Engine:
         if job.state and self._monitor:
             self._monitor.close_window(job.state.snapshot)
         yield job
+        yield from self._open_window()
+
+    def _open_window(self) -> Output:
         self._clock.next_window()
         self._audio.next_window()
         self._timer = JobTimer(self._plan.every, self._wall.uptime)
@@ -216,8 +249,12 @@ class Engine:
     def _do_what_is_due(self) -> Output:
         source, uptime = self._source, self._wall.uptime
         if source.paced:
-            for item in self._limit.release(uptime):
-                yield from self._take(item)
+            yield from self._take_or_hold(self._limit.release(uptime))
+        if self._first:
+            is_connecting = not (self._first.items or source.trouble)
+            if self._limit.is_opening or (is_connecting and uptime < SLACK + source.burst):
+                return
+            yield from self._place_first_audio()
         if source.live and self._monitor:
             if missed := self._clock.follow(self._wall, source.burst):
                 yield from self._miss(missed, is_gap=False)

@@ -21,6 +21,29 @@ class Seam:
     """Marks the place where audio was dropped. No time was lost there, so it is no Gap."""
 
 
+class FirstAudio:
+    """A station's first items, which are held until it is known how far back its burst reaches."""
+
+    def __init__(self, away: float) -> None:
+        self.away = away  # seconds between what an earlier run covered and the start of this one
+        self.items: list[EngineInput | Seam] = []
+        self.arrived_at = 0.0  # of the last item, in seconds since the start
+
+    @property
+    def lead(self) -> float:
+        """The seconds of the audio that were played before this run started."""
+        seconds = sum(item.seconds or 0 for item in self.items if isinstance(item, Block | Gap))
+        return max(seconds - self.arrived_at, 0)
+
+    def after(self, seconds: float) -> Iterator[EngineInput | Seam]:
+        """Yield the items, without the first `seconds` of audio."""
+        for item in self.items:
+            if seconds <= 0 or not isinstance(item, Block):
+                yield item
+            elif (seconds := seconds - item.seconds) < 0:
+                yield item.cut(int((seconds + item.seconds) * item.sr))
+
+
 class RateLimit:
     """Queues audio that is ahead of the clock, and drops what does not fit in the queue.
 
@@ -30,6 +53,7 @@ class RateLimit:
 
     def __init__(self, source: Source) -> None:
         self.is_dropping = False  # until the queue is empty, so that seams are few
+        self.is_opening = False  # an opening burst may still be arriving
         self._source = source
         self._queue: deque[EngineInput | Seam] = deque()
         self._reached = math.inf  # the time up to which audio has been let through
@@ -63,9 +87,12 @@ class RateLimit:
             self._peak, self._grew_at = queued, now
         is_burst = self._opened_at is not None and self._grew_at - self._opened_at < 2 * limit
         is_burst &= queued < LONGEST_BURST + 2 * limit
-        if self._source.may_be_file or (is_burst and now - self._grew_at > BURST_END):
+        is_over = now - self._grew_at > BURST_END
+        self.is_opening = is_burst and not is_over
+        is_full = not is_burst and queued > limit
+        if (is_burst and is_over) or (is_full and self._source.may_be_file):
             yield from self.flush()
-        elif not is_burst and queued > limit:
+        elif is_full:
             self._drop(queued - limit)
             if not self._is_too_fast:
                 yield Notice(TOO_FAST)

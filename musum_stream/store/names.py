@@ -131,6 +131,11 @@ class WindowNamer:
             self._given |= {names.out, names.state} - {None}
         return names
 
+    def take_back(self, names: Names) -> None:
+        """Make the latest names available again, because nothing was written to them."""
+        self._index -= 1
+        self._given -= {names.out, names.state}
+
     def _is_unfinished(self, names: Names, end: float | None) -> bool:
         """Return whether this window has a state, and the next window has no files yet.
 

@@ -13,7 +13,7 @@ from servers import broadcast, failure, not_found, redirect
 
 from musum_stream.errors import SourceError, UsageError
 from musum_stream.sources import open_source
-from musum_stream.sources.net import kind, radio
+from musum_stream.sources.net import endless, kind, radio
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("quick_retries")]
 
@@ -168,6 +168,20 @@ def test_a_station_behind_a_proxy_is_no_file(web, mp3, length):
         radio.wait_for_trouble("HTTP 404")
     assert radio.source.live
     assert radio.seconds == pytest.approx(10, abs=0.2)
+
+
+@pytest.mark.parametrize("what", ["file", "station", "listed station"])
+def test_a_stream_with_no_headers_that_is_too_fast_is_told_from_a_file(web, mp3, monkeypatch, what):
+    monkeypatch.setattr(kind, "PROBE_SECONDS", 0)
+    monkeypatch.setattr(endless, "PROMPT_SECONDS", 0)
+
+    def part(start):
+        return lambda request: (request.reply(200, mp3[start:]), request.stall())
+
+    url = web.serve("/live", part(0), part(40_000 if what == "station" else 0))
+    with Listening(url, wait=what == "listed station") as radio:
+        radio.wait(lambda: radio.seconds > 10)
+        assert radio.source.may_be_file == (what == "file")  # only a station is held to real time
 
 
 def test_a_silent_station_behind_a_proxy_is_no_file(web, monkeypatch):

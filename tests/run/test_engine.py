@@ -292,6 +292,36 @@ def test_an_opening_burst_is_heard_whole_on_each_connection(burst, opening, spee
     assert not run.all(NoticeEvent)
 
 
+@pytest.mark.parametrize("may_be_file", [False, True])
+@pytest.mark.parametrize(("window", "opening", "speed"), [(5, 16, 64), (60, 8, 32), (10, 16, 4)])
+def test_an_opening_burst_is_audio_from_the_past(window, opening, speed, may_be_file):
+    run = Simulation(MONDAY + 12, burst=3, window=window)
+    run.source.may_be_file = may_be_file
+    run.flood(opening / speed, speed)
+    for _ in range(120):
+        run.flood(1, speed=1)
+        assert all(job.window.until < run.now.wall + 0.1 for job in run.all(Job))
+    run.end()
+    starts, heard, missed = zip(*run.windows, strict=True)
+    assert starts == tuple(range(int(starts[0]), int(run.now.wall - MONDAY) + 1, window))
+    assert (sum(heard), max(heard), max(missed)) == pytest.approx((opening + 120, window, 0))
+    assert (run.all(NoticeEvent), run.all(GapEvent), run.alerts) == ([], [], [])
+
+
+@pytest.mark.parametrize(("away", "gap"), [(3, 0), (30, 14)])
+def test_after_a_restart_the_burst_fills_only_the_time_that_was_missed(away, gap):
+    run = Simulation(burst=3, window=100, archive="archive")
+    run.flood(20, speed=1)
+    run.end()
+    run.sleep(away)
+    run.begin(run.outputs.pop().window, run.audio.summarizer)
+    run.sound(16)
+    run.flood(40, speed=1)
+    run.end()
+    assert run.windows == [(0, 60 + away - gap, gap)]
+    assert sum(each.seconds for each in run.all(GapEvent)) == gap
+
+
 @pytest.mark.parametrize("kind", ["pipe", "slow download", "mislabelled rate"])
 def test_fast_audio_that_is_no_fault_is_all_heard(kind):
     run = Simulation(burst=1)
@@ -318,6 +348,7 @@ def test_the_time_between_two_runs_on_an_archive_is_a_gap():
     run.end()
     run.sleep(100)
     run.begin(run.outputs[-1].window)
+    run.play(5)
     assert [(gap.seconds, gap.reason) for gap in run.all(GapEvent)] == [
         (100, "musum was not running")
     ]

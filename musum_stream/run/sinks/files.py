@@ -59,7 +59,7 @@ class WindowFiles:
 
     def __init__(self, destination: Destination, names: Names, is_resumed: bool = False) -> None:
         self.path, self.state_name = names.out, names.state
-        self.is_closed = False
+        self.names, self.is_closed = names, False
         self._destination, self._is_resumed = destination, is_resumed
         self._note = {"index": names.index, "attempt": names.attempt}
         self._lock = StateLock(destination.locate(names.state)) if names.state else None
@@ -178,6 +178,9 @@ class FileSink:
 
     def open(self, window: Window) -> WindowFiles:
         assert self._namer is not None
+        if self._latest and not self._latest.is_closed:  # the audio began in an earlier window
+            self._latest.release()
+            self._namer.take_back(self._latest.names)
         self._latest = WindowFiles(self._destination, self._namer.next(window.start))
         with suppress(MusumError):  # the first write will try again, and report the error
             self._latest.claim()

@@ -28,6 +28,7 @@ GATHER = 1.0
 # For the first seconds after a break, audio is passed on in short blocks. Their arrival times
 # are used to measure how much was lost.
 PROMPT_SECONDS, PROMPT_HOLD = 4.0, 0.15
+GAIN = 2.0  # seconds; more than a station gains on the clock through jitter
 SURELY_LIVE = 600.0  # seconds at real-time pace after which a stream is no longer tested as a file
 
 
@@ -43,6 +44,7 @@ class EndlessStream:
         self._raw = raw
         self._stream = ByteStream.from_pieces(self._pieces())
         self._began = self._last_item = self._last_break = now()
+        self._opening_lead = 0.0  # seconds by which the opening burst put it ahead of the clock
         self._last_audio = 0  # how many bytes had been read when audio last came out
 
     def __iter__(self) -> Iterator[Block | Gap]:
@@ -63,7 +65,16 @@ class EndlessStream:
     @property
     def has_kept_pace(self) -> bool:
         """True once it has played in real time for so long that it must be a station."""
-        return self._last_item - self._began > SURELY_LIVE and not self._is_ahead_of_clock()
+        return self._last_item - self._began > SURELY_LIVE and self._lead <= LONGEST_BACKLOG
+
+    @property
+    def is_too_fast(self) -> bool:
+        """True if it has gained on the clock since its opening burst."""
+        return self._lead > self._opening_lead + GAIN
+
+    @property
+    def _lead(self) -> float:
+        return self.seconds - (self._last_item - self._began)
 
     def is_repeated_by(self, response: Response) -> bool:
         """Return whether a new connection starts as this one did, which shows it to be a file."""
@@ -74,19 +85,18 @@ class EndlessStream:
         stream, socket = self._stream, self._response.socket
         self._last_item = now()
         self.seconds += item.seconds or 0
+        if self._last_item - self._began < PROMPT_SECONDS:
+            self._opening_lead = max(self._opening_lead, self._lead)
         if isinstance(item, Gap):
             self._last_break = self._last_item
         else:
             self._last_audio = stream.tell()
             socket.renew_deadline()
-        if self._last_item - self._last_break < PROMPT_SECONDS or self._is_ahead_of_clock():
+        if self._last_item - self._last_break < PROMPT_SECONDS or self._lead > LONGEST_BACKLOG:
             stream.hold, socket.read_delay = PROMPT_HOLD, 0
         else:  # wait no longer than it takes to fill half of the read buffer
             seconds_per_byte = self.seconds / stream.tell()
             stream.hold = socket.read_delay = min(GATHER, READ_SIZE / 2 * seconds_per_byte)
-
-    def _is_ahead_of_clock(self) -> bool:
-        return self.seconds > self._last_item - self._began + LONGEST_BACKLOG
 
     def _pieces(self) -> Iterator[bytes]:
         body = self._response.body

@@ -168,6 +168,7 @@ class RadioSource(ReconnectingSource):
         stream = EndlessStream(response, self._replay, self._raw)
         if self.may_be_file:
             self._first = stream
+        is_tested = False
         for item in stream:
             if response.title is not None:
                 self.title = response.title or None
@@ -175,8 +176,21 @@ class RadioSource(ReconnectingSource):
                 self._timeline.ignore_lag()
             yield item
             self.may_be_file = self.may_be_file and not stream.has_kept_pace
+            if self.may_be_file and stream.is_too_fast and not is_tested:
+                # A file must be heard whole, but a station is held to real time.
+                is_tested, self.may_be_file = True, not self._is_station(body, stream)
             if self.may_be_file and stream.seconds > now() - began + LONGEST_LEAD:
                 raise SourceError("it sends audio far faster than it plays")
+
+    def _is_station(self, body: Body, stream: EndlessStream) -> bool:
+        """Request the URL again, unless the caller has said that it is a station."""
+        if self._wait:
+            return True
+        try:
+            with body.request_again({}) as again:
+                return not kind.begins_with(again, stream.head)
+        except SourceError:
+            return False
 
     def _finish_file(self, body: Body, first: EndlessStream) -> Iterator[Block | Gap]:
         """Read the rest of a file that was taken for a station until it started over."""

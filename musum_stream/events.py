@@ -15,6 +15,11 @@ def _iso(time: datetime) -> str:
     return time.isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
+def bare_cause(cause: str) -> str:
+    """Return a cause as part of a sentence, without what musum is doing about it."""
+    return cause.removeprefix("reconnecting: ").rstrip(".")
+
+
 @dataclass(frozen=True, kw_only=True)
 class Event:
     event: ClassVar[str]
@@ -74,7 +79,7 @@ class Fault:
 
     @property
     def cause(self) -> str | None:
-        return ", then ".join(cause.rstrip(".") for cause in self.causes) or None
+        return ", then ".join(map(bare_cause, self.causes)) or None
 
 
 @dataclass(frozen=True)

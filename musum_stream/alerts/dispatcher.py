@@ -46,9 +46,9 @@ class Route:
     # The alerts that each recipient has yet to be given. A recipient is a URL, or the command.
     unsent: dict[str, list[AlertEvent]]
 
-    def is_muted(self) -> bool:
-        now = datetime.fromtimestamp(time.time(), self.zone)
-        return any(period.holds(now) for period in self.mute)
+    def is_muted(self, when: datetime | None = None) -> bool:
+        local = datetime.fromtimestamp(when.timestamp() if when else time.time(), self.zone)
+        return any(period.holds(local) for period in self.mute)
 
 
 class AlertDispatcher:
@@ -78,6 +78,11 @@ class AlertDispatcher:
         if kind.is_fault and not is_end(alert):
             route.faults[kind] = alert
         is_muted = route.is_muted()
+        if is_muted and alert.unwatched and not start:
+            # An earlier process found this fault, and sent it unless that time was muted too.
+            was_sent = not route.is_muted(alert.since)
+            if (was_sent and not is_end(alert)) or (is_end(alert) and not was_sent):
+                return
         for unsent in route.unsent.values():
             if start and start in unsent:
                 unsent.remove(start)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from datetime import datetime, tzinfo
 
 from musum_stream.alerts.kinds import is_end, kind_of
-from musum_stream.events import AlertEvent
+from musum_stream.events import AlertEvent, bare_cause
 from musum_stream.units import format_length
 
 SEPARATOR = 2  # characters that a service puts between the title and the body
@@ -27,7 +27,7 @@ def describe_alert(alert: AlertEvent) -> str:
     if alert.unwatched >= 1:
         words += f", with {format_length(alert.unwatched)} not watched"
     if alert.cause:
-        return f"{words} ({alert.cause.rstrip('.')})"
+        return f"{words} ({bare_cause(alert.cause)})"
     return words if is_end(alert) else f"{words} (the level is {alert.level:.0f} dBFS)"
 
 

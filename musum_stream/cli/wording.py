@@ -12,11 +12,12 @@ from musum_stream.events import (
     StatusEvent,
     SummaryEvent,
     TitleEvent,
+    bare_cause,
 )
 from musum_stream.methods import METHODS
 from musum_stream.store.tags import Tags
 from musum_stream.summary import STEADY_FRAMES, Summary
-from musum_stream.units import format_time
+from musum_stream.units import format_length, format_time
 
 UNSTEADY = f" With under {STEADY_FRAMES} frames, the KL is unreliable."
 
@@ -25,7 +26,8 @@ def describe(event: Event) -> str:
     match event:
         case SummaryEvent(summary, path):
             return (
-                f"{_wrote(summary, path)} "
+                f"Wrote {path or 'to standard output'}: {format_time(summary.duration)} "
+                f"at {summary.sr} Hz, from {format_time(summary.heard)}{skimmed_from(summary)}. "
                 f"{'Estimated KL' if summary.skimmed else 'KL'} {describe_kl(summary)}"
                 + (f" {words}" if (words := network_loss(summary)) else "")
             )
@@ -55,19 +57,15 @@ def describe_for_station(event: Event) -> str:
     """Describe an event for someone who watches stations, and does not judge summaries."""
     match event:
         case SummaryEvent(summary, path):
-            return _wrote(summary, path)
-        case StatusEvent(trouble=trouble):
-            return f"Down: {trouble}."
+            lengths = (
+                f"{format_length(summary.duration)} chosen from {format_length(summary.heard)}"
+            )
+            return f"Wrote {path or 'a summary'}: {lengths}."
+        case StatusEvent(trouble=str(trouble)):
+            return f"Down ({bare_cause(trouble)}). Reconnecting."
         case AlertEvent():
             return f"Alert: {describe_alert(event)}."
     return describe(event)
-
-
-def _wrote(summary: Summary, path: str | None) -> str:
-    return (
-        f"Wrote {path or 'to standard output'}: {format_time(summary.duration)} "
-        f"at {summary.sr} Hz, from {format_time(summary.heard)}{skimmed_from(summary)}."
-    )
 
 
 def number(value: float | None) -> str:

@@ -9,6 +9,8 @@ from musum_stream.alerts.kinds import FAULTS, KINDS, Incident, incidents
 from musum_stream.core.difference import spectrum_of
 from musum_stream.core.features import BANDS, mel_edges
 from musum_stream.core.gaussian import Gaussian
+from musum_stream.events import bare_cause
+from musum_stream.periods import parse_periods
 from musum_stream.run import Plan
 from musum_stream.run.session import Session
 from musum_stream.run.stats import STEPS, RunStats, Written
@@ -95,6 +97,7 @@ class Watched:
         """Return what a row of the list needs."""
         stats, health = self.stats, self.health(now)
         status = stats.status
+        mute = parse_periods((plan := self.run.plan).mute)
         is_down = bool(status and status.trouble and not stats.ending)
         return {
             "source": self.name,
@@ -102,6 +105,7 @@ class Watched:
             **STATES[health.state]._asdict(),
             "since": _unix(health.since),
             "cause": health.cause and health.cause.rstrip("."),
+            "is_muted": any(each.holds(now.astimezone(plan.zone)) for each in mute),
             "title": None if is_down else stats.title,
             "heard": self.run.heard,
             "status": status and status.to_dict(),
@@ -151,7 +155,7 @@ def _incident(incident: Incident, stats: RunStats) -> Json:
         "end_label": kind.end_label,
         "start": _unix(incident.start),
         "end": _unix(incident.end),
-        "cause": cause.rstrip(".") if cause else f"the level was {incident.first.level:.0f} dBFS",
+        "cause": bare_cause(cause) if cause else f"the level was {incident.first.level:.0f} dBFS",
         "unwatched": unwatched,
         "lasts": bool(fault and not stats.ending),
     }

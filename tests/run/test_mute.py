@@ -1,6 +1,7 @@
 """Mute periods, and who is told what when a station's recipients change."""
 
 import time
+from dataclasses import replace
 from datetime import UTC, datetime
 
 import pytest
@@ -97,6 +98,17 @@ def test_the_end_of_a_fault_that_was_sent_waits_for_the_end_of_the_period(statio
     assert station.at(1, DEAD) == [("a", "dead_air")]
     assert station.at(3, BACK, DEAD, BACK) == []
     assert station.at(4) == [("a", "recovered")]
+
+
+@pytest.mark.parametrize("is_raised_again", [False, True])
+@pytest.mark.parametrize(("began", "sent"), [(1, [("a", "recovered")]), (2, [])])
+def test_after_a_restart_in_the_period_an_end_is_sent_only_if_its_fault_was(
+    station, began, sent, is_raised_again
+):
+    since = datetime(2026, 5, 3, began, tzinfo=UTC)
+    dead, back = (replace(alert, since=since, unwatched=60) for alert in (DEAD, BACK))
+    assert station.at(3, *[dead] * is_raised_again, back) == []
+    assert station.at(4) == sent
 
 
 @pytest.mark.parametrize(("month", "hour"), [(1, 1), (5, 0)])

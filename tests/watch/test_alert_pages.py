@@ -134,6 +134,18 @@ def test_the_error_of_a_wrong_address_goes_when_it_is_put_right(page, expect, ra
         expect(page.locator("#health")).to_have_text("Listening")
 
 
+def test_the_pages_say_which_station_is_muted(page, expect, radio):
+    write_list(jazz=radio.url, other=radio.other_url)
+    Path("list.toml").write_text(Path("list.toml").read_text() + 'mute = "Mon-Sun"')
+    with watching(page):
+        expect(page.locator("#health")).to_have_text("Dead air")
+        expect(page.locator("#muted")).to_be_hidden()
+        page.click("#back")
+        expect(page.locator(".state")).to_have_text(["Dead air", "Dead air (muted)"])
+        page.click("text=other")
+        expect(page.locator("#muted")).to_be_visible()
+
+
 def test_stations_are_stopping_and_not_in_trouble_while_musum_ends(page, expect, radio):
     write_list(jazz=radio.url, other=radio.other_url)
     supervisor = Supervisor("list.toml")

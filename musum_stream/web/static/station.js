@@ -64,10 +64,11 @@ function show(state) {
   showHealth(label, state.tone, why && `${label} ${why}`);
   document.body.classList.toggle("stale", ["failed", "finished", "stalled"].includes(state.state));
   showWayBack(state.is_list);
+  $("muted").hidden = !state.is_muted;
   $("title").hidden = !title;
   write($("title"), title ? `♪ ${title}` : "");
   write($("heard"), length(state.heard));
-  write($("level"), status ? `${status.level.toFixed(0)} dBFS` : "–");
+  write($("level"), status && !status.trouble ? `${status.level.toFixed(0)} dBFS` : "–");
   write($("drift").firstChild, number(status?.drift));
   gaps(state, time).forEach((text, i) => write($("gaps").children[i], text));
   showSummaries(state);

@@ -26,7 +26,7 @@ function showRow(station, now) {
   const { status } = station;
   row.className = `row ${station.tone}`;
   const cells = {
-    state: station.label,
+    state: station.is_muted ? `${station.label} (muted)` : station.label,
     detail: sinceAndCause(station, now) || (station.title ?? ""),
     level: status && status.level > -120 ? status.level.toFixed(0) : "–",
     drift: number(status?.drift),

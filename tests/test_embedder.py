@@ -126,14 +126,9 @@ def test_the_losses_of_a_short_source_are_those_that_compare_measures():
     assert summary.embedding_loss == pytest.approx(
         ((embedder.mean(summary.y, SR) - target) ** 2).sum(), rel=1e-3
     )
-    assert found.embedding_loss_crops == pytest.approx(
-        loss_of_mean(embedder.mean(crops.y, SR)), 1e-3
-    )
+    shift = embedder.mean(crops.y, SR) - embeddings(y, 2).mean(axis=0)  # compare embeds all of y
+    assert found.embedding_loss_crops == pytest.approx(shift @ shift, rel=1e-3)
     assert crops.embedding_loss is crops.source_embedding is None
-
-
-def loss_of_mean(mean):
-    return ((mean - target(2)) ** 2).sum()
 
 
 @pytest.mark.slow

@@ -7,8 +7,8 @@ import zlib
 
 import numpy as np
 import pytest
-from listening import Heard, Listening
 from programs import ffmpeg, musum
+from received import Received, Receiving
 from servers import broadcast, failure, not_found, redirect
 
 from musum_stream.errors import SourceError, UsageError
@@ -22,7 +22,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("quick_retries")]
 def samples(mp3, tmp_path_factory):
     path = tmp_path_factory.mktemp("whole") / "song.mp3"
     path.write_bytes(mp3)
-    return Heard(path).samples
+    return Received(path).samples
 
 
 @pytest.mark.parametrize("ranges", [True, False])
@@ -35,28 +35,28 @@ def test_a_download_that_keeps_breaking_gives_the_files_samples(web, encoded, su
     def breaking(cut):
         return lambda request: request.send_file(data, ranges, cut)
 
-    heard = Heard(web.serve("/show", breaking(50_000), breaking(70_001), breaking(None)))
-    assert not heard.source.live
-    assert heard.source.progress > 0.9
-    assert not heard.gaps
-    expected = Heard(path).samples
-    assert 0 <= len(heard.samples) - len(expected) < 1152
-    np.testing.assert_array_equal(heard.samples[: len(expected)], expected)
+    result = Received(web.serve("/show", breaking(50_000), breaking(70_001), breaking(None)))
+    assert not result.source.live
+    assert result.source.progress > 0.9
+    assert not result.gaps
+    expected = Received(path).samples
+    assert 0 <= len(result.samples) - len(expected) < 1152
+    np.testing.assert_array_equal(result.samples[: len(expected)], expected)
 
 
 def test_an_index_far_from_the_start_is_fetched_by_range(web, encoded):
     path = encoded("m4a", "-c:a", "alac", "-ar", 96000)
     assert path.stat().st_size > 2**21
-    heard = Heard(web.serve("/show.m4a", path.read_bytes()))
-    np.testing.assert_array_equal(heard.samples, Heard(path).samples)
+    result = Received(web.serve("/show.m4a", path.read_bytes()))
+    np.testing.assert_array_equal(result.samples, Received(path).samples)
     assert any("Range" in request.headers for request in web.requests)
 
 
 def test_a_download_that_cannot_be_resumed_ends_in_a_gap(web, mp3):
     url = web.serve("/show", lambda request: request.send_file(mp3, cut_after=80_000), not_found)
-    heard = Heard(url)
-    assert heard.seconds == pytest.approx(5, abs=0.1)
-    assert "HTTP 404" in heard.gaps[-1].reason
+    result = Received(url)
+    assert result.seconds == pytest.approx(5, abs=0.1)
+    assert "HTTP 404" in result.gaps[-1].reason
 
 
 def test_a_file_that_has_changed_is_not_spliced_on(web, mp3):
@@ -65,9 +65,9 @@ def test_a_file_that_has_changed_is_not_spliced_on(web, mp3):
         lambda request: request.send_file(mp3, cut_after=80_000, ETag="1"),
         lambda request: request.send_file(mp3, ETag="2"),
     )
-    heard = Heard(url)
-    assert heard.seconds == pytest.approx(5, abs=0.1)
-    assert "changed" in heard.gaps[-1].reason
+    result = Received(url)
+    assert result.seconds == pytest.approx(5, abs=0.1)
+    assert "changed" in result.gaps[-1].reason
 
 
 @pytest.mark.parametrize(
@@ -81,7 +81,7 @@ def test_a_file_that_has_changed_is_not_spliced_on(web, mp3):
 )
 def test_what_is_not_audio_is_refused_by_name(web, body, cause):
     with pytest.raises(SourceError, match=cause):
-        Heard(web.serve("/show.mp3", body))
+        Received(web.serve("/show.mp3", body))
 
 
 WAYS = {
@@ -105,19 +105,19 @@ def test_a_file_is_known_and_heard_once_however_it_is_served(web, mp3, samples, 
     source = open_source(web.serve("/show", lambda request: WAYS[way](request, mp3)))
     assert not source.live
     assert not source.paced
-    heard = Heard(source)
-    assert len(heard.blocks) < 20
-    assert not heard.gaps
-    np.testing.assert_array_equal(heard.samples, samples)
+    result = Received(source)
+    assert len(result.blocks) < 20
+    assert not result.gaps
+    np.testing.assert_array_equal(result.samples, samples)
 
 
 @pytest.mark.parametrize(("fault", "cause"), [("damaged", "damaged"), ("cut off", "closed")])
 def test_a_fault_in_a_later_gzip_member_is_a_gap(web, mp3, fault, cause):
     first, second = gzip.compress(mp3[:160_000]), gzip.compress(mp3[160_000:])
     data = first + (second[:10] + b"\xff" * 99 if fault == "damaged" else second[:9000])
-    heard = Heard(web.serve("/show", lambda it: it.send_file(data, Content_Encoding="gzip")))
-    assert heard.seconds == pytest.approx(10.3, abs=0.4)
-    assert cause in heard.gaps[-1].reason
+    result = Received(web.serve("/show", lambda it: it.send_file(data, Content_Encoding="gzip")))
+    assert result.seconds == pytest.approx(10.3, abs=0.4)
+    assert cause in result.gaps[-1].reason
 
 
 @pytest.mark.parametrize("fault", [None, "break", "flood"])
@@ -128,11 +128,13 @@ def test_a_file_that_is_taken_for_a_station_still_ends(web, mp3, samples, monkey
     def first(request):
         request.send_chunks(mp3[:100_000] if fault == "break" else mp3, fault != "break")
 
-    heard = Heard(web.serve("/show", first, failure(503), lambda request: request.send_chunks(mp3)))
-    assert heard.source.live
-    assert not heard.gaps
+    result = Received(
+        web.serve("/show", first, failure(503), lambda request: request.send_chunks(mp3))
+    )
+    assert result.source.live
+    assert not result.gaps
     # A station's last packet is never heard, as it may be cut.
-    np.testing.assert_array_equal(heard.samples, samples if fault else samples[:-1152])
+    np.testing.assert_array_equal(result.samples, samples if fault else samples[:-1152])
 
 
 @pytest.mark.parametrize("way", ["chunks", "until closed"])
@@ -142,20 +144,20 @@ def test_a_file_with_no_length_is_resumed(web, mp3, samples, way):
             return request.send_chunks(mp3[:100_000], is_whole=False)
         return request.reply(200, mp3[:100_000])
 
-    heard = Heard(web.serve("/show", broken, lambda request: WAYS[way](request, mp3)))
-    assert not heard.gaps
-    np.testing.assert_array_equal(heard.samples, samples)
+    result = Received(web.serve("/show", broken, lambda request: WAYS[way](request, mp3)))
+    assert not result.gaps
+    np.testing.assert_array_equal(result.samples, samples)
 
 
 def test_an_mp4_with_no_length_has_its_index_found(web, encoded):
     data = encoded("m4a").read_bytes()
-    heard = Heard(web.serve("/show", lambda request: request.send_chunks(data)))
-    np.testing.assert_array_equal(heard.samples, Heard(encoded("m4a")).samples)
+    result = Received(web.serve("/show", lambda request: request.send_chunks(data)))
+    np.testing.assert_array_equal(result.samples, Received(encoded("m4a")).samples)
 
 
 def test_a_link_that_works_once_is_a_file(web, mp3):
     url = web.serve("/show", lambda request: request.send_chunks(mp3), failure(403))
-    assert Heard(url).seconds == pytest.approx(20, abs=0.1)
+    assert Received(url).seconds == pytest.approx(20, abs=0.1)
 
 
 @pytest.mark.parametrize("length", [None, 2**31 - 1])
@@ -164,7 +166,7 @@ def test_a_station_behind_a_proxy_is_no_file(web, mp3, length):
         headers = {"Content_Length": length} if length else {}
         return lambda request: request.reply(200, mp3[start : start + 80_000], **headers)
 
-    with Listening(web.serve("/live", part(0), part(40_000), part(80_000), not_found)) as radio:
+    with Receiving(web.serve("/live", part(0), part(40_000), part(80_000), not_found)) as radio:
         radio.wait_for_trouble("HTTP 404")
     assert radio.source.live
     assert radio.seconds == pytest.approx(10, abs=0.2)
@@ -179,7 +181,7 @@ def test_a_stream_with_no_headers_that_is_too_fast_is_told_from_a_file(web, mp3,
         return lambda request: (request.reply(200, mp3[start:]), request.stall())
 
     url = web.serve("/live", part(0), part(40_000 if what == "station" else 0))
-    with Listening(url, wait=what == "listed station") as radio:
+    with Receiving(url, wait=what == "listed station") as radio:
         radio.wait(lambda: radio.seconds > 10)
         assert radio.source.may_be_file == (what == "file")  # only a station is held to real time
 
@@ -189,7 +191,7 @@ def test_a_silent_station_behind_a_proxy_is_no_file(web, monkeypatch):
     bare = ["-write_xing", 0, "-id3v2_version", 0, "-f", "mp3", "-"]
     silence = ffmpeg("-f", "lavfi", "-i", "anullsrc", "-t", 5, *bare)
     routes = [lambda request: request.send_chunks(silence)] * 2
-    with Listening(web.serve("/live", *routes, not_found)) as radio:
+    with Receiving(web.serve("/live", *routes, not_found)) as radio:
         radio.wait_for_trouble("HTTP 404")
 
 
@@ -197,9 +199,11 @@ def test_a_silent_station_behind_a_proxy_is_no_file(web, monkeypatch):
 def test_a_download_resumes_from_the_address_given(web, mp3, samples, by):
     lead_to = redirect if by == "redirect" else str.encode
     first = web.serve("/1", lambda request: request.send_file(mp3, cut_after=99_000), failure(403))
-    heard = Heard(web.serve("/show", lead_to(first), lead_to(web.serve("/2", mp3, failure(403)))))
-    assert not heard.gaps
-    np.testing.assert_array_equal(heard.samples, samples)
+    result = Received(
+        web.serve("/show", lead_to(first), lead_to(web.serve("/2", mp3, failure(403))))
+    )
+    assert not result.gaps
+    np.testing.assert_array_equal(result.samples, samples)
 
 
 @pytest.mark.parametrize("form", ["seconds", "date"])
@@ -215,11 +219,11 @@ def test_a_download_waits_for_as_long_as_it_is_asked_to(web, mp3, samples, form)
         request.send_file(mp3) if time.time() >= until[0] else not_found(request)
 
     url = web.serve("/show", lambda request: request.send_file(mp3, cut_after=99_000), busy, rest)
-    np.testing.assert_array_equal(Heard(url).samples, samples)
+    np.testing.assert_array_equal(Received(url).samples, samples)
 
 
 def test_a_short_wait_is_granted_at_the_start_and_a_long_one_is_not(web, mp3):
-    assert Heard(web.serve("/a", failure(503, Retry_After=0), mp3)).seconds > 19
+    assert Received(web.serve("/a", failure(503, Retry_After=0), mp3)).seconds > 19
     with pytest.raises(SourceError, match="HTTP 503"):
         open_source(web.serve("/b", failure(503, Retry_After=86400), mp3))
 
@@ -230,9 +234,9 @@ def test_a_download_that_only_trickles_is_given_up(web, mp3):
         request.send_file(mp3, ranges=False, cut_after=80_000)
         request.trickle(mp3[80_000:])
 
-    heard = Heard(web.serve("/show", trickling))
-    assert 3.9 < heard.seconds < 5.1
-    assert "too slowly" in heard.gaps[-1].reason
+    result = Received(web.serve("/show", trickling))
+    assert 3.9 < result.seconds < 5.1
+    assert "too slowly" in result.gaps[-1].reason
 
 
 @pytest.mark.parametrize("ranges", ["bytes", "none"])
@@ -240,12 +244,14 @@ def test_a_download_can_be_started_part_way(web, encoded, ranges):
     path = encoded("flac")
     data = path.read_bytes()
     url = web.serve("/show", lambda it: it.send_file(data, ranges != "none", Accept_Ranges=ranges))
-    np.testing.assert_array_equal(Heard(url, start=15).samples, Heard(path).samples[15 * 44100 :])
+    np.testing.assert_array_equal(
+        Received(url, start=15).samples, Received(path).samples[15 * 44100 :]
+    )
 
 
 def test_a_download_can_have_its_track_chosen(web, encoded):
     path = encoded("mka", "-map", 0, "-map", 0, "-c:a", "pcm_u8", "-ar:a:1", 8000, "-t", 2)
-    assert Heard(web.serve("/show", path.read_bytes()), track=2).blocks[0].sr == 8000
+    assert Received(web.serve("/show", path.read_bytes()), track=2).blocks[0].sr == 8000
 
 
 @pytest.mark.parametrize("option", ["start", "track"])

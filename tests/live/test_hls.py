@@ -7,8 +7,8 @@ import re
 import av
 import numpy as np
 import pytest
-from listening import Heard, Listening
 from programs import ffmpeg, wait_until
+from received import Received, Receiving
 from servers import Programs, failure, kill, not_found, redirect
 
 from musum_stream.errors import SourceError
@@ -62,13 +62,13 @@ def copy_to_backup(web):
 
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_a_recording_is_heard_whole_and_without_seams(publish, encoded, layout):
-    heard = Heard(publish(*LAYOUTS[layout]))
-    expected = Heard(encoded("m4a")).samples[:800_000]
-    assert not heard.source.live
-    assert not heard.gaps
-    assert heard.seconds == pytest.approx(20, abs=0.1)
+    result = Received(publish(*LAYOUTS[layout]))
+    expected = Received(encoded("m4a")).samples[:800_000]
+    assert not result.source.live
+    assert not result.gaps
+    assert result.seconds == pytest.approx(20, abs=0.1)
     # Some layouts keep the encoder's delay of one frame.
-    assert any(np.allclose(heard.samples[n : n + 800_000], expected, atol=1e-4) for n in (0, 1024))
+    assert any(np.allclose(result.samples[n : n + 800_000], expected, atol=1e-4) for n in (0, 1024))
 
 
 @pytest.mark.parametrize("last_frames", [400, 2, 1])
@@ -81,9 +81,9 @@ def test_packed_segments_of_any_length_are_heard_without_gaps(web, encoded, suff
     tag = b"ID3\4\0\0\0\0\0\x3f" + b"PRIV".ljust(63, b"\xff")
     web.serve("/a0.ts", tag + data[:middle])
     web.serve("/a1.ts", tag + data[middle:])
-    heard = Heard(web.serve("/a.m3u8", window(0, 1, "#EXT-X-ENDLIST")))
-    np.testing.assert_array_equal(heard.samples, Heard(path).samples)
-    assert not heard.gaps
+    result = Received(web.serve("/a.m3u8", window(0, 1, "#EXT-X-ENDLIST")))
+    np.testing.assert_array_equal(result.samples, Received(path).samples)
+    assert not result.gaps
 
 
 @pytest.mark.parametrize("layout", ["transport", "fragments"])
@@ -91,9 +91,9 @@ def test_a_missing_segment_is_a_gap_of_its_length(web, publish, layout):
     url = publish(*LAYOUTS[layout])
     for name in ("/a3.ts", "/a3.m4s"):
         web.serve(name, not_found)
-    heard = Heard(url)
-    assert heard.missed == pytest.approx(2, abs=0.1)
-    assert heard.seconds == pytest.approx(18, abs=0.1)
+    result = Received(url)
+    assert result.missed == pytest.approx(2, abs=0.1)
+    assert result.seconds == pytest.approx(18, abs=0.1)
 
 
 @pytest.mark.parametrize("layout", ["transport", "fragments"])
@@ -102,18 +102,18 @@ def test_a_segment_of_junk_is_accounted_for(web, publish, layout, number):
     url = publish(*LAYOUTS[layout])
     for suffix in ("ts", "m4s"):
         web.serve(f"/a{number}.{suffix}", b"<html>Try again later</html>" * 100)
-    heard = Heard(url)
-    assert heard.seconds > 17.5
-    assert heard.seconds + heard.missed == pytest.approx(20, abs=0.2)
+    result = Received(url)
+    assert result.seconds > 17.5
+    assert result.seconds + result.missed == pytest.approx(20, abs=0.2)
 
 
 def test_a_fragment_cut_short_does_not_silence_the_rest(web, publish, tmp_path):
     url = publish(*LAYOUTS["fragments"])
     web.serve("/a2.m4s", (tmp_path / "a2.m4s").read_bytes()[:9000])
-    heard = Heard(url)
-    assert heard.gaps
-    assert heard.seconds > 17.5
-    assert heard.seconds + heard.missed == pytest.approx(20, abs=0.2)
+    result = Received(url)
+    assert result.gaps
+    assert result.seconds > 17.5
+    assert result.seconds + result.missed == pytest.approx(20, abs=0.2)
 
 
 @pytest.mark.parametrize("status", [404, 503])
@@ -121,8 +121,8 @@ def test_a_server_that_fails_midway_leaves_a_gap_for_the_rest(web, publish, stat
     url = publish()
     for number in range(4, 11):
         web.serve(f"/a{number}.ts", failure(status))
-    heard = Heard(url)
-    assert (heard.seconds, heard.missed) == pytest.approx((8, 12), abs=0.1)
+    result = Received(url)
+    assert (result.seconds, result.missed) == pytest.approx((8, 12), abs=0.1)
 
 
 @pytest.mark.parametrize(
@@ -140,7 +140,7 @@ def test_the_main_audio_rendition_is_chosen(web, publish, other, main):
 #EXT-X-MEDIA:TYPE=AUDIO,GROUP-ID="sound",NAME="Main",{main},URI="a.m3u8"
 #EXT-X-STREAM-INF:BANDWIDTH=900000,RESOLUTION=640x360,AUDIO="sound"
 picture.m3u8"""
-    assert Heard(web.serve("/master.m3u8", variants.encode())).seconds > 19
+    assert Received(web.serve("/master.m3u8", variants.encode())).seconds > 19
     assert web.requests[1].path == "/a.m3u8"
 
 
@@ -149,8 +149,8 @@ def test_what_follows_many_lost_segments_is_heard(web, publish, cause):
     url = publish()
     mark = b"#EXT-X-GAP\n" if cause == "marked" else b""
     web.serve("/a.m3u8", re.sub(rb"a[0-13-7]\.ts", mark + b"gone.ts", web.routes["/a.m3u8"][0]))
-    heard = Heard(url)
-    assert (heard.seconds, heard.missed) == pytest.approx((6, 14), abs=0.1)
+    result = Received(url)
+    assert (result.seconds, result.missed) == pytest.approx((6, 14), abs=0.1)
     assert ("/gone.ts" in fetched(web)) == (cause == "missing")
 
 
@@ -159,9 +159,9 @@ def test_a_recording_waits_out_an_outage(web, publish, monkeypatch, outage):
     monkeypatch.setattr(hls, "RECORDED_TIMEOUTS", (30, 0))
     url = publish()
     web.routes["/a4.ts"][:0] = outage
-    heard = Heard(url)
-    assert not heard.gaps
-    assert heard.seconds == pytest.approx(20, abs=0.1)
+    result = Received(url)
+    assert not result.gaps
+    assert result.seconds == pytest.approx(20, abs=0.1)
 
 
 @pytest.mark.parametrize("first_dead", [0, 3])
@@ -171,22 +171,22 @@ def test_a_backup_takes_over_a_recording_even_if_it_is_cut_elsewhere(web, publis
     publish()
     for number in range(first_dead, 11):
         web.serve(f"/a{number}.ts", not_found)
-    heard = Heard(web.serve("/all.m3u8", master("a.m3u8", "backup/a.m3u8")))
-    assert not heard.gaps
-    assert heard.seconds == pytest.approx(20, abs=0.1)
+    result = Received(web.serve("/all.m3u8", master("a.m3u8", "backup/a.m3u8")))
+    assert not result.gaps
+    assert result.seconds == pytest.approx(20, abs=0.1)
 
 
 def test_a_recording_can_be_started_part_way(web, publish):
     url = publish()
-    assert Heard(url, start=13).seconds == pytest.approx(7, abs=0.1)
+    assert Received(url, start=13).seconds == pytest.approx(7, abs=0.1)
     assert fetched(web)[0] == "/a6.ts"
     with pytest.raises(SourceError, match=r"ends at 20\.0 s"):
-        Heard(url, start=60)
+        Received(url, start=60)
 
 
 @pytest.mark.parametrize("form", ["stated IV", "numbered", "inline key"])
 def test_aes_128_is_decrypted(web, publish, tmp_path, form):
-    expected = Heard(publish()).samples
+    expected = Received(publish()).samples
     key = bytes(range(16))
     (tmp_path / "key").write_bytes(key)
     inline = f"data:text/plain;base64,{base64.b64encode(key).decode()}"
@@ -197,12 +197,12 @@ def test_aes_128_is_decrypted(web, publish, tmp_path, form):
     url = publish("-hls_key_info_file", tmp_path / "info", *renewed)
     if form == "numbered":
         web.serve("/a.m3u8", re.sub(rb",IV=\w+", b"", web.routes["/a.m3u8"][0]))
-    np.testing.assert_array_equal(Heard(url).samples, expected)
+    np.testing.assert_array_equal(Received(url).samples, expected)
     assert sum(request.path == "/key" for request in web.requests) == (form != "inline key")
     if form != "inline key":
         web.serve("/key", bytes(16))
         with pytest.raises(SourceError, match="key does not decrypt"):
-            Heard(url)
+            Received(url)
 
 
 @pytest.mark.parametrize(
@@ -213,7 +213,7 @@ def test_other_encryption_is_refused_by_name(web, key, name):
         b"#EXTINF", f'#EXT-X-KEY:METHOD={key},URI="k"\n#EXTINF'.encode()
     )
     with pytest.raises(SourceError, match=f"encrypted with {name}"):
-        Heard(web.serve("/a.m3u8", playlist))
+        Received(web.serve("/a.m3u8", playlist))
 
 
 def test_variables_gzip_and_cookies_are_followed_from_the_master(web, publish):
@@ -226,7 +226,7 @@ def test_variables_gzip_and_cookies_are_followed_from_the_master(web, publish):
     )
     web.serve("/a.m3u8", lambda request: request.send_file(media, Content_Encoding="gzip"))
     url = web.serve("/all.m3u8", lambda request: request.send_file(variants, Set_Cookie="t=1"))
-    assert Heard(f"{url}?k=a+b%2Fc").seconds > 1.9
+    assert Received(f"{url}?k=a+b%2Fc").seconds > 1.9
     assert (web.requests[-1].path, web.requests[-1].headers["Cookie"]) == ("/a0.ts?a+b/c", "t=1")
 
 
@@ -241,19 +241,19 @@ def test_one_connection_serves_many_segments_and_is_replaced_when_it_closes(
     url = publish()
     [fifth] = web.routes["/a4.ts"]
     web.serve("/a4.ts", then_hang_up)
-    assert not Heard(url).gaps
+    assert not Received(url).gaps
     assert len({request.client_address for request in web.requests}) == 2
 
 
 def test_a_live_playlist_whose_segments_never_play_fails_with_the_cause(web):
     with pytest.raises(SourceError, match="HTTP 404"):
-        Heard(web.serve("/a.m3u8", window(0, 5)))
+        Received(web.serve("/a.m3u8", window(0, 5)))
 
 
 def test_a_live_stream_keeps_its_place_across_outages(web, publish):
     publish()
     turns = [window(0, 3), not_found, window(2, 4), not_found, window(7, 8, "#EXT-X-ENDLIST")]
-    with Listening(web.serve("/live.m3u8", *turns)) as radio:
+    with Receiving(web.serve("/live.m3u8", *turns)) as radio:
         radio.wait_for_trouble("the stream has ended")
     assert fetched(web) == [f"/a{number}.ts" for number in (1, 2, 3, 4, 7, 8)]
     assert radio.seconds == pytest.approx(12, abs=0.1)
@@ -272,17 +272,17 @@ def test_a_backup_takes_over_a_live_stream(web, publish, fault):
         window(n, n + 2, number=900 + n).replace(b"#EXTINF", dated % (2 * n), 1) for n in (1, 2)
     ]
     web.serve("/backup/live.m3u8", *turns)
-    with Listening(web.serve("/all.m3u8", master("live.m3u8", "backup/live.m3u8"))) as radio:
+    with Receiving(web.serve("/all.m3u8", master("live.m3u8", "backup/live.m3u8"))) as radio:
         radio.wait(lambda: "/backup/a4.ts" in fetched(web) and radio.seconds > 8.5)
         assert not radio.gaps
-    heard = [path for path in fetched(web) if path != "/a3.ts"]
-    assert heard == ["/a0.ts", "/a1.ts", "/a2.ts", "/backup/a3.ts", "/backup/a4.ts"]
+    result = [path for path in fetched(web) if path != "/a3.ts"]
+    assert result == ["/a0.ts", "/a1.ts", "/a2.ts", "/backup/a3.ts", "/backup/a4.ts"]
 
 
 def test_a_wild_target_duration_does_not_stop_the_requests(web, publish):
     publish()
     wild = window(0, 2).replace(b"DURATION:1.0", b"DURATION:2000")
-    with Listening(web.serve("/live.m3u8", wild, window(1, 3))) as radio:
+    with Receiving(web.serve("/live.m3u8", wild, window(1, 3))) as radio:
         radio.wait(lambda: "/a3.ts" in fetched(web))
         assert radio.source.burst < 10
 
@@ -290,7 +290,7 @@ def test_a_wild_target_duration_does_not_stop_the_requests(web, publish):
 def test_a_live_playlist_behind_a_redirect_that_works_once_goes_on(web, publish):
     publish()
     turns = [redirect(web.serve(f"/{n}.m3u8", window(n, n + 2), failure(403))) for n in (0, 1)]
-    with Listening(web.serve("/live.m3u8", *turns)) as radio:
+    with Receiving(web.serve("/live.m3u8", *turns)) as radio:
         radio.wait(lambda: "/a3.ts" in fetched(web))
         assert not radio.gaps
 
@@ -307,9 +307,9 @@ def test_a_segment_that_trickles_is_given_up(web, publish):
     publish()
     web.serve("/a1.ts", lambda request: (request.reply(200), request.trickle(bytes(9999))))
     playlist = window(0, 2, "#EXT-X-ENDLIST").replace(b"2,\na1", b"0.3,\na1")
-    heard = Heard(web.serve("/a.m3u8", playlist))
-    assert heard.seconds == pytest.approx(4, abs=0.1)
-    assert "too slowly" in heard.gaps[0].reason
+    result = Received(web.serve("/a.m3u8", playlist))
+    assert result.seconds == pytest.approx(4, abs=0.1)
+    assert "too slowly" in result.gaps[0].reason
 
 
 def test_a_live_encoder_may_be_killed_and_started_again(web, song, monkeypatch):
@@ -326,7 +326,7 @@ def test_a_live_encoder_may_be_killed_and_started_again(web, song, monkeypatch):
             web.serve(f"/{name}", from_folder)
         encoder = start_encoder(100)
         wait_until((programs.folder / "a.m3u8").exists)
-        with Listening(f"{web.url}/a.m3u8") as radio:
+        with Receiving(f"{web.url}/a.m3u8") as radio:
             radio.wait_for_audio(2)
             radio.start_clock()
             kill(encoder)

@@ -4,8 +4,8 @@ import signal
 import time
 
 import pytest
-from listening import Listening
 from programs import Running, ffmpeg, musum
+from received import Receiving
 from servers import kill
 
 pytestmark = pytest.mark.slow
@@ -15,7 +15,7 @@ TOLERANCE = 1.5  # seconds; an encoder sends up to a second at a time
 
 def test_a_station_is_heard_through_restarts_in_every_codec(station, song):
     station.play(song, "mp3")
-    with Listening(station.url) as radio:
+    with Receiving(station.url) as radio:
         radio.wait_for_audio(2)
         radio.start_clock()
         kill(station.encoder)
@@ -40,7 +40,7 @@ def test_a_station_is_heard_through_restarts_in_every_codec(station, song):
 
 def test_a_stalled_station_is_reconnected_and_its_replay_not_counted_twice(station, song):
     station.play(song)
-    with Listening(station.url) as radio:
+    with Receiving(station.url) as radio:
         radio.wait_for_audio(5)
         radio.start_clock()
         station.encoder.send_signal(signal.SIGSTOP)
@@ -69,7 +69,7 @@ def test_the_format_may_change_between_songs(station, song, tmp_path, options, c
     second = ffmpeg("-i", song, "-ar", 32000, "-ac", 1, "-b:a", "64k", *options, "-")
     (tmp_path / "songs").write_bytes(first + second)
     station.relay(tmp_path / "songs", 10_000, content_type)
-    with Listening(station.url) as radio:
+    with Receiving(station.url) as radio:
         radio.wait(lambda: radio.blocks and radio.blocks[-1].sr == 32000)
         radio.wait_for_audio(1)
     assert (radio.blocks[0].sr, radio.blocks[0].samples.shape[1]) == (44100, 2)
@@ -88,7 +88,7 @@ def test_the_list_that_icecast_publishes_is_followed(station, song, folder):
 
 def test_titles_are_heard_and_a_steady_station_comes_in_few_blocks(station, song):
     station.play(song)
-    with Listening(station.url) as radio:
+    with Receiving(station.url) as radio:
         for title in ("Édith Piaf - L'Hymne à l'amour", "News"):
             station.announce(title)
             radio.wait(lambda title=title: radio.source.title == title)
@@ -110,7 +110,7 @@ def test_a_run_reports_an_outage_and_ends_well_during_it(station, song, folder):
     assert (folder / "live.summary.wav").exists()
 
 
-def test_a_suspended_run_hears_its_backlog_with_no_gap_or_alert(station, song, folder):
+def test_a_suspended_run_reads_its_backlog_with_no_gap_or_alert(station, song, folder):
     station.play(song)
     with Running("summarize", station.url, "-d", 1, "--method", "gaussian", "--dead-air", 2) as run:
         before = run.next("status", lambda event: event["heard"] > 2)["heard"]

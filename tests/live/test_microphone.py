@@ -8,8 +8,8 @@ import time
 import numpy as np
 import pytest
 import soundfile
-from listening import Listening
 from programs import Running, musum, parse_event
+from received import Receiving
 from servers import kill
 from signals import tone
 
@@ -56,7 +56,7 @@ def test_windows_leave_out_no_audio(microphone, song, folder):
 @pytest.mark.slow
 def test_no_sample_is_lost_while_the_interpreter_is_busy(microphone, tones):
     microphone.play(tones)
-    with Listening("mic:vmic") as mic:
+    with Receiving("mic:vmic") as mic:
         mic.wait(lambda: mic.blocks and mic.blocks[-1].samples.any())
         mic.wait_for_audio(0.5)
         start = len(mic.samples)
@@ -72,7 +72,7 @@ def test_no_sample_is_lost_while_the_interpreter_is_busy(microphone, tones):
 
 @pytest.mark.slow
 def test_what_a_full_queue_drops_is_a_gap(microphone):
-    mic = Listening(MicrophoneSource("vmic", backlog=0.5))
+    mic = Receiving(MicrophoneSource("vmic", backlog=0.5))
     mic.start_clock()
     time.sleep(3)
     with mic:
@@ -85,7 +85,7 @@ def test_what_a_full_queue_drops_is_a_gap(microphone):
 
 @pytest.mark.slow
 def test_a_device_that_vanishes_or_freezes_is_waited_for(microphone):
-    with Listening("mic:vmic") as mic:
+    with Receiving("mic:vmic") as mic:
         mic.wait_for_audio(1)
         mic.start_clock()
         kill(microphone.server)
@@ -123,7 +123,7 @@ def test_devices_are_listed(microphone):
     assert "vmic" in musum("devices").stdout.decode()
     listed = map(parse_event, musum("devices", "--json").stdout.splitlines())
     (vmic,) = [device for device in listed if device["name"] == "vmic"]
-    with Listening(f"mic:{vmic['number']}") as mic:
+    with Receiving(f"mic:{vmic['number']}") as mic:
         mic.wait_for_audio(0.1)
     assert (mic.source.device.name, mic.blocks[0].sr) == ("vmic", vmic["sr"])
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from listening import Heard, Listening
+from received import Received, Receiving
 from servers import broadcast
 
 from musum_stream.errors import SourceError
@@ -37,7 +37,7 @@ def test_the_first_entry_that_plays_is_heard(web, mp3, tmp_path, name, where):
     data = LISTS[name].format(dead=f"{web.url}/dead", live=live).encode()
     (tmp_path / name).write_bytes(data)
     source = web.serve("/listen", data) if where == "remote" else str(tmp_path / name)
-    with Listening(source) as radio:
+    with Receiving(source) as radio:
         radio.wait(lambda: radio.seconds > 19)
     assert radio.source.live
 
@@ -53,21 +53,21 @@ def test_only_cr_and_lf_end_a_line(mark):
 def test_an_entry_that_answers_with_junk_is_passed_over(web, mp3):
     web.serve("/junk", broadcast(bytes(range(200)) * 2000))
     web.serve("/live", broadcast(mp3, then_stall=True))
-    with Listening(web.serve("/a.m3u", b"junk\nlive\n")) as radio:
+    with Receiving(web.serve("/a.m3u", b"junk\nlive\n")) as radio:
         radio.wait(lambda: radio.seconds > 19)
 
 
 def test_a_reconnection_reads_the_list_again(web, mp3):
     web.serve("/old", broadcast(mp3[:88_000]))
     web.serve("/new", broadcast(mp3[160_000:], then_stall=True))
-    with Listening(web.serve("/a.m3u", b"old\n", b"new\n")) as radio:
+    with Receiving(web.serve("/a.m3u", b"old\n", b"new\n")) as radio:
         radio.wait(lambda: radio.seconds > 14)
 
 
 def test_files_left_unread_in_a_list_are_a_gap(web, mp3):
     web.serve("/one.mp3", mp3)
-    assert not Heard(web.serve("/a.m3u", b"one.mp3\n")).gaps
-    assert len(Heard(web.serve("/b.m3u", b"one.mp3\ntwo.mp3\n")).gaps) == 1
+    assert not Received(web.serve("/a.m3u", b"one.mp3\n")).gaps
+    assert len(Received(web.serve("/b.m3u", b"one.mp3\ntwo.mp3\n")).gaps) == 1
 
 
 @pytest.mark.parametrize("form", ["{}", "file://{}", "file:{}", "concat:{}"])
@@ -79,7 +79,7 @@ def test_a_list_never_opens_a_local_file(web, song, tmp_path, template, form):
     (tmp_path / "a.m3u").write_bytes(data)
     for source in (web.serve("/a.m3u", data), str(tmp_path / "a.m3u")):
         with pytest.raises(SourceError):
-            Heard(source)
+            Received(source)
 
 
 def test_a_local_list_under_another_name_opens_nothing(web, mp3, folder):
@@ -87,7 +87,7 @@ def test_a_local_list_under_another_name_opens_nothing(web, mp3, folder):
         Path(name).write_text(f"#EXTM3U\n{web.serve('/a.mp3', mp3)}\n")
     for source in ("list.mp3", Path("list.m3u")):
         with pytest.raises(SourceError, match="playlist"):
-            Heard(source)
+            Received(source)
     assert not web.requests
 
 

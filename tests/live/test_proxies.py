@@ -4,8 +4,8 @@ import base64
 import traceback
 
 import pytest
-from listening import Heard, Listening
 from programs import free_port
+from received import Received, Receiving
 from servers import WebServer, broadcast, failure, redirect
 
 from musum_stream.errors import SourceError
@@ -53,7 +53,7 @@ def test_a_signed_url_is_sent_as_it_was_typed(web, secure, mp3, use_proxy, way):
         web.serve(web.url + path, mp3)
     elif way == "redirect":
         url = secure.serve("/first", redirect(url))
-    assert Heard(url).seconds > 19
+    assert Received(url).seconds > 19
     assert server.requests[0].path.removeprefix(web.url) == path + query
 
 
@@ -61,7 +61,7 @@ def test_a_signed_url_is_sent_as_it_was_typed(web, secure, mp3, use_proxy, way):
 def test_a_plain_request_is_forwarded(web, mp3, use_proxy, host):
     use_proxy(web.url)
     web.serve(f"http://{HOSTS[host]}:8000/a.mp3", mp3)
-    assert Heard(f"http://{host}:8000/a.mp3").seconds > 19
+    assert Received(f"http://{host}:8000/a.mp3").seconds > 19
     assert web.requests[0].headers["Host"] == f"{HOSTS[host]}:8000"
     assert web.requests[0].headers["Proxy-Authorization"] == LOGIN
 
@@ -69,7 +69,7 @@ def test_a_plain_request_is_forwarded(web, mp3, use_proxy, host):
 @pytest.mark.parametrize("host", HOSTS)
 def test_a_tls_request_is_tunnelled(web, secure, mp3, use_proxy, host):
     use_proxy(web.url)
-    assert Heard(secure.serve("/a.mp3", mp3).replace("127.0.0.1", host)).seconds > 19
+    assert Received(secure.serve("/a.mp3", mp3).replace("127.0.0.1", host)).seconds > 19
     [tunnel] = web.requests
     assert (tunnel.command, tunnel.path) == ("CONNECT", f"{HOSTS[host]}:{secure.server_port}")
     assert tunnel.headers["Proxy-Authorization"] == LOGIN
@@ -82,7 +82,7 @@ def test_a_station_plays_and_closes_through_a_proxy_that_speaks_tls(
     for name in ("READ_TIMEOUT", "DEADLINE"):
         monkeypatch.setattr(connection, name, 3600)
     use_proxy(secure.url)
-    with Listening(secure.serve("/live", broadcast(mp3, then_stall=True))) as radio:
+    with Receiving(secure.serve("/live", broadcast(mp3, then_stall=True))) as radio:
         radio.wait(lambda: radio.seconds > 15)
     assert [request.command for request in secure.requests] == ["CONNECT", "GET"]
 
@@ -90,7 +90,7 @@ def test_a_station_plays_and_closes_through_a_proxy_that_speaks_tls(
 def test_a_host_in_no_proxy_is_asked_directly(web, other_web, mp3, use_proxy, monkeypatch):
     use_proxy(web.url)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    assert Heard(other_web.serve("/a.mp3", mp3)).seconds > 19
+    assert Received(other_web.serve("/a.mp3", mp3)).seconds > 19
     assert not web.requests
     assert not other_web.requests[0].headers["Proxy-Authorization"]
 

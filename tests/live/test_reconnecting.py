@@ -7,8 +7,8 @@ import threading
 
 import numpy as np
 import pytest
-from listening import Heard, Listening
 from programs import ffmpeg, wait_until
+from received import Received, Receiving
 from servers import broadcast, not_found
 
 from musum_stream.errors import SourceError
@@ -25,7 +25,7 @@ def ogg_pages(data):
 def test_audio_is_seamless_across_a_reconnection_that_replays(web, encoded, mp3, tmp_path, codec):
     data = mp3 if codec == "mp3" else encoded(codec).read_bytes()
     (tmp_path / "whole").write_bytes(data)
-    whole = Heard(tmp_path / "whole").samples
+    whole = Received(tmp_path / "whole").samples
     cut = len(data) // 2 + 77
     if codec in ("ogg", "opus"):
         pages = ogg_pages(data)
@@ -33,7 +33,7 @@ def test_audio_is_seamless_across_a_reconnection_that_replays(web, encoded, mp3,
     else:
         again = data[len(data) // 3 :]
     url = web.serve("/live", broadcast(data[:cut]), broadcast(again), not_found)
-    with Listening(url) as radio:
+    with Receiving(url) as radio:
         radio.wait_for_trouble("HTTP 404")
     assert len(radio.gaps) == 2
     assert len(whole) - 2400 < len(radio.samples) <= len(whole)
@@ -51,7 +51,7 @@ def test_a_replay_whose_end_is_held_up_is_still_a_replay(web, mp3, monkeypatch):
         request.wfile.write(mp3[120_000:160_000])
 
     url = web.serve("/live", broadcast(mp3[:120_000]), replay_then_pause, not_found)
-    with Listening(url) as radio:
+    with Receiving(url) as radio:
         radio.wait_for_trouble("HTTP 404")
     assert radio.seconds == pytest.approx(10, abs=0.1)
 
@@ -60,7 +60,7 @@ def test_silence_at_a_reconnection_does_not_hide_the_music_after_it(web, encoded
     options = ["-b:a", "128k", "-write_xing", 0, "-id3v2_version", 0]
     data = encoded("mp3", "-af", "volume=0:enable='between(t,4,12)'", *options).read_bytes()
     first, second = data[: 8 * 16000], data[11 * 16000 :]
-    with Listening(web.serve("/live", broadcast(first), broadcast(second), not_found)) as radio:
+    with Receiving(web.serve("/live", broadcast(first), broadcast(second), not_found)) as radio:
         radio.wait_for_trouble("HTTP 404")
     sound = np.count_nonzero(radio.samples[:, 0]) / 44100
     assert sound == pytest.approx(12, abs=0.3)
@@ -69,7 +69,7 @@ def test_silence_at_a_reconnection_does_not_hide_the_music_after_it(web, encoded
 @pytest.mark.parametrize("suffix", ["mp3", "aac"])
 def test_a_slow_station_joined_in_mid_frame_plays_from_its_first_bytes(web, encoded, suffix):
     data = encoded(suffix, "-b:a", "32k").read_bytes()
-    with Listening(web.serve("/live", broadcast(data[5000:30_000], then_stall=True))) as radio:
+    with Receiving(web.serve("/live", broadcast(data[5000:30_000], then_stall=True))) as radio:
         radio.wait(lambda: radio.blocks)
     assert not any("sent nothing" in gap.reason for gap in radio.gaps)
 
@@ -89,7 +89,7 @@ def test_shoutcast_is_understood(web, mp3):
         request.wfile.write(b"ICY 200 OK\r\nicy-name:Test\r\n\r\n" + mp3)
         request.stall()
 
-    with Listening(web.serve("/;", shoutcast)) as radio:
+    with Receiving(web.serve("/;", shoutcast)) as radio:
         radio.wait(lambda: radio.seconds > 19)
     assert radio.source.live
     assert radio.source.stem == "127.0.0.1"
@@ -97,12 +97,12 @@ def test_shoutcast_is_understood(web, mp3):
 
 def test_icy_headers_make_a_stream_live_whatever_length_it_states(web, mp3):
     url = web.serve("/live", lambda request: request.send_file(mp3, icy_br=128), not_found)
-    with Listening(url) as radio:
+    with Receiving(url) as radio:
         radio.wait_for_trouble("HTTP 404")
 
 
 def test_a_recording_in_place_of_the_stream_is_not_heard_over_and_over(web, mp3):
-    with Listening(web.serve("/live", broadcast(mp3[:32000]), mp3)) as radio:
+    with Receiving(web.serve("/live", broadcast(mp3[:32000]), mp3)) as radio:
         radio.wait_for_trouble("a recording")
     assert radio.seconds < 2.1
 
@@ -124,9 +124,9 @@ def test_retries_begin_at_once_and_back_off_to_30_seconds(web, mp3, monkeypatch)
 def test_closing_ends_a_wait_for_a_server_that_does_not_answer(web, mp3, monkeypatch):
     for name in ("connection.READ_TIMEOUT", "connection.DEADLINE"):
         monkeypatch.setattr(f"musum_stream.sources.net.{name}", 3600)
-    with Listening(web.serve("/a", broadcast(mp3), lambda request: request.stall())) as radio:
+    with Receiving(web.serve("/a", broadcast(mp3), lambda request: request.stall())) as radio:
         radio.wait(lambda: len(web.requests) == 2)
-    with Listening(web.serve("/b", broadcast(mp3, then_stall=True))) as radio:
+    with Receiving(web.serve("/b", broadcast(mp3, then_stall=True))) as radio:
         radio.wait(lambda: radio.seconds > 19)
 
 
@@ -141,20 +141,20 @@ def test_bytes_that_stop_being_audio_cause_a_reconnection(web, mp3, size, pause,
         while not web.stopping.wait(pause):
             request.wfile.write(bytes(size))
 
-    with Listening(web.serve("/live", turns_to_zeros, not_found)) as radio:
+    with Receiving(web.serve("/live", turns_to_zeros, not_found)) as radio:
         radio.wait_for_trouble("HTTP 404")
     assert cause in radio.gaps[-1].reason
 
 
 def test_a_station_that_is_waited_for_plays_once_it_is_up(web, mp3):
     url = web.serve("/live", not_found, mp3, not_found, broadcast(mp3, then_stall=True))
-    with Listening(RadioSource(url, wait=True)) as radio:
+    with Receiving(RadioSource(url, wait=True)) as radio:
         radio.wait(lambda: radio.seconds > 19)
     assert (radio.gaps[0].reason, len(web.requests)) == ("HTTP 404 Not Found", 4)
 
 
 def test_an_outage_that_lasts_until_closing_is_one_gap_and_no_longer_trouble(web):
-    with Listening(RadioSource(web.serve("/live", not_found), wait=True)) as radio:
+    with Receiving(RadioSource(web.serve("/live", not_found), wait=True)) as radio:
         radio.wait_for_trouble("HTTP 404")
     assert (len(radio.gaps), radio.source.trouble) == (1, None)
 
@@ -179,7 +179,7 @@ def with_page_changed(data, number, offset, value):
 def test_a_link_that_claims_800_hz_is_a_gap_and_the_station_goes_on(web, song):
     link = ogg_link(song)
     odd = with_page_changed(link, 0, 40, (800).to_bytes(4, "little"))
-    with Listening(web.serve("/live", broadcast(link + odd + link, then_stall=True))) as radio:
+    with Receiving(web.serve("/live", broadcast(link + odd + link, then_stall=True))) as radio:
         radio.wait(lambda: radio.seconds > 5.5)
     assert {block.sr for block in radio.blocks} == {44100}
     assert "800" in radio.gaps[0].reason
@@ -189,7 +189,7 @@ def test_a_link_that_claims_800_hz_is_a_gap_and_the_station_goes_on(web, song):
 @pytest.mark.parametrize("stamp", [2**55, 40 * 44100])
 def test_a_wild_timestamp_is_no_gap(web, song, stamp):
     wild = with_page_changed(ogg_link(song, "-t", 8), 4, 6, stamp.to_bytes(8, "little"))
-    with Listening(web.serve("/live", broadcast(wild, then_stall=True))) as radio:
+    with Receiving(web.serve("/live", broadcast(wild, then_stall=True))) as radio:
         radio.wait(lambda: radio.seconds > 7.5)
         assert not radio.gaps
 
@@ -197,7 +197,7 @@ def test_a_wild_timestamp_is_no_gap(web, song, stamp):
 def test_a_stream_that_never_was_audio_fails(web):
     url = web.serve("/live", broadcast(bytes(range(200)) * 2000))
     with pytest.raises(SourceError, match="cannot read http"):
-        Heard(url)
+        Received(url)
     assert len(web.requests) == 1
 
 
@@ -209,7 +209,7 @@ def test_reconnections_leave_no_threads_or_sockets_behind(web, mp3, monkeypatch)
 
     monkeypatch.setattr(live, "FIRST_PAUSE", 0)
     before = in_use()
-    with Listening(web.serve("/live", *[broadcast(mp3[:8000]), not_found] * 100)) as radio:
+    with Receiving(web.serve("/live", *[broadcast(mp3[:8000]), not_found] * 100)) as radio:
         radio.wait(lambda: len(web.requests) > 200)
         wait_until(lambda: in_use() <= before + 6)
     assert radio.seconds < 1

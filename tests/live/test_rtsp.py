@@ -5,7 +5,7 @@ import traceback
 
 import numpy as np
 import pytest
-from listening import Listening
+from received import Receiving
 from servers import Camera, kill
 
 from musum_stream.errors import SourceError
@@ -25,7 +25,7 @@ def camera():
 
 def test_a_camera_is_heard_through_restarts_and_stalls(camera, song, monkeypatch):
     camera.play(song, *PICTURE, "-c:a", "aac")
-    with Listening(camera.url) as radio:
+    with Receiving(camera.url) as radio:
         radio.wait_for_audio(2)
         radio.start_clock()
         kill(camera.encoder)
@@ -62,6 +62,6 @@ def test_what_cannot_be_heard_is_refused_without_its_password(camera, song, monk
     assert "login" in refusal(camera.url.replace("open", "shut"))
     assert "certificate" in refusal(camera.secure_url)
     monkeypatch.setenv("SSL_CERT_FILE", str(camera.certificate))
-    with Listening(camera.secure_url) as radio:
+    with Receiving(camera.secure_url) as radio:
         radio.wait_for_audio(0.5)
     assert "sesame" not in capfd.readouterr().err

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from listening import Heard, Listening
 from programs import ffmpeg
+from received import Received, Receiving
 from servers import broadcast, not_found
 
 from musum_stream.sources import RadioSource
@@ -20,10 +20,10 @@ def with_metadata(mp3, said):
 
 
 def titles_heard(url, seconds):
-    source, heard, titles = RadioSource(url), 0, {}
+    source, result, titles = RadioSource(url), 0, {}
     for block in source:
-        titles.setdefault(source.title, heard)
-        if (heard := heard + block.seconds) > seconds:
+        titles.setdefault(source.title, result)
+        if (result := result + block.seconds) > seconds:
             source.close()
             return titles
     return None
@@ -41,9 +41,9 @@ def test_titles_are_taken_out_of_the_audio_and_kept_in_step_with_it(web, mp3, tm
     assert list(titles) == [None, "Guns N' Roses - It's; So Easy", "Beyoncé - Halo", "坂本龍一"]
     assert list(titles.values()) == pytest.approx([0, 3, 7, 11], abs=0.5)
     (tmp_path / "whole").write_bytes(mp3)
-    with Listening(url) as radio:
+    with Receiving(url) as radio:
         radio.wait(lambda: radio.seconds > 19)
-    whole = Heard(tmp_path / "whole").samples
+    whole = Received(tmp_path / "whole").samples
     np.testing.assert_array_equal(radio.samples[:800_000], whole[:800_000])
 
 

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import pytest
 import urllib3
-from listening import Heard
 from programs import Running, free_port
+from received import Received
 from servers import WebServer, broadcast, not_found, redirect
 
 from musum_stream.errors import SourceError, UsageError
@@ -28,13 +28,13 @@ def with_login(url, login="user:sesame"):
 
 
 def test_the_scheme_may_be_in_any_case(web, mp3):
-    assert Heard(web.serve("/a.mp3", mp3).replace("http", "HtTp")).seconds > 19
+    assert Received(web.serve("/a.mp3", mp3).replace("http", "HtTp")).seconds > 19
 
 
 @pytest.mark.parametrize("name", ["mic", "mic:1", "list.m3u", "http:a.mp3"])
 def test_a_path_is_always_a_file(folder, mp3, name):
     Path(name).write_bytes(mp3)
-    assert isinstance(Heard(Path(name)).source, FileSource)
+    assert isinstance(Received(Path(name)).source, FileSource)
 
 
 def test_reading_a_file_loads_no_network_or_sound_library(song):
@@ -67,7 +67,7 @@ def test_a_bad_url_is_refused_without_its_password(url, cause):
 def test_a_password_goes_to_its_own_server_and_no_other(web, other_web, mp3, by):
     lead_to = redirect if by == "redirect" else str.encode
     second = web.serve("/second", lead_to(other_web.serve("/a.mp3", mp3)))
-    Heard(with_login(web.serve("/first", lead_to(second)), "user:open%2Fsesame"))
+    Received(with_login(web.serve("/first", lead_to(second)), "user:open%2Fsesame"))
     login = "Basic " + base64.b64encode(b"user:open/sesame").decode()
     assert [request.headers["Authorization"] for request in web.requests] == [login] * 2
     assert [request.headers["Authorization"] for request in other_web.requests] == [None]
@@ -79,7 +79,7 @@ def test_headers_reach_every_server_but_credentials_and_cookies_only_their_own(w
     url = web.serve("/first", lambda it: it.reply(302, Location="/second", Set_Cookie="given=1"))
     open_to_all = {"Referer": "https://radio.example/", "User-Agent": "Player"}
     private = {"Authorization": "Bearer sesame", "X-Api-Key": "sesame", "Cookie": "own=1"}
-    Heard(
+    Received(
         url, header=[f"{name.lower()}:{value}" for name, value in (open_to_all | private).items()]
     )
     own, other = (dict(server.requests[-1].headers) for server in (web, other_web))
@@ -184,10 +184,10 @@ def test_tls_is_verified_for_streams_and_for_segments(web, mp3, folder, monkeypa
         with pytest.raises(SourceError, match="certificate is not trusted"):
             open_source(url)
         with pytest.raises(SourceError, match="certificate is not trusted"):
-            Heard(web.serve("/a.m3u8", hls.encode()))
+            Received(web.serve("/a.m3u8", hls.encode()))
         assert not secure.requests
         monkeypatch.setenv("SSL_CERT_FILE", str(secure.certificate))
         monkeypatch.setattr(connection, "_tls_context", connection._create_tls_context.__wrapped__)
-        assert Heard(url).seconds > 19
+        assert Received(url).seconds > 19
         with pytest.raises(SourceError, match="Hostname mismatch"):
             open_source(url.replace("127.0.0.1", "localhost"))

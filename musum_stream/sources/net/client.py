@@ -31,7 +31,7 @@ REDIRECTS = {301, 302, 303, 307, 308}
 MAX_REDIRECTS = 10
 MAX_COOKIES = 100
 LONGEST_PAUSE = 2.0  # seconds between tries
-STOPPED = "listening was stopped"
+STOPPED = "the source was closed"
 
 
 class Client:

@@ -1,4 +1,4 @@
-"""Listening to a source, and adding up what it gave."""
+"""Reading a source, and adding up what it gave."""
 
 import threading
 import time
@@ -9,7 +9,7 @@ from programs import TIMEOUT, wait_until
 from musum_stream.sources import Block, Gap, open_source
 
 
-class Heard:
+class Received:
     """All that a source yields, to its end."""
 
     def __init__(self, source, **options):
@@ -37,7 +37,7 @@ class Heard:
         return np.concatenate([block.samples for block in self.blocks])
 
 
-class Listening(Heard):
+class Receiving(Received):
     """A live source that is read on a thread until the `with` ends."""
 
     def __init__(self, source, **options):

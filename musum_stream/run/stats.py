@@ -43,7 +43,6 @@ class Written:
     path: str | None
     time: datetime
     heard: float
-    kl: float | None
     period: tuple[float, float] | None  # as in SummaryEvent
 
 
@@ -77,16 +76,16 @@ class RunStats:
         self.missed = 0.0  # seconds, in gaps of known length
         self.status: StatusEvent | None = None
         self.last_audio: datetime | None = None  # or the first status, if none has come
-        # These two are by kind. They are replaced whole, because other threads read them.
-        self.faults: dict[str, Fault] = {}  # those in progress
-        self.momentary: dict[str, AlertEvent] = {}  # the latest alerts that have no end
+        # The faults in progress, by kind. It is replaced whole, because other threads read it.
+        self.faults: dict[str, Fault] = {}
         self.error: ErrorEvent | None = None
         self.title: str | None = None
         self.last_full: Written | None = None  # the summary of the last window that closed
         self.ending: Ending | None = None
         self._watched_until = datetime.now(UTC)
-        self._alerts: deque[AlertEvent] = deque(maxlen=ALERTS_KEPT)
-        self._written: deque[Written] = deque(maxlen=OTHERS_KEPT)
+        # Copy a log before iterating over it, because the recording thread may append to it.
+        self.alerts: deque[AlertEvent] = deque(maxlen=ALERTS_KEPT)
+        self.written: deque[Written] = deque(maxlen=OTHERS_KEPT)
         self._others: dict[str, deque[Event]] = {}
         self._series = {span: np.full((POINTS, 4), np.nan) for span in STEPS}
 
@@ -98,8 +97,8 @@ class RunStats:
             case StatusEvent():
                 self._record_status(event)
             case SummaryEvent(summary, path):
-                written = Written(path, event.time, summary.heard, summary.kl, event.period)
-                self._written.append(written)
+                written = Written(path, event.time, summary.heard, event.period)
+                self.written.append(written)
                 # A window that a crashed run left open may be finished after a newer one.
                 latest = self.last_full and self.last_full.period
                 if path and event.period and event.period >= (latest or event.period):
@@ -141,18 +140,16 @@ class RunStats:
         with suppress(MusumError):  # there is none yet, or the run itself will say what is wrong
             archive = Archive(plan.archive)
             rows = archive.events(plan.name, event="alert", last=ALERTS_KEPT)
-            self._alerts.extend(map(AlertEvent.from_row, rows))
+            self.alerts.extend(map(AlertEvent.from_row, rows))
             if with_faults:
                 self._recall_faults(archive, plan.name, plan.alert_level())
             if last := archive.latest(plan.name):
                 period = last["start"].timestamp(), last["end"].timestamp()
-                self.last_full = Written(
-                    last["path"], last["end"], last["heard"], last["kl"], period
-                )
+                self.last_full = Written(last["path"], last["end"], last["heard"], period)
 
     def _recall_faults(self, archive: "Archive", name: str, dead_level: float) -> None:
         """Take the faults that had not ended when the last run did to be still in progress."""
-        for kind, incident in {each.kind: each for each in incidents(self._alerts)}.items():
+        for kind, incident in {each.kind: each for each in incidents(self.alerts)}.items():
             if not kind.is_fault or incident.end:
                 continue
             alert = incident.last
@@ -162,15 +159,7 @@ class RunStats:
                 continue
             self.faults = self.faults | {kind.name: _fault_of(alert, is_announced=False)}
             until = datetime.fromtimestamp(archive.extents(name)[:, 1].max(initial=0), UTC)
-            self._watched_until = max(until, self._alerts[-1].time)
-
-    @property
-    def alerts(self) -> list[AlertEvent]:
-        return list(self._alerts)
-
-    @property
-    def written(self) -> list[Written]:
-        return list(self._written)
+            self._watched_until = max(until, self.alerts[-1].time)
 
     @property
     def others(self) -> list[Event]:
@@ -185,13 +174,11 @@ class RunStats:
         return rows[rows[:, 0].argsort()]
 
     def _record_alert(self, alert: AlertEvent) -> None:
-        self._alerts.append(alert)
+        self.alerts.append(alert)
         self._watched_until, kind = alert.time, kind_of(alert)
-        if not kind.is_fault:
-            self.momentary = self.momentary | {kind.name: alert}
-        elif is_end(alert):
+        if is_end(alert):
             self.faults = {name: each for name, each in self.faults.items() if name != kind.name}
-        else:
+        elif kind.is_fault:
             self.faults = self.faults | {kind.name: _fault_of(alert, is_announced=True)}
 
     def _record_status(self, status: StatusEvent) -> None:

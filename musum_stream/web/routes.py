@@ -20,13 +20,14 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from musum_stream.errors import MusumError, SilenceError
+from musum_stream.run.session import Session
 from musum_stream.run.stats import STEPS, Ending
 from musum_stream.summary import Summary
 from musum_stream.watch.supervisor import Supervisor
 from musum_stream.web.access import Token
 from musum_stream.web.metrics import Metrics
 from musum_stream.web.report import archived_summary, report
-from musum_stream.web.status import Json, Listening, Watched, overview
+from musum_stream.web.status import Json, Watched, overview
 
 Endpoint: TypeAlias = Callable[[Request], Awaitable[Response]]
 
@@ -111,7 +112,7 @@ class Site:
         self.last_polled, now = time.monotonic(), datetime.now(UTC)
         ending = self.ending
         state: Json = {
-            "time": now.timestamp(),
+            "time": now,
             "is_list": self._is_list,
             "notice": self._shown.list_error if isinstance(self._shown, Supervisor) else None,
             "ending": ending and {"cause": ending.cause},
@@ -123,11 +124,12 @@ class Site:
             state |= station.details(now, span)
             state["has_report"] = bool(station.run.plan.archive and station.run.plan.name)
         # JSONResponse would fail on a file name that is not UTF-8.
-        return Response(json.dumps(state), media_type="application/json")
+        text = json.dumps(state, default=datetime.timestamp)
+        return Response(text, media_type="application/json")
 
     async def _summary(self, request: Request) -> Response:
         try:
-            summary = await self._maker.summary(self._station(request).run)
+            summary = await self._maker.summary(self._station(request).run.session)
         except MusumError as error:
             raise HTTPException(503, f"No summary yet: {error}", {"Retry-After": "5"}) from error
         return _audio(summary.to_wav(), ".wav", summary.heard, [time.time()])
@@ -162,19 +164,19 @@ class SummaryMaker:
     """Makes one summary at a time. Simultaneous requests for a station share one result."""
 
     def __init__(self) -> None:
-        self._making: dict[Listening, asyncio.Future[Summary]] = {}
+        self._making: dict[Session | None, asyncio.Future[Summary]] = {}
         self._lock = asyncio.Lock()
 
-    async def summary(self, run: Listening) -> Summary:
-        if run not in self._making:
-            self._making[run] = asyncio.create_task(self._make(run))
+    async def summary(self, session: Session | None) -> Summary:
+        if session not in self._making:
+            self._making[session] = asyncio.create_task(self._make(session))
         # A client that disconnects must not cancel the summary for the others.
-        return await asyncio.shield(self._making[run])
+        return await asyncio.shield(self._making[session])
 
-    async def _make(self, run: Listening) -> Summary:
+    async def _make(self, session: Session | None) -> Summary:
         try:
             async with self._lock:
-                if not (session := run.session) or (summarizer := session.summarizer) is None:
+                if not session or (summarizer := session.summarizer) is None:
                     raise SilenceError("no audio has arrived.")
                 plan = session.plan
                 return await asyncio.to_thread(
@@ -185,7 +187,7 @@ class SummaryMaker:
                     embedder=plan.embedder,
                 )
         finally:
-            del self._making[run]
+            del self._making[session]
 
 
 def _audio(data: bytes, suffix: str, heard: float, times: Sequence[float]) -> Response:

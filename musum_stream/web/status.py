@@ -1,9 +1,9 @@
-"""What the pages show: each station's health, figures and history, ready for JSON."""
+"""What the pages show: each station's health, figures and history."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from datetime import datetime
-from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from musum_stream.alerts.kinds import FAULTS, KINDS, Incident, incidents
 from musum_stream.core.difference import spectrum_of
@@ -11,9 +11,10 @@ from musum_stream.core.features import BANDS, mel_edges
 from musum_stream.core.gaussian import Gaussian
 from musum_stream.events import bare_cause
 from musum_stream.periods import parse_periods
-from musum_stream.run import Plan
+from musum_stream.run import Run
 from musum_stream.run.session import Session
-from musum_stream.run.stats import STEPS, RunStats, Written
+from musum_stream.run.stats import STEPS, RunStats
+from musum_stream.watch.supervisor import Station
 
 Json: TypeAlias = dict[str, Any]
 
@@ -24,6 +25,7 @@ class State(NamedTuple):
     lasts: bool = False  # the page says "since", and not "at"
 
 
+MOMENTARY = {name: kind for name, kind in KINDS.items() if not kind.is_fault}
 # The most serious comes first.
 STATES = {
     "stopping": State("Stopping", "idle"),
@@ -32,7 +34,7 @@ STATES = {
     "down": State("Source down", "bad", lasts=True),
     "stalled": State("Not listening", "bad", lasts=True),
     "failing": State("Errors", "warn"),
-    **{k.name: State(k.label.capitalize(), "warn") for k in KINDS.values() if not k.is_fault},
+    **{name: State(kind.label.capitalize(), "warn") for name, kind in MOMENTARY.items()},
     "starting": State("Connecting", "idle"),
     "listening": State("Listening", "good"),
     "finished": State("Finished", "idle"),
@@ -40,17 +42,6 @@ STATES = {
 RECENT = 600.0  # seconds for which an error or a change marks its station
 STALE = 10.0  # seconds without a status after which musum itself must have stalled
 SPARK_POINTS = 72
-
-
-class Listening(Protocol):
-    """A run, or one station of many."""
-
-    @property
-    def plan(self) -> Plan: ...
-    @property
-    def session(self) -> Session | None: ...
-    @property
-    def heard(self) -> float: ...
 
 
 @dataclass(frozen=True)
@@ -63,7 +54,7 @@ class Health:
 @dataclass(frozen=True)
 class Watched:
     name: str
-    run: Listening
+    run: Run | Station
     stats: RunStats
     is_stopping: bool = False  # musum has been told to stop, and is writing its last summaries
 
@@ -84,9 +75,9 @@ class Watched:
         found = [Health("listening" if self.run.heard else "starting")]
         for name, fault in stats.faults.items():
             found.append(Health(name, fault.since, fault.causes[-1] if fault.causes else None))
-        for name, alert in stats.momentary.items():
-            if (now - alert.time).total_seconds() < RECENT:
-                found.append(Health(name, alert.time, alert.cause))
+        for alert in reversed(stats.alerts.copy()):
+            if (now - alert.time).total_seconds() < RECENT and alert.kind in MOMENTARY:
+                found.append(Health(alert.kind, alert.time, alert.cause))
         if status and status.trouble:
             found.append(Health("down", stats.last_audio, status.trouble))
         if (error := stats.error) and (now - error.time).total_seconds() < RECENT:
@@ -103,16 +94,17 @@ class Watched:
             "source": self.name,
             "state": health.state,
             **STATES[health.state]._asdict(),
-            "since": _unix(health.since),
+            "since": health.since,
             "cause": health.cause and health.cause.rstrip("."),
             "is_muted": any(each.holds(now.astimezone(plan.zone)) for each in mute),
             "title": None if is_down else stats.title,
             "heard": self.run.heard,
             "status": status and status.to_dict(),
+            "levels": stats.series("medium", SPARK_POINTS)[:, 1].round().tolist(),
             "gaps": stats.counts["gap"],
             "missed": stats.missed,
             # A gap is reported only once it has ended.
-            "gap_since": _unix(stats.last_audio) if is_down else None,
+            "gap_since": stats.last_audio if is_down else None,
         }
 
     def details(self, now: datetime, span: str) -> Json:
@@ -122,23 +114,19 @@ class Watched:
             "series": [list(map(_rounded, row)) for row in stats.series(span).tolist()],
             "step": STEPS[span],
             "spectra": _spectra(session) if session else None,
-            "alerts": [_incident(each, stats) for each in incidents(stats.alerts)],
+            "alerts": [_incident(each, stats) for each in incidents(stats.alerts.copy())],
             "events": [event.to_dict() for event in stats.others],
-            "written": list(map(_written, stats.written)),
+            "written": list(map(asdict, stats.written.copy())),
             "has_windows": bool(self.run.plan.window or self.run.plan.archive),
             "covered": summarizer.heard if summarizer else 0,
-            "last_full": stats.last_full and _written(stats.last_full),
+            "last_full": stats.last_full and asdict(stats.last_full),
         }
 
 
 def overview(stations: list[Watched], now: datetime) -> list[Json]:
     """Return a row for each station: those in trouble first, and otherwise in the list's order."""
-    rows = [each.outline(now) | {"levels": _levels(each.stats)} for each in stations]
+    rows = [each.outline(now) for each in stations]
     return sorted(rows, key=lambda row: list(STATES).index(row["state"]))
-
-
-def _levels(stats: RunStats) -> list[int]:
-    return stats.series("medium", SPARK_POINTS)[:, 1].round().astype(int).tolist()
 
 
 def _incident(incident: Incident, stats: RunStats) -> Json:
@@ -153,20 +141,12 @@ def _incident(incident: Incident, stats: RunStats) -> Json:
         "kind": kind.name,
         "label": kind.label.capitalize(),
         "end_label": kind.end_label,
-        "start": _unix(incident.start),
-        "end": _unix(incident.end),
+        "start": incident.start,
+        "end": incident.end,
         "cause": bare_cause(cause) if cause else f"the level was {incident.first.level:.0f} dBFS",
         "unwatched": unwatched,
         "lasts": bool(fault and not stats.ending),
     }
-
-
-def _written(written: Written) -> Json:
-    return vars(written) | {"time": _unix(written.time)}
-
-
-def _unix(moment: datetime | None) -> float | None:
-    return None if moment is None else moment.timestamp()
 
 
 def _rounded(value: float) -> float | None:

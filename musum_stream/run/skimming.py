@@ -11,9 +11,9 @@ from musum_stream.sources.decoding.stretches import Skim, SkimError
 # A longer summary is more exact, so it needs a better sample of the file: the number of stretches
 # grows with the summary's duration. Many short stretches give a better sample than a few long ones.
 SHORTEST_DURATION, DEFAULT_DURATION = 10.0, 30.0
-FRAME_STRETCH, FRAME_STRETCHES_A_SECOND = 0.5, 27
+FRAME_STRETCH, FRAME_STRETCHES_A_SECOND = 0.5, 27.0
 FEWEST_FRAMES = 5  # in a stretch
-EXCERPT_STRETCH, EXCERPT_STRETCHES_A_SECOND = 5.0, 4
+EXCERPT_STRETCH, EXCERPT_STRETCHES_A_SECOND = 4.0, 3.4
 LEAST_SOUND = 4  # times the summary's duration
 
 
@@ -27,7 +27,7 @@ def start_skimming(source: Source, plan: Plan) -> None:
     length, per_second = max(FRAME_STRETCH, FEWEST_FRAMES * plan.frame), FRAME_STRETCHES_A_SECOND
     if plan.chosen.passages:
         window = plan.embedder.window if plan.embedder else 0
-        length, per_second = max(EXCERPT_STRETCH, 2 * window, length), EXCERPT_STRETCHES_A_SECOND
+        length, per_second = max(EXCERPT_STRETCH, 2 * window + length), EXCERPT_STRETCHES_A_SECOND
     # Whole frames, so that no frame holds the cut between two stretches. At a native rate
     # that is not yet known, frames are as long as at any usual one.
     settings = plan.settings(48000)

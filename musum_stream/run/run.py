@@ -114,6 +114,7 @@ class Run:
                 for event in self._events():
                     self._errors += isinstance(event, ErrorEvent)
                     yield event
+                yield from (event for _, event in scheduler.finish())
             except GeneratorExit:
                 if self.live and (plan.out or plan.is_checkpointed):
                     scheduler.remove(self.name)

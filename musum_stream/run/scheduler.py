@@ -101,6 +101,14 @@ class Scheduler:
                 else:
                     yield name, event
 
+    def finish(self) -> Iterator[tuple[str, Event]]:
+        """Once all sessions have finished, send the last messages, and yield any errors."""
+        self._dispatcher.close()
+        while not self._events.empty():
+            name, event = self._events.get()
+            if event:
+                yield name, event
+
     def close(self) -> None:
         """Abandon the sessions that have not finished."""
         self._is_closed = True

@@ -57,9 +57,7 @@ class Supervisor:
         self.list_error: str | None = None  # why the last reload was refused
         self.has_failed = False  # a station has ended without writing its results
         self._path = path
-        self._known: dict[
-            str, Station
-        ] = {}  # includes removed stations, which may still have events
+        self._known: dict[str, Station] = {}  # also removed ones, which may still have events
         self._scheduler = Scheduler()
         self.is_stopping = self._is_reloading = False
         self._set_configs(read_stations(path))
@@ -93,6 +91,7 @@ class Supervisor:
                 if not any(map(self._is_active, self.stations.values())):
                     break
                 time.sleep(TICK)
+            yield from ((self._known[name], event) for name, event in self._scheduler.finish())
 
     def _is_active(self, station: Station) -> bool:
         return bool(station.session) or (station.start_at < math.inf and not self.is_stopping)
@@ -109,7 +108,7 @@ class Supervisor:
             elif session and station.wanted != station.started:
                 session.stop()
             if station.session is None and station.wanted is None:
-                self.stations = {name: m for name, m in self.stations.items() if m is not station}
+                self.stations = {k: v for k, v in self.stations.items() if v is not station}
             elif station.session is None and time.monotonic() >= station.start_at:
                 yield from self._restart(station)
 

@@ -126,6 +126,14 @@ def test_a_command_that_lingers_or_fails_does_not_disturb_the_run(command, error
     assert len(result.events("error")) >= errors
 
 
+@pytest.mark.slow
+def test_a_message_that_is_still_unsent_when_the_run_ends_is_reported():
+    pytest.importorskip("apprise")
+    source = ArraySource(np.concatenate([MUSIC[:22050], np.zeros(3 * 22050)]), 22050)
+    plan = ms.Plan(method="random", window=60, dead_air=1, notify=f"json://127.0.0.1:{free_port()}")
+    assert "It was not sent" in list(ms.Run(source, plan))[-1].message
+
+
 def test_no_command_outlives_the_run(monkeypatch):
     monkeypatch.setattr("musum_stream.alerts.command.GRACE_PERIOD", 0.5)
     source = ArraySource(np.concatenate([MUSIC[:22050], np.zeros(3 * 22050)]), 22050)

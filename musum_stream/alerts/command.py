@@ -1,31 +1,34 @@
 """Running the user's command for each alert, without ever waiting for it: it may fail or hang."""
 
+import math
 import os
 import re
 import shlex
 import signal
 import subprocess
 import sys
+import threading
 import time
-from collections import deque
 from contextlib import suppress
 
-from musum_stream.events import Emit, ErrorEvent
+from musum_stream.events import AlertEvent, Emit, ErrorEvent
 
 HEAD_START = 2.0  # seconds that a call has to itself, so that alerts keep their order
 TIME_LIMIT = 60.0
 GRACE_PERIOD = 10.0  # seconds that calls have left once the run is over
-BACKLOG = 100
+BACKLOG = 100  # calls that are waiting or running
+POLL = 0.02  # seconds
 
 
 class AlertCommand:
-    """Calls a command for each alert. It never waits, so it must be polled."""
+    """Calls a command for each alert. Each call is watched by a thread of its own."""
 
     def __init__(self, command: str, emit: Emit) -> None:
-        self.text = command
         self._emit = emit
-        self._alerts: deque[str] = deque()
-        self._calls: dict[subprocess.Popen[bytes], float] = {}  # and when each began
+        self._threads: list[threading.Thread] = []
+        self._next_turn = threading.Event()  # set when the latest call has had its head start
+        self._next_turn.set()
+        self._closed_at = math.inf
         is_file = os.path.isfile(command)
         is_script = is_file or re.fullmatch(r"\.{0,2}/[\w./-]+", command)
         if is_script and not os.access(command, os.X_OK):
@@ -33,36 +36,26 @@ class AlertCommand:
         join = subprocess.list2cmdline if sys.platform == "win32" else shlex.join
         self._command = join([os.path.abspath(command)]) if is_file else command
 
-    def send(self, alert_json: str) -> None:
-        if len(self._alerts) < BACKLOG:
-            self._alerts.append(alert_json)
-        else:
+    def send(self, station: str, alert: AlertEvent) -> None:
+        self._threads = [thread for thread in self._threads if thread.is_alive()]
+        if len(self._threads) >= BACKLOG:
             self._report("is too slow, so an alert was not sent to it")
-        self.poll()
+            return
+        turn, self._next_turn = self._next_turn, threading.Event()
+        arguments = alert.to_json(station), turn, self._next_turn
+        self._threads.append(threading.Thread(target=self._call, args=arguments, daemon=True))
+        self._threads[-1].start()
 
-    def poll(self, head_start: float = HEAD_START, limit: float = TIME_LIMIT) -> None:
-        for call, began in list(self._calls.items()):
-            if (code := call.poll()) is None:
-                if (ran := time.monotonic() - began) < limit:
-                    continue
-                _kill(call)
-                self._report(f"was stopped after {ran:.0f} s")
-            elif code:
-                self._report(f"failed with exit code {code}{' (not found)' * (code == 127)}")
-            del self._calls[call]
-        while self._alerts and all(
-            time.monotonic() - t >= head_start for t in self._calls.values()
-        ):
-            self._call(self._alerts.popleft())
+    def close(self) -> None:
+        """Begin the grace period, after which the calls that are left are killed."""
+        self._closed_at = time.monotonic()
 
-    def wind_up(self, waited: float) -> bool:
-        """Poll `waited` seconds after the run's end, and say whether all calls are over."""
-        self.poll(head_start=HEAD_START if waited < HEAD_START else 0)
-        if waited >= GRACE_PERIOD:
-            self.poll(limit=0)
-        return not (self._alerts or self._calls)
+    def join(self) -> None:
+        for thread in self._threads:
+            thread.join()
 
-    def _call(self, alert: str) -> None:
+    def _call(self, alert: str, turn: threading.Event, next_turn: threading.Event) -> None:
+        turn.wait()
         try:
             # Its output goes nowhere: it must not mix with our events, or hold our pipes open.
             call = subprocess.Popen(
@@ -75,11 +68,27 @@ class AlertCommand:
             )
         except OSError as error:
             self._report(f"could not be started: {error.strerror}")
-            return
-        self._calls[call] = time.monotonic()
+        else:
+            self._watch(call, alert, next_turn)
+        finally:
+            next_turn.set()
+
+    def _watch(self, call: subprocess.Popen[bytes], alert: str, next_turn: threading.Event) -> None:
+        began = time.monotonic()
         assert call.stdin is not None
         with suppress(OSError), call.stdin:
             call.stdin.write(f"{alert}\n".encode())
+        while (code := call.poll()) is None:
+            now = time.monotonic()
+            if now >= min(began, self._closed_at) + HEAD_START:
+                next_turn.set()
+            if now >= min(began + TIME_LIMIT, self._closed_at + GRACE_PERIOD):
+                _kill(call)
+                self._report(f"was stopped after {now - began:.0f} s")
+                return
+            time.sleep(POLL)
+        if code:
+            self._report(f"failed with exit code {code}{' (not found)' * (code == 127)}")
 
     def _report(self, what: str) -> None:
         # Not the command itself: it may hold a token.

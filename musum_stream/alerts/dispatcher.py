@@ -4,9 +4,9 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, tzinfo
-from typing import Protocol
+from typing import Protocol, TypeAlias
 
-from musum_stream.alerts.command import GRACE_PERIOD, AlertCommand
+from musum_stream.alerts.command import AlertCommand
 from musum_stream.alerts.detectors.level import FLOOR
 from musum_stream.alerts.kinds import DEAD_AIR, Kind, is_end, kind_of
 from musum_stream.alerts.notify import Sender
@@ -14,7 +14,8 @@ from musum_stream.errors import SourceError
 from musum_stream.events import AlertEvent, Emit, ErrorEvent
 from musum_stream.periods import Period, parse_periods
 
-CLOSING_SECONDS = 6.0  # for the messages that are left when the run ends
+# A URL, which stations share, or a station's name and its command.
+Recipient: TypeAlias = str | tuple[str, str]
 
 
 def down_at_the_start(error: SourceError, zone: tzinfo | None) -> AlertEvent:
@@ -39,12 +40,10 @@ class Route:
     """Where one station's alerts go."""
 
     emit: Emit
-    command: AlertCommand | None
     mute: list[Period]
     zone: tzinfo | None
     faults: dict[Kind, AlertEvent]  # those in progress
-    # The alerts that each recipient has yet to be given. A recipient is a URL, or the command.
-    unsent: dict[str, list[AlertEvent]]
+    unsent: dict[Recipient, list[AlertEvent]]
 
     def is_muted(self, when: datetime | None = None) -> bool:
         local = datetime.fromtimestamp(when.timestamp() if when else time.time(), self.zone)
@@ -56,16 +55,21 @@ class AlertDispatcher:
 
     def __init__(self) -> None:
         self._routes: dict[str, Route] = {}
-        self._senders: dict[str, Sender] = {}  # by URL; stations share them
+        self._senders: dict[Recipient, Sender | AlertCommand] = {}
 
     def add(self, name: str, options: AlertOptions, emit: Emit) -> None:
         """Add a station, or change it. Its new recipients are told of the faults in progress."""
         old = self._routes.get(name)
         faults, unsent = (old.faults, old.unsent) if old else ({}, {})
-        recipients = [*options.notify, *filter(None, [options.on_alert])]
+        recipients: list[Recipient] = list(options.notify)
+        for url in set(options.notify) - self._senders.keys():
+            self._senders[url] = Sender(url, self._report)
+        if options.on_alert:
+            recipients.append(key := (name, options.on_alert))
+            if key not in self._senders:
+                self._senders[key] = AlertCommand(options.on_alert, emit)
         self._routes[name] = Route(
             emit,
-            AlertCommand(options.on_alert, emit) if options.on_alert else None,
             parse_periods(options.mute),
             options.zone,
             faults,
@@ -90,43 +94,22 @@ class AlertDispatcher:
                     continue  # this recipient never knew of the fault
             if kind.is_fault or not is_muted:
                 unsent.append(alert)
-        if not is_muted:
-            self._flush(name, route)
+        self.poll(name)
 
     def poll(self, name: str) -> None:
-        """Look after a station's command, and send what a mute period has held back."""
+        """Send what is waiting, unless the station is muted."""
         route = self._routes[name]
-        if any(route.unsent.values()) and not route.is_muted():
-            self._flush(name, route)
-        if route.command:
-            route.command.poll()
-
-    def _flush(self, name: str, route: Route) -> None:
         for recipient, unsent in route.unsent.items():
-            while unsent:
-                alert = unsent.pop(0)
-                if route.command and recipient == route.command.text:
-                    route.command.send(alert.to_json(name))
-                    continue
-                if recipient not in self._senders:
-                    self._senders[recipient] = Sender(recipient, self._report)
-                self._senders[recipient].send(name, alert)
-
-    def wind_up(self, name: str, waited: float) -> bool:
-        """Say whether the commands of a station that ended `waited` seconds ago are over."""
-        route = self._routes.get(name)
-        return not (route and route.command) or route.command.wind_up(waited)
+            while unsent and not route.is_muted():
+                self._senders[recipient].send(name, unsent.pop(0))
 
     def close(self) -> None:
         """Send the messages that are left, and leave no command running."""
         senders, self._senders = self._senders.values(), {}
-        deadline = time.monotonic() + CLOSING_SECONDS
         for sender in senders:
             sender.close()
         for sender in senders:
-            sender.join(deadline)
-        for name in self._routes:
-            self.wind_up(name, GRACE_PERIOD)
+            sender.join()
 
     def _report(self, name: str, message: str) -> None:
         self._routes[name].emit(ErrorEvent(message))

@@ -26,6 +26,7 @@ PROMPT_MESSAGES = 3
 FLAP_MEMORY = 3600.0
 STEADY = 10.0
 LONGEST_HOLD = 900.0
+CLOSING_SECONDS = 6.0  # for the messages that are left when the run ends
 CLOSING_TRIES = 3
 TARGET_RETRIES = 2
 
@@ -101,7 +102,8 @@ class Sender:
         self._on_error = on_error
         self._outbox = Outbox()
         self._changed = threading.Condition()
-        self._is_closing = self._has_reached_some = False
+        self._has_reached_some = False
+        self._deadline = 0.0  # set by `close`
         self._thread = threading.Thread(target=self._run, name="musum-notify", daemon=True)
         self._thread.start()
 
@@ -113,11 +115,11 @@ class Sender:
     def close(self) -> None:
         """Begin to send all that is held back."""
         with self._changed:
-            self._is_closing = True
+            self._deadline = time.monotonic() + CLOSING_SECONDS
             self._changed.notify()
 
-    def join(self, deadline: float) -> None:
-        self._thread.join(max(deadline - time.monotonic(), 0))
+    def join(self) -> None:
+        self._thread.join(max(self._deadline - time.monotonic(), 0))
         if unsent := dict(self._outbox.waiting):
             self._report(unsent, "It was not sent.")
 
@@ -125,7 +127,7 @@ class Sender:
         was_sent = True
         while batch := self._next_batch():
             is_sent = self._deliver(batch)
-            if was_sent and not (is_sent or self._is_closing):
+            if was_sent and not (is_sent or self._deadline):
                 self._report(batch, "It will be tried again until it does.")
             was_sent = is_sent
         for _ in range(CLOSING_TRIES):  # Apprise leaves a second between them
@@ -134,7 +136,7 @@ class Sender:
 
     def _next_batch(self) -> dict[Subject, PendingAlert]:
         with self._changed:
-            while not self._is_closing:
+            while not self._deadline:
                 due, now = self._outbox.next_time(), time.monotonic()
                 if due is not None and due <= now:
                     return self._outbox.ready(now)

@@ -1,6 +1,5 @@
 """A run takes one source and a plan, and yields events."""
 
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
@@ -138,7 +137,4 @@ def _alert_down(name: str, plan: Plan, error: SourceError) -> StationDownError:
     with closing(AlertDispatcher()) as dispatcher:
         dispatcher.add(name, plan, events.append)
         dispatcher.send(name, alert)
-        began = time.monotonic()
-        while not dispatcher.wind_up(name, time.monotonic() - began):
-            time.sleep(0.02)
     return StationDownError(str(error), name, events)

@@ -76,7 +76,6 @@ class Session:
         self._is_requested = self._is_stopping = self._input_has_ended = False
         self._asked_at = math.inf  # when a request or a stop was first seen
         self._arrived_at = now.steady
-        self._closed_at: float | None = None
 
     @property
     def heard(self) -> float:
@@ -107,14 +106,6 @@ class Session:
 
     def step(self, now: Now, is_tick: bool) -> None:
         """Give the engine what has arrived, and pass on its events and jobs."""
-        if self._closed_at is None:
-            self._step(now, is_tick)
-            self._dispatcher.poll(self.name)
-        if self._closed_at is not None:  # it has finished once its alert commands have too
-            waited = time.monotonic() - self._closed_at
-            self.is_finished = self._dispatcher.wind_up(self.name, waited)
-
-    def _step(self, now: Now, is_tick: bool) -> None:
         try:
             is_done = self.writer.is_done  # read first, so that no last result is missed
             for number, summary in self.writer.results():
@@ -123,6 +114,7 @@ class Session:
                 self.close()
             for output in self._advance(now, is_tick):
                 self._route(output)
+            self._dispatcher.poll(self.name)
         except BaseException as error:
             if self.source.paced and isinstance(error, SourceError) and not self._engine.is_dead:
                 self._route(down_at_the_start(error, self.plan.zone))
@@ -132,10 +124,10 @@ class Session:
     def close(self) -> None:
         """Read and write nothing more."""
         self._input_has_ended, self._outputs = True, iter(())
-        self._closed_at = time.monotonic()
         self._close_source()
         self._engine.close()
         self.writer.close()
+        self.is_finished = True
 
     def _close_source(self) -> None:
         with suppress(Exception):  # the reader closes it too, and reports any error

@@ -9,7 +9,7 @@ import pytest
 from programs import wait_until
 from servers import Request, WebServer
 
-from musum_stream.alerts import dispatcher, notify
+from musum_stream.alerts import notify
 from musum_stream.alerts.dispatcher import AlertDispatcher
 from musum_stream.alerts.notify import Outbox, check_urls
 from musum_stream.alerts.wording import compose
@@ -189,7 +189,7 @@ def test_any_number_of_stations_fit_in_a_discord_message(hook, monkeypatch, quer
 
 def test_closing_sends_what_is_held_and_names_stay_text_in_html(hook, monkeypatch):
     monkeypatch.setattr(notify, "BATCH_DELAY", 1000)
-    monkeypatch.setattr(dispatcher, "CLOSING_SECONDS", 60)
+    monkeypatch.setattr("musum_stream.alerts.notify.CLOSING_SECONDS", 60)
     hook.send("<b>jazz", DEAD, [f"{hook.address}?format=html"])
     hook.dispatcher.close()
     assert [each["message"][:13] for each in hook.received] == ["&lt;b&gt;jazz"]
@@ -197,7 +197,7 @@ def test_closing_sends_what_is_held_and_names_stay_text_in_html(hook, monkeypatc
 
 
 def test_a_service_that_hangs_holds_up_neither_another_nor_the_end(hook, monkeypatch):
-    monkeypatch.setattr(dispatcher, "CLOSING_SECONDS", 0.1)
+    monkeypatch.setattr("musum_stream.alerts.notify.CLOSING_SECONDS", 0.1)
     stuck = hook.serve("/stuck", Request.stall).replace("http", "json") + "?rto=600"
     before = set(threading.enumerate())
     hook.send("jazz", DEAD, [stuck, hook.address])

@@ -10,7 +10,7 @@ from musum_stream.core.render import Selection, Splice, spans_of
 from musum_stream.core.snapshot import Snapshot
 from musum_stream.errors import SilenceError, UsageError
 from musum_stream.methods.baselines import uniform
-from musum_stream.methods.embedder import Embedder, OnProgress, progress_bar
+from musum_stream.methods.embedder import Embedder, progress_bar
 from musum_stream.methods.excerpts import select as excerpts
 from musum_stream.methods.table import Method, resolve_method
 from musum_stream.options import OPTIONS
@@ -43,14 +43,13 @@ def make_summary(
     seed: int = 0,
     *,
     embedder: Embedder | None = None,
-    progress: OnProgress | None = None,
+    quiet: bool = False,
     length: float | None = None,
 ) -> Summary:
     """Choose audio and join it. A summary is never longer than the sound in the source.
 
-    The default method is the one that suits the snapshot's reservoir. `progress` is called with
-    the number of windows embedded and their total. By default that is shown on stderr. `length` is
-    the file's seconds, if it was skimmed.
+    The default method is the one that suits the snapshot's reservoir. If `quiet`, an embedder shows
+    no progress bar. `length` is the file's seconds, if it was skimmed.
     """
     duration, seed = OPTIONS["duration"].read(duration), OPTIONS["seed"].read(seed)
     method, _ = resolve_method(
@@ -70,8 +69,8 @@ def make_summary(
         with single_threaded_blas():
             chosen = method.select(snapshot, k, rng)
     else:  # the network may use every core
-        with progress_bar(f"Choosing with {embedder.name}") as show:
-            chosen, source = excerpts.select_by(embedder, snapshot, k, rng, progress or show)
+        with progress_bar(f"Choosing with {embedder.name}", shown=not quiet) as show:
+            chosen, source = excerpts.select_by(embedder, snapshot, k, rng, show)
     pieces = tuple(chosen.pieces(snapshot))
     summary = Summary(
         y=chosen.audio(snapshot),

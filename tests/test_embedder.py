@@ -3,6 +3,7 @@
 import pickle
 import subprocess
 import sys
+from contextlib import nullcontext
 from functools import cache
 from itertools import combinations
 
@@ -95,14 +96,16 @@ def test_a_summary_that_windows_do_not_fit_is_still_made(window, duration):
     assert chosen_by(peaks, window, duration).duration == pytest.approx(duration, abs=0.05)
 
 
-def test_the_network_gets_batches_at_its_own_rate_and_progress_is_reported():
+def test_the_network_gets_batches_at_its_own_rate_and_progress_is_reported(monkeypatch):
     shapes, reported = [], []
+    bar = nullcontext(lambda *both: reported.append(both))
+    monkeypatch.setattr("musum_stream.compose.progress_bar", lambda stage, shown: bar)
 
     def network(windows):
         shapes.append((*windows.shape, windows.dtype))
         return peaks(windows)
 
-    summary = chosen_by(network, 2.5, 5, sr=8000, progress=lambda *both: reported.append(both))
+    summary = chosen_by(network, 2.5, 5, sr=8000)
     assert {shape[1:] for shape in shapes} == {(20000, np.dtype(np.float32))}
     assert 1 < max(shape[0] for shape in shapes) < 20
     assert reported == sorted(reported)

@@ -30,9 +30,7 @@ OnProgress: TypeAlias = Callable[[int, int], None]  # given the windows done, an
 
 BATCH_SECONDS = 24  # of audio in each call, since a network's memory grows with its batch
 REPEATS = 2  # times that the first batch is embedded again, to check that the result is the same
-REPEAT_TOLERANCE = (
-    1e-3  # relative to the embeddings' size, since a GPU rounds differently each time
-)
+REPEAT_TOLERANCE = 1e-3  # of the embeddings' size, since a GPU rounds differently each time
 HUB_WINDOW = 3.0  # seconds: the length of an excerpt
 WINDOW = Option("the embedder's window", seconds(0.01, 60), "TIME", "", "")
 
@@ -198,7 +196,7 @@ def _resample(window: Audio, sr: int, target_sr: int) -> Audio:
 
 
 @contextmanager
-def progress_bar(stage: str) -> Iterator[OnProgress]:
+def progress_bar(stage: str, shown: bool = True) -> Iterator[OnProgress]:
     """Yield a callback that shows progress on stderr. A log gets lines only for long work."""
     reached = None
 
@@ -209,7 +207,7 @@ def progress_bar(stage: str) -> Iterator[OnProgress]:
         progress.advance(done - (reached or 0))
         reached = done
 
-    with Progress(only_if_slow=True) as progress:
+    with Progress(shown, only_if_slow=True) as progress:
         yield show
 
 

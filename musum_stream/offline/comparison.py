@@ -6,7 +6,7 @@ import os
 import tempfile
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, TypeAlias
@@ -126,12 +126,12 @@ class Comparer:
     def run(self, report: Report, plots: bool = False) -> Iterator[Comparison]:
         first = self._plans[0]
         # Other settings need only the statistics, so they get the smallest reservoir.
-        others = {(plan.target_sr, plan.frame) for plan in self._plans[1:]}
-        keys = [(first.target_sr, first.frame), *others - {(first.target_sr, first.frame)}]
+        keys = [*dict.fromkeys((plan.target_sr, plan.frame) for plan in self._plans)]
         plans = [first, *(Plan(target_sr=sr, frame=frame, lean=True) for sr, frame in keys[1:])]
         # A plot needs single frames, which cover all of a long source where passages leave holes.
         plans += [Plan(target_sr=first.target_sr, frame=first.frame)] * plots
-        with closing(_Analysed(self.original, plans, report)) as original:
+        with ExitStack() as files:
+            original = _Analysed(self.original, plans, report, files)
             self.to_plot += original.snapshots[-1:] * plots
             for source, plan in zip(self.summaries, self._plans, strict=True):
                 reference = original.snapshots[keys.index((plan.target_sr, plan.frame))]
@@ -139,7 +139,8 @@ class Comparer:
                     Plan(method="excerpts", embedder=plan.embedder, **vars(reference.settings))
                 ]
                 plans += [Plan(**vars(snapshot.settings)) for snapshot in self.to_plot[:1]]
-                with closing(_Analysed(source, plans, report)) as summary:
+                with ExitStack() as own_files:
+                    summary = _Analysed(source, plans, report, own_files)
                     self.to_plot += summary.snapshots[-1:] * plots
                     if summary.sr < min(original.sr, reference.settings.target_sr):
                         report(summary.name, _lower_rate_notice(summary.name, summary.sr))
@@ -217,14 +218,14 @@ def _crops(snapshot: Snapshot, seconds: float) -> tuple[Audio, int] | None:
 class _Analysed:
     """All that a comparison needs of one source. The first plan must be one for excerpts."""
 
-    def __init__(self, source: Source, plans: Sequence[Plan], report: Report) -> None:
+    def __init__(
+        self, source: Source, plans: Sequence[Plan], report: Report, files: ExitStack
+    ) -> None:
         self.name = source.name
         self.is_collection = len(source.parts) > 1 or isinstance(source, Clips)
-        self.spool = Spool(plans[0].embedder) if plans[0].embedder else None
-        with ExitStack() as on_error, progress_bar("Reading, in percent") as show:
-            on_error.callback(self.close)
-
-            seconds = 0.0
+        embedder, seconds = plans[0].embedder, 0.0
+        self.spool = Spool(embedder, files) if embedder else None
+        with progress_bar("Reading, in percent") as show:
 
             def add(block: Block) -> None:
                 nonlocal seconds
@@ -236,9 +237,8 @@ class _Analysed:
                     self.spool.add(block)
 
             analysed = analyse(source, plans, add)
-            if self.spool:
-                self.spool.flush()
-            on_error.pop_all()
+        if self.spool:
+            self.spool.flush()
         self.snapshots, self.sr = analysed.snapshots, analysed.sr
         self.tempo = tempo_of(analysed.snapshots[0])
         for notice in analysed.notices:
@@ -246,18 +246,14 @@ class _Analysed:
         for gap in analysed.gaps:
             report(self.name, GapEvent(gap.seconds, gap.reason, gap.kind))
 
-    def close(self) -> None:
-        if self.spool:
-            self.spool.close()
-
 
 class Spool:
     """Audio for a network, in a temporary file, since a pipe's middle is known only at its end."""
 
-    def __init__(self, embedder: Embedder) -> None:
+    def __init__(self, embedder: Embedder, files: ExitStack) -> None:
         self.embedder, self.length = embedder, 0
         self.embedding = cache(self._embedding)
-        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        self._file = files.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
         self._resampler = StreamResampler(embedder.sr)
 
     def add(self, block: Block) -> None:
@@ -265,9 +261,6 @@ class Spool:
 
     def flush(self) -> None:
         self._write(self._resampler.flush())
-
-    def close(self) -> None:
-        self._file.close()
 
     def _embedding(self, first: int, length: int) -> Floats:
         """Return the mean embedding of `length` samples from `first` on."""

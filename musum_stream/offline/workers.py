@@ -59,10 +59,6 @@ DIED = Failure("its worker process died: it crashed, was killed or ran out of me
 Outcomes: TypeAlias = Generator[tuple[Task, Result | Failure], None, None]
 
 
-def ignore_progress(done: int, total: int) -> None:
-    """Discard a task's own progress, which would garble the overall progress bar."""
-
-
 def attempt(work: Callable[..., Result], *arguments: object) -> Result | Failure:
     try:
         return work(*arguments)

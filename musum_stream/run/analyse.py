@@ -43,7 +43,7 @@ def planned_summary(snapshot: Snapshot, source: Source, plan: Plan, quiet: bool)
         plan.method,
         plan.seed,
         embedder=plan.embedder,
-        progress=(lambda done, total: None) if quiet else None,
+        quiet=quiet,
         length=source.skimmed_length,
     )
     if plan.keep_channels and source.reopen:

@@ -6,15 +6,14 @@ import math
 import warnings
 from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass, fields, replace
-from itertools import groupby
 from typing import Any, Self
 
 import numpy as np
-import soxr
 
 from musum_stream.core.arrays import Audio
 from musum_stream.core.features import SILENCE
 from musum_stream.core.settings import DEFAULT_FRAME, MAX_DURATION
+from musum_stream.core.stream_resampler import StreamResampler
 from musum_stream.errors import GapWarning, SilenceError, UsageError
 from musum_stream.methods.embedder import Embedder
 from musum_stream.methods.table import Method
@@ -133,8 +132,6 @@ class _Beginning:
         self.has_sound = self.has_sound or block.samples.std() >= SILENCE
 
     def audio(self, sr: int) -> Audio:
-        parts = [np.zeros(0, np.float32)]
-        for rate, blocks in groupby(self._blocks, lambda block: block.sr):
-            y = np.concatenate([block.samples for block in blocks])
-            parts.append(y if rate == sr else soxr.resample(y, rate, sr))
-        return np.concatenate(parts)
+        resampler = StreamResampler(sr)
+        parts = [resampler.push(block.samples, block.sr) for block in self._blocks]
+        return np.concatenate([*parts, resampler.flush()])

@@ -63,7 +63,8 @@ class Encoding:
         raise NotImplementedError
 
     def round_trip(self, y: Audio, sr: int, gain: float) -> Decoded:
-        return self.decode(io.BytesIO(self.encode(y, sr, gain, "")), sr, y.shape)
+        data = self.encode(y, sr, gain, "-")  # libsndfile refuses an empty comment
+        return self.decode(io.BytesIO(data), sr, y.shape)
 
 
 class _Wav(Encoding):
@@ -107,28 +108,20 @@ class _Flac(Encoding):
         import soundfile
 
         buffer, subtype = io.BytesIO(), f"PCM_{self.bits}"
+        full_scale = 2 ** (self.bits - 1)
         with soundfile.SoundFile(
             buffer, "w", sr, _channels(y.shape), subtype, format="FLAC"
         ) as flac:
             flac.comment = comment
             for block in _blocks(y):
-                flac.write(self._quantize(block, gain).astype(np.int32) << (32 - self.bits))
+                # Dither would fill the bands that the source leaves empty.
+                steps = np.multiply(block, gain * full_scale, dtype=np.float32)
+                steps = np.rint(steps.clip(-full_scale, full_scale - 1))
+                flac.write(steps.astype(np.int32) << (32 - self.bits))
         return buffer.getvalue()
 
     def decode(self, file: BinaryIO, sr: int, shape: Shape) -> Decoded:
         return _read_lossless(file, "FLAC", f"PCM_{self.bits}", sr, shape)
-
-    def round_trip(self, y: Audio, sr: int, gain: float) -> Decoded:
-        steps = self._quantize(y, gain)
-        steps /= 2 ** (self.bits - 1)
-        steps += 0  # integers have no negative zero
-        return _lossless(steps)
-
-    def _quantize(self, y: Audio, gain: float) -> Audio:
-        # Dither would fill the bands that the source leaves empty.
-        full_scale = 2 ** (self.bits - 1)
-        steps = np.multiply(y, gain * full_scale, dtype=np.float32)
-        return np.rint(steps.clip(-full_scale, full_scale - 1, out=steps), out=steps)
 
 
 class _Opus(Encoding):

@@ -22,7 +22,7 @@ from musum_stream.methods.table import resolve_method
 from musum_stream.offline.evaluation.setups import FULL, WITH_EMBEDDER, SetUp
 from musum_stream.offline.tables.track import Track
 from musum_stream.offline.track_reading import for_each, join_reasons
-from musum_stream.offline.workers import Failure, ignore_progress
+from musum_stream.offline.workers import Failure
 from musum_stream.run.analyse import analyse
 from musum_stream.run.plan import Plan
 from musum_stream.runtime.blas import single_threaded_blas
@@ -105,7 +105,7 @@ class Measurer:
                 passage = passage_frames(snapshot.settings) if method.passages else 0
                 snapshot = snapshot.sampled(Capacity(_longest(setup, snapshot.settings), passage))
         return make_summary(
-            snapshot, setup.duration, method, self.seed, embedder=embedder, progress=ignore_progress
+            snapshot, setup.duration, method, self.seed, embedder=embedder, quiet=True
         ).y
 
 

@@ -4,14 +4,10 @@ The commands, the station list, `Plan` and the key of a batch's cache are all ma
 An option that only one command has may be declared in that command.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
-from musum_stream.core.settings import (
-    DEFAULT_FRAME,
-    MAX_CHANNELS,
-    MAX_DURATION,
-)
+from musum_stream.core.settings import DEFAULT_FRAME, MAX_CHANNELS, MAX_DURATION
 from musum_stream.errors import UsageError
 from musum_stream.parsers import (
     Parser,
@@ -42,7 +38,7 @@ class Option:
     parse: Parser
     placeholder: str  # what --help shows for the value. A switch has none.
     help: str
-    commands: str  # separated by spaces; "station" is an entry of the station list
+    commands: str = ""  # only if they are not those of its group
     default: Any = None  # a tuple, if the option may be given several times
     flags: tuple[str, ...] = ()  # only if they are not just --name
     is_secret: bool = False
@@ -65,16 +61,21 @@ class Option:
             raise UsageError(f"{spelled or self.name}: {error}") from None
 
 
+def group(commands: str, *options: Option) -> list[Option]:
+    """Give options the commands that take them. "station" is an entry of the station list."""
+    return [replace(option, commands=option.commands or commands) for option in options]
+
+
 # The keys are the headings of --help.
 GROUPS = {
-    "The summary": [
+    "The summary": group(
+        "summarize station batch merge",
         Option(
             "duration",
             seconds(0.001, MAX_DURATION),
             "TIME",
             "The summary's length, such as 5, 90s or 10m. By default it is a quarter of the "
             "sound, but at least 3 s and at most 30 s.",
-            "summarize station batch merge",
             flags=("-d", "--duration"),
         ),
         Option(
@@ -85,7 +86,6 @@ GROUPS = {
             "MFCCs, and excerpts for networks and listeners. gaussian and gaussian-no-shift "
             "are the paper's samplers. The baselines are crops, random-crops, beginning, "
             "middle, end, avs, random, even, lexrank, grasshopper, lsa, mmr and support-sets.",
-            "summarize station batch merge",
         ),
         Option(
             "embedder",
@@ -93,14 +93,14 @@ GROUPS = {
             "MODULE:NAME|hf:NAME",
             "The network that will analyse the summary: an ms.Embedder in a module of yours, "
             "or a Hugging Face model.",
-            "summarize station batch merge compare evaluate similar",
+            commands="summarize station batch merge compare evaluate similar",
         ),
         Option(
             "seed",
             whole_number(0, 2**63 - 1),
             "N",
             "The same audio, options and seed always give the same summary.",
-            "summarize station batch merge evaluate",
+            commands="summarize station batch merge evaluate",
             default=0,
         ),
         Option(
@@ -109,14 +109,14 @@ GROUPS = {
             "HZ",
             "The sample rate of the analysis and the summary, or native to keep the source's. "
             "By default it is 22050, or an embedder's rate if that is higher.",
-            "summarize station batch compare",
+            commands="summarize station batch compare",
         ),
         Option(
             "frame",
             seconds(0.005, 2),
             "TIME",
             "The length of the frames that the audio is cut into for analysis.",
-            "summarize station batch compare",
+            commands="summarize station batch compare",
             default=DEFAULT_FRAME,
         ),
         Option(
@@ -125,7 +125,7 @@ GROUPS = {
             "",
             "Give the summary the source's channels, instead of their mix. The source is read "
             "twice, so it must be a file. Add --target-sr native to keep its rate too.",
-            "summarize batch",
+            commands="summarize batch",
             default=False,
         ),
         Option(
@@ -134,18 +134,19 @@ GROUPS = {
             "",
             "Save time on a long file by decoding only short stretches from all over it. The "
             "summary is slightly worse, and its KL is an estimate.",
-            "summarize batch",
+            commands="summarize batch",
             default=False,
         ),
-    ],
-    "Output": [
+    ),
+    "Output": group(
+        "summarize station batch merge",
         Option(
             "out",
             unchanged,
             "FILE",
             "A .wav, .flac or .opus file, or - for standard output. By default it is "
             "NAME.summary.wav.",
-            "summarize station",
+            commands="summarize station",
             flags=("-o", "--out"),
         ),
         Option(
@@ -153,14 +154,12 @@ GROUPS = {
             word,
             "NAME",
             "wav, flac, flac16 or opus. By default the file's suffix decides, or it is wav.",
-            "summarize station batch merge",
         ),
         Option(
             "overwrite",
             switch,
             "",
             "Overwrite any existing output file. The input is never overwritten.",
-            "summarize station batch merge",
             default=False,
         ),
         Option(
@@ -168,32 +167,32 @@ GROUPS = {
             switch,
             "",
             "Write events to standard output as JSON, one object on each line.",
-            "summarize watch merge compare info devices similar",
+            commands="summarize watch merge compare info devices similar",
             default=False,
             flags=("--json",),
         ),
-    ],
-    "Reading the source": [
+    ),
+    "Reading the source": group(
+        "summarize station compare",
         Option(
             "channel",
             whole_number(1, MAX_CHANNELS),
             "N",
             "Use only this channel, counted from 1. By default all channels are mixed.",
-            "summarize station batch compare similar",
+            commands="summarize station batch compare similar",
         ),
         Option(
             "track",
             whole_number(1, MAX_CHANNELS),
             "N",
             "Use this audio track, counted from 1, instead of the default one.",
-            "summarize station compare",
         ),
         Option(
             "start",
             seconds(0),
             "TIME",
             "Begin this far into the source.",
-            "summarize station compare similar",
+            commands="summarize station compare similar",
             default=0.0,
         ),
         Option(
@@ -201,71 +200,56 @@ GROUPS = {
             seconds(),
             "TIME",
             "Stop after this much audio.",
-            "summarize station compare similar",
+            commands="summarize station compare similar",
         ),
         Option(
             "header",
             texts,
             "'NAME: VALUE'",
             "Send this HTTP header when requesting a URL.",
-            "summarize station compare",
             default=(),
             is_secret=True,
         ),
-    ],
-    "Raw PCM with no header": [
-        Option(
-            "rate",
-            within(parse_whole, 1000, 768_000, "Hz"),
-            "HZ",
-            "Its sample rate.",
-            "summarize station compare",
-        ),
-        Option(
-            "channels",
-            whole_number(1, MAX_CHANNELS),
-            "N",
-            "Its number of channels.",
-            "summarize station compare",
-        ),
+    ),
+    "Raw PCM with no header": group(
+        "summarize station compare",
+        Option("rate", within(parse_whole, 1000, 768_000, "Hz"), "HZ", "Its sample rate."),
+        Option("channels", whole_number(1, MAX_CHANNELS), "N", "Its number of channels."),
         Option(
             "format",
             word,
             "NAME",
             "FFmpeg's name for its samples, such as u8, f32be or mulaw. By default it is s16le.",
-            "summarize station compare",
         ),
-    ],
-    "Dating recordings": [
+    ),
+    "Dating recordings": group(
+        "summarize station",
         Option(
             "start_time",
             unchanged,
             "ISO",
             "When a single file's recording began, such as 2027-05-03T01:30.",
-            "summarize station",
         ),
         Option(
             "time_from_name",
             unchanged,
             "PATTERN",
             "Read that time from each file's name, with strptime codes such as %Y%m%d_%H%M%S.",
-            "summarize station",
         ),
         Option(
             "tz",
             unchanged,
             "ZONE",
             "The time zone of those times, such as Asia/Tokyo or +09:00. By default it is UTC.",
-            "summarize station",
         ),
-    ],
-    "Long runs": [
+    ),
+    "Long runs": group(
+        "summarize station",
         Option(
             "every",
             seconds(),
             "TIME",
             "Rewrite the summary each time that this much more audio has arrived.",
-            "summarize station",
         ),
         Option(
             "window",
@@ -273,47 +257,49 @@ GROUPS = {
             "TIME",
             "Make a separate summary of each period of this length. --out and --state are "
             "then templates, with strftime codes (in UTC) or {index}.",
-            "summarize station",
         ),
         Option(
             "state",
             unchanged,
             "FILE",
             "Save progress in this file, and resume from it if it exists.",
-            "summarize station",
         ),
-    ],
-    "Archive": [
+    ),
+    "Archive": group(
+        "summarize station",
         Option(
             "archive",
             unchanged,
             "FOLDER",
             "Keep every window's summary and statistics in this folder, for musum report.",
-            "summarize station",
         ),
-        Option("name", unchanged, "NAME", "The source's name in the archive.", "summarize"),
+        Option(
+            "name",
+            unchanged,
+            "NAME",
+            "The source's name in the archive.",
+            commands="summarize",
+        ),
         Option(
             "keep",
             seconds(),
             "TIME",
             "Delete summaries when they are this old, such as 90d. Their statistics stay.",
-            "summarize station",
         ),
         Option(
             "max_disk",
             within(parse_size, 1, 2**62, "bytes"),
             "SIZE",
             "Delete the oldest summaries when together they exceed this size, such as 50G.",
-            "summarize station",
         ),
-    ],
-    "Alerts and monitoring": [
+    ),
+    "Alerts and monitoring": group(
+        "summarize station",
         Option(
             "dead_air",
             seconds(),
             "TIME",
             "Raise an alert after this long without sound.",
-            "summarize station",
             default=20.0,
         ),
         Option(
@@ -322,14 +308,12 @@ GROUPS = {
             "DBFS",
             "Audio below this level counts as dead air. By default that is -50, but for dated "
             "recordings in an archive only digital silence raises an alert.",
-            "summarize station",
         ),
         Option(
             "on_alert",
             unchanged,
             "COMMAND",
             "Run this command for each alert, with the alert's JSON on its standard input.",
-            "summarize station",
             is_secret=True,
         ),
         Option(
@@ -337,7 +321,6 @@ GROUPS = {
             texts,
             "URL",
             "Send alerts to this Apprise URL.",
-            "summarize station",
             default=(),
             is_secret=True,
         ),
@@ -347,7 +330,6 @@ GROUPS = {
             "PERIOD",
             "Record alerts but tell nobody during this period, such as 'Sun 02:00-04:00' or "
             "'2026-05-03 22:00-23:30'. Its times are in --tz, or else in the computer's zone.",
-            "summarize station",
             default=(),
         ),
         Option(
@@ -356,57 +338,53 @@ GROUPS = {
             "[HOST:]PORT",
             "Serve a live page and Prometheus metrics. HOST is 127.0.0.1 unless you give one, "
             "such as 0.0.0.0 in a container.",
-            "summarize watch",
+            commands="summarize watch",
         ),
-    ],
-    "The task to evaluate": [
-        Option("classify", unchanged, "COLUMN", "Predict the classes in this column.", "evaluate"),
-        Option("regress", unchanged, "A,B", "Predict the numbers in these columns.", "evaluate"),
+    ),
+    "The task to evaluate": group(
+        "evaluate",
+        Option("classify", unchanged, "COLUMN", "Predict the classes in this column."),
+        Option("regress", unchanged, "A,B", "Predict the numbers in these columns."),
         Option(
             "group",
             unchanged,
             "COLUMN",
             "Keep tracks that share a value here, such as an artist, in the same fold.",
-            "evaluate",
         ),
         Option(
             "split",
             unchanged,
             "COLUMN",
             "Use the train and test split, or the folds, in this column.",
-            "evaluate",
         ),
-    ],
-    "The set-ups to compare": [
-        Option("methods", unchanged, "A,B", "The methods to try.", "evaluate", default="all"),
-        Option(
-            "durations", unchanged, "T,T", "The summary lengths.", "evaluate", default="5,15,30"
-        ),
-        Option("frames", unchanged, "T,T", "The frame lengths.", "evaluate", default=DEFAULT_FRAME),
+    ),
+    "The set-ups to compare": group(
+        "evaluate",
+        Option("methods", unchanged, "A,B", "The methods to try.", default="all"),
+        Option("durations", unchanged, "T,T", "The summary lengths.", default="5,15,30"),
+        Option("frames", unchanged, "T,T", "The frame lengths.", default=DEFAULT_FRAME),
         Option(
             "vocabulary",
             unchanged,
             "R,R",
             "For the phrase rankers: the number of distinct terms, as a share of all terms.",
-            "evaluate",
             default=0.1,
         ),
-    ],
-    "Reading a table": [
+    ),
+    "Reading a table": group(
+        "batch evaluate",
         Option(
             "path",
             unchanged,
             "TEMPLATE",
             "Build each file's path from its row's columns, as in 'genres/{label}/{filename}' "
             "or '{track_id:06}.mp3'.",
-            "batch evaluate",
         ),
         Option(
             "where",
             conditions,
             "COLUMN=VALUE",
             "Use only the rows that have this value.",
-            "batch evaluate",
             default=(),
         ),
         Option(
@@ -415,25 +393,23 @@ GROUPS = {
             "START,END|none",
             "The columns that say where in its file each row starts and ends, or none to use "
             "whole files. By default they are the columns start and end, if there are any.",
-            "batch evaluate",
         ),
-    ],
-    "Workers": [
+    ),
+    "Workers": group(
+        "batch evaluate",
         Option(
             "jobs",
             whole_number(1, 4096),
             "N",
             "The number of worker processes. By default there is one for each core.",
-            "batch evaluate",
         ),
         Option(
             "scheduler",
             unchanged,
             "ADDRESS",
             "Use the Dask cluster at this address. It must share this file system.",
-            "batch evaluate",
         ),
-    ],
+    ),
 }
 OPTIONS = {option.name: option for group in GROUPS.values() for option in group}
 

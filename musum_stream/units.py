@@ -57,17 +57,16 @@ def format_time(seconds: float) -> str:
 def format_length(seconds: float) -> str:
     """Return a length in words. Beside a time of day, 3:35 would be taken for another.
 
-    >>> [format_length(seconds) for seconds in (4.2, 215, 3600, 3725, 200000)]
-    ['4 s', '3 min 35 s', '1 h', '1 h 2 min', '2 days 7 h']
+    >>> [format_length(seconds) for seconds in (4.2, 215, 3600, 3725, 86401, 200000)]
+    ['4 s', '3 min 35 s', '1 h', '1 h 2 min', '1 day', '2 days 7 h']
     """
     left = round(seconds)
     parts: list[str] = []
-    for size, unit in (86400, "days"), (3600, "h"), (60, "min"), (1, "s"):
+    days = "day" if left < 2 * 86400 else "days"
+    for size, unit in (86400, days), (3600, "h"), (60, "min"), (1, "s"):
         count, left = divmod(left, size)
         if count or parts:
-            parts.append(
-                f"{count:,} {unit.removesuffix('s' * (size > count == 1))}" if count else ""
-            )
+            parts.append(f"{count:,} {unit}" if count else "")
     return " ".join(parts[:2]).strip() or f"{seconds:.1g} s"
 
 

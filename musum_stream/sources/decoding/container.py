@@ -114,7 +114,7 @@ def _decodes(stream: ByteStream, index: int) -> bool:
     stream.seek(0)
     try:
         with open_container(stream) as container:
-            audio = _keep_only(container, container.streams[index])
+            audio = keep_only(container, container.streams[index])
             for packet in islice(container.demux(audio), TRIAL_PACKETS):
                 with suppress(av.FFmpegError):
                     if packet.decode():
@@ -126,7 +126,8 @@ def _decodes(stream: ByteStream, index: int) -> bool:
     return False
 
 
-def _keep_only(container: InputContainer, audio: av.stream.Stream) -> av.AudioStream:
+def keep_only(container: InputContainer, audio: av.stream.Stream) -> av.AudioStream:
+    """Have FFmpeg discard the packets of all other tracks, and return this one."""
     for other in container.streams:
         if other is not audio:
             other.discard = Discard.all
@@ -151,7 +152,7 @@ def decode_container(
     if wanted.stretches and _is_constant_mp3(stream):
         options |= FAST_SEEK
     with open_container(stream, **options) as container:
-        audio = _keep_only(container, choose_track(container, stream, wanted))
+        audio = keep_only(container, choose_track(container, stream, wanted))
         decoder = PacketDecoder(audio, feed, timed=container.format.name not in UNTIMED)
         stated, index = _stated_end(container, audio), audio.index
 

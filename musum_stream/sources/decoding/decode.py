@@ -21,7 +21,7 @@ from musum_stream.sources.decoding.container import (
 from musum_stream.sources.decoding.decode_range import DecodeRange
 from musum_stream.sources.decoding.ogg import CAPTURE, decode_ogg
 from musum_stream.sources.decoding.raw import RawFormat, decode_raw, seek_raw
-from musum_stream.sources.decoding.tags import tag_length
+from musum_stream.sources.decoding.tags import skip_id3
 from musum_stream.sources.decoding.wav import WAV_START, decode_wav
 
 SIGNATURE = re.compile(
@@ -69,8 +69,7 @@ def _decode(
 ) -> Iterator[Block | Gap]:
     if raw is not None and not _has_header(stream):
         return chain(seek_raw(stream, raw, wanted), decode_raw(stream.pieces(), raw))
-    while stream.peek(3) == b"ID3" and (length := tag_length(stream.peek(10))):
-        stream.skip(length)  # cover art would use up the probe
+    skip_id3(stream)  # cover art would use up the probe
     head = stream.peek(12)
     if WAV_START.match(head):
         return decode_wav(stream, wanted)

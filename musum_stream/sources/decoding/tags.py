@@ -3,6 +3,7 @@
 import av
 
 from musum_stream.sources.base import Gap
+from musum_stream.sources.decoding.bytestream import ByteStream
 from musum_stream.sources.decoding.packets import Packets
 
 TAG_HEAD = 24  # bytes that tag_length needs
@@ -20,6 +21,12 @@ def tag_length(head: bytes) -> int:
     if head.startswith(b"LYRICSBEGIN"):
         return head.find(b"LYRICS200") + 9 if b"LYRICS200" in head else len(head)
     return 128 if head.startswith(b"TAG") else 0
+
+
+def skip_id3(stream: ByteStream) -> None:
+    """Move past any ID3 tags that come next."""
+    while stream.peek(3) == b"ID3" and (length := tag_length(stream.peek(10))):
+        stream.skip(length)
 
 
 def without_tags(packets: Packets) -> Packets:

@@ -75,7 +75,7 @@ class Client:
             refusal: The seconds for any other failure.
             requested: The seconds if the server sends Retry-After. The default is 10 × `outage`.
         """
-        began, failures = now(), 0
+        began, failed = now(), 0
         while True:
             try:
                 return attempt()
@@ -85,8 +85,8 @@ class Client:
                     asked, limit = error.retry_after, requested or 10 * outage
                 if now() - began + asked >= limit:
                     raise
-            failures += 1
-            self.pause(max(backoff(failures, LONGEST_PAUSE), asked))
+            failed += 1
+            self.pause(max(backoff(failed, LONGEST_PAUSE), asked))
 
     def run_in_thread(
         self, work: Callable[[], T], timeout: float | None = READ_TIMEOUT + DEADLINE

@@ -2,15 +2,11 @@
 
 from __future__ import annotations
 
-import math
 import os
 import re
-from collections.abc import Iterator
 
 from musum_stream.errors import SourceError
-from musum_stream.sources.base import Block, Gap
 from musum_stream.sources.decoding.bytestream import PIECE
-from musum_stream.sources.files.file import FileSource
 from musum_stream.sources.net.client import Client
 from musum_stream.sources.net.failures import OutageError, RefusalError, TooSlowError
 from musum_stream.sources.net.kind import begins_with
@@ -21,14 +17,6 @@ from musum_stream.sources.net.response import Response
 OUTAGE_TIMEOUT, REFUSAL_TIMEOUT = 60.0, 7.0
 MIN_READ = 2**14  # bytes; a server that sends less within the deadline is too slow
 CONTENT_RANGE = re.compile(r"bytes (\d+)-\d+/(\d+)?")
-
-
-class RemoteFile(FileSource):
-    """Decodes a Download in large blocks, since nobody is waiting for it as for a live pipe."""
-
-    def __iter__(self) -> Iterator[Block | Gap]:
-        self._stream.hold = math.inf
-        return super().__iter__()
 
 
 class Download:

@@ -1,5 +1,6 @@
 """A recording at a URL: a file on a server, or an HLS playlist that has ended."""
 
+import math
 from collections.abc import Iterator
 from contextlib import closing
 from typing import IO, cast
@@ -7,10 +8,19 @@ from typing import IO, cast
 from musum_stream.errors import SourceError
 from musum_stream.sources.base import Block, Gap
 from musum_stream.sources.decoding.raw import RawFormat
+from musum_stream.sources.files.file import FileSource
 from musum_stream.sources.net.client import Client
-from musum_stream.sources.net.download import Download, RemoteFile
+from musum_stream.sources.net.download import Download
 from musum_stream.sources.net.hls.reader import Hls, HlsReader
 from musum_stream.sources.net.resolver import Body
+
+
+class RemoteFile(FileSource):
+    """Decodes a Download in large blocks, since nobody is waiting for it as for a live pipe."""
+
+    def __iter__(self) -> Iterator[Block | Gap]:
+        self._stream.hold = math.inf
+        return super().__iter__()
 
 
 class FileRecording:

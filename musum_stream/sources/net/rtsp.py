@@ -8,11 +8,10 @@ from contextlib import suppress
 import av
 import certifi
 from av.container import InputContainer
-from av.stream import Discard
 
 from musum_stream.errors import MusumError, SourceError
 from musum_stream.sources.base import Block, Gap
-from musum_stream.sources.decoding.container import ANY_TAGS, QUICK_PROBE, best_audio
+from musum_stream.sources.decoding.container import ANY_TAGS, QUICK_PROBE, best_audio, keep_only
 from musum_stream.sources.decoding.packets import PacketDecoder, Packets
 from musum_stream.sources.net import address
 from musum_stream.sources.net.client import Client
@@ -57,9 +56,7 @@ class Rtsp:
     def _play(self, url: str) -> Generator[Block | Gap]:
         try:
             with _open(url) as container:
-                audio = best_audio(container)
-                for other in container.streams:
-                    other.discard = Discard.default if other is audio else Discard.all
+                audio = keep_only(container, best_audio(container))
                 # Cameras' timestamps jump as their clocks are set. Our clock measures losses.
                 decoder = PacketDecoder(audio, self, timed=False)
                 for item in decoder.decode(self._packets(container.demux(audio))):

@@ -9,7 +9,7 @@ import av
 from musum_stream.errors import SourceError
 from musum_stream.sources.decoding.bytestream import ByteStream
 from musum_stream.sources.decoding.container import QUICK_PROBE, best_audio, open_container
-from musum_stream.sources.decoding.tags import tag_length
+from musum_stream.sources.decoding.tags import skip_id3
 from musum_stream.sources.net import address
 from musum_stream.sources.net.client import Client
 from musum_stream.sources.net.hls.playlist import Resource, Segment
@@ -39,12 +39,9 @@ class SegmentFetcher:
             header = self._header(base, segment.header, 0, 0) if segment.header else b""
             data = self._fetch(base, segment.media, segment.number, segment.seconds)
             # Segments of bare AAC or MP3 begin with ID3 tags that hold their timestamp.
-            start = 0
-            while data.startswith(b"ID3", start) and (
-                length := tag_length(data[start : start + 10])
-            ):
-                start += length
-            _check_audio(header, data := data[start:])
+            skip_id3(stream := ByteStream.from_bytes(data))
+            data = data[stream.tell() :]
+            _check_audio(header, data)
         except SourceError:
             # The key or the header may have changed, while its URL stayed the same.
             self._key.cache_clear()

@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 import soxr
 from signals import music
@@ -68,6 +69,15 @@ def test_a_changed_field_takes_effect():
     shorten = ms.Transform(1, "random", sr=SR)
     shorten.duration = 2
     assert shorten(CLIPS[0]).shape == (2 * SR,)
+
+
+def test_a_dataframe_holds_a_clip_in_each_row(song):
+    shorten, rows = ms.Transform(1, "random", sr=SR), CLIPS[0][: 4 * SR].reshape(2, -1)
+    assert np.array_equal(shorten.transform(pd.DataFrame(rows)), [*map(shorten, rows)])
+    column = pd.DataFrame({"path": [str(song)]})  # as a ColumnTransformer passes it
+    assert np.array_equal(shorten.transform(column), [shorten(song)])
+    with pytest.raises(UsageError, match="list of clips"):
+        shorten.transform(str(song))
 
 
 def test_it_is_picklable_and_imports_none_of_the_libraries():

@@ -19,7 +19,7 @@ from musum_stream.errors import UsageError
     "--name",
     "row_name",
     metavar="NAME",
-    help="In place of FILE: a source in the archive, or a track's output in the manifest.",
+    help="Instead of FILE: the path of one of the batch's summaries, or an archive's source.",
 )
 @click.option("--at", metavar="TIME", help="A time in that source's window: 2027-05-03T04:00.")
 @click.option("-n", metavar="N", default=10, help="How many to list. By default it is 10.")

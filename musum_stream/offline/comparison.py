@@ -95,7 +95,8 @@ def _warn(name: str, event: GapEvent | NoticeEvent) -> None:
     if isinstance(event, GapEvent):
         warnings.warn(f"{name}: {event.reason}", GapWarning, stacklevel=5)
     else:
-        warnings.warn(f"{name}: {event.message}", stacklevel=5)
+        prefix = "" if event.message.startswith(name) else f"{name}: "
+        warnings.warn(prefix + event.message, stacklevel=5)
 
 
 class Comparer:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, fields, replace
 from typing import Any, Self
 
@@ -73,7 +73,16 @@ class Transform:
         return np.pad(y, (0, self._length - len(y)))
 
     def transform(self, X: Iterable[Clip]) -> Audio:
-        """Return an array with one row for each clip. The rows of a 2-D array are its clips."""
+        """Return an array with one row for each clip.
+
+        Each row of a 2-D array or a DataFrame is one clip's samples. If there is only one column
+        and it does not hold numbers, as with a column of paths, each cell is a clip.
+        """
+        if isinstance(X, str | bytes | Mapping):
+            raise UsageError("transform takes a list of clips. For one clip, call the Transform.")
+        if getattr(X, "ndim", 1) == 2:
+            rows = np.asarray(X)
+            X = rows[:, 0] if rows.shape[1] == 1 and rows.dtype.kind in "OU" else rows
         return np.array([self(clip) for clip in X], np.float32).reshape(-1, self._length)
 
     def fit(self, X: object = None, y: object = None) -> Self:

@@ -221,7 +221,10 @@ def test_times_that_pandas_wrote_read_back_the_same():
 
 @pytest.mark.parametrize(
     "titles",
-    ["Begin Time (s),End Time (s)", "Start (s),End (s)", "onset,offset", "Starttime,Endtime"],
+    [
+        *["Begin Time (s),End Time (s)", "Start (s),End (s)", "onset,offset"],
+        *["Starttime,Endtime", "segmentStart,segmentEnd", "ClipStartTime,ClipEndTime"],
+    ],
 )
 def test_rows_that_share_a_file_need_their_time_columns_named(titles):
     text = f"path,{titles},label\na,0,3,owl\nb,1,2,owl\na,9,12,wren\n"

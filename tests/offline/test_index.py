@@ -126,6 +126,14 @@ def test_a_track_is_left_out_however_often_it_is_listed_and_keeps_its_labels(tra
     assert found["length"] == "3:35"
 
 
+def test_a_track_is_named_as_the_manifest_or_the_command_lists_it(tracks):
+    summarized()
+    index = ms.Index("small")
+    assert index.find("noisy/1.wav") == index.find("small/noisy/1.wav") == index.rows[3]
+    with pytest.raises(UsageError, match=r"such as 'clean/0\.wav'"):
+        index.find("1.wav")
+
+
 def test_an_altered_copy_finds_its_original(tracks):
     summarized()
     index = ms.Index("small")

@@ -1,6 +1,7 @@
 """Read the rows and vectors of a batch's folder or of an archive."""
 
 import math
+import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -65,6 +66,8 @@ def read_batch(folder: Path) -> Contents:
     def find(name: str, at: Moment) -> list[int]:
         if at is not None:
             raise UsageError(f"--at is for an archive, and {folder} is a batch's folder.")
+        if name not in outputs:  # the command lists each summary with its folder
+            name = Path(os.path.relpath(name or ".", folder)).as_posix()
         return [number for number, output in enumerate(outputs) if output == name]
 
     return Contents(vectors, row, find, settings, *embedder)

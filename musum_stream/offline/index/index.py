@@ -116,8 +116,12 @@ class Index:
 
     def _numbers(self, name: str, at: Moment = None) -> list[int]:
         if not (numbers := self._contents.find(name, at)):
-            what = f"row whose output is {name!r}" if at is None else f"sound of {name} at {at}"
-            raise UsageError(f"the index of {self.folder} has no {what}.")
+            if at is None:
+                raise UsageError(
+                    f"{self.folder} has no summary named {name!r}. Give its whole name, as in the "
+                    f"manifest's output column, such as {self._contents.row(0)['output']!r}."
+                )
+            raise UsageError(f"the index of {self.folder} has no sound of {name} at {at}.")
         return numbers
 
     def _same_embedder(self, given: Embedder | str | None) -> Embedder | None:

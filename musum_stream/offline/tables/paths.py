@@ -61,7 +61,10 @@ class Locator:
         self._table = table
         self._template = template
         self._folder = str(table.folder)
-        advice = f" Say how they make each file's path, as in {EXAMPLES}."
+        advice = (
+            f" Say how they make each file's path, as in {EXAMPLES}. If those are values and not "
+            "names, add a header line."
+        )
         self._indices = [table.index(column, advice) for column in template.columns]
         self._unnormalized_names = lru_cache(maxsize=64)(_unnormalized_names)
 

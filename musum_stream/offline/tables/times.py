@@ -22,6 +22,7 @@ _TIME_TITLE = re.compile(
     r"\b(start|begin|onset|offset|end|stop|from|to|time|timestamp|duration|[tx]min|[tx]max|t[012])"
     r"(time|secs?|seconds|ms)?\b"
 )
+_CAMEL_CASE_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])")
 
 
 class TimeColumns:
@@ -82,7 +83,8 @@ class TimeColumns:
     def _other_time_columns(self, sample: Sequence[Track]) -> list[int]:
         found = []
         for column, title in enumerate(self._table.header):
-            if column not in self._columns and _TIME_TITLE.search(column_key(title)):
+            words = column_key(_CAMEL_CASE_BREAK.sub(" ", title))
+            if column not in self._columns and _TIME_TITLE.search(words):
                 numbers = Numbers(self._table)
                 with suppress(TableError):  # it holds something else, such as dates
                     if any(self._time(numbers, t.row, t.cells, column, -1) >= 0 for t in sample):

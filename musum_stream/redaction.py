@@ -25,7 +25,7 @@ URL_IN_TEXT = re.compile(
 )
 HOST = re.compile(r"([\w.-]+|\[[\da-f:.]+\])(:\d*)?", re.IGNORECASE)
 # An unescaped /, ? or # ends the host early, and leaves the rest of a password after it.
-SPLIT_LOGIN = re.compile(r"[^/]*:/++[^/?#]*:[^/?#]*(?=[/?#])[^=]*[^/=]@")
+UNESCAPED_LOGIN = re.compile(r"[^/]*:/++[^/?#]*:[^/?#]*(?=[/?#])[^=]*[^/=]@")
 FILE_NAME = re.compile(
     r"(.+)\.(aacp?|ac3|aiff?|amr|ape|au|caf|flac|m3u8?|m4[ab]|mk[av]|mp[234a]|og[ag]|opus|pls"
     r"|spx|ts|wav|webm|wma|wv|xspf)",
@@ -91,9 +91,9 @@ def without_secrets(text: str) -> str:
     return URL_IN_TEXT.sub(lambda word: _public_word(word[0]), text)
 
 
-def has_torn_login(url: str) -> bool:
+def has_unescaped_login(url: str) -> bool:
     """Return whether what looks like the host may be the first half of a password."""
-    return bool(SPLIT_LOGIN.match(url))
+    return bool(UNESCAPED_LOGIN.match(url))
 
 
 def _match(url: str) -> re.Match[str] | None:
@@ -110,7 +110,7 @@ def _public_word(word: str) -> str:
 def _host(url: re.Match[str]) -> str:
     host = url["host"].rpartition("@")[2]
     is_host = (url["scheme"] or "").lower() in SCHEMES_WITH_HOSTS and HOST.fullmatch(host)
-    return host if is_host and not has_torn_login(url[0]) else ""
+    return host if is_host and not has_unescaped_login(url[0]) else ""
 
 
 def _file_name(path: str) -> str:

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from musum_stream.redaction import has_torn_login, public_name, public_stem, without_secrets
+from musum_stream.redaction import has_unescaped_login, public_name, public_stem, without_secrets
 
 TOKEN = "9f8e7d6c5b4a39281706f5e4d3c2b1a0"
 
@@ -68,4 +68,4 @@ def test_a_password_that_is_torn_in_two_is_not_taken_for_a_host(login):
 
 @pytest.mark.parametrize("rest", ["/i/a_1@123/x.m3u8", ":80/@al/a.mp3", ":80/a?mail=al@b.example"])
 def test_an_at_sign_elsewhere_is_no_torn_password(rest):
-    assert not has_torn_login(f"http://station.example{rest}")
+    assert not has_unescaped_login(f"http://station.example{rest}")

@@ -131,7 +131,7 @@ class RunStats:
         away = max((datetime.now(UTC) - self._watched_until).total_seconds(), 0)
         return [replace(each, unwatched=each.unwatched + away) for each in self.faults.values()]
 
-    def recall(self, plan: Plan, with_faults: bool = False) -> None:
+    def load_history(self, plan: Plan, with_faults: bool = False) -> None:
         """Begin with what earlier runs left in an archive. It is history, so it is not counted."""
         if plan.archive is None or plan.name is None:
             return
@@ -142,12 +142,12 @@ class RunStats:
             rows = archive.events(plan.name, event="alert", last=ALERTS_KEPT)
             self.alerts.extend(map(AlertEvent.from_row, rows))
             if with_faults:
-                self._recall_faults(archive, plan.name, plan.alert_level())
+                self._load_faults(archive, plan.name, plan.alert_level())
             if last := archive.latest(plan.name):
                 period = last["start"].timestamp(), last["end"].timestamp()
                 self.last_full = Written(last["path"], last["end"], last["heard"], period)
 
-    def _recall_faults(self, archive: "Archive", name: str, dead_level: float) -> None:
+    def _load_faults(self, archive: "Archive", name: str, dead_level: float) -> None:
         """Take the faults that had not ended when the last run did to be still in progress."""
         for kind, incident in {each.kind: each for each in incidents(self.alerts)}.items():
             if not kind.is_fault or incident.end:

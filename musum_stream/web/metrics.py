@@ -8,9 +8,9 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from musum_stream.alerts.kinds import ALERT_NAMES, FAULTS
-from musum_stream.web.status import Watched
+from musum_stream.web.status import StationView
 
-Reading = Callable[[Watched], float | None]
+Reading = Callable[[StationView], float | None]
 
 
 def _status(name: str) -> Reading:
@@ -21,13 +21,13 @@ def _has_fault(name: str) -> Reading:
     return lambda each: name in each.stats.faults
 
 
-def _is_up(each: Watched) -> bool:
+def _is_up(each: StationView) -> bool:
     status = each.stats.status
     is_running = each.health(datetime.now(UTC)).state not in ("failed", "finished", "stalled")
     return bool(is_running and each.run.heard and not (status and status.trouble))
 
 
-def _last_summary(each: Watched) -> float | None:
+def _last_summary(each: StationView) -> float | None:
     return written[-1].time.timestamp() if (written := each.stats.written) else None
 
 
@@ -51,7 +51,7 @@ GAUGES: list[tuple[str, str, Reading]] = [
 class Metrics(Collector):
     """Stations have a label. A lone run has none, since its name is that of its source."""
 
-    def __init__(self, stations: list[Watched], are_named: bool) -> None:
+    def __init__(self, stations: list[StationView], are_named: bool) -> None:
         self._names = ["station"] if are_named else []
         self._stations = [([each.name] if are_named else [], each) for each in stations]
 

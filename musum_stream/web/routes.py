@@ -27,7 +27,7 @@ from musum_stream.watch.supervisor import Supervisor
 from musum_stream.web.access import Token
 from musum_stream.web.metrics import Metrics
 from musum_stream.web.report import archived_summary, report
-from musum_stream.web.status import Json, Watched, overview
+from musum_stream.web.status import Json, StationView, overview
 
 Endpoint: TypeAlias = Callable[[Request], Awaitable[Response]]
 
@@ -45,7 +45,7 @@ MEDIA_TYPES = {".flac": "audio/flac", ".opus": "audio/ogg", ".ogg": "audio/ogg"}
 class Site:
     """The pages of one run, or of all the stations in a list."""
 
-    def __init__(self, token: Token, shown: Watched | Supervisor) -> None:
+    def __init__(self, token: Token, shown: StationView | Supervisor) -> None:
         self.ending: Ending | None = None
         self.last_polled = -float("inf")  # by an open page
         self._token = token
@@ -67,12 +67,12 @@ class Site:
         )
 
     @property
-    def stations(self) -> dict[str, Watched]:
-        if isinstance(self._shown, Watched):
+    def stations(self) -> dict[str, StationView]:
+        if isinstance(self._shown, StationView):
             return {self._shown.name: self._shown}
         is_stopping = self._shown.is_stopping and not self.ending
         stations = self._shown.stations.items()
-        return {name: Watched(name, each, each.stats, is_stopping) for name, each in stations}
+        return {name: StationView(name, each, each.stats, is_stopping) for name, each in stations}
 
     def _with_token(self, endpoint: Endpoint) -> Endpoint:
         async def guarded(request: Request) -> Response:
@@ -94,7 +94,7 @@ class Site:
     def _wants_list(self, request: Request) -> bool:
         return self._is_list and "station" not in request.query_params
 
-    def _station(self, request: Request) -> Watched:
+    def _station(self, request: Request) -> StationView:
         stations = self.stations
         if self._wants_list(request):
             raise HTTPException(400, "Say which station, with &station=NAME.")

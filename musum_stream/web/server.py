@@ -13,7 +13,7 @@ from musum_stream.run import Run
 from musum_stream.run.stats import Ending, RunStats, cause_of
 from musum_stream.watch.supervisor import Supervisor
 from musum_stream.web.access import Token
-from musum_stream.web.status import Watched
+from musum_stream.web.status import StationView
 
 try:
     import uvicorn
@@ -50,13 +50,13 @@ class Server:
 
     def start(self, run: Run, stats: RunStats) -> str:
         """Begin to serve a run, and return the line that tells the user where."""
-        stats.recall(run.plan)
-        return self._serve(Watched(run.name, run, stats))
+        stats.load_history(run.plan)
+        return self._serve(StationView(run.name, run, stats))
 
     def start_list(self, supervisor: Supervisor) -> str:
         return self._serve(supervisor)
 
-    def _serve(self, shown: Watched | Supervisor) -> str:
+    def _serve(self, shown: StationView | Supervisor) -> str:
         token = Token()
         self._site = Site(token, shown)
         # No access log: it would hold the token.

@@ -52,7 +52,7 @@ class Health:
 
 
 @dataclass(frozen=True)
-class Watched:
+class StationView:
     name: str
     run: Run | Station
     stats: RunStats
@@ -84,7 +84,7 @@ class Watched:
             found.append(Health("failing", error.time, error.message))
         return min(found, key=lambda health: list(STATES).index(health.state))
 
-    def outline(self, now: datetime) -> Json:
+    def row(self, now: datetime) -> Json:
         """Return what a row of the list needs."""
         stats, health = self.stats, self.health(now)
         status = stats.status
@@ -110,7 +110,7 @@ class Watched:
     def details(self, now: datetime, span: str) -> Json:
         stats, session = self.stats, self.run.session
         summarizer = session.summarizer if session else None
-        return self.outline(now) | {
+        return self.row(now) | {
             "series": [list(map(_rounded, row)) for row in stats.series(span).tolist()],
             "step": STEPS[span],
             "spectra": _spectra(session) if session else None,
@@ -123,9 +123,9 @@ class Watched:
         }
 
 
-def overview(stations: list[Watched], now: datetime) -> list[Json]:
+def overview(stations: list[StationView], now: datetime) -> list[Json]:
     """Return a row for each station: those in trouble first, and otherwise in the list's order."""
-    rows = [each.outline(now) for each in stations]
+    rows = [each.row(now) for each in stations]
     return sorted(rows, key=lambda row: list(STATES).index(row["state"]))
 
 

@@ -71,7 +71,10 @@ def test_no_part_of_a_source_that_came_from_a_variable_is_in_its_name(
 
 
 def test_every_option_of_a_plan_is_a_key():
-    assert {field.name for field in dataclasses.fields(Plan)} - set(KEYS) == {"name", "lean"}
+    set_by_watch, for_files = {"name", "lean"}, {"skim", "keep_channels"}
+    assert {field.name for field in dataclasses.fields(Plan)} - set(
+        KEYS
+    ) == set_by_watch | for_files
 
 
 @pytest.mark.parametrize("window", ["5400", "5400.0", "5_400", '"1,5 H"', "01:30:00", '"${T}"'])

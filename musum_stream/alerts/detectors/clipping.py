@@ -12,7 +12,7 @@ BIN = 0.1
 HEAVY = 0.03  # share of the samples above TOP; most loud music has under half of this
 PILED_UP = 1.25  # a hard limiter spreads samples evenly up to full scale, which gives about 1
 EASED = 0.85  # scales the thresholds during a fault, so that it does not flap
-HABIT = 0.1  # a source that has been clipped for this share of its time always was
+USUAL_SHARE = 0.1  # of its time; a source that has been clipped this much raises no alert
 
 
 class ClippingDetector(Detector):
@@ -40,7 +40,7 @@ class ClippingDetector(Detector):
         if finding.is_fault:
             sound = self._sound - finding.seconds  # before this fault
             clipped = max(self._clipped - finding.seconds, 0)
-            if sound < INTERVAL / 2 or clipped >= HABIT * sound:
+            if sound < INTERVAL / 2 or clipped >= USUAL_SHARE * sound:
                 return None
             self._sound, self._clipped = sound, clipped
         self._is_raised = finding.is_fault

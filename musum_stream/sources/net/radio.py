@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from musum_stream.errors import SourceError, UsageError
-from musum_stream.redaction import has_torn_login, public_name, public_stem
+from musum_stream.redaction import has_unescaped_login, public_name, public_stem
 from musum_stream.sources.base import Block, Gap
 from musum_stream.sources.decoding.raw import RawFormat
 from musum_stream.sources.files.file import check_choice
@@ -208,7 +208,7 @@ class RadioSource(ReconnectingSource):
 
 def _checked(url: str) -> str:
     try:
-        if has_torn_login(url):
+        if has_unescaped_login(url):
             raise SourceError("it is not clear where its password ends")
         address.split(url)
     except SourceError as error:

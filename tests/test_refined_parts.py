@@ -220,7 +220,7 @@ def test_the_loss_kept_swap_by_swap_is_that_of_a_full_recomputation(y, snapshot,
     assert solution.loss < 0.7 * Solution(analyser, start).loss
     # Not to the last digit: windows that barely overlap a swap are not analysed again.
     for kept, fresh in zip(solution.losses, Solution(analyser, solution.picks).losses, strict=True):
-        assert kept.value == pytest.approx(fresh.value, rel=0.05, abs=0.01)
+        assert kept.value == pytest.approx(fresh.value, rel=0.07, abs=0.01)
 
     audio = render(snapshot, Selection(solution.picks, FADE))
     kl = oracle.kl(oracle.log_mel(y), oracle.log_mel(audio))

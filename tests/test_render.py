@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from signals import music
 
-from musum_stream.core.render import Selection, fade_in, render
+from musum_stream import summarize
+from musum_stream.core.render import Piece, Selection, fade_in, join, render
 from musum_stream.summarizer import Summarizer
 
 FRAME = 1102
@@ -41,8 +42,35 @@ def test_fades_are_an_overlap_add_around_a_loop(y, picks, fade):
         np.add.at(
             expected, (slot * FRAME + reach) % len(expected), y[pick * FRAME + reach] * envelope
         )
+    excess = np.sin(angle) + np.cos(angle) - 1
+    for slot in range(len(picks)):
+        at = slot * FRAME + reach[:fade]
+        expected[at] -= excess * np.average(
+            expected[at] / (1 + excess), None, excess * (1 + excess)
+        )
     rendered = render(snapshot_of(y), Selection(np.array(picks), fade))
     np.testing.assert_allclose(rendered, expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("method", ["refined", "excerpts"])
+def test_a_dc_offset_stays_level_through_the_joins(method):
+    quiet = np.random.default_rng(0).normal(0, 1e-4, 8000 * 30).astype(np.float32)
+    summary = summarize(quiet + 0.05, sr=8000, duration=8, target_sr=8000, method=method)
+    assert any(piece.fade_in for piece in summary.pieces)
+    stereo = summary.apply(np.c_[quiet + 0.05, quiet - 0.2], 8000)
+    np.testing.assert_allclose(stereo[:, 0], summary.y, atol=1e-5)
+    inside = stereo[200:-200]  # the source's first and last frames have zeros for a margin
+    assert np.quantile(np.abs(inside - [0.05, -0.2]), 0.99) < 1e-3
+
+
+def test_a_dc_offset_stays_level_where_a_fade_has_moved_inwards():
+    pieces = [
+        Piece(0, 500, 0, 0, 0, 100),
+        Piece(1, 30, 20, 50, 100, 100),
+        Piece(2, 500, 0, 0, 100, 0),
+    ]
+    y = join(pieces, lambda start, before, length: np.full(length, 0.3, np.float32))
+    np.testing.assert_allclose(y, 0.3, atol=1e-6)
 
 
 def test_neighbours_in_the_source_join_without_a_fade(y):
@@ -55,7 +83,8 @@ def test_frames_with_silence_between_them_are_not_neighbours(y):
     y = y.copy()
     y[5 * FRAME : 8 * FRAME] = 0
     rendered = render(snapshot_of(y), Selection(np.array([4, 5]), 660))
-    assert rendered[FRAME] == pytest.approx(y[8 * FRAME] * np.sqrt(0.5), rel=0.01)
+    gain = np.polyfit(y[8 * FRAME :][:10], rendered[FRAME:][:10], 1)[0]
+    assert gain == pytest.approx(np.sqrt(0.5), rel=0.05)
 
 
 def test_a_fade_keeps_the_power_of_unrelated_sounds():

@@ -42,23 +42,49 @@ def join(
     which begins `before` samples ahead of the time `start`. It is called in the source's order.
     """
     edges = np.cumsum([0, *(piece.length for piece in pieces)]).tolist()
-    y = None
+    y, gains = None, np.zeros(round(edges[-1] * scale), np.float32)
     for number in sorted(range(len(pieces)), key=lambda number: pieces[number].start):
         piece, at, end = pieces[number], edges[number], edges[number + 1]
         first, stop = round((at - piece.before) * scale), round((end + piece.after) * scale)
         samples = read(piece.start, round(at * scale) - first, stop - first)
-        for side, fade in (samples, piece.fade_in), (samples[::-1], piece.fade_out):
+        envelope = np.ones(len(samples), np.float32)
+        for side, fade in (envelope, piece.fade_in), (envelope[::-1], piece.fade_out):
             rising = fade_in(round(fade * scale))[: len(side)]
-            side[: len(rising)].T[...] *= rising
+            side[: len(rising)] *= rising
+        samples.T[...] *= envelope
         if y is None:
-            y = np.zeros((round(edges[-1] * scale), *samples.shape[1:]), np.float32)
-        # Where the last piece fades into the first, each reaches around to the other end.
-        early, late = max(-first, 0), max(stop - len(y), 0)
-        y[first + early : stop - late] += samples[early : len(samples) - late]
-        y[len(y) - early :] += samples[:early]
-        y[:late] += samples[len(samples) - late :]
+            y = np.zeros((len(gains), *samples.shape[1:]), np.float32)
+        _add_around(y, samples, first)
+        _add_around(gains, envelope, first)
     assert y is not None
+    for previous, piece, at in zip([pieces[-1], *pieces], pieces, edges, strict=False):
+        first, stop = at + previous.after - previous.fade_out, at - piece.before + piece.fade_in
+        fade_at = np.arange(round(first * scale), round(stop * scale)) % len(y)
+        y[fade_at] = _with_steady_offset(y[fade_at].T.copy(), gains[fade_at]).T
+        gains[fade_at] = 1  # the fades of a very short piece overlap
     return y
+
+
+def _add_around(y: Audio, samples: Audio, first: int) -> None:
+    """Add samples to a loop. Where the last piece fades into the first, they pass its ends."""
+    stop = first + len(samples)
+    early, late = max(-first, 0), max(stop - len(y), 0)
+    y[first + early : stop - late] += samples[early : len(samples) - late]
+    y[len(y) - early :] += samples[:early]
+    y[:late] += samples[len(samples) - late :]
+
+
+def _with_steady_offset(fades: Audio, gains: Audio) -> Audio:
+    """Undo what crossfades, as (..., samples), did to a DC offset. `gains` sums both sides' gains.
+
+    Gains that keep the power add up to as much as 1.41, which would turn an offset into a thump.
+    The offset is measured in the fade itself, so it is right for any channel or stem.
+    """
+    excess = gains - 1
+    weights = np.abs(excess)  # they taper, so that bass is not taken for an offset
+    if total := weights @ gains:
+        fades -= np.einsum("...i,i", fades, weights / total)[..., None] * excess
+    return fades
 
 
 @dataclass(frozen=True, eq=False)
@@ -188,6 +214,7 @@ def render(snapshot: Snapshot, selection: Selection) -> Audio:
         if half:
             fades = snippets[:-1, end - half : end + half] * rising[::-1].copy()
             fades += snippets[1:, start - half : start + half] * rising
+            fades = _with_steady_offset(fades, rising + rising[::-1])
             joins = is_join(snapshot, around[:-1], around[1:])[:, None]
             np.copyto(some[:, :half], fades[:-1, half:], where=joins[:-1])
             np.copyto(some[:, -half:], fades[1:, :half], where=joins[1:])

@@ -8,6 +8,7 @@ import numpy as np
 
 from musum_stream.core.arrays import Floats
 from musum_stream.errors import SilenceError
+from musum_stream.runtime.blas import single_threaded_blas
 
 RIDGE = 1e-4  # added to the diagonal, so that a band which never varies stays invertible
 
@@ -61,6 +62,7 @@ class Gaussian:
         return (rows - self.mean) @ self.whitening()
 
 
+@single_threaded_blas()
 def kl_divergence(original: Gaussian, summary: Gaussian, ridge: float = RIDGE) -> float:
     """Return KL(original ‖ summary) in nats, with `ridge` added to both covariances.
 

@@ -5,10 +5,13 @@ The peer is the least that any reader could do: load the same rows with sqlite3 
 
 import argparse
 import multiprocessing
+import sqlite3
 import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import closing
+from itertools import product
 from pathlib import Path
 
 from benchmarks.measure import MUSUM, measure, print_header, print_row
@@ -16,6 +19,8 @@ from benchmarks.measure import MUSUM, measure, print_header, print_row
 HOUR = 3600.0
 FIRST = 1767225600.0  # 2026 begins
 ODD_HOURS = 20
+# The seconds from one recording's start to the next, and the length of each.
+SCHEDULES = {"live": None, "a minute in ten": (600, 60), "hourly files": (3600, 3600)}
 PEER = """
 import numpy, sqlite3, sys
 rows = sqlite3.connect(sys.argv[1]).execute("SELECT * FROM windows").fetchall()
@@ -23,12 +28,12 @@ models = [numpy.frombuffer(row[-1] or b"") for row in rows]
 """
 
 
-def fill(folder: Path, hours: int) -> float:
+def fill(folder: Path, hours: int, schedule: tuple[int, int] | None) -> float:
     """Write a field with a daily rhythm, outages and odd hours. Return the CPU seconds it took."""
     import numpy as np
 
     from musum_stream import Gaussian, Settings, Summarizer
-    from musum_stream.core.intervals import Interval, IntervalSet
+    from musum_stream.core.intervals import IntervalSet
     from musum_stream.store.archive.summaries import EncodedSummary
     from musum_stream.store.archive.windows import Figures
     from musum_stream.store.archive.writer import ArchiveWriter, Options
@@ -39,7 +44,8 @@ def fill(folder: Path, hours: int) -> float:
     flac = EncodedSummary(summarizer.summary(30, "random").encode("flac")[0], kl=0.03)
     bands = np.arange(26)
     odd = set(rng.integers(hours, size=ODD_HOURS).tolist())
-    writer = ArchiveWriter(folder, "meadow", Options(HOUR, tz="Europe/Lisbon"))
+    kind = "dated" if schedule else "live"
+    writer = ArchiveWriter(folder, "meadow", Options(HOUR, kind, tz="Europe/Lisbon"))
     writer.configure()
     cost = 0.0
     for hour in range(hours):
@@ -55,28 +61,64 @@ def fill(folder: Path, hours: int) -> float:
         model = Gaussian(360 * sample.count, sample.mean, 360 * sample.scatter)
         start, end = FIRST + hour * HOUR, FIRST + (hour + 1) * HOUR
         figures = Figures(start, end, start, end, HOUR, 0, 0, -40.0, model)
-        # Each file is noted by its time, and again by its size.
-        contents = IntervalSet.of(Interval(rng.bytes(16).hex(), 0, HOUR) for _ in range(2))
         began = time.process_time()
-        writer.save(figures, contents, Settings(), summary=flac if hour in odd else None)
+        writer.save(figures, IntervalSet(), Settings(), summary=flac if hour in odd else None)
         cost += time.process_time() - began
     writer.release()
+    if schedule:
+        add_recordings(folder, *schedule)
     return cost
+
+
+def add_recordings(folder: Path, interval: int, length: int) -> None:
+    """Give the windows the rows of a recorder's files, of which a few are missing."""
+    import numpy as np
+
+    rng = np.random.default_rng(0)
+    with closing(sqlite3.connect(folder / "archive.sqlite")) as db, db:
+        for (hour,) in db.execute("SELECT start FROM windows WHERE heard > 0").fetchall():
+            starts = [hour + at for at in range(0, 3600, interval) if not at or rng.random() > 0.01]
+            for start in starts:
+                key, bytes_key, digest = (rng.bytes(16).hex() for _ in range(3))
+                levels = rng.integers(-60, -40, length, np.int8).tobytes()
+                fingerprint = rng.bytes(
+                    150 if length < 600 else 340
+                ).hex()  # about a real one's size
+                file = f"/media/card/MEADOW_{start:.0f}.wav"
+                db.execute(
+                    "INSERT INTO recordings (name, key, file, start, length, heard, digest, "
+                    "fingerprint, levels) VALUES ('meadow', ?, ?, ?, ?, ?, ?, ?, ?)",
+                    (key, file, start, length, length, digest, fingerprint, levels),
+                )
+                for each in key, bytes_key:  # a file is noted by its audio, and by its bytes
+                    db.execute("INSERT INTO contents VALUES ('meadow', ?, 0, ?)", (each, length))
+            heard = len(starts) * length
+            query = "UPDATE windows SET heard = ?, missed = ? WHERE name = 'meadow' AND start = ?"
+            db.execute(query, (heard, HOUR - heard, hour))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--years", type=float, nargs="+", default=[1, 10])
     print_header(
-        "Years", "Index", "CPU for a row", "Report", "Its CPU", "× peer", "Its peak", "Page", "CSV"
+        "Source",
+        "Years",
+        "Index",
+        "CPU for a row",
+        "Report",
+        "Its CPU",
+        "× peer",
+        "Its peak",
+        "Page",
+        "CSV",
     )
-    for years in parser.parse_args().years:
+    for years, source in product(parser.parse_args().years, SCHEDULES):
         hours = round(8760 * years)
         with tempfile.TemporaryDirectory() as temporary:
             folder, page = Path(temporary, "archive"), Path(temporary, "report.html")
             # In another process, because a child's peak would count this one's memory.
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-                writing = pool.submit(fill, folder, hours).result()
+                writing = pool.submit(fill, folder, hours, SCHEDULES[source]).result()
             report = measure([*MUSUM, "report", folder, "-o", page])
             peer = measure([sys.executable, "-c", PEER, folder / "archive.sqlite"])
             index, html, csv = (
@@ -84,6 +126,7 @@ def main() -> None:
                 for path in (folder / "archive.sqlite", page, page.with_suffix(".csv"))
             )
             print_row(
+                source,
                 f"{years:g}",
                 index,
                 f"{1000 * writing / hours:.2f} ms",

@@ -4,7 +4,7 @@ import math
 import os
 import secrets
 from collections import Counter, defaultdict
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -18,11 +18,12 @@ from musum_stream.parsers import LONGEST_TIME
 from musum_stream.run.plan import Plan
 from musum_stream.sources import Block, Gap, Item, Notice, Part, Recordings, Source
 from musum_stream.sources.files.digest import digest_of
+from musum_stream.sources.files.fingerprint import fingerprint_of_packets
 from musum_stream.sources.files.scan import Scan, scan_file
+from musum_stream.sources.files.spool import Spool
 from musum_stream.store.catalog import Catalog, File, RefusedError
 from musum_stream.summary import Origin
 
-KEPT_BYTES = 32 * 2**20  # a file that decodes to no more than this is not decoded a second time
 MOST_NAMED = 3  # skipped files that get a notice each
 
 
@@ -98,14 +99,28 @@ class Provenance:
         for holder, names in self._skipped.items():
             if len(names) > MOST_NAMED:
                 names = [f"{len(names):,} files, from {names[0]} to {names[-1]}"]
-            yield from (Notice(f"skipped {name}, which {holder} has heard.") for name in names)
+            yield from (Notice(f"skipped {name}, which {holder} already has.") for name in names)
 
     def _new_in(self, file: File, catalog: Catalog) -> Iterator[EngineInput]:
         part = file.part
         if holder := catalog.find(file):
             self._skip(part, holder)
             return
-        scan, items = self._scan(part, catalog)
+        source, channel = self._source, self._plan.channel
+        packets = fingerprint_of_packets(part, channel)
+        # Only a lossy file takes longer to decode again than to write to disk.
+        with closing(Spool(self._plan.archive if packets else None)) as spool:
+            with closing(spool.record(source.read_part(replace(part, start=0), channel))) as items:
+                scan = scan_file(part, items, packets, catalog.band_sr)
+            is_kept = spool.is_whole and not part.start
+            again = spool.replay() if is_kept else source.read_part(part, channel)
+            yield from self._admitted(file, scan, again, catalog)
+
+    def _admitted(
+        self, file: File, scan: Scan, items: Iterable[Item], catalog: Catalog
+    ) -> Iterator[EngineInput]:
+        """Yield what is new in a file that has been scanned, unless the catalog refuses it."""
+        part = file.part
         key = catalog.admit(file, scan)
         held, end = catalog.held(key), min(scan.end, file.end)
         if held.holds(IntervalSet.of([Interval(key, part.start, end)])):
@@ -123,27 +138,6 @@ class Provenance:
         if file.end >= scan.end or self._part is part:
             catalog.add(done := Interval(file.key(scan.is_silent), part.start, math.inf))
             yield done
-
-    def _scan(self, part: Part, catalog: Catalog) -> tuple[Scan, Iterable[Item]]:
-        """Return a file's scan, and its items from where the run is to start."""
-        source, channel = self._source, self._plan.channel
-        kept: list[Item] = []
-        is_whole = False
-
-        def keep_if_small() -> Generator[Item]:
-            nonlocal is_whole
-            size = 0
-            for item in source.read_part(replace(part, start=0), channel):
-                size += item.samples.nbytes if isinstance(item, Block) else 0
-                kept.append(item)
-                if size > KEPT_BYTES:
-                    kept.clear()
-                yield item
-            is_whole = size <= KEPT_BYTES
-
-        with closing(keep_if_small()) as items:
-            scan = scan_file(part, items, channel, catalog.band_sr)
-        return scan, kept if is_whole and not part.start else source.read_part(part, channel)
 
     def _skip(self, part: Part, holder: str) -> None:
         self._skipped[holder].append(part.name)

@@ -8,6 +8,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import astuple, dataclass, field, replace
+from functools import cached_property
 from io import BufferedReader
 from itertools import chain
 from typing import Any
@@ -47,9 +48,9 @@ class State:
     contents: IntervalSet = field(default_factory=IntervalSet)
     note: dict[str, Any] = field(default_factory=dict)  # for the writer's use; any JSON
 
-    @property
+    @cached_property
     def nbytes(self) -> int:
-        """The bytes of memory that its audio uses."""
+        """The bytes of memory that its audio uses. A run asks for this at every block."""
         passages = [passage.samples for passage in self.snapshot.passages or ()]
         return sum(samples.nbytes for samples in passages or self.snapshot.frames.snippets)
 

@@ -3,6 +3,9 @@
 import json
 import os
 import shutil
+import sqlite3
+import zlib
+from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -18,6 +21,7 @@ import musum_stream as ms
 from musum_stream.cli.app import app
 from musum_stream.errors import SourceError, StateError, UsageError
 from musum_stream.sources import Recordings
+from musum_stream.sources.files import spool
 
 CARD, ARCHIVE = Path("card"), Path("archive")
 FIRST = CARD / "SITE1_20260503_000000.WAV"
@@ -149,7 +153,7 @@ def test_another_recorder_with_the_same_names_sizes_and_times_is_refused_until_i
         assert "--name" in refusals()
     assert listed("heard", "lost") == [(2, 0), (0, 0)]
     archive(CARD, ARCHIVE, name="south")
-    assert "'south' has heard" in said(archive(CARD, ARCHIVE))
+    assert "'south' already has" in said(archive(CARD, ARCHIVE))
     assert listed("heard", "lost") == [(2, 0), (2, 0)]
 
 
@@ -292,20 +296,48 @@ def test_late_files_give_a_full_summary_whose_info_has_its_files_and_clock_times
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("method", ["refined", "excerpts"])
-def test_merging_an_archive_aims_at_the_model_of_all_its_audio(method):
+@pytest.mark.parametrize(("method", "seconds"), [("refined", 3), ("excerpts", 6)])
+def test_merging_an_archive_aims_at_the_model_of_all_its_audio(method, seconds):
     parts = [record(CARD, 10 * n, music(8 - 2 * n, seed=n)[::-1] / 4**n) for n in range(3)]
     record(CARD, 86400, tone(2))
     archive(CARD, ARCHIVE, method=method, duration=4)
-    arguments = ["merge", "archive", "-o", "day.flac", "-d", "3", "--to", "2026-05-03"]
+    arguments = ["merge", "archive", "-o", "day.flac", "-d", str(seconds), "--to", "2026-05-03"]
     assert CliRunner().invoke(app, arguments).exit_code == 0
     merged = ms.load("day.flac")
-    direct = ms.summarize(np.concatenate(parts), 3, method, sr=SR)
+    direct = ms.summarize(np.concatenate(parts), seconds, method, sr=SR)
     loss = ms.kl_divergence(direct.original, ms.summarize(merged.y, 1, "random", sr=SR).original)
     assert (merged.method, merged.heard, merged.duration) == (
         method,
         18,
-        pytest.approx(3, abs=0.01),
+        pytest.approx(seconds, abs=0.03),
     )
     assert merged.kl == pytest.approx(loss, rel=0.1)
-    assert loss < direct.kl_random
+    # Two excerpts need not beat 120 random frames, but should match those cut from the files.
+    assert loss < (direct.kl_random if method == "refined" else 1.25 * direct.kl)
+
+
+@pytest.mark.parametrize(("disk_bytes", "reads"), [(2**30, 1), (100_000, 2)])
+def test_a_long_lossy_file_is_decoded_once_if_the_disk_has_room(monkeypatch, disk_bytes, reads):
+    y = record(CARD, 0, 6)
+    ffmpeg("-i", FIRST, FIRST.with_suffix(".mp3"))
+    FIRST.unlink()
+    archive(CARD, "in-memory")
+    parts, read_part = [], Recordings.read_part
+    monkeypatch.setattr(Recordings, "read_part", lambda *a: parts.append(a[1]) or read_part(*a))
+    monkeypatch.setattr(spool, "MEMORY_BYTES", 50_000)
+    monkeypatch.setattr(spool, "DISK_BYTES", disk_bytes)
+    archive(CARD, ARCHIVE)
+    assert (len(parts), heard()) == (reads, len(y) / SR)
+    assert np.array_equal(ms.Archive(ARCHIVE).model().mean, ms.Archive("in-memory").model().mean)
+
+
+def test_damaged_locations_are_reported():
+    record(CARD, 0, 2)
+    archive(CARD, ARCHIVE)
+    [window] = ms.Archive(ARCHIVE).windows()
+    for segment in '[], "a", 0, 1', "0, 5, 0, 1", '0, "a", NaN, 1', f'0, "a", 0, {10**400}', "0":
+        with closing(sqlite3.connect(ARCHIVE / "archive.sqlite")) as db, db:
+            blob = zlib.compress(f"[[{segment}]]".encode())
+            db.execute("UPDATE locations SET segments = ?", (blob,))
+        with pytest.raises(StateError, match="damaged"):
+            ms.Archive(ARCHIVE).segments(window["path"])

@@ -15,7 +15,7 @@ from musum_stream.core.resampling import Batch, Resampler
 from musum_stream.errors import SourceError
 from musum_stream.sources.base import Block, Gap, Item, Part
 from musum_stream.sources.decoding.container import LONGEST_RECORDING
-from musum_stream.sources.files.fingerprint import Fingerprint, Hasher, fingerprint_of_packets
+from musum_stream.sources.files.fingerprint import Fingerprint, Hasher
 
 SILENT_LEVEL = -120  # dBFS
 LOST_LEVEL = -128  # stands for a second with no audio
@@ -42,14 +42,14 @@ class Scan:
 
 
 def scan_file(
-    part: Part, items: Iterable[Item], channel: int | None, band_sr: float | None
+    part: Part, items: Iterable[Item], packets: Fingerprint | None, band_sr: float | None
 ) -> Scan:
     """Measure a file's mono blocks. `band_sr` is the rate at which they will be analysed.
 
-    With no `band_sr` only the fingerprint is wanted, so a lossy file need not be decoded in full.
+    `packets` is the fingerprint of a lossy file. With no `band_sr` nothing else is wanted, so such
+    a file need not be decoded in full.
     """
     scan, meter, band = Scan(), _LevelMeter(), _BandMeter(band_sr or math.inf)
-    packets = fingerprint_of_packets(part, channel)
     hasher, previous = Hasher(1), np.empty(0, np.float32)
     try:
         for item in items:

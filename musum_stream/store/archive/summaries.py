@@ -59,15 +59,16 @@ def read_segments(db: sqlite3.Connection, path: str) -> list[Segment]:
     segments = None
     with suppress(ValueError, TypeError, RecursionError, zlib.error):
         rows = json.loads(zlib.decompressobj().decompress(row[0], MAX_SEGMENTS_BYTES))
-        segments = [
-            Segment(when and float(when), file and str(file), float(offset), float(seconds))
-            for when, file, offset, seconds in rows
-        ]
-    require(
-        segments is not None
-        and all(abs(each.time or 0) + abs(each.seconds) < 1e10 for each in segments)
-    )
+        segments = [Segment(*each) for each in rows]
+    require(segments is not None and all(map(_is_possible, segments)))
     return segments or []
+
+
+def _is_possible(segment: Segment) -> bool:
+    time, file, offset, seconds = segment
+    numbers = [offset, seconds, 0 if time is None else time]
+    are_numbers = all(isinstance(each, int | float) and abs(each) < 1e10 for each in numbers)
+    return are_numbers and seconds >= 0 and isinstance(file, str | None)
 
 
 def free_space(folder: Path, name: str, max_disk: int) -> bool:

@@ -249,7 +249,8 @@ class ArchiveWriter:
 
     def _mismatch(self, options: str) -> StateError:
         return StateError(
-            f"{self.folder} has {self.name!r} with {options}. Give the same, or another --name."
+            f"earlier runs archived {self.name!r} with {options}. Give the same option again, "
+            f"or use another --name in {self.folder}."
         )
 
     def _claim(self) -> None:

@@ -136,7 +136,7 @@ class Provenance:
             if not self._plan.archive:  # an archive leaves the end open, since the file may grow
                 yield Interval(key, self._position, math.inf)
         if file.end >= scan.end or self._part is part:
-            catalog.add(done := Interval(file.key(scan.is_silent), part.start, math.inf))
+            catalog.add(done := Interval(file.key(file.needs_place(scan)), part.start, math.inf))
             yield done
 
     def _skip(self, part: Part, holder: str) -> None:

@@ -35,9 +35,13 @@ class File:
     channel: int | None
     end: float = math.inf  # seconds into it at which the run will stop
 
-    def key(self, is_silent: bool) -> str:
+    def needs_place(self, scan: Scan) -> bool:
+        """Return whether there is too little sound to tell this recording from another."""
+        return scan.is_silent or (scan.is_nearly_silent and self.part.time is not None)
+
+    def key(self, with_place: bool) -> str:
         """Return the key under which these very bytes are noted, once they have been read."""
-        return key_of(self.digest, self.channel, *[self.place] * is_silent)
+        return key_of(self.digest, self.channel, *[self.place] * with_place)
 
     def wanted(self, key: str) -> IntervalSet:
         return IntervalSet.of([Interval(key, self.part.start, self.end)])
@@ -86,7 +90,7 @@ class StateCatalog(Catalog):
         return list(self._contents.under(key))
 
     def find(self, file: File) -> str | None:
-        keys = file.key(is_silent=False), file.key(is_silent=True)
+        keys = file.key(with_place=False), file.key(with_place=True)
         return self.holder if any(self.held(key).holds(file.wanted(key)) for key in keys) else None
 
     def admit(self, file: File, scan: Scan) -> str:
@@ -103,7 +107,7 @@ class StateCatalog(Catalog):
                 "count twice. Leave the file out, or use another state."
             )
         candidates.add(known)
-        for interval in self._stored(file.key(is_silent=False)):  # 0.2.0 had only this key
+        for interval in self._stored(file.key(with_place=False)):  # 0.2.0 had only this key
             self.add(interval._replace(key=str(known)))
         self._refuse_overlap(file, str(known))
         return str(known)

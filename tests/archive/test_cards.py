@@ -341,3 +341,11 @@ def test_damaged_locations_are_reported():
             db.execute("UPDATE locations SET segments = ?", (blob,))
         with pytest.raises(StateError, match="damaged"):
             ms.Archive(ARCHIVE).segments(window["path"])
+
+
+def test_a_dead_recorders_files_are_different_recordings_though_each_has_a_click():
+    for number, sample in enumerate([100, 100, 400]):
+        record(CARD, 10 * number, np.eye(1, 3 * SR, sample)[0] / 10)
+    for _ in range(2):
+        archive(CARD, ARCHIVE)
+        assert heard() == 9

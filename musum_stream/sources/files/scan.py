@@ -19,6 +19,7 @@ from musum_stream.sources.files.fingerprint import Fingerprint, Hasher
 
 SILENT_LEVEL = -120  # dBFS
 LOST_LEVEL = -128  # stands for a second with no audio
+CLICK_SECONDS = 2  # a click may straddle two of the seconds that have a level
 SHORTEST = 0.05  # seconds; less has no level worth storing, and is no silence at a file's end
 
 
@@ -39,6 +40,13 @@ class Scan:
     @property
     def is_silent(self) -> bool:
         return not self.fingerprint.opening
+
+    @property
+    def is_nearly_silent(self) -> bool:
+        """A dead recorder may write the same click into each file, so that tells none apart."""
+        levels = np.frombuffer(self.levels, np.int8)
+        sounding, silent = np.sum(levels > SILENT_LEVEL), np.sum(levels == SILENT_LEVEL)
+        return bool(sounding <= CLICK_SECONDS and sounding < silent)
 
 
 def scan_file(

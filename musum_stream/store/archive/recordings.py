@@ -48,8 +48,8 @@ class ArchiveCatalog(Catalog):
         return [Interval(*row) for row in self._select(query, name or self._name, key)]
 
     def find(self, file: File) -> str | None:
-        keys = [(name, file.key(is_silent=False)) for name in self._names]
-        keys += [(self._name, file.key(is_silent=True))]
+        keys = [(name, file.key(with_place=False)) for name in self._names]
+        keys += [(self._name, file.key(with_place=True))]
         keys += [(name, key) for name in self._old_names if (key := version1.file_key(file.part))]
         for name, key in keys:
             if IntervalSet.of(self._stored(key, name)).holds(file.wanted(key)):
@@ -145,7 +145,9 @@ class ArchiveCatalog(Catalog):
             opening = scan.fingerprint.opening
             rows = self._select(f"{query}fingerprint BETWEEN ? AND ?", opening, f"{opening}/")
             for row in sorted(rows, key=lambda row: row["name"] != self._name):
-                if row["name"] in self._names and scan.fingerprint.matches(_fingerprint(row)):
+                is_here = row["name"] == self._name and row["start"] == file.part.time
+                may_match = is_here if file.needs_place(scan) else row["name"] in self._names
+                if may_match and scan.fingerprint.matches(_fingerprint(row)):
                     return row
         rows = self._select(f"{query}name = ? AND key = ?", self._name, _silent_key(file))
         # A silent file that now has sound was a copy that had only just begun.
@@ -154,12 +156,14 @@ class ArchiveCatalog(Catalog):
 
     def _new_key(self, file: File, scan: Scan) -> tuple[str, str]:
         """Return a name and a key for a file with no row. Version 1 may have stored part of it."""
-        key = version1.recording_key(file.part) or file.key(is_silent=False)
+        key = version1.recording_key(file.part) or file.key(with_place=False)
         query = "SELECT 1 FROM recordings WHERE name = ? AND key = ?"
         for name in self._old_names:
             if self._stored(key, name) and not self._select(query, name, key):
                 return name, key
-        return self._name, _silent_key(file) if scan.is_silent else key_of(scan.fingerprint)
+        if scan.is_silent:
+            return self._name, _silent_key(file)
+        return self._name, key_of(scan.fingerprint, *[file.place] * file.needs_place(scan))
 
     def _occupant(self, file: File, scan: Scan, start: float | None, own: str = "") -> str | None:
         """Return the file of a recording that this one would overlap."""

@@ -52,7 +52,7 @@ FAULTS: dict[str, tuple[str, Callable[[np.ndarray, int], np.ndarray]]] = {
 
 
 def alerts_of(source: Path | list[Path]) -> tuple[list[AlertEvent], float]:
-    """Return the alerts of the three kinds and their ends, and the seconds that were heard."""
+    """Return the alerts of the three kinds and their ends, and the seconds of audio."""
     run = ms.Run(source, ms.Plan(method="random", duration=1, window=86400, lean=True))
     alerts = [event for event in run if isinstance(event, AlertEvent)]
     return [alert for alert in alerts if (alert.fault or alert.kind) in DEADLINES], run.heard

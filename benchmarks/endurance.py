@@ -41,16 +41,16 @@ def live(pcm: Path, minutes: float) -> None:
             "plain": start_run(folder, 48000),
             " ".join(extras): start_run(folder, 48000, *extras),
         }
-        settling = 3 * 60 * 50
+        warm_up = 3 * 60 * 50
         start = time.monotonic()
-        for number in range(settling + round(minutes * 60 * 50)):
-            if number == settling:
-                settled = [cpu_seconds(run.pid) for run in runs.values()]
+        for number in range(warm_up + round(minutes * 60 * 50)):
+            if number == warm_up:
+                warm = [cpu_seconds(run.pid) for run in runs.values()]
             block = music.read(960 * 4)
             for run in runs.values():
                 os.write(run.stdin.fileno(), block)
             time.sleep(max(start + (number + 1) / 50 - time.monotonic(), 0))
-        for (name, run), before in zip(runs.items(), settled, strict=True):
+        for (name, run), before in zip(runs.items(), warm, strict=True):
             share = (cpu_seconds(run.pid) - before) / (minutes * 60)
             print(f"{name}: {share:.1%} of one core after three minutes, in {memory(run.pid)}")
             run.communicate()
@@ -97,7 +97,9 @@ def main(argv: list[str]) -> None:
     parser.add_argument("run", choices=["live", "week"])
     parser.add_argument("music", type=Path, help="a folder of music")
     parser.add_argument("--cache", type=Path, default=Path("build/benchmark"))
-    parser.add_argument("--minutes", type=float, default=6, help="of the live run, once settled")
+    parser.add_argument(
+        "--minutes", type=float, default=6, help="of the live run, after its warm-up"
+    )
     parser.add_argument("--hours", type=int, default=168)
     arguments = parser.parse_args(argv)
     pcm = Inputs(arguments.music, arguments.cache).get(HOUR, ".pcm")

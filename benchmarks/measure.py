@@ -54,7 +54,7 @@ def measure(command: Command, feed: Command | None = None) -> Cost:
 
 
 def side_by_side(jobs: Sequence[Callable[[], Cost]], repeats: int) -> list[Cost]:
-    """Run jobs in turns, so that a busy spell hits all alike. Give median times and top peaks."""
+    """Alternate the jobs, so that other load slows all alike. Give median times and top peaks."""
     rounds = [[job() for job in jobs] for _ in range(repeats)]
     return [
         Cost(

@@ -123,10 +123,10 @@ def memory(processes: list[psutil.Popen]) -> float:
     return sum(each.memory_full_info().pss for each in with_children(processes)) / 2**20
 
 
-def window_turning_at(moment: float) -> tuple[int, int]:
-    """Return a length of about an hour, and the time just after `moment` at which it turns."""
-    turns = ((length, -(-int(moment) // length) * length) for length in range(3400, 3800))
-    return min(turns, key=lambda each: each[1])
+def window_ending_after(moment: float) -> tuple[int, int]:
+    """Return a length of about an hour, and the time just after `moment` at which a window ends."""
+    ends = ((length, -(-int(moment) // length) * length) for length in range(3400, 3800))
+    return min(ends, key=lambda each: each[1])
 
 
 def seconds_to_fill() -> float:
@@ -146,7 +146,7 @@ def print_ratio(name: str, ours: float, peer: float, form: str, target: float = 
 def compare(urls: list[str], folder: Path, stack: ExitStack, is_quick: bool) -> None:
     fill, port, start = seconds_to_fill(), free_port(), time.time()
     # Long enough to fill the reservoirs, and to include the first checkpoints at five minutes.
-    window, turn = window_turning_at(start + max(320, 1.05 * fill + 40))
+    window, ending = window_ending_after(start + max(320, 1.05 * fill + 40))
     tables = [f'[stations.s{number}]\nsource = "{url}"' for number, url in enumerate(urls)]
     settings = [f"window = {window}", 'method = "excerpts"']
     (folder / "stations.toml").write_text("\n".join([*settings, *tables]))
@@ -178,15 +178,15 @@ def compare(urls: list[str], folder: Path, stack: ExitStack, is_quick: bool) -> 
 
     time.sleep(start + WARM_UP - time.time())
     first, sizes = reading(), []
-    while time.time() < turn - 7:  # a station's opening burst runs ahead of the clock
+    while time.time() < ending - 7:  # a station's opening burst runs ahead of the clock
         if min(metric(root, "musum_heard_seconds_total")) > 1.05 * fill:
             sizes.append((memory(ours), memory(peers)))
-        time.sleep(max(min(10, turn - 7 - time.time()), 0))
+        time.sleep(max(min(10, ending - 7 - time.time()), 0))
     last, peak = reading(), 0.0
     if not sizes:
         sys.exit(f"The reservoirs, of {fill:.0f} s, were not all full.")
-    while min(metric(root, "musum_summaries_total")) < 1 or time.time() < turn + 10:
-        if time.time() > turn + TIMEOUT:
+    while min(metric(root, "musum_summaries_total")) < 1 or time.time() < ending + 10:
+        if time.time() > ending + TIMEOUT:
             sys.exit(f"Some windows were never written.\n{(folder / 'log').read_text()}")
         peak = max(peak, memory(ours))
         time.sleep(2)
@@ -204,11 +204,11 @@ def compare(urls: list[str], folder: Path, stack: ExitStack, is_quick: bool) -> 
     print_ratio("at its peak, as the window changes", peak, peer_size, "{:.0f} MiB", MEMORY_TARGET)
     gaps = sum(metric(root, "musum_gaps_total"))
     rows = ms.Archive(folder / "archive").windows()
-    closed = [row for row in rows if row["end"].timestamp() == turn]
-    short = max(turn - start - row["heard"] for row in closed)
+    closed = [row for row in rows if row["end"].timestamp() == ending]
+    short = max(ending - start - row["heard"] for row in closed)
     print(
-        f"\n{gaps:.0f} gaps. {len(closed)} windows were written within {after[0] - turn:.0f} s of "
-        f"the change, for {turn_cpu:.0f} s of CPU. The shortest lacks {short:.1f} s of the time "
+        f"\n{gaps:.0f} gaps. {len(closed)} windows were written within {after[0] - ending:.0f} s "
+        f"of the change, for {turn_cpu:.0f} s of CPU. The shortest lacks {short:.1f} s of the time "
         "since the command was started."
     )
 

@@ -15,14 +15,14 @@ sr = int(sounddevice.query_devices(kind="input")["default_samplerate"])
 summarizer = ms.Summarizer(sr=sr)
 
 
-def hear(block, frames, times, status):
+def on_audio(block, frames, times, status):
     if status.input_overflow:
         print("Some audio was lost.", file=sys.stderr)
     summarizer.update(block)  # it copies the block, and never waits for a summary
 
 
 # Half a second of buffer covers the moments when a summary keeps the interpreter busy.
-with sounddevice.InputStream(samplerate=sr, channels=1, latency=0.5, callback=hear):
+with sounddevice.InputStream(samplerate=sr, channels=1, latency=0.5, callback=on_audio):
     while summarizer.heard < seconds:
         time.sleep(min(seconds, 10))
         if summarizer.model.count:  # silence is left out of the model

@@ -51,14 +51,14 @@ class Option:
     def is_repeated(self) -> bool:
         return isinstance(self.default, tuple)
 
-    def read(self, value: Any, spelled: str | None = None) -> Any:
-        """Return a value parsed and checked. An error names the option as it was `spelled`."""
+    def read(self, value: Any, shown_as: str | None = None) -> Any:
+        """Parse and check a value. An error calls the option `shown_as`, or its name."""
         if value is None:
             return self.default
         try:
             return self.parse(value)
         except ValueError as error:
-            raise UsageError(f"{spelled or self.name}: {error}") from None
+            raise UsageError(f"{shown_as or self.name}: {error}") from None
 
 
 def group(commands: str, *options: Option) -> list[Option]:

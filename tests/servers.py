@@ -219,8 +219,8 @@ class Request(http.server.BaseHTTPRequestHandler):
 
     def do_GET(self):
         self.server.requests.append(self)
-        turns = self.server.routes.get(self.path.partition("?")[0], [not_found])
-        route = turns.pop(0) if len(turns) > 1 else turns[0]
+        routes = self.server.routes.get(self.path.partition("?")[0], [not_found])
+        route = routes.pop(0) if len(routes) > 1 else routes[0]
         route(self) if callable(route) else self.send_file(route)
 
     def do_CONNECT(self):

@@ -64,7 +64,7 @@ def test_a_collection_has_no_tempo(tmp_path):
 
 
 def test_embeddings_move_as_far_as_a_closed_form_says_and_silence_is_left_out():
-    # Each second has its own level, which is all that the network hears.
+    # Each second has its own level, which is all that the network measures.
     levels = np.array([1, 1, 1, 4, 4, 2, 2, 1, 0, 0]) / 10
     y = np.repeat(levels, 16000) * np.sqrt(2) * np.sin(np.arange(160_000) * np.pi / 8)
     pipe = io.BytesIO()

@@ -68,7 +68,7 @@ def test_a_few_excerpts_of_the_source_come_in_time_order():
     assert all(1.2 < end - start < 5 for start, end in summary.spans)
 
 
-def test_every_part_of_a_song_is_heard():
+def test_every_part_of_a_song_is_represented():
     _, summary = song()
     shares = np.bincount((summary.times // 12).astype(int)) / len(summary.times)
     assert shares == pytest.approx([1 / 3] * 3, abs=0.15)

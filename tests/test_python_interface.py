@@ -145,12 +145,12 @@ class Recorder(Source):
 
 
 def test_a_source_may_reuse_its_buffer():
-    heard = ms.summarize(Recorder(), 3, "gaussian", stop_after=16)
-    assert np.array_equal(heard.y, ms.summarize(Y, 3, "gaussian", sr=22050).y)
+    summary = ms.summarize(Recorder(), 3, "gaussian", stop_after=16)
+    assert np.array_equal(summary.y, ms.summarize(Y, 3, "gaussian", sr=22050).y)
 
 
 @pytest.mark.slow
-def test_an_exception_in_the_loop_loses_nothing_that_cannot_be_heard_again(folder):
+def test_an_exception_in_the_loop_loses_nothing_that_cannot_be_read_again(folder):
     source = Recorder()
     source.live = True
     run = ms.Run(source, ms.Plan(method="random", out="a.wav", state="a.musum"))

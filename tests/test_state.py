@@ -22,7 +22,7 @@ VERSION_1, VERSION_2 = FIXTURES / "version-1.musum", FIXTURES / "version-2.musum
 HEADER_KEYS = list(json.loads(VERSION_2.read_bytes().split(b"\n")[1]))
 
 
-def heard(y, **options):
+def summarizer_of(y, **options):
     summarizer = Summarizer(22050, **options)
     summarizer.update(y)
     return summarizer
@@ -47,7 +47,7 @@ def forged(fixture=VERSION_1, record=None, patch=(0, b""), **changes):
 
 @pytest.mark.parametrize("method", ["gaussian", "excerpts"])
 def test_a_loaded_state_gives_the_same_summary_and_goes_on(folder, method):
-    saved = heard(music(12), method=method)
+    saved = summarizer_of(music(12), method=method)
     saved.save("a.musum")
     assert stat.S_IMODE(Path("a.musum").stat().st_mode) == 0o600
     loaded = Summarizer.load("a.musum")
@@ -58,8 +58,8 @@ def test_a_loaded_state_gives_the_same_summary_and_goes_on(folder, method):
     assert loaded.summary(20, "random").times[-1] == pytest.approx(12 + 99 * 1102 / 22050)
 
 
-def test_version_1_opens_whole():
-    """The fixture heard, at 8 kHz: 0.5 s of silence, a gap of 2 s, and 1.5 s of its own audio."""
+def test_version_1_opens_with_nothing_lost():
+    """The fixture holds, at 8 kHz: 0.5 s of silence, a gap of 2 s, and 1.5 s of its own audio."""
     summarizer = Summarizer.load(VERSION_1)
     summary = summarizer.summary(10, "random")
     assert (summarizer.sr, summary.sr, summary.heard, summary.silent) == (8000, 8000, 2.0, 0.5)
@@ -73,8 +73,8 @@ def test_version_1_opens_whole():
     assert summary.kl_raw < 1e-9
 
 
-def test_version_2_opens_whole():
-    """The fixture heard, at 2 kHz: 1 s of noise, 0.5 s of silence, 1 s, a gap of 2 s, and 1.5 s."""
+def test_version_2_opens_with_nothing_lost():
+    """The fixture holds, at 2 kHz: 1 s of noise, 0.5 s of silence, 1 s, a gap of 2 s, and 1.5 s."""
     y = np.random.default_rng(0).uniform(-1, 1, 8000).astype(np.float32)
     y[2000:3000] = 0
     saved = state.read(VERSION_2)
@@ -84,7 +84,7 @@ def test_version_2_opens_whole():
     assert (list(saved.contents), saved.note) == ([("a" * 32, 1, np.inf)], {"start": 12.5})
 
 
-def test_a_state_larger_than_todays_reservoirs_opens_whole(folder):
+def test_a_state_larger_than_todays_reservoirs_opens_with_nothing_lost(folder):
     large = Summarizer(2000, target_sr=2000, max_duration=300)
     large.update(np.random.default_rng(0).normal(size=500 * 2000))
     state.write("a.musum", replace(large.freeze(), max_duration=100))
@@ -100,7 +100,7 @@ def test_a_copy_of_version_1_is_known_and_another_is_not(folder):
 
 
 def test_a_summarizer_knows_what_it_holds(folder):
-    first, other = heard(music(2)), heard(music(2))
+    first, other = summarizer_of(music(2)), summarizer_of(music(2))
     first.save("early.musum")
     first.update(music(1))
     early = state.read_header("early.musum").contents
@@ -118,7 +118,7 @@ def test_the_record_of_many_stretches_is_read_without_the_audio(folder):
     contents = IntervalSet.of(
         Interval(f"{n:032x}", n, np.inf if n % 2 else n + 1) for n in range(30000)
     )
-    frozen = replace(heard(music(1)).freeze(), contents=contents, note={"é": [1, None]})
+    frozen = replace(summarizer_of(music(1)).freeze(), contents=contents, note={"é": [1, None]})
     state.write("a.musum", frozen)
     Path("a.musum").write_bytes(Path("a.musum").read_bytes()[:-100] + bytes(100))
     header = state.read_header("a.musum")
@@ -157,13 +157,16 @@ def test_merging_without_end_is_refused_while_the_state_is_still_readable(folder
 
 def test_what_could_not_be_read_is_not_written(folder):
     with pytest.raises(StateError, match="cannot write"):
-        state.write("a.musum", replace(heard(music(1)).freeze(), note={"level": np.nan}))
+        state.write("a.musum", replace(summarizer_of(music(1)).freeze(), note={"level": np.nan}))
     assert not list(folder.iterdir())
 
 
 def test_a_merged_model_is_that_of_the_streams_joined():
     first, second = music(9)[: 170 * 1102], 0.3 * music(14, seed=1)
-    merged, joined = heard(first).merge(heard(second)), heard(np.concatenate([first, second]))
+    merged, joined = (
+        summarizer_of(first).merge(summarizer_of(second)),
+        summarizer_of(np.concatenate([first, second])),
+    )
     assert merged.heard == pytest.approx(joined.heard)
     np.testing.assert_allclose(merged.model.mean, joined.model.mean, atol=1e-5)
     np.testing.assert_allclose(merged.model.covariance, joined.model.covariance, atol=1e-5)
@@ -171,15 +174,15 @@ def test_a_merged_model_is_that_of_the_streams_joined():
 
 
 def test_a_merge_leaves_the_other_alone_and_refuses_other_settings():
-    other = heard(music(3))
-    heard(music(2)).merge(other)
+    other = summarizer_of(music(3))
+    summarizer_of(music(2)).merge(other)
     assert other.heard == 3
     with pytest.raises(StateError, match="settings differ"):
-        heard(music(2), frame=0.1).merge(other)
+        summarizer_of(music(2), frame=0.1).merge(other)
 
 
 def test_merging_a_small_reservoir_lowers_the_longest_summary():
-    small = heard(np.resize(music(10), 450 * 22050))
+    small = summarizer_of(np.resize(music(10), 450 * 22050))
     with pytest.raises(UsageError, match="max_duration of 102"):
         Summarizer(22050, max_duration=300).merge(small).summary(300)
 

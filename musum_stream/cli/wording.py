@@ -32,7 +32,7 @@ def describe(event: Event) -> str:
                 + (f" {words}" if (words := network_loss(summary)) else "")
             )
         case StateEvent(path, heard):
-            return f"Wrote {path}: a state that has heard {format_time(heard)}."
+            return f"Wrote {path}: a state that covers {format_time(heard)} of audio."
         case StatusEvent(heard, level=level, trouble=trouble):
             line = f"Heard {format_time(heard)}, level {level:.0f} dBFS"
             return f"{line} ({trouble})" if trouble else line

@@ -12,8 +12,8 @@ import numpy as np
 from musum_stream.core.arrays import Audio, Flags, Floats
 from musum_stream.core.features import SILENCE
 
-CELL = 256  # samples in the band: few enough for a call to stand out, and too many for hiss to
-STEADY = 30  # times the band's energy, hertz for hertz; hiss has the same in both
+CELL = 256  # resampled samples: short enough to show a call, and long enough to smooth hiss
+STEADY = 30  # the ratio of energy per Hz above the band to that inside it; for hiss it is 1
 SALIENT = 2  # times the background's power
 
 
@@ -22,7 +22,7 @@ class Balance:
     """Energies in and above the band, as power times seconds. `a + b` is that of both streams."""
 
     inside: float = 0.0
-    events: float = 0.0  # what of that stands out from the background
+    events: float = 0.0  # the part of `inside` that stands out from the background
     above: float = 0.0  # scaled down to the width of the band
     calls: float = 0.0  # what stands out above the band, with nothing to match it inside
 
@@ -59,7 +59,7 @@ class Balance:
 
     @property
     def lies_above(self) -> bool:
-        """Is what the band holds only hiss or residue, beside a steady sound or calls above it?"""
+        """Whether the band holds only hiss, while a steady sound or calls lie above it."""
         return self.above > STEADY * self.inside or self.calls > 2 * self.events + self.inside / 100
 
 

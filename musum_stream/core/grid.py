@@ -15,7 +15,7 @@ class Grid:
     """Frames end to end, from the start of a stream or from a seam. Gaps take no room on it."""
 
     settings: Settings
-    start: float  # the seconds heard before it
+    start: float  # the seconds of audio before it
     gaps: tuple[tuple[int, float], ...]  # (samples from the start, seconds missed up to there)
     framed: int = 0
 

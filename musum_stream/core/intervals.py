@@ -18,7 +18,7 @@ def key_of(*facts: object) -> str:
 class Interval(NamedTuple):
     key: str  # 32 hex digits that stand for a recording, or for one run on a live source
     start: float  # seconds into it
-    end: float  # infinite once it has been heard to its end
+    end: float  # infinite once it has been read to its end
 
 
 @dataclass(frozen=True)

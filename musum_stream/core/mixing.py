@@ -25,8 +25,8 @@ NOTHING = np.empty(0, np.float32)
 class Mixer:
     """Gives the mean of the channels. Where that cancels, it first inverts some of them.
 
-    The audio is judged in cells at fixed positions, so the size of the blocks changes nothing.
-    From a cell that calls for a change, audio is held until the change is proved or disproved.
+    The audio is measured in *cells* of about 25 ms at fixed positions, so block size has no effect.
+    When a cell suggests other signs, audio is held back until later cells confirm or reject them.
     At other times, which for ordinary stereo is nearly always, nothing is held.
 
     >>> y = np.random.default_rng(0).normal(size=48000).astype(np.float32)
@@ -53,14 +53,14 @@ class Mixer:
 
     @property
     def held(self) -> int:
-        """Samples that have been taken and not yet given."""
+        """The number of samples that are being held back."""
         return sum(piece.shape[1] for piece in self._held)
 
     def copy(self) -> Mixer:
         return copy.copy(self)  # no attribute is changed in place
 
     def mix(self, block: Pcm) -> Audio:
-        """Take (n,) or (n, channels) of any PCM, and return a new array of what is not held."""
+        """Mix (n,) or (n, channels) of any PCM into a new array, less any that is held back."""
         channels, invalid = clean_channels(block)
         self.invalid += invalid
         mixed = []

@@ -133,14 +133,14 @@ def _pools(clock: Floats) -> Iterator[_Pool]:
         away = np.minimum(np.abs(slots - slot), DAY // SLOT - np.abs(slots - slot))
         for reach in np.unique(away):  # a time that is seldom recorded uses its neighbours too
             pool = np.flatnonzero(away <= reach)
-            if len(heard := np.unique(days[pool])) >= MIN_DAYS:
+            if len(recorded := np.unique(days[pool])) >= MIN_DAYS:
                 break
         members = np.flatnonzero(away[pool] == 0)
         fortnights = days[pool[members]] // 14
         groups = []
         for fortnight in np.unique(fortnights):
-            first = np.searchsorted(heard, 14 * fortnight + 7) - NEAREST_DAYS // 2
-            near = heard[max(min(first, len(heard) - NEAREST_DAYS), 0) :][:NEAREST_DAYS]
+            first = np.searchsorted(recorded, 14 * fortnight + 7) - NEAREST_DAYS // 2
+            near = recorded[max(min(first, len(recorded) - NEAREST_DAYS), 0) :][:NEAREST_DAYS]
             span = slice(*np.searchsorted(days[pool], [near[0], near[-1] + 1]))
             groups.append((members[fortnights == fortnight], span))
         yield pool, groups

@@ -128,7 +128,7 @@ class Engine:
             yield from self._miss(away, is_gap=True)
             if self._plan.archive and away > SLACK:
                 yield GapEvent(away, "musum was not running", time=self._time())
-        elif self._audio.summarizer:  # the run that left this window open has heard the overlap
+        elif self._audio.summarizer:  # the run that left this window open has read the overlap
             repeated = min(-away, first.lead)
             yield from self._jump(away + repeated)
         else:

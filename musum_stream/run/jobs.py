@@ -49,7 +49,7 @@ class Step(IntEnum):
 
 @dataclass(frozen=True)
 class Job:
-    """One step for one window, with a snapshot of what the window has heard."""
+    """One step for one window, with a snapshot of the window's audio so far."""
 
     step: Step
     number: int  # counts this run's windows, from 0

@@ -27,7 +27,7 @@ from musum_stream.summarizer import Summarizer
 QUEUE_SIZE = 8  # items between the reader and the engine
 TICK = 0.2  # seconds; no thread waits longer than this before it checks for other work
 CATCH_UP = 1.0  # seconds for which a request or a stop waits for audio that is on its way
-FASTEST_READ = 100  # times real time, so that decoding a flood does not take a whole core
+FASTEST_READ = 100  # times real time, so that a server that is too fast cannot use up a core
 
 
 class Session:

@@ -19,9 +19,9 @@ def check_replaceable(
 ) -> None:
     """Raise `NameTakenError` if writing a summary to `path` would destroy something.
 
-    Only a summary may be replaced. At a name that the user did not choose, it must be one of the
-    same file or state as `only_of`. With `overwrite`, anything may be but the `sources`, which
-    are paths or descriptors.
+    Only a summary may be replaced. If the user did not choose the name, pass `only_of`: the old
+    summary must then come from the same file or state. With `overwrite`, any file may be replaced
+    except the `sources`, which are paths or descriptors.
     """
     if not os.path.exists(path):
         return

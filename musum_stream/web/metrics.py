@@ -39,7 +39,7 @@ COUNTERS: list[tuple[str, str, Reading]] = [
     ("errors", "Failed writes, commands and messages.", lambda each: each.stats.counts["error"]),
 ]
 GAUGES: list[tuple[str, str, Reading]] = [
-    ("source_up", "1 while the source is connected and being heard.", _is_up),
+    ("source_up", "1 while the source is connected and sending audio.", _is_up),
     *((kind.name, f"1 during {kind.label}.", _has_fault(kind.name)) for kind in FAULTS),
     ("level_dbfs", "Level of the latest audio.", _status("level")),
     ("kl_nats", "KL from the stream to its latest summary.", _status("kl")),

@@ -296,7 +296,7 @@ def test_impossible_values_are_named_as_damage(damage):
         stored.model(), stored.events()
 
 
-def test_a_full_disk_leaves_the_archive_whole():
+def test_a_full_disk_leaves_the_archive_intact():
     resource = pytest.importorskip("resource")
     for start in range(0, 60, 10):
         record(CARD, start, 1)

@@ -46,7 +46,7 @@ class LiveRun:
         summary = self.summarizer.summary(1, "random")
         return partial(self.output.save_summary, job.without_audio(), summary)
 
-    def turn(self, time):
+    def open_window(self, time):
         self.window = Window.holding(ZERO + time, self.plan.window)
         self.output = self.sink.open(self.window)
         self.summarizer = self.plan.new_summarizer(SR)
@@ -110,7 +110,7 @@ def test_visits_to_one_window_add_up_though_the_first_is_written_last(monkeypatc
         with pytest.raises(OutputError):
             first()
     assert figures(ARCHIVE, "heard") == [(0, 2)]
-    run.turn(1)  # the clock was set back
+    run.open_window(1)  # the clock was set back
     run.add(music(3))
     run.pending(Step.CLOSE)()
     first()
@@ -123,7 +123,7 @@ def test_a_window_that_a_crash_left_open_is_finished_by_a_later_run():
     for time in 900, 1800:
         run.add(music(2))
         run.pending(Step.CHECKPOINT)()
-        run.turn(time)
+        run.open_window(time)
     run.sink.release()
 
     again = LiveRun(1800)
@@ -151,7 +151,7 @@ def test_an_archive_that_is_moved_or_deleted_is_begun_anew(is_deleted):
     run.add(music(2))
     run.pending(Step.CLOSE)()
     shutil.rmtree(ARCHIVE) if is_deleted else ARCHIVE.rename("old")
-    run.turn(900)
+    run.open_window(900)
     run.add(music(3))
     run.pending(Step.CLOSE)()
     run.sink.release()

@@ -19,7 +19,7 @@ from musum_stream.offline.archive_report.page import embedded_audio
 
 HOUR = 3600
 NAME = '=<img src=x onerror="alert(1)"> $title'
-HUM, STATIC, TELEPHONE, MUFFLED, PROGRAMME = ODD_HOURS = [38, 77, 130, 221, 310]
+HUM, STATIC, TELEPHONE, MUFFLED, MUSIC = ODD_HOURS = [38, 77, 130, 221, 310]
 SILENT_HOUR, MISSED_HOURS = 50, range(100, 108)
 
 
@@ -46,7 +46,7 @@ def fortnight(tmp_path_factory):
         STATIC: lambda y: y + rng.normal(0, 0.006, len(y)),
         TELEPHONE: lambda y: filtered(y, "band", [300, 3400], 4),
         MUFFLED: lambda y: filtered(y, "low", 1000, 2),
-        PROGRAMME: lambda y: music(2) / 10,
+        MUSIC: lambda y: music(2) / 10,
         SILENT_HOUR: np.zeros_like,
     }
     for hour in set(range(14 * 24)) - set(MISSED_HOURS):

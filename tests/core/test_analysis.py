@@ -114,7 +114,7 @@ def test_lean_audio_is_halved_unless_that_would_fill_empty_bands(method, sr, sha
     assert oracle.kl(oracle.log_mel(expected), oracle.log_mel(got)) < 1e-3
 
 
-def test_channels_that_cancel_are_heard_and_named():
+def test_channels_that_cancel_keep_their_sound_and_are_named():
     y = music(3)
     summarizer = Summarizer(22050)
     with pytest.warns(UserWarning, match="channel 2 inverted"):

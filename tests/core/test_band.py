@@ -35,7 +35,7 @@ def song(sr):
     return soxr.resample(music(SECONDS), 22050, sr)
 
 
-def heard(y, sr, **options):
+def summarizer_of(y, sr, **options):
     summarizer = Summarizer(sr, **options)
     summarizer.update(y)
     return summarizer
@@ -72,24 +72,24 @@ INSIDE = {
 def test_sound_above_the_band_is_refused(name):
     sr, make = ABOVE[name]
     with pytest.raises(SilenceError, match=r"above 11 kHz.*--target-sr native"):
-        heard(make(sr), sr).snapshot().check_band()
+        summarizer_of(make(sr), sr).snapshot().check_band()
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", INSIDE)
 def test_other_sound_is_not(name):
     sr, make = INSIDE[name]
-    assert not heard(make(sr), sr).snapshot().balance.lies_above
+    assert not summarizer_of(make(sr), sr).snapshot().balance.lies_above
 
 
 def test_the_advice_works_at_any_rate():
     y = calls(500000, 70e3, 0.5)[:500000]
-    summary = heard(y, 500000, target_sr="native").summary(0.2)
+    summary = summarizer_of(y, 500000, target_sr="native").summary(0.2)
     assert summary.y.std() > y.std() / 2
 
 
 def test_a_state_keeps_the_evidence_and_music_outweighs_it(folder):
-    heard(calls(96000, 40e3, 0.2) + hiss(96000), 96000).save("bat.musum")
+    summarizer_of(calls(96000, 40e3, 0.2) + hiss(96000), 96000).save("bat.musum")
     loaded = Summarizer.load("bat.musum")
     assert loaded.snapshot().balance.lies_above
-    assert not loaded.merge(heard(music(SECONDS), 22050)).snapshot().balance.lies_above
+    assert not loaded.merge(summarizer_of(music(SECONDS), 22050)).snapshot().balance.lies_above

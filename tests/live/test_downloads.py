@@ -101,7 +101,7 @@ WAYS = {
 
 
 @pytest.mark.parametrize("way", WAYS)
-def test_a_file_is_known_and_heard_once_however_it_is_served(web, mp3, samples, way):
+def test_a_file_is_known_and_read_once_however_it_is_served(web, mp3, samples, way):
     source = open_source(web.serve("/show", lambda request: WAYS[way](request, mp3)))
     assert not source.live
     assert not source.paced
@@ -120,10 +120,10 @@ def test_a_fault_in_a_later_gzip_member_is_a_gap(web, mp3, fault, cause):
     assert cause in result.gaps[-1].reason
 
 
-@pytest.mark.parametrize("fault", [None, "break", "flood"])
+@pytest.mark.parametrize("fault", [None, "break", "too fast"])
 def test_a_file_that_is_taken_for_a_station_still_ends(web, mp3, samples, monkeypatch, fault):
     monkeypatch.setattr(kind, "PROBE_SECONDS", 0)
-    monkeypatch.setattr(radio, "LONGEST_LEAD", 5 if fault == "flood" else 600)
+    monkeypatch.setattr(radio, "LONGEST_LEAD", 5 if fault == "too fast" else 600)
 
     def first(request):
         request.send_chunks(mp3[:100_000] if fault == "break" else mp3, fault != "break")

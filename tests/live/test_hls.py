@@ -61,7 +61,7 @@ def copy_to_backup(web):
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-def test_a_recording_is_heard_whole_and_without_seams(publish, encoded, layout):
+def test_a_recording_is_read_in_full_and_without_seams(publish, encoded, layout):
     result = Received(publish(*LAYOUTS[layout]))
     expected = Received(encoded("m4a")).samples[:800_000]
     assert not result.source.live
@@ -73,7 +73,7 @@ def test_a_recording_is_heard_whole_and_without_seams(publish, encoded, layout):
 
 @pytest.mark.parametrize("last_frames", [400, 2, 1])
 @pytest.mark.parametrize("suffix", ["aac", "mp3", "ac3"])
-def test_packed_segments_of_any_length_are_heard_without_gaps(web, encoded, suffix, last_frames):
+def test_packed_segments_of_any_length_are_read_without_gaps(web, encoded, suffix, last_frames):
     path = encoded(suffix, *["-write_xing", 0, "-id3v2_version", 0] * (suffix == "mp3"))
     data = path.read_bytes()
     with av.open(path) as container:
@@ -145,7 +145,7 @@ picture.m3u8"""
 
 
 @pytest.mark.parametrize("cause", ["marked", "missing"])
-def test_what_follows_many_lost_segments_is_heard(web, publish, cause):
+def test_what_follows_many_lost_segments_is_read(web, publish, cause):
     url = publish()
     mark = b"#EXT-X-GAP\n" if cause == "marked" else b""
     web.serve("/a.m3u8", re.sub(rb"a[0-13-7]\.ts", mark + b"gone.ts", web.routes["/a.m3u8"][0]))
@@ -252,8 +252,8 @@ def test_a_live_playlist_whose_segments_never_play_fails_with_the_cause(web):
 
 def test_a_live_stream_keeps_its_place_across_outages(web, publish):
     publish()
-    turns = [window(0, 3), not_found, window(2, 4), not_found, window(7, 8, "#EXT-X-ENDLIST")]
-    with Receiving(web.serve("/live.m3u8", *turns)) as radio:
+    replies = [window(0, 3), not_found, window(2, 4), not_found, window(7, 8, "#EXT-X-ENDLIST")]
+    with Receiving(web.serve("/live.m3u8", *replies)) as radio:
         radio.wait_for_trouble("the stream has ended")
     assert fetched(web) == [f"/a{number}.ts" for number in (1, 2, 3, 4, 7, 8)]
     assert radio.seconds == pytest.approx(12, abs=0.1)
@@ -268,10 +268,10 @@ def test_a_backup_takes_over_a_live_stream(web, publish, fault):
     dated = b"#EXT-X-PROGRAM-DATE-TIME:2026-01-01T00:00:0%dZ\n#EXTINF"
     web.serve("/live.m3u8", window(0, 2).replace(b"#EXTINF", dated % 0, 1), later)
     web.serve("/a3.ts", not_found)
-    turns = [
+    replies = [
         window(n, n + 2, number=900 + n).replace(b"#EXTINF", dated % (2 * n), 1) for n in (1, 2)
     ]
-    web.serve("/backup/live.m3u8", *turns)
+    web.serve("/backup/live.m3u8", *replies)
     with Receiving(web.serve("/all.m3u8", master("live.m3u8", "backup/live.m3u8"))) as radio:
         radio.wait(lambda: "/backup/a4.ts" in fetched(web) and radio.seconds > 8.5)
         assert not radio.gaps
@@ -289,8 +289,8 @@ def test_a_wild_target_duration_does_not_stop_the_requests(web, publish):
 
 def test_a_live_playlist_behind_a_redirect_that_works_once_goes_on(web, publish):
     publish()
-    turns = [redirect(web.serve(f"/{n}.m3u8", window(n, n + 2), failure(403))) for n in (0, 1)]
-    with Receiving(web.serve("/live.m3u8", *turns)) as radio:
+    replies = [redirect(web.serve(f"/{n}.m3u8", window(n, n + 2), failure(403))) for n in (0, 1)]
+    with Receiving(web.serve("/live.m3u8", *replies)) as radio:
         radio.wait(lambda: "/a3.ts" in fetched(web))
         assert not radio.gaps
 

@@ -9,7 +9,7 @@ MAIN, BACKUP = "http://a.example/main/live.m3u8", "http://b.example/backup/live.
 
 
 def playlist(loaded, first, last, shift=0, name="{}.ts", url=MAIN, dated=False):
-    """The programme's segments `first` to `last`, of 6 s each, numbered from `first + shift`."""
+    """The stream's segments `first` to `last`, of 6 s each, numbered from `first + shift`."""
     segments = [
         Segment(
             n + shift,
@@ -34,7 +34,7 @@ def read_new(cursor, listed):
 
 
 @pytest.mark.parametrize(
-    ("later", "missed", "heard"),
+    ("later", "missed", "read"),
     [
         pytest.param(playlist(6, 16, 21), 0, ["21"], id="in step"),
         pytest.param(playlist(6, 14, 19), 0, [], id="an old copy"),
@@ -50,10 +50,10 @@ def read_new(cursor, listed):
         pytest.param(playlist(0, 17, 22, 7, url=BACKUP, dated=True), 0, ["21", "22"], id="dated"),
     ],
 )
-def test_each_segment_is_heard_once(later, missed, heard):
+def test_each_segment_is_read_once(later, missed, read):
     cursor = LiveCursor()
     assert read_new(cursor, playlist(0, 15, 20, dated=True)) == (0, ["18", "19", "20"])
-    assert read_new(cursor, later) == (missed, heard)
+    assert read_new(cursor, later) == (missed, read)
 
 
 def test_gaps_from_before_the_stream_began_are_no_loss():
@@ -62,7 +62,7 @@ def test_gaps_from_before_the_stream_began_are_no_loss():
     assert read_new(LiveCursor(), padded) == (0, ["6"])
 
 
-def test_a_playlist_that_was_left_frozen_is_not_heard_again():
+def test_a_playlist_that_was_left_frozen_is_not_read_again():
     cursor = LiveCursor()
     read_new(cursor, playlist(0, 15, 20))
     for n in range(1, 100):

@@ -13,7 +13,7 @@ pytestmark = pytest.mark.slow
 TOLERANCE = 1.5  # seconds; an encoder sends up to a second at a time
 
 
-def test_a_station_is_heard_through_restarts_in_every_codec(station, song):
+def test_a_station_is_read_through_restarts_in_every_codec(station, song):
     station.play(song, "mp3")
     with Receiving(station.url) as radio:
         radio.wait_for_audio(2)
@@ -86,7 +86,7 @@ def test_the_list_that_icecast_publishes_is_followed(station, song, folder):
     assert not done.events("gap")
 
 
-def test_titles_are_heard_and_a_steady_station_comes_in_few_blocks(station, song):
+def test_titles_are_read_and_a_steady_station_comes_in_few_blocks(station, song):
     station.play(song)
     with Receiving(station.url) as radio:
         for title in ("Édith Piaf - L'Hymne à l'amour", "News"):

@@ -1,4 +1,4 @@
-"""A real PulseAudio input, heard through PortAudio."""
+"""A real PulseAudio input, recorded through PortAudio."""
 
 import dataclasses
 import os
@@ -31,7 +31,7 @@ def tones(tmp_path):
 
 
 @pytest.mark.slow
-def test_twelve_seconds_are_heard_whole_while_summaries_are_made(microphone, song, folder):
+def test_twelve_seconds_are_read_in_full_while_summaries_are_made(microphone, song, folder):
     microphone.play(song)
     options = ["--stop-after", 12, "--every", 1, "-d", 3, "--state", "room.musum"]
     started = time.monotonic()
@@ -104,7 +104,7 @@ def test_a_device_that_vanishes_or_freezes_is_waited_for(microphone):
 
 
 @pytest.mark.slow
-def test_ctrl_c_on_a_frozen_device_keeps_what_was_heard(microphone, tones, folder):
+def test_ctrl_c_on_a_frozen_device_keeps_what_was_read(microphone, tones, folder):
     microphone.play(tones)
     with Running("summarize", "mic", "-d", 1, "--channel", 2, process_group=0) as run:
         run.next("status", lambda event: event["heard"] > 3)

@@ -32,7 +32,7 @@ LISTS = {
 
 @pytest.mark.parametrize("where", ["remote", "local"])
 @pytest.mark.parametrize("name", LISTS)
-def test_the_first_entry_that_plays_is_heard(web, mp3, tmp_path, name, where):
+def test_the_first_entry_that_plays_is_read(web, mp3, tmp_path, name, where):
     live = web.serve("/live", broadcast(mp3, then_stall=True))
     data = LISTS[name].format(dead=f"{web.url}/dead", live=live).encode()
     (tmp_path / name).write_bytes(data)

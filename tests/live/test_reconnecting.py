@@ -101,7 +101,7 @@ def test_icy_headers_make_a_stream_live_whatever_length_it_states(web, mp3):
         radio.wait_for_trouble("HTTP 404")
 
 
-def test_a_recording_in_place_of_the_stream_is_not_heard_over_and_over(web, mp3):
+def test_a_recording_in_place_of_the_stream_is_not_read_over_and_over(web, mp3):
     with Receiving(web.serve("/live", broadcast(mp3[:32000]), mp3)) as radio:
         radio.wait_for_trouble("a recording")
     assert radio.seconds < 2.1

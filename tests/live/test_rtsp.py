@@ -23,7 +23,7 @@ def camera():
         yield server
 
 
-def test_a_camera_is_heard_through_restarts_and_stalls(camera, song, monkeypatch):
+def test_a_camera_is_read_through_restarts_and_stalls(camera, song, monkeypatch):
     camera.play(song, *PICTURE, "-c:a", "aac")
     with Receiving(camera.url) as radio:
         radio.wait_for_audio(2)
@@ -48,7 +48,7 @@ def test_a_camera_is_heard_through_restarts_and_stalls(camera, song, monkeypatch
     assert abs(radio.unaccounted) < 1.5
 
 
-def test_what_cannot_be_heard_is_refused_without_its_password(camera, song, monkeypatch, capfd):
+def test_what_cannot_be_read_is_refused_without_its_password(camera, song, monkeypatch, capfd):
     def refusal(url):
         with pytest.raises(SourceError) as raised:
             open_source(url)

@@ -19,7 +19,7 @@ def with_metadata(mp3, said):
     return lambda request: request.send_chunks(data, icy_metaint=16000)
 
 
-def titles_heard(url, seconds):
+def titles_received(url, seconds):
     source, result, titles = RadioSource(url), 0, {}
     for block in source:
         titles.setdefault(source.title, result)
@@ -37,7 +37,7 @@ def test_titles_are_taken_out_of_the_audio_and_kept_in_step_with_it(web, mp3, tm
         14: b"StreamUrl='x';",
     }
     url = web.serve("/live", with_metadata(mp3, said))
-    titles = titles_heard(url, 19)
+    titles = titles_received(url, 19)
     assert list(titles) == [None, "Guns N' Roses - It's; So Easy", "Beyoncé - Halo", "坂本龍一"]
     assert list(titles.values()) == pytest.approx([0, 3, 7, 11], abs=0.5)
     (tmp_path / "whole").write_bytes(mp3)
@@ -56,7 +56,7 @@ def test_each_link_of_an_ogg_station_has_its_title(web, song, codec):
     ]
     encode = ["-i", song, "-t", 1, "-c:a", codec, "-f", "ogg"]
     links = b"".join(ffmpeg(*encode, *each, "-") for each in tags)
-    titles = titles_heard(web.serve("/live", broadcast(links)), 2.5)
+    titles = titles_received(web.serve("/live", broadcast(links)), 2.5)
     assert list(titles) == ["Björk - Jóga", "News", None]
 
 
@@ -67,7 +67,10 @@ def test_a_title_is_read_in_any_common_encoding(web, mp3, encoding):
         2 * number: b"StreamTitle='%s';" % title.encode(encoding, "xmlcharrefreplace")
         for number, title in enumerate(titles, 1)
     }
-    assert list(titles_heard(web.serve("/live", with_metadata(mp3, said)), 12)) == [None, *titles]
+    assert list(titles_received(web.serve("/live", with_metadata(mp3, said)), 12)) == [
+        None,
+        *titles,
+    ]
 
 
 @pytest.mark.parametrize("then", ["cleared", "blank", "no title", "no metadata", "the same"])

@@ -65,7 +65,7 @@ def test_speech_with_pauses_is_no_dead_air():
     assert alerts(soundfile.read("news.wav")[0], dead_air=3) == []
 
 
-def test_dead_air_is_raised_once_a_spell_and_a_short_pause_is_none():
+def test_dead_air_is_raised_once_for_each_silence_and_a_short_pause_is_none():
     hiss = np.random.default_rng(0).normal(0, 1e-3, 14 * 22050)
     sound = MUSIC[: 4 * 22050]
     found = alerts(sound, hiss[: 4 * 22050], sound, hiss, sound, 0 * hiss, dead_air=5)

@@ -71,7 +71,7 @@ def test_a_state_has_one_run_at_a_time_and_a_kill_frees_it():
     assert musum(*KEPT, input=TEN_SECONDS).summary["heard"] == pytest.approx(20)
 
 
-def test_after_kill_9_the_state_loads_and_the_output_is_whole():
+def test_after_kill_9_the_state_loads_and_the_output_is_complete():
     rng, heard = random.Random(0), 0
     for _ in range(KILLS):
         with Running(*KEPT, "--every", 1, "-d", 0.5) as run:

@@ -102,7 +102,7 @@ class Simulation:
             self.sleep(each / pace - each)
             self.sound(each, level)
 
-    def flood(self, seconds, speed, level=0.1):
+    def send_at_speed(self, seconds, speed, level=0.1):
         for _ in range(round(4 * seconds)):
             self.sleep(0.25)
             self.sound(speed / 4, level)
@@ -259,9 +259,9 @@ def test_windows_come_back_to_utc(pace, ahead):
 def test_a_server_that_is_too_fast_fills_no_window_twice_and_none_in_the_future(speed, before):
     run = Simulation(burst=3, window=5)
     run.play(before)
-    run.flood(40, speed)
+    run.send_at_speed(40, speed)
     assert max(job.window.until for job in run.all(Job)) < run.now.wall + 4
-    run.flood(30, speed=1)
+    run.send_at_speed(30, speed=1)
     run.end()
     assert run.all(Job)[-1].window.until == pytest.approx(run.now.wall, abs=2)
     assert max(heard for _, heard, _ in run.windows) == pytest.approx(5, abs=0.2)
@@ -272,9 +272,9 @@ def test_a_server_that_is_too_fast_fills_no_window_twice_and_none_in_the_future(
 @pytest.mark.parametrize("speed", [5, 500])
 def test_dead_air_that_is_sent_too_fast_lasts_as_long_as_the_clock_says(speed):
     run = Simulation(burst=3, dead_air=5)
-    run.flood(8, speed=1)
-    run.flood(12, speed, level=0)
-    run.flood(20, speed=1)
+    run.send_at_speed(8, speed=1)
+    run.send_at_speed(12, speed, level=0)
+    run.send_at_speed(20, speed=1)
     _, recovered = run.all(AlertEvent)
     assert 12 <= recovered.seconds <= 15.5
 
@@ -282,10 +282,10 @@ def test_dead_air_that_is_sent_too_fast_lasts_as_long_as_the_clock_says(speed):
 @pytest.mark.parametrize(
     ("burst", "opening", "speed"), [(3, 4, 16), (3, 60, 240), (3, 16, 4), (15, 18, 2)]
 )
-def test_an_opening_burst_is_heard_whole_on_each_connection(burst, opening, speed):
+def test_an_opening_burst_is_read_in_full_on_each_connection(burst, opening, speed):
     run = Simulation(burst=burst)
     for _ in range(2):
-        run.flood(opening / speed, speed)
+        run.send_at_speed(opening / speed, speed)
         run.play(30)
         run.give(Gap(0, "the server closed the connection"))
     assert run.audio.heard == pytest.approx(2 * (opening + 30))
@@ -297,9 +297,9 @@ def test_an_opening_burst_is_heard_whole_on_each_connection(burst, opening, spee
 def test_an_opening_burst_is_audio_from_the_past(window, opening, speed, may_be_file):
     run = Simulation(MONDAY + 12, burst=3, window=window)
     run.source.may_be_file = may_be_file
-    run.flood(opening / speed, speed)
+    run.send_at_speed(opening / speed, speed)
     for _ in range(120):
-        run.flood(1, speed=1)
+        run.send_at_speed(1, speed=1)
         assert all(job.window.until < run.now.wall + 0.1 for job in run.all(Job))
     run.end()
     starts, heard, missed = zip(*run.windows, strict=True)
@@ -311,22 +311,22 @@ def test_an_opening_burst_is_audio_from_the_past(window, opening, speed, may_be_
 @pytest.mark.parametrize(("away", "gap"), [(3, 0), (30, 14)])
 def test_after_a_restart_the_burst_fills_only_the_time_that_was_missed(away, gap):
     run = Simulation(burst=3, window=100, archive="archive")
-    run.flood(20, speed=1)
+    run.send_at_speed(20, speed=1)
     run.end()
     run.sleep(away)
     run.begin(run.outputs.pop().window, run.audio.summarizer)
     run.sound(16)
-    run.flood(40, speed=1)
+    run.send_at_speed(40, speed=1)
     run.end()
     assert run.windows == [(0, 60 + away - gap, gap)]
     assert sum(each.seconds for each in run.all(GapEvent)) == gap
 
 
 @pytest.mark.parametrize("kind", ["pipe", "slow download", "mislabelled rate"])
-def test_fast_audio_that_is_no_fault_is_all_heard(kind):
+def test_fast_audio_that_is_no_fault_is_all_read(kind):
     run = Simulation(burst=1)
     run.source.paced, run.source.may_be_file = kind != "pipe", kind == "slow download"
-    run.play(600, pace=48 / 44.1) if kind == "mislabelled rate" else run.flood(30, speed=20)
+    run.play(600, pace=48 / 44.1) if kind == "mislabelled rate" else run.send_at_speed(30, speed=20)
     run.end()
     assert (run.audio.heard, run.all(NoticeEvent)) == (600, [])
 

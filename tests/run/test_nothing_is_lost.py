@@ -1,4 +1,4 @@
-"""No recording is written over, no second is counted twice, and what was heard is kept."""
+"""No recording is written over, no second is counted twice, and what was read is kept."""
 
 import os
 import resource
@@ -115,7 +115,7 @@ def test_the_same_command_gives_the_same_bytes_anywhere(monkeypatch):
     assert ms.load("a/song.summary.wav").origin.name == "song.wav"
 
 
-def test_a_state_skips_a_file_that_it_has_heard_and_its_copies():
+def test_a_state_skips_a_file_that_it_holds_and_its_copies():
     run(record("a.wav"), state="s.musum")
     shutil.copy("a.wav", "copy.wav")
     record("b.wav", seed=1), record("c.wav", seed=1)

@@ -47,7 +47,7 @@ def test_an_outage_dates_from_the_last_audio_even_across_a_change_of_window():
 
 
 @pytest.mark.parametrize("damage", [{"since": "noon"}, {"level": None}, {"unwatched": []}])
-def test_an_archived_alert_is_read_back_whole_or_refused(damage):
+def test_an_archived_alert_is_read_back_intact_or_refused(damage):
     alert = AlertEvent("cleared", 5, -20, 3, "a cause", fault="stuck", unwatched=7, time=START)
     row = alert.to_dict() | {"name": "jazz", "time": START}
     assert AlertEvent.from_row(row) == alert

@@ -40,7 +40,7 @@ def in_children(monkeypatch):
 
 
 def in_turns(data, **options):
-    """Return the items of two decoders that take turns, as the parent of two children would."""
+    """Return the items of two decoders that alternate, as the parent of two children would."""
 
     def messages(goes_first):
         sent = []
@@ -75,8 +75,8 @@ def account(items):
 
 
 @pytest.mark.parametrize("recipe", ["a.mp3", "a.mp3 -b:a 16k -ar 16000", "a.flac"])
-def test_decoders_that_take_turns_give_the_samples_of_one_pass(encode, monkeypatch, recipe):
-    monkeypatch.setattr(shards, "TURN_SAMPLES", 2**14)
+def test_decoders_that_alternate_give_the_samples_of_one_pass(encode, monkeypatch, recipe):
+    monkeypatch.setattr(shards, "CHUNK_SAMPLES", 2**14)
     whole = encode(*recipe.split())
     rng, damaged = random.Random(0), bytearray(whole)
     for size in 10, 300, 3000, len(whole) // 10:

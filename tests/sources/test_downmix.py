@@ -33,13 +33,13 @@ def downmix(*channels, **options):
 
 
 def lost(y, original=SONG):
-    """The share of the programme's energy by which `y` differs from it."""
+    """The share of the original's energy by which `y` differs from it."""
     return np.sum((y - original) ** 2) / np.sum(original**2)
 
 
 @pytest.mark.parametrize("gain", [1, 0.75])
 @pytest.mark.parametrize("level", [1e-3, 1, 1e4])
-def test_channels_that_cancel_give_the_programme_and_one_notice(gain, level):
+def test_channels_that_cancel_give_the_original_and_one_notice(gain, level):
     result = downmix(level * SONG, -level * gain * SONG)
     np.testing.assert_allclose(result.y, level * (1 + gain) / 2 * SONG, rtol=1e-5)
     [notice] = result.notices

@@ -40,7 +40,7 @@ def clean(song):
         "eight-channels.ogg -ac 8",
     ],
 )  # fmt: skip
-def test_an_undamaged_file_is_heard_whole_with_no_gap(encode, recipe):
+def test_an_undamaged_file_is_read_in_full_with_no_gap(encode, recipe):
     name, *options = recipe.split()
     encode(name, "-t", 5, *options)
     result = Decoded(name)
@@ -79,20 +79,20 @@ def test_a_picture_that_outlasts_the_sound_is_no_gap(encode, suffix):
     assert (round(result.seconds), result.gaps) == (4, [])
 
 
-def test_the_default_track_is_heard_not_the_first(encode, clean):
+def test_the_default_track_is_read_not_the_first(encode, clean):
     tracks = "-f lavfi -i sine=d=20 -map 1 -map 0 -c:a flac -disposition:0 0 -disposition:1 default"
     assert np.array_equal(Decoded(encode("two.mka", *tracks.split())).y, clean)
 
 
 @pytest.mark.parametrize("trailer", [b"LIST\5\0\0\0hello\0", b"TAG" + b"x" * 125], ids=len)
-def test_tags_after_a_wav_are_not_heard(song, clean, trailer):
+def test_tags_after_a_wav_are_not_read(song, clean, trailer):
     result = Decoded(song.read_bytes() + b"junk\0\0\4\0" + b"x" * 2**18 + trailer)
     assert np.array_equal(result.y, clean)
     assert result.gaps == []
 
 
 @pytest.mark.parametrize("stated", [0, 400_000, 0x7FFFF000, 0xFFFFFFFF])
-def test_a_wav_with_a_false_length_is_heard_to_its_end(song, clean, stated):
+def test_a_wav_with_a_false_length_is_read_to_its_end(song, clean, stated):
     data = bytearray(song.read_bytes())
     data[40:44] = stated.to_bytes(4, "little")
     result = Decoded(bytes(data))
@@ -122,7 +122,7 @@ def test_joined_mp3s_may_differ_in_format_and_carry_cover_art(encode):
 
 
 @pytest.mark.parametrize("name", ["a.wav", "a.flac", "a.ts"])
-def test_files_joined_end_to_end_are_all_heard(encode, name):
+def test_files_joined_end_to_end_are_all_read(encode, name):
     result = Decoded(encode(name) * 2)
     assert (round(result.seconds), result.gaps) == (40, [])
 
@@ -317,7 +317,7 @@ def test_a_file_with_one_track_has_no_second_and_no_advice(song):
 
 
 @pytest.mark.parametrize(("codec", "claimed"), [(b"alac", b"apac"), (b"alac", b"ac-3")])
-def test_of_two_default_tracks_the_one_that_decodes_is_heard(encode, codec, claimed):
+def test_of_two_default_tracks_the_one_that_decodes_is_read(encode, codec, claimed):
     codecs = "-c:a:0 alac -c:a:1 aac -disposition:a default -t 4".split()  # noqa: SIM905
     media, moov, index = encode("a.mov", *SECOND_TRACK, *codecs).rpartition(b"moov")
     data = media + moov + index.replace(codec, claimed)

@@ -67,7 +67,7 @@ def test_pcm_with_no_description_is_refused(song, muxer):
 
 
 @pytest.mark.parametrize("stated", [0x7FFFF000, 0xFFFFFFFF])
-def test_a_piped_wav_is_heard_past_4_gib(song, stated):
+def test_a_piped_wav_is_read_past_4_gib(song, stated):
     header = song.read_bytes()[:40] + stated.to_bytes(4, "little")
     pipe = Pipe(itertools.chain([header], itertools.repeat(b"\1\2\3\4" * 2**16, 17000)))
     assert sum(len(block.samples) for block in FileSource(pipe)) == 17000 * 2**16

@@ -41,7 +41,7 @@ def unix(text):
     return datetime.fromisoformat(text).timestamp()
 
 
-def test_files_are_heard_in_natural_order_each_once_and_after_its_part():
+def test_files_are_read_in_natural_order_each_once_and_after_its_part():
     names = ["a/take.wav", "a/take 2.WAV", "a/Take 10.wav", "day 9/x.wav", "day 10/a.wav"]
     for number, name in enumerate(names):
         record(name, level=number / 8)

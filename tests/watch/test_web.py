@@ -49,7 +49,7 @@ def served():
         yield run
 
 
-def test_only_the_token_gives_the_page_and_a_summary_of_all_that_was_heard(served):
+def test_only_the_token_gives_the_page_and_a_summary_of_all_that_was_read(served):
     for path in "/", "/now.json", "/summary.wav", "/last":
         for query in "", "?token=", f"?token={served.token[:-1]}", "?token=%C3%A9":
             assert get(served.root + path + query)[0] == 403

@@ -56,7 +56,7 @@ def _pile_up(sizes: Audio) -> float:
     def count(low: float) -> int:
         return int(np.count_nonzero((sizes > low) & (sizes <= low + BIN)))
 
-    # A full-scale tone has three times as many at the top, but unlike programme it is steady.
+    # A full-scale tone has three times as many at the top, but unlike music it is steady.
     levels = np.array([part.mean() for part in np.array_split(sizes, min(len(sizes), 20))])
     is_steady = levels.std() < 0.02 * levels.mean()
     return max(count(TOP), count(1 - BIN / 2)) / max(count(BELOW), 1) / (4 if is_steady else 1)

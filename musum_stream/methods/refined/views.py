@@ -51,7 +51,7 @@ class Samples:
 
     def __init__(self, audio: Audio) -> None:
         self.audio = audio  # (windows, size)
-        self._power: Floats | None = None
+        self._power: Floats | None = None  # in Python 3.11, cached_property takes a global lock
 
     @property
     def power(self) -> Floats:

@@ -46,7 +46,7 @@ def _with_unlisted(listed: Floats, windows: Floats, heard: Floats, gaps: list[Ro
     """Add the recordings that lie between the gaps of a version 1 archive.
 
     `windows` has the span that each window accounts for. A file that came late left no gaps, so it
-    is not found here. Its window has still heard it, and so nothing counts as lost.
+    is not found here. Its window still includes it, and so nothing counts as lost.
     """
     pauses = gap_spans([gap for gap in gaps if gap.get("kind") == "unrecorded"])
     starts = np.unique(np.append(pauses[:, 1], windows[0, 0]))

@@ -184,7 +184,7 @@ class Visit:
     def _is_audio_due(self, job: Job, snapshot: Snapshot) -> bool:
         """A full reservoir is tens of megabytes, and changes ever more slowly.
 
-        So a live source's is written again only when it has heard twice as much. In between, only
+        So a live source's is written again only when it holds twice as much. In between, only
         the row is written. A crash then leaves the summary less to choose from, but loses no data.
         """
         heard, frames = self._saved

@@ -51,7 +51,7 @@ class Beginning:
 
     output: WindowOutput
     window: Window  # the proposed one, or one that an earlier run left open
-    summarizer: Summarizer | None = None  # holds what that window has already heard
+    summarizer: Summarizer | None = None  # holds that window's audio so far
     contents: IntervalSet = field(default_factory=IntervalSet)  # the parts of files in it
     catalog: Catalog | None = None  # says which parts of files to leave out
 

@@ -8,13 +8,13 @@ import os
 from collections.abc import Callable, Iterator
 from typing import IO, Self
 
-PIECE = 2**20
-PLENTY = 2**16  # more than any one packet of audio needs
+PIECE = 2**20  # bytes in the usual read
+PLENTY = 2**16  # more bytes than any one packet of audio needs
 LARGEST_READ = 32 * 2**20  # FFmpeg reads a tag or a picture whole, and then holds four copies
 
 
 class ByteStream:
-    """A file object for FFmpeg that never raises: PyAV would print the traceback.
+    """A file object for FFmpeg. It never raises, because PyAV would print the traceback.
 
     A failed read ends the stream, and is kept in `error`.
     """
@@ -61,7 +61,7 @@ class ByteStream:
         return self._file is None and len(self._buffer) - self._offset < PLENTY
 
     def backlog(self, limit: int) -> int:
-        """Return how many bytes are there to be read with no wait, or about `limit` if more."""
+        """Return how many bytes can be read without waiting. It may stop counting at `limit`."""
         return len(self._buffer) - self._offset if self.size is None else self.size - self._position
 
     def peek(self, size: int) -> bytes:

@@ -40,7 +40,7 @@ ANY_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__[:3] 
 FAST_SEEK = {"fflags": "+fastseek"}
 BIT_RATE_PROBES = 16
 MOST_FAILED_READS = 100
-PADDING = 0.25  # seconds by which codecs' delay and padding can leave a stated length unmet
+PADDING = 0.25  # seconds by which a codec's delay and padding can shorten the audio
 LONGEST_RECORDING = 7 * 86400  # seconds; a header that states more is damaged
 TRIAL_PACKETS = 50
 
@@ -71,7 +71,7 @@ def open_container(stream: ByteStream, **options: str) -> InputContainer:
         raise NotAudioError from error
 
 
-def tracks_by_merit(container: InputContainer) -> list[av.AudioStream]:
+def ranked_tracks(container: InputContainer) -> list[av.AudioStream]:
     """Return the audio tracks that FFmpeg has a decoder for, with its own choice first."""
     if not container.streams.audio:
         raise SourceError("it has no audio track")
@@ -85,14 +85,14 @@ def tracks_by_merit(container: InputContainer) -> list[av.AudioStream]:
 
 
 def best_audio(container: InputContainer) -> av.AudioStream:
-    return tracks_by_merit(container)[0]
+    return ranked_tracks(container)[0]
 
 
 def choose_track(
     container: InputContainer, stream: ByteStream, wanted: DecodeRange
 ) -> av.AudioStream:
     """Return the track that was asked for, or else the best one that really decodes."""
-    tracks, usable = container.streams.audio, tracks_by_merit(container)
+    tracks, usable = container.streams.audio, ranked_tracks(container)
     wanted.check_track(len(tracks))
     if wanted.track is not None:
         audio = tracks[wanted.track - 1]
@@ -143,7 +143,7 @@ def decode_container(
 ) -> Iterator[Block | Gap]:
     """Decode one audio track of the container that starts at the stream's position.
 
-    `feed` is that stream, or the one that it is cut from.
+    `feed` is that stream or, for an Ogg link or a WAV's data, the stream that contains it.
     """
     if not stream.seekable():
         if wanted.stretches:
@@ -245,7 +245,10 @@ def _stated_end(container: InputContainer, audio: av.stream.Stream) -> float | N
 
 
 def _is_estimate(stated: float, stream: ByteStream, index: int) -> bool:
-    """FFmpeg may estimate a length from the file's size. Only a real one survives a false size."""
+    """Return whether FFmpeg only estimated the length from the file's size.
+
+    The file is opened again with a false size, which changes an estimate but not a stated length.
+    """
     if not stream.size or stream.seek(0) < 0:
         return False
     stream.size -= stream.size // 64

@@ -1,4 +1,4 @@
-"""The entry to decoding: telling the format, and handing the stream to its decoder."""
+"""The entry to decoding: detecting the format, and handing the stream to its decoder."""
 
 import re
 from collections.abc import Iterator
@@ -43,7 +43,7 @@ def decode(
     """Yield a stream's audio, or the `wanted` part. `raw` says what it is if it has no header.
 
     `keep` filters compressed packets before they are decoded. An error from here holds only the
-    cause, for the caller to put the source's name to.
+    cause, and the caller adds the source's name.
     """
     wanted = wanted or DecodeRange()
     items = _decode(stream, raw, keep, wanted)
@@ -81,9 +81,10 @@ def _decode(
 
 
 def _shorten_probe(stream: ByteStream) -> None:
-    """Joined in mid-frame, FFmpeg is never sure of the format, and waits for its whole probe.
+    """Let FFmpeg detect a stream's format from fewer bytes, if a trial shows that it can.
 
-    That is 16 s at 32 kbit/s. A short probe misjudges one stream in thirty, so it is tried out.
+    When a stream begins in mid-frame, FFmpeg is never sure of the format, and waits for a full
+    probe: 16 s at 32 kbit/s. A short probe misjudges one stream in thirty, hence the trial.
     """
     sample = ByteStream.from_pieces(iter([stream.peek(SYNC_EVIDENCE)]))
     sample.probe_size = SYNC_EVIDENCE

@@ -20,12 +20,13 @@ Packets: TypeAlias = Iterable["av.Packet[Any] | Gap"]
 
 DTYPES = {**format_dtypes, "s64": "i8"}
 BLOCK_SAMPLES = 500_000  # of all channels together. Each block costs three threads a wake-up.
-JITTER = 0.06  # seconds by which honest timestamps stray from the count of samples
+JITTER = 0.06  # seconds by which correct timestamps stray from the count of samples
 RESTART = 1.0  # seconds backwards from which timestamps have begun again
-# One damaged timestamp looks like a dropout, until the next ones fall back. So a jump of over LEAP
-# seconds must last for LEAP_PROOF, and one of over LONGEST_DROPOUT is never believed.
-LEAP = 10.0
-LEAP_PROOF = 4.0
+# One damaged timestamp looks like a dropout, until the next ones fall back. So a jump of over
+# LONG_JUMP seconds counts only if it lasts for LONG_JUMP_PROOF, and one of over LONGEST_DROPOUT
+# never does.
+LONG_JUMP = 10.0
+LONG_JUMP_PROOF = 4.0
 LONGEST_DROPOUT = 6 * 3600.0
 JUNK_EVIDENCE = 2**17  # bytes that fail to decode before we ask whether this is audio at all
 
@@ -74,16 +75,16 @@ class PacketDecoder:
     def __init__(self, stream: av.AudioStream, feed: Feed, timed: bool) -> None:
         """`timed` says that the timestamps are real."""
         self.seconds = 0.0  # accounted for so far: decoded, or reported as lost
-        self.origin: float | None = None  # the most by which timestamps have led `seconds`
+        self.origin: float | None = None  # the timestamp at which `seconds` was 0
         self._codec = stream.codec_context
         self._tick = float(stream.time_base or 0)
         self._timed = timed
         self._feed = feed
         self._fifo = av.AudioFifo()
-        self._is_routine = False  # the next frame needs no look, unless its timestamp strays
+        self._is_routine = False  # the next frame needs no checks, unless its timestamp strays
         self._has_skipped = False
         self._is_lost = False  # the timestamps began again among packets that were skipped
-        self._leap: Gap | None = None  # a long jump, which the audio after it has yet to bear out
+        self._long_jump: Gap | None = None  # held until the audio after it confirms it
         self._damaged: float | None = None  # seconds in the current run of bad packets
         self._good_bytes = self.bad_bytes = 0
 
@@ -95,14 +96,14 @@ class PacketDecoder:
     def expect_skip(self, origin: float | None = None) -> None:
         """Trust the next frame's timestamp, because the packets before it were passed over.
 
-        Timestamps jitter, which moves `origin` a little. Give it anew, or many skips add that up.
+        Jitter moves `origin` a little. Pass the first one, or the error adds up over many skips.
         """
         self.origin = self.origin if origin is None else origin
         self._has_skipped, self._is_routine = True, False
 
     def decode(self, packets: KeptPackets) -> Iterator[Block | Gap]:
         decode, feed = self._codec.decode, self._feed
-        due = 0.0  # samples in the fifo, under which it is not worth asking whether to drain it
+        due = 0.0  # the fifo is not drained until it holds this many samples
         for packet in packets:
             if not isinstance(packet, av.Packet):
                 yield from self._take_other(packet)
@@ -124,7 +125,7 @@ class PacketDecoder:
                     self._fifo = av.AudioFifo()
                     self._fifo.write(frame)
                 self.seconds += frame.samples / frame.sample_rate
-            if (held := self._fifo.samples) >= due and not self._leap:
+            if (held := self._fifo.samples) >= due and not self._long_jump:
                 full = BLOCK_SAMPLES / max(self._codec.layout.nb_channels, 2)
                 due = min(feed.hold * self._codec.sample_rate, full)
                 if held >= full or (held >= due and feed.may_wait()):
@@ -145,9 +146,9 @@ class PacketDecoder:
                 self._codec.decode(item.packet)
 
     def _drain(self) -> Iterator[Block | Gap]:
-        if leap := self._leap:
-            self._leap = None
-            yield Gap(None, leap.reason)  # too little has followed to bear its length out
+        if gap := self._long_jump:
+            self._long_jump = None
+            yield Gap(None, gap.reason)  # too little has followed to confirm its length
         if (frame := self._fifo.read()) is not None:
             yield Block(frame_samples(frame), frame.sample_rate)
 
@@ -174,18 +175,18 @@ class PacketDecoder:
             self._is_lost |= jump < -RESTART
             yield from self._lose(Gap(jump, "seeking", "skipped"))
         elif jump < 0 or jump > LONGEST_DROPOUT:  # a new link, a wrap, or a wild timestamp
-            self.origin, self._leap = lead, None
-        elif jump > LEAP:
+            self.origin, self._long_jump = lead, None
+        elif jump > LONG_JUMP:
             yield from self._drain()
-            self.origin, self._leap = lead, self._loss(jump)
+            self.origin, self._long_jump = lead, self._loss(jump)
         elif jump or self._damaged is not None:
             yield from self._lose(self._loss(jump))
-        if self._leap and self._fifo.samples > LEAP_PROOF * frame.sample_rate:
-            leap, self._leap = self._leap, None
-            self.seconds += leap.seconds or 0
-            self.origin = (self.origin or 0) - (leap.seconds or 0)
-            yield leap
-        is_pending = self._leap or self._has_skipped or self._damaged is not None
+        if self._long_jump and self._fifo.samples > LONG_JUMP_PROOF * frame.sample_rate:
+            gap, self._long_jump = self._long_jump, None
+            self.seconds += gap.seconds or 0
+            self.origin = (self.origin or 0) - (gap.seconds or 0)
+            yield gap
+        is_pending = self._long_jump or self._has_skipped or self._damaged is not None
         self._is_routine = self.origin is not None and not is_pending
 
     def _note_damage(self, packet: av.Packet[Any]) -> None:

@@ -23,8 +23,8 @@ from musum_stream.sources.decoding.packets import (
 )
 from musum_stream.sources.decoding.stretches import LONGEST_RUN_UP, SAMPLE, SkimError, Stretches
 
-RUN_UP = 1.0  # seconds that are decoded before the start, for the decoder to settle
-LAST_PACKETS = 8  # are decoded even if the track ends first, so that its length is known
+RUN_UP = 1.0  # seconds that are decoded before the start, to prime the decoder
+LAST_PACKETS = 8  # decoded even if the track ends before the start, so that its length is known
 # Each stretch of a skim has a shorter run-up. An MP3 frame can need the 511 bytes before it.
 SKIM_RUN_UP, SKIM_RUN_UP_BYTES = 0.08, 1024
 # FFmpeg seeks in these by bisection, which is faster once it has seen a packet near the end.
@@ -68,7 +68,7 @@ def through_stretches(
     decoder: PacketDecoder,
     stream: ByteStream,
 ) -> KeptPackets:
-    """Yield the packets of each stretch, and enough before it for the decoder to settle."""
+    """Yield the packets of each stretch, and enough before it to prime the decoder."""
     yield from _first_packets(iter(read()), decoder)
     if decoder.origin is None or not audio.time_base or not stream.size:
         raise SkimError("its format cannot seek")

@@ -1,6 +1,6 @@
-"""Sharing one file between two decoders, which take turns.
+"""Sharing one file between two decoders, which decode alternate chunks of it.
 
-Both read every packet, and each skips the other's turns, which costs a tenth of decoding them.
+Both read every packet, and each skips the other's chunks, which costs a tenth of decoding them.
 Before a handover both decode, until the new decoder is in the state that a single pass would have
 left it in. So the samples are exactly those of a single pass, even in a damaged file.
 """
@@ -27,7 +27,7 @@ from musum_stream.sources.decoding.packets import (
 # runs through the whole file, so they cannot be shared.
 SHAREABLE_CODECS = {"mp3float", "flac"}
 SHAREABLE_HEAD = re.compile(rb"fLaC|ID3|\xff[\xe2\xe3\xf2\xf3\xfa\xfb]")
-TURN_SAMPLES = 2**20
+CHUNK_SAMPLES = 2**20
 # An MP3 frame overlaps the one before it, and its data may lie in the 511 bytes before it.
 RUN_UP_PACKETS = 4
 RUN_UP_BYTES = 4096
@@ -38,12 +38,12 @@ class Shard:
     """One decoder's share. Samples that it decodes while `is_active` is false are only a run-up."""
 
     is_active: bool
-    on_handover: Callable[[int | None], None]  # is told the byte position, which both must agree on
+    on_handover: Callable[[int | None], None]  # given the byte position, which both must agree on
 
     def select(
         self, packets: KeptPackets, audio: av.AudioStream, decoder: PacketDecoder
     ) -> KeptPackets:
-        """Leave out the other decoder's turns, if the codec allows that."""
+        """Leave out the other decoder's chunks, if the codec allows that."""
         packets, rate = iter(packets), audio.codec_context.sample_rate
         if audio.codec_context.name not in SHAREABLE_CODECS:
             yield from packets
@@ -52,18 +52,18 @@ class Shard:
             self.is_active = not self.is_active
             self.on_handover(last.pos)
             samples = (last.duration or 0) * (last.time_base or 0) * rate
-            turn = islice(packets, int(TURN_SAMPLES / max(samples, 1)))
+            chunk = islice(packets, int(CHUNK_SAMPLES / max(samples, 1)))
             if self.is_active:
-                yield from turn
+                yield from chunk
             else:
-                deque(turn, maxlen=0)
+                deque(chunk, maxlen=0)
                 decoder.expect_skip()
 
 
 def _run_up(
     packets: Iterator[KeptPacket], decoder: PacketDecoder
 ) -> Generator[KeptPacket, None, av.Packet[Any] | None]:
-    """Yield packets until enough in a row were whole, and return the last. At the end, None."""
+    """Yield packets until enough in a row are undamaged. Return the last, or None at the end."""
     count = size = 0
     for packet in packets:
         bad_bytes = decoder.bad_bytes

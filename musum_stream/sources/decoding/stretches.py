@@ -10,7 +10,7 @@ from musum_stream.sources.base import Block, Gap
 
 # Seconds by which a stated length may be wrong, and so the most that a position can be.
 TOLERANCE = 1.0
-LONGEST_RUN_UP = 0.5  # seconds that are decoded before a stretch, for the decoder to settle
+LONGEST_RUN_UP = 0.5  # seconds that are decoded before a stretch, to prime the decoder
 SAMPLE = 1e-3  # seconds; one sample at the lowest rate
 
 
@@ -67,7 +67,7 @@ class Stretches:
         """Yield exactly the stretches from a decoder's items, each after a "skipped" Gap."""
         position = 0.0  # of the next item
         reached = self.origin  # where the last stretch ended
-        owed = 0.0  # of the current stretch. What rounding leaves is carried to the next.
+        remaining = 0.0  # seconds left of the current stretch; any rounding error carries over
         starts = iter(self.starts)
         start = next(starts)
         for item in items:
@@ -79,13 +79,13 @@ class Stretches:
             while position > start:
                 if isinstance(item, Gap):
                     raise SkimError("seeking in it is not exact")
-                if owed < SAMPLE:
+                if remaining < SAMPLE:
                     yield Gap(start - reached, "skimming", "skipped")
-                    owed, reached = owed + self.length, start + self.length
+                    remaining, reached = remaining + self.length, start + self.length
                 first = max(round((start - begins) * item.sr), 0)
-                piece = Block(item.samples[first : first + round(owed * item.sr)], item.sr)
+                piece = Block(item.samples[first : first + round(remaining * item.sr)], item.sr)
                 yield piece
-                owed -= piece.seconds
-                start = position if owed >= SAMPLE else next(starts, math.inf)
+                remaining -= piece.seconds
+                start = position if remaining >= SAMPLE else next(starts, math.inf)
         if position < self.stated - TOLERANCE / 2:
             raise SkimError(f"it is shorter than its stated {self.stated:.1f} s")

@@ -1,8 +1,8 @@
-"""What a file's suffix says. Every format that has a header is told by its content instead."""
+"""What a file's suffix says. Every format that has a header is detected by its content instead."""
 
 from musum_stream.sources.decoding.raw import RawFormat
 
-# FFmpeg can tell these codecs only by their suffix.
+# FFmpeg can detect these codecs only by their suffix.
 HEADERLESS_CODECS = frozenset(
     ".722 .aptx .aptxhd .dfpwm .g722 .g723_1 .g728 .g729 .gsm .msbc .rco .sbc .tco".split()  # noqa: SIM905
 )

@@ -59,17 +59,17 @@ class _Wav:
             yield from seek_raw(self._stream, raw, wanted, self._stated)
             yield from decode_raw(self._audio(), raw)
         else:
-            whole = ByteStream.from_pieces(chain([self._plain_header()], self._audio()))
-            yield from decode_container(whole, self._stream, wanted, ignore_length="1")
+            audio = ByteStream.from_pieces(chain([self._plain_header()], self._audio()))
+            yield from decode_container(audio, self._stream, wanted, ignore_length="1")
         if self._missing > 1:  # some writers count a pad byte that they leave out
             bytes_a_second = self._number(self._format[8:12])
             seconds = self._missing / bytes_a_second if bytes_a_second else None
             yield Gap(seconds, "the audio stops short of the length that its header states")
 
     def _raw_format(self) -> RawFormat | None:
-        # DTS and AC-3 pose as PCM, so FFmpeg sees some of the data, where that means no wait.
-        may_pose = self._stream.seekable() and self._number(self._format[2:4]) > 1  # channels
-        sample = self._stream.peek(PLENTY) if may_pose else b""
+        # DTS and AC-3 can be labelled as PCM. So show FFmpeg some data, if that takes no waiting.
+        may_be_coded = self._stream.seekable() and self._number(self._format[2:4]) > 1  # channels
+        sample = self._stream.peek(PLENTY) if may_be_coded else b""
         with open_container(ByteStream.from_bytes(self._plain_header() + sample)) as container:
             codec = best_audio(container).codec_context
             name = codec.name.removeprefix("pcm_")

@@ -46,9 +46,9 @@ Opener: TypeAlias = Callable[[IO[bytes]], Readable]  # it is pickled, and given 
 Message: TypeAlias = tuple[Any, float | None, str]  # an item, and the progress and advice by then
 
 UNCOMPRESSED = re.compile(rb"RIF[FX]|RF64|BW64|riff|FORM|caff|\.snd")
-LONG_BYTES = 10_000_000  # about ten minutes of a lossy format, from which a child pays
-FLAC_RATIO = 6  # times as many bytes of FLAC take as long
-MOST_READY_BLOCKS = 7  # blocks that a child may have ready, which is more than one turn
+LONG_BYTES = 10_000_000  # about ten minutes of a lossy format; less is not worth a child
+FLAC_RATIO = 6  # a byte of FLAC decodes this many times faster than a byte of a lossy format
+MOST_READY_BLOCKS = 7  # blocks that a child may have ready, which is more than one chunk
 
 PROGRAM = "from musum_stream.sources.files.child import serve; serve()"
 # The parent handles Ctrl-C. A child ends when its pipe closes.
@@ -92,7 +92,7 @@ def how_many(files: Iterable[tuple[bytes, int]]) -> int:
 def read(
     opener: Opener, stdins: Sequence[IO[bytes] | None], name: str, feed: Iterable[bytes] = ()
 ) -> Generator[Message]:
-    """Yield the items of the source that `opener` makes, decoded by one child or by two in turn.
+    """Yield the items of `opener`'s source, decoded by one child or by two that alternate.
 
     Each of `stdins` is an open file, read from its current position, or None to send `feed`.
     """

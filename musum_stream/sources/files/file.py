@@ -137,7 +137,7 @@ class FileSource(Source):
             count = self._count_children(head) if may_start_children else 0
             with closing(self._decode_in_children(count) if count else self._decode(head)) as items:
                 for item in items:
-                    # A pipe that we cut ourselves is not damaged, and gives up what it holds.
+                    # After `close`, a pipe still yields its buffered audio, and reports no damage.
                     if not self._closed.is_set() or (self.live and isinstance(item, Block)):
                         yield item
                     elif not self.live:
@@ -172,7 +172,7 @@ class FileSource(Source):
                     raise
 
     def _decode(self, head: bytes) -> Generator[Block | Gap]:
-        is_guess = not SIGNATURE.match(head)  # what little decodes may do so by chance
+        is_guess = not SIGNATURE.match(head)  # with no header, data may decode by chance
         has_audio = False
         try:
             for item in decode(self._stream, self._raw, wanted=self._wanted) if head else ():

@@ -29,7 +29,7 @@ def is_pipe(file: IO[bytes]) -> bool:
 
 
 def pipe_stream(pipe: IO[bytes], closed: threading.Event) -> ByteStream:
-    """Once `closed` and drained the stream ends, so that a decoder gives up what it holds."""
+    """Return a stream that ends once `closed` is set and the pipe is empty."""
     if os.name != "posix" or not isinstance(pipe, io.FileIO):  # it cannot be polled
         return ByteStream(getattr(pipe, "read1", pipe.read))  # Windows' pipes claim to seek
     widen(pipe)
@@ -61,7 +61,7 @@ class _PolledStream(ByteStream):
 
     def read(self, size: int = PIECE) -> bytes:
         data = super().read(size)
-        # Top up if that takes no wait, or each buffer's end would come as a block a packet.
+        # Refill if that takes no waiting. Otherwise each of a buffer's last packets is a block.
         if self._last_read >= TRICKLE_BYTES and self.may_wait() and self._is_readable(0):
             self._fill()
         return data

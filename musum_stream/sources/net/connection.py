@@ -24,7 +24,7 @@ from musum_stream.sources.timeline import now
 
 DEADLINE = 20.0  # seconds of waiting for a whole reply, or for the next audio in a stream
 READ_SIZE = 2**16  # bytes
-LONGEST_TURN = 0.5  # seconds in which a reader that keeps up deals with one read
+LONGEST_READ_GAP = 0.5  # seconds between reads, beyond which the reader is falling behind
 STATUS_LINE = re.compile(r"\s*(HTTP/\S+|ICY)\s+([1-9][0-9][0-9])\b")
 MAX_STATUS_LINE = 4096  # bytes
 MAX_INTERIM_RESPONSES = 10
@@ -58,7 +58,7 @@ class DeadlineSocket(io.RawIOBase):
     @property
     def is_behind(self) -> bool:
         """Whether bytes may be waiting because we have been too slow to read them."""
-        return self._was_full or now() - self._last_read > LONGEST_TURN
+        return self._was_full or now() - self._last_read > LONGEST_READ_GAP
 
     def renew_deadline(self, at_least: float = 0.0) -> None:
         self.time_left = max(DEADLINE, at_least)
@@ -128,7 +128,7 @@ class IcyResponse(http.client.HTTPResponse):
 
 
 def escape_target(parts: SplitResult) -> str:
-    """Return a URL whose path and query are escaped whole. The connection undoes this.
+    """Return a URL with all of its path and query escaped. The connection undoes this.
 
     urllib3 normalizes what it is given, as from %2f to %2F, and that would break a signed URL.
     """

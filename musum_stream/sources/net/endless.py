@@ -28,7 +28,7 @@ GATHER = 1.0
 # For the first seconds after a break, audio is passed on in short blocks. Their arrival times
 # are used to measure how much was lost.
 PROMPT_SECONDS, PROMPT_HOLD = 4.0, 0.15
-GAIN = 2.0  # seconds; more than a station gains on the clock through jitter
+MAX_JITTER = 2.0  # seconds; more than a station gains on the clock through jitter
 SURELY_LIVE = 600.0  # seconds at real-time pace after which a stream is no longer tested as a file
 
 
@@ -70,7 +70,7 @@ class EndlessStream:
     @property
     def is_too_fast(self) -> bool:
         """True if it has gained on the clock since its opening burst."""
-        return self._lead > self._opening_lead + GAIN
+        return self._lead > self._opening_lead + MAX_JITTER
 
     @property
     def _lead(self) -> float:

@@ -177,7 +177,7 @@ class RadioSource(ReconnectingSource):
             yield item
             self.may_be_file = self.may_be_file and not stream.has_kept_pace
             if self.may_be_file and stream.is_too_fast and not is_tested:
-                # A file must be heard whole, but a station is held to real time.
+                # A file must be read to its end, but a station is held to real time.
                 is_tested, self.may_be_file = True, not self._is_station(body, stream)
             if self.may_be_file and stream.seconds > now() - began + LONGEST_LEAD:
                 raise SourceError("it sends audio far faster than it plays")

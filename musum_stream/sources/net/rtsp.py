@@ -91,7 +91,7 @@ def _open(url: str) -> InputContainer:
     try:
         return open_with(options | {"allowed_media_types": "audio"})
     except (av.HTTPBadRequestError, av.HTTPOtherClientError, av.HTTPServerError):
-        # It has no sound, or will not send that without its picture.
+        # The camera has no audio, or sends it only together with video.
         return open_with(options)
 
 

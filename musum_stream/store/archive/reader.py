@@ -107,7 +107,7 @@ class Archive:
     def model(self, name: str | None = None, start: Moment = None, end: Moment = None) -> Gaussian:
         """Return the exact log-mel model of all the sound in those windows."""
         if len({source.settings for source in self.sources(name)} - {None}) > 1:
-            raise UsageError("these sources were heard with different settings. Name one.")
+            raise UsageError("these sources were analysed with different settings. Name one.")
         return sum((model for _, model in self.models(name, start, end)), Gaussian.empty(BANDS))
 
     def recordings(

@@ -144,19 +144,9 @@ def test_the_second_pass_holds_little():
 
 
 @pytest.mark.slow
-def test_the_commands_write_the_format_of_the_source(folder):
-    (folder / "in").mkdir()
-    soundfile.write("in/a.flac", stereo(12, 44100), 44100)
-    (folder / "rows.csv").write_text("path,start,end\nin/a.flac,0,6\nin/a.flac,5.5,12\n")
+def test_the_command_writes_the_format_of_the_source(folder):
+    soundfile.write("a.flac", stereo(6, 44100), 44100)
     options = "-d", 2, "--method", "crops", "--target-sr", "native"
-    assert musum("summarize", "in/a.flac", "-o", "a.wav", *options, "--keep-channels").code == 0
+    assert musum("summarize", "a.flac", "-o", "a.wav", *options, "--keep-channels").code == 0
     assert (soundfile.info("a.wav").channels, soundfile.info("a.wav").samplerate) == (2, 44100)
     assert musum("summarize", "-", "--keep-channels", input=b"RIFF").code == 2
-
-    def summaries(*more):
-        assert musum("batch", "rows.csv", "-o", "out", "--jobs", 1, *options, *more).code == 0
-        return np.array([ms.load(path).y for path in sorted(folder.glob("out/**/*.wav"))])
-
-    mono, kept = summaries(), summaries("--keep-channels")
-    assert kept.shape == (2, 88200, 2)
-    np.testing.assert_allclose(kept.mean(axis=2), mono, atol=1e-6)

@@ -21,7 +21,7 @@ from musum_stream.errors import UsageError
     metavar="NAME",
     help="Instead of FILE: the path of one of the batch's summaries, or an archive's source.",
 )
-@click.option("--at", metavar="TIME", help="A time in that source's window: 2027-05-03T04:00.")
+@click.option("--at", metavar="TIME", help="A time in that source's window: 2026-05-03T04:00.")
 @click.option("-n", metavar="N", default=10, help="How many to list. By default it is 10.")
 @click.option(
     "--among", metavar="NAME", multiple=True, help="Search only this source. It may be repeated."
@@ -38,7 +38,8 @@ def similar(
 ) -> None:
     """List the tracks or windows that sound most like a file, or like one of the collection's own.
 
-    COLLECTION is the output folder of batch, or an archive.
+    COLLECTION is the output folder of batch, or an archive. If the batch used an --embedder, give
+    the same one to search for a FILE. With --json, each line holds a result's row and distance.
 
     \b
     Examples:
@@ -60,9 +61,14 @@ def similar(
 
 
 def _describe(row: dict[str, Any], folder: Path) -> str:
+    from musum_stream.offline.tables.collection import relative
+
     if "output" in row:
-        source, summary = (os.path.normpath(folder / row[key]) for key in ("path", "output"))
-        return f"{source}  {summary}"
+        # The manifest's paths start from the real folder, and `folder` may be a link to it.
+        source = os.path.normpath(folder.resolve() / row["path"])
+        if not folder.is_absolute():
+            source = relative(source, os.getcwd())
+        return f"{source}  {folder / row['output']}"
     return f"{row['name']}  {row['start'].isoformat()}  {row['path'] or ''}".rstrip()
 
 

@@ -288,6 +288,19 @@ def test_each_stretch_gets_the_summary_of_its_own_samples_in_one_decode(folder, 
         assert not row["gaps"]
 
 
+def test_keeping_the_channels_makes_each_stretch_again_with_the_same_cuts(folder, asked):
+    soundfile.write("a.flac", np.c_[music(12, 44100), music(12, 44100, 1)] / 2, 44100)
+    Path("rows.csv").write_text("path,start,end\na.flac,0,6\na.flac,5.5,12\n")
+
+    def summaries(**more):
+        rows = batch("rows.csv", duration=2, method="crops", target_sr="native", **more)
+        return np.array([load(Path("small", row["output"])).y for row in rows])
+
+    mono, kept = summaries(), summaries(keep_channels=True)
+    assert kept.shape == (2, 88200, 2)
+    np.testing.assert_allclose(kept.mean(axis=2), mono, atol=1e-6)
+
+
 def test_groups_of_stretches_stay_small_and_hold_little_for_the_next_stretch():
     short = [Track(n, "a", n, n + 2) for n in range(10_000)]
     sizes = [
@@ -457,8 +470,12 @@ def test_a_stopped_run_leaves_no_workers_and_resumes(tracks, asked, how):
     if how == signal.SIGINT:
         assert {row["status"] for row in manifest("music/small")} == {"ok", "pending"}
 
+    # So many tracks were needed only to keep the run going until it was stopped.
+    pending = [n for n in range(100) if not Path(f"music/small/{n}.wav").exists()]
+    for number in pending[3:]:
+        Path(f"music/{number}.wav").unlink()
     assert not batch(output="music/small", duration=3).failed
-    assert 0 < len(made(asked)) < 103 == len(contents("music/small")) - 3
+    assert 0 < len(made(asked)) < 103 - len(pending[3:]) == len(contents("music/small")) - 3
 
 
 @pytest.mark.parametrize(

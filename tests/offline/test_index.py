@@ -1,7 +1,6 @@
 """The models that a batch keeps, the index over them or over an archive, and its search."""
 
 import json
-import shutil
 from pathlib import Path
 
 import numpy as np
@@ -226,6 +225,8 @@ def test_an_archives_rows_are_its_windows_with_sound(archive, tracks):
 
 @pytest.mark.slow
 def test_the_command_lists_tracks_and_windows(archive, tracks):
+    Path("disk/deeper").mkdir(parents=True)
+    Path("small").symlink_to("disk/deeper")
     summarized()
     ffmpeg("-i", tracks[3], "query.mp3")
     lines = musum("similar", "small", "query.mp3", "-n", 2).stdout.decode().splitlines()
@@ -234,5 +235,4 @@ def test_the_command_lists_tracks_and_windows(archive, tracks):
     done = musum("similar", "archive", "--name", "pond", "--at", "2026-05-03T04:00", "--json")
     nearest = json.loads(done.stdout.splitlines()[0])
     assert nearest["start"] in ("2026-05-03T04:00:06+02:00", "2026-05-03T04:00:12+02:00")
-    shutil.rmtree("small")
     assert "run musum batch on it" in musum("similar", "music", "query.mp3").stderr

@@ -75,7 +75,7 @@ def number(value: float | None) -> str:
 
 
 def skimmed_from(summary: Summary | Tags) -> str:
-    return f" skimmed from {format_time(summary.length)}" if summary.length else ""
+    return f" of {format_time(summary.length)} (skimmed)" if summary.length else ""
 
 
 def network_loss(summary: Summary | Tags) -> str:

@@ -90,7 +90,7 @@ def test_the_command_calls_the_kl_an_estimate():
     done = musum("summarize", written("a.wav", noise()), "-d", "5", "--skim", "--json")
     (event,) = done.events("summary")
     assert (event["skimmed"], event["length"]) == (True, SECONDS)
-    assert "skimmed from 15:00. Estimated KL" in done.stderr
+    assert "of 15:00 (skimmed). Estimated KL" in done.stderr
 
 
 @pytest.mark.slow

@@ -17,6 +17,7 @@ INDEX = re.compile(r"\{index(?::(0?\d)d?)?\}")
 MINUTE, HOUR, DAY = 60, 3600, 86400
 # The periods after which a strftime field repeats.
 CYCLES = [MINUTE, HOUR, 12 * HOUR, *(days * DAY for days in (1, 7, 28, 29, 30, 31, 365, 366))]
+LONGEST_STEM = 200  # bytes, which leaves room for the rest of a name of 255
 LARGEST_HOLE = 1000  # unused indices in a row that a restart looks past, as silent windows leave
 
 
@@ -32,7 +33,9 @@ def _attempt(path: str, attempt: int) -> str:
 
 def default_name(stem: str, suffix: str, stamp: str | None = None) -> str:
     """Return the name of a source's summary or, with a `stamp`, the template for its windows."""
-    stem = os.fsdecode(os.fsencode(stem)[:200])  # leave room in a name of 255 bytes
+    stem = stem[:LONGEST_STEM]
+    while len(os.fsencode(stem)) > LONGEST_STEM:
+        stem = stem[:-1]
     if stamp is None:
         return f"{stem}.summary{suffix}"
     return f"{stem.replace('%', '%%').replace('{index', '(index')}.{stamp}.summary{suffix}"

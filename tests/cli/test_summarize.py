@@ -174,3 +174,9 @@ def test_version():
 def test_a_flac_of_all_the_sound_is_not_said_to_lose_more_than_chance(song):
     done = musum("summarize", song, "--stop-after", "0.9", "-o", "all.flac")
     assert "it holds all of the sound" in done.stderr
+
+
+def test_a_long_name_is_shortened_between_characters(song):
+    Path(source := "鳥" * 80 + ".wav").write_bytes(song.read_bytes())
+    summary = musum("summarize", source, "--method", "random", "--json").summary
+    assert Path(summary["path"]).name == "鳥" * 66 + ".summary.wav"  # 198 of at most 200 bytes

@@ -162,7 +162,7 @@ def _without_repeats(paths: Sequence[str], emit: Emit) -> list[str]:
             [paths[n] for n in kept if contents[n].overlaps(mine)] if held.overlaps(mine) else []
         )
         if others and held.holds(mine):
-            emit(NoticeEvent(f"skipped {paths[index]}, which {others[0]} has taken in."))
+            emit(NoticeEvent(f"skipped {paths[index]}, which {others[0]} already has."))
         elif others:
             raise StateError(
                 f"cannot merge {paths[index]}: part of its audio is also in {others[0]}, and would "

@@ -103,8 +103,8 @@ class StateCatalog(Catalog):
         known = next((each for each in sorted(candidates) if each.matches(new)), new)
         if known.size < new.size:
             raise StateError(
-                f"{self.holder} has heard a shorter copy of {file.part.name}, so that part would "
-                "count twice. Leave the file out, or use another state."
+                f"{self.holder} already has a shorter copy of {file.part.name}, so that part "
+                "would count twice. Leave the file out, or use another state."
             )
         candidates.add(known)
         for interval in self._stored(file.key(with_place=False)):  # 0.2.0 had only this key
@@ -121,8 +121,8 @@ class StateCatalog(Catalog):
             for _, start, end in held.under(key)[:3]
         )
         raise StateError(
-            f"{self.holder} has heard part of {file.part.name} ({spans}), which would count twice. "
-            "Choose the rest with --start and --stop-after, or use another state."
+            f"{self.holder} already has part of {file.part.name} ({spans}), which would count "
+            "twice. Choose the rest with --start and --stop-after, or use another state."
         )
 
 

@@ -88,6 +88,12 @@ class StreamClock:
         self._unreported -= seconds
         return seconds
 
+    def expect_backlog(self) -> float:
+        """Return the missed seconds that no Gap has reported. Their audio is about to arrive."""
+        if seconds := self.already_missed(self._unreported):
+            self._meter.reset()  # or the same lag would be counted as missed again
+        return seconds
+
     def follow(self, wall: WallClock, burst: float) -> float:
         """Correct a small, steady error, and return the seconds to count as missed.
 

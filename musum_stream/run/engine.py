@@ -23,6 +23,7 @@ from musum_stream.run.rate_limit import FirstAudio, RateLimit, Seam
 from musum_stream.run.timer import JobTimer
 from musum_stream.run.window_audio import WindowAudio
 from musum_stream.sources import Block, Gap, Notice, Source
+from musum_stream.sources.timeline import NEGLIGIBLE
 
 Output: TypeAlias = Iterator[Event | Job]
 
@@ -51,6 +52,7 @@ class Engine:
             self._monitor = Monitor(plan.dead_air, plan.alert_level(self._is_dated), zone)
         self._limit = RateLimit(source)
         self._first: FirstAudio | None = None
+        self._is_after_gap = False
         self._title: str | None = None
         self._trouble: str | None = None  # as in the last status
         self._next_status = 0.5
@@ -138,9 +140,29 @@ class Engine:
             clock.advance(0)
         yield from self._take_or_hold(first.after(repeated))
 
+    def _rewind_for_backlog(self) -> Output:
+        """Go back over the time that an outage seemed to lose, but that its Gap left out.
+
+        The server's burst holds that audio, which may belong to a window that has closed.
+        """
+        clock = self._clock
+        late = clock.expect_backlog()
+        if self._audio.summarizer or late <= clock.window.missed + NEGLIGIBLE:
+            clock.advance(-late, missed=-late)
+            return
+        clock.jump(-late)
+        yield from self._open_window()
+        missed = -clock.until(clock.window.start)
+        clock.jump(-missed)
+        clock.advance(0)
+        clock.advance(missed, missed)
+
     def _take(self, item: EngineInput | Seam) -> Output:
         match item:
             case Block(samples, sr, probe):
+                if self._is_after_gap:
+                    self._is_after_gap = False
+                    yield from self._rewind_for_backlog()
                 if self._monitor:
                     self._monitor.add_probe(probe)
                 yield from self._add(samples, sr)
@@ -149,6 +171,7 @@ class Engine:
                 yield from self._miss(seconds or 0, is_gap=True)
             case Gap(seconds, reason, kind):
                 if kind == "lost":
+                    self._is_after_gap = True
                     self._audio.skip(known := self._clock.already_missed(seconds or 0))
                     yield from self._miss((seconds or 0) - known, is_gap=True)
                 yield GapEvent(seconds, reason, kind, time=self._time())

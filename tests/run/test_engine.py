@@ -322,6 +322,22 @@ def test_after_a_restart_the_burst_fills_only_the_time_that_was_missed(away, gap
     assert sum(each.seconds for each in run.all(GapEvent)) == gap
 
 
+@pytest.mark.parametrize("outage", [25, 34, 35, 36, 37, 38, 57])
+def test_the_burst_after_an_outage_goes_to_the_windows_in_which_it_was_played(outage):
+    run = Simulation(burst=3, window=30)
+    run.send_at_speed(10, speed=1)
+    run.wait(outage)
+    run.give(Gap(outage - 16, "refused"))
+    run.sound(16)
+    run.send_at_speed(110 - outage, speed=1)
+    run.end()
+    back = 10 + outage - 16
+    for start in 0, 30, 60, 90:
+        lost = max(min(back, start + 30) - max(10, start), 0)
+        heard = sum(heard for each, heard, _ in run.windows if each == start)
+        assert heard == pytest.approx(30 - lost)
+
+
 @pytest.mark.parametrize("kind", ["pipe", "slow download", "mislabelled rate"])
 def test_fast_audio_that_is_no_fault_is_all_read(kind):
     run = Simulation(burst=1)

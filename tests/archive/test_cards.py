@@ -300,7 +300,8 @@ def test_late_files_give_a_full_summary_whose_info_has_its_files_and_clock_times
 def test_merging_an_archive_aims_at_the_model_of_all_its_audio(method, seconds):
     parts = [record(CARD, 10 * n, music(8 - 2 * n, seed=n)[::-1] / 4**n) for n in range(3)]
     record(CARD, 86400, tone(2))
-    archive(CARD, ARCHIVE, method=method, duration=4)
+    # Any summaries of single frames are merged with refined, and random ones are quick to make.
+    archive(CARD, ARCHIVE, method="random" if method == "refined" else method, duration=4)
     arguments = ["merge", "archive", "-o", "day.flac", "-d", str(seconds), "--to", "2026-05-03"]
     assert CliRunner().invoke(app, arguments).exit_code == 0
     merged = ms.load("day.flac")

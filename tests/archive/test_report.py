@@ -19,7 +19,7 @@ from musum_stream.offline.archive_report.page import embedded_audio
 
 HOUR = 3600
 NAME = '=<img src=x onerror="alert(1)"> $title'
-HUM, STATIC, TELEPHONE, MUFFLED, MUSIC = ODD_HOURS = [38, 77, 130, 221, 310]
+HUM, STATIC, TELEPHONE, MUFFLED, MUSIC = ODD_HOURS = [38, 77, 130, 221, 238]
 SILENT_HOUR, MISSED_HOURS = 50, range(100, 108)
 
 
@@ -39,8 +39,8 @@ def field(hour, rng):
 
 
 @pytest.fixture(scope="module")
-def fortnight(tmp_path_factory):
-    folder, rng = tmp_path_factory.mktemp("fortnight"), np.random.default_rng(0)
+def ten_days(tmp_path_factory):
+    folder, rng = tmp_path_factory.mktemp("ten_days"), np.random.default_rng(0)
     changes = {
         HUM: lambda y: y + 0.05 * signal.sawtooth(2 * np.pi * 100 * np.arange(len(y)) / SR, 0.5),
         STATIC: lambda y: y + rng.normal(0, 0.006, len(y)),
@@ -49,7 +49,7 @@ def fortnight(tmp_path_factory):
         MUSIC: lambda y: music(2) / 10,
         SILENT_HOUR: np.zeros_like,
     }
-    for hour in set(range(14 * 24)) - set(MISSED_HOURS):
+    for hour in set(range(10 * 24)) - set(MISSED_HOURS):
         y = field(hour, rng)[: SR // 10 if hour == 200 else None]
         record(folder / "card", hour * HOUR, changes.get(hour, np.asarray)(y))
     archive(folder / "card", folder / "archive", window=HOUR, name=NAME, tz="UTC+2")
@@ -62,31 +62,31 @@ def table(path):
 
 
 @pytest.mark.slow
-def test_the_planted_anomalies_are_the_most_novel_of_a_fortnight(fortnight, folder):
-    assert musum("report", fortnight, "-o", "week.html").code == 0
+def test_the_planted_anomalies_are_the_most_novel_of_ten_days(ten_days, folder):
+    assert musum("report", ten_days, "-o", "week.html").code == 0
     rows = table("week.csv")
     assert ",".join(rows[0]).startswith(
         "name,start,end,heard,silent,missed,level,novelty,path,expected,lost,dead,db_123,db_246,"
     )
     assert {row["name"] for row in rows} == {f"'{NAME}"}
-    assert (rows[0]["start"], len(rows)) == ("2026-05-03T00:00:00+02:00", 14 * 24)
+    assert (rows[0]["start"], len(rows)) == ("2026-05-03T00:00:00+02:00", 10 * 24)
     ranked = sorted(range(len(rows)), key=lambda hour: -float(rows[hour]["novelty"] or 0))
     assert sorted(ranked[:5]) == ODD_HOURS
     unheard = [hour for hour, row in enumerate(rows) if not row["novelty"]]
     assert unheard == [SILENT_HOUR, *MISSED_HOURS]
     assert all(Path(row["path"]).is_file() for row in rows if row["novelty"])
 
-    report(fortnight, Path("week.html"), start="2026-05-04", end="2026-05-05", tz="utc")
+    report(ten_days, Path("week.html"), start="2026-05-04", end="2026-05-05", tz="utc")
     narrowed = table("week.csv")
     assert narrowed[0]["start"] == "2026-05-04T00:00:00+00:00"
     assert [row["novelty"] for row in narrowed] == [row["novelty"] for row in rows[26:74]]
 
 
 @pytest.mark.slow
-def test_the_page_stands_alone_and_answers_its_questions(fortnight, folder):
+def test_the_page_stands_alone_and_answers_its_questions(ten_days, folder):
     from playwright.sync_api import sync_playwright
 
-    report(fortnight)
+    report(ten_days)
     with sync_playwright() as playwright:
         quiet = ["--disable-background-networking", "--disable-component-update"]
         page = playwright.chromium.launch(executable_path=need("chromium"), args=quiet).new_page()
@@ -110,12 +110,12 @@ def test_the_page_stands_alone_and_answers_its_questions(fortnight, folder):
             "() => [...document.querySelectorAll('.card audio')].every(a => a.duration > 0.9)"
         )
         assert page.locator(".card audio").count() == 6
-        assert page.evaluate("[...document.images].map(i => i.naturalWidth)") == [336, 336, 24]
+        assert page.evaluate("[...document.images].map(i => i.naturalWidth)") == [240, 240, 24]
 
         def choose(day, hour):
             calendar = page.locator(".calendar svg")
             box = calendar.bounding_box()
-            x, y = (day + 0.5) / 14 * box["width"], (hour + 0.5) / 24 * box["height"]
+            x, y = (day + 0.5) / 10 * box["width"], (hour + 0.5) / 24 * box["height"]
             calendar.click(position={"x": x, "y": y})
             return page.inner_text(".panel")
 

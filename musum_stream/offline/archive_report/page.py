@@ -131,8 +131,8 @@ def embedded_audio(path: str) -> str | None:
     frame.sample_rate = summary.samplerate
     file = io.BytesIO()
     with av.open(file, "w", format="mp3") as container:
-        hurry = {"compression_level": "7"}
-        stream = container.add_stream("mp3", PLAYER_SR, hurry, layout="mono", bit_rate=64000)
+        options = {"compression_level": "7"}  # faster than the default
+        stream = container.add_stream("mp3", PLAYER_SR, options, layout="mono", bit_rate=64000)
         container.mux([*stream.encode(frame), *stream.encode(None)])
     return pictures.data_url("audio/mpeg", file.getvalue())
 

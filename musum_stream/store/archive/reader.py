@@ -6,12 +6,12 @@ import json
 import math
 import os
 import sqlite3
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta, tzinfo
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -31,6 +31,7 @@ from musum_stream.store.files import StrPath
 
 Moment: TypeAlias = datetime | date | str | float | None
 Row: TypeAlias = dict[str, Any]
+T = TypeVar("T")
 
 SUMMARY_DEPTH = 4  # the parts of a summary's path, from the archive's folder
 _FIGURES = ("heard", "silent", "missed", "level", "kl")
@@ -87,22 +88,14 @@ class Archive:
         summary's, and None where there is no such file.
         """
         query = f"SELECT {_COLUMNS} FROM windows WHERE {_WITHIN} ORDER BY start"
-        with self._selecting(name, start, end) as (db, selections):
-            return [
-                self._window(row, selection)
-                for selection in selections
-                for row in db.execute(query, selection)
-            ]
+        return list(self._select(query, self._window, name, start, end))
 
     def models(
         self, name: str | None = None, start: Moment = None, end: Moment = None
     ) -> Iterator[tuple[Row, Gaussian]]:
         """Yield each of `windows` with its own model."""
         query = f"SELECT {_COLUMNS}, frames, model FROM windows WHERE {_WITHIN} ORDER BY start"
-        with self._selecting(name, start, end) as (db, selections):
-            for selection in selections:
-                for row in db.execute(query, selection):
-                    yield self._window(row, selection), decode_model(*row[-2:])
+        return self._select(query, self._window_and_model, name, start, end)
 
     def model(self, name: str | None = None, start: Moment = None, end: Moment = None) -> Gaussian:
         """Return the exact log-mel model of all the sound in those windows."""
@@ -119,12 +112,7 @@ class Archive:
         placed in time have no `start`. They come last, whatever times are asked for.
         """
         query = f"SELECT {_RECORDING} FROM recordings WHERE {_RECORDED_WITHIN}"
-        with self._selecting(name, start, end) as (db, selections):
-            return [
-                _recording(row, selection["zone"])
-                for selection in selections
-                for row in db.execute(query, selection)
-            ]
+        return list(self._select(query, _recording, name, start, end))
 
     def levels(
         self, name: str | None = None, start: Moment = None, end: Moment = None
@@ -134,13 +122,7 @@ class Archive:
         Digital silence is -120, and a second that was lost is NaN.
         """
         query = f"SELECT {_RECORDING}, levels FROM recordings WHERE {_RECORDED_WITHIN}"
-        with self._selecting(name, start, end) as (db, selections):
-            for selection in selections:
-                for row in db.execute(query, selection):
-                    recording = _recording(row, selection["zone"])
-                    require(isinstance(blob := recording.pop("levels") or b"", bytes))
-                    levels = np.frombuffer(blob, np.int8)
-                    yield recording, np.where(levels == LOST_LEVEL, np.float32("nan"), levels)
+        return self._select(query, _recording_and_levels, name, start, end)
 
     def extents(self, name: str) -> Floats:
         """Return the (windows, 3) times `since` and `until`, and the seconds `heard`, oldest first.
@@ -165,8 +147,7 @@ class Archive:
             "AND start NOT IN (SELECT start FROM checkpoints WHERE name = :name) "
             "ORDER BY start DESC"
         )
-        with self._selecting(name, None, None) as (db, [selection]):
-            windows = (self._window(row, selection) for row in db.execute(query, selection))
+        with closing(self._select(query, self._window, name)) as windows:
             return next((window for window in windows if window["path"]), None)
 
     def events(
@@ -189,33 +170,30 @@ class Archive:
             "AND time >= :start AND time < :end ORDER BY time DESC LIMIT :last"
         )
         limit = -1 if last is None else last
-        with self._selecting(name, start, end) as (db, selections):
-            events = [
-                _event(row, selection)
-                for selection in selections
-                for kind in ([event] if event else EVENTS)
-                for row in db.execute(query, selection | {"event": kind, "last": limit})
-            ]
+        events = [
+            each
+            for kind in ([event] if event else EVENTS)
+            for each in self._select(query, _event, name, start, end, event=kind, last=limit)
+        ]
         events.sort(key=lambda row: row["time"].timestamp())
         return events if last is None else events[max(len(events) - last, 0) :]
 
-    @contextmanager
-    def _selecting(
-        self, name: str | None, start: Moment, end: Moment
-    ) -> Iterator[tuple[sqlite3.Connection, list[Row]]]:
-        """Yield a view, and the parameters of a query for each source that is meant."""
+    def _select(
+        self,
+        query: str,
+        read: Callable[[sqlite3.Row, ArchivedSource], T],
+        name: str | None,
+        start: Moment = None,
+        end: Moment = None,
+        **values: object,
+    ) -> Generator[T]:
+        """Run a query for each source that is meant, and yield what `read` makes of each row."""
         with reading(self.folder) as db:
-            selections = [
-                {
-                    "name": source.name,
-                    "zone": source.zone,
-                    "length": source.window,
-                    "start": unix_time(start, source.zone, -math.inf),
-                    "end": unix_time(end, source.zone, math.inf, is_end=True),
-                }
-                for source in self._sources(db, name)
-            ]
-            yield db, selections
+            for source in self._sources(db, name):
+                values["name"], values["length"] = source.name, source.window
+                values["start"] = unix_time(start, source.zone, -math.inf)
+                values["end"] = unix_time(end, source.zone, math.inf, is_end=True)
+                yield from (read(row, source) for row in db.execute(query, values))
 
     def _sources(self, db: sqlite3.Connection, wanted: str | None) -> list[ArchivedSource]:
         rows = db.execute("SELECT * FROM sources ORDER BY name").fetchall()
@@ -225,14 +203,17 @@ class Archive:
             raise UsageError(f"{self.folder} has no source named {wanted!r}. It has {names}.")
         return sources
 
-    def _window(self, row: sqlite3.Row, selection: Row) -> Row:
-        start, end = (_when(row[key], selection["zone"]) for key in ("start", "end"))
-        require(abs(row["end"] - row["start"] - selection["length"]) < 0.01)
+    def _window_and_model(self, row: sqlite3.Row, source: ArchivedSource) -> tuple[Row, Gaussian]:
+        return self._window(row, source), decode_model(row["frames"], row["model"])
+
+    def _window(self, row: sqlite3.Row, source: ArchivedSource) -> Row:
+        start, end = (_when(row[key], source.zone) for key in ("start", "end"))
+        require(abs(row["end"] - row["start"] - source.window) < 0.01)
         require(all(_is_number(row[key]) for key in ("heard", "silent", "missed")))
         require(all(_is_number(row[key] or 0) for key in ("level", "kl")))
         figures = {key: row[key] for key in _FIGURES}
         path = find(self.folder, row["path"])
-        return {"name": selection["name"], "start": start, "end": end, **figures, "path": path}
+        return {"name": source.name, "start": start, "end": end, **figures, "path": path}
 
 
 def window_of_summary(path: StrPath) -> tuple[Archive, Row] | None:
@@ -258,18 +239,25 @@ def read_source(db: sqlite3.Connection, row: sqlite3.Row) -> ArchivedSource:
     )
 
 
-def _recording(row: sqlite3.Row, zone: tzinfo) -> Row:
+def _recording(row: sqlite3.Row, source: ArchivedSource) -> Row:
     require(all(_is_number(value) for value in (row["heard"], row["lost"], row["length"] or 0)))
-    return dict(row) | {"start": None if row["start"] is None else _when(row["start"], zone)}
+    return dict(row) | {"start": None if row["start"] is None else _when(row["start"], source.zone)}
 
 
-def _event(row: sqlite3.Row, selection: Row) -> Row:
+def _recording_and_levels(row: sqlite3.Row, source: ArchivedSource) -> tuple[Row, Audio]:
+    recording = _recording(row, source)
+    require(isinstance(blob := recording.pop("levels") or b"", bytes))
+    levels = np.frombuffer(blob, np.int8)
+    return recording, np.where(levels == LOST_LEVEL, np.float32("nan"), levels)
+
+
+def _event(row: sqlite3.Row, source: ArchivedSource) -> Row:
     details = None
     with suppress(ValueError, TypeError):
         details = dict(json.loads(row["details"]))
     require(details and _is_number(details.get("seconds") or 0))
-    time = _when(row["time"], selection["zone"])
-    return {"name": selection["name"], "event": row["event"], "time": time, **(details or {})}
+    time = _when(row["time"], source.zone)
+    return {"name": source.name, "event": row["event"], "time": time, **(details or {})}
 
 
 def _is_number(value: object) -> bool:

@@ -127,7 +127,7 @@ class Summaries:
     ) -> None:
         """Make a file that was just written the window's summary."""
         self._detach(db, self._name, start)
-        [size] = db.execute("SELECT bytes FROM leftovers WHERE path = ?", (path,)).fetchone()
+        size = len(summary.data)
         db.execute("DELETE FROM leftovers WHERE path = ?", (path,))
         db.execute("UPDATE sources SET bytes = bytes + ? WHERE name = ?", (size, self._name))
         db.execute(

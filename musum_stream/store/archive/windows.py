@@ -12,12 +12,12 @@ from musum_stream.core.features import BANDS
 from musum_stream.core.gaussian import Gaussian
 from musum_stream.core.intervals import TOUCH
 from musum_stream.core.snapshot import Snapshot
+from musum_stream.sources.files.scan import SILENT_LEVEL
 from musum_stream.store.archive.database import require
 from musum_stream.store.state import LOG_RANGE
 
 # A break of more windows than this, eleven years of hours, is a wrong date. It gets no rows.
 MAX_EMPTY_ROWS = 100_000
-SILENT_LEVEL = -120.0  # dBFS
 _UPPER = np.triu_indices(BANDS)
 _FIGURES = "start, end, since, until, heard, silent, missed, level, frames, model"
 

@@ -99,10 +99,10 @@ def draw(ratios: Mapping[str, Mapping[str, float]], path: Path) -> None:
         places = np.arange(len(by_folder))
         offset = (number + 0.5) * width - 0.4
         bars = axes.bar(places + offset, list(by_folder.values()), width, label=network)
-        axes.bar_label(bars, fmt="%.2f")
+        axes.bar_label(bars, fmt="%.2f", padding=-14, color="white")
         axes.set_xticks(places, list(by_folder))
     axes.axhline(1, color="black", linestyle="--", label="evenly spaced crops")
-    axes.set(title="What a network loses on excerpts (lower is better)", ylabel="Loss over crops'")
+    axes.set(title="What a network loses on excerpts (lower is better)", ylabel="Ratio of losses")
     axes.margins(y=0.12)
     figure.legend(loc="outside lower center", ncols=4, frameon=False)
     figure.savefig(path, dpi=130)

@@ -15,7 +15,7 @@ from musum_stream.core.snapshot import Snapshot
 from musum_stream.errors import SilenceError
 from musum_stream.run.channels import with_channels
 from musum_stream.run.plan import Plan
-from musum_stream.run.skimming import check_skimmed_sound
+from musum_stream.run.skimming import check_skimmed_sound, without_edges
 from musum_stream.sources import Block, Gap, Notice, Source
 from musum_stream.summarizer import Summarizer
 from musum_stream.summary import Summary
@@ -38,7 +38,7 @@ def planned_audio(items: Iterator[T], plan: Plan) -> Iterator[T | Block]:
 def planned_summary(snapshot: Snapshot, source: Source, plan: Plan, quiet: bool) -> Summary:
     """Make the summary that a plan asks for. If `quiet`, an embedder shows no progress bar."""
     summary = make_summary(
-        snapshot,
+        without_edges(snapshot, source),
         plan.duration,
         plan.method,
         plan.seed,
@@ -58,6 +58,7 @@ class Analysed:
     source: Source
     snapshots: list[Snapshot]  # one for each plan
     sr: int  # the highest of the source's own rates
+    offset: float  # seconds that were lost or skipped before the first audio, where times begin
     gaps: list[Gap]
     notices: list[str]
 
@@ -70,7 +71,7 @@ def analyse(
     The first plan says which channel to read, and for how long.
     """
     summarizers: list[Summarizer] = []
-    gaps, notices, highest_sr = [], [], 0
+    gaps, notices, highest_sr, offset = [], [], 0, 0.0
     with closing(source):
         for item in planned_audio(source.mono_blocks(plans[0].channel), plans[0]):
             match item:
@@ -84,8 +85,10 @@ def analyse(
                 case Gap(seconds, _, kind):
                     if kind != "skipped":
                         gaps.append(item)
+                    missed = 0 if kind == "zeroed" else seconds or 0
+                    offset += 0 if summarizers else missed
                     for summarizer in summarizers if kind != "zeroed" else ():
-                        summarizer.skip(seconds or 0)
+                        summarizer.skip(missed)
                 case Notice(message):
                     notices.append(message)
     if not summarizers:
@@ -93,4 +96,4 @@ def analyse(
     snapshots = [summarizer.snapshot() for summarizer in summarizers]
     check_skimmed_sound(snapshots[0], source, plans[0])
     check_sound(snapshots[0], source.name, source.advice)
-    return Analysed(source, snapshots, highest_sr, gaps, notices)
+    return Analysed(source, snapshots, highest_sr, offset, gaps, notices)

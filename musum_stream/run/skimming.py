@@ -1,6 +1,9 @@
 """`--skim`: how much of a file to decode, and when a skim is not good enough."""
 
 import math
+from dataclasses import replace
+
+import numpy as np
 
 from musum_stream.core.snapshot import Snapshot
 from musum_stream.errors import UsageError
@@ -40,6 +43,21 @@ def check_skimmed_sound(snapshot: Snapshot, source: Source, plan: Plan) -> None:
     """Raise SkimError if the stretches were mostly silent. The sound may lie between them."""
     if source.skimmed_length and snapshot.sound < LEAST_SOUND * _duration(plan):
         raise SkimError(f"its stretches held only {snapshot.sound:.0f} s of sound")
+
+
+def without_edges(snapshot: Snapshot, source: Source) -> Snapshot:
+    """Leave the first and last frame of each skimmed stretch out of a reservoir of frames.
+
+    Their margins hold the cut to another stretch, which a method would take for the source's sound.
+    """
+    if snapshot.passages or not (isinstance(source, FileSource) and source.stretches):
+        return snapshot
+    stretches, frame = source.stretches, snapshot.settings.frame_seconds
+    starts = np.array(stretches.starts) - stretches.starts[0]  # as a snapshot counts time
+    middles = snapshot.frames.times + frame / 2
+    offsets = middles - starts[np.searchsorted(starts, middles) - 1]
+    inner = np.flatnonzero((frame < offsets) & (offsets < stretches.length - frame))
+    return replace(snapshot, frames=snapshot.frames[inner])
 
 
 def _duration(plan: Plan) -> float:

@@ -10,6 +10,7 @@ from programs import musum
 
 import musum_stream as ms
 from musum_stream.errors import GapWarning, UsageError
+from musum_stream.sources import FileSource
 
 pytestmark = pytest.mark.usefixtures("folder")
 
@@ -38,6 +39,14 @@ def test_a_skimmed_summary_says_so_and_its_spans_are_true(method):
     assert y[middle : middle + 4].tobytes() in summary.y.tobytes()
     summary.write("summary.wav")
     assert (ms.load("summary.wav").skimmed, ms.load("summary.wav").length) == (True, SECONDS)
+
+
+def test_no_chosen_frame_borders_on_another_stretch():
+    source = FileSource(written("a.wav", noise()))
+    times = ms.summarize(source, method="random", **OPTIONS).times
+    offsets = np.subtract.outer(times, source.stretches.starts)
+    frames = np.where(offsets > -0.01, offsets, np.inf).min(axis=1) / 0.05
+    assert set(np.round(frames)) == set(range(1, 9))
 
 
 def test_no_more_is_decoded_of_a_longer_file():
@@ -77,12 +86,14 @@ def test_a_file_that_is_cut_off_is_read_whole_and_its_gap_reported():
 def test_a_batch_records_which_files_were_skimmed(folder):
     (folder / "in").mkdir()
     written("in/a.wav", noise()), cut_off("in/b.wav")
-    ms.batch("in", "out", method="gaussian", jobs=1, progress=False, **OPTIONS)
+    ms.batch("in", "out", method="excerpts", jobs=1, progress=False, **OPTIONS)
     with open("out/manifest.csv", encoding="utf-8-sig") as file:
         skimmed, whole = csv.DictReader(file)
     assert (skimmed["skimmed"], float(skimmed["length"]), skimmed["gaps"]) == ("True", SECONDS, "")
     assert (whole["skimmed"], whole["length"]) == ("False", "")
     assert "could not be skimmed" in whole["notices"]
+    alone = ms.summarize("in/a.wav", method="excerpts", **OPTIONS)
+    np.testing.assert_allclose(ms.load("out/a.wav").spans, alone.spans, atol=1e-5)
 
 
 @pytest.mark.slow

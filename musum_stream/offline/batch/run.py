@@ -298,7 +298,7 @@ class _Worker:
         analysed = self._analyse(track, source)
         summary = planned_summary(analysed.snapshots[0], analysed.source, plan, quiet=True)
         make_folder(file.parent)
-        summary = replace(summary.delayed(track.start), origin=origin)
+        summary = replace(summary.delayed(track.start + analysed.offset), origin=origin)
         written = summary.write(file, plan.encoding)
         return {
             "file": fingerprint(file),

@@ -22,7 +22,7 @@ from musum_stream.sources.decoding.decode_range import DecodeRange
 from musum_stream.sources.decoding.packets import NotAudioError
 from musum_stream.sources.decoding.raw import RawFormat
 from musum_stream.sources.decoding.shards import Shard
-from musum_stream.sources.decoding.stretches import Skim, SkimError
+from musum_stream.sources.decoding.stretches import Skim, SkimError, Stretches
 from musum_stream.sources.decoding.suffixes import HEADERLESS_CODECS, TELEPHONE_PCM
 from musum_stream.sources.files import child
 from musum_stream.sources.files.pipes import is_pipe, pipe_stream
@@ -105,6 +105,11 @@ class FileSource(Source):
             return None
         finally:
             self._stream.seek(0)
+
+    @property
+    def stretches(self) -> Stretches | None:
+        """The parts that are decoded, once reading has begun, if the file is skimmed."""
+        return self._wanted.stretches
 
     def skim(self, skim: Skim) -> None:
         """Decode only some stretches. Iterating raises SkimError if the file does not allow it."""

@@ -9,6 +9,7 @@ from musum_stream.errors import UsageError
 
 DEFAULT_FRAMES = 8192  # 67 MB at the default settings
 LEAN_FRAMES = 3072  # 13 MB at 16 bits
+LEAN_FRAMES_FOR_PASSAGES = 2400  # 10 MB, which holds as many passages as the default reservoir
 FRAME_SAMPLES = Settings().snippet_length  # with longer frames, fewer are held
 CANDIDATES_PER_PICK = 4
 PASSAGE_SECONDS = 9.0  # three excerpts
@@ -33,7 +34,8 @@ class Capacity:
         """Return how many frames, or passages, to hold."""
         if self.whole_track:
             return sys.maxsize
-        frames = LEAN_FRAMES if self.lean else DEFAULT_FRAMES
+        lean_frames = LEAN_FRAMES_FOR_PASSAGES if self.passage else LEAN_FRAMES
+        frames = lean_frames if self.lean else DEFAULT_FRAMES
         budget = frames * min(FRAME_SAMPLES, settings.snippet_length)
         picks = settings.frames_in(self.max_duration)
         each = max(self.passage, 1)

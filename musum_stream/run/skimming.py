@@ -36,7 +36,7 @@ def start_skimming(source: Source, plan: Plan) -> None:
     settings = plan.settings(48000)
     length = settings.frames_in(length) * settings.frame_seconds
     count = math.ceil(per_second * _duration(plan))
-    source.skim = Skim(count, length, plan.seed, plan.stop_after)
+    source.skim(Skim(count, length, plan.seed, plan.stop_after))
 
 
 def check_skimmed_sound(snapshot: Snapshot, source: Source, plan: Plan) -> None:

@@ -17,7 +17,6 @@ from musum_stream.errors import SourceError
 from musum_stream.sources import Block, FileSource, Gap
 from musum_stream.sources.decoding import shards
 from musum_stream.sources.decoding.shards import Shard
-from musum_stream.sources.decoding.stretches import Skim, SkimError
 from musum_stream.sources.files import child
 from musum_stream.sources.files.child import Handover
 
@@ -62,19 +61,6 @@ def in_turns(data, **options):
             items.append(item)
     assert handovers > 2
     return items
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize(("name", "count"), [("a.mp3", 5), ("a.flac", 6)])
-def test_two_children_skim_the_same_samples_as_one_decoder(encode, in_children, name, count):
-    data, skim = encode(name), Skim(count, 0.4999, seed=0)
-    alone = account(list(FileSource(name, skim=skim)))
-    counts = in_children(has_spare_cores=True)
-    assert account(list(FileSource(name, skim=skim))) == alone
-    Path(name).write_bytes(data[: len(data) * 19 // 20 - 20_000])
-    with pytest.raises(SkimError):
-        list(FileSource(name, skim=skim))
-    assert counts == [2, 2]
 
 
 def account(items):

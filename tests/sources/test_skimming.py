@@ -15,7 +15,8 @@ SKIM = Skim(count=6, length=0.5, seed=0)
 
 def skimmed(data, skim=SKIM, **options):
     """Return each block with its time in the file, and the source."""
-    source = FileSource(io.BytesIO(data), **options, skim=skim)
+    source = FileSource(io.BytesIO(data), **options)
+    source.skim(skim)
     blocks, time = [], options.get("start", 0)
     for item in source.mono_blocks():
         if isinstance(item, Block):

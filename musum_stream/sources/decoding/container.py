@@ -169,7 +169,7 @@ def decode_container(
             packets = from_time(wanted.start - RUN_UP, audio, read, decoder, may_seek)
         else:
             packets = keep(read())
-        if wanted.shard and not wanted.stretches:
+        if wanted.shard:
             packets = wanted.shard.select(packets, audio, decoder)
         yield from decoder.decode(packets)
     missing = (stated or 0) - decoder.end

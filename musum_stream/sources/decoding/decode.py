@@ -47,7 +47,7 @@ def decode(
     """
     wanted = wanted or DecodeRange()
     items = _decode(stream, raw, keep, wanted)
-    return wanted.stretches.cut(items, wanted.shard) if wanted.stretches else wanted.trim(items)
+    return wanted.stretches.cut(items) if wanted.stretches else wanted.trim(items)
 
 
 def default_track(stream: ByteStream) -> int:

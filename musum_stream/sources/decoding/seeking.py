@@ -26,6 +26,7 @@ from musum_stream.sources.decoding.stretches import LONGEST_RUN_UP, SAMPLE, Skim
 RUN_UP = 1.0  # seconds that are decoded before the start, to prime the decoder
 LAST_PACKETS = 8  # decoded even if the track ends before the start, so that its length is known
 # Each stretch of a skim has a shorter run-up. An MP3 frame can need the 511 bytes before it.
+# A FLAC frame needs nothing.
 SKIM_RUN_UP, SKIM_RUN_UP_BYTES = 0.08, 1024
 # FFmpeg seeks in these by bisection, which is faster once it has seen a packet near the end.
 BISECTED = {"flac", "ogg"}

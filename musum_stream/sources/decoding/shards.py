@@ -40,10 +40,6 @@ class Shard:
     is_active: bool
     on_handover: Callable[[int | None], None]  # given the byte position, which both must agree on
 
-    def hand_over(self, position: int | None) -> None:
-        self.is_active = not self.is_active
-        self.on_handover(position)
-
     def select(
         self, packets: KeptPackets, audio: av.AudioStream, decoder: PacketDecoder
     ) -> KeptPackets:
@@ -53,7 +49,8 @@ class Shard:
             yield from packets
         while last := (yield from _run_up(packets, decoder)):
             yield Drain()
-            self.hand_over(last.pos)
+            self.is_active = not self.is_active
+            self.on_handover(last.pos)
             samples = (last.duration or 0) * (last.time_base or 0) * rate
             chunk = islice(packets, int(CHUNK_SAMPLES / max(samples, 1)))
             if self.is_active:

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 from musum_stream.errors import MusumError
 from musum_stream.sources.base import Block, Gap
-from musum_stream.sources.decoding.shards import Shard
 
 # Seconds by which a stated length may be wrong, and so the most that a position can be.
 TOLERANCE = 1.0
@@ -57,26 +56,20 @@ class Stretches:
     length: float
     origin: float  # where the caller's count of time begins
     stated: float  # the length of the whole track, according to its header
-    share: int | None = None  # if two decoders take turns, 0 or 1: this one's first stretch
-
-    def _numbers(self) -> range:
-        """The stretches for this decoder: all of them, or every other one."""
-        first, step = (0, 1) if self.share is None else (self.share, 2)
-        return range(first, len(self.starts), step)
 
     def ranges(self) -> Iterator[tuple[float, float | None]]:
         """Yield what a decoder must cover: each stretch, and then the end, to check the length."""
-        for number in self._numbers():
-            yield self.starts[number], self.starts[number] + self.length
+        for start in self.starts:
+            yield start, start + self.length
         yield self.stated - TOLERANCE, None
 
-    def cut(self, items: Iterable[Block | Gap], shard: Shard | None) -> Iterator[Block | Gap]:
+    def cut(self, items: Iterable[Block | Gap]) -> Iterator[Block | Gap]:
         """Yield exactly the stretches from a decoder's items, each after a "skipped" Gap."""
-        starts, numbers = [*self.starts, math.inf], iter(self._numbers())
-        ends = [self.origin, *(start + self.length for start in self.starts)]
-        number = next(numbers)
-        start, position = starts[number], 0.0  # of the next sample wanted, and of the next item
-        remaining = 0.0  # seconds left of the current stretch
+        position = 0.0  # of the next item
+        reached = self.origin  # where the last stretch ended
+        remaining = 0.0  # seconds left of the current stretch; any rounding error carries over
+        starts = iter(self.starts)
+        start = next(starts)
         for item in items:
             begins, position = position, position + (item.seconds or 0)
             if isinstance(item, Gap) and item.kind != "skipped":
@@ -87,21 +80,12 @@ class Stretches:
                 if isinstance(item, Gap):
                     raise SkimError("seeking in it is not exact")
                 if remaining < SAMPLE:
-                    if shard and number:  # from the other decoder
-                        shard.hand_over(number - 1)
-                    yield Gap(start - ends[number], "skimming", "skipped")
-                    # Round the running total, so that the stretches stay in step with the frames.
-                    total = self.length * item.sr
-                    remaining = (round((number + 1) * total) - round(number * total)) / item.sr
+                    yield Gap(start - reached, "skimming", "skipped")
+                    remaining, reached = remaining + self.length, start + self.length
                 first = max(round((start - begins) * item.sr), 0)
                 piece = Block(item.samples[first : first + round(remaining * item.sr)], item.sr)
                 yield piece
                 remaining -= piece.seconds
-                if remaining >= SAMPLE:
-                    start = position
-                    continue
-                if shard and number + 1 < len(self.starts):  # to the other decoder
-                    shard.hand_over(number)
-                start = starts[number := next(numbers, len(self.starts))]
+                start = position if remaining >= SAMPLE else next(starts, math.inf)
         if position < self.stated - TOLERANCE / 2:
             raise SkimError(f"it is shorter than its stated {self.stated:.1f} s")

@@ -17,7 +17,7 @@ from dataclasses import dataclass
 from itertools import product
 from typing import IO, Any, Protocol, TypeAlias, cast
 
-from musum_stream.errors import MusumError, SourceError
+from musum_stream.errors import SourceError
 from musum_stream.runtime.allocator import keep_freed_memory
 from musum_stream.runtime.cores import has_spare_cores
 from musum_stream.runtime.forking import fork_safe_lock
@@ -37,7 +37,7 @@ class Readable(Protocol):
 
 @dataclass(frozen=True)
 class Handover:
-    """A child's message that the other child goes on from this byte, or skimmed stretch."""
+    """A child's message that the other child goes on from this byte."""
 
     position: int | None
 
@@ -139,7 +139,7 @@ def _receive(child: "subprocess.Popen[bytes]", name: str) -> Message | None:
         message = pickle.load(cast(IO[bytes], child.stdout))
     except (EOFError, pickle.UnpicklingError):
         raise SourceError(f"cannot read {name}: its decoder died.") from None
-    if isinstance(message, MusumError):
+    if isinstance(message, SourceError):
         raise message
     return message
 
@@ -158,7 +158,7 @@ def _feed(pipes: list[IO[bytes]], pieces: Iterable[bytes]) -> None:
 def serve() -> None:
     """Run as a child. One thread decodes and another sends, so that neither waits."""
     keep_freed_memory()
-    ready: queue.Queue[Message | MusumError | None] = queue.Queue(MOST_READY_BLOCKS)
+    ready: queue.Queue[Message | SourceError | None] = queue.Queue(MOST_READY_BLOCKS)
     threading.Thread(target=_decode, args=[ready], daemon=True).start()
     with open(1, "wb") as out:
         while True:
@@ -168,7 +168,7 @@ def serve() -> None:
                 os._exit(0)
 
 
-def _decode(ready: "queue.Queue[Message | MusumError | None]") -> None:
+def _decode(ready: "queue.Queue[Message | SourceError | None]") -> None:
     try:
         opener, goes_first = pickle.loads(bytes.fromhex(sys.argv[1]))
         source = opener(open(0, "rb", buffering=0))  # noqa: SIM115
@@ -181,7 +181,7 @@ def _decode(ready: "queue.Queue[Message | MusumError | None]") -> None:
             if shard is None or shard.is_active:
                 send(item)
         ready.put(None)
-    except MusumError as error:
+    except SourceError as error:
         ready.put(error)
     except BaseException:
         os._exit(1)

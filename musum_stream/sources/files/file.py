@@ -8,7 +8,6 @@ import sys
 import threading
 from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, closing
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import IO
@@ -43,7 +42,6 @@ class FileSource(Source):
         start: The seconds to pass over, by seeking where that can be done.
         track: The audio track, from 1. With none, the default one among those that decode.
         time: The Unix time at which a path's recording began.
-        skim: Decode only some stretches. Iterating raises SkimError if the file does not allow it.
     """
 
     def __init__(
@@ -55,13 +53,12 @@ class FileSource(Source):
         start: float = 0.0,
         track: int | None = None,
         time: float | None = None,
-        skim: Skim | None = None,
     ) -> None:
         check_choice(start, track)
         self._start, self._wanted = start, DecodeRange(start, track)
         self._owned = ExitStack()
         self._is_spent = False
-        self.skim = skim
+        self._skim: Skim | None = None
         again = partial(FileSource, file, raw, name, start=start, track=track, time=time)
         self._progress: float | None = None  # as a child reports it
         is_path = isinstance(file, str | os.PathLike)
@@ -114,6 +111,10 @@ class FileSource(Source):
         """The parts that are decoded, once reading has begun, if the file is skimmed."""
         return self._wanted.stretches
 
+    def skim(self, skim: Skim) -> None:
+        """Decode only some stretches. Iterating raises SkimError if the file does not allow it."""
+        self._skim = skim
+
     def __iter__(self) -> Iterator[Block | Gap]:
         return self._read(may_start_children=True)
 
@@ -134,11 +135,9 @@ class FileSource(Source):
             raise UsageError(f"the source of {self.name} has been read. Open it again.")
         self._is_spent = True
         with self._owned.pop_all():
-            if self.skim and (found := self.skim.place(self._start, self.stated_seconds())):
-                if shard := self._wanted.shard:
-                    found = replace(found, share=0 if shard.is_active else 1)
-                self._wanted = replace(self._wanted, start=0, stretches=found)
-                self.skimmed_length = found.stated
+            if self._skim and (found := self._skim.place(self._start, self.stated_seconds())):
+                self._wanted = DecodeRange(track=self._wanted.track, stretches=found)
+                self.skimmed_length, may_start_children = found.stated, False
             head = self._stream.peek(256 if self._stream.seekable() else 8)
             count = self._count_children(head) if may_start_children else 0
             with closing(self._decode_in_children(count) if count else self._decode(head)) as items:
@@ -155,8 +154,6 @@ class FileSource(Source):
         if self._raw or not isinstance(self._file, io.FileIO) or child.UNCOMPRESSED.match(head):
             return 0
         size = self._stream.backlog(child.LONG_BYTES)
-        if self.stretches:  # so little is decoded that one child would only add its start-up
-            return 2 if self.parts and child.how_many([(head, size)]) == 2 else 0
         if self.live:  # a writer that is so far ahead of us is likely to be sending much more
             return child.how_many([(head, sys.maxsize if size >= child.LONG_BYTES else 0)])
         left = max(1 - self._start / (self.stated_seconds() or math.inf), 0) if self._start else 1
@@ -164,9 +161,7 @@ class FileSource(Source):
         return count if self.parts else min(count, 1)  # a second would need to open it anew
 
     def _decode_in_children(self, count: int) -> Generator[Block | Gap]:
-        opener = partial(
-            FileSource, name=self.name, start=self._start, track=self._wanted.track, skim=self.skim
-        )
+        opener = partial(FileSource, name=self.name, start=self._start, track=self._wanted.track)
         with ExitStack() as stack:
             stdins: list[IO[bytes] | None] = [None] * count
             if not self.live:

@@ -46,7 +46,7 @@ def test_a_long_stream_is_held_as_passages_from_all_over_it():
     y = noise(3000)
     summarizer = summarizer_of(y, lean=True)
     takes = summarizer.snapshot().takes()
-    assert sum(map(len, takes)) == 62 * 4.5 * SR
+    assert sum(map(len, takes)) == 49 * 4.5 * SR
     assert np.histogram([take.start for take in takes], 3, (0, 3000))[0].min() >= 4
     for take, (start, end) in zip(takes, spans(summarizer), strict=True):
         np.testing.assert_allclose(take.audio(), y[start:end], atol=1e-4)
@@ -88,7 +88,7 @@ def test_merged_streams_are_held_in_proportion_to_their_lengths():
         summarizer_of(noise(1500, seed=1), lean=True)
     )
     snapshot = merged.snapshot()
-    assert (len(snapshot.passages), snapshot.seen) == (62, 67 + 334)
+    assert (len(snapshot.passages), snapshot.seen) == (49, 67 + 334)
     assert 4 <= (snapshot.passages.times < 300).sum() <= 18  # 10 are expected
 
 

@@ -6,6 +6,7 @@ import soundfile
 from decoded import Decoded
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from numpy.linalg import norm
 from programs import ffmpeg
 from signals import music
 
@@ -77,7 +78,8 @@ def test_a_codecs_residue_is_not_taken_for_the_audio(recipe):
     # Opus at this bit rate itself loses a tenth of the level, so compare with what FFmpeg decodes.
     ffmpeg("-i", name, "-c:a", "pcm_f32le", "decoded.wav")
     left, right = soundfile.read("decoded.wav")[0].T
-    assert Decoded(name).y.std() == pytest.approx(((left - right) / 2).std(), rel=0.01)
+    # The norm, since versions of FFmpeg differ in how much of AAC's final padding they keep.
+    assert norm(Decoded(name).y) == pytest.approx(norm(left - right) / 2, rel=0.01)
 
 
 @pytest.mark.parametrize(

@@ -22,7 +22,6 @@ from musum_stream.sources import Source, timeline
 # Events with their session's name. None says that the session has finished.
 Events: TypeAlias = "queue.SimpleQueue[tuple[str, Event | None]]"
 
-TICK_FOR_EACH, LONGEST_TICK = 0.01, 0.5  # seconds
 STATUS_BACKLOG = 1000  # events; statuses are dropped while the caller is further behind than this
 
 
@@ -126,9 +125,7 @@ class Scheduler:
         while not self._is_closed:
             with suppress(queue.Empty):
                 self._step(self._ready.get(timeout=TICK / 2))
-            # A tick costs CPU time for each session, so many sessions get fewer ticks.
-            interval = min(max(len(self._running) * TICK_FOR_EACH, TICK), LONGEST_TICK)
-            if not 0 <= time.monotonic() - ticked < interval:
+            if not 0 <= time.monotonic() - ticked < TICK:
                 ticked = time.monotonic()
                 for session in self._running:
                     self._step(session, is_tick=True)

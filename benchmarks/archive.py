@@ -33,10 +33,10 @@ def fill(folder: Path, hours: int, schedule: tuple[int, int] | None) -> float:
     import numpy as np
 
     from musum_stream import Gaussian, Settings, Summarizer
+    from musum_stream.archive.summaries import EncodedSummary
+    from musum_stream.archive.windows import Figures
+    from musum_stream.archive.writer import ArchiveWriter, Options
     from musum_stream.core.intervals import IntervalSet
-    from musum_stream.store.archive.summaries import EncodedSummary
-    from musum_stream.store.archive.windows import Figures
-    from musum_stream.store.archive.writer import ArchiveWriter, Options
 
     rng = np.random.default_rng(0)
     summarizer = Summarizer(22050)

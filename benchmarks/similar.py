@@ -109,9 +109,9 @@ def fill_folder(folder: Path, tracks: int) -> float:
 
     from musum_stream import Gaussian, Settings
     from musum_stream.core.statistics import Statistics
-    from musum_stream.offline.batch.manifest import COLUMNS, MANIFEST
-    from musum_stream.offline.batch.models import MODELS, pack_model, write_models
-    from musum_stream.store.result_cache import open_cache
+    from musum_stream.datasets.batch.manifest import COLUMNS, MANIFEST
+    from musum_stream.datasets.batch.models import MODELS, pack_model, write_models
+    from musum_stream.formats.result_cache import open_cache
 
     rng, empty = np.random.default_rng(0), Statistics.empty(Settings())
     names = [f"genre {n % 20}/artist {n // 20}/{n} - a song's title.flac" for n in range(tracks)]

@@ -23,12 +23,12 @@ from musum_stream.core.settings import DEFAULT_FRAME, Settings, check_rate
 from musum_stream.core.snapshot import Snapshot
 from musum_stream.core.statistics import MOST_SECONDS, Statistics
 from musum_stream.errors import StateError, UsageError
+from musum_stream.formats import state
+from musum_stream.formats.files import StrPath
 from musum_stream.methods.embedder import Embedder, load_embedder
 from musum_stream.methods.table import DEFAULT_METHOD, Method, resolve_method
 from musum_stream.options import OPTIONS, Rate, Time
 from musum_stream.runtime.forking import fork_safe_lock
-from musum_stream.store import state
-from musum_stream.store.files import StrPath
 from musum_stream.summary import Summary
 
 

@@ -22,11 +22,11 @@ from musum_stream.core.pcm import check_pcm, clean_channels
 from musum_stream.core.render import Piece, Spans, join
 from musum_stream.core.settings import Settings, check_rate
 from musum_stream.errors import OutputError, UsageError
+from musum_stream.formats.audio import Encoding, encoding_of_name, find_encoding
+from musum_stream.formats.files import StrPath, atomic_write, check_distinct
+from musum_stream.formats.tags import Origin as Origin
+from musum_stream.formats.tags import Tags
 from musum_stream.runtime.blas import single_threaded_blas
-from musum_stream.store.audio import Encoding, encoding_of_name, find_encoding
-from musum_stream.store.files import StrPath, atomic_write, check_distinct
-from musum_stream.store.tags import Origin as Origin
-from musum_stream.store.tags import Tags
 from musum_stream.version import __version__
 
 if TYPE_CHECKING:

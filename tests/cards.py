@@ -46,7 +46,7 @@ def figures(folder, *keys, name=None):
 # Forks a run for each moment, and kills it just before its nth change to the disk or the index.
 KILLER = """
 import itertools, os, shutil, signal, sqlite3, sys
-import musum_stream as ms, musum_stream.run.sinks.archive
+import musum_stream as ms, musum_stream.archive.sink
 from cards import archive
 
 step, statements, original, options = eval(sys.argv[1])

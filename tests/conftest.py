@@ -4,6 +4,7 @@ import hypothesis
 import numpy as np
 import pytest
 import soundfile
+from servers import Icecast, VirtualMicrophone
 from signals import music
 
 
@@ -21,6 +22,36 @@ def folder(tmp_path, monkeypatch):
     """An empty working folder."""
     monkeypatch.chdir(tmp_path)
     return tmp_path
+
+
+@pytest.fixture
+def station():
+    with Icecast() as icecast:
+        yield icecast
+
+
+@pytest.fixture
+def microphone(monkeypatch):
+    with VirtualMicrophone() as pulse:
+        for name, value in pulse.variables.items():
+            monkeypatch.setenv(name, value)
+        yield pulse
+
+
+@pytest.fixture
+def asked(monkeypatch):
+    """Work is done in this process, which is quicker, and each task is added to this list."""
+    from musum_stream.datasets.workers import Workers, attempt
+
+    tasks = []
+
+    def run(self, work, waiting):
+        for task in waiting:
+            tasks.append(task)
+            yield task, attempt(work, task)
+
+    monkeypatch.setattr(Workers, "run", run)
+    return tasks
 
 
 # A shell starts background jobs with Ctrl-C ignored, and our commands would inherit that.

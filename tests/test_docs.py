@@ -10,13 +10,13 @@ from pathlib import Path
 
 import pytest
 import soundfile
+from paths import ROOT
 from programs import MUSUM, ffmpeg
 from servers import Icecast, VirtualMicrophone
 from signals import music
 
 pytestmark = pytest.mark.slow
 
-ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 STATION = "http://station.example/live.mp3"
 # Setting up is for test_install.py, and the benchmarks take an hour.

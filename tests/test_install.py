@@ -7,8 +7,8 @@ import sys
 from pathlib import Path
 
 import pytest
+from paths import ROOT
 
-ROOT = Path(__file__).parent.parent
 PIP = [sys.executable, "-m", "pip", "--quiet"]
 # The scripts would otherwise make a second venv.
 ENV = os.environ | {"MUSUM_VENV": sys.prefix}

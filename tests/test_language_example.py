@@ -4,14 +4,14 @@ import os
 import runpy
 import shutil
 import subprocess
-from pathlib import Path
 
 import numpy as np
 import pytest
 import soundfile
+from paths import EXAMPLES
 from signals import music
 
-EXAMPLE = Path(__file__).parent.parent / "examples/detect_language.py"
+EXAMPLE = EXAMPLES / "detect_language.py"
 SPANISH = (
     "Buenos días a todos, y bienvenidos a nuestro programa. Hoy vamos a hablar de los pájaros que "
     "viven en el bosque. Por la mañana cantan mucho, pero por la tarde están callados. "

@@ -23,8 +23,8 @@ def batch(table: Path, out: Path, **options: Any) -> None:
       musum batch music/ -o small/ -d 5 --encoding flac16
       musum batch features.csv --path 'genres/{label}/{filename}' -o small/ --method excerpts
     """
-    from musum_stream.offline.batch.manifest import MANIFEST
-    from musum_stream.offline.batch.run import batch
+    from musum_stream.datasets.batch.manifest import MANIFEST
+    from musum_stream.datasets.batch.run import batch
 
     with dataset.showing_progress() as progress:
         rows = batch(table, out, **options, progress=progress, return_rows=False)

@@ -10,7 +10,7 @@ from musum_stream.cli.console import printable, say
 from musum_stream.cli.options import command
 
 if TYPE_CHECKING:
-    from musum_stream.offline.comparison import Comparison
+    from musum_stream.library.compare import Comparison
     from musum_stream.run import Event
 
 
@@ -39,9 +39,9 @@ def compare(
       musum compare song.mp3 song.summary.wav --embedder hf:openai/whisper-tiny
     """
     from musum_stream.cli.wording import describe
-    from musum_stream.offline.comparison import Comparer
+    from musum_stream.formats.files import check_distinct, check_writable
+    from musum_stream.library.compare import Comparer
     from musum_stream.sources import RawFormat
-    from musum_stream.store.files import check_distinct, check_writable
 
     raw = RawFormat.pop_from(options)
     if click.get_current_context().get_parameter_source("frame") is ParameterSource.DEFAULT:

@@ -13,7 +13,7 @@ import click
 from musum_stream.cli.console import report_error, say
 
 if TYPE_CHECKING:
-    from musum_stream.offline.rows import Rows
+    from musum_stream.datasets.rows import Rows
     from musum_stream.progress import Progress
 
 output_folder = click.option(

@@ -13,8 +13,8 @@ from rich.text import Text
 from musum_stream.alerts.kinds import KINDS
 from musum_stream.cli.console import printable
 from musum_stream.cli.wording import number
+from musum_stream.monitor.stats import RunStats
 from musum_stream.run import Run
-from musum_stream.run.stats import RunStats
 from musum_stream.units import format_time
 
 WIDTH = 30

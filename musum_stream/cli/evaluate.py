@@ -26,7 +26,7 @@ def evaluate(table: Path, out: Path, **options: Any) -> None:
       musum evaluate genres/ -o report/ --embedder hf:openai/whisper-tiny --methods excerpts,middle
     """
     with dataset.showing_progress() as progress:
-        from musum_stream.offline.evaluation.run import PAGE, evaluate
+        from musum_stream.datasets.evaluation.run import PAGE, evaluate
 
         rows = evaluate(table, out, **options, progress=progress)
     dataset.exit_on_failures(rows, out / PAGE)

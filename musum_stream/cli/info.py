@@ -16,8 +16,8 @@ from musum_stream.errors import MusumError
 from musum_stream.units import format_time
 
 if TYPE_CHECKING:
-    from musum_stream.store.state import Header
-    from musum_stream.store.tags import Tags
+    from musum_stream.formats.state import Header
+    from musum_stream.formats.tags import Tags
 
 SPANS_SHOWN = 12
 
@@ -70,8 +70,8 @@ class _Facts:
 
 
 def _read(path: Path) -> _Facts:
-    from musum_stream.store import state
-    from musum_stream.store.tags import NotSummaryError, load
+    from musum_stream.formats import state
+    from musum_stream.formats.tags import NotSummaryError, load
 
     try:
         return _with_window(_of_summary(load(path)), path)
@@ -83,7 +83,7 @@ def _read(path: Path) -> _Facts:
 
 
 def _begins_as_state(path: Path) -> bool:
-    from musum_stream.store.state import MAGIC
+    from musum_stream.formats.state import MAGIC
 
     with path.open("rb") as file:
         return file.read(len(MAGIC)) == MAGIC
@@ -114,7 +114,7 @@ def _of_summary(tags: Tags) -> _Facts:
 
 def _with_window(facts: _Facts, path: Path) -> _Facts:
     """Add the clock times and the files of a summary that lies in an archive."""
-    from musum_stream.store.archive.reader import window_of_summary
+    from musum_stream.archive.reader import window_of_summary
 
     if not (found := window_of_summary(path)):
         return facts
@@ -138,7 +138,7 @@ def _with_window(facts: _Facts, path: Path) -> _Facts:
 
 
 def _of_state(header: Header) -> _Facts:
-    from musum_stream.store.catalog import count_recordings
+    from musum_stream.run.catalog.base import count_recordings
 
     holds = "frames" if header.passages is None else "passages"
     held = header.frames * header.settings.frame_seconds

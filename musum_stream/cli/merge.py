@@ -36,11 +36,12 @@ def merge(
       musum merge hours/2027-01-04/*.musum -o monday.wav
       musum merge january.musum hours/2027-01-04/*.musum -o january.musum
     """
+    from musum_stream.archive.merging import merge_archive
+    from musum_stream.archive.reader import Archive
     from musum_stream.cli.reporter import Reporter
-    from musum_stream.offline.merging import merge_archive, merge_to_state, merge_to_summary
+    from musum_stream.formats.state import SUFFIX
     from musum_stream.run import Plan
-    from musum_stream.store.archive import Archive
-    from musum_stream.store.state import SUFFIX
+    from musum_stream.run.merging import merge_to_state, merge_to_summary
 
     if out == "-":
         raise UsageError("merge writes to a file. Name a .wav, .flac or .musum file.")

@@ -12,7 +12,7 @@ from musum_stream.cli.console import printable
 from musum_stream.core.features import BANDS, TO_DB, mel_edges
 from musum_stream.core.snapshot import Snapshot
 from musum_stream.errors import UsageError
-from musum_stream.store.files import atomic_write
+from musum_stream.formats.files import atomic_write
 
 FORMATS = ("png", "svg", "pdf")
 COLUMNS = 1200

@@ -65,9 +65,9 @@ def report(
       musum report archive -o week.html --from 7d
       musum report archive -o may.html --name SITE1 --from 2026-05-01 --to 2026-05-31
     """
-    from musum_stream.offline.archive_report.report import write_report
+    from musum_stream.archive.reader import Archive
+    from musum_stream.archive.report.report import write_report
     from musum_stream.sources.files.dates import zone_of
-    from musum_stream.store.archive import Archive
 
     zone = None if tz is None else zone_of(tz)
     level = OPTIONS["dead_level"].read(dead_level, "--dead-level")

@@ -8,8 +8,8 @@ from musum_stream.cli.background_writer import BackgroundWriter
 from musum_stream.cli.console import is_terminal, printable
 from musum_stream.cli.controls import Controls
 from musum_stream.cli.wording import describe, describe_for_station
+from musum_stream.monitor.stats import RunStats
 from musum_stream.run import Event, GapEvent, Run, StatusEvent
-from musum_stream.run.stats import RunStats
 
 PLAIN_STATUS_SECONDS = 600.0
 DRAIN_SECONDS = 0.5  # how long a stuck reader can hold up a run that was told to stop

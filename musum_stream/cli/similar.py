@@ -47,7 +47,7 @@ def similar(
       musum similar small/ --name rock/1.flac -n 5
       musum similar archive --name SITE1 --at 2026-05-03T04:00
     """
-    from musum_stream.offline.index.index import Index
+    from musum_stream.search.index import Index
 
     if (file is None) == (row_name is None) or (file and at):
         raise UsageError("give either a FILE, or --name (and for an archive, --at).")
@@ -61,7 +61,7 @@ def similar(
 
 
 def _describe(row: dict[str, Any], folder: Path) -> str:
-    from musum_stream.offline.tables.collection import relative
+    from musum_stream.datasets.tables.collection import relative
 
     if "output" in row:
         # The manifest's paths start from the real folder, and `folder` may be a link to it.

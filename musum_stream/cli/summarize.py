@@ -54,7 +54,7 @@ def summarize(
     plan = Plan(out=None if to_stdout else out, **options)
     with ExitStack() as stack:
         if serve is not None:
-            from musum_stream.web.server import Server
+            from musum_stream.monitor.server import Server
 
             server = stack.enter_context(Server(*serve))
         try:

@@ -33,13 +33,13 @@ def watch(stations: str, serve: tuple[str, int] | None, as_json: bool) -> None:
     if os.name == "posix":
         signal.signal(signal.SIGHUP, lambda number, _: hangups.append(number))
     from musum_stream.cli.reporter import Reporter
+    from musum_stream.monitor.supervisor import Supervisor
     from musum_stream.runtime.allocator import share_arenas
-    from musum_stream.watch.supervisor import Supervisor
 
     share_arenas()
     with ExitStack() as stack:
         if serve is not None:
-            from musum_stream.web.server import Server
+            from musum_stream.monitor.server import Server
 
             server = stack.enter_context(Server(*serve))
         supervisor = Supervisor(stations)

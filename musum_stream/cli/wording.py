@@ -14,8 +14,8 @@ from musum_stream.events import (
     TitleEvent,
     bare_cause,
 )
+from musum_stream.formats.tags import Tags
 from musum_stream.methods import METHODS
-from musum_stream.store.tags import Tags
 from musum_stream.summary import STEADY_FRAMES, Summary
 from musum_stream.units import format_length, format_time
 

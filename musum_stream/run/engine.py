@@ -10,17 +10,16 @@ from typing import TypeAlias
 
 from musum_stream.alerts.detectors.base import INTERVAL
 from musum_stream.alerts.kinds import DEAD_AIR
-from musum_stream.alerts.monitor import Monitor, Place
+from musum_stream.alerts.tracker import FaultTracker, Place
 from musum_stream.core.arrays import Audio
-from musum_stream.core.capacity import check_whole_track
 from musum_stream.core.intervals import Interval
 from musum_stream.events import Event, Fault, GapEvent, NoticeEvent, StatusEvent, TitleEvent
+from musum_stream.library.single_pass import check_length
 from musum_stream.run.clock import SLACK, Now, StreamClock, WallClock
 from musum_stream.run.jobs import Job, Step, Window
 from musum_stream.run.plan import Plan
 from musum_stream.run.provenance import EngineInput, SourcePosition
 from musum_stream.run.rate_limit import FirstAudio, RateLimit, Seam
-from musum_stream.run.timer import JobTimer
 from musum_stream.run.window_audio import WindowAudio
 from musum_stream.sources import Block, Gap, Notice, Source
 from musum_stream.sources.timeline import NEGLIGIBLE
@@ -30,26 +29,37 @@ Output: TypeAlias = Iterator[Event | Job]
 NAME_RESOLUTION = 0.999  # seconds; files are named to the second, so a smaller jump means nothing
 SET_BACK = 5  # a live clock that goes back by up to so many times its slack keeps its window
 EPSILON = 1e-6  # seconds; less than one sample at any rate
+CHECKPOINT_SECONDS = 300.0
+CHECKPOINT_SPACING = 10.0  # least seconds of uptime between two, for a very fast pipe
+FIRST_SKETCH = 2.0  # seconds of audio
+SKETCH_SPACING = 90.0  # seconds of uptime to which the wait between sketches grows
 
 
 class Engine:
     """Cuts a source into windows, feeds each one's summarizer, and issues the jobs that are due.
 
     It reads only the source's attributes. `audio` holds what the first `window` has so far.
+    `keeps_timeline` is as the sink has it.
     """
 
     def __init__(
-        self, source: Source, plan: Plan, now: Now, window: Window, audio: WindowAudio
+        self,
+        source: Source,
+        plan: Plan,
+        now: Now,
+        window: Window,
+        audio: WindowAudio,
+        keeps_timeline: bool = False,
     ) -> None:
-        self._source, self._plan = source, plan
+        self._source, self._plan, self._keeps_timeline = source, plan, keeps_timeline
         self._wall, self._clock = WallClock(now), StreamClock(window, plan.window)
         self._audio = audio
         self._timer = JobTimer(plan.every, uptime=0)
         self._is_dated = any(part.time is not None for part in source.parts)
-        self._monitor: Monitor | None = None
+        self._tracker: FaultTracker | None = None
         if source.live or plan.window:
             zone = plan.zone or (UTC if self._is_dated else None)
-            self._monitor = Monitor(plan.dead_air, plan.alert_level(self._is_dated), zone)
+            self._tracker = FaultTracker(plan.dead_air, plan.alert_level(self._is_dated), zone)
         self._limit = RateLimit(source)
         self._first: FirstAudio | None = None
         self._is_after_gap = False
@@ -66,7 +76,7 @@ class Engine:
     @property
     def is_dead(self) -> bool:
         """True during dead air that has been alerted."""
-        return self._monitor is not None and DEAD_AIR.name in self._monitor.faults
+        return self._tracker is not None and DEAD_AIR.name in self._tracker.faults
 
     @property
     def is_dropping(self) -> bool:
@@ -75,8 +85,8 @@ class Engine:
 
     def start(self, faults: Sequence[Fault] = ()) -> Output:
         """Go on from where the first window ends so far, if an earlier run left it open."""
-        if faults and self._monitor:
-            self._monitor.resume(faults, self._wall.time)
+        if faults and self._tracker:
+            self._tracker.resume(faults, self._wall.time)
         if self._plan.window and self._source.live:
             self._first = FirstAudio(away=self._clock.until(self._wall.time))
             if not self._source.paced:
@@ -95,9 +105,9 @@ class Engine:
     def tick(self, now: Now) -> Output:
         """Let time pass while no item is waiting."""
         yield from self._update_time(now)
-        if self._source.live and self._monitor and not (self._first and self._first.items):
+        if self._source.live and self._tracker and not (self._first and self._first.items):
             wall, burst = self._wall, self._source.burst
-            yield from self._monitor.wait(wall.passed, wall.awake, burst, self._place())
+            yield from self._tracker.wait(wall.passed, wall.awake, burst, self._place())
         yield from self._do_what_is_due()
 
     def summarize(self) -> Output:
@@ -111,7 +121,7 @@ class Engine:
 
     def close(self) -> None:
         """Free the detectors, or soxr warns of a leak if a daemon thread holds them at exit."""
-        self._monitor = None
+        self._tracker = None
 
     def _take_or_hold(self, items: Iterable[EngineInput | Seam]) -> Output:
         for item in items:
@@ -128,7 +138,7 @@ class Engine:
         away, repeated = first.away - first.lead, 0.0
         if away > 0:
             yield from self._miss(away, is_gap=True)
-            if self._plan.archive and away > SLACK:
+            if self._keeps_timeline and away > SLACK:
                 yield GapEvent(away, "musum was not running", time=self._time())
         elif self._audio.summarizer:  # the run that left this window open has read the overlap
             repeated = min(-away, first.lead)
@@ -163,10 +173,12 @@ class Engine:
                 if self._is_after_gap:
                     self._is_after_gap = False
                     yield from self._rewind_for_backlog()
-                if self._monitor:
-                    self._monitor.add_probe(probe)
+                if self._tracker:
+                    self._tracker.add_probe(probe)
                 yield from self._add(samples, sr)
-                self._check_length()
+                if self._audio.summarizer:
+                    limit = min(self._plan.window or math.inf, self._plan.stop_after or math.inf)
+                    check_length(self._source, self._audio.summarizer, limit, self._audio.heard)
             case Gap(seconds, _, "skipped"):
                 yield from self._miss(seconds or 0, is_gap=True)
             case Gap(seconds, reason, kind):
@@ -197,17 +209,10 @@ class Engine:
             piece, y = y[:size], y[size:]
             summarizer = self._audio.add(piece, sr, clock.time)
             clock.advance(len(piece) / sr)
-            if self._monitor:
-                yield from self._monitor.add(piece, sr, summarizer.statistics, self._place())
+            if self._tracker:
+                yield from self._tracker.add(piece, sr, summarizer.statistics, self._place())
             if self._timer.add(len(piece) / sr, sr):
                 yield self._job(Step.SUMMARY)
-
-    def _check_length(self) -> None:
-        """Refuse a file that is far too long to keep whole, as its size shows after ten minutes."""
-        plan, summarizer, heard = self._plan, self._audio.summarizer, self._audio.heard
-        if summarizer and heard > 600 and plan.whole_track and (done := self._source.progress):
-            most = min(plan.window or math.inf, plan.stop_after or math.inf)
-            check_whole_track(min(heard / done / 1.5, most), summarizer.settings)
 
     def _miss(self, seconds: float, is_gap: bool) -> Output:
         """Advance the clock with no audio. Unless it `is_gap`, the audio may only be late."""
@@ -253,8 +258,8 @@ class Engine:
     def _close_window(self) -> Output:
         """Close the window, and open the one that the clock is now in."""
         job = self._job(Step.CLOSE)
-        if job.state and self._monitor:
-            self._monitor.close_window(job.state.snapshot)
+        if job.state and self._tracker:
+            self._tracker.close_window(job.state.snapshot)
         yield job
         yield from self._open_window()
 
@@ -278,7 +283,7 @@ class Engine:
             if self._limit.is_opening or (is_connecting and uptime < SLACK + source.burst):
                 return
             yield from self._place_first_audio()
-        if source.live and self._monitor:
+        if source.live and self._tracker:
             if missed := self._clock.follow(self._wall, source.burst):
                 yield from self._miss(missed, is_gap=False)
             yield from self._find_window()
@@ -289,7 +294,7 @@ class Engine:
             if uptime >= self._next_status or (self._trouble and not source.trouble):
                 self._next_status = max(min(self._next_status, uptime) + 1, uptime)
                 self._trouble = source.trouble
-                yield self._status(self._monitor)
+                yield self._status(self._tracker)
                 has_summary = self._audio.latest_model is not None
                 is_due = self._timer.is_sketch_due(uptime, has_summary, self.is_ahead)
                 if is_due and self._audio.summarizer:
@@ -303,23 +308,65 @@ class Engine:
         )
         return self._audio.job(step, self._clock.window)
 
-    def _status(self, monitor: Monitor) -> StatusEvent:
+    def _status(self, tracker: FaultTracker) -> StatusEvent:
         stream = self._audio.statistics()
         return StatusEvent(
             heard=self._audio.summarizer.heard if self._audio.summarizer else 0.0,
             kl=self._audio.online_kl(stream),
-            drift=monitor.drift(stream),
-            level=monitor.level(self._source.burst),
+            drift=tracker.drift(stream),
+            level=tracker.level(self._source.burst),
             trouble=self._source.trouble,
-            faults=tuple(monitor.faults.values()),
+            faults=tuple(tracker.faults.values()),
             time=self._time(),
         )
 
     def _place(self) -> Place:
-        # An archive gives undated files times too, and their events must lie in their windows.
-        is_placed = self._is_dated or (self._plan.archive is not None and not self._source.live)
+        # A timeline gives undated files times too, and their events must lie in their windows.
+        is_placed = self._is_dated or (self._keeps_timeline and not self._source.live)
         time = self._clock.time if is_placed else self._wall.time
         return Place(self._audio.position, time, is_placed, self._source.trouble)
 
     def _time(self) -> datetime:
         return datetime.fromtimestamp(self._place().time, UTC)
+
+
+class JobTimer:
+    """One window's timer. `uptime` is always seconds on a clock that only runs forward."""
+
+    def __init__(self, every: float | None, uptime: float) -> None:
+        self._every = self.until_summary = every or math.inf  # in seconds of audio
+        self._heard = self._saved = self._sketched = 0.0  # seconds of audio in this run
+        self._opened_at = self._saved_at = self._next_sketch = uptime
+
+    def add(self, seconds: float, sr: int) -> bool:
+        """Count audio, and return whether a summary is now due."""
+        self._heard += seconds
+        self.until_summary -= seconds
+        if is_due := self.until_summary <= 0.5 / sr:
+            self.until_summary += self._every
+        return is_due
+
+    def is_checkpoint_due(self, uptime: float, is_live: bool) -> bool:
+        unsaved, waited = self._heard - self._saved, uptime - self._saved_at
+        if is_live and unsaved >= CHECKPOINT_SECONDS:
+            return waited >= CHECKPOINT_SPACING or not self._saved
+        return unsaved > 0 and waited >= CHECKPOINT_SECONDS
+
+    def is_sketch_due(self, uptime: float, has_summary: bool, is_ahead: bool) -> bool:
+        """The first is due soon after the first sound, and later ones ever more rarely."""
+        if uptime < self._next_sketch:
+            return False
+        if has_summary:
+            return self._heard > min(1.2 * self._sketched, self._sketched + CHECKPOINT_SECONDS)
+        # A fast pipe may end soon, and its last summary should not have to wait for a sketch.
+        is_early = uptime - self._opened_at < FIRST_SKETCH + 1
+        return not is_early or (self._heard >= FIRST_SKETCH and not is_ahead)
+
+    def record(self, step: Step, uptime: float, has_summary: bool) -> None:
+        """Note that a job has been issued."""
+        if step >= Step.CHECKPOINT:
+            self._saved, self._saved_at = self._heard, uptime
+        if step != Step.CHECKPOINT:
+            age = uptime - self._opened_at if has_summary else 0
+            self._sketched = self._heard
+            self._next_sketch = uptime + min(max(age, FIRST_SKETCH), SKETCH_SPACING)

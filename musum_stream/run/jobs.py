@@ -7,7 +7,7 @@ from enum import IntEnum
 from musum_stream.core.frames import Frames
 from musum_stream.core.intervals import IntervalSet
 from musum_stream.core.locations import Placement
-from musum_stream.store.state import State
+from musum_stream.formats.state import State
 
 
 @dataclass(frozen=True)

@@ -1,91 +1,44 @@
 """What a run is asked to do."""
 
 import os
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import datetime, tzinfo
-from typing import Any, Generic, TypeAlias, TypeVar
+from typing import Any
 
 from musum_stream.core.capacity import usual_max_duration
 from musum_stream.core.features import DEAD_LEVEL, SILENCE_LEVEL
-from musum_stream.core.settings import Settings, TargetRate
+from musum_stream.core.settings import Settings
 from musum_stream.errors import StateError, UsageError
-from musum_stream.methods.embedder import Embedder, load_embedder
-from musum_stream.methods.table import DEFAULT_METHOD, Method, find_method, resolve_method
-from musum_stream.options import OPTIONS, Rate, Size, Time
-from musum_stream.sources import RawFormat, Source, SourceLike, open_source
+from musum_stream.formats.audio import find_encoding
+from musum_stream.formats.files import StrPath
+from musum_stream.formats.state import State
+from musum_stream.library.options import Checked, OptionalTime, Parsed, SummaryOptions, Texts
+from musum_stream.options import Size, Time
+from musum_stream.run.names import default_name
+from musum_stream.sources import RawFormat, Source, SourceLike
 from musum_stream.sources.files.dates import zone_of
-from musum_stream.store.audio import find_encoding
-from musum_stream.store.files import StrPath
-from musum_stream.store.names import default_name
-from musum_stream.store.state import State
 from musum_stream.summarizer import Summarizer
 from musum_stream.units import format_time
 
 ARCHIVE_WINDOW = 3600.0
 LONG_RUNS = "state", "archive", "window", "every", "time_from_name"
-# For each option: those that it cannot be used with, and why.
-CONFLICTS = {
-    "keep_channels": (
-        ("channel", "skim", *LONG_RUNS),
-        "It cuts all of a file's channels, once the whole file has been read.",
-    ),
-    "skim": (LONG_RUNS, "It makes one summary of a file, and leaves most of the audio unread."),
-}
-
-Given = TypeVar("Given")
-Held = TypeVar("Held")
 
 
-class Parsed(Generic[Given, Held]):
-    """A field that takes its default and its parser from the option of the same name.
-
-    `Parsed[Time, float]` may be given "1m" or 60, and holds 60.
-    """
-
-    def __set_name__(self, owner: type, name: str) -> None:
-        self._option = OPTIONS[name]
-
-    def __get__(self, plan: object, owner: type) -> Held:
-        return self._option.default if plan is None else vars(plan)[self._option.name]
-
-    def __set__(self, plan: object, value: Given) -> None:
-        vars(plan)[self._option.name] = self._option.read(value)
-
-
-Checked: TypeAlias = Parsed[Held, Held]
-OptionalTime: TypeAlias = Parsed[Time | None, float | None]
-Texts: TypeAlias = Parsed[str | Sequence[str], tuple[str, ...]]
-
-
-@dataclass(frozen=True, kw_only=True, repr=False)
-class Plan:
+@dataclass(unsafe_hash=True, kw_only=True, repr=False)
+class Plan(SummaryOptions):
     """The options of `musum summarize`, with the same names and spellings.
 
-    With no `out` and no `archive`, summaries are yielded as events and not written.
+    To those of `SummaryOptions` it adds outputs, dates, windows, archives and alerts. With no
+    `out` and no `archive`, summaries are yielded as events and not written.
 
     >>> Plan(duration="5s", window="1h30m").window
     5400.0
     """
 
-    duration: OptionalTime = Parsed()
-    method: Checked[str | Method | None] = Parsed()
-    embedder: Parsed[Embedder | str | None, Embedder | None] = Parsed()
-    seed: Checked[int] = Parsed()
-    target_sr: Parsed[Rate | None, TargetRate] = Parsed()
-    frame: Parsed[Time, float] = Parsed()
-    keep_channels: Checked[bool] = Parsed()
-    skim: Checked[bool] = Parsed()
-
     out: Checked[StrPath | None] = Parsed()
     encoding: Checked[str | None] = Parsed()
     overwrite: Checked[bool] = Parsed()
-
-    channel: Checked[int | None] = Parsed()
-    track: Checked[int | None] = Parsed()
-    start: Parsed[Time, float] = Parsed()
-    stop_after: OptionalTime = Parsed()
-    header: Texts = Parsed()
 
     start_time: Checked[datetime | str | None] = Parsed()
     time_from_name: Checked[str | None] = Parsed()
@@ -109,8 +62,12 @@ class Plan:
     lean: bool = False  # use a smaller reservoir, as `watch` does for each of its stations
 
     def __post_init__(self) -> None:
-        self._fill_in_defaults()
-        self.settings(48000)  # refuses a frame that is too short for the rate
+        is_method_given = self.method is not None or self.embedder is not None
+        super().__post_init__()
+        if self.archive is not None:
+            # With no method, the archive uses the one that it has stored for the source.
+            method = self.method if is_method_given else None
+            vars(self).update(method=method, window=self.window or ARCHIVE_WINDOW)
         for path in self.out, self.state:
             if path is not None and not os.path.basename(path):
                 raise UsageError(f"{os.fspath(path)!r} is not the name of a file.")
@@ -126,48 +83,15 @@ class Plan:
             )
         if self.archive is not None and (self.out, self.state) != (None, None):
             raise UsageError("an archive keeps its own summaries and state. Drop -o and --state.")
-        for name, (others, reason) in CONFLICTS.items():
-            for other in others:
-                if getattr(self, name) and getattr(self, other):
-                    conflict = f"--{name} cannot be used with --{other}".replace("_", "-")
-                    raise UsageError(f"{conflict}. {reason}")
-        if self.whole_track and self.skim:
-            raise self.refuse_whole_track("--skim")
+        self._refuse_together("keep_channels", *LONG_RUNS)
+        self._refuse_together("skim", *LONG_RUNS)
         if self.whole_track and self.is_checkpointed:
             raise self.refuse_whole_track("an archive" if self.archive else "a state")
-
-    def _fill_in_defaults(self) -> None:
-        """Set the defaults that depend on other options."""
-        embedder = None if self.embedder is None else load_embedder(self.embedder)
-        method, target_sr = resolve_method(self.method, embedder, self.target_sr)
-        vars(self).update(embedder=embedder, target_sr=target_sr)
-        if self.archive is None or embedder:  # otherwise the archive knows its source's method
-            vars(self).update(method=self.method or method.name)
-        if self.archive is not None and self.window is None:
-            vars(self).update(window=ARCHIVE_WINDOW)
-
-    def __repr__(self) -> str:
-        given = self.changed_options().items()
-        shown = (f"{name}={value!r}" for name, value in given if not OPTIONS[name].is_secret)
-        return f"Plan({', '.join(shown)})"
-
-    def changed_options(self) -> dict[str, Any]:
-        """Return the options whose values are not the table's defaults."""
-        values = {name: value for name, value in vars(self).items() if name in OPTIONS}
-        return {name: value for name, value in values.items() if value != OPTIONS[name].default}
 
     @property
     def zone(self) -> tzinfo | None:
         """The zone of alerts and of mute periods. None is the computer's own."""
         return None if self.tz is None else zone_of(self.tz)
-
-    @property
-    def chosen(self) -> Method:
-        return find_method(self.method or DEFAULT_METHOD)
-
-    @property
-    def whole_track(self) -> bool:
-        return self.chosen.whole_track
 
     @property
     def is_checkpointed(self) -> bool:
@@ -180,30 +104,14 @@ class Plan:
         # A recorder's healthy night can be very quiet. The report judges that, from all its nights.
         return SILENCE_LEVEL if is_dated and self.archive else DEAD_LEVEL
 
-    def refuse_whole_track(self, what: str) -> UsageError:
-        return UsageError(
-            f"{self.chosen.name} needs the whole track, so it cannot work with {what}. "
-            "Use refined, excerpts, gaussian or random."
-        )
-
     def open(
         self,
         source: SourceLike | Sequence[SourceLike],
         raw: RawFormat | None = None,
-        wait: bool = False,
+        **more: Any,
     ) -> Source:
-        return open_source(
-            source,
-            raw,
-            self.channel,
-            start=self.start,
-            track=self.track,
-            header=self.header,
-            start_time=self.start_time,
-            time_from_name=self.time_from_name,
-            tz=self.tz,
-            wait=wait,
-        )
+        dates = {"start_time": self.start_time, "time_from_name": self.time_from_name}
+        return super().open(source, raw, tz=self.tz, **dates, **more)
 
     def default_out(self, source: Source) -> str:
         stamp = None
@@ -212,14 +120,14 @@ class Plan:
             stamp = "%Y%m%dT%H%M%SZ" if has_clock and self.window >= 1 else "{index:04}"
         return default_name(source.stem, find_encoding(self.encoding).suffix, stamp)
 
-    def settings(self, sr: int) -> Settings:
-        return Settings.for_input(sr, self.target_sr, self.frame)
-
     def new_summarizer(self, sr: int, like: Summarizer | None = None) -> Summarizer:
         """Return an empty summarizer. With `like`, it has the same settings and no less room."""
-        if like is None:
-            return self._summarizer(sr, self.settings(sr))
-        return self._summarizer(sr, like.settings, like.max_duration)
+        if like is not None:
+            return self._summarizer(sr, like.settings, like.max_duration, self.lean)
+        settings = self.settings(sr)
+        only = None if self.is_checkpointed else self.duration  # a state may be asked for any
+        longest = usual_max_duration(settings, self.lean, only)
+        return self._summarizer(sr, settings, longest, self.lean)
 
     def resume(self, saved: State, name: str) -> Summarizer:
         """Return a summarizer that continues from a state. Errors call the state `name`."""
@@ -227,8 +135,8 @@ class Plan:
         # Until audio comes, "native" may be whatever the state has.
         self.check_settings(settings, settings.target_sr, name)
         try:
-            summarizer = self._summarizer(saved.sr, settings, saved.max_duration).merge(saved)
-            summarizer.check_duration(self.duration)
+            summarizer = self._summarizer(saved.sr, settings, saved.max_duration, self.lean)
+            summarizer.merge(saved).check_duration(self.duration)
         except (StateError, UsageError) as error:
             raise StateError(f"cannot resume from {name}: {error}") from error
         return summarizer
@@ -239,25 +147,3 @@ class Plan:
                 f"{name or self.archive or self.state} has other settings: frames of {saved}, not "
                 f"{wanted}. Use --frame {saved.frame:g} --target-sr {saved.target_sr}."
             )
-
-    def _summarizer(self, sr: int, settings: Settings, least: float | None = None) -> Summarizer:
-        # A state may be asked for another length later.
-        only = None if self.is_checkpointed else self.duration
-        least = least or usual_max_duration(settings, self.lean, only)
-        return Summarizer(
-            sr,
-            target_sr=settings.target_sr,
-            frame=settings.frame,
-            max_duration=max(self.duration or 0, least),
-            method=self.method,
-            embedder=self.embedder,
-            lean=self.lean,
-        )
-
-
-def plan_options(arguments: Mapping[str, Any]) -> dict[str, Any]:
-    """Return those of a function's arguments, from `locals()`, that a Plan has a field for.
-
-    An option in a public signature then reaches the plan without being copied by hand.
-    """
-    return {each.name: arguments[each.name] for each in fields(Plan) if each.name in arguments}

@@ -8,21 +8,19 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from pathlib import PurePath
 from typing import TypeAlias
 
-from musum_stream.core.intervals import TOUCH, Interval, IntervalSet, key_of
+from musum_stream.core.intervals import TOUCH, Interval, IntervalSet
 from musum_stream.errors import SourceError
 from musum_stream.events import ErrorEvent, Event, GapEvent
 from musum_stream.parsers import LONGEST_TIME
+from musum_stream.run.catalog.base import Catalog, File, RefusedError
+from musum_stream.run.catalog.fingerprint import fingerprint_of_packets
+from musum_stream.run.catalog.scan import Scan, scan_file
+from musum_stream.run.catalog.spool import Spool
 from musum_stream.run.plan import Plan
 from musum_stream.sources import Block, Gap, Item, Notice, Part, Recordings, Source
 from musum_stream.sources.files.digest import digest_of
-from musum_stream.sources.files.fingerprint import fingerprint_of_packets
-from musum_stream.sources.files.scan import Scan, scan_file
-from musum_stream.sources.files.spool import Spool
-from musum_stream.store.catalog import Catalog, File, RefusedError
-from musum_stream.summary import Origin
 
 MOST_NAMED = 3  # skipped files that get a notice each
 
@@ -40,19 +38,6 @@ class SourcePosition:
 
 # What a reader thread gives the engine. An Interval says that a file has been read to its end.
 EngineInput: TypeAlias = Block | Gap | Notice | SourcePosition | Interval | Event
-
-
-def origin_of(source: Source) -> Origin:
-    """Return what a summary's tags are to say of its source."""
-    name = PurePath(source.name).name.strip("…") or source.stem
-    if not source.parts:
-        return Origin(name)
-    first, *others = source.parts
-    digest = digest_of(first.path)
-    if others:  # a whole card would take too long to read twice
-        last = digest_of(others[-1].path, others[-1].track)
-        digest = key_of(digest, last, [_size(part) for part in others])
-    return Origin(name, digest)
 
 
 class Provenance:
@@ -79,7 +64,7 @@ class Provenance:
 
     def _new_audio(self, catalog: Catalog) -> Iterator[EngineInput]:
         source, plan, name_counts = self._source, self._plan, Counter[str]()
-        if isinstance(source, Recordings) and not plan.archive:
+        if isinstance(source, Recordings) and not catalog.lists_refusals:
             source.check_times()
         for part in source.parts:
             name_counts[name := os.path.basename(part.path)] += 1
@@ -109,7 +94,7 @@ class Provenance:
         source, channel = self._source, self._plan.channel
         packets = fingerprint_of_packets(part, channel)
         # Only a lossy file takes longer to decode again than to write to disk.
-        with closing(Spool(self._plan.archive if packets else None)) as spool:
+        with closing(Spool(catalog.folder if packets else None)) as spool:
             with closing(spool.record(source.read_part(replace(part, start=0), channel))) as items:
                 scan = scan_file(part, items, packets, catalog.band_sr)
             is_kept = spool.is_whole and not part.start
@@ -133,7 +118,7 @@ class Provenance:
             if self._position < end - TOUCH < math.inf:  # it could not be read a second time
                 return
             catalog.add(Interval(key, part.start, max(end, self._position)))
-            if not self._plan.archive:  # an archive leaves the end open, since the file may grow
+            if not catalog.takes_fuller_copies:  # so nothing can follow this end
                 yield Interval(key, self._position, math.inf)
         if file.end >= scan.end or self._part is part:
             catalog.add(done := Interval(file.key(file.needs_place(scan)), part.start, math.inf))
@@ -176,8 +161,9 @@ class Provenance:
     def _place(self, item: Block | Gap) -> Iterator[EngineInput]:
         """Yield what is new of a block or a gap, with its position if that has jumped."""
         seconds, file = item.seconds or 0.0, self._part.path if self._part else None
-        # A better copy of the file may fill the gap later, so an archive must not hold it.
-        is_hole = isinstance(item, Gap) and bool(self._catalog and self._plan.archive)
+        # A better copy of the file may fill the gap later, so it must not be noted as held.
+        may_be_filled = self._catalog is not None and self._catalog.takes_fuller_copies
+        is_hole = isinstance(item, Gap) and may_be_filled
         new = _not_held(self._held, self._position, seconds)
         for start, end in new:
             if start or is_hole or not self._is_placed:
@@ -210,10 +196,3 @@ def _not_held(
     if not start or start < seconds - TOUCH:
         spans.append((start, seconds))
     return spans
-
-
-def _size(part: Part) -> int | None:
-    try:
-        return os.path.getsize(part.path)
-    except OSError:
-        return None

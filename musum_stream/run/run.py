@@ -7,13 +7,22 @@ from dataclasses import replace
 from musum_stream.alerts.dispatcher import AlertDispatcher, down_at_the_start
 from musum_stream.alerts.notify import check_urls
 from musum_stream.errors import SourceError
-from musum_stream.events import ErrorEvent, Event, NoticeEvent
+from musum_stream.events import ErrorEvent, Event, GapEvent, NoticeEvent, SummaryEvent
+from musum_stream.library.options import SummaryOptions
+from musum_stream.library.skimming import or_whole_file, start_skimming
 from musum_stream.run.plan import Plan
 from musum_stream.run.scheduler import Scheduler
-from musum_stream.run.skimming import start_skimming
-from musum_stream.sources import RawFormat, Recordings, SourceLike, station_name
-from musum_stream.sources.decoding.stretches import SkimError
+from musum_stream.sources import (
+    Gap,
+    Notice,
+    RawFormat,
+    Recordings,
+    Source,
+    SourceLike,
+    station_name,
+)
 from musum_stream.summarizer import Summarizer
+from musum_stream.summary import Summary
 
 
 class StationDownError(SourceError):
@@ -90,21 +99,22 @@ class Run:
         self.session.stop()
 
     def __iter__(self) -> Iterator[Event]:
-        try:
-            yield from self._run_session()
-        except SkimError as error:
-            yield NoticeEvent(error.notice)
-            assert self.source.reopen
-            self.source = self.source.reopen()
-            self._make_session()
-            yield from self._run_session()
-        while self._waiting and not self._is_stopping:
-            self._heard_before, self.source = self.heard, self._waiting.pop(0)
-            self._make_session()
-            yield from self._run_session()
+        for item in or_whole_file(self.source, self._run_sources):
+            yield NoticeEvent(item.message) if isinstance(item, Notice) else item
         if self._errors and self.plan.archive is not None and self.source.parts:
             what = "1 file or window" if self._errors == 1 else f"{self._errors:,} files or windows"
             raise SourceError(f"{what} could not be archived. Everything else was.")
+
+    def _run_sources(self, first: Source) -> Iterator[Event]:
+        """Run a session for each source. The one for `self.source` has already been made."""
+        for source in first, *self._waiting:
+            if source is not self.source:
+                if self._is_stopping and source is not first:
+                    return
+                self._heard_before = 0.0 if source is first else self.heard
+                self.source = source
+                self._make_session()
+            yield from self._run_session()
 
     def _run_session(self) -> Iterator[Event]:
         plan = self.plan
@@ -129,6 +139,23 @@ class Run:
                 raise
             self.stop()
             yield from (event for _, event in self._scheduler)
+
+
+def summarize_live(source: Source, options: SummaryOptions) -> tuple[Summary, list[str]]:
+    """Listen until a source ends or Ctrl-C is pressed. Return its summary, and any notices."""
+    # The source is open already, so the options for opening it are spent.
+    plan = Plan(**vars(replace(options, start=0, track=None, header=())))
+    gaps, notices, summary = [], [], None
+    for event in Run(source, plan):
+        match event:
+            case GapEvent(seconds, reason, kind):
+                gaps.append(Gap(seconds, reason, kind))
+            case NoticeEvent(message):
+                notices.append(message)
+            case SummaryEvent():
+                summary = event.summary
+    assert summary is not None  # a run with no sound raises
+    return replace(summary.delayed(options.start), gaps=tuple(gaps)), notices
 
 
 def _alert_down(name: str, plan: Plan, error: SourceError) -> StationDownError:

@@ -8,7 +8,7 @@ import queue
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import partial
 from typing import TypeAlias
 
@@ -17,6 +17,7 @@ from musum_stream.events import Event, Fault, StatusEvent
 from musum_stream.run.clock import Now
 from musum_stream.run.plan import Plan
 from musum_stream.run.session import TICK, Session
+from musum_stream.run.sinks.opening import open_sink
 from musum_stream.sources import Source, timeline
 
 # Events with their session's name. None says that the session has finished.
@@ -57,13 +58,14 @@ class Scheduler:
     ) -> Session:
         """Make a session, or raise. It starts reading once the scheduler is iterated."""
         emit = partial(_post, self._events, name)
-        try:
-            session = Session(
-                name, source, plan, read_clock(), emit, self._dispatcher, default_out, faults
-            )
-        except BaseException:
-            source.close()
-            raise
+        with ExitStack() as on_failure:
+            on_failure.callback(source.close)
+            if source.live and plan.whole_track:
+                raise plan.refuse_whole_track("a live source")
+            sink = open_sink(source, plan, emit, default_out)
+            on_failure.callback(sink.release)
+            session = Session(name, source, sink, read_clock(), emit, self._dispatcher, faults)
+            on_failure.pop_all()
         self._sessions = self._sessions | {name: session}
         self._unfinished += 1
         self._ready.put(session)

@@ -11,14 +11,13 @@ from musum_stream.alerts.dispatcher import AlertDispatcher, down_at_the_start
 from musum_stream.core.gaussian import Gaussian
 from musum_stream.errors import SourceError
 from musum_stream.events import AlertEvent, Emit, Event, Fault, GapEvent, TitleEvent
-from musum_stream.run.analyse import planned_audio
+from musum_stream.library.single_pass import until_stop
 from musum_stream.run.clock import Now
 from musum_stream.run.engine import Engine, Output
 from musum_stream.run.jobs import Job, Window
 from musum_stream.run.plan import Plan
-from musum_stream.run.provenance import EngineInput, Provenance, origin_of
+from musum_stream.run.provenance import EngineInput, Provenance
 from musum_stream.run.sinks.base import Sink
-from musum_stream.run.sinks.files import FileSink
 from musum_stream.run.window_audio import WindowAudio
 from musum_stream.run.writer import Writer
 from musum_stream.sources import Block, Source
@@ -31,7 +30,7 @@ FASTEST_READ = 100  # times real time, so that a server that is too fast cannot 
 
 
 class Session:
-    """Making a session checks and claims its outputs.
+    """Making a session checks and claims the outputs of its sink.
 
     A scheduler then calls `step` on one thread, and `writer.work` on another.
     """
@@ -40,37 +39,25 @@ class Session:
         self,
         name: str,
         source: Source,
-        plan: Plan,
+        sink: Sink,
         now: Now,
         emit: Emit,
         dispatcher: AlertDispatcher,
-        default_out: bool = False,
         faults: Sequence[Fault] = (),
     ) -> None:
         """`faults` are those that were in progress when an earlier session ended."""
-        if source.live and plan.whole_track:
-            raise plan.refuse_whole_track("a live source")
+        plan = sink.plan
         self.name, self.source, self.plan = name, source, plan
         self.error: BaseException | None = None  # that ended the session
         self.is_finished = False
         self._emit, self._dispatcher = emit, dispatcher
-        origin = origin_of(source)
-        if plan.archive is None:
-            sink: Sink = FileSink(source, plan, origin, default_out)
-        else:
-            from musum_stream.run.sinks.archive import ArchiveSink
-
-            sink = archive = ArchiveSink(source, plan, emit)
-            plan = self.plan = archive.plan
-        try:
-            begun = sink.begin(_first_window(source, plan, now))
-            self._provenance = Provenance(source, plan, begun.catalog)
-            self.writer = Writer(source, plan, origin, sink, begun.output, emit)
-        except BaseException:
-            sink.release()
-            raise
-        self._audio = WindowAudio(source, plan, begun.summarizer, begun.contents)
-        self._engine = Engine(source, plan, now, begun.window, self._audio)
+        begun = sink.begin(_first_window(source, plan, now))
+        self._provenance = Provenance(source, plan, begun.catalog)
+        self.writer = Writer(source, sink, begun.output, emit)
+        self._audio = WindowAudio(
+            source, plan, begun.summarizer, begun.contents, sink.keeps_timeline
+        )
+        self._engine = Engine(source, plan, now, begun.window, self._audio, sink.keeps_timeline)
         self._items: queue.Queue[EngineInput | Exception | None] = queue.Queue(QUEUE_SIZE)
         self._outputs = self._engine.start(faults)
         self._is_requested = self._is_stopping = self._input_has_ended = False
@@ -137,7 +124,7 @@ class Session:
         """Queue the source's items, and then None, or the error that ended them."""
         try:
             with closing(self.source):
-                for item in planned_audio(self._provenance.items(), self.plan):
+                for item in until_stop(self._provenance.items(), self.plan):
                     if self._input_has_ended or (self._is_stopping and not self.source.live):
                         break
                     self._put(item)

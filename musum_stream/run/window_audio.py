@@ -18,13 +18,18 @@ class WindowAudio:
     """Feeds each window's summarizer in turn. `summarizer` and `contents` resume the first."""
 
     def __init__(
-        self, source: Source, plan: Plan, summarizer: Summarizer | None, contents: IntervalSet
+        self,
+        source: Source,
+        plan: Plan,
+        summarizer: Summarizer | None,
+        contents: IntervalSet,
+        keeps_timeline: bool = False,
     ) -> None:
         self.number = 0  # of the window
         self.summarizer = summarizer  # None until the window's first audio gives the sample rate
         self.heard = 0.0  # seconds, over all windows
         self.position = source.parts[0].start if source.parts else plan.start  # in the source
-        self._plan = plan
+        self._plan, self._keeps_timeline = plan, keeps_timeline
         self._offset = 0.0  # the position of the window's first audio
         self._contents = contents  # the finished parts of files in the window
         self._interval: Interval | None = None  # the part that is being read
@@ -61,7 +66,7 @@ class WindowAudio:
         if self.summarizer is None:
             previous = self._previous
             self.summarizer = self._plan.new_summarizer(previous.sr if previous else sr, previous)
-            if previous and self._plan.archive and self._is_continuous:
+            if previous and self._keeps_timeline and self._is_continuous:
                 self.summarizer.follow(previous)
             self._offset = self.position
         if not self.heard:

@@ -2,25 +2,31 @@
 
 import math
 import os
+import tempfile
 import threading
 import time
 from collections import deque
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count
 from typing import TypeAlias
 
+from musum_stream.compose import check_sound, make_summary
 from musum_stream.errors import MusumError, OutputError, SilenceError
 from musum_stream.events import Emit, ErrorEvent, Event, SilenceEvent, SummaryEvent
+from musum_stream.formats import state
+from musum_stream.formats.files import TemporaryOutputError
+from musum_stream.library.channels import check_rereadable
+from musum_stream.library.finish import summary_of
+from musum_stream.library.single_pass import no_audio
+from musum_stream.library.skimming import check_skimmed_sound
 from musum_stream.run.jobs import Job, Recovery, Step
 from musum_stream.run.plan import Plan
 from musum_stream.run.sinks.base import Sink, WindowOutput
-from musum_stream.run.summaries import SummaryMaker
-from musum_stream.run.writes import PendingWrite, RescueFolder
 from musum_stream.sources import Source
-from musum_stream.store.files import TemporaryOutputError
-from musum_stream.summary import Origin, Summary
+from musum_stream.summary import Summary
 
 Task: TypeAlias = Job | Event | Recovery
 
@@ -29,6 +35,27 @@ RETRY_SECONDS = 5.0
 MAX_JOBS = 16
 LARGE_JOB = 80 * 2**20  # bytes; more than the usual reservoir
 MAX_PENDING_BYTES = 100 * 2**20  # in the failed writes and the current job together
+SMALL = 1000  # roughly the bytes of memory in a write that holds no audio
+LONGEST_SKETCH = 30.0  # seconds
+
+
+@dataclass(frozen=True)
+class PendingWrite:
+    """One call to a sink. A newer write with the same name replaces a failed one."""
+
+    name: str
+    save: Callable[[], None]
+    content: state.State | Summary | None = None  # None for an event or a silent window
+
+    @property
+    def is_state(self) -> bool:
+        return isinstance(self.content, state.State)
+
+    @property
+    def nbytes(self) -> int:
+        if isinstance(self.content, Summary):
+            return self.content.y.nbytes
+        return self.content.nbytes if self.content else SMALL
 
 
 class Writer:
@@ -38,19 +65,10 @@ class Writer:
     again. On any other source it ends the run.
     """
 
-    def __init__(
-        self,
-        source: Source,
-        plan: Plan,
-        origin: Origin,
-        sink: Sink,
-        first: WindowOutput,
-        emit: Emit,
-    ) -> None:
+    def __init__(self, source: Source, sink: Sink, first: WindowOutput, emit: Emit) -> None:
         self.is_done = False  # the last job has been done, or has failed
         self._sink, self._emit, self._is_live = sink, emit, source.live
-        self._is_archive = plan.archive is not None
-        self._maker = SummaryMaker(source, plan, origin)
+        self._maker = SummaryMaker(source, sink.plan, sink.keeps_silent_windows)
         self._number, self._output = 0, first  # of the current window
         self._queue: deque[Task] = deque([Recovery()])
         self._current: Task | None = None
@@ -59,7 +77,7 @@ class Writer:
         self._failed: dict[str, tuple[PendingWrite, OutputError]] = {}
         self._retried_at = time.monotonic()
         self._serial = count(1)
-        self._rescue_folder = RescueFolder(plan.encoding)
+        self._rescue_folder = RescueFolder(sink.plan.encoding)
         self._last_report: tuple[WindowOutput, float] | None = None
         self._last_error: type[Exception] | None = None
 
@@ -137,8 +155,9 @@ class Writer:
                         self._summarize(output, job)
         except Exception as error:
             step = task.step if isinstance(task, Job) else None
-            if self._is_archive and not self._is_live and isinstance(error, SilenceError):
-                self._emit(ErrorEvent(f"one window has no summary: {error}"))  # its row is saved
+            is_saved = isinstance(error, SilenceError) and self._sink.keeps_silent_windows
+            if is_saved and not self._is_live:
+                self._emit(ErrorEvent(f"one window has no summary: {error}"))
                 return
             if step == Step.END or (step is not None and not self._is_live):
                 raise
@@ -155,7 +174,7 @@ class Writer:
         self._make_room(job.nbytes)
         if job.step == Step.SKETCH:
             return self._maker.sketch(job)
-        if not (self._is_live or self._is_archive) and job.step >= Step.SUMMARY:
+        if not (self._is_live or self._sink.keeps_silent_windows) and job.step >= Step.SUMMARY:
             self._maker.check_sound(job)  # so that a refused file leaves no state behind
         # The state goes first: it is quick to write, and a summary can be made from it later.
         if job.state and (name := self._output.state_name):
@@ -241,3 +260,74 @@ class Writer:
             what = "Everything is" if all(paths) else f"{len(saved)} of {len(paths)} files are"
             message += f"\n{what} saved in {os.path.dirname(saved[0])} instead."
         raise OutputError(message)
+
+
+class SummaryMaker:
+    """Turns one source's jobs into summaries. A job with no sound gives None."""
+
+    def __init__(self, source: Source, plan: Plan, allows_silence: bool) -> None:
+        self._source, self._plan = source, plan
+        if plan.keep_channels:
+            check_rereadable(source)
+        self._allows_silence = allows_silence or source.live
+        self._last: tuple[int, Summary] | None = None  # with its window's number
+
+    def check_sound(self, job: Job) -> None:
+        """Raise if the job has too little sound. A silent window among others is no error."""
+        if job.state and job.step == Step.END:
+            check_skimmed_sound(job.state.snapshot, self._source, self._plan)
+        may_be_silent = self._plan.window and self._allows_silence
+        if job.state is None or not job.state.snapshot.model.count:
+            if job.step != Step.END or may_be_silent:
+                return
+            if job.state is None:
+                raise no_audio(self._source)
+        check_sound(job.state.snapshot, self._source.name, self._source.advice)
+
+    def sketch(self, job: Job) -> Summary | None:
+        if job.state is None or not job.state.snapshot.model.count:
+            return None
+        plan = self._plan
+        duration = plan.duration and min(plan.duration, LONGEST_SKETCH)
+        return make_summary(job.state.snapshot, duration, plan.chosen.sketch, plan.seed)
+
+    def summary(self, job: Job) -> Summary | None:
+        self.check_sound(job)
+        if job.state is None or not job.state.snapshot.model.count:
+            return None
+        if self._last and (self._last[0], self._last[1].heard) == (job.number, job.heard):
+            return self._last[1]
+        # A lean plan is one station of many, which must not each draw a progress bar.
+        snapshot, quiet = job.state.snapshot, self._plan.lean
+        summary = summary_of(snapshot, self._source, self._plan, job.offset, job.placements, quiet)
+        self._last = (job.number, summary) if job.step == Step.SUMMARY else None
+        self._allows_silence = True  # the source as a whole has had sound
+        return summary
+
+
+class RescueFolder:
+    """A temporary folder for results that cannot be written where they belong."""
+
+    def __init__(self, encoding: str | None) -> None:
+        self._encoding = encoding
+        self._folder = ""
+        self._serial = count(1)
+
+    def save(self, write: PendingWrite) -> str | None:
+        """Return the path of the saved copy, or None if there is none."""
+        try:
+            if isinstance(write.content, state.State):
+                state.write(path := self._new_path(write.name), write.content)
+                return path
+            if write.content:
+                write.content.write(path := self._new_path(write.name), self._encoding)
+                return path
+        except (OSError, MusumError):
+            with suppress(OSError):
+                os.rmdir(self._folder)  # succeeds only if it is empty
+                self._folder = ""
+        return None
+
+    def _new_path(self, name: str) -> str:
+        self._folder = self._folder or tempfile.mkdtemp(prefix="musum-rescued-")
+        return os.path.join(self._folder, f"{next(self._serial)}-{os.path.basename(name)}")

@@ -1,8 +1,10 @@
 """Using a second core, where there is one to spare. Results never depend on it."""
 
 import os
+import queue
 import sys
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
@@ -33,3 +35,38 @@ def side_by_side(work: Callable[[Part], Result], parts: Sequence[Part]) -> list[
         first = pool.submit(some, parts[:half])
         second = some(parts[half:])
         return first.result() + second
+
+
+def read_ahead(items: Iterable[Result], most: int = 8) -> Generator[Result]:
+    """Yield the items, while another thread fetches up to `most` of the next ones.
+
+    Decoding and analysis then run at the same time. An error is raised in its place among them.
+    """
+    if not has_spare_cores():
+        yield from items
+        return
+    fetched: queue.Queue[tuple[Result] | BaseException | None] = queue.Queue(most)
+    is_closed = False
+
+    def fetch() -> None:
+        try:
+            for item in items:
+                fetched.put((item,))
+                if is_closed:
+                    return
+            fetched.put(None)
+        except BaseException as error:
+            fetched.put(error)
+
+    thread = threading.Thread(target=fetch, name="musum-reader", daemon=True)
+    thread.start()
+    try:
+        while (result := fetched.get()) is not None:
+            if isinstance(result, BaseException):
+                raise result
+            yield result[0]
+    finally:
+        is_closed = True
+        while not fetched.empty():  # the thread may be waiting for room
+            fetched.get()
+        thread.join(timeout=1)  # it may also be waiting for a pipe, for ever

@@ -12,6 +12,7 @@ from musum_stream.core.mixing import Mixer, describe
 from musum_stream.core.pcm import check_pcm
 from musum_stream.core.settings import check_rate
 from musum_stream.errors import SourceError, UsageError
+from musum_stream.parsers import LONGEST_TIME
 
 LONGEST_BLOCK = 2**18  # samples in a mono block, which bounds the memory for mixing
 REPORT_SECONDS = 60.0  # of audio between two reports of a fault that goes on
@@ -50,6 +51,12 @@ class Gap:
     seconds: float | None  # None if unknown
     reason: str
     kind: GapKind = "lost"
+
+    @property
+    def missed(self) -> float:
+        """The seconds by which the next block comes later. An impossible length counts as 0."""
+        seconds = self.seconds or 0.0
+        return seconds if self.kind != "zeroed" and 0 <= seconds <= LONGEST_TIME else 0.0
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,8 @@ from cards import QUICK, SR, archive, archive_and_kill, at, figures, record
 from signals import music, tone
 
 import musum_stream as ms
+from musum_stream.archive.writer import ArchiveWriter, Options
 from musum_stream.errors import OutputError, StateError, UsageError
-from musum_stream.store.archive.writer import ArchiveWriter, Options
 
 CARD, ARCHIVE = Path("card"), Path("archive")
 pytestmark = pytest.mark.usefixtures("folder")

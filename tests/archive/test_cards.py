@@ -20,8 +20,8 @@ from signals import music, tone
 import musum_stream as ms
 from musum_stream.cli.app import app
 from musum_stream.errors import SourceError, StateError, UsageError
+from musum_stream.run.catalog import spool
 from musum_stream.sources import Recordings
-from musum_stream.sources.files import spool
 
 CARD, ARCHIVE = Path("card"), Path("archive")
 FIRST = CARD / "SITE1_20260503_000000.WAV"

@@ -11,11 +11,11 @@ from cards import BEGIN, SR, at, figures
 from signals import music
 
 import musum_stream as ms
+from musum_stream.archive import summaries
+from musum_stream.archive.sink import ArchiveSink
 from musum_stream.errors import OutputError, UsageError
 from musum_stream.events import TitleEvent
 from musum_stream.run.jobs import Job, Step, Window
-from musum_stream.run.sinks.archive import ArchiveSink
-from musum_stream.store.archive import summaries
 
 ARCHIVE = Path("archive")
 STATION = SimpleNamespace(live=True, parts=[])

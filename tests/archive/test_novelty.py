@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from musum_stream import Gaussian, kl_divergence
-from musum_stream.core.novelty import novelty
+from musum_stream.archive.novelty import novelty
 
 HOUR = 3600
 BANDS = np.arange(26)

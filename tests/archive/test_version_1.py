@@ -10,12 +10,13 @@ import pytest
 import soundfile
 from cards import PATTERN, SR, archive_and_kill
 from cards import archive as archive_card
+from paths import FIXTURES
 from signals import music
 
 import musum_stream as ms
-from musum_stream.store.archive.database import Database
+from musum_stream.archive.database import Database
 
-FIXTURE = Path(__file__).parents[1] / "fixtures" / "archive-0.2.0.tar.gz"
+FIXTURE = FIXTURES / "archive-0.2.0.tar.gz"
 INDEX = Path("archive/archive.sqlite")
 
 

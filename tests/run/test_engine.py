@@ -11,6 +11,7 @@ from signals import music
 import musum_stream as ms
 from musum_stream.core.intervals import Interval, IntervalSet
 from musum_stream.core.statistics import Statistics
+from musum_stream.formats.state import State
 from musum_stream.run import AlertEvent, GapEvent, NoticeEvent, StatusEvent, TitleEvent
 from musum_stream.run.clock import Now
 from musum_stream.run.engine import Engine
@@ -18,7 +19,6 @@ from musum_stream.run.jobs import Job, Step, Window
 from musum_stream.run.provenance import SourcePosition
 from musum_stream.run.window_audio import WindowAudio
 from musum_stream.sources import Block, Gap, Part, Source
-from musum_stream.store.state import State
 
 HOUR, DAY = 3600, 86400
 MONDAY = 1_799_020_800  # 2027-01-04, 00:00 UTC
@@ -38,6 +38,8 @@ class Radio(Source):
 
 class Counter:
     """Stands in for a summarizer where only the seconds matter."""
+
+    whole_track = False
 
     def __init__(self):
         self.heard, self.missed, self.latest, self.sr = 0.0, 0.0, None, SR
@@ -74,7 +76,8 @@ class Simulation:
 
     def begin(self, window, summarizer=None):
         self.audio = WindowAudio(self.source, self.plan, summarizer, IntervalSet())
-        self.engine = Engine(self.source, self.plan, self.now, window, self.audio)
+        keeps_timeline = self.plan.archive is not None
+        self.engine = Engine(self.source, self.plan, self.now, window, self.audio, keeps_timeline)
         self.outputs += self.engine.start()
 
     def sleep(self, seconds):

@@ -12,7 +12,7 @@ from programs import Running, musum
 from signals import music, pcm
 
 import musum_stream as ms
-from musum_stream.alerts.monitor import Monitor
+from musum_stream.alerts.tracker import FaultTracker
 from musum_stream.errors import UsageError
 from musum_stream.run import SilenceEvent, SummaryEvent, scheduler
 from musum_stream.run.clock import Now
@@ -64,7 +64,7 @@ def test_a_file_gets_every_summary_however_far_it_runs_ahead_of_the_writer():
 def test_a_finished_run_frees_its_detectors_even_while_something_still_refers_to_it():
     finished = ms.Run(ArraySource(music(3), 22050), ms.Plan(method="random", window=2))
     gc.collect()
-    monitors = [weakref.ref(each) for each in gc.get_objects() if type(each) is Monitor]
+    monitors = [weakref.ref(each) for each in gc.get_objects() if type(each) is FaultTracker]
     before = sum(ref() is not None for ref in monitors)
     list(finished)
     assert sum(ref() is not None for ref in monitors) < before

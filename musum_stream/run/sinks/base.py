@@ -10,8 +10,9 @@ from typing import Protocol
 
 from musum_stream.core.intervals import IntervalSet
 from musum_stream.events import Event, SummaryEvent
+from musum_stream.run.catalog.base import Catalog
 from musum_stream.run.jobs import Job, Window
-from musum_stream.store.catalog import Catalog
+from musum_stream.run.plan import Plan
 from musum_stream.summarizer import Summarizer
 from musum_stream.summary import Summary
 
@@ -57,6 +58,12 @@ class Beginning:
 
 
 class Sink(Protocol):
+    plan: Plan  # the run's, with any defaults that only the sink knows
+    # It puts all of a source's windows on one timeline, which later runs continue. So every window
+    # has a time, their models add up, and the time between two runs is a gap.
+    keeps_timeline: bool
+    keeps_silent_windows: bool  # so a window with too little sound for a summary is no failure
+
     def begin(self, window: Window) -> Beginning:
         """Claim the outputs before any audio is read, and raise if they cannot be written."""
 

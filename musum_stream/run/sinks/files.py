@@ -10,22 +10,23 @@ from dataclasses import asdict, dataclass, replace
 from musum_stream.core.intervals import IntervalSet, key_of
 from musum_stream.errors import MusumError, StateError, UsageError
 from musum_stream.events import Event, SummaryEvent
-from musum_stream.run.jobs import Job, Step, Window
-from musum_stream.run.plan import Plan
-from musum_stream.run.sinks.base import Beginning
-from musum_stream.sources import Source
-from musum_stream.store import state
-from musum_stream.store.catalog import StateCatalog
-from musum_stream.store.files import (
+from musum_stream.formats import state
+from musum_stream.formats.files import (
     NameTakenError,
     check_distinct,
     check_writable,
     make_folder,
     remove_drafts,
 )
-from musum_stream.store.locks import StateLock, locked_states
-from musum_stream.store.names import Names, Template, WindowNamer, numbered
-from musum_stream.store.replacing import check_replaceable
+from musum_stream.formats.locks import StateLock, locked_states
+from musum_stream.formats.replacing import check_replaceable
+from musum_stream.library.finish import origin_of
+from musum_stream.run.catalog.base import StateCatalog
+from musum_stream.run.jobs import Job, Step, Window
+from musum_stream.run.names import Names, Template, WindowNamer, numbered
+from musum_stream.run.plan import Plan
+from musum_stream.run.sinks.base import Beginning
+from musum_stream.sources import Source
 from musum_stream.summary import Origin, Summary
 
 
@@ -90,9 +91,9 @@ class WindowFiles:
     def save_summary(self, job: Job, summary: Summary | None) -> SummaryEvent | None:
         self.is_closed |= job.step >= Step.CLOSE
         path = self.choose_path() if summary else None
+        summary = summary and replace(summary, origin=self._origin())
         if summary and path:
-            tagged = replace(summary, origin=self._origin())
-            summary = tagged.write(path, self._destination.plan.encoding)
+            summary = summary.write(path, self._destination.plan.encoding)
             self._has_summary = True
         if self.is_closed:
             self.release()
@@ -136,12 +137,14 @@ class WindowFiles:
 
 
 class FileSink:
-    def __init__(self, source: Source, plan: Plan, origin: Origin, is_default: bool) -> None:
+    keeps_timeline = keeps_silent_windows = False
+
+    def __init__(self, source: Source, plan: Plan, is_default: bool) -> None:
         """`is_default` says that `plan.out` was made from the source's name."""
-        self._plan, self._is_live = plan, source.live
+        self.plan, self._is_live = plan, source.live
         inputs = [source.file, *(part.path for part in source.parts)]
         may_renumber = bool(plan.window or (is_default and not source.parts))
-        folder = os.getcwd()
+        origin, folder = origin_of(source), os.getcwd()
         self._destination = Destination(plan, origin, inputs, is_default, may_renumber, folder)
         out, saved = (None if path is None else os.fspath(path) for path in (plan.out, plan.state))
         self._given = Names(out, saved)
@@ -149,7 +152,7 @@ class FileSink:
         self._latest: WindowFiles | None = None
 
     def begin(self, window: Window) -> Beginning:
-        plan, namer, names = self._plan, self._namer, self._given
+        plan, namer, names = self.plan, self._namer, self._given
         if namer and plan.window:
             horizon = window.since - window.start + (plan.stop_after or math.inf)
             for template in namer.templates:
@@ -211,7 +214,7 @@ class FileSink:
         for path in paths:
             for each in self._destination.inputs:
                 check_distinct(path, each)
-            if self._plan.window:
+            if self.plan.window:
                 make_folder(os.path.dirname(path))
             check_writable(path)
 

@@ -17,10 +17,6 @@ SAMPLE = 1e-3  # seconds; one sample at the lowest rate
 class SkimError(MusumError):
     """The file cannot be skimmed, and must be read whole. The message is only the cause."""
 
-    @property
-    def notice(self) -> str:
-        return f"the whole file is read, since it could not be skimmed: {self}."
-
 
 @dataclass(frozen=True)
 class Skim:

@@ -1,0 +1,180 @@
+"""Reading all that the report needs to know about one source."""
+
+import math
+from dataclasses import dataclass, replace
+from datetime import datetime, tzinfo
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from musum_stream.alerts.kinds import Incident, incidents
+from musum_stream.archive import version1
+from musum_stream.archive.novelty import DAY, novelty
+from musum_stream.archive.reader import Archive, ArchivedSource, Row
+from musum_stream.archive.report.recordings import RecordingArrays, read_recordings, spans_of
+from musum_stream.archive.spans import overlap, union
+from musum_stream.core.arrays import Flags, Floats, Indices
+from musum_stream.core.features import BANDS, TO_DB, mel_edges
+from musum_stream.core.settings import Settings
+from musum_stream.events import AlertEvent
+
+LONGEST_BREAK = 366 * DAY  # a longer one means that a clock was reset, and is not lost time
+MAX_EMPTY_WINDOWS = 200_000  # that are added to a source in one period
+EMPTY = {"heard": 0.0, "silent": 0.0, "level": None, "path": None}
+
+
+@dataclass(frozen=True, eq=False)
+class History:
+    """Each array has a row for each window. It is NaN where a window has no sound."""
+
+    source: ArchivedSource
+    zone: tzinfo  # of the report
+    recordings: RecordingArrays
+    gaps: list[Row]
+    incidents: list[Incident]
+    is_daily: bool  # "usual" means usual at that time of day
+    windows: list[Row]
+    starts: Floats  # Unix times
+    watched: Floats  # (n, 2) the part of each window that a run accounted for
+    has_levels: Flags  # for each second. Live sources and format version 1 have none.
+    scores: Floats  # novelty
+    curves: Floats  # (n, 2, BANDS) dB: each band's mean, and its deviation
+    usual: Floats  # (n, 2, BANDS) the usual values of those
+
+    @cached_property
+    def ends(self) -> Floats:
+        return self.starts + self.source.window
+
+    @cached_property
+    def spans(self) -> Floats:
+        return np.c_[self.starts, self.ends]
+
+    @cached_property
+    def heard(self) -> Floats:
+        return self.column("heard")
+
+    @cached_property
+    def hz(self) -> Floats:
+        """The centre of each band."""
+        return mel_edges((self.source.settings or Settings()).target_sr, BANDS)[1:-1]
+
+    @property
+    def has_sound(self) -> Flags:
+        return ~np.isnan(self.curves[:, 0, 0])
+
+    @property
+    def watched_until(self) -> float:
+        since, until = self.watched.T
+        return until[until > since].max(initial=0)
+
+    def column(self, key: str) -> Floats:
+        return np.array([window[key] for window in self.windows], float)
+
+    def local(self, time: float) -> datetime:
+        return datetime.fromtimestamp(time, self.zone)
+
+    def touching(self, start: float, end: float) -> slice:
+        """Return the windows that overlap a span."""
+        return slice(*np.searchsorted(self.starts, [start - self.source.window + 1e-3, end - 1e-3]))
+
+    def narrowed(self, start: float, end: float) -> Self:
+        rows = self.touching(start, end)
+        columns = "windows", "starts", "watched", "has_levels", "scores", "curves", "usual"
+        return replace(self, **{name: getattr(self, name)[rows] for name in columns})
+
+
+def find_periods(archive: Archive) -> Floats:
+    """Return the spans in which the archive has anything. Only a reset clock makes several."""
+    spans = []
+    for name in archive.names:
+        since, until, heard = archive.extents(name).T
+        spans += [np.c_[since, since + heard][heard > 0], np.c_[since, until][-1:]]
+        if len(since):  # a file that could not be read may lie outside every window
+            outer = archive.recordings(name, end=since[0]) + archive.recordings(name, until[-1])
+            spans.append(spans_of(outer))
+    return union([], *spans, bridge=LONGEST_BREAK)
+
+
+def read_history(
+    archive: Archive, source: ArchivedSource, zone: tzinfo, periods: Floats
+) -> History | None:
+    """Read a source's windows, and add empty ones up to the end of each of its periods."""
+    rows, models = _read_models(archive, source.name)
+    if not rows:
+        return None
+    extents = archive.extents(source.name)[: len(rows)]  # a live run may have added a row since
+    recordings, gaps = read_recordings(archive, source, extents)
+
+    stored = np.array([row["start"].timestamp() for row in rows])
+    numbers = np.rint((stored - stored[0]) / source.window).astype(int)
+    has_audio = extents[:, 2] > 0
+    is_kept = has_audio | (overlap(periods, np.c_[stored, stored + source.window]) > 0)
+    active = np.append(stored[has_audio | (source.kind == "live")], recordings.spans[:, 0])
+    every = np.union1d(numbers[is_kept], _due_windows(source, stored[0], active, periods))
+    starts = stored[0] + every * source.window
+    places = np.searchsorted(every, numbers)  # of the stored rows, among all the windows
+
+    windows = [EMPTY | {"missed": source.window}] * len(every)
+    watched = np.c_[starts, starts]
+    for row in np.flatnonzero(np.isin(numbers, every)).tolist():
+        windows[places[row]], watched[places[row]] = rows[row], extents[row, :2]
+    measured = np.array([(start, start + len(levels)) for start, levels in recordings.levels])
+    has_levels = overlap(measured, np.c_[starts, starts + source.window]) > 0
+
+    sounding = places[models.rows]
+    clock = (stored + [row["start"].utcoffset().total_seconds() for row in rows])[models.rows]
+    scores = np.full(len(windows), np.nan)
+    curves, usual = np.full((2, len(windows), 2, BANDS), np.nan, np.float32)
+    deviations = np.sqrt(np.abs(np.einsum("nii->ni", models.covariances)))
+    curves[sounding] = np.stack([models.means, deviations], axis=1) * TO_DB
+    is_mixed = version1.drop_lowest_band(models.means, models.covariances, has_levels[sounding])
+    if found := novelty(models.frames, models.means, models.covariances, clock):
+        scores[sounding] = found.scores
+        usual[sounding] = np.stack([found.means, found.deviations], axis=1) * TO_DB
+    if is_mixed:
+        usual[..., 0] = curves[..., 0]
+
+    alerts = incidents(map(AlertEvent.from_row, archive.events(source.name, event="alert")))
+    columns = windows, starts, watched, has_levels, scores, curves, usual
+    return History(source, zone, recordings, gaps, alerts, bool(found and found.is_daily), *columns)
+
+
+class _Models(NamedTuple):
+    """The models of the windows that have sound."""
+
+    rows: list[int]
+    frames: Floats
+    means: Floats
+    covariances: Floats
+
+
+def _read_models(archive: Archive, name: str) -> tuple[list[Row], _Models]:
+    rows, sounding, frames, means = [], [], [], []
+    packed = bytearray()  # it grows in place, where a list of arrays would have to be copied
+    for number, (row, model) in enumerate(archive.models(name)):
+        rows.append(row)
+        if model.count:
+            sounding.append(number)
+            frames.append(float(model.count))
+            means.append(model.mean)
+            packed += model.covariance.astype(np.float32).tobytes()
+    covariances = np.frombuffer(packed, np.float32).reshape(-1, BANDS, BANDS)
+    return rows, _Models(sounding, np.array(frames), np.reshape(means, (-1, BANDS)), covariances)
+
+
+def _due_windows(source: ArchivedSource, origin: float, active: Floats, periods: Floats) -> Indices:
+    """Number the windows from the source's first activity in each period to the period's end."""
+    numbers: list[int] = []
+    for start, end in periods if source.kind != "undated" else []:
+        if len(inside := active[in_period(active, start, end)]):
+            since = max(inside.min(), start - source.window)
+            first = math.floor((since - origin) / source.window + 1e-6)
+            stop = math.ceil((end - origin) / source.window - 1e-6)
+            numbers += range(first, stop)[:MAX_EMPTY_WINDOWS]
+    return np.array(numbers, int)
+
+
+def in_period(times: Floats, start: float, end: float) -> Flags:
+    # The window that holds a period's first audio may start before the period does.
+    return (times > start - LONGEST_BREAK / 2) & (times <= end)

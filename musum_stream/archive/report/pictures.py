@@ -1,0 +1,192 @@
+"""The page's pictures. Each stretches to any width, and its labels are text, which does not."""
+
+import base64
+import io
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, time, timedelta
+from typing import TypeAlias
+
+import numpy as np
+from matplotlib.image import imsave
+
+from musum_stream.archive.novelty import DAY
+from musum_stream.archive.report.coverage import Condition
+from musum_stream.archive.report.history import History
+from musum_stream.archive.report.words import clock
+from musum_stream.core.arrays import Floats, Indices
+from musum_stream.core.difference import runs
+from musum_stream.core.features import BANDS
+from musum_stream.units import format_hertz
+
+Ticks: TypeAlias = Sequence[tuple[float, str]]  # from 0 to 1, rightwards or downwards
+
+MAX_COLUMNS = 1500
+MAX_TICKS = 8  # a phone shows every other one
+MAX_RULED = 62  # columns of a calendar that have lines between them
+CLOCK_STEPS = (1, 5, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200)
+HOURS = [(hour / 24, f"{hour:02}:00") for hour in range(0, 25, 6)]
+
+
+@dataclass(frozen=True)
+class Drawing:
+    size: tuple[int, int]
+    paths: dict[str, str]  # SVG path data, by CSS class
+    across: Ticks
+    down: Ticks
+    squares: list[int] = field(default_factory=list)  # the window in each, by columns, or -1
+
+
+@dataclass(frozen=True)
+class Heatmap:
+    png: str  # a data URL
+    low: float  # dB
+    high: float
+    span: tuple[float, float]  # the times at its left and right edges
+    across: Ticks
+    down: Ticks
+
+
+def calendar(history: History, conditions: Indices, start: float, end: float) -> Drawing:
+    """Draw a column for each day and a row for each hour, or under two days, one row of windows."""
+    window = history.source.window
+    if end - start < 2 * DAY or window >= DAY:
+        count = min(math.ceil((end - start) / window - 1e-6), MAX_COLUMNS)
+        edges, hours, rows = np.linspace(start, end, count + 1), [], 1
+    else:
+        first, last = (history.local(each).date() for each in (start, end - 1))
+        midnight, count = datetime.combine(first, time(), history.zone), (last - first).days + 1
+        moments = (midnight + timedelta(hours=hour) for hour in range(24 * count + 1))
+        edges, hours, rows = np.array([moment.timestamp() for moment in moments]), HOURS, 24
+    # Each square shows the worst window that it overlaps.
+    squares = np.full(len(edges) - 1, -1)
+    for condition in Condition:
+        if len(windows := np.flatnonzero(conditions == condition)):
+            after = np.searchsorted(history.ends[windows], edges[:-1] + 1e-3)
+            first_in = windows.take(after, mode="clip")
+            overlaps = (after < len(windows)) & (history.starts[first_in] < edges[1:] - 1e-3)
+            squares[overlaps] = first_in[overlaps]
+    columns = np.where(squares < 0, 0, conditions[squares]).reshape(-1, rows)
+    paths = {}
+    for condition in Condition:
+        boxes = (
+            f"M{run.start} {y}H{run.stop}v1H{run.start}z"
+            for y, row in enumerate(np.transpose(columns == condition))
+            for run in runs(row)
+        )
+        paths[condition.name.lower()] = "".join(boxes)
+    if len(columns) <= MAX_RULED:
+        lines = [f"M{x} 0v{rows}" for x in range(1, len(columns))]
+        lines += [f"M0 {y}h{len(columns)}" for y in range(1, rows)]
+        paths["rule"] = "".join(lines)
+    times = _time_ticks(history, edges[0], edges[-1])
+    return Drawing((len(columns), rows), paths, times, hours, squares.tolist())
+
+
+def spectrograms(period: Sequence[float], history: History) -> list[Heatmap]:
+    """Return the mean spectrum over time, the same less its median, and perhaps an ordinary day."""
+    start, end = period
+    history = history.narrowed(start, end)
+    if not history.has_sound.any():
+        return []
+    means, window = history.curves[:, 0], history.source.window
+    step = window * math.ceil((end - start) / window / MAX_COLUMNS - 1e-9)
+    if step > max(window, DAY / 12):  # parts of a day would beat against its rhythm
+        step = math.ceil(step / DAY) * DAY
+    places = ((history.starts - start) / step + 1e-6).astype(int)
+    columns = _averaged(means, places, math.ceil((end - start) / step - 1e-6))
+    span = start, end = start, start + step * len(columns)
+    times = _time_ticks(history, start, end)
+    hz = [(1 - (band + 0.5) / BANDS, format_hertz(history.hz[band])) for band in range(1, BANDS, 6)]
+    lowest, highest = np.nanpercentile(means, [1, 99.9])
+    heatmaps = [_heatmap(columns, (lowest, max(highest, lowest + 10), "magma"), span, times, hz)]
+    views = [(columns, times)]
+    if history.is_daily and window <= DAY / 4 and end - start >= 2 * DAY:
+        views.append((_ordinary_day(history), HOURS))
+    for spectra, ticks in views:
+        changes = spectra - np.nanmedian(means, axis=0)
+        reach = max(math.ceil(np.nanpercentile(np.abs(changes), 99)), 3)
+        heatmaps.append(_heatmap(changes, (-reach, reach, "RdBu_r"), span, ticks, hz))
+    return heatmaps
+
+
+def spectrum(history: History, index: int) -> Drawing:
+    """Draw a window's mean spectrum over the usual one and its range."""
+    mean, (usual, deviation) = history.curves[index, 0], history.usual[index]
+    peak = usual.max()
+    top = 10 * math.ceil((max(mean.max(), (usual + deviation).max()) - peak) / 10)
+    bottom = 10 * math.floor((min(mean.min(), (usual - deviation).min()) - peak) / 10)
+    height = max(top - bottom, 10)
+
+    def points(decibels: Floats) -> list[str]:
+        return [f"{band},{top + peak - each:.1f}" for band, each in enumerate(decibels)]
+
+    outline = points(usual + deviation) + points(usual - deviation)[::-1]
+    lines = {"range": outline, "usual": points(usual), "window": points(mean)}
+    paths = {name: "M" + " ".join(line) for name, line in lines.items()}
+    hz = [(band / (BANDS - 1), format_hertz(history.hz[band])) for band in range(1, BANDS - 1, 7)]
+    levels = range(top, bottom - 1, -10 * math.ceil(height / 30))
+    decibels = [((top - each) / height, f"{each} dB".replace("-", "−")) for each in levels]
+    return Drawing((BANDS - 1, height), paths, hz, decibels)
+
+
+def _averaged(means: Floats, columns: Indices, count: int) -> Floats:
+    is_sound = ~np.isnan(means[:, 0])
+    totals = np.zeros((count, BANDS))
+    np.add.at(totals, columns[is_sound], means[is_sound])
+    counts = np.bincount(columns[is_sound], minlength=len(totals))
+    return totals / np.where(counts, counts, np.nan)[:, None]
+
+
+def _ordinary_day(history: History) -> Floats:
+    """Return the median spectrum at each time of day."""
+    means, step = history.curves[:, 0], max(history.source.window, 1800)
+    clocks = map(history.local, history.starts.tolist())
+    slots = np.array([(each.hour * 3600 + each.minute * 60) // step for each in clocks], int)
+    is_sound = ~np.isnan(means[:, 0])
+    day = np.full((math.ceil(DAY / step), BANDS), np.nan)
+    for slot in np.unique(slots[is_sound]):
+        day[slot] = np.median(means[is_sound & (slots == slot)], axis=0)
+    return day
+
+
+def _time_ticks(history: History, start: float, end: float) -> Ticks:
+    """Return round times, days, months or years: the shortest step that leaves few enough."""
+    first, least = history.local(start), (end - start) / MAX_TICKS
+    midnight = datetime.combine(first.date(), time(), history.zone)
+    counts = range(MAX_TICKS + 2)
+    if step := next((step for step in CLOCK_STEPS if step >= least), None):
+        skipped = (first - midnight).seconds // step
+        moments = [midnight + timedelta(seconds=(skipped + n) * step) for n in counts]
+        labels = [clock(each) if each.time() != time() else _date(each) for each in moments]
+    elif least < 15 * DAY:
+        moments = [midnight + timedelta(days=n * math.ceil(least / DAY)) for n in counts]
+        labels = [_date(each) for each in moments]
+    else:
+        step = next(step for step in (1, 2, 3, 6, *range(12, 9999, 12)) if step * 31 * DAY >= least)
+        months = [(12 * first.year + first.month - 1) // step * step + n * step for n in counts]
+        moments = [datetime(n // 12, n % 12 + 1, 1, tzinfo=history.zone) for n in months]
+        labels = [f"{each:%Y}" if step >= 12 else f"{each:%b %Y}" for each in moments]
+    places = [(each.timestamp() - start) / (end - start) for each in moments]
+    return [tick for tick in zip(places, labels, strict=True) if 0 <= tick[0] < 0.97]
+
+
+def _date(moment: datetime) -> str:
+    return f"{moment.day} {moment:%b}"
+
+
+def _heatmap(
+    columns: Floats,
+    scale: tuple[float, float, str],
+    span: tuple[float, float],
+    across: Ticks,
+    down: Ticks,
+) -> Heatmap:
+    file = io.BytesIO()
+    imsave(file, columns.T, *scale, format="png", origin="lower")
+    return Heatmap(data_url("image/png", file.getvalue()), *scale[:2], span, across, down)
+
+
+def data_url(kind: str, data: bytes) -> str:
+    return f"data:{kind};base64,{base64.b64encode(data).decode()}"

@@ -1,0 +1,343 @@
+"""The sink of a run that writes to an archive.
+
+A window's row is written with each checkpoint, so a later run takes its figures from the row and
+only its audio from the checkpoint. Audio for a window that has no checkpoint is an *addition*: it
+is added to the row, and its summary is joined to the stored one.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import partial
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from musum_stream.archive import version1
+from musum_stream.archive.pooling import (
+    Material,
+    contents_of,
+    has_excerpts,
+    summarize_pool,
+    with_segments,
+)
+from musum_stream.archive.recordings import ArchiveCatalog
+from musum_stream.archive.summaries import EncodedSummary, check_max_disk, free_space, stamp
+from musum_stream.archive.windows import Figures
+from musum_stream.archive.writer import ArchiveWriter, Checkpoint, Options
+from musum_stream.compose import default_duration, make_summary
+from musum_stream.core.intervals import TOUCH, IntervalSet
+from musum_stream.core.locations import Placement, Segment, segments_of
+from musum_stream.core.settings import Settings
+from musum_stream.core.snapshot import Snapshot
+from musum_stream.errors import MusumError, OutputError, SilenceError, StateError, UsageError
+from musum_stream.events import Emit, ErrorEvent, Event, NoticeEvent, SummaryEvent
+from musum_stream.formats.tags import StoredSummary
+from musum_stream.methods.table import DEFAULT_METHOD, METHODS
+from musum_stream.run.jobs import Job, Step, Window
+from musum_stream.run.plan import Plan
+from musum_stream.run.sinks.base import Beginning
+from musum_stream.sources import Recordings, Source
+from musum_stream.sources.files.dates import zone_name
+from musum_stream.summary import Origin, Summary
+from musum_stream.units import format_size
+
+ENCODINGS = ("flac", "flac16")
+_serial = count()
+
+
+class Visit:
+    """One visit to a window. A `recovered` one closes what a crashed run left in a checkpoint."""
+
+    path = None
+
+    def __init__(
+        self,
+        sink: ArchiveSink,
+        window: Window,
+        checkpoint: Checkpoint | None = None,
+        is_recovered: bool = False,
+    ) -> None:
+        # One name for both, so that a failed checkpoint is never written after the summary.
+        self.state_name = self.summary_name = f"{stamp(window.start)}-{next(_serial)}.flac"
+        self._sink, self._writer, self._plan = sink, sink.writer, sink.plan
+        self._is_live, self._is_recovered = sink.is_live, is_recovered
+        self._was_addition = bool(checkpoint and checkpoint.is_addition)
+        self._saved = -1.0, 0  # the seconds and frames in its checkpoint
+        self._placements: list[Placement] = []  # of the audio that the checkpoint brought
+        self._longer: Summary | None = None  # more of an addition's audio than its summary has
+        if checkpoint:
+            old = checkpoint.state.snapshot
+            self._saved = old.heard, old.model.count
+            stored = checkpoint.state.note.get("placements", version1.placements(old, window.until))
+            self._placements = [Placement(*each) for each in stored]
+
+    def save_state(self, job: Job) -> None:
+        assert job.state is not None
+        snapshot, placements = job.state.snapshot, [*self._placements, *job.placements]
+        with self._sink.writing():
+            row, is_addition = self._row(job)
+            if is_addition and job.step >= Step.CLOSE and not self._plan.duration:
+                duration = default_duration(row.applied_to(snapshot))
+                with suppress(SilenceError):
+                    self._longer = make_summary(snapshot, duration, self._plan.chosen)
+            if job.step == Step.CLOSE:
+                return
+            if self._is_audio_due(job, snapshot):
+                state = replace(job.state, note={"placements": placements})
+                self._save(job, row, checkpoint=Checkpoint(state, is_addition))
+                self._saved = snapshot.heard, snapshot.model.count
+            else:
+                self._save(job, row)
+
+    def save_summary(self, job: Job, summary: Summary | None) -> SummaryEvent | None:
+        with self._sink.writing():
+            row, is_addition = self._row(job)
+            # An addition can be joined to the window's summary only once, so it always closes.
+            closes = job.step == Step.CLOSE or (job.step == Step.END and is_addition)
+            earlier, event = self._writer.summary(row.start), None
+            if not summary or (earlier and _stands_for(earlier[0], row)):
+                self._save(job, row, closes=closes)
+            else:
+                segments = self._segments(summary, job.offset, job)
+                if is_addition and not closes:
+                    return SummaryEvent(with_segments(summary, segments, row.start), None)
+                if is_addition:
+                    summary, segments = self._join(job, summary, earlier, row)
+                event = self._store(job, row, summary, segments, closes)
+            if job.step >= Step.CLOSE:
+                self._writer.end_visit(self, row.start)
+                self._longer = None
+        if self._is_live or job.step == Step.END:
+            self._sink.report_deletions()
+        return event
+
+    def _row(self, job: Job) -> tuple[Figures, bool]:
+        """Return the window's row with this job in it, and whether the job is an addition."""
+        window, snapshot = job.window, job.state.snapshot if job.state else None
+        own = Figures.of(window.start, window.end, window.since, window.until, snapshot)
+        if self._is_recovered:
+            return self._writer.figures(own.start) or own, self._was_addition
+        if self._is_live and own.heard:  # live audio and the clock never agree exactly
+            own = replace(own, missed=window.missed)
+        self._writer.check_settings(_settings_of(job))  # "native" is known only now
+        row = self._writer.total(self, own)
+        return row, row.model.count > own.model.count
+
+    def _segments(self, summary: Summary, delay: float, job: Job) -> list[Segment]:
+        return segments_of(summary.delayed(-delay).spans, [*self._placements, *job.placements])
+
+    def _join(
+        self,
+        job: Job,
+        summary: Summary,
+        earlier: tuple[StoredSummary, list[Segment]] | None,
+        row: Figures,
+    ) -> tuple[Summary, list[Segment]]:
+        """Summarize an addition together with the window's stored summary."""
+        later, delay = (self._longer, 0.0) if self._longer else (summary, job.offset)
+        segments, frames = self._segments(later, delay, job), later.original.count
+        materials = [Material(later.duration, frames, lambda: (later.y, segments))]
+        method = METHODS.get(summary.method, self._plan.chosen)
+        if earlier:
+            stored, read = earlier[0], partial(contents_of, *earlier, row.start)
+            materials.insert(0, Material(stored.duration, max(row.model.count - frames, 1), read))
+            if method.passages and not has_excerpts(stored):  # single frames make no excerpts
+                method = METHODS.get(stored.method, METHODS[DEFAULT_METHOD])
+        return summarize_pool(materials, row, later.settings, self._plan, method)
+
+    def _save(self, job: Job, row: Figures, **changes: Any) -> None:
+        contents = IntervalSet() if self._is_live else job.contents
+        self._writer.save(row, contents, _settings_of(job), job.placements, **changes)
+
+    def _store(
+        self, job: Job, row: Figures, summary: Summary, segments: list[Segment], closes: bool
+    ) -> SummaryEvent:
+        """Store a summary as that of the whole window, and measured against all of it."""
+        assert job.state is not None
+        summary = replace(
+            with_segments(summary, segments, row.start),
+            original=row.model,
+            original_raw=row.applied_to(job.state.snapshot).raw,
+            heard=row.heard,
+            silent=row.silent,
+            origin=Origin(self._writer.name),
+            source=None,
+        )
+        try:
+            data, written = summary.encode(self._plan.encoding or ENCODINGS[0])
+        except OutputError:  # 16 bits would hold only silence
+            data, written = summary.encode(ENCODINGS[0])
+        try:
+            check_max_disk(self._plan.max_disk, len(data))
+            self._save(job, row, summary=EncodedSummary(data, written.kl, segments), closes=closes)
+        except MusumError:
+            if self._is_live:  # a row may fit where a file does not
+                with suppress(OutputError):
+                    self._save(job, row, closes=closes)
+            raise
+        return SummaryEvent(written, self._writer.summary_path(row.start))
+
+    def _is_audio_due(self, job: Job, snapshot: Snapshot) -> bool:
+        """A full reservoir is tens of megabytes, and changes ever more slowly.
+
+        So a live source's is written again only when it holds twice as much. In between, only
+        the row is written. A crash then leaves the summary less to choose from, but loses no data.
+        """
+        heard, frames = self._saved
+        if abs(snapshot.heard - heard) < 1e-6:
+            return False
+        may_wait = self._is_live and job.step != Step.END and len(snapshot.frames) < frames
+        return not may_wait or snapshot.model.count >= 2 * frames
+
+
+class ArchiveSink:
+    """Making one claims the source's name. Its `plan` has the source's method filled in."""
+
+    keeps_timeline = keeps_silent_windows = True
+
+    def __init__(self, source: Source, plan: Plan, emit: Emit) -> None:
+        name = plan.name
+        if name is None and source.parts:
+            name = (source.stem if isinstance(source, Recordings) else source.site) or None
+        if name is None:
+            raise UsageError("an archive needs a name for this source. Give it one with --name.")
+        if (plan.encoding or ENCODINGS[0]).lower() not in ENCODINGS:
+            raise UsageError(f"an archive's summaries are flac or flac16, not {plan.encoding}.")
+        self._source, self._emit, self.is_live = source, emit, source.live
+        self._left: list[float] = []  # the starts of open windows that will not be resumed
+        self._options = _options_of(source, plan)
+        try:
+            self.writer = self._claim(name, plan)
+        except OutputError:
+            if not (plan.max_disk and free_space(Path(plan.archive or ""), name, plan.max_disk)):
+                raise
+            self.writer = self._claim(name, plan)
+        self.plan = plan if plan.method else replace(plan, method=self.writer.method)
+
+    def _claim(self, name: str, plan: Plan) -> ArchiveWriter:
+        writer = ArchiveWriter(plan.archive or "", name, self._options)
+        try:
+            if writer.settings:
+                writer.check_settings(plan.settings(writer.settings.target_sr))
+            if newest := writer.newest_summary():
+                check_max_disk(plan.max_disk, newest["bytes"])
+            else:  # a short summary, at a byte for each sample
+                seconds = min(plan.duration or 1, self._options.window)
+                check_max_disk(plan.max_disk, seconds * plan.settings(8000).target_sr)
+            writer.configure()
+        except BaseException:
+            writer.release()
+            raise
+        return writer
+
+    def begin(self, window: Window) -> Beginning:
+        writer, length = self.writer, self._options.window
+        if self.is_live:
+            self.report_deletions()
+        catalog = None
+        if self._source.parts:
+            rate = writer.settings.target_sr if writer.settings else self.plan.target_sr
+            folder_name = self._source.site if self.plan.name is None else None
+            catalog = ArchiveCatalog(writer, math.inf if rate == "native" else rate, folder_name)
+        self._left = writer.open_windows()
+        if self._left and (resumed := self._resume(self._left[-1])):
+            self._left.pop()
+            return replace(resumed, catalog=catalog)
+        if newest := writer.newest():
+            # Files start where the last run ended, and dated ones then jump to their own time.
+            time = window.since if self.is_live else newest.until
+            window = Window.holding(time, length, grid=newest.start)
+        elif self._options.kind == "undated":
+            window = Window.holding(time := math.floor(window.start), length, grid=time)
+        return Beginning(self.open(window), window, catalog=catalog)
+
+    def open(self, window: Window) -> Visit:
+        return Visit(self, window)
+
+    def unfinished(self) -> Iterator[tuple[Visit, Job]]:
+        for start in self._left:
+            row, checkpoint = self.writer.figures(start), self.writer.checkpoint(start)
+            if not (row and checkpoint):
+                continue
+            job = Job(Step.CLOSE, 0, _window_of(row), checkpoint.state)
+            visit = Visit(self, job.window, checkpoint, is_recovered=True)
+            snapshot = checkpoint.state.snapshot
+            if snapshot.model.count and snapshot.passages is None and self.plan.chosen.passages:
+                visit.save_summary(job, make_summary(snapshot, self.plan.duration))
+            else:
+                yield visit, job
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """Hold the writer's lock, having made sure that the archive is still there."""
+        with self.writer.lock:
+            gone = f"the archive {self.writer.folder} was moved or deleted during the run."
+            if not self.is_live and self.writer.database.is_gone():
+                raise OutputError(f"{gone} Run again, with its new place as --archive.")
+            if self.writer.start_anew_if_gone():
+                self._emit(ErrorEvent(f"{gone} A new one has been started in its place."))
+            yield
+
+    def report_deletions(self) -> None:
+        if sizes := self.writer.deleted:
+            self.writer.deleted = []
+            what = "1 old summary" if len(sizes) == 1 else f"{len(sizes):,} old summaries"
+            self._emit(NoticeEvent(f"deleted {what} ({format_size(sum(sizes))}) from the archive."))
+
+    def save_event(self, event: Event) -> None:
+        # `at` counts from the start of one run, which means nothing in an archive.
+        details = {k: v for k, v in event.to_dict().items() if k not in ("event", "time", "at")}
+        with self.writing():
+            self.writer.add_event(event.event, event.time.timestamp(), details)
+
+    def release(self) -> None:
+        self.report_deletions()
+        if not self.is_live:
+            self.writer.remove_if_empty()
+        self.writer.release()
+
+    def _resume(self, start: float) -> Beginning | None:
+        row, checkpoint = self.writer.figures(start), self.writer.checkpoint(start)
+        if not (row and checkpoint) or checkpoint.is_addition:
+            return None
+        old = checkpoint.state.snapshot
+        if old.model.count != row.model.count and old.is_whole:
+            return None  # only a sample can stand for more audio than it was drawn from
+        try:
+            state = replace(checkpoint.state, snapshot=row.applied_to(old))
+            summarizer = self.plan.resume(state, self.writer.name)
+        except StateError:  # it was kept for another kind of method, or for shorter summaries
+            return None
+        visit = Visit(self, _window_of(row), checkpoint)
+        self.writer.total(visit, row, is_resumed=True)
+        return Beginning(visit, _window_of(row), summarizer)
+
+
+def _options_of(source: Source, plan: Plan) -> Options:
+    assert plan.window is not None
+    is_dated = any(part.time is not None or part.error for part in source.parts)
+    return Options(
+        plan.window,
+        kind="live" if source.live else "dated" if is_dated else "undated",
+        tz=None if plan.tz is None else zone_name(plan.tz),
+        is_zone_used=plan.time_from_name is not None,
+        method=plan.chosen.name if plan.method and plan.chosen.name in METHODS else None,
+        keep=plan.keep,
+        max_disk=plan.max_disk,
+    )
+
+
+def _stands_for(summary: StoredSummary, row: Figures) -> bool:
+    return abs(summary.heard - row.heard) + abs(summary.silent - row.silent) < TOUCH
+
+
+def _settings_of(job: Job) -> Settings | None:
+    return job.state.snapshot.settings if job.state else None
+
+
+def _window_of(row: Figures) -> Window:
+    return Window(row.start, row.end, row.since, row.until, row.missed)

@@ -1,0 +1,209 @@
+"""The files of an archive's summaries: writing them, and deleting the oldest.
+
+A file is listed in `leftovers` from before it is written until a row points to it, and again from
+when no row points to it until it is deleted. So a run can be killed at any moment, and the next one
+knows which files to clear away.
+"""
+
+import json
+import math
+import os
+import re
+import sqlite3
+import time
+import zlib
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from itertools import count
+from pathlib import Path
+from typing import NamedTuple
+
+from musum_stream.archive.database import INDEX, Database, reading, require
+from musum_stream.core.locations import Segment
+from musum_stream.errors import UsageError
+from musum_stream.formats.files import atomic_write, make_folder, remove_drafts
+from musum_stream.units import format_size
+
+LATEST = 86400.0  # seconds into the future, beyond which a date must be wrong
+MAX_SEGMENTS_BYTES = 2**26
+_PATH = re.compile(r"summaries/[\w-]+/[0-9-]+/[0-9TZ.-]+\.flac")
+
+
+class EncodedSummary(NamedTuple):
+    data: bytes
+    kl: float
+    segments: Sequence[Segment] = ()
+
+
+def locate(folder: Path, path: str) -> str | None:
+    """Return where a row's summary is. An index from elsewhere cannot point out of its folder."""
+    return os.path.join(folder, *path.split("/")) if _PATH.fullmatch(str(path)) else None
+
+
+def find(folder: Path, path: str | None) -> str | None:
+    """Like `locate`, but return None if the row has no summary or its file is gone."""
+    file = path and locate(folder, path)
+    return file if file and os.path.isfile(file) else None
+
+
+def stamp(start: float) -> str:
+    """Return the stem of a window's file names."""
+    return f"{datetime.fromtimestamp(start, UTC):%Y%m%dT%H%M%SZ}"
+
+
+def read_segments(db: sqlite3.Connection, path: str) -> list[Segment]:
+    """Return where the segments of a summary came from. Version 1 did not record that."""
+    if not (row := db.execute("SELECT segments FROM locations WHERE path = ?", (path,)).fetchone()):
+        return []
+    segments = None
+    with suppress(ValueError, TypeError, RecursionError, zlib.error):
+        rows = json.loads(zlib.decompressobj().decompress(row[0], MAX_SEGMENTS_BYTES))
+        segments = [Segment(*each) for each in rows]
+    require(segments is not None and all(map(_is_possible, segments)))
+    return segments or []
+
+
+def _is_possible(segment: Segment) -> bool:
+    time, file, offset, seconds = segment
+    numbers = [offset, seconds, 0 if time is None else time]
+    are_numbers = all(isinstance(each, int | float) and abs(each) < 1e10 for each in numbers)
+    return are_numbers and seconds >= 0 and isinstance(file, str | None)
+
+
+def free_space(folder: Path, name: str, max_disk: int) -> bool:
+    """Delete the files that `Summaries.fit` would, on a disk too full for the index to be written.
+
+    Readers take a missing file for a deleted summary, and the next `fit` updates the rows.
+    """
+    if not (folder / INDEX).is_file():
+        return False
+    query = (
+        "SELECT path, bytes, total(bytes) OVER (ORDER BY start DESC, name DESC) FROM windows WHERE "
+        "path IS NOT NULL AND name IN (SELECT name FROM sources WHERE name = ? OR max_disk = ?) "
+        "ORDER BY start DESC, name DESC"
+    )
+    with reading(folder) as db:
+        rows = db.execute(query, (name, max_disk)).fetchall()
+    if rows:
+        check_max_disk(max_disk, rows[0]["bytes"])
+    return sum(_delete(folder, path, size) for path, size, total in rows if total > max_disk) > 0
+
+
+def check_max_disk(max_disk: int | None, size: float) -> None:
+    if max_disk is not None and max_disk < size:
+        raise UsageError(
+            f"--max-disk {format_size(max_disk)} has no room for even one summary, of "
+            f"{format_size(size)}. Give a larger size with its unit, such as 50G."
+        )
+
+
+class Summaries:
+    """The summaries of one source."""
+
+    def __init__(self, database: Database, name: str, label: str) -> None:
+        self._database = database
+        self._name = name
+        self._label = label
+
+    def write(self, start: float, flac: bytes) -> str:
+        """Write a file under a new name, and return its path. No row points to it yet."""
+        folder = self._database.folder
+        day = datetime.fromtimestamp(start, UTC).date()
+        stem = f"summaries/{self._label}/{day}/{stamp(start)}"
+        paths = (f"{stem}-{number}.flac" if number > 1 else f"{stem}.flac" for number in count(1))
+        with self._database.transaction() as db:
+            query = "SELECT path FROM windows WHERE name = ? AND start BETWEEN ? AND ?"
+            taken = {path for (path,) in db.execute(query, (self._name, start - 1, start + 1))}
+            path = next(p for p in paths if p not in taken and not os.path.lexists(folder / p))
+            db.execute("REPLACE INTO leftovers VALUES (?, ?, ?)", (path, len(flac), self._name))
+        make_folder((folder / path).parent)
+        with atomic_write(folder / path, replace=False) as file:
+            file.write(flac)
+        return path
+
+    def attach(
+        self, db: sqlite3.Connection, start: float, path: str, summary: EncodedSummary
+    ) -> None:
+        """Make a file that was just written the window's summary."""
+        self._detach(db, self._name, start)
+        size = len(summary.data)
+        db.execute("DELETE FROM leftovers WHERE path = ?", (path,))
+        db.execute("UPDATE sources SET bytes = bytes + ? WHERE name = ?", (size, self._name))
+        db.execute(
+            "UPDATE windows SET path = ?, bytes = ?, kl = ? WHERE name = ? AND start = ?",
+            (path, size, summary.kl, self._name, start),
+        )
+        segments = zlib.compress(json.dumps(summary.segments).encode())
+        db.execute("REPLACE INTO locations VALUES (?, ?)", (path, segments))
+
+    def expire(self, db: sqlite3.Connection, keep: float, kind: str | None) -> list[int]:
+        """Detach those that ended `keep` seconds before the newest window. Return their sizes."""
+        # Version 1 accepted a file with a wrong date, and made empty rows up to it.
+        newest = db.execute(
+            "SELECT end FROM windows WHERE name = ? AND start <= ? AND (heard > 0 OR ?) "
+            "ORDER BY start DESC LIMIT 1",
+            (self._name, math.inf if kind == "undated" else time.time() + LATEST, kind == "live"),
+        ).fetchone()
+        query = (
+            "SELECT start FROM windows INDEXED BY windows_with_audio "
+            "WHERE name = :name AND path IS NOT NULL AND start < :cutoff AND end <= :cutoff + 1e-3"
+        )
+        cutoff = newest["end"] - keep if newest else -math.inf
+        expired = db.execute(query, {"name": self._name, "cutoff": cutoff}).fetchall()
+        return [self._detach(db, self._name, start) for (start,) in expired]
+
+    def fit(self, db: sqlite3.Connection, max_disk: int) -> list[int]:
+        """Detach the oldest, of all sources with this limit, until the rest fit."""
+        total = "SELECT total(bytes) FROM sources WHERE max_disk = ?"
+        oldest = (
+            "SELECT name, (SELECT min(start) FROM windows INDEXED BY windows_with_audio "
+            "WHERE name = sources.name AND path IS NOT NULL) AS start "
+            "FROM sources WHERE max_disk = ? AND start IS NOT NULL ORDER BY start, name LIMIT 1"
+        )
+        sizes = []
+        while db.execute(total, (max_disk,)).fetchone()[0] > max_disk:
+            if (row := db.execute(oldest, (max_disk,)).fetchone()) is None:
+                break
+            sizes.append(self._detach(db, *row))
+        return sizes
+
+    def sweep(self) -> None:
+        """Delete the leftovers."""
+        query = "SELECT path, bytes FROM leftovers WHERE name = ?"
+        leftovers = self._database.select(query, self._name)
+        if gone := [
+            (path,) for path, size in leftovers if _delete(self._database.folder, path, size)
+        ]:
+            with self._database.transaction(synced=False) as db:
+                db.executemany("DELETE FROM leftovers WHERE path = ?", gone)
+
+    def _detach(self, db: sqlite3.Connection, name: str, start: float) -> int:
+        """Move a window's summary, if it has one, to the leftovers. Return its size."""
+        where = "WHERE name = ? AND start = ?"
+        path, size = db.execute(
+            f"SELECT path, bytes FROM windows {where}", (name, start)
+        ).fetchone()
+        if path is not None:
+            db.execute("REPLACE INTO leftovers VALUES (?, ?, ?)", (path, size, self._name))
+            db.execute("UPDATE sources SET bytes = bytes - ? WHERE name = ?", (size, name))
+            db.execute(f"UPDATE windows SET path = NULL, bytes = 0 {where}", (name, start))
+            db.execute("DELETE FROM locations WHERE path = ?", (path,))
+        return int(size)
+
+
+def _delete(folder: Path, path: str, size: int) -> bool:
+    """Return False if it has to be tried again, as on Windows while the file is playing."""
+    if (file := locate(folder, path)) is None:
+        return True
+    try:
+        if os.lstat(file).st_size == size:  # otherwise somebody has replaced it with their own
+            os.unlink(file)
+    except FileNotFoundError:
+        pass
+    except OSError:
+        return False
+    remove_drafts(os.path.dirname(file))
+    with suppress(OSError):
+        os.rmdir(os.path.dirname(file))  # the day's folder, once it is empty
+    return True

@@ -1,0 +1,344 @@
+"""Writing one source into an archive.
+
+Each change is one transaction, which covers a window's row, the intervals of recordings in it and
+the names of its files. New files are written before the transaction, and old ones deleted after.
+"""
+
+from __future__ import annotations
+
+import json
+import operator
+import os
+import re
+import secrets
+import sqlite3
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+from musum_stream.archive import version1
+from musum_stream.archive.database import EVENTS, Database, as_text
+from musum_stream.archive.names import check_name, folder_name
+from musum_stream.archive.reader import ArchivedSource, read_source
+from musum_stream.archive.summaries import EncodedSummary, Summaries, find, read_segments
+from musum_stream.archive.windows import Figures, get_figures, put_figures, remove_silence
+from musum_stream.core.intervals import Interval, IntervalSet
+from musum_stream.core.locations import Placement, Segment
+from musum_stream.core.settings import Settings
+from musum_stream.errors import MusumError, StateError, UsageError
+from musum_stream.formats import state
+from musum_stream.formats.files import StrPath, make_folder, remove_drafts
+from musum_stream.formats.locks import StateLock
+from musum_stream.formats.tags import StoredSummary, load
+from musum_stream.sources.files.dates import is_same_zone, zone_of
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """The audio of an open window. The window's row may be ahead of it."""
+
+    state: state.State
+    is_addition: bool  # it holds only what came after the window had been closed
+
+
+@dataclass(frozen=True)
+class Options:
+    """What a run asks of an archive, for one source."""
+
+    window: float
+    kind: str = "dated"  # or "undated" or "live"
+    tz: str | None = None
+    is_zone_used: bool = False  # to read the times in file names
+    method: str | None = None  # with none, the source keeps the one that it has
+    keep: float | None = None
+    max_disk: int | None = None
+
+
+class ArchiveWriter:
+    """Writes one source. No other run can write the same name until `release` is called."""
+
+    def __init__(self, folder: StrPath, name: str, options: Options) -> None:
+        check_name(name)
+        if abs((window := options.window) - round(window, 3)) > 1e-9:
+            raise UsageError(f"an archive's windows are whole milliseconds long, not {window} s.")
+        make_folder(folder)
+        self.folder, self.name, self._options = Path(folder), name, options
+        self.lock = threading.RLock()  # held from reading a row until it is written back
+        self.deleted: list[int] = []  # the sizes of the summaries that retention has deleted
+        # A late file, or a clock that is set back, makes a run visit a window again. The window's
+        # row is the sum of what it had before the run (under None) and of each visit's figures.
+        self._visits: dict[float, dict[object, Figures]] = {}
+        self.settings: Settings | None = None  # of the source's earlier windows
+        self._name_lock: StateLock | None = None
+        self.database = Database.open(self.folder)
+        self._is_open = True
+        try:
+            self._claim()
+        except BaseException:
+            self.release()
+            raise
+
+    def release(self) -> None:
+        if self._name_lock:
+            self._name_lock.release()
+        if self._is_open:
+            self._is_open = False
+            self.database.close()
+
+    def remove_if_empty(self) -> None:
+        """Forget a source that has nothing, such as one whose files all belong to other names."""
+        with suppress(OSError, MusumError), self.database.transaction() as db:
+            db.execute(
+                "DELETE FROM sources WHERE name = ?1 AND NOT EXISTS (SELECT 1 FROM windows WHERE "
+                "name = ?1 UNION ALL SELECT 1 FROM recordings WHERE name = ?1)",
+                (self.name,),
+            )
+
+    def start_anew_if_gone(self) -> bool:
+        """Start a new archive if this one was moved or deleted, and return whether it was."""
+        self.database.replace_if_gone()
+        if self._generation == self.database.generation:
+            return False
+        self._options = replace(self._options, method=self.method)
+        self._claim()
+        self.configure()
+        return True
+
+    def configure(self) -> None:
+        """Store the run's options, and delete the summaries that they leave no room for."""
+        options = self._options
+        with self.database.transaction() as db:
+            db.execute(
+                "UPDATE sources SET window_length = ?, tz = ?, kind = ?, method = ?, max_disk = ? "
+                "WHERE name = ?",
+                (options.window, self._tz, options.kind, self.method, options.max_disk, self.name),
+            )
+            deleted = self._retain(db)
+        self.deleted += deleted
+        self._summaries.sweep()
+
+    def check_settings(self, settings: Settings | None) -> None:
+        if (earlier := self.settings) and settings not in (None, earlier):
+            raise self._mismatch(f"--frame {earlier.frame:g} --target-sr {earlier.target_sr}")
+
+    def total(self, visit: object, figures: Figures, is_resumed: bool = False) -> Figures:
+        """Return a window's row, given one visit's latest figures. A resumed visit has them all."""
+        if not figures.heard:
+            return figures
+        if figures.start not in self._visits:
+            earlier = None if is_resumed else self.figures(figures.start)
+            self._visits[figures.start] = {None: earlier} if earlier and earlier.heard else {}
+        self._visits[figures.start][visit] = figures
+        return reduce(operator.add, self._visits[figures.start].values())
+
+    def end_visit(self, visit: object, start: float) -> None:
+        if set(self._visits.get(start, ())) <= {None, visit}:
+            self._visits.pop(start, None)
+
+    def figures(self, start: float) -> Figures | None:
+        with self.database.transaction(synced=False) as db:
+            return get_figures(db, self.name, start)
+
+    def newest(self) -> Figures | None:
+        [(start,)] = self._select("SELECT max(start) FROM windows WHERE name = ?")
+        return None if start is None else self.figures(start)
+
+    def summary(self, start: float) -> tuple[StoredSummary, list[Segment]] | None:
+        """Load a window's summary, unless it has none or somebody has changed the file."""
+        query = "SELECT path FROM windows WHERE name = ? AND start = ? AND path IS NOT NULL"
+        for (path,) in self._select(query, start):
+            with suppress(MusumError), self.database.transaction(synced=False) as db:
+                if file := find(self.folder, path):
+                    return load(file), read_segments(db, path)
+        return None
+
+    def summary_path(self, start: float) -> str | None:
+        rows = self._select("SELECT path FROM windows WHERE name = ? AND start = ?", start)
+        return find(self.folder, rows[0]["path"]) if rows else None
+
+    def newest_summary(self) -> sqlite3.Row | None:
+        """Return the `start` and `bytes` of the newest window that has a summary."""
+        query = "SELECT start, bytes FROM windows WHERE name = ? AND path IS NOT NULL"
+        return next(iter(self._select(f"{query} ORDER BY start DESC LIMIT 1")), None)
+
+    def open_windows(self) -> list[float]:
+        """Return the starts of the windows that have a checkpoint, oldest first."""
+        query = "SELECT start FROM checkpoints WHERE name = ? ORDER BY start"
+        return [start for (start,) in self._select(query)]
+
+    def checkpoint(self, start: float) -> Checkpoint | None:
+        """Read a window's checkpoint. One that was damaged or deleted is dropped."""
+        query = "SELECT file, is_addition FROM checkpoints WHERE name = ? AND start = ?"
+        for file, is_addition in self._select(query, start):
+            try:
+                return Checkpoint(state.read(self._checkpoints / file), bool(is_addition))
+            except StateError:
+                with self.database.transaction() as db:
+                    self._drop_checkpoint(db, start)
+        return None
+
+    def save(
+        self,
+        figures: Figures,
+        contents: IntervalSet,
+        settings: Settings | None,
+        placements: Sequence[Placement] = (),
+        *,
+        checkpoint: Checkpoint | None = None,
+        summary: EncodedSummary | None = None,
+        closes: bool = False,
+    ) -> None:
+        """Save all of this for one window, or nothing. Closing it deletes its checkpoint."""
+        start, file = figures.start, f"{secrets.token_hex(8)}{state.SUFFIX}"
+        if checkpoint:
+            make_folder(self._checkpoints)
+            state.write(self._checkpoints / file, checkpoint.state)
+        try:
+            path = summary and self._summaries.write(start, summary.data)
+            with self.database.transaction() as db:
+                put_figures(db, self.name, figures, self._options.window)
+                if settings:
+                    query = "UPDATE sources SET target_sr = ?, frame = ? WHERE name = ?"
+                    db.execute(query, (settings.target_sr, settings.frame, self.name))
+                self._add_contents(db, contents, placements)
+                if checkpoint:
+                    row = self.name, start, file, checkpoint.is_addition
+                    db.execute("REPLACE INTO checkpoints VALUES (?, ?, ?, ?)", row)
+                if closes:
+                    self._drop_checkpoint(db, start)
+                if summary and path:
+                    self._summaries.attach(db, start, path, summary)
+                deleted = self._retain(db)
+            self.deleted += deleted
+            self.settings = settings or self.settings
+        finally:
+            self._summaries.sweep()
+            self._sweep_checkpoints()
+
+    def count_heard(self, db: sqlite3.Connection, key: str) -> None:
+        """Bring a recording's `heard` up to date with its intervals."""
+        db.execute(
+            "UPDATE recordings SET heard = round(min(length - lost, (SELECT total(end - start) "
+            "FROM contents WHERE name = ?1 AND key = ?2)), 6) WHERE name = ?1 AND key = ?2",
+            (self.name, key),
+        )
+
+    def retract(self, db: sqlite3.Connection, blank: Interval, start: float | None) -> None:
+        """Take back the digital silence at the end of a recording that begins at `start`."""
+        where, values = "WHERE name = ?1 AND key = ?2", (self.name, blank.key, blank.start)
+        [end] = db.execute(f"SELECT max(end) FROM contents {where}", values[:2]).fetchone()
+        if start is None or (end or 0) <= blank.start:
+            return
+        db.execute(f"DELETE FROM contents {where} AND start >= ?3", values)
+        db.execute(f"UPDATE contents SET end = ?3 {where} AND end > ?3", values)
+        since, until = start + blank.start, start + min(end, blank.end)
+        for change in remove_silence(db, self.name, since, until, self._options.window):
+            if change.start in self._visits:
+                self._visits[change.start][blank] = change
+
+    def add_event(self, event: str, time: float, details: dict[str, Any]) -> None:
+        """Store an event once, even if a run that resumes after a crash gives it again."""
+        what = " ".join(filter(None, [details[EVENTS[event]], details.get("fault")]))
+        row = self.name, round(time, 3), event, as_text(what), json.dumps(details)
+        with self.database.transaction(synced=False) as db:
+            db.execute("INSERT OR IGNORE INTO events VALUES (?, ?, ?, ?, ?)", row)
+
+    def _mismatch(self, options: str) -> StateError:
+        return StateError(
+            f"earlier runs archived {self.name!r} with {options}. Give the same option again, "
+            f"or use another --name in {self.folder}."
+        )
+
+    def _claim(self) -> None:
+        """Take the name, refuse options that disagree with it, and clear up after a crash."""
+        generation = self.database.generation
+        with self.database.transaction() as db:
+            query = "INSERT OR IGNORE INTO sources (name, window_length) VALUES (?, ?)"
+            db.execute(query, (self.name, self._options.window))
+            row = db.execute("SELECT * FROM sources WHERE name = ?", (self.name,)).fetchone()
+            source = read_source(db, row)
+        label = folder_name(self.name, row["id"])
+        self._summaries = Summaries(self.database, self.name, label)
+        self._checkpoints = self.database.folder / "checkpoints" / label
+        self._lock_name()
+        self.settings, self._tz = source.settings, self._options.tz
+        if self._select("SELECT 1 FROM windows WHERE name = ? LIMIT 1"):
+            self._check_options(source)
+            self._tz = self._tz or row["tz"]
+        self.method = self._options.method or source.method or self._first_method()
+        self._summaries.sweep()
+        self._sweep_checkpoints()
+        remove_drafts(self._checkpoints)
+        self._generation = generation
+
+    def _lock_name(self) -> None:
+        if self._name_lock:
+            self._name_lock.release()
+        make_folder(self._checkpoints)
+        self._name_lock = StateLock(self._checkpoints / "run")
+        try:
+            self._name_lock.claim()
+        except StateError:
+            raise StateError(
+                f"another run is writing {self.name!r} to {self.folder}. "
+                "Wait for it, or give this source another --name."
+            ) from None
+
+    def _check_options(self, source: ArchivedSource) -> None:
+        """Refuse options with which new windows would not add up with the earlier ones."""
+        options, was_dated = self._options, source.kind == "dated"
+        if options.window != source.window:
+            raise self._mismatch(f"--window {source.window:.12g}")
+        if was_dated != (options.kind == "dated"):
+            raise self._mismatch("--time-from-name or --start-time" if was_dated else "no dates")
+        has_zone = was_dated and (options.is_zone_used or options.tz)
+        if has_zone and not is_same_zone(source.zone, zone_of(options.tz)):
+            raise self._mismatch(f"--tz {source.zone}")
+
+    def _first_method(self) -> str:
+        """Return the method for a source that has none stored."""
+        if not self.settings:
+            return "excerpts"
+        newest = self.newest_summary()
+        stored = newest and self.summary(newest["start"])
+        return version1.method_of(stored[0] if stored else None)
+
+    def _add_contents(
+        self, db: sqlite3.Connection, contents: IntervalSet, placements: Sequence[Placement]
+    ) -> None:
+        db.executemany(
+            "INSERT INTO contents VALUES (?, ?, ?, ?) "
+            "ON CONFLICT (name, key, start) DO UPDATE SET end = max(end, excluded.end)",
+            ((self.name, *interval) for interval in contents if interval.key),
+        )
+        for key in {interval.key for interval in contents}:
+            self.count_heard(db, key)
+        db.executemany(  # only now is it known where an undated file lies
+            "UPDATE recordings SET start = ? - ? WHERE name = ? AND key = ? AND start IS NULL",
+            ((each.time, each.offset, self.name, each.key) for each in placements if each.file),
+        )
+
+    def _drop_checkpoint(self, db: sqlite3.Connection, start: float) -> None:
+        db.execute("DELETE FROM checkpoints WHERE name = ? AND start = ?", (self.name, start))
+
+    def _retain(self, db: sqlite3.Connection) -> list[int]:
+        keep, max_disk, sizes = self._options.keep, self._options.max_disk, []
+        if keep is not None:
+            sizes += self._summaries.expire(db, keep, self._options.kind)
+        if max_disk is not None:
+            sizes += self._summaries.fit(db, max_disk)
+        return sizes
+
+    def _sweep_checkpoints(self) -> None:
+        wanted = {file for (file,) in self._select("SELECT file FROM checkpoints WHERE name = ?")}
+        with suppress(OSError):
+            for file in set(os.listdir(self._checkpoints)) - wanted:
+                if re.fullmatch(rf"[0-9a-f]{{16}}\{state.SUFFIX}", file):
+                    os.unlink(self._checkpoints / file)
+
+    def _select(self, query: str, *values: object) -> list[sqlite3.Row]:
+        return self.database.select(query, self.name, *values)

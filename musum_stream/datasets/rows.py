@@ -1,0 +1,34 @@
+"""What `batch` and `evaluate` return."""
+
+from collections.abc import Iterable
+from itertools import islice
+
+from musum_stream.datasets.tables.table import Row
+from musum_stream.progress import Progress
+
+FAILURES_SHOWN = 20
+FAILURES_KEPT = 10_000
+
+
+class Rows(list[Row]):
+    """A list of dicts that `pandas.DataFrame()` takes, with notes on how the run went."""
+
+    def __init__(self, notes: Iterable[str] = ()) -> None:
+        self.notes = list(notes)  # on what was missing, damaged or doubtful
+        self.verdicts: list[str] = []  # of an evaluation: one for each task
+        self.failed = 0  # the number of tracks that failed
+        self.failures: dict[str, str] = {}  # the reasons, for the first FAILURES_KEPT of them
+
+    def add_failure(self, track: str, reason: str) -> None:
+        self.failed += 1
+        if len(self.failures) < FAILURES_KEPT:
+            self.failures[track] = reason
+
+    def print_outcome(self, progress: Progress, final_line: str = "") -> None:
+        lines = [f"Note: {note}" for note in self.notes]
+        failures = islice(self.failures.items(), FAILURES_SHOWN)
+        lines += [f"Failed: {track}: {reason}" for track, reason in failures]
+        if self.failed > FAILURES_SHOWN:
+            lines.append(f"Failed: {self.failed - FAILURES_SHOWN:,} more.")
+        for line in filter(None, [*lines, *self.verdicts, final_line]):
+            progress.say(line)

@@ -1,0 +1,187 @@
+"""A summary's tags: one JSON object, stored as the comment of a file in any encoding."""
+
+from __future__ import annotations
+
+import io
+import json
+import os
+import re
+from dataclasses import asdict, dataclass, field, fields, replace
+from typing import IO, Any, BinaryIO
+
+from musum_stream.core.arrays import Audio
+from musum_stream.core.render import Spans
+from musum_stream.core.settings import MAX_DURATION, Settings
+from musum_stream.errors import SourceError, UsageError
+from musum_stream.formats.audio import ENCODINGS
+from musum_stream.formats.files import StrPath
+
+SOFTWARE = "musum-stream"
+COMMENT_START = b'{"software":"%b",' % SOFTWARE.encode()
+LONGEST_COMMENT = 2000  # bytes; libsndfile skips a WAV's longer ones
+LONGEST_TEXT = 255  # bytes, as in a file's name
+LARGEST_NUMBER = 1e100
+HEAD_BYTES = 2**16  # all three containers keep their tags before their audio
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Identifies a summary's source."""
+
+    name: str | None = None  # without folders or secrets
+    digest: str | None = None  # distinguishes files that have the same name
+    state: str | None = None  # a hash of the path to the state that it was made with
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Tags:
+    """How a summary was made. A field with the name of an attribute of `Summary` is copied from it.
+
+    No field depends on the time of day, so the same command always writes the same bytes.
+    """
+
+    version: str
+    method: str
+    embedder: str | None = None
+    seed: int
+    settings: Settings
+    origin: Origin
+    heard: float
+    silent: float
+    skimmed: bool = False
+    length: float | None = None
+    kl: float
+    kl_random: float
+    kl_raw: float
+    embedding_loss: float | None = None
+    embedding_loss_crops: float | None = None
+    embedding_loss_estimated: bool | None = None
+    steady: bool
+    encoding: str
+    gain: float
+    samples: int  # in each channel
+    channels: int | None = None  # only if the source's channels were kept
+    checksum: str  # of the audio, since editors and FFmpeg carry tags over to other audio
+    spans: Spans = field(default=(), repr=False)
+
+    @property
+    def sr(self) -> int:
+        return self.settings.target_sr
+
+    @property
+    def duration(self) -> float:
+        return self.samples / self.sr
+
+    def as_dict(self) -> dict[str, Any]:
+        """Return the tags as one flat dict, as they are in the comment."""
+        tags: dict[str, Any] = {}
+        for each in fields(Tags):
+            value = getattr(self, each.name)
+            tags |= asdict(value) if isinstance(value, Settings | Origin) else {each.name: value}
+        return tags
+
+    def to_comment(self) -> str:
+        spans = tuple((round(start, 6), round(end, 6)) for start, end in self.spans)
+        tags = {"software": SOFTWARE} | replace(self, spans=spans).as_dict()
+        tags = {key: _printable(value) for key, value in tags.items() if value not in (None, ())}
+        comment = json.dumps(tags, ensure_ascii=False, separators=(",", ":"))
+        if len(comment.encode()) > LONGEST_COMMENT and spans:
+            return replace(self, spans=()).to_comment()
+        return comment
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class StoredSummary(Tags):
+    """A summary as `load` finds it in a file."""
+
+    y: Audio = field(repr=False)  # at `sr`: (n,), or (n, channels) if they were kept
+
+
+class NotSummaryError(SourceError):
+    """A file lacks a summary's tags, or its audio does not match them."""
+
+    def __init__(self, path: StrPath, reason: str) -> None:
+        super().__init__(path, reason)
+        self.path, self.reason = path, reason
+
+    def __str__(self) -> str:
+        return f"{self.path} is not a summary: {self.reason}."
+
+
+def load(path: StrPath | IO[bytes] | bytes) -> StoredSummary:
+    """Read a summary's audio and tags from a path, a binary file object, or a file's bytes."""
+    if isinstance(path, io.TextIOBase):
+        raise UsageError("the file is open as text. Open it with mode 'rb'.")
+    if not isinstance(path, str | os.PathLike):
+        return _load(io.BytesIO(path.read() if hasattr(path, "read") else path), "the data")
+    try:
+        if os.path.exists(path) and not os.path.isfile(path):  # a named pipe would never open
+            raise NotSummaryError(path, "it is not a file")
+        with open(path, "rb") as file:
+            return _load(file, path)
+    except OSError as error:
+        raise SourceError(f"cannot read {path}: {error.strerror}.") from error
+
+
+def read_tags(file: IO[bytes], name: StrPath) -> Tags:
+    """Read the tags at the start of a file, without checking its audio against them."""
+    head = file.read(HEAD_BYTES)
+    if COMMENT_START not in head:
+        raise NotSummaryError(name, "it lacks the tags that summaries have had since 0.2.0")
+    try:
+        comment = head[head.index(COMMENT_START) :].decode(errors="replace")
+        return _parse(json.JSONDecoder().raw_decode(comment)[0])
+    except (ValueError, TypeError, KeyError, OverflowError, RecursionError) as error:
+        raise NotSummaryError(name, "its tags are damaged, or from a later version") from error
+
+
+def _load(file: BinaryIO, path: StrPath) -> StoredSummary:
+    tags = read_tags(file, path)
+    file.seek(0)
+    shape = (tags.samples,) if tags.channels is None else (tags.samples, tags.channels)
+    try:
+        y, checksum = ENCODINGS[tags.encoding].decode(file, tags.sr, shape)
+    except ValueError:
+        checksum = None
+    if checksum != tags.checksum:
+        raise NotSummaryError(path, "it has a summary's tags, but was edited, converted or damaged")
+    return StoredSummary(**vars(tags), y=y)
+
+
+def _number(value: Any) -> float:
+    if not abs(value) < LARGEST_NUMBER:
+        raise ValueError("no summary has such a figure")
+    return float(value)
+
+
+def _parse(found: dict[str, Any]) -> Tags:
+    tags = Tags(
+        **_plain_fields(Tags, found),
+        settings=Settings(found["target_sr"], found["frame"]),
+        origin=Origin(**_plain_fields(Origin, found)),
+        spans=tuple((_number(start), _number(end)) for start, end in found.get("spans", ())),
+    )
+    if not 0 < tags.duration <= 2 * MAX_DURATION:  # a summary is rounded to whole frames
+        raise ValueError("no summary has that length")
+    if tags.channels not in (None, *range(1, ENCODINGS[tags.encoding].most_channels + 1)):
+        raise ValueError("no summary has that many channels")
+    return tags
+
+
+def _plain_fields(kind: type, found: dict[str, Any]) -> dict[str, Any]:
+    """Return the tags for those fields of a dataclass that hold one number, text or flag."""
+    converters: dict[str, Any] = {"str": str, "int": int, "bool": bool, "float": _number}
+    types = {each.name: str(each.type).removesuffix(" | None") for each in fields(kind)}
+    return {
+        name: converters[types[name]](value)
+        for name, value in found.items()
+        if types.get(name) in converters and value is not None
+    }
+
+
+def _printable(value: object) -> object:
+    """Keep a text printable and short: a file's name can hold any bytes."""
+    if not isinstance(value, str):
+        return value
+    printable = re.sub(r"[\x00-\x1f\x7f-\x9f]", "?", value).encode(errors="replace")
+    return printable[:LONGEST_TEXT].decode(errors="ignore")

@@ -1,0 +1,128 @@
+"""Reading a finite source once, from its start to its end, into one or more summarizers."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from musum_stream.compose import check_sound
+from musum_stream.core.capacity import check_whole_track
+from musum_stream.core.locations import Placement
+from musum_stream.core.snapshot import Snapshot
+from musum_stream.errors import SilenceError
+from musum_stream.library.options import SummaryOptions
+from musum_stream.library.skimming import check_skimmed_sound, or_whole_file, start_skimming
+from musum_stream.runtime.cores import read_ahead
+from musum_stream.sources import Block, Gap, Item, Notice, Part, Source
+from musum_stream.summarizer import Summarizer
+
+T = TypeVar("T")
+
+
+@dataclass
+class Reading:
+    """What one pass over a source found. Its times count from the first audio."""
+
+    source: Source
+    offset: float  # seconds into the source at which the first audio lies
+    snapshots: list[Snapshot] = field(default_factory=list)  # one for each summarizer
+    sr: int = 0  # the highest of the source's own rates
+    placements: list[Placement] = field(default_factory=list)  # which file the audio is from
+    gaps: list[Gap] = field(default_factory=list)
+    notices: list[str] = field(default_factory=list)
+    time: float = 0.0  # of the next item
+
+    def add(self, item: Item) -> None:
+        match item:
+            case Block(_, sr):
+                self.sr = max(self.sr, sr)
+                self.time += item.seconds
+            case Part(path=path, start=start):
+                if not self.placements:
+                    self.offset = start
+                self.placements.append(Placement(self.time, None, path, start))
+            case Gap():
+                self._add_gap(item)
+            case Notice(message) if message not in self.notices:
+                self.notices.append(message)
+
+    def _add_gap(self, gap: Gap) -> None:
+        if gap.kind != "skipped":
+            self.gaps.append(gap)
+        if self.sr:
+            self.time += gap.missed
+            return
+        self.offset += gap.missed
+        if self.placements:
+            last = self.placements.pop()
+            self.placements.append(last._replace(offset=last.offset + gap.missed))
+
+
+def analyse(
+    source: Source,
+    options: SummaryOptions,
+    makers: Sequence[Callable[[int], Summarizer]] = (),
+    on_block: Callable[[Block], None] | None = None,
+) -> Reading:
+    """Decode a source, give its audio to a summarizer, and close it.
+
+    To analyse it in several ways at once, give `makers`. Each makes a summarizer for a sample rate.
+    """
+    reading, summarizers = Reading(source, options.start), list[Summarizer]()
+    items = read_ahead(until_stop(source.mono_blocks(options.channel), options))
+    with closing(items), closing(source):
+        for item in items:
+            reading.add(item)
+            if isinstance(item, Block):
+                if not summarizers:
+                    summarizers = [make(item.sr) for make in makers or [options.new_summarizer]]
+                for summarizer in summarizers:
+                    summarizer.update(item.samples, item.sr)
+                check_length(source, summarizers[0], options.stop_after or math.inf, reading.time)
+                if on_block:
+                    on_block(item)
+            elif isinstance(item, Gap) and item.kind != "zeroed":
+                for summarizer in summarizers:
+                    summarizer.skip(item.missed)
+    if not summarizers:
+        raise no_audio(source)
+    reading.snapshots = [summarizer.snapshot() for summarizer in summarizers]
+    check_skimmed_sound(reading.snapshots[0], source, options)
+    check_sound(reading.snapshots[0], source.name, source.advice)
+    return reading
+
+
+def analyse_stretches(source: Source, options: SummaryOptions) -> Reading:
+    """Analyse only some stretches of a file, or all of it if it cannot be skimmed."""
+    start_skimming(source, options)
+    *notices, reading = or_whole_file(source, lambda each: [analyse(each, options)])
+    assert isinstance(reading, Reading)
+    reading.notices[:0] = [notice.message for notice in notices if isinstance(notice, Notice)]
+    return reading
+
+
+def until_stop(items: Iterator[T], options: SummaryOptions) -> Iterator[T | Block]:
+    """Pass on a source's items until `stop_after` seconds of audio have come."""
+    left = options.stop_after or math.inf
+    for item in items:
+        if isinstance(item, Block):
+            if len(item.samples) > left * item.sr - 0.5:
+                yield item.cut(0, round(left * item.sr))
+                return
+            left -= item.seconds
+        yield item
+
+
+def check_length(source: Source, summarizer: Summarizer, limit: float, heard: float) -> None:
+    """Refuse a file that is far too long to keep whole, as its size shows after ten minutes.
+
+    So far `heard` seconds have been read, and the summarizer will be given at most `limit`.
+    """
+    if heard > 600 and summarizer.whole_track and (share := source.progress):
+        least = heard / share / 1.5  # a file's bit rate may vary
+        check_whole_track(min(least, limit), summarizer.settings)
+
+
+def no_audio(source: Source) -> SilenceError:
+    return SilenceError(f"nothing but silence came from {source.name}: no audio arrived.")

@@ -1,0 +1,102 @@
+"""`summarize`: read a source, analyse it, and choose a summary."""
+
+import warnings
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import replace
+
+from musum_stream.core.settings import DEFAULT_FRAME
+from musum_stream.errors import GapWarning, UsageError
+from musum_stream.library.channels import check_rereadable
+from musum_stream.library.finish import origin_of, summary_of
+from musum_stream.library.options import SummaryOptions
+from musum_stream.library.single_pass import analyse, analyse_stretches
+from musum_stream.methods.embedder import Embedder
+from musum_stream.methods.table import Method
+from musum_stream.options import Rate, Time
+from musum_stream.sources import Source
+from musum_stream.sources.in_memory import AudioLike, as_source, needs_rate
+from musum_stream.summary import Summary
+
+
+def summarize(
+    source: AudioLike,
+    duration: Time | None = None,
+    method: str | Method | None = None,
+    seed: int = 0,
+    *,
+    sr: int | None = None,
+    embedder: Embedder | str | None = None,
+    target_sr: Rate | None = None,
+    frame: Time = DEFAULT_FRAME,
+    keep_channels: bool = False,
+    skim: bool = False,
+    channel: int | None = None,
+    track: int | None = None,
+    start: Time = 0.0,
+    stop_after: Time | None = None,
+    header: str | Sequence[str] = (),
+) -> Summary:
+    """Read a source to its end, and return a few seconds of it that represent the whole.
+
+    Times are in seconds, or written as on the command line, such as "90s" or "1h30m".
+
+    Args:
+        source: A path, a folder, a URL, a file's bytes, a binary file object, a Source, an array
+            of shape (n,), (n, channels) or (channels, n), or a Hugging Face audio dict or
+            decoder. The items of a list are summarized as one stream.
+        duration: The summary's length. By default it is a quarter of the sound, from 3 to 30 s.
+        method: "refined" (the default) for frame statistics, "excerpts" for networks, the paper's
+            "gaussian", or any other in `methods.METHODS`.
+        seed: The same audio, settings and seed give the same summary.
+        sr: The sample rate of an array, in Hz.
+        embedder: A network to choose the excerpts: an Embedder, "hf:NAME" or "MODULE:NAME". It
+            implies that method.
+        target_sr: The rate of the analysis and of the summary, or "native". By default 22,050 Hz,
+            or the embedder's if that is higher.
+        frame: The length of a frame.
+        keep_channels: Give `y` the source's channels, as (n, channels), instead of their mix.
+        skim: Decode only stretches of a long file, which is faster. `kl` is then an estimate.
+        channel: Use only this channel, counted from 1, instead of the mix.
+        track: Use this audio track, counted from 1, instead of the default one.
+        start: Begin this far into the source.
+        stop_after: Stop after this much audio. Ctrl-C also ends a live source.
+        header: Lines such as "Referer: https://radio.example/", to send with a URL's requests.
+
+    Audio that was lost is listed in the summary's `gaps`, and raises a GapWarning.
+
+    >>> import numpy as np
+    >>> noise = np.random.default_rng(0).normal(size=20 * 22050)
+    >>> summary = summarize(noise, duration=5, sr=22050)
+    >>> summary.y.shape, summary.kl < summary.kl_random
+    ((110200,), True)
+    """
+    options = SummaryOptions.among(locals())
+    if sr is not None and not needs_rate(source):
+        raise UsageError(
+            "sr is for arrays: other sources state their own. To resample, use target_sr."
+        )
+    opened = options.open(as_source(source, sr))
+    if opened.live:
+        from musum_stream.run.run import summarize_live  # it needs threads and a clock
+
+        summary, notices = summarize_live(opened, options)
+    else:
+        summary, notices = _summarize_finite(opened, options)
+    for notice in notices:
+        warnings.warn(f"{opened.name}: {notice}", stacklevel=2)
+    if gaps := summary.gaps:
+        more = f", and {len(gaps) - 1} more gaps" if len(gaps) > 1 else ""
+        warnings.warn(f"{opened.name}: {gaps[0].reason}{more}", GapWarning, stacklevel=2)
+    return summary
+
+
+def _summarize_finite(source: Source, options: SummaryOptions) -> tuple[Summary, list[str]]:
+    """Return a source's summary, and any notices about how it was read."""
+    with closing(source):
+        if options.keep_channels:
+            check_rereadable(source)
+        reading = (analyse_stretches if options.skim else analyse)(source, options)
+    [snapshot] = reading.snapshots
+    summary = summary_of(snapshot, reading.source, options, reading.offset, reading.placements)
+    return replace(summary, origin=origin_of(source), gaps=tuple(reading.gaps)), reading.notices

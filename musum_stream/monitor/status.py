@@ -1,0 +1,169 @@
+"""What the pages show: each station's health, figures and history."""
+
+import math
+from dataclasses import asdict, dataclass
+from datetime import datetime
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+from musum_stream.alerts.kinds import FAULTS, KINDS, Incident, incidents
+from musum_stream.core.difference import spectrum_of
+from musum_stream.core.features import BANDS, mel_edges
+from musum_stream.core.gaussian import Gaussian
+from musum_stream.events import bare_cause
+from musum_stream.monitor.stats import STEPS, RunStats
+from musum_stream.monitor.supervisor import Station
+from musum_stream.periods import parse_periods
+from musum_stream.run import Run
+from musum_stream.run.session import Session
+
+Json: TypeAlias = dict[str, Any]
+
+
+class State(NamedTuple):
+    label: str
+    tone: Literal["bad", "warn", "idle", "good"]
+    lasts: bool = False  # the page says "since", and not "at"
+
+
+MOMENTARY = {name: kind for name, kind in KINDS.items() if not kind.is_fault}
+# The most serious comes first.
+STATES = {
+    "stopping": State("Stopping", "idle"),
+    "failed": State("Failed", "bad"),
+    **{kind.name: State(kind.label.capitalize(), "bad", lasts=True) for kind in FAULTS},
+    "down": State("Source down", "bad", lasts=True),
+    "stalled": State("Not listening", "bad", lasts=True),
+    "failing": State("Errors", "warn"),
+    **{name: State(kind.label.capitalize(), "warn") for name, kind in MOMENTARY.items()},
+    "starting": State("Connecting", "idle"),
+    "listening": State("Listening", "good"),
+    "finished": State("Finished", "idle"),
+}
+RECENT = 600.0  # seconds for which an error or a change marks its station
+STALE = 10.0  # seconds without a status after which musum itself must have stalled
+SPARK_POINTS = 72
+
+
+@dataclass(frozen=True)
+class Health:
+    state: str  # a key of STATES
+    since: datetime | None = None
+    cause: str | None = None
+
+
+@dataclass(frozen=True)
+class StationView:
+    name: str
+    run: Run | Station
+    stats: RunStats
+    is_stopping: bool = False  # musum has been told to stop, and is writing its last summaries
+
+    def health(self, now: datetime) -> Health:
+        stats, session = self.stats, self.run.session
+        status = stats.status
+        if self.is_stopping:
+            return Health("stopping")
+        if ending := stats.ending:
+            return Health("failed" if ending.cause else "finished", ending.time, ending.cause)
+        if (
+            status
+            and (now - status.time).total_seconds() > STALE
+            and session
+            and session.source.live
+        ):
+            return Health("stalled", status.time, "musum has not looked at this source")
+        found = [Health("listening" if self.run.heard else "starting")]
+        for name, fault in stats.faults.items():
+            found.append(Health(name, fault.since, fault.causes[-1] if fault.causes else None))
+        for alert in reversed(stats.alerts.copy()):
+            if (now - alert.time).total_seconds() < RECENT and alert.kind in MOMENTARY:
+                found.append(Health(alert.kind, alert.time, alert.cause))
+        if status and status.trouble:
+            found.append(Health("down", stats.last_audio, status.trouble))
+        if (error := stats.error) and (now - error.time).total_seconds() < RECENT:
+            found.append(Health("failing", error.time, error.message))
+        return min(found, key=lambda health: list(STATES).index(health.state))
+
+    def row(self, now: datetime) -> Json:
+        """Return what a row of the list needs."""
+        stats, health = self.stats, self.health(now)
+        status = stats.status
+        mute = parse_periods((plan := self.run.plan).mute)
+        is_down = bool(status and status.trouble and not stats.ending)
+        return {
+            "source": self.name,
+            "state": health.state,
+            **STATES[health.state]._asdict(),
+            "since": health.since,
+            "cause": health.cause and health.cause.rstrip("."),
+            "is_muted": any(each.holds(now.astimezone(plan.zone)) for each in mute),
+            "title": None if is_down else stats.title,
+            "heard": self.run.heard,
+            "status": status and status.to_dict(),
+            "levels": stats.series("medium", SPARK_POINTS)[:, 1].round().tolist(),
+            "gaps": stats.counts["gap"],
+            "missed": stats.missed,
+            # A gap is reported only once it has ended.
+            "gap_since": stats.last_audio if is_down else None,
+        }
+
+    def details(self, now: datetime, span: str) -> Json:
+        stats, session = self.stats, self.run.session
+        summarizer = session.summarizer if session else None
+        return self.row(now) | {
+            "series": [list(map(_rounded, row)) for row in stats.series(span).tolist()],
+            "step": STEPS[span],
+            "spectra": _spectra(session) if session else None,
+            "alerts": [_incident(each, stats) for each in incidents(stats.alerts.copy())],
+            "events": [event.to_dict() for event in stats.others],
+            "written": list(map(asdict, stats.written.copy())),
+            "has_windows": bool(self.run.plan.window or self.run.plan.archive),
+            "covered": summarizer.heard if summarizer else 0,
+            "last_full": stats.last_full and asdict(stats.last_full),
+        }
+
+
+def overview(stations: list[StationView], now: datetime) -> list[Json]:
+    """Return a row for each station: those in trouble first, and otherwise in the list's order."""
+    rows = [each.row(now) for each in stations]
+    return sorted(rows, key=lambda row: list(STATES).index(row["state"]))
+
+
+def _incident(incident: Incident, stats: RunStats) -> Json:
+    """Return a row of the log. A fault with no `end` and no `lasts` outlived its run."""
+    kind, cause, unwatched = incident.kind, incident.cause, incident.last.unwatched
+    fault = stats.faults.get(kind.name)
+    if fault and not incident.end and abs(fault.since - incident.start).total_seconds() < 1:
+        cause, unwatched = fault.cause or cause, fault.unwatched
+    else:
+        fault = None
+    return {
+        "kind": kind.name,
+        "label": kind.label.capitalize(),
+        "end_label": kind.end_label,
+        "start": incident.start,
+        "end": incident.end,
+        "cause": bare_cause(cause) if cause else f"the level was {incident.first.level:.0f} dBFS",
+        "unwatched": unwatched,
+        "lasts": bool(fault and not stats.ending),
+    }
+
+
+def _rounded(value: float) -> float | None:
+    return round(value, 4) if math.isfinite(value) else None
+
+
+def _spectra(session: Session) -> Json | None:
+    summarizer, latest = session.summarizer, session.latest_model
+    if summarizer is None or not (model := summarizer.model).count:
+        return None
+    return {
+        "hz": mel_edges(summarizer.settings.target_sr, BANDS)[1:-1].tolist(),
+        "stream": _bands(model),
+        "summary": _bands(latest) if latest else None,
+    }
+
+
+def _bands(model: Gaussian) -> dict[str, list[float]]:
+    mean, spread = spectrum_of(model).tolist()
+    return {"mean": mean, "spread": spread}

@@ -1,1 +1,0 @@
-"""Work on what is already recorded: collections, comparisons, states and archives."""

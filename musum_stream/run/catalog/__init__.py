@@ -1,0 +1,1 @@
+"""Recognising audio that a state or an archive already holds, so that none counts twice."""

@@ -1,0 +1,136 @@
+"""Deciding what is new in a file, so that a state or an archive counts every second once.
+
+A file is first looked up by its bytes, which needs no decoding. If they are unknown, it is scanned
+and looked up by its audio. All silent files have the same audio, so they are known by their place:
+their time if they are dated, or else their name.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+
+from musum_stream.core.intervals import Interval, IntervalSet, key_of
+from musum_stream.errors import SourceError, StateError
+from musum_stream.run.catalog.fingerprint import Fingerprint
+from musum_stream.run.catalog.scan import Scan
+from musum_stream.sources.base import Part
+
+
+class RefusedError(SourceError):
+    """A file was not archived. It is listed among the recordings, with this message."""
+
+    def __init__(self, message: str, is_new: bool) -> None:
+        super().__init__(message)
+        self.is_new = is_new  # False if an earlier run has reported it
+
+
+@dataclass(frozen=True)
+class File:
+    """One file, as a run is asked to read it."""
+
+    part: Part
+    digest: str  # of its bytes
+    place: object
+    channel: int | None
+    end: float = math.inf  # seconds into it at which the run will stop
+
+    def needs_place(self, scan: Scan) -> bool:
+        """Return whether there is too little sound to tell this recording from another."""
+        return scan.is_silent or (scan.is_nearly_silent and self.part.time is not None)
+
+    def key(self, with_place: bool) -> str:
+        """Return the key under which these very bytes are noted, once they have been read."""
+        return key_of(self.digest, self.channel, *[self.place] * with_place)
+
+    def wanted(self, key: str) -> IntervalSet:
+        return IntervalSet.of([Interval(key, self.part.start, self.end)])
+
+
+class Catalog(ABC):
+    """The recordings that a state or an archive holds, and those that this run has added."""
+
+    holder: str  # what messages call it
+    band_sr: float | None = None  # files with their sound above half this rate are refused
+    folder: Path | None = None  # where decoded audio may wait on disk while a file is checked
+    lists_refusals = False  # it notes a file that it cannot take, and the run goes on
+    takes_fuller_copies = False  # a later copy of a file may add what an earlier one lacked
+
+    def __init__(self) -> None:
+        self._added: dict[str, list[Interval]] = defaultdict(list)
+
+    def held(self, key: str) -> IntervalSet:
+        return IntervalSet.of([*self._stored(key), *self._added.get(key, ())])
+
+    def add(self, interval: Interval) -> None:
+        """Note audio that is on its way to being stored."""
+        self._added[interval.key].append(interval)
+
+    @abstractmethod
+    def _stored(self, key: str) -> list[Interval]: ...
+
+    @abstractmethod
+    def find(self, file: File) -> str | None:
+        """Return what to call the holder of these very bytes, or None if they are to be scanned."""
+
+    @abstractmethod
+    def admit(self, file: File, scan: Scan) -> str:
+        """Return the key of a file's recording, or raise if the file cannot be taken."""
+
+
+class StateCatalog(Catalog):
+    """A state's keys are the fingerprints themselves. It refuses a file that it holds in part."""
+
+    def __init__(self, holder: str, contents: IntervalSet) -> None:
+        super().__init__()
+        self.holder, self._contents = holder, contents
+        self._by_opening: dict[str, set[Fingerprint]] = defaultdict(set)
+        for interval in contents:
+            if fingerprint := Fingerprint.parse(interval.key):
+                self._by_opening[fingerprint.opening].add(fingerprint)
+
+    def _stored(self, key: str) -> list[Interval]:
+        return list(self._contents.under(key))
+
+    def find(self, file: File) -> str | None:
+        keys = file.key(with_place=False), file.key(with_place=True)
+        return self.holder if any(self.held(key).holds(file.wanted(key)) for key in keys) else None
+
+    def admit(self, file: File, scan: Scan) -> str:
+        if scan.failure:
+            raise scan.failure
+        new = scan.fingerprint
+        if scan.is_silent:
+            new = Fingerprint(key_of(file.place, file.channel), size=round(1000 * scan.end))
+        candidates = self._by_opening[new.opening]
+        known = next((each for each in sorted(candidates) if each.matches(new)), new)
+        if known.size < new.size:
+            raise StateError(
+                f"{self.holder} already has a shorter copy of {file.part.name}, so that part "
+                "would count twice. Leave the file out, or use another state."
+            )
+        candidates.add(known)
+        for interval in self._stored(file.key(with_place=False)):  # 0.2.0 had only this key
+            self.add(interval._replace(key=str(known)))
+        self._refuse_overlap(file, str(known))
+        return str(known)
+
+    def _refuse_overlap(self, file: File, key: str) -> None:
+        held, wanted = self.held(key), file.wanted(key)
+        if held.holds(wanted) or not held.overlaps(wanted):
+            return
+        spans = ", ".join(
+            f"from {round(start, 3)} s to {'its end' if end == math.inf else f'{round(end, 3)} s'}"
+            for _, start, end in held.under(key)[:3]
+        )
+        raise StateError(
+            f"{self.holder} already has part of {file.part.name} ({spans}), which would count "
+            "twice. Choose the rest with --start and --stop-after, or use another state."
+        )
+
+
+def count_recordings(contents: IntervalSet) -> int:
+    """Count a state's recordings and live runs. A file that was read to its end has two keys."""
+    finished = {key for key, _, end in contents if end == math.inf and Fingerprint.parse(key)}
+    return len({interval.key for interval in contents}) - len(finished)

@@ -1,1 +1,0 @@
-"""`--serve`: a live page, summaries on request, and metrics."""

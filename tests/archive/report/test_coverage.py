@@ -1,0 +1,190 @@
+"""The report's lost time and dead air, from archives of known cards."""
+
+import csv
+import os
+import sqlite3
+from contextlib import closing
+from datetime import UTC, datetime
+from pathlib import Path
+
+import numpy as np
+import pytest
+from cards import BEGIN, SR, archive, at, record, report
+from paths import DATA
+from signals import music
+
+from musum_stream.archive.windows import Figures, put_figures
+from musum_stream.core.gaussian import Gaussian
+
+HOUR, DAY = 3600, 86400
+CARD = Path("card")
+SONG_METER = DATA / "songmeter"
+
+
+def noise(seconds, dbfs=-30, seed=0):
+    return np.random.default_rng(abs(int(seed))).normal(0, 10 ** (dbfs / 20), round(seconds * SR))
+
+
+def reported(column, **options):
+    """Return a column's nonzero values, by the source and the hours since BEGIN."""
+    report(Path("archive"), **options)
+    with open("report.csv", newline="", encoding="utf-8") as file:
+        return {
+            (
+                row["name"],
+                (datetime.fromisoformat(row["start"]) - BEGIN).total_seconds() / HOUR,
+            ): value
+            for row in csv.DictReader(file)
+            if (value := round(float(row[column] or 0), 1))
+        }
+
+
+def page():
+    return " ".join(Path("report.html").read_text("utf-8").split())
+
+
+def change(*statements):
+    with closing(sqlite3.connect("archive/archive.sqlite")) as db, db:
+        for statement in statements:
+            db.execute(statement)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(3))
+def test_lost_is_what_was_removed_in_any_order_of_arrival(seed, folder):
+    rng = np.random.default_rng(seed)
+    day, drift = np.arange(6)[:, None], rng.choice([0, 60, -120])
+    block = rng.integers(3, 20) * HOUR + np.arange(6) * rng.choice([600, 900])
+    starts = (day * (DAY + drift) + block).ravel().tolist()
+    removed = [*rng.choice(starts[1:12], 2, replace=False), *starts[18 : 18 + rng.integers(1, 9)]]
+    cut = starts[-3]
+    for arrivals in np.array_split(rng.permutation(starts), 2):
+        for start in set(arrivals.tolist()) - set(removed):
+            record(CARD, start, noise(1, seed=start))
+            if start == cut:
+                [file] = CARD.glob(f"*{at(cut):%d_%H%M%S}*")
+                os.truncate(file, file.stat().st_size - 2 * SR)  # half a second of floats
+        archive(CARD, "archive", window=HOUR)
+    wanted = {}
+    for start, seconds in [*((start, 1) for start in removed), (cut, 0.5)]:
+        wanted["SITE1", start // HOUR] = wanted.get(("SITE1", start // HOUR), 0) + seconds
+    assert reported("lost") == wanted
+    assert sum(reported("expected").values()) == len(starts)
+    hour = removed[-1] // HOUR
+    narrowed = reported("lost", start=str(at(hour * HOUR)), end=str(at((hour + 1) * HOUR)))
+    assert narrowed == {("SITE1", hour): wanted["SITE1", hour]}
+
+
+@pytest.mark.slow
+def test_a_version_1_archive_has_its_recordings_between_its_gaps(folder):
+    for start in set(range(0, 3 * HOUR, 900)) - {4500}:
+        record(CARD, start, noise(1, seed=start))
+    archive(CARD, "archive", window=HOUR)
+    change("DELETE FROM recordings")
+    assert reported("lost") == {("SITE1", 1): 1}
+    assert "1 of 4 recordings missing" in page()
+
+
+@pytest.mark.slow
+def test_a_source_that_stops_comes_first_and_loses_time_until_the_report_ends(folder):
+    record(Path("A"), -26 * 365 * DAY, noise(1, seed=99), "A")  # its clock had been reset
+    for site, days in ("A", 4), ("B", 3):
+        for day in range(days):
+            record(Path(site), day * DAY + 6 * HOUR, noise(1, seed=day + 10 * days), site)
+        archive(site, "archive", window=HOUR)
+    assert reported("lost") == {("B", 78): 1}
+    assert page().index("Nothing since Tue 5 May 2026, 06:00:01") < page().index("<bdi>A</bdi>")
+    assert reported("lost", name=["B"]) == {("B", 78): 1}
+    assert set(reported("lost", end="2026-05-07")) == {("A", 102), ("B", 78), ("B", 102)}
+    assert set(reported("heard", name=["A", "B"], start="25h")) == {("A", 54), ("A", 78), ("B", 54)}
+
+
+def test_time_after_the_present_is_not_lost(folder):
+    yesterday = (datetime.now(UTC) - BEGIN).total_seconds() // HOUR * HOUR - DAY
+    for hour in range(3):
+        record(CARD, yesterday + hour * HOUR, noise(1, seed=hour))
+    archive(CARD, "archive", window=HOUR)
+    assert len(reported("lost", end="2199-01-01")) in (22, 23)  # an hour may have begun meanwhile
+
+
+@pytest.mark.slow
+def test_a_dead_microphone_is_dead_air_and_a_quiet_night_is_not(folder):
+    for day in range(4):
+        for hour, level in (2, -70), (12, -35):
+            is_dead = day >= 2
+            record(CARD, day * DAY + hour * HOUR, noise(2, -85 if is_dead else level, day + hour))
+    events = archive(CARD, "archive", window=HOUR, dead_air=1)
+    assert [event for event in events if event.event == "alert"] == []
+    dead = {("SITE1", hour): 2 for hour in (50, 60, 74, 84)}
+    assert reported("dead") == dead
+    assert len(reported("dead", dead_level="-60")) == 6
+    change("DELETE FROM recordings")  # version 1 has each window's level
+    assert reported("dead") == dead
+
+
+@pytest.mark.slow
+def test_a_microphone_that_dies_on_the_first_day_is_dead_air(folder):
+    for start in range(0, 3 * DAY, 12 * HOUR):
+        record(CARD, start, noise(1, -85 if start else -50, start))
+    archive(CARD, "archive", window=HOUR)
+    assert len(reported("dead")) == 5
+
+
+@pytest.mark.slow
+def test_silence_in_a_logged_file_has_exact_times(folder):
+    y = music(70)
+    y[25 * SR : 50 * SR] = noise(25, -65)
+    record(CARD, 0, y)
+    archive(CARD, "archive", window=HOUR)
+    assert reported("dead") == {("SITE1", 0): 25}
+    assert "25 s of dead air</b><span>Sun 3 May 2026, 00:00:25 to 00:00:50" in page()
+
+
+@pytest.mark.parametrize("heard", [-1, 0.001])
+def test_a_window_with_impossible_figures_does_not_stop_the_report(heard, folder):
+    record(CARD, 0, noise(1))
+    archive(CARD, "archive")
+    change("DELETE FROM recordings", f"UPDATE windows SET heard = {heard}, level = NULL")
+    assert reported("dead") == {}
+
+
+def test_undated_files_have_their_alerts_at_the_archives_times(folder):
+    record(CARD, 0, np.r_[noise(8), noise(3, -70), noise(4, seed=1)])
+    archive(CARD, "archive", time_from_name=None, window=HOUR, dead_air=2)
+    assert list(reported("dead").values()) == [3]
+
+
+def test_a_station_loses_the_time_that_nobody_watched_and_shows_every_alert(folder):
+    record(CARD, 0, noise(1))
+    archive(CARD, "archive", window=HOUR)
+    change("DELETE FROM recordings", "DELETE FROM windows", "UPDATE sources SET kind = 'live'")
+    zero = BEGIN.timestamp()
+    alerts = [
+        (20, '{"kind": "dead_air", "level": -90, "seconds": 20}'),
+        (100, '{"kind": "change", "level": -20, "cause": "<b>9 dB louder"}'),
+        (2 * HOUR + 63, '{"kind": "recovered", "level": -20, "seconds": 3660, "unwatched": 3600}'),
+        (2 * HOUR + 200, '{"kind": "stuck", "level": -20, "seconds": 80}'),
+    ]
+    with closing(sqlite3.connect("archive/archive.sqlite")) as db, db:
+        db.row_factory = sqlite3.Row
+        for start in zero, zero + 2 * HOUR:
+            model = Gaussian.fit(noise(1)[: 26 * 99].reshape(-1, 26))
+            span = start, start + HOUR
+            put_figures(db, "SITE1", Figures(*span, *span, HOUR, 0, 0, -20, model), HOUR)
+        for time, details in alerts:
+            db.execute(
+                "INSERT INTO events VALUES ('SITE1', ?, 'alert', '', ?)", (zero + time, details)
+            )
+    assert reported("expected") == {("SITE1", hour): HOUR for hour in range(3)}
+    assert reported("lost") == {("SITE1", 1): HOUR}
+    assert reported("dead") == {("SITE1", 0): HOUR, ("SITE1", 2): 60}
+    for words in "musum was not running", "Sound changed", "&lt;b&gt;9 dB louder", "Stuck audio":
+        assert words in page()
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not SONG_METER.is_dir(), reason="needs the Song Meter's day in ../shared")
+def test_a_real_day_has_lost_nothing_and_has_no_dead_air(folder):
+    archive(SONG_METER, "archive", window=HOUR)
+    assert (reported("lost"), reported("dead")) == ({}, {})
+    assert list(reported("expected").values()) == [40] * 24

@@ -25,5 +25,16 @@ class StateError(MusumError):
     """A saved state is damaged, in use, or does not fit."""
 
 
+class ThreadError(RuntimeError):
+    """A thread could not start, or died. It is no MusumError, so that no run goes on."""
+
+
 class GapWarning(UserWarning):
     """Part of the source was missed, damaged or left unread."""
+
+
+def is_bug(error: BaseException) -> bool:
+    """Say whether an error is a programming error, and not the input's or the system's doing."""
+    return isinstance(error, Exception) and not isinstance(
+        error, MusumError | OSError | ThreadError
+    )

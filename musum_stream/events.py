@@ -1,14 +1,19 @@
 """What a run reports. The command line prints these, and with --json writes one a line."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, fields
 from datetime import UTC, datetime, timedelta, tzinfo
-from typing import Any, ClassVar, Self, TypeAlias
+from typing import Any, ClassVar, Self, TypeAlias, TypeVar
 
 from musum_stream.errors import StateError
+from musum_stream.logs import cause_of, get_logger
 from musum_stream.sources.base import GapKind
 from musum_stream.summary import Summary
+
+log = get_logger(__name__)
+
+T = TypeVar("T")
 
 
 def _iso(time: datetime) -> str:
@@ -176,3 +181,30 @@ class ErrorEvent(Event):
 
     event = "error"
     message: str
+
+
+class BugEvent(ErrorEvent):
+    """A programming error, which cost no file or window."""
+
+
+class BugReporter:
+    """Turns the programming errors that a run can outlast into error events.
+
+    Each kind is reported once, since it would come again with every block of audio.
+    """
+
+    def __init__(self) -> None:
+        self._seen: set[tuple[str, type]] = set()
+
+    def report(self, what: str, error: Exception) -> Iterator[ErrorEvent]:
+        if (what, type(error)) not in self._seen:
+            self._seen.add((what, type(error)))
+            log.error("A programming error in %s:", what, exc_info=error)
+            yield BugEvent(f"{what} failed: {cause_of(error)} The log has the traceback.")
+
+    def guard(self, what: str, events: Iterator[T]) -> Iterator[T | ErrorEvent]:
+        """Yield the events. If making them raises, report that instead of passing it on."""
+        try:
+            yield from events
+        except Exception as error:
+            yield from self.report(what, error)

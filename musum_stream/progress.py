@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Self
 
+from musum_stream.logs import is_quiet
 from musum_stream.units import format_time
 
 REDRAW_SECONDS = 0.5
@@ -28,7 +29,7 @@ class Progress:
         self, shown: bool = True, say: Callable[[str], None] = _print, only_if_slow: bool = False
     ) -> None:
         self._only_if_slow = only_if_slow
-        self._shown = shown and sys.stderr is not None
+        self._shown = shown and sys.stderr is not None and not is_quiet()
         self._say = say
         self._can_redraw = self._shown and (sys.stderr.isatty() or "ipykernel" in sys.modules)
         self._drawn = ""

@@ -12,7 +12,7 @@ import pytest
 import soundfile
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from programs import TIMEOUT, musum
+from programs import TIMEOUT, musum, wait_until
 from signals import music
 
 import musum_stream as ms
@@ -55,6 +55,42 @@ def test_1_memory_does_not_grow_with_the_stream(method, block, sr):
     finally:
         tracemalloc.stop()
     assert late - early < 20_000  # a number kept for each frame would be more
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("method", "options"),
+    [("excerpts", {}), ("gaussian", {"window": 600, "archive": "archive", "name": "a"})],
+)
+def test_1_memory_does_not_grow_during_a_run(folder, method, options):
+    """With frames of 2 s at 1 kHz, an hour fills the reservoir."""
+    y, sizes = np.resize(Y, 50_000), []
+
+    class Endless(Source):
+        name = stem = "endless"
+        live = True
+
+        def __iter__(self):
+            for number in range(1, 201):
+                yield Block(y, 1000)
+                yield Gap(0.01, "a dropout")
+                if number % 100 == 0:
+                    wait_until(lambda n=number: run.heard >= 50 * n - 1 and is_idle(run.session))
+                    gc.collect()
+                    sizes.append(tracemalloc.get_traced_memory()[0])
+
+    def is_idle(session):
+        return not session.writer.has_work and session.writer._current is None
+
+    plan = ms.Plan(duration=4, method=method, target_sr=1000, frame=2, lean=True, **options)
+    tracemalloc.start()
+    try:
+        run = ms.Run(Endless(), plan)
+        for _ in run:
+            pass
+    finally:
+        tracemalloc.stop()
+    assert sizes[1] - sizes[0] < 1_000_000  # the second half of the audio is 20 MB
 
 
 @either_reservoir

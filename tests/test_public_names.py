@@ -1,9 +1,12 @@
 """What programs rely on: the importable names, and the fields of each JSON event."""
 
 import json
+import re
+from collections import Counter
 from importlib import import_module
 
 import pytest
+from paths import ROOT
 from signals import music
 
 import musum_stream as ms
@@ -61,3 +64,9 @@ def test_summary_events_keep_their_json_fields(method, more):
     assert fields >= set(
         f"path method seed sr kl kl_random duration heard silent steady {more}".split()
     )
+
+
+def test_no_class_name_is_defined_twice():
+    sources = "".join(path.read_text("utf-8") for path in (ROOT / "musum_stream").rglob("*.py"))
+    counts = Counter(re.findall(r"^class _?(\w+)", sources, re.MULTILINE))
+    assert [name for name, count in counts.items() if count > 1] == []

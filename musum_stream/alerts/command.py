@@ -10,8 +10,10 @@ import sys
 import threading
 import time
 from contextlib import suppress
+from functools import partial
 
 from musum_stream.events import AlertEvent, Emit, ErrorEvent
+from musum_stream.runtime.threads import Threads
 
 HEAD_START = 2.0  # seconds that a call has to itself, so that alerts keep their order
 TIME_LIMIT = 60.0
@@ -23,8 +25,8 @@ POLL = 0.02  # seconds
 class AlertCommand:
     """Calls a command for each alert. Each call is watched by a thread of its own."""
 
-    def __init__(self, command: str, emit: Emit) -> None:
-        self._emit = emit
+    def __init__(self, command: str, emit: Emit, threads: Threads) -> None:
+        self._emit, self._start_thread = emit, threads.start
         self._threads: list[threading.Thread] = []
         self._next_turn = threading.Event()  # set when the latest call has had its head start
         self._next_turn.set()
@@ -42,9 +44,11 @@ class AlertCommand:
             self._report("is too slow, so an alert was not sent to it")
             return
         turn, self._next_turn = self._next_turn, threading.Event()
-        arguments = alert.to_json(station), turn, self._next_turn
-        self._threads.append(threading.Thread(target=self._call, args=arguments, daemon=True))
-        self._threads[-1].start()
+        call = partial(self._call, alert.to_json(station), turn, self._next_turn)
+        if thread := self._start_thread("alert", call):
+            self._threads.append(thread)
+        else:
+            self._next_turn = turn
 
     def close(self) -> None:
         """Begin the grace period, after which the calls that are left are killed."""

@@ -13,6 +13,7 @@ from musum_stream.alerts.notify import Sender
 from musum_stream.errors import SourceError
 from musum_stream.events import AlertEvent, Emit, ErrorEvent
 from musum_stream.periods import Period, parse_periods
+from musum_stream.runtime.threads import Threads
 
 # A URL, which stations share, or a station's name and its command.
 Recipient: TypeAlias = str | tuple[str, str]
@@ -53,7 +54,8 @@ class Route:
 class AlertDispatcher:
     """For one thread, which must poll each station that is running."""
 
-    def __init__(self) -> None:
+    def __init__(self, threads: Threads | None = None) -> None:
+        self._threads = threads or Threads()
         self._routes: dict[str, Route] = {}
         self._senders: dict[Recipient, Sender | AlertCommand] = {}
 
@@ -63,11 +65,11 @@ class AlertDispatcher:
         faults, unsent = (old.faults, old.unsent) if old else ({}, {})
         recipients: list[Recipient] = list(options.notify)
         for url in set(options.notify) - self._senders.keys():
-            self._senders[url] = Sender(url, self._report)
+            self._senders[url] = Sender(url, self._report, self._threads)
         if options.on_alert:
             recipients.append(key := (name, options.on_alert))
             if key not in self._senders:
-                self._senders[key] = AlertCommand(options.on_alert, emit)
+                self._senders[key] = AlertCommand(options.on_alert, emit, self._threads)
         self._routes[name] = Route(
             emit,
             parse_periods(options.mute),

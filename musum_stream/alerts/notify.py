@@ -10,6 +10,7 @@ from musum_stream.alerts.kinds import is_end, kind_of
 from musum_stream.alerts.wording import compose
 from musum_stream.errors import UsageError
 from musum_stream.events import AlertEvent
+from musum_stream.runtime.threads import Threads
 from musum_stream.sources.live import backoff
 
 if TYPE_CHECKING:
@@ -91,7 +92,7 @@ class Outbox:
 class Sender:
     """Sends one outbox to its URL from a thread of its own, so that no URL delays another."""
 
-    def __init__(self, url: str, on_error: Callable[[str, str], None]) -> None:
+    def __init__(self, url: str, on_error: Callable[[str, str], None], threads: Threads) -> None:
         """`on_error` is called with a station's name and a message."""
         self._service = _service(url, "the notify URL")
         if len(self._service) > 1:
@@ -104,8 +105,7 @@ class Sender:
         self._changed = threading.Condition()
         self._has_reached_some = False
         self._deadline = 0.0  # set by `close`
-        self._thread = threading.Thread(target=self._run, name="musum-notify", daemon=True)
-        self._thread.start()
+        self._thread = threads.start("notify", self._run)
 
     def send(self, station: str, alert: AlertEvent) -> None:
         with self._changed:
@@ -119,7 +119,8 @@ class Sender:
             self._changed.notify()
 
     def join(self) -> None:
-        self._thread.join(max(self._deadline - time.monotonic(), 0))
+        if self._thread:
+            self._thread.join(max(self._deadline - time.monotonic(), 0))
         if unsent := dict(self._outbox.waiting):
             self._report(unsent, "It was not sent.")
 

@@ -14,7 +14,7 @@ from musum_stream.alerts.kinds import DEAD_AIR, KINDS, Kind
 from musum_stream.core.arrays import Audio
 from musum_stream.core.mixing import POINTS, probe_stride
 from musum_stream.core.statistics import Statistics
-from musum_stream.events import AlertEvent, Fault
+from musum_stream.events import AlertEvent, BugReporter, Event, Fault
 
 CAUSES_KEPT = 5  # of one fault
 
@@ -33,7 +33,7 @@ class FaultTracker:
 
     def __init__(self, dead_air: float, dead_level: float, zone: tzinfo | None = None) -> None:
         self._dead_seconds, self._dead_level, self._zone = dead_air, dead_level, zone
-        self._meter = LevelMeter()
+        self._meter, self._bugs = LevelMeter(), BugReporter()
         self._probes: list[Audio] = []  # since the last check
         self._block_probe: Audio | None = None
         self._trouble: str | None = None  # the source's latest, until audio comes again
@@ -71,24 +71,29 @@ class FaultTracker:
             self._probes.clear()
         self._probes.append(probe)
 
-    def add(self, y: Audio, sr: int, window: Statistics, place: Place) -> Iterator[AlertEvent]:
-        """Take the mono samples that end at `place`."""
+    def add(self, y: Audio, sr: int, window: Statistics, place: Place) -> Iterator[Event]:
+        """Take the mono samples that end at `place`. A detector that fails stops no other."""
         self._trouble = None
-        for finding in self._dead_air.add(self._meter.measure(y, sr)):
-            yield from self._alerts(DEAD_AIR, finding, place)
-        for detector in self._detectors.values():
-            detector.add(y, sr)
+        yield from self._bugs.guard("the detector of dead air", self._check_level(y, sr, place))
         self._take_probe(y, sr)
         self._heard += len(y) / sr
-        if (seconds := self._heard - self._checked_at) < INTERVAL - STEP / 2:
-            return
-        probe = np.concatenate(self._probes, axis=1)
-        self._probes, self._checked_at = [], self._heard
-        has_sound = self._meter.level(seconds) >= self._dead_level
-        observation = Observation(seconds, has_sound, probe, self._whole_stream(window))
+        observation = None
+        if (seconds := self._heard - self._checked_at) >= INTERVAL - STEP / 2:
+            probe = np.concatenate(self._probes, axis=1)
+            self._probes, self._checked_at = [], self._heard
+            has_sound = self._meter.level(seconds) >= self._dead_level
+            observation = Observation(seconds, has_sound, probe, self._whole_stream(window))
         for kind, detector in self._detectors.items():
-            if result := detector.check(observation):
-                yield from self._alerts(kind, result, place)
+            try:
+                detector.add(y, sr)
+                if observation and (finding := detector.check(observation)):
+                    yield from self._alerts(kind, finding, place)
+            except Exception as error:
+                yield from self._bugs.report(f"the detector of {kind.label}", error)
+
+    def _check_level(self, y: Audio, sr: int, place: Place) -> Iterator[AlertEvent]:
+        for finding in self._dead_air.add(self._meter.measure(y, sr)):
+            yield from self._alerts(DEAD_AIR, finding, place)
 
     def wait(self, passed: float, awake: float, burst: float, place: Place) -> Iterator[AlertEvent]:
         """Let time pass with no audio. Dead air can begin only while the process is `awake`."""

@@ -4,6 +4,9 @@ import sqlite3
 from pathlib import Path
 
 from musum_stream.errors import StateError
+from musum_stream.logs import get_logger
+
+log = get_logger(__name__)
 
 APPLICATION_ID = int.from_bytes(b"MUSU")
 
@@ -114,6 +117,8 @@ def read_version(db: sqlite3.Connection, index: Path) -> int:
 
 def upgrade(db: sqlite3.Connection, version: int) -> None:
     """Bring the tables up to the current version, within the caller's transaction."""
+    if 0 < version < VERSION:
+        log.info("Upgrading the archive from format version %d to %d.", version, VERSION)
     if version < 1:
         execute(db, VERSION_1)
         db.execute(f"PRAGMA application_id = {APPLICATION_ID}")

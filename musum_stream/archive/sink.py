@@ -36,6 +36,7 @@ from musum_stream.core.snapshot import Snapshot
 from musum_stream.errors import MusumError, OutputError, SilenceError, StateError, UsageError
 from musum_stream.events import Emit, ErrorEvent, Event, NoticeEvent, SummaryEvent
 from musum_stream.formats.tags import StoredSummary
+from musum_stream.logs import get_logger
 from musum_stream.methods.table import DEFAULT_METHOD, METHODS
 from musum_stream.run.jobs import Job, Step, Window
 from musum_stream.run.plan import Plan
@@ -44,6 +45,8 @@ from musum_stream.sources import Recordings, Source
 from musum_stream.sources.files.dates import zone_name
 from musum_stream.summary import Origin, Summary
 from musum_stream.units import format_size
+
+log = get_logger(__name__)
 
 ENCODINGS = ("flac", "flac16")
 _serial = count()
@@ -217,6 +220,10 @@ class ArchiveSink:
                 raise
             self.writer = self._claim(name, plan)
         self.plan = plan if plan.method else replace(plan, method=self.writer.method)
+        log.info(
+            f"The archive's source is {name!r}: {self._options.kind}, with windows of "
+            f"{self._options.window:g} s and the method {self.plan.chosen.name}."
+        )
 
     def _claim(self, name: str, plan: Plan) -> ArchiveWriter:
         writer = ArchiveWriter(plan.archive or "", name, self._options)
@@ -312,6 +319,7 @@ class ArchiveSink:
             summarizer = self.plan.resume(state, self.writer.name)
         except StateError:  # it was kept for another kind of method, or for shorter summaries
             return None
+        log.info("Resuming the window %s, which has %.1f s.", stamp(start), row.heard)
         visit = Visit(self, _window_of(row), checkpoint)
         self.writer.total(visit, row, is_resumed=True)
         return Beginning(visit, _window_of(row), summarizer)

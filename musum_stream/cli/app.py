@@ -18,8 +18,11 @@ from musum_stream.cli import (
     watch,
 )
 from musum_stream.cli.console import report_error
-from musum_stream.errors import MusumError, UsageError
+from musum_stream.errors import UsageError, is_bug
+from musum_stream.logs import cause_of, get_logger, log_failure
 from musum_stream.version import __version__
+
+log = get_logger(__name__)
 
 
 @click.group(
@@ -61,9 +64,10 @@ def run() -> None:
         sys.exit(2)
     except click.Abort:  # Ctrl-C
         sys.exit(128 + signal.SIGINT)
-    except OSError as error:  # such as a full stdout
-        report_error(f"{error}.")
-        sys.exit(1)
-    except MusumError as error:
-        report_error(str(error))
+    except Exception as error:
+        log_failure(log, "The command failed", error)
+        if is_bug(error):
+            report_error(f"{cause_of(error)} This is a fault in musum. The traceback is above.")
+        else:  # an OSError, such as that of a full stdout, has no full stop
+            report_error(f"{error}." if isinstance(error, OSError) else str(error))
         sys.exit(2 if isinstance(error, UsageError) else 1)

@@ -5,6 +5,8 @@ import threading
 from collections import deque
 from collections.abc import Callable
 
+from musum_stream.runtime.threads import Threads
+
 BACKLOG = 20_000  # lines: about five hours of statuses, in 4 MB
 
 
@@ -17,16 +19,25 @@ class BackgroundWriter:
         self._lines: deque[bytes] = deque(maxlen=BACKLOG)
         self._changed = threading.Condition()
         self._is_writing = False
-        threading.Thread(target=self._write_all, name="musum-output", daemon=True).start()
+        self._threads = Threads()
+        self._threads.start("output", self._write_all)
+        self._threads.check()
 
     def send(self, line: str, expendable: bool = False) -> None:
         """Queue a line. An `expendable` one is dropped if the backlog is over half full."""
         with self._changed:
             if not (expendable and len(self._lines) > BACKLOG // 2):
-                self._lines.append(f"{line}\n".encode())
+                self._lines.append(f"{line}\n".encode(errors="replace"))
                 self._changed.notify_all()
 
+    def check(self) -> None:
+        """Raise if the thread has died."""
+        self._threads.check()
+
     def drain(self, timeout: float) -> bool:
+        """Wait for the queued lines to be written, and say whether to stop waiting."""
+        if self._threads.failure:
+            return True
         with self._changed:
             return self._changed.wait_for(lambda: not (self._lines or self._is_writing), timeout)
 

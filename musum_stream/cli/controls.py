@@ -2,11 +2,12 @@
 
 import os
 import signal
-import threading
 import time
 from contextlib import suppress
 from types import FrameType
 from typing import Protocol
+
+from musum_stream.runtime.threads import start_thread
 
 FORCE_QUIT_AFTER = 5.0  # seconds after the first signal, from which a second one exits at once
 
@@ -44,7 +45,7 @@ class Controls:
             self._stopped_at = time.monotonic()
             self._stop(signal.SIGINT)
         if run.live and os.name == "posix" and os.isatty(2):
-            threading.Thread(target=self._watch_keys, name="musum-keys", daemon=True).start()
+            start_thread("keys", self._watch_keys)
 
     def _stop(self, number: int, frame: FrameType | None = None) -> None:
         if not self.is_stopping:

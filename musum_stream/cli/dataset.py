@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from musum_stream.cli.console import report_error, say
+from musum_stream.cli.console import report_error, say, say_always
+from musum_stream.logs import is_quiet
 
 if TYPE_CHECKING:
     from musum_stream.datasets.rows import Rows
@@ -30,7 +31,8 @@ output_folder = click.option(
 def showing_progress() -> Iterator["Progress"]:
     from musum_stream.progress import Progress
 
-    logging.disable()  # Dask logs tracebacks for what our errors say in a line
+    # Dask logs tracebacks for what our errors say in a line. Given a handler, it adds none.
+    logging.getLogger().addHandler(logging.NullHandler())
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         yield Progress(say=say)
@@ -41,5 +43,7 @@ def showing_progress() -> Iterator["Progress"]:
 
 def exit_on_failures(rows: "Rows", full_list: Path) -> None:
     if rows.failed:
+        for line in rows.failure_lines() if is_quiet() else ():  # or they have been shown
+            say_always(line)
         report_error(f"{rows.failed:,} of the tracks failed. {full_list} lists them.")
         sys.exit(1)

@@ -1,9 +1,11 @@
 """Giving a command its options from the table, and grouping them in its --help."""
 
 from collections.abc import Callable
+from functools import wraps
 
 import click
 
+from musum_stream.cli.console import start_logging
 from musum_stream.options import GROUPS, Option, options_of
 
 HEADINGS = {option.name: heading for heading, group in GROUPS.items() for option in group}
@@ -11,9 +13,23 @@ HEADINGS = {option.name: heading for heading, group in GROUPS.items() for option
 
 def command(function: Callable[..., None]) -> click.Command:
     """Make a command of a function. It receives the table's options for it, parsed, as keywords."""
-    made = click.command(cls=GroupedHelp)(function)
+
+    @wraps(function)
+    def with_logging(verbose: bool, quiet: bool, **options: object) -> None:
+        start_logging(verbose, quiet)
+        function(**options)
+
+    made = click.command(cls=GroupedHelp)(with_logging)
     made.short_help = (function.__doc__ or "").partition("\n")[0]  # or click would cut it short
     made.params += map(TableOption, options_of(function.__name__).values())
+    made.params += [
+        click.Option(
+            ["-v", "--verbose"],
+            is_flag=True,
+            help="Also show what is opened, what is decided, and the traceback of any error.",
+        ),
+        click.Option(["-q", "--quiet"], is_flag=True, help="Show only errors and alerts."),
+    ]
     return made
 
 

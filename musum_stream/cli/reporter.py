@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from musum_stream.cli.background_writer import BackgroundWriter
-from musum_stream.cli.console import is_terminal, printable
+from musum_stream.cli.console import CONSOLE_LOG, is_terminal, printable, say_always
 from musum_stream.cli.controls import Controls
 from musum_stream.cli.wording import describe, describe_for_station
+from musum_stream.logs import is_quiet
 from musum_stream.monitor.stats import RunStats
-from musum_stream.run import Event, GapEvent, Run, StatusEvent
+from musum_stream.run import AlertEvent, ErrorEvent, Event, GapEvent, Run, StatusEvent
 
 PLAIN_STATUS_SECONDS = 600.0
 DRAIN_SECONDS = 0.5  # how long a stuck reader can hold up a run that was told to stop
@@ -28,15 +29,21 @@ class Reporter:
         self._next_status = 0.0
 
     def __enter__(self) -> "Reporter":
+        CONSOLE_LOG.say = self._say_always  # a slow reader of the log must not hold up the audio
         return self
 
     def __exit__(self, *error: object) -> None:
+        CONSOLE_LOG.say = say_always
         for writer in filter(None, [self._stdout, self._stderr]):
             while not writer.drain(DRAIN_SECONDS):
                 if self._controls and self._controls.is_stopping:
                     break
 
     def say(self, message: str) -> None:
+        if not is_quiet():
+            self._say_always(message)
+
+    def _say_always(self, message: str) -> None:
         self._say(printable(message))
 
     def report(self, event: Event) -> None:
@@ -47,16 +54,20 @@ class Reporter:
             if is_shown := (is_shown or is_due) and not self._has_display:
                 self._next_status = time.monotonic() + PLAIN_STATUS_SECONDS
         if is_shown:
-            self.say(describe(event))
+            self._show(event, describe(event))
 
     def report_station(self, name: str, stats: RunStats, event: Event) -> None:
         if self._record(name, stats, event):
-            self.say(f"{name}: {describe_for_station(event)}")
+            self._show(event, f"{name}: {describe_for_station(event)}")
+
+    def _show(self, event: Event, line: str) -> None:
+        if isinstance(event, AlertEvent | ErrorEvent) or not is_quiet():
+            self._say_always(line)
 
     @contextmanager
     def watching(self, run: Run) -> Iterator[None]:
         """At a terminal, show a progress bar for a file and the live display for a stream."""
-        if not is_terminal():
+        if is_quiet() or not is_terminal():
             yield
             return
         from musum_stream.cli.display import Display
@@ -71,6 +82,8 @@ class Reporter:
 
     def _record(self, source: str, stats: RunStats, event: Event) -> bool:
         """Record an event, and return whether to print it. A status is printed at an outage."""
+        for writer in filter(None, [self._stdout, self._stderr]):
+            writer.check()
         was_down = bool(stats.status and stats.status.trouble)
         stats.record(event)
         if self._stdout:
@@ -80,4 +93,5 @@ class Reporter:
         return not (isinstance(event, GapEvent) and event.kind == "unrecorded")
 
     def _stdout_failed(self, error: OSError) -> None:
-        self.say(f"Warning: cannot write events to standard output: {error.strerror}. Going on.")
+        message = f"cannot write events to standard output: {error.strerror}. Going on."
+        self._say_always(f"Warning: {message}")

@@ -1,6 +1,7 @@
 """`musum summarize`."""
 
 import os
+import sys
 from contextlib import ExitStack
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -73,6 +74,8 @@ def summarize(
             if to_stdout and isinstance(event, SummaryEvent):
                 event = replace(event, summary=_write_to_stdout(event.summary, plan.encoding))
             reporter.report(event)
+    if run.has_failed:
+        sys.exit(1)
 
 
 def _check_stdout(is_shared: bool) -> None:

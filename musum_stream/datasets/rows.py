@@ -24,11 +24,14 @@ class Rows(list[Row]):
         if len(self.failures) < FAILURES_KEPT:
             self.failures[track] = reason
 
-    def print_outcome(self, progress: Progress, final_line: str = "") -> None:
-        lines = [f"Note: {note}" for note in self.notes]
+    def failure_lines(self) -> list[str]:
         failures = islice(self.failures.items(), FAILURES_SHOWN)
-        lines += [f"Failed: {track}: {reason}" for track, reason in failures]
+        lines = [f"Failed: {track}: {reason}" for track, reason in failures]
         if self.failed > FAILURES_SHOWN:
             lines.append(f"Failed: {self.failed - FAILURES_SHOWN:,} more.")
-        for line in filter(None, [*lines, *self.verdicts, final_line]):
+        return lines
+
+    def print_outcome(self, progress: Progress, final_line: str = "") -> None:
+        notes = [f"Note: {note}" for note in self.notes]
+        for line in filter(None, [*notes, *self.failure_lines(), *self.verdicts, final_line]):
             progress.say(line)

@@ -8,7 +8,6 @@ import gc
 import os
 import pickle
 import signal
-import threading
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import (
@@ -28,7 +27,11 @@ from multiprocessing.connection import Connection
 from typing import Any, TypeAlias, TypeVar
 
 from musum_stream.errors import MusumError, UsageError
+from musum_stream.logs import LogLine, get_logger, log_failure, log_level, send_logs
 from musum_stream.options import OPTIONS
+from musum_stream.runtime.threads import start_thread
+
+log = get_logger(__name__)
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -62,10 +65,10 @@ Outcomes: TypeAlias = Generator[tuple[Task, Result | Failure], None, None]
 def attempt(work: Callable[..., Result], *arguments: object) -> Result | Failure:
     try:
         return work(*arguments)
-    except MusumError as error:
-        return Failure(str(error))
     except Exception as error:  # an error caused by one file must not stop the others
-        return Failure(f"{type(error).__name__}: {error}")
+        log_failure(log, "A track failed", error)
+        is_ours = isinstance(error, MusumError)
+        return Failure(str(error) if is_ours else f"{type(error).__name__}: {error}")
 
 
 @dataclass
@@ -119,7 +122,7 @@ def _run_here(
 
     def submit(task: Task) -> Future[Any]:
         if not idle:
-            start = partial(_start_worker, parent_pipe, work)
+            start = partial(_start_worker, parent_pipe, work, log_level())
             idle.append(loky.ProcessPoolExecutor(1, initializer=start, env=WORKER_ENVIRONMENT))
         pool = idle.pop()
         try:
@@ -134,15 +137,20 @@ def _run_here(
     with parent_pipe, own_end:
         for task, future in _as_completed(submit, tasks, lambda: at_once):
             idle.append(pools.pop(future))
-            yield task, DIED if isinstance(future.exception(), BrokenExecutor) else future.result()
+            has_died = isinstance(future.exception(), BrokenExecutor)
+            outcome, lines = (DIED, []) if has_died else future.result()
+            for line in lines:
+                line.log()
+            yield task, outcome
         for pool in idle:
             pool.shutdown()
 
 
 _work = b""  # set once in each worker, so that a network is not sent with every task
+_lines: list[LogLine] = []  # what the current task has logged
 
 
-def _start_worker(parent_pipe: Connection, work: bytes) -> None:
+def _start_worker(parent_pipe: Connection, work: bytes, level: int) -> None:
     """End this worker when the parent's end of the pipe closes, even after kill -9."""
 
     def watch() -> None:
@@ -152,13 +160,15 @@ def _start_worker(parent_pipe: Connection, work: bytes) -> None:
 
     global _work
     _work = work
+    send_logs(level, _lines.append)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent handles Ctrl-C
-    threading.Thread(target=watch, daemon=True).start()
+    start_thread("parent", watch)
     gc.set_threshold(50_000)  # imports make many objects and no garbage
 
 
-def _work_here(task: object) -> Any:
-    return _work_on(_work, task)
+def _work_here(task: object) -> tuple[Any, list[LogLine]]:
+    _lines.clear()
+    return _work_on(_work, task), _lines
 
 
 def _run_on_cluster(

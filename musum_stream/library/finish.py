@@ -12,9 +12,12 @@ from musum_stream.core.snapshot import Snapshot
 from musum_stream.library.channels import with_channels
 from musum_stream.library.options import SummaryOptions
 from musum_stream.library.skimming import without_edges
+from musum_stream.logs import get_logger
 from musum_stream.sources import Part, Source
 from musum_stream.sources.files.digest import digest_of
 from musum_stream.summary import Origin, Summary
+
+log = get_logger(__name__)
 
 
 def summary_of(
@@ -40,6 +43,12 @@ def summary_of(
         embedder=options.embedder,
         quiet=quiet,
         length=source.skimmed_length,
+    )
+    length = "the length asked for" if options.duration else "a quarter of the sound, 3 to 30 s"
+    log.info(
+        f"{summary.method} chose {summary.duration:.1f} s ({length}). The reservoir held "
+        f"{len(snapshot.frames):,} of {snapshot.model.count:,} frames with sound, and "
+        f"{snapshot.silent:.1f} s were silent."
     )
     if options.keep_channels and source.reopen:
         summary = with_channels(summary, source.reopen())

@@ -7,11 +7,14 @@ from typing import Any, Generic, Self, TypeAlias, TypeVar
 from musum_stream.core.capacity import usual_max_duration
 from musum_stream.core.settings import Settings, TargetRate
 from musum_stream.errors import UsageError
+from musum_stream.logs import get_logger
 from musum_stream.methods.embedder import Embedder, load_embedder
 from musum_stream.methods.table import DEFAULT_METHOD, Method, find_method, resolve_method
 from musum_stream.options import OPTIONS, Rate, Time
 from musum_stream.sources import RawFormat, Source, SourceLike, open_source
 from musum_stream.summarizer import Summarizer
+
+log = get_logger(__name__)
 
 # Why each of these options cannot be used with some others.
 LIMITATIONS = {
@@ -138,6 +141,7 @@ class SummaryOptions:
     def _summarizer(
         self, sr: int, settings: Settings, max_duration: float, lean: bool = False
     ) -> Summarizer:
+        log.info("Audio at %d Hz is analysed in frames of %s.", sr, settings)
         return Summarizer(
             sr,
             target_sr=settings.target_sr,

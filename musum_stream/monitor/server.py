@@ -3,17 +3,19 @@
 import errno
 import os
 import socket
-import threading
 from contextlib import ExitStack
 from datetime import UTC, datetime
+from functools import partial
 from time import monotonic, sleep
 
 from musum_stream.errors import MusumError, OutputError
+from musum_stream.logs import cause_of
 from musum_stream.monitor.access import Token
-from musum_stream.monitor.stats import Ending, RunStats, cause_of
+from musum_stream.monitor.stats import Ending, RunStats
 from musum_stream.monitor.status import StationView
 from musum_stream.monitor.supervisor import Supervisor
 from musum_stream.run import Run
+from musum_stream.runtime.threads import Threads
 
 try:
     import uvicorn
@@ -51,12 +53,12 @@ class Server:
     def start(self, run: Run, stats: RunStats) -> str:
         """Begin to serve a run, and return the line that tells the user where."""
         stats.load_history(run.plan)
-        return self._serve(StationView(run.name, run, stats))
+        return self._serve(StationView(run.name, run, stats), run.threads)
 
     def start_list(self, supervisor: Supervisor) -> str:
-        return self._serve(supervisor)
+        return self._serve(supervisor, supervisor.threads)
 
-    def _serve(self, shown: StationView | Supervisor) -> str:
+    def _serve(self, shown: StationView | Supervisor, threads: Threads) -> str:
         token = Token()
         self._site = Site(token, shown)
         # No access log: it would hold the token.
@@ -69,9 +71,8 @@ class Server:
             ws="none",
         )
         server = uvicorn.Server(config)
-        thread = threading.Thread(target=server.run, args=[[self._socket]], daemon=True)
-        thread.start()
-        self._exit.callback(thread.join, GRACE_PERIOD)
+        if thread := threads.start("web server", partial(server.run, [self._socket])):
+            self._exit.callback(thread.join, GRACE_PERIOD)
         self._exit.callback(setattr, server, "should_exit", True)
         address = _join(LOOPBACK_FOR.get(self._host, self._host), self._socket.getsockname()[1])
         return f"Live page: http://{address}/?token={token.shown}"

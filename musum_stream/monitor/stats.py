@@ -21,7 +21,6 @@ from musum_stream.events import (
     SummaryEvent,
     TitleEvent,
 )
-from musum_stream.redaction import without_secrets
 from musum_stream.run.plan import Plan
 
 if TYPE_CHECKING:
@@ -49,17 +48,6 @@ class Written:
 class Ending:
     time: datetime
     cause: str | None  # of a failure
-
-
-def cause_of(error: BaseException) -> str:
-    """Describe an error without secrets. Another library's message could hold one."""
-    if isinstance(error, MusumError):
-        return without_secrets(str(error))
-    return (
-        f"an unexpected {type(error).__name__}."
-        if isinstance(error, Exception)
-        else "it was interrupted."
-    )
 
 
 def _fault_of(alert: AlertEvent, is_announced: bool) -> Fault:

@@ -19,7 +19,7 @@ from musum_stream.run.session import Session
 Json: TypeAlias = dict[str, Any]
 
 
-class State(NamedTuple):
+class Badge(NamedTuple):
     label: str
     tone: Literal["bad", "warn", "idle", "good"]
     lasts: bool = False  # the page says "since", and not "at"
@@ -28,16 +28,16 @@ class State(NamedTuple):
 MOMENTARY = {name: kind for name, kind in KINDS.items() if not kind.is_fault}
 # The most serious comes first.
 STATES = {
-    "stopping": State("Stopping", "idle"),
-    "failed": State("Failed", "bad"),
-    **{kind.name: State(kind.label.capitalize(), "bad", lasts=True) for kind in FAULTS},
-    "down": State("Source down", "bad", lasts=True),
-    "stalled": State("Not listening", "bad", lasts=True),
-    "failing": State("Errors", "warn"),
-    **{name: State(kind.label.capitalize(), "warn") for name, kind in MOMENTARY.items()},
-    "starting": State("Connecting", "idle"),
-    "listening": State("Listening", "good"),
-    "finished": State("Finished", "idle"),
+    "stopping": Badge("Stopping", "idle"),
+    "failed": Badge("Failed", "bad"),
+    **{kind.name: Badge(kind.label.capitalize(), "bad", lasts=True) for kind in FAULTS},
+    "down": Badge("Source down", "bad", lasts=True),
+    "stalled": Badge("Not listening", "bad", lasts=True),
+    "failing": Badge("Errors", "warn"),
+    **{name: Badge(kind.label.capitalize(), "warn") for name, kind in MOMENTARY.items()},
+    "starting": Badge("Connecting", "idle"),
+    "listening": Badge("Listening", "good"),
+    "finished": Badge("Finished", "idle"),
 }
 RECENT = 600.0  # seconds for which an error or a change marks its station
 STALE = 10.0  # seconds without a status after which musum itself must have stalled

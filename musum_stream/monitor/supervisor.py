@@ -9,11 +9,15 @@ from typing import TypeAlias
 
 from musum_stream.errors import MusumError, SilenceError
 from musum_stream.events import ErrorEvent, Event, NoticeEvent
+from musum_stream.logs import cause_of, get_logger, log_failure
 from musum_stream.monitor.station_list import StationConfig, read_stations
-from musum_stream.monitor.stats import RunStats, cause_of
+from musum_stream.monitor.stats import RunStats
 from musum_stream.run.plan import Plan
 from musum_stream.run.scheduler import Scheduler
 from musum_stream.run.session import TICK, Session
+from musum_stream.runtime.threads import Threads
+
+log = get_logger(__name__)
 
 RESTART_SECONDS = 30.0
 
@@ -58,7 +62,8 @@ class Supervisor:
         self.has_failed = False  # a station has ended without writing its results
         self._path = path
         self._known: dict[str, Station] = {}  # also removed ones, which may still have events
-        self._scheduler = Scheduler()
+        self.threads = Threads()  # if one of these fails, iterating raises
+        self._scheduler = Scheduler(self.threads)
         self.is_stopping = self._is_reloading = False
         self._set_configs(read_stations(path))
         for station in self.stations.values():
@@ -143,13 +148,14 @@ class Supervisor:
         self._scheduler.remove(station.name)
         station.session, station.heard_before = None, station.heard
         error = session.error
-        if error and not isinstance(error, SilenceError):
+        if session.has_failed or (error and not isinstance(error, SilenceError)):
             self.has_failed |= self.is_stopping or not session.source.live
             if session.source.live:
                 station.start_at = min(station.start_at, time.monotonic() + RESTART_SECONDS)
         if station.start_at > -math.inf:
             station.stats.end(cause_of(error) if error else None)
         if error:
+            log_failure(log, f"{station.name} has stopped", error)
             yield station, ErrorEvent(cause_of(error))
 
     def _restart(self, station: Station) -> StationEvents:

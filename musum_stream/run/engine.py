@@ -13,7 +13,15 @@ from musum_stream.alerts.kinds import DEAD_AIR
 from musum_stream.alerts.tracker import FaultTracker, Place
 from musum_stream.core.arrays import Audio
 from musum_stream.core.intervals import Interval
-from musum_stream.events import Event, Fault, GapEvent, NoticeEvent, StatusEvent, TitleEvent
+from musum_stream.events import (
+    BugReporter,
+    Event,
+    Fault,
+    GapEvent,
+    NoticeEvent,
+    StatusEvent,
+    TitleEvent,
+)
 from musum_stream.library.single_pass import check_length
 from musum_stream.run.clock import SLACK, Now, StreamClock, WallClock
 from musum_stream.run.jobs import Job, Step, Window
@@ -60,7 +68,7 @@ class Engine:
         if source.live or plan.window:
             zone = plan.zone or (UTC if self._is_dated else None)
             self._tracker = FaultTracker(plan.dead_air, plan.alert_level(self._is_dated), zone)
-        self._limit = RateLimit(source)
+        self._limit, self._bugs = RateLimit(source), BugReporter()
         self._first: FirstAudio | None = None
         self._is_after_gap = False
         self._title: str | None = None
@@ -107,7 +115,8 @@ class Engine:
         yield from self._update_time(now)
         if self._source.live and self._tracker and not (self._first and self._first.items):
             wall, burst = self._wall, self._source.burst
-            yield from self._tracker.wait(wall.passed, wall.awake, burst, self._place())
+            alerts = self._tracker.wait(wall.passed, wall.awake, burst, self._place())
+            yield from self._bugs.guard("the detector of dead air", alerts)
         yield from self._do_what_is_due()
 
     def summarize(self) -> Output:
@@ -151,9 +160,11 @@ class Engine:
         yield from self._take_or_hold(first.after(repeated))
 
     def _rewind_for_backlog(self) -> Output:
-        """Go back over the time that an outage seemed to lose, but that its Gap left out.
+        """Set the clock back for audio that was counted as missed, but is about to arrive.
 
-        The server's burst holds that audio, which may belong to a window that has closed.
+        Suppose that a station is down for 10 s, and on reconnecting sends its last 4 s at once.
+        The clock has counted 10 s as missed, but the Gap is only 6 s, so it goes back by 4 s. That
+        may take it into a window that has closed.
         """
         clock = self._clock
         late = clock.expect_backlog()
@@ -210,7 +221,8 @@ class Engine:
             summarizer = self._audio.add(piece, sr, clock.time)
             clock.advance(len(piece) / sr)
             if self._tracker:
-                yield from self._tracker.add(piece, sr, summarizer.statistics, self._place())
+                alerts = self._tracker.add(piece, sr, summarizer.statistics, self._place())
+                yield from self._bugs.guard("watching for faults", alerts)
             if self._timer.add(len(piece) / sr, sr):
                 yield self._job(Step.SUMMARY)
 
@@ -287,6 +299,8 @@ class Engine:
             if missed := self._clock.follow(self._wall, source.burst):
                 yield from self._miss(missed, is_gap=False)
             yield from self._find_window()
+            if source.bug:
+                yield from self._bugs.report("reading the source", source.bug)
             if source.title != self._title:
                 self._title = source.title
                 yield TitleEvent(self._title or "", time=self._time())

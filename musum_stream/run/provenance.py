@@ -13,6 +13,7 @@ from typing import TypeAlias
 from musum_stream.core.intervals import TOUCH, Interval, IntervalSet
 from musum_stream.errors import SourceError
 from musum_stream.events import ErrorEvent, Event, GapEvent
+from musum_stream.logs import get_logger, log_failure
 from musum_stream.parsers import LONGEST_TIME
 from musum_stream.run.catalog.base import Catalog, File, RefusedError
 from musum_stream.run.catalog.fingerprint import fingerprint_of_packets
@@ -21,6 +22,8 @@ from musum_stream.run.catalog.spool import Spool
 from musum_stream.run.plan import Plan
 from musum_stream.sources import Block, Gap, Item, Notice, Part, Recordings, Source
 from musum_stream.sources.files.digest import digest_of
+
+log = get_logger(__name__)
 
 MOST_NAMED = 3  # skipped files that get a notice each
 
@@ -75,11 +78,13 @@ class Provenance:
             try:
                 yield from self._new_in(file, catalog)
             except RefusedError as error:
+                log.info("%s is left out: %s", part.name, error)
                 again = Notice(f"as in an earlier run, {error}")
                 yield ErrorEvent(str(error)) if error.is_new else again
             except SourceError as error:
                 if len(source.parts) == 1:
                     raise
+                log_failure(log, f"{part.name} failed", error)
                 yield Gap(None, str(error).splitlines()[0].rstrip("."))
         for holder, names in self._skipped.items():
             if len(names) > MOST_NAMED:
@@ -125,6 +130,7 @@ class Provenance:
             yield done
 
     def _skip(self, part: Part, holder: str) -> None:
+        log.info("%s is skipped, since %s already has its audio.", part.name, holder)
         self._skipped[holder].append(part.name)
         self._is_past_held = self._has_placed
 

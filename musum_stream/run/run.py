@@ -12,6 +12,7 @@ from musum_stream.library.options import SummaryOptions
 from musum_stream.library.skimming import or_whole_file, start_skimming
 from musum_stream.run.plan import Plan
 from musum_stream.run.scheduler import Scheduler
+from musum_stream.runtime.threads import Threads
 from musum_stream.sources import (
     Gap,
     Notice,
@@ -63,6 +64,7 @@ class Run:
             raise
         self.plan = replace(plan, out=plan.default_out(self.source)) if default_out else plan
         self.name, self.live = self.source.name, self.source.live
+        self.threads = Threads()  # if one of these fails, iterating raises
         self._default_out = default_out
         self._is_stopping, self._heard_before, self._errors = False, 0.0, 0
         self._waiting: list[Recordings] = []
@@ -74,7 +76,7 @@ class Run:
         self._make_session()
 
     def _make_session(self) -> None:
-        self._scheduler = Scheduler()
+        self._scheduler = Scheduler(self.threads)
         self.session = self._scheduler.add(self.name, self.source, self.plan, self._default_out)
         if self._is_stopping:
             self.session.stop()
@@ -83,6 +85,11 @@ class Run:
     def heard(self) -> float:
         """Seconds of audio in this run, over all its windows."""
         return self._heard_before + self.session.heard
+
+    @property
+    def has_failed(self) -> bool:
+        """True if a programming error ended a live source. Its audio so far was summarized."""
+        return self.session.has_failed
 
     @property
     def summarizer(self) -> Summarizer | None:
@@ -121,7 +128,7 @@ class Run:
         with closing(self._scheduler) as scheduler:
             try:
                 for event in self._events():
-                    self._errors += isinstance(event, ErrorEvent)
+                    self._errors += type(event) is ErrorEvent  # a BugEvent left nothing out
                     yield event
                 yield from (event for _, event in scheduler.finish())
             except GeneratorExit:
@@ -150,7 +157,7 @@ def summarize_live(source: Source, options: SummaryOptions) -> tuple[Summary, li
         match event:
             case GapEvent(seconds, reason, kind):
                 gaps.append(Gap(seconds, reason, kind))
-            case NoticeEvent(message):
+            case NoticeEvent(message) | ErrorEvent(message):
                 notices.append(message)
             case SummaryEvent():
                 summary = event.summary

@@ -7,7 +7,7 @@ work of every writer.
 import queue
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from functools import partial
 from typing import TypeAlias
@@ -18,12 +18,14 @@ from musum_stream.run.clock import Now
 from musum_stream.run.plan import Plan
 from musum_stream.run.session import TICK, Session
 from musum_stream.run.sinks.opening import open_sink
+from musum_stream.runtime.threads import Threads
 from musum_stream.sources import Source, timeline
 
 # Events with their session's name. None says that the session has finished.
 Events: TypeAlias = "queue.SimpleQueue[tuple[str, Event | None]]"
 
 STATUS_BACKLOG = 1000  # events; statuses are dropped while the caller is further behind than this
+LAST_WRITES = 5.0  # seconds that sessions get to finish after a thread has failed
 
 
 def read_clock() -> Now:
@@ -33,19 +35,23 @@ def read_clock() -> Now:
 class Scheduler:
     """Add sessions, and iterate over their events until all have finished. Then close it.
 
-    A session that fails has an `error`, and the others go on.
+    A session that fails has an `error`, and the others go on. If one of the `threads` fails, every
+    session is stopped, and iterating then raises.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, threads: Threads) -> None:
+        self._threads = threads
         # These two are replaced and never changed in place, because other threads read them.
         self._sessions: dict[str, Session] = {}
         self._running: list[Session] = []
         self._unfinished = 0  # sessions whose last event the caller has not reached
-        self._dispatcher = AlertDispatcher()
+        self._dispatcher = AlertDispatcher(threads)
         self._events: Events = queue.SimpleQueue()
         self._ready: queue.SimpleQueue[Session | None] = queue.SimpleQueue()  # to be stepped
         self._has_work = threading.Event()
-        self._thread: threading.Thread | None = None
+        self._engine: threading.Thread | None = None
+        self._writer: threading.Thread | None = None
+        self._ticked = time.monotonic()
         self._is_closed = False
 
     def add(
@@ -75,7 +81,7 @@ class Scheduler:
         """Stop a session, and wait until it has written its last files."""
         session = self._sessions[name]
         session.stop()
-        while self._thread and not session.is_finished:
+        while self._engine and not (session.is_finished or self._threads.failure):
             time.sleep(TICK / 4)
         self._sessions = {key: each for key, each in self._sessions.items() if key != name}
 
@@ -90,18 +96,38 @@ class Scheduler:
 
     def __iter__(self) -> Iterator[tuple[str, Event]]:
         """Yield each event with the name of its session."""
-        if self._thread is None:
-            self._thread = threading.Thread(target=self._step_all, name="musum-engine", daemon=True)
-            self._thread.start()
-            threading.Thread(target=self._write_all, name="musum-writer", daemon=True).start()
-        while self._unfinished:
+        if not (self._engine or self._threads.failure):
+            self._engine = self._threads.start("engine", partial(self._repeat, self._step_some))
+            self._writer = self._threads.start("writer", partial(self._repeat, self._write_some))
+        while self._unfinished and not self._threads.failure:
             # Python handles a signal that lands on another thread only when this one wakes.
-            with suppress(queue.Empty):
-                name, event = self._events.get(timeout=TICK)
-                if event is None:
-                    self._unfinished -= 1
-                else:
-                    yield name, event
+            yield from self._next_event(timeout=TICK)
+        if self._threads.failure:
+            yield from self._finish_after_failure()
+        self._threads.check()
+
+    def _next_event(self, timeout: float) -> Iterator[tuple[str, Event]]:
+        try:
+            name, event = self._events.get(timeout=timeout)
+        except queue.Empty:
+            return
+        if event is None:
+            self._unfinished -= 1
+        else:
+            yield name, event
+
+    def _finish_after_failure(self) -> Iterator[tuple[str, Event]]:
+        """Save the audio so far. This thread does the work of any thread that is missing."""
+        self.stop()
+        deadline = time.monotonic() + LAST_WRITES
+        while self._unfinished and time.monotonic() < deadline:
+            for thread, work in (self._engine, self._step_some), (self._writer, self._write_some):
+                if not (thread and thread.is_alive()):
+                    with suppress(Exception):  # it may fail again, as the log shows that it did
+                        work()
+            yield from self._next_event(timeout=0.01)
+            while not self._events.empty():
+                yield from self._next_event(timeout=0)
 
     def finish(self) -> Iterator[tuple[str, Event]]:
         """Once all sessions have finished, send the last messages, and yield any errors."""
@@ -116,28 +142,31 @@ class Scheduler:
         self._is_closed = True
         self._ready.put(None)
         self._has_work.set()
-        if self._thread:
-            self._thread.join()  # a thread that is inside soxr when Python exits aborts the process
+        if self._engine:
+            self._engine.join()  # a thread that is inside soxr when Python exits aborts the process
         for session in self._sessions.values():
             session.close()
         self._dispatcher.close()
 
-    def _step_all(self) -> None:
-        ticked = time.monotonic()
+    def _repeat(self, work: Callable[[], None]) -> None:
         while not self._is_closed:
-            with suppress(queue.Empty):
-                self._step(self._ready.get(timeout=TICK / 2))
-            if not 0 <= time.monotonic() - ticked < TICK:
-                ticked = time.monotonic()
-                for session in self._running:
-                    self._step(session, is_tick=True)
+            work()
+
+    def _step_some(self) -> None:
+        """Step a session that has something to do, and all of them if a tick is due."""
+        with suppress(queue.Empty):
+            self._step(self._ready.get(timeout=TICK / 2))
+        if not 0 <= time.monotonic() - self._ticked < TICK:
+            self._ticked = time.monotonic()
+            for session in self._running:
+                self._step(session, is_tick=True)
 
     def _step(self, session: Session | None, is_tick: bool = False) -> None:
         if session is None or session.is_finished:
             return
         if session not in self._running:
             self._running = [*self._running, session]
-            session.start(wake=self._ready.put)
+            session.start(self._threads, wake=self._ready.put)
         session.step(read_clock(), is_tick)
         if session.writer.has_work:
             self._has_work.set()
@@ -145,15 +174,14 @@ class Scheduler:
             self._running = [each for each in self._running if each is not session]
             self._events.put((session.name, None))
 
-    def _write_all(self) -> None:
+    def _write_some(self) -> None:
         """Give each writer one task in turn. The timeout is for retrying failed writes."""
-        while not self._is_closed:
-            self._has_work.wait(timeout=1)
-            self._has_work.clear()
-            for session in self._running:
-                if not self._is_closed and session.writer.work():
-                    self._ready.put(session)  # it may have been waiting for room
-                    self._has_work.set()
+        self._has_work.wait(timeout=TICK if self._threads.failure else 1)
+        self._has_work.clear()
+        for session in self._running:
+            if not self._is_closed and session.writer.work():
+                self._ready.put(session)  # it may have been waiting for room
+                self._has_work.set()
 
 
 def _post(events: Events, name: str, event: Event) -> None:

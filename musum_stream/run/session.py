@@ -2,16 +2,18 @@
 
 import math
 import queue
-import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
+from functools import partial
 
 from musum_stream.alerts.dispatcher import AlertDispatcher, down_at_the_start
 from musum_stream.core.gaussian import Gaussian
-from musum_stream.errors import SourceError
-from musum_stream.events import AlertEvent, Emit, Event, Fault, GapEvent, TitleEvent
+from musum_stream.errors import SourceError, ThreadError, is_bug
+from musum_stream.events import AlertEvent, BugReporter, Emit, Event, Fault, GapEvent, TitleEvent
 from musum_stream.library.single_pass import until_stop
+from musum_stream.logs import get_logger, log_failure
+from musum_stream.redaction import without_secrets
 from musum_stream.run.clock import Now
 from musum_stream.run.engine import Engine, Output
 from musum_stream.run.jobs import Job, Window
@@ -20,8 +22,11 @@ from musum_stream.run.provenance import EngineInput, Provenance
 from musum_stream.run.sinks.base import Sink
 from musum_stream.run.window_audio import WindowAudio
 from musum_stream.run.writer import Writer
+from musum_stream.runtime.threads import Threads
 from musum_stream.sources import Block, Source
 from musum_stream.summarizer import Summarizer
+
+log = get_logger(__name__)
 
 QUEUE_SIZE = 8  # items between the reader and the engine
 TICK = 0.2  # seconds; no thread waits longer than this before it checks for other work
@@ -50,6 +55,8 @@ class Session:
         self.name, self.source, self.plan = name, source, plan
         self.error: BaseException | None = None  # that ended the session
         self.is_finished = False
+        self.has_failed = False  # a programming error ended its source, but its audio was saved
+        self._bugs = BugReporter()
         self._emit, self._dispatcher = emit, dispatcher
         begun = sink.begin(_first_window(source, plan, now))
         self._provenance = Provenance(source, plan, begun.catalog)
@@ -86,10 +93,10 @@ class Session:
         """Write the last summary, and end. Safe in a signal handler."""
         self._is_stopping = True
 
-    def start(self, wake: "Callable[[Session], None]") -> None:
+    def start(self, threads: Threads, wake: "Callable[[Session], None]") -> None:
         """Start reading on a new thread, so that a stalled source blocks no other."""
         self._dispatcher.add(self.name, self.plan, self._emit)
-        threading.Thread(target=self._read, args=[wake], name="musum-reader", daemon=True).start()
+        threads.start("reader", partial(self._read, threads, wake))
 
     def step(self, now: Now, is_tick: bool) -> None:
         """Give the engine what has arrived, and pass on its events and jobs."""
@@ -120,7 +127,7 @@ class Session:
         with suppress(Exception):  # the reader closes it too, and reports any error
             self.source.close()
 
-    def _read(self, wake: "Callable[[Session], None]") -> None:
+    def _read(self, threads: Threads, wake: "Callable[[Session], None]") -> None:
         """Queue the source's items, and then None, or the error that ended them."""
         try:
             with closing(self.source):
@@ -133,6 +140,8 @@ class Session:
                     # Audio that comes in bursts can wait for the next tick, which saves CPU time.
                     if not self.source.burst or self._items.qsize() >= QUEUE_SIZE / 2:
                         wake(self)
+        except ThreadError as error:
+            threads.fail(error)
         except Exception as error:
             self._put(error)
         else:
@@ -175,6 +184,9 @@ class Session:
         except Exception as error:
             if self._input_has_ended or not (self.source.live and self.heard):
                 raise
+            if is_bug(error):
+                self._outputs = self._bugs.report("the analysis", error)
+                return self._next_output()
             return GapEvent(None, f"some audio could not be analysed ({error})")
 
     def _take(self, item: EngineInput | Exception | None, now: Now) -> Output:
@@ -185,7 +197,12 @@ class Session:
             # A live source that fails for good must not lose the hours already analysed.
             if not (self.source.live and self.heard):
                 raise item
-            yield GapEvent(None, f"the source failed: {item}".rstrip("."))
+            if is_bug(item):
+                self.has_failed = True
+                yield from self._bugs.report("reading the source", item)
+            else:
+                log_failure(log, f"{self.name} failed", item)
+                yield GapEvent(None, f"the source failed: {without_secrets(str(item))}".rstrip("."))
         yield from self._finish()
 
     def _tick(self, now: Now) -> Output:

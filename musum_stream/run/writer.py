@@ -22,11 +22,14 @@ from musum_stream.library.channels import check_rereadable
 from musum_stream.library.finish import summary_of
 from musum_stream.library.single_pass import no_audio
 from musum_stream.library.skimming import check_skimmed_sound
+from musum_stream.logs import get_logger, log_failure
 from musum_stream.run.jobs import Job, Recovery, Step
 from musum_stream.run.plan import Plan
 from musum_stream.run.sinks.base import Sink, WindowOutput
 from musum_stream.sources import Source
 from musum_stream.summary import Summary
+
+log = get_logger(__name__)
 
 Task: TypeAlias = Job | Event | Recovery
 
@@ -166,6 +169,7 @@ class Writer:
                 self._last_error = type(error)
                 what = "finish an earlier window" if step is None else "make a summary"
                 cause = str(error) if isinstance(error, MusumError) else f"{error!r}."
+                log_failure(log, f"Cannot {what}", error)
                 self._emit(ErrorEvent(f"cannot {what}: {cause} Still listening."))
 
     def _do(self, job: Job) -> Summary | None:
@@ -223,6 +227,8 @@ class Writer:
                 if not self.is_done:
                     write.save()
         except Exception as error:
+            if write.name not in self._failed:
+                log_failure(log, f"Cannot write {write.name}", error)
             # The error is copied, because its traceback would keep a reservoir in memory.
             kind = TemporaryOutputError if isinstance(error, TemporaryOutputError) else OutputError
             is_ours = isinstance(error, MusumError)

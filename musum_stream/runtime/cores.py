@@ -3,12 +3,12 @@
 import os
 import queue
 import sys
-import threading
 from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 from musum_stream.runtime.blas import single_threaded_blas
+from musum_stream.runtime.threads import start_thread
 
 Part = TypeVar("Part")
 Result = TypeVar("Result")
@@ -32,7 +32,10 @@ def side_by_side(work: Callable[[Part], Result], parts: Sequence[Part]) -> list[
     if not (half and has_spare_cores()):
         return some(parts)
     with ThreadPoolExecutor(1) as pool:
-        first = pool.submit(some, parts[:half])
+        try:
+            first = pool.submit(some, parts[:half])
+        except RuntimeError:  # the system has no thread to spare
+            return some(parts)
         second = some(parts[half:])
         return first.result() + second
 
@@ -58,8 +61,7 @@ def read_ahead(items: Iterable[Result], most: int = 8) -> Generator[Result]:
         except BaseException as error:
             fetched.put(error)
 
-    thread = threading.Thread(target=fetch, name="musum-reader", daemon=True)
-    thread.start()
+    thread = start_thread("reader", fetch)
     try:
         while (result := fetched.get()) is not None:
             if isinstance(result, BaseException):

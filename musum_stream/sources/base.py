@@ -102,6 +102,7 @@ class Source(ABC):
     skimmed_length: float | None = None  # its seconds, once reading has begun, if it is skimmed
     reopen: "Callable[[], Source] | None" = None  # opens it again at the same start, if it can be
     trouble: str | None = None  # why a live source is down, for as long as it is
+    bug: Exception | None = None  # the last programming error after which it connected again
     title: str | None = None  # what a station says is playing
     advice: str = ""  # what to try if it turns out to hold only silence
 

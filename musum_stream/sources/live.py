@@ -4,9 +4,12 @@ import threading
 from abc import abstractmethod
 from collections.abc import Iterator
 
-from musum_stream.errors import MusumError, SourceError
+from musum_stream.errors import MusumError, SourceError, ThreadError, is_bug
+from musum_stream.logs import get_logger
 from musum_stream.sources.base import Block, Gap, Source
 from musum_stream.sources.timeline import Timeline, now
+
+log = get_logger(__name__)
 
 FIRST_PAUSE = 0.5  # seconds
 STABLE = 5.0  # seconds of playing after which earlier failures are forgotten
@@ -65,18 +68,26 @@ class ReconnectingSource(Source):
                         may_reconnect, playing_since, self.trouble = True, now(), None
                     yield item
                 return
+            except ThreadError:
+                raise
             except Exception as error:  # nothing that a station sends may end it for good
                 if self._closed.is_set():
                     return
                 if not may_reconnect:
                     raise self._cannot_read(error) from None
                 text = str(error) if isinstance(error, MusumError) else type(error).__name__
+                if is_bug(error):
+                    self.bug, text = error, "musum had a programming error"
+                else:
+                    log.info("%s failed:", self.name, exc_info=error)
             cause = text.partition("\n")[0].rstrip(".")
             self.trouble = f"reconnecting: {cause}"
             yield from self._timeline.interrupt(cause, began)
             was_stable = playing_since is not None and now() - playing_since > STABLE
             failures = 1 if was_stable else failures + 1
-            if self._closed.wait(backoff(failures, self.longest_pause)):
+            pause = backoff(failures, self.longest_pause)
+            log.info("%s: connecting again in %g s.", self.name, pause)
+            if self._closed.wait(pause):
                 return
 
     def _cannot_read(self, error: Exception) -> Exception:

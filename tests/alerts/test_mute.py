@@ -61,7 +61,7 @@ class Station:
         station = self
 
         class Sender:
-            def __init__(self, url, on_error):
+            def __init__(self, url, on_error, threads):
                 self.send = lambda name, alert: station.sent.append((url, alert.kind))
 
         monkeypatch.setattr(dispatcher, "Sender", Sender)

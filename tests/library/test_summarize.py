@@ -1,9 +1,11 @@
 import gc
 import io
 import itertools
+import shutil
 import subprocess
 import sys
 import weakref
+from pathlib import Path
 
 import numpy as np
 import oracle
@@ -118,6 +120,24 @@ def test_summarizing_a_file_imports_nothing_heavy(song):
     modules = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
     assert "av" in modules
     assert not modules & {"librosa", "matplotlib", "river", "scipy", "sklearn", "sounddevice"}
+    packages = {name.split(".")[1] for name in modules if name.startswith("musum_stream.")}
+    assert not packages & {"run", "alerts", "archive", "monitor"}
+
+
+@pytest.mark.parametrize("method", ["refined", "excerpts"])
+@pytest.mark.parametrize("options", [{}, {"start": 3, "stop_after": 25}])
+def test_the_plain_pass_and_a_run_give_the_same_summary(folder, song, method, options):
+    Path("all").mkdir()
+    shutil.copy(song, "all/1.wav")
+    soundfile.write("all/2.flac", Y, 22050)
+    ours = ms.summarize("all", 6, method, **options)
+    *_, event = ms.Run("all", ms.Plan(duration=6, method=method, **options))
+    theirs = event.summary
+    np.testing.assert_array_equal(ours.y, theirs.y)
+    assert (ours.spans, ours.origin) == (theirs.spans, theirs.origin)
+    assert len({each.file for each in ours.locations}) == 2
+    for one, other in zip(ours.locations, theirs.locations, strict=True):
+        assert one == pytest.approx(other)
 
 
 def test_a_finished_run_frees_its_frames_without_the_cycle_collector(song):

@@ -22,7 +22,7 @@ class Observation(NamedTuple):
 class Finding(NamedTuple):
     """A fault is present, or the source is healthy.
 
-    A detector may say the same at every check. The monitor raises an alert only when it changes.
+    A detector may say the same at every check. An alert is raised only when that changes.
     """
 
     is_fault: bool

@@ -140,7 +140,7 @@ def read_history(
     return History(source, zone, recordings, gaps, alerts, bool(found and found.is_daily), *columns)
 
 
-class _Models(NamedTuple):
+class _SoundingWindows(NamedTuple):
     """The models of the windows that have sound."""
 
     rows: list[int]
@@ -149,7 +149,7 @@ class _Models(NamedTuple):
     covariances: Floats
 
 
-def _read_models(archive: Archive, name: str) -> tuple[list[Row], _Models]:
+def _read_models(archive: Archive, name: str) -> tuple[list[Row], _SoundingWindows]:
     rows, sounding, frames, means = [], [], [], []
     packed = bytearray()  # it grows in place, where a list of arrays would have to be copied
     for number, (row, model) in enumerate(archive.models(name)):
@@ -160,7 +160,9 @@ def _read_models(archive: Archive, name: str) -> tuple[list[Row], _Models]:
             means.append(model.mean)
             packed += model.covariance.astype(np.float32).tobytes()
     covariances = np.frombuffer(packed, np.float32).reshape(-1, BANDS, BANDS)
-    return rows, _Models(sounding, np.array(frames), np.reshape(means, (-1, BANDS)), covariances)
+    return rows, _SoundingWindows(
+        sounding, np.array(frames), np.reshape(means, (-1, BANDS)), covariances
+    )
 
 
 def _due_windows(source: ArchivedSource, origin: float, active: Floats, periods: Floats) -> Indices:

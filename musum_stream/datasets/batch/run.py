@@ -44,6 +44,7 @@ from musum_stream.formats.result_cache import (
 from musum_stream.library.finish import origin_of, summary_of
 from musum_stream.library.options import SummaryOptions
 from musum_stream.library.single_pass import analyse, analyse_stretches
+from musum_stream.logs import get_logger
 from musum_stream.methods.embedder import Embedder
 from musum_stream.methods.excerpts.embedding_loss import source_embedding
 from musum_stream.methods.table import Method
@@ -52,6 +53,8 @@ from musum_stream.progress import Progress
 from musum_stream.sources import Source
 from musum_stream.units import format_size
 from musum_stream.version import __version__
+
+log = get_logger(__name__)
 
 
 def batch(
@@ -223,6 +226,7 @@ class _BatchRun:
         entry = self._cache.get(name) or {}
         if "model" not in entry or not self._is_current(name, entry, self._recipe(track)):
             return False
+        log.info("%s is kept: its source and the options are unchanged.", name)
         self._manifest.finish(track, name, entry)
         return True
 
@@ -240,6 +244,8 @@ class _BatchRun:
         entry = self._cache.get(name) or {}
         if self._is_current(name, entry, recipe):
             return _Request(name, recipe, is_own=True, kept=entry)
+        if entry:
+            log.info("%s is made again: it, its source or the options have changed.", name)
         earlier, its_fingerprint, *_ = entry.get("recipe", recipe)
         has_moved = its_fingerprint == recipe[1] and not os.path.exists(self._out / earlier)
         real = os.path.realpath

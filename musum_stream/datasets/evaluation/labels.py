@@ -30,7 +30,7 @@ SAMPLE = 10_000  # tracks
 
 
 @dataclass(frozen=True)
-class Target:
+class LabelColumns:
     kind: type[Task]
     name: str
     values: NDArray[Any]
@@ -92,7 +92,7 @@ class Labels:
             (read(track.row, track.cells[index]) for track in self._collection), dtype
         )
 
-    def _classes(self, name: str) -> Target:
+    def _classes(self, name: str) -> LabelColumns:
         values = self._read(name, Classes(self._table, name).read)
         codes, classes = _coded(values)
         known = codes >= 0
@@ -100,13 +100,13 @@ class Labels:
         self._note(alone, f"no other track shares the {name} of {{}}. Is it misspelt?")
         if classes and all(str(_as_whole(each)) == each for each in classes):
             values = np.array([*map(int, classes)])[codes]  # so that class_weight={1: 2} works
-        return Target(Classification, name, values, known)
+        return LabelColumns(Classification, name, values, known)
 
-    def _numbers(self, name: str) -> Target:
+    def _numbers(self, name: str) -> LabelColumns:
         numbers = Numbers(self._table)
         values = self._read(name, lambda row, cell: numbers.read(row, name, cell), float)
         numbers.check()
-        return Target(Regression, name, values, ~np.isnan(values))
+        return LabelColumns(Regression, name, values, ~np.isnan(values))
 
     def _files(self) -> Indices:
         """Give each file a number, following links, and refuse a track that is listed twice."""

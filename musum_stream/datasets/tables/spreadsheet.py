@@ -21,7 +21,10 @@ from musum_stream.datasets.tables.table import (
     join_levels,
     unprotect,
 )
+from musum_stream.logs import get_logger
 from musum_stream.sources.decoding.suffixes import AUDIO_SUFFIXES
+
+log = get_logger(__name__)
 
 DELIMITERS = ",;\t|"
 HEADER_WITHIN = 100  # lines
@@ -33,7 +36,7 @@ _LINE_BREAK = re.compile(r"\r\n?|\n")
 
 
 @dataclass(frozen=True)
-class _Header:
+class _TitleRow:
     line: int  # its last, from 0
     delimiter: str
     titles: list[str]
@@ -53,6 +56,7 @@ def read_table(file: Path, needed: Collection[str]) -> Table:
     has_quoting = header.delimiter != "\t" or _uses_quoting(body())
     rows = partial(_rows, file, body, header, has_quoting)
     decimal_mark = "," if header.delimiter == ";" else "."
+    log.info("%s is split at %r, and has the columns %s.", file, header.delimiter, header.titles)
     return Table(str(file), file.parent.resolve(), header.titles, rows, decimal_mark)
 
 
@@ -76,15 +80,17 @@ def _line_reader(file: Path) -> Callable[[], Iterator[str]]:
     return lines
 
 
-def _find_header(file: Path, head: list[str], needed: Collection[str]) -> _Header:
+def _find_header(file: Path, head: list[str], needed: Collection[str]) -> _TitleRow:
     delimiters = f"\t{DELIMITERS}" if file.suffix.lower() == ".tsv" else DELIMITERS
     filled = [number for number, line in enumerate(head) if line.strip().strip(DELIMITERS)]
     if not filled:
         raise TableError(f"{file} is empty.")
 
-    def readings(number: int) -> list[_Header]:
+    def readings(number: int) -> list[_TitleRow]:
         lines = dict.fromkeys([head[number], head[number].removeprefix("#")])  # as in AudioSet
-        return [_Header(number, each, _split(line, each)) for line in lines for each in delimiters]
+        return [
+            _TitleRow(number, each, _split(line, each)) for line in lines for each in delimiters
+        ]
 
     for delimiter in delimiters:
         if stacked := _stacked_header(head, filled[0], delimiter):
@@ -92,7 +98,7 @@ def _find_header(file: Path, head: list[str], needed: Collection[str]) -> _Heade
 
     keys = set(map(column_key, needed))
 
-    def naming_all(number: int) -> _Header | None:
+    def naming_all(number: int) -> _TitleRow | None:
         fits = (each for each in readings(number) if keys <= set(map(column_key, each.titles)))
         return next(fits, None)
 
@@ -125,7 +131,7 @@ def _is_data(cells: list[str], next_cells: list[str]) -> bool:
     )
 
 
-def _stacked_header(head: list[str], first: int, delimiter: str) -> _Header | None:
+def _stacked_header(head: list[str], first: int, delimiter: str) -> _TitleRow | None:
     """Read a header as pandas writes it: a line for each level, and one that names the index."""
     levels: list[list[str]] = []
     for number in range(first, len(head)):
@@ -136,7 +142,7 @@ def _stacked_header(head: list[str], first: int, delimiter: str) -> _Header | No
             if len(levels) < 2 or any(cells[1:]):
                 break
             titles = [join_levels(column) for column in zip(*levels, cells, strict=True)]
-            return _Header(number, delimiter, titles)
+            return _TitleRow(number, delimiter, titles)
         if not all(cells[1:]):
             break
         levels.append(cells)
@@ -188,7 +194,7 @@ def _quoted_cells(record: str) -> Iterator[str]:
 
 
 def _rows(
-    file: Path, body: Callable[[], Iterator[str]], header: _Header, has_quoting: bool
+    file: Path, body: Callable[[], Iterator[str]], header: _TitleRow, has_quoting: bool
 ) -> Iterator[tuple[int, list[Cell]]]:
     delimiter, width = header.delimiter, len(header.titles)
     titles = set(header.titles)

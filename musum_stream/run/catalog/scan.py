@@ -57,7 +57,7 @@ def scan_file(
     `packets` is the fingerprint of a lossy file. With no `band_sr` nothing else is wanted, so such
     a file need not be decoded in full.
     """
-    scan, meter, band = Scan(), _LevelMeter(), _BandMeter(band_sr or math.inf)
+    scan, meter, band = Scan(), _SecondLevels(), _BandMeter(band_sr or math.inf)
     hasher, previous = Hasher(1), np.empty(0, np.float32)
     try:
         for item in items:
@@ -88,7 +88,7 @@ def scan_file(
     return scan
 
 
-class _LevelMeter:
+class _SecondLevels:
     """The RMS level of each second, without DC."""
 
     def __init__(self) -> None:

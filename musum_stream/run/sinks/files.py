@@ -21,6 +21,7 @@ from musum_stream.formats.files import (
 from musum_stream.formats.locks import StateLock, locked_states
 from musum_stream.formats.replacing import check_replaceable
 from musum_stream.library.finish import origin_of
+from musum_stream.logs import get_logger
 from musum_stream.run.catalog.base import StateCatalog
 from musum_stream.run.jobs import Job, Step, Window
 from musum_stream.run.names import Names, Template, WindowNamer, numbered
@@ -28,6 +29,8 @@ from musum_stream.run.plan import Plan
 from musum_stream.run.sinks.base import Beginning
 from musum_stream.sources import Source
 from musum_stream.summary import Origin, Summary
+
+log = get_logger(__name__)
 
 
 @dataclass(frozen=True)
@@ -119,6 +122,7 @@ class WindowFiles:
             except NameTakenError:
                 if not destination.may_renumber:
                     raise
+                log.info("%s holds something else, so the next number is tried.", path)
                 only_of = only_of or Origin()
         self.path = path
         return path
@@ -175,6 +179,7 @@ class FileSink:
         earlier = _window_in(saved.note)
         if earlier and (earlier.start, earlier.end) == (window.start, window.end):
             window = earlier
+        log.info("Resuming from %s, which has %.1f s.", names.state, saved.snapshot.heard)
         summarizer = plan.resume(saved, names.state)
         catalog = StateCatalog(names.state, saved.contents)
         return Beginning(files, window, summarizer, saved.contents, catalog)
@@ -228,6 +233,7 @@ class FileSink:
         files.claim()
         try:
             if window:
+                log.info("Finishing %s, which an earlier run left open.", path)
                 yield files, Job(Step.CLOSE, 0, window, state.read(path))
         finally:
             files.release()

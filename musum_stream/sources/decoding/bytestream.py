@@ -8,6 +8,8 @@ import os
 from collections.abc import Callable, Iterator
 from typing import IO, Self
 
+from musum_stream.errors import MusumError, SourceError
+
 PIECE = 2**20  # bytes in the usual read
 PLENTY = 2**16  # more bytes than any one packet of audio needs
 LARGEST_READ = 32 * 2**20  # FFmpeg reads a tag or a picture whole, and then holds four copies
@@ -20,6 +22,7 @@ class ByteStream:
     """
 
     probe_size = 2**16  # the most bytes that FFmpeg may wait for, to tell the format
+    _failures: tuple[type[Exception], ...] = (Exception,)  # a user's file object may raise any
 
     def __init__(self, fetch: Callable[[int], bytes], file: IO[bytes] | None = None) -> None:
         """`fetch(n)` waits for bytes, and gives about n at most. With a `file`, it can seek."""
@@ -50,7 +53,9 @@ class ByteStream:
     @classmethod
     def from_pieces(cls, pieces: Iterator[bytes]) -> Self:
         filled = filter(None, pieces)
-        return cls(lambda size: next(filled, b""))
+        stream = cls(lambda size: next(filled, b""))
+        stream._failures = MusumError, OSError  # our own code makes the pieces: all else is a bug
+        return stream
 
     @classmethod
     def from_bytes(cls, data: bytes) -> ByteStream:
@@ -73,7 +78,7 @@ class ByteStream:
     def read(self, size: int = PIECE) -> bytes:
         """Return up to `size` bytes as soon as there are any, and none at the end."""
         if size > LARGEST_READ:
-            self.error = ValueError(f"it holds a picture, tag or packet of {size / 1e6:,.0f} MB")
+            self.error = SourceError(f"it holds a picture, tag or packet of {size / 1e6:,.0f} MB")
             return b""
         if self._offset == len(self._buffer):
             self._fill()
@@ -124,7 +129,7 @@ class ByteStream:
     def _fill(self) -> bool:
         try:
             data = b"" if self.error else self._fetch(self._read_ahead)
-        except Exception as error:
+        except self._failures as error:
             self.error, data = error, b""
         self._read_ahead = min(2 * self._read_ahead, PIECE)
         if data:

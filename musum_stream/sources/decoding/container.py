@@ -13,6 +13,7 @@ from av.container import InputContainer
 from av.stream import Discard, Disposition
 
 from musum_stream.errors import SourceError
+from musum_stream.logs import get_logger
 from musum_stream.sources.base import Block, Gap
 from musum_stream.sources.decoding.bytestream import PLENTY, ByteStream
 from musum_stream.sources.decoding.decode_range import DecodeRange
@@ -26,6 +27,8 @@ from musum_stream.sources.decoding.packets import (
 from musum_stream.sources.decoding.seeking import RUN_UP, from_time, through_stretches
 from musum_stream.sources.decoding.stretches import SkimError
 from musum_stream.sources.decoding.tags import without_tags
+
+log = get_logger(__name__)
 
 PacketFilter: TypeAlias = Callable[[Packets], KeptPackets]
 
@@ -153,6 +156,7 @@ def decode_container(
         options |= FAST_SEEK
     with open_container(stream, **options) as container:
         audio = keep_only(container, choose_track(container, stream, wanted))
+        _log_format(container, audio)
         decoder = PacketDecoder(audio, feed, timed=container.format.name not in UNTIMED)
         stated, index = _stated_end(container, audio), audio.index
 
@@ -176,6 +180,14 @@ def decode_container(
     if stated and decoder.end and missing > PADDING and not _is_estimate(stated, stream, index):
         reason = f"the audio falls short of its stated {stated:.1f} s"
         yield Gap(missing if missing < LONGEST_RECORDING else None, reason)
+
+
+def _log_format(container: InputContainer, audio: av.AudioStream) -> None:
+    codec, tracks = audio.codec_context, container.streams.audio
+    log.info(
+        f"The format is {container.format.name}. Track {tracks.index(audio) + 1} of {len(tracks)} "
+        f"is decoded: {codec.name}, {codec.sample_rate} Hz, {codec.layout.name}."
+    )
 
 
 def _is_constant_mp3(stream: ByteStream) -> bool:

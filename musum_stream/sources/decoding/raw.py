@@ -9,10 +9,13 @@ import av
 
 from musum_stream.core.settings import MAX_CHANNELS, check_range, check_rate
 from musum_stream.errors import UsageError
+from musum_stream.logs import get_logger
 from musum_stream.sources.base import Block, Gap
 from musum_stream.sources.decoding.bytestream import ByteStream
 from musum_stream.sources.decoding.decode_range import DecodeRange
 from musum_stream.sources.decoding.packets import frame_samples
+
+log = get_logger(__name__)
 
 SAMPLE_BYTES = {"u8": 1, "s8": 1, "mulaw": 1, "alaw": 1} | {
     f"{kind}{bits}{order}": bits // 8
@@ -78,6 +81,7 @@ def seek_raw(
 
 def decode_raw(pieces: Iterable[bytes], raw: RawFormat) -> Iterator[Block]:
     """Decode each piece as it comes. FFmpeg's demuxers would hold bytes back to fill a packet."""
+    log.info(f"The audio is read as raw {raw.format}: {raw.rate} Hz, {raw.channels} channels.")
     decoder = cast(av.AudioCodecContext, av.CodecContext.create(f"pcm_{raw.format}", "r"))
     decoder.sample_rate = raw.rate
     decoder.layout = "mono"  # interleaved channels are only a shape

@@ -28,12 +28,12 @@ LONGEST_TAG = 2**24  # a larger size after four letters is more likely to be sam
 def decode_wav(stream: ByteStream, wanted: DecodeRange) -> Iterator[Block | Gap]:
     """Decode the WAV files that lie end to end in the stream."""
     while WAV_START.match(stream.peek(12)):
-        yield from _Wav(stream).decode(wanted)
+        yield from _WavReader(stream).decode(wanted)
     if (unread := stream.skip(math.inf)) > PLENTY:
         yield Gap(None, f"{unread:,} bytes after the WAV's last chunk were left unread")
 
 
-class _Wav:
+class _WavReader:
     def __init__(self, stream: ByteStream) -> None:
         self._stream = stream
         self._order: Literal["big", "little"] = (

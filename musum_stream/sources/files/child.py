@@ -10,20 +10,24 @@ import queue
 import re
 import subprocess
 import sys
-import threading
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
 from typing import IO, Any, Protocol, TypeAlias, cast
 
 from musum_stream.errors import SourceError
+from musum_stream.logs import LogLine, cause_of, get_logger, log_level, send_logs
 from musum_stream.runtime.allocator import keep_freed_memory
 from musum_stream.runtime.cores import has_spare_cores
 from musum_stream.runtime.forking import fork_safe_lock
+from musum_stream.runtime.threads import start_thread
 from musum_stream.sources.base import Block, Gap, Part
 from musum_stream.sources.decoding.shards import SHAREABLE_HEAD, Shard
 from musum_stream.sources.files.pipes import widen
+
+log = get_logger(__name__)
 
 
 class Readable(Protocol):
@@ -96,13 +100,12 @@ def read(
 
     Each of `stdins` is an open file, read from its current position, or None to send `feed`.
     """
+    log.info("%s is long, so it is decoded in %d child processes.", name, len(stdins))
     with ExitStack() as stack:
         goes_first = [None] if len(stdins) == 1 else [True, False]
         children = [_start(stack, opener, *each) for each in zip(goes_first, stdins, strict=True)]
         if pipes := [child.stdin for child in children if child.stdin]:
-            threading.Thread(
-                target=_feed, args=(pipes, feed), name="musum-feed", daemon=True
-            ).start()
+            start_thread("feed", partial(_feed, pipes, feed))
         while message := _receive(children[0], name):
             if not isinstance(message[0], Handover):
                 yield message
@@ -117,9 +120,10 @@ def read(
 def _start(
     stack: ExitStack, opener: Opener, goes_first: bool | None, stdin: IO[bytes] | None
 ) -> "subprocess.Popen[bytes]":
+    task = pickle.dumps((opener, goes_first, log_level()))
     with _starting:
         child = subprocess.Popen(
-            [sys.executable, "-P", "-c", PROGRAM, pickle.dumps((opener, goes_first)).hex()],
+            [sys.executable, "-P", "-c", PROGRAM, task.hex()],
             stdin=stdin or subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
@@ -136,10 +140,11 @@ def _start(
 
 def _receive(child: "subprocess.Popen[bytes]", name: str) -> Message | None:
     try:
-        message = pickle.load(cast(IO[bytes], child.stdout))
+        while isinstance(message := pickle.load(cast(IO[bytes], child.stdout)), LogLine):
+            message.log()
     except (EOFError, pickle.UnpicklingError):
         raise SourceError(f"cannot read {name}: its decoder died.") from None
-    if isinstance(message, SourceError):
+    if isinstance(message, Exception):
         raise message
     return message
 
@@ -158,30 +163,34 @@ def _feed(pipes: list[IO[bytes]], pieces: Iterable[bytes]) -> None:
 def serve() -> None:
     """Run as a child. One thread decodes and another sends, so that neither waits."""
     keep_freed_memory()
-    ready: queue.Queue[Message | SourceError | None] = queue.Queue(MOST_READY_BLOCKS)
-    threading.Thread(target=_decode, args=[ready], daemon=True).start()
+    ready: queue.Queue[Message | LogLine | Exception | None] = queue.Queue(MOST_READY_BLOCKS)
+    start_thread("decoder", partial(_decode, ready.put))
     with open(1, "wb") as out:
         while True:
             pickle.dump(message := ready.get(), out, protocol=5)
             out.flush()
-            if not isinstance(message, tuple):
+            if message is None or isinstance(message, Exception):
                 os._exit(0)
 
 
-def _decode(ready: "queue.Queue[Message | SourceError | None]") -> None:
+def _decode(put: Callable[[Message | LogLine | Exception | None], None]) -> None:
     try:
-        opener, goes_first = pickle.loads(bytes.fromhex(sys.argv[1]))
+        opener, goes_first, level = pickle.loads(bytes.fromhex(sys.argv[1]))
+        send_logs(level, put)
         source = opener(open(0, "rb", buffering=0))  # noqa: SIM115
 
         def send(item: object) -> None:
-            ready.put((item, source.progress, source.advice))
+            put((item, source.progress, source.advice))
 
         shard = None if goes_first is None else Shard(goes_first, lambda at: send(Handover(at)))
         for item in source.read_here(shard):
             if shard is None or shard.is_active:
                 send(item)
-        ready.put(None)
+        put(None)
     except SourceError as error:
-        ready.put(error)
-    except BaseException:
+        put(error)
+    except MemoryError:
         os._exit(1)
+    except BaseException as error:
+        log.exception("A programming error in the decoder:")
+        put(RuntimeError(f"the decoder failed: {cause_of(error)}"))

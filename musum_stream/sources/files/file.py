@@ -14,6 +14,7 @@ from typing import IO
 
 from musum_stream.core.settings import check_range, check_whole
 from musum_stream.errors import MusumError, SourceError, UsageError
+from musum_stream.logs import get_logger
 from musum_stream.redaction import public_name
 from musum_stream.sources.base import Block, Gap, Item, Part, Source
 from musum_stream.sources.decoding.bytestream import ByteStream
@@ -26,6 +27,8 @@ from musum_stream.sources.decoding.stretches import Skim, SkimError, Stretches
 from musum_stream.sources.decoding.suffixes import HEADERLESS_CODECS, TELEPHONE_PCM
 from musum_stream.sources.files import child
 from musum_stream.sources.files.pipes import is_pipe, pipe_stream
+
+log = get_logger(__name__)
 
 PLAYLIST = re.compile(rb"\W*(ffconcat|EXTM3U|playlist\]|.*<MPD)", re.IGNORECASE | re.DOTALL)
 LATEST_START = 366 * 86400
@@ -134,10 +137,14 @@ class FileSource(Source):
         if self._is_spent:
             raise UsageError(f"the source of {self.name} has been read. Open it again.")
         self._is_spent = True
+        log.info("Reading %s%s.", self.name, f" from {self._start:g} s" if self._start else "")
         with self._owned.pop_all():
             if self._skim and (found := self._skim.place(self._start, self.stated_seconds())):
                 self._wanted = DecodeRange(track=self._wanted.track, stretches=found)
                 self.skimmed_length, may_start_children = found.stated, False
+                log.info(f"Skimming {len(found.starts)} stretches of {found.length:.2f} s.")
+            elif self._skim:
+                log.info("The file is so short that skimming would save no time.")
             head = self._stream.peek(256 if self._stream.seekable() else 8)
             count = self._count_children(head) if may_start_children else 0
             with closing(self._decode_in_children(count) if count else self._decode(head)) as items:

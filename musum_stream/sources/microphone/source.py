@@ -5,10 +5,13 @@ from collections.abc import Iterator
 from itertools import chain, islice
 
 from musum_stream.errors import SourceError
+from musum_stream.logs import get_logger
 from musum_stream.sources.base import Block, Gap
 from musum_stream.sources.live import ReconnectingSource
 from musum_stream.sources.microphone.devices import Device, channels_to_open, choose, find_again
 from musum_stream.sources.microphone.recorder import Recorder
+
+log = get_logger(__name__)
 
 
 def input_devices() -> list[Device]:
@@ -79,6 +82,7 @@ class MicrophoneSource(ReconnectingSource):
             devices = recorder.list_inputs()
             device = self._choose(devices)
             channels = channels_to_open(device, self._channel)
+            log.info(f"Recording {device.name}: {device.sr} Hz, {channels} channels.")
             captures = recorder.record(device, channels, self._backlog)
             # Only a first block proves that the device works.
             self._captures = chain(list(islice(captures, 1)), captures)

@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 from urllib.parse import quote
 
 from musum_stream.errors import SourceError
+from musum_stream.runtime.threads import start_thread
 from musum_stream.sources.live import backoff
 from musum_stream.sources.net import address, failures
 from musum_stream.sources.net.connection import (
@@ -104,7 +105,7 @@ class Client:
 
         outcome = self._outcome = queue.SimpleQueue()
         self.pause(0)
-        threading.Thread(target=run, name=NETWORK_THREAD, daemon=True).start()
+        start_thread(NETWORK_THREAD, run)
         try:
             result = outcome.get(timeout=timeout)
         except queue.Empty:

@@ -28,14 +28,14 @@ LONGEST_READ_GAP = 0.5  # seconds between reads, beyond which the reader is fall
 STATUS_LINE = re.compile(r"\s*(HTTP/\S+|ICY)\s+([1-9][0-9][0-9])\b")
 MAX_STATUS_LINE = 4096  # bytes
 MAX_INTERIM_RESPONSES = 10
-NETWORK_THREAD = "musum-network"
+NETWORK_THREAD = "network"
 # A server may close an idle connection just as we reuse it. Only that request is sent again.
 RESEND = urllib3.Retry(1, connect=0, other=0, redirect=False, respect_retry_after_header=False)
 
 # urllib3 logs whole URLs, tokens included. Drop the records of our requests, and no others.
 for name in ("connection", "connectionpool", "util.retry"):
     logging.getLogger(f"urllib3.{name}").addFilter(
-        lambda _: threading.current_thread().name != NETWORK_THREAD
+        lambda _: threading.current_thread().name != f"musum-{NETWORK_THREAD}"
     )
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from musum_stream.errors import SourceError, UsageError
+from musum_stream.logs import get_logger
 from musum_stream.redaction import has_unescaped_login, public_name, public_stem
 from musum_stream.sources.base import Block, Gap
 from musum_stream.sources.decoding.raw import RawFormat
@@ -19,6 +20,8 @@ from musum_stream.sources.net.recording import FileRecording, HlsRecording
 from musum_stream.sources.net.replay import ReplayFilter
 from musum_stream.sources.net.resolver import Body, Found, Resolver
 from musum_stream.sources.timeline import now
+
+log = get_logger(__name__)
 
 # Seconds by which a healthy stream may be late, since we gather first bytes and then samples.
 BURST = 1.0 + 2 * GATHER
@@ -117,6 +120,15 @@ class RadioSource(ReconnectingSource):
             if isinstance(found, Body):
                 found.response.close()
             raise SourceError("it is a recording, not a live stream")
+        what = (
+            "a recording" if recording else "live, or a slow file" if self.may_be_file else "live"
+        )
+        log.info(
+            "%s is %s, by %s.",
+            self.name,
+            what,
+            "HTTP" if isinstance(found, Body) else type(found).__name__.upper(),
+        )
         if recording:
             self._recording, self.live, self.paced, self.burst = recording, False, False, 0
         elif isinstance(found, Hls):

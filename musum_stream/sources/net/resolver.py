@@ -9,6 +9,7 @@ from functools import partial
 from typing import TypeAlias
 
 from musum_stream.errors import SourceError
+from musum_stream.logs import get_logger
 from musum_stream.sources.net import address, lists
 from musum_stream.sources.net.client import Client
 from musum_stream.sources.net.failures import RefusalError
@@ -16,6 +17,8 @@ from musum_stream.sources.net.hls.playlist import Master, is_hls, read_hls
 from musum_stream.sources.net.hls.reader import Hls
 from musum_stream.sources.net.response import Response
 from musum_stream.sources.net.rtsp import Rtsp
+
+log = get_logger(__name__)
 
 MAX_REQUESTS = 12
 MAX_DEPTH = 4
@@ -57,6 +60,7 @@ class Resolver:
         raise self._failure or SourceError("it is a playlist with nothing in it")
 
     def note(self, failure: SourceError) -> None:
+        log.info("That address failed: %s.", failure)
         self._failure = self._failure or failure
 
     def _search(
@@ -99,6 +103,7 @@ class Resolver:
             raise SourceError("it is empty")
         if lists.is_page(text):
             raise SourceError("it is a web page or XML, not audio. Give the stream's own URL")
+        log.info("The answer is %s.", "an HLS playlist" if is_hls(text) else "a list of stations")
         if not is_hls(text):
             yield from self._search(lists.entries(text), response.url, depth + 1, has_untried)
             return

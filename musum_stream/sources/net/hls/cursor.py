@@ -9,7 +9,7 @@ import re
 from collections import deque
 from itertools import dropwhile
 
-from musum_stream.sources.net.hls.playlist import MAX_LINES, Playlist, Segment
+from musum_stream.sources.net.hls.playlist import MAX_LINES, MediaSegment, Playlist
 
 LIVE_EDGE = 3  # segments from the end at which a listener joins, by RFC 8216
 REMEMBERED = 8  # playlists
@@ -23,14 +23,14 @@ class RecordedCursor:
     def __init__(self, start: float) -> None:
         self.position = start
 
-    def ahead(self, playlist: Playlist) -> tuple[float, list[Segment]]:
+    def ahead(self, playlist: Playlist) -> tuple[float, list[MediaSegment]]:
         """Return 0, or minus the seconds to skip in the next segment; and the unread segments."""
         cut = self.position + ROUNDING if self.position else -1
         segments = [each for each in playlist.segments if each.end > cut]
         early = self.position - segments[0].start if segments else 0
         return -early if early > ROUNDING else 0, segments
 
-    def advance(self, playlist: Playlist, segment: Segment) -> None:
+    def advance(self, playlist: Playlist, segment: MediaSegment) -> None:
         self.position = segment.end
 
 
@@ -38,12 +38,12 @@ class LiveCursor:
     """The position in a live stream: the last segment that was read."""
 
     def __init__(self) -> None:
-        self._last: tuple[Playlist, Segment] | None = None
+        self._last: tuple[Playlist, MediaSegment] | None = None
         self._recent: deque[tuple[int, str]] = deque(maxlen=LIVE_EDGE + 1)
         # The last segment read from each playlist that we have switched away from.
         self._left: deque[tuple[int, str]] = deque(maxlen=REMEMBERED)
 
-    def ahead(self, playlist: Playlist) -> tuple[float, list[Segment]]:
+    def ahead(self, playlist: Playlist) -> tuple[float, list[MediaSegment]]:
         """Return the seconds that were missed, and the unread segments."""
         segments = playlist.segments
         if self._last is None or not segments:
@@ -55,7 +55,7 @@ class LiveCursor:
         missed = -position if position < -playlist.pace / 2 else 0
         return missed, [each for each in segments if each.start + each.seconds / 2 > position]
 
-    def advance(self, playlist: Playlist, segment: Segment) -> None:
+    def advance(self, playlist: Playlist, segment: MediaSegment) -> None:
         if self._last and self._last[0].identity != playlist.identity:
             self._left.append(self._recent[-1])
         self._last = playlist, segment
@@ -98,7 +98,7 @@ class LiveCursor:
         return guess
 
 
-def _name(playlist: Playlist, segment: Segment) -> str:
+def _name(playlist: Playlist, segment: MediaSegment) -> str:
     """Return a segment's path, which stays the same when its server or token changes."""
     folder = posixpath.dirname(SERVER_OR_QUERY.sub("", playlist.url))
     path = posixpath.join(folder, SERVER_OR_QUERY.sub("", segment.media.reference))

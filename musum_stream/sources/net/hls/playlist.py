@@ -37,7 +37,7 @@ class Resource(NamedTuple):
     key: Key | None
 
 
-class Segment(NamedTuple):
+class MediaSegment(NamedTuple):
     number: int
     start: float  # seconds into its playlist
     seconds: float
@@ -64,7 +64,7 @@ class Playlist:
 
     url: str
     loaded: float
-    segments: list[Segment]
+    segments: list[MediaSegment]
     target: float  # seconds that no segment should exceed
     has_ended: bool
 
@@ -169,7 +169,7 @@ def _track_rank(track: dict[str, str]) -> tuple[bool, bool, bool]:
     return track.get("DEFAULT") != "YES", is_description, track.get("AUTOSELECT") != "YES"
 
 
-def _segments(tags: list[tuple[str, str]], number: int) -> Iterator[Segment]:
+def _segments(tags: list[tuple[str, str]], number: int) -> Iterator[MediaSegment]:
     start, offset = 0.0, 0
     time = header = key = None
     protection = ""  # the encryption in force, if we have no usable key for it
@@ -201,7 +201,7 @@ def _segments(tags: list[tuple[str, str]], number: int) -> Iterator[Segment]:
                 raise ValueError("impossible duration")
             media = Resource(value, _span(own.get("#EXT-X-BYTERANGE"), offset), key)
             flags = "#EXT-X-DISCONTINUITY" in own, "#EXT-X-GAP" in own
-            yield Segment(number, start, seconds, time, media, header, *flags)
+            yield MediaSegment(number, start, seconds, time, media, header, *flags)
             number, start, own = number + 1, start + seconds, {}
             offset = media.span.stop if media.span else 0
             time = None if time is None else time + seconds

@@ -16,7 +16,7 @@ from musum_stream.sources.decoding.decode_range import DecodeRange
 from musum_stream.sources.net.client import Client
 from musum_stream.sources.net.failures import READ_TIMEOUT, OutageError
 from musum_stream.sources.net.hls.cursor import LiveCursor, RecordedCursor
-from musum_stream.sources.net.hls.playlist import Playlist, Segment, read_hls
+from musum_stream.sources.net.hls.playlist import MediaSegment, Playlist, read_hls
 from musum_stream.sources.net.hls.segments import SegmentFetcher
 from musum_stream.sources.net.lists import LARGEST_LIST, list_text
 from musum_stream.sources.timeline import now
@@ -44,7 +44,7 @@ class Hls:
         return not self.playlist.has_ended
 
 
-class _Piece(NamedTuple):
+class _SegmentData(NamedTuple):
     run: int  # the same for consecutive pieces that one decoder can take
     data: bytes
     seconds: float
@@ -80,9 +80,9 @@ class HlsReader:
             if run is None:
                 yield from cast(Iterator[Gap], group)
             else:
-                yield from self._decode(cast(Iterator[_Piece], group))
+                yield from self._decode(cast(Iterator[_SegmentData], group))
 
-    def _decode(self, pieces: Iterator[_Piece]) -> Iterator[Block | Gap]:
+    def _decode(self, pieces: Iterator[_SegmentData]) -> Iterator[Block | Gap]:
         first = next(pieces)
         undecoded = [first.seconds]  # the segments that have gone in since audio last came out
 
@@ -110,7 +110,7 @@ class HlsReader:
             raise SourceError(str(stream.error))
         self._run += 1  # if FFmpeg gave up early, the next segment gets a new decoder
 
-    def _pieces(self) -> Iterator[_Piece | Gap]:
+    def _pieces(self) -> Iterator[_SegmentData | Gap]:
         is_resuming = self._live and self.has_played
         expected = None  # identifies the segment that the current decoder can take next
         last_change = self._playlist.loaded
@@ -136,7 +136,7 @@ class HlsReader:
                     if is_new or segment.is_discontinuous:
                         self._run, data = self._run + 1, header + data
                     expected = self._run, where, segment.number + 1
-                    yield _Piece(self._run, data, segment.seconds, max(-late, 0))
+                    yield _SegmentData(self._run, data, segment.seconds, max(-late, 0))
                 late, is_resuming, last_change = 0, False, self._playlist.loaded
                 if self._playlist is not playlist:
                     break
@@ -145,10 +145,12 @@ class HlsReader:
                     return
                 self._playlist = self._next_playlist(last_change)
 
-    def _fetch(self, late: float, segment: Segment) -> tuple[float, Segment, tuple[bytes, bytes]]:
+    def _fetch(
+        self, late: float, segment: MediaSegment
+    ) -> tuple[float, MediaSegment, tuple[bytes, bytes]]:
         """Return the segment's bytes, or switch to a backup and return its next segment."""
 
-        def attempt() -> tuple[float, Segment, tuple[bytes, bytes]]:
+        def attempt() -> tuple[float, MediaSegment, tuple[bytes, bytes]]:
             try:
                 return late, segment, self._fetcher.fetch(self._playlist.url, segment)
             except SourceError:
@@ -165,7 +167,7 @@ class HlsReader:
         self._misses = self._outages = 0
         return fetched
 
-    def _miss(self, segment: Segment, error: SourceError) -> Gap:
+    def _miss(self, segment: MediaSegment, error: SourceError) -> Gap:
         """Return a gap for one lost segment, or raise if the whole server has failed."""
         self._client.pause(0)
         if not segment.is_gap:
@@ -205,7 +207,7 @@ class HlsReader:
                 return backup
             raise
 
-    def _backups(self) -> Iterator[tuple[Playlist, float, Segment]]:
+    def _backups(self) -> Iterator[tuple[Playlist, float, MediaSegment]]:
         """Yield each other playlist that continues from our position, with its next segment."""
         for url in self._hls.addresses:
             with contextlib.suppress(SourceError):

@@ -12,7 +12,7 @@ from musum_stream.sources.decoding.container import QUICK_PROBE, best_audio, ope
 from musum_stream.sources.decoding.tags import skip_id3
 from musum_stream.sources.net import address
 from musum_stream.sources.net.client import Client
-from musum_stream.sources.net.hls.playlist import Resource, Segment
+from musum_stream.sources.net.hls.playlist import MediaSegment, Resource
 
 MAX_BYTE_RATE = 2**22  # even the smallest variant may be high-definition video
 LARGEST_SEGMENT = 2**26  # bytes
@@ -31,7 +31,7 @@ class SegmentFetcher:
         self._key = functools.lru_cache(2)(self._fetch_key)
         self._header = functools.lru_cache(1)(self._fetch)
 
-    def fetch(self, base: str, segment: Segment) -> tuple[bytes, bytes]:
+    def fetch(self, base: str, segment: MediaSegment) -> tuple[bytes, bytes]:
         """Return the header that a decoder needs first, if any, and the segment itself."""
         if segment.is_gap:
             raise SourceError("its playlist marks it as a gap")

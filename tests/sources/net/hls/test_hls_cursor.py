@@ -3,7 +3,7 @@
 import pytest
 
 from musum_stream.sources.net.hls.cursor import LiveCursor
-from musum_stream.sources.net.hls.playlist import Playlist, Resource, Segment
+from musum_stream.sources.net.hls.playlist import MediaSegment, Playlist, Resource
 
 MAIN, BACKUP = "http://a.example/main/live.m3u8", "http://b.example/backup/live.m3u8"
 
@@ -11,7 +11,7 @@ MAIN, BACKUP = "http://a.example/main/live.m3u8", "http://b.example/backup/live.
 def playlist(loaded, first, last, shift=0, name="{}.ts", url=MAIN, dated=False):
     """The stream's segments `first` to `last`, of 6 s each, numbered from `first + shift`."""
     segments = [
-        Segment(
+        MediaSegment(
             n + shift,
             6.0 * (n - first),
             6.0,

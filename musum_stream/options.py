@@ -4,7 +4,7 @@ The commands, the station list, `Plan` and the key of a batch's cache are all ma
 An option that only one command has may be declared in that command.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 from musum_stream.core.settings import DEFAULT_FRAME, MAX_CHANNELS, MAX_DURATION
@@ -42,6 +42,7 @@ class Option:
     default: Any = None  # a tuple, if the option may be given several times
     flags: tuple[str, ...] = ()  # only if they are not just --name
     is_secret: bool = False
+    help_in: dict[str, str] = field(default_factory=dict)  # by command, if it needs other words
 
     @property
     def is_switch(self) -> bool:
@@ -160,7 +161,9 @@ GROUPS = {
             switch,
             "",
             "Overwrite any existing output file. The input is never overwritten.",
+            commands="summarize station batch merge report",
             default=False,
+            help_in={"report": "Replace the files even if they are not a report."},
         ),
         Option(
             "as_json",
@@ -241,6 +244,11 @@ GROUPS = {
             unchanged,
             "ZONE",
             "The time zone of those times, such as Asia/Tokyo or +09:00. By default it is UTC.",
+            commands="summarize station report",
+            help_in={
+                "report": "The time zone of all times. By default each source has the one that it "
+                "was archived with, or else UTC."
+            },
         ),
     ),
     "Long runs": group(
@@ -308,6 +316,11 @@ GROUPS = {
             "DBFS",
             "Audio below this level counts as dead air. By default that is -50, but for dated "
             "recordings in an archive only digital silence raises an alert.",
+            commands="summarize station report",
+            help_in={
+                "report": "Audio below this level counts as dead air. By default, dated recordings "
+                "are judged against their own quiet hours, and a live source by its alerts."
+            },
         ),
         Option(
             "on_alert",

@@ -16,11 +16,11 @@ from musum_stream.core.arrays import Flags, Floats, Indices
 from musum_stream.core.features import BANDS
 
 DAY = 86400
-MIN_WINDOWS = 4  # with fewer, nothing is usual yet
-MIN_DAYS = 5  # for a time of day to have a sound of its own
-NEAREST_DAYS = 60  # so that what is usual follows the seasons
-SLOT = 900  # seconds; shorter windows share their time of day
-ORDINARY = 4.0  # times the median KL; a peer that lies further away is left out of the pool
+MIN_WINDOWS = 4  # with fewer, no window gets a novelty
+MIN_DAYS = 5  # from this many days on, peers are the windows at the same time of day
+NEAREST_DAYS = 60  # peers come from this many days, so that what is usual follows the seasons
+QUARTER_HOUR = 900  # windows that start in the same quarter of an hour have the same time of day
+ORDINARY = 4.0  # a peer is ordinary if its KL is at most this many times the median
 RIDGE = 5e-3  # the variance of 0.3 dB: smaller variances are treated as equal
 MIN_KL = 0.1  # nats; a smaller difference is never unusual, however steady the source
 
@@ -28,34 +28,35 @@ MIN_KL = 0.1  # nats; a smaller difference is never unusual, however steady the 
 @dataclass(frozen=True, eq=False)
 class Novelty:
     scores: Floats  # (n,)
-    means: Floats  # (n, BANDS) what is usual for each window
-    deviations: Floats  # (n, BANDS) and how far its bands usually vary within it
+    means: Floats  # (n, BANDS) each band's usual mean, for each window
+    deviations: Floats  # (n, BANDS) each band's usual standard deviation
     is_daily: bool  # the peers are those at the same time of day
 
 
 def novelty(frames: Floats, means: Floats, covariances: Floats, clock: Floats) -> Novelty | None:
     """Score n windows, in time order, by their models. Return None if there are too few.
 
-    `clock` is when each starts, in seconds, with midnight at the multiples of a day.
+    `clock` has their starts in seconds of local time, so that midnight is a multiple of DAY.
     """
     if len(frames) < MIN_WINDOWS:
         return None
     is_daily = len(np.unique(clock // DAY)) >= MIN_DAYS
     losses, medians = np.empty((2, len(frames)))
     usual_means, usual_deviations = np.empty((2, *means.shape))
-    for pool, groups in _pools(clock) if is_daily else [_everything(len(frames))]:
-        models = _Models.of(frames[pool], means[pool], covariances[pool])
+    for candidates, groups in _by_time_of_day(clock) if is_daily else [_everything(len(frames))]:
+        models = _Models.of(frames[candidates], means[candidates], covariances[candidates])
         for members, span in groups:
             peers = models[span]
             ordinary, distances = peers.ordinary()
-            windows = pool[members]
+            windows = candidates[members]
             losses[windows] = distances[members - span.start]
             medians[windows] = np.median(distances[peers.is_full])
             usual_means[windows] = peers.means[ordinary].mean(axis=0)
             usual_deviations[windows] = peers.deviations[ordinary].mean(axis=0)
-    # Dawn differs more from day to day than night does, so each has its own median.
-    standards = np.maximum(medians, max(np.median(medians), MIN_KL))
-    return Novelty(np.sqrt(losses / standards), usual_means, usual_deviations, is_daily)
+    # Dawn varies more from day to day than night does, so each time of day is scaled by its own
+    # median. The overall median is a lower limit, or a very steady hour would magnify any change.
+    scales = np.maximum(medians, max(np.median(medians), MIN_KL))
+    return Novelty(np.sqrt(losses / scales), usual_means, usual_deviations, is_daily)
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,13 +70,14 @@ class _Models:
     @classmethod
     def of(cls, frames: Floats, means: Floats, covariances: Floats) -> _Models:
         variances = np.maximum(np.einsum("nii->ni", covariances), 0)
-        # A few frames underestimate a covariance of 26 dimensions. So a short window's is shrunk
-        # towards that of the windows whose variances are most usual.
+        # A few frames underestimate a covariance of 26 dimensions. So shrink a short window's
+        # covariance towards the mean covariance of the windows whose variances are most usual.
         away = np.abs(variances - np.median(variances, axis=0)).sum(axis=1)
         typical = covariances[away <= np.median(away)].mean(axis=0, dtype=np.float64)
         shrinkage = (BANDS**2 / (BANDS**2 + frames**2))[:, None, None]
         widened = covariances + shrinkage * (typical - covariances)
-        # Allow for the usual change of level between windows, even if each one is steady.
+        # The level varies from window to window, even if it is steady within each. Add that
+        # variance, so that an everyday change of level is not novel.
         levels = means.mean(axis=1)
         widened += np.median(np.abs(levels - np.median(levels))) ** 2 + RIDGE * np.eye(BANDS)
         flat = len(frames), -1
@@ -87,60 +89,65 @@ class _Models:
 
     @property
     def is_full(self) -> Flags:
+        """Which models have at least half the usual number of frames."""
         return self.frames >= np.median(self.frames) / 2
 
     def ordinary(self) -> tuple[Flags, Floats]:
-        """Return which models are ordinary, and each one's KL with the pool of those.
+        """Return which models are ordinary, and each model's KL with their pooled model.
 
-        Odd models would widen the pool until they looked ordinary. So it starts from the half
-        that is nearest the median, and then takes in those that turn out to be near it.
+        If all were pooled, unusual models would widen the result until they looked ordinary. So
+        pool the half that is nearest the median first, and then add those that are near that.
         """
         is_full = self.is_full
         curves = np.hstack([self.means, self.deviations])
         distances = np.abs(curves - np.median(curves[is_full], axis=0)).sum(axis=1)
         # By chance alone, a window half as long has twice the KL.
-        fullness = np.minimum(self.frames / np.median(self.frames), 1)
+        relative_length = np.minimum(self.frames / np.median(self.frames), 1)
         for reach in 1, ORDINARY, ORDINARY:
             ordinary = is_full & (distances <= reach * np.median(distances[is_full]))
-            distances = self._divergences(ordinary / ordinary.sum()) * fullness
+            distances = self._divergences(ordinary / ordinary.sum()) * relative_length
         return ordinary, distances
 
     def _divergences(self, weights: Floats) -> Floats:
-        """Return KL(model ‖ pool) + KL(pool ‖ model), in which the determinants cancel."""
+        """Return KL(model ‖ pooled) + KL(pooled ‖ model), in which the determinants cancel."""
         steps = self.means - weights @ self.means
         pooled = (weights @ self.covariances).reshape(BANDS, BANDS) + steps.T * weights @ steps
         inverse = np.linalg.inv(pooled)
         traces = self.covariances @ inverse.ravel() + self.precisions @ pooled.ravel()
-        pulls = (
+        weighted_steps = (
             steps @ inverse + (self.precisions.reshape(-1, BANDS, BANDS) @ steps[..., None])[..., 0]
         )
-        return np.maximum((traces + (pulls * steps).sum(axis=1)) / 2 - BANDS, 0)
+        return np.maximum((traces + (weighted_steps * steps).sum(axis=1)) / 2 - BANDS, 0)
 
 
-# The indices of some windows, and groups of them to score, each with the slice of its peers.
-_Pool = tuple[Indices, list[tuple[Indices, slice]]]
+# The indices of the windows that may be each other's peers, and the groups in which to score them.
+# A group has the positions of its members among those indices, and the slice of their peers.
+_Candidates = tuple[Indices, list[tuple[Indices, slice]]]
 
 
-def _everything(count: int) -> _Pool:
+def _everything(count: int) -> _Candidates:
     return np.arange(count), [(np.arange(count), slice(0, count))]
 
 
-def _pools(clock: Floats) -> Iterator[_Pool]:
-    """Yield a pool for each time of day, and in it a group for each fortnight."""
-    # Where the clocks go back over midnight, a day must not begin twice.
-    days, slots = np.maximum.accumulate(clock // DAY), clock % DAY // SLOT
-    for slot in np.unique(slots):
-        away = np.minimum(np.abs(slots - slot), DAY // SLOT - np.abs(slots - slot))
-        for reach in np.unique(away):  # a time that is seldom recorded uses its neighbours too
-            pool = np.flatnonzero(away <= reach)
-            if len(recorded := np.unique(days[pool])) >= MIN_DAYS:
+def _by_time_of_day(clock: Floats) -> Iterator[_Candidates]:
+    """Yield the windows at each time of day, in groups of a fortnight that share their peers."""
+    # If the clocks go back from 00:30 to 23:30, keep the days in ascending order.
+    days, quarters = np.maximum.accumulate(clock // DAY), clock % DAY // QUARTER_HOUR
+    for quarter in np.unique(quarters):
+        away = np.minimum(
+            np.abs(quarters - quarter), DAY // QUARTER_HOUR - np.abs(quarters - quarter)
+        )
+        # If this time of day was recorded on too few days, add the nearest times of day.
+        for reach in np.unique(away):
+            candidates = np.flatnonzero(away <= reach)
+            if len(recorded := np.unique(days[candidates])) >= MIN_DAYS:
                 break
-        members = np.flatnonzero(away[pool] == 0)
-        fortnights = days[pool[members]] // 14
+        members = np.flatnonzero(away[candidates] == 0)
+        fortnights = days[candidates[members]] // 14
         groups = []
         for fortnight in np.unique(fortnights):
             first = np.searchsorted(recorded, 14 * fortnight + 7) - NEAREST_DAYS // 2
             near = recorded[max(min(first, len(recorded) - NEAREST_DAYS), 0) :][:NEAREST_DAYS]
-            span = slice(*np.searchsorted(days[pool], [near[0], near[-1] + 1]))
+            span = slice(*np.searchsorted(days[candidates], [near[0], near[-1] + 1]))
             groups.append((members[fortnights == fortnight], span))
-        yield pool, groups
+        yield candidates, groups

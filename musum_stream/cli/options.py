@@ -21,7 +21,8 @@ def command(function: Callable[..., None]) -> click.Command:
 
     made = click.command(cls=GroupedHelp)(with_logging)
     made.short_help = (function.__doc__ or "").partition("\n")[0]  # or click would cut it short
-    made.params += map(TableOption, options_of(function.__name__).values())
+    name = function.__name__
+    made.params += [TableOption(option, name) for option in options_of(name).values()]
     made.params += [
         click.Option(
             ["-v", "--verbose"],
@@ -34,9 +35,9 @@ def command(function: Callable[..., None]) -> click.Command:
 
 
 class TableOption(click.Option):
-    def __init__(self, option: Option) -> None:
+    def __init__(self, option: Option, command: str) -> None:
         flags = option.flags or ("--" + option.name.replace("_", "-"),)
-        help = option.help
+        help = option.help_in.get(command, option.help)
         if option.is_repeated:
             help += " It may be repeated."
         elif option.default is not None and not option.is_switch:
@@ -49,7 +50,7 @@ class TableOption(click.Option):
             multiple=option.is_repeated,
             callback=lambda context, parameter, typed: option.read(typed, flags[-1]),
         )
-        self.heading = HEADINGS[option.name]
+        self.heading = "Options" if command in option.help_in else HEADINGS[option.name]
 
 
 class GroupedHelp(click.Command):

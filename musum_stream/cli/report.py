@@ -7,7 +7,6 @@ import click
 
 from musum_stream.cli.console import say
 from musum_stream.cli.options import command
-from musum_stream.options import OPTIONS
 
 
 @command
@@ -41,22 +40,7 @@ from musum_stream.options import OPTIONS
     help="Where the report ends. A date with no time includes that whole day. "
     "By default it ends with the archive's newest window.",
 )
-@click.option(
-    "--tz",
-    metavar="ZONE",
-    help="The time zone of all times. By default each source has the one that it was "
-    "archived with, or else UTC.",
-)
-@click.option(
-    "--dead-level",
-    metavar="DBFS",
-    help="Audio below this level counts as dead air. By default, dated recordings are "
-    "judged against their own quiet hours, and a live source by its alerts.",
-)
-@click.option("--overwrite", is_flag=True, help="Replace the files even if they are not a report.")
-def report(
-    archive: Path, out: Path, tz: str | None, dead_level: str | None, **options: Any
-) -> None:
+def report(archive: Path, out: Path, tz: str | None, **options: Any) -> None:
     """Show what an archive has lost, which windows were unusual, and how it sounded.
 
     \b
@@ -70,6 +54,5 @@ def report(
     from musum_stream.sources.files.dates import zone_of
 
     zone = None if tz is None else zone_of(tz)
-    level = OPTIONS["dead_level"].read(dead_level, "--dead-level")
-    page, table = write_report(Archive(archive), out, zone=zone, dead_level=level, **options)
+    page, table = write_report(Archive(archive), out, zone=zone, **options)
     say(f"Wrote {page} and {table}.")

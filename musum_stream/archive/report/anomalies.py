@@ -1,4 +1,4 @@
-"""The windows that are unusual, and what sets each apart."""
+"""The windows that are unusual, and how each differs from what is usual."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,17 +8,19 @@ import numpy as np
 from musum_stream.archive.report.history import History
 from musum_stream.core.difference import describe_difference
 
-STANDS_OUT = 2.5  # a novelty that ordinary windows, of music or of a field, seldom reach
-ALIKE = 0.9  # the cosine between two windows' differences from the usual
+STANDS_OUT = 2.5  # a novelty that ordinary music and ordinary field recordings seldom reach
+# Two windows are unusual in the same way if their differences from the usual spectrum have a cosine
+# similarity above this.
+ALIKE = 0.9
 
 
 @dataclass(frozen=True, eq=False)
 class Anomaly:
-    """A run of windows that are unusual in the same way. `index` is the most novel of them."""
+    """Consecutive windows that are unusual in the same way. `index` is the most novel of them."""
 
     history: History
     index: int
-    run: range
+    indices: range
 
     @property
     def score(self) -> float:
@@ -26,7 +28,10 @@ class Anomaly:
 
 
 def anomalies(history: History) -> Iterator[Anomaly]:
-    """Yield each window that has a novelty, most novel first, but only one from each run."""
+    """Yield the windows that have a novelty, most novel first.
+
+    Neighbours that are unusual in the same way, such as six hours of one storm, are one anomaly.
+    """
     scores = history.scores
     differences = (history.curves - history.usual).reshape(len(scores), -1)
     is_done = np.isnan(scores)

@@ -1,4 +1,4 @@
-"""What each window should hold and what it lacks, and the list of a source's problems."""
+"""A source's coverage: how much audio was due in each window, and how much is lost or dead."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,8 +10,8 @@ import numpy as np
 
 from musum_stream.alerts.kinds import DEAD_AIR, Incident
 from musum_stream.archive.reader import Row
-from musum_stream.archive.report.dead_air import find_dead_air, own_dead_level
-from musum_stream.archive.report.history import LONGEST_BREAK, History, in_period
+from musum_stream.archive.report.dead_air import find_dead_air, learn_dead_level
+from musum_stream.archive.report.history import LONGEST_BREAK, History, in_date_range
 from musum_stream.archive.report.recordings import spans_of
 from musum_stream.archive.report.schedule import Schedule
 from musum_stream.archive.spans import gap_spans, overlap, seconds_before, union
@@ -19,13 +19,13 @@ from musum_stream.core.arrays import Floats, Indices
 from musum_stream.core.difference import runs
 from musum_stream.core.features import DEAD_LEVEL
 
-MIN_LOST = 1.0  # seconds in a live window; a station's clock and ours differ by less
-CHECKPOINT_LAG = 600.0  # seconds by which a running station's rows may lag behind another's
+MIN_LOST = 1.0  # seconds. A live window can lack less than this just because clocks drift.
+CHECKPOINT_LAG = 600.0  # seconds. A running station's newest checkpoint may be this old.
 NOT_WATCHED = "musum was not running"
 
 
 class Condition(IntEnum):
-    """A window's colour. Where several meet in a square of the calendar, the last is shown."""
+    """What colours a window's square. A square for several windows shows the highest value."""
 
     IDLE = 1
     HEARD = 2
@@ -37,45 +37,50 @@ class Condition(IntEnum):
 
 @dataclass(frozen=True)
 class Outage:
+    """A stretch of time in which audio was lost, or was dead air."""
+
     condition: Condition
     start: float
     end: float
-    seconds: float  # of that time which were lost, or dead
+    seconds: float  # lost or dead. If a recorder pauses, this is less than `end - start`.
     causes: tuple[str, ...] = ()
-    missing: int = 0  # recordings
-    due: int = 0
+    missing: int = 0  # the number of recordings that are missing
+    due: int = 0  # the number that were due
 
 
 class Losses(NamedTuple):
-    """What a source lacks, over its whole history."""
+    """The audio that a source has lost, over its whole history."""
 
-    expected: Floats  # seconds in each window
-    lost: Floats
-    spans: Floats  # in which the lost seconds lie, as far as is known
+    expected: Floats  # the seconds that were due in each window
+    lost: Floats  # the seconds that each window has lost
+    spans: Floats  # when they were lost, as far as that is known
     missing: Floats  # the spans of the recordings that are missing
     has_schedule: bool = False
 
 
 class Coverage:
-    """The figures of the windows between two times. They do not depend on those times."""
+    """The lost time and dead air of the windows between `start` and `end`.
+
+    They are worked out from the whole history, so a window has the same figures in every report.
+    """
 
     def __init__(
         self,
         whole: History,
         start: float,
         end: float,
-        periods: Floats,
+        date_ranges: Floats,
         now: float,
         dead_level: float | None,
     ) -> None:
         self.history = history = whole.narrowed(start, end)
-        self._whole, self._end = whole, min(end, periods[-1, 1], now)
+        self._whole, self._end = whole, min(end, date_ranges[-1, 1], now)
         is_dated, rows = whole.source.kind == "dated", whole.touching(start, end)
-        self.losses = (_recorder_losses if is_dated else _stream_losses)(whole, periods, now)
+        self.losses = (_recorder_losses if is_dated else _stream_losses)(whole, date_ranges, now)
         self.expected, self.lost = self.losses.expected[rows], self.losses.lost[rows]
 
         if dead_level is None and whole.source.kind != "live":
-            dead_level = own_dead_level(whole) if is_dated else DEAD_LEVEL
+            dead_level = learn_dead_level(whole) if is_dated else DEAD_LEVEL
         self.dead_level = dead_level
         self._dead_spans = find_dead_air(whole, dead_level, self.losses.lost)
         dead = overlap(self._audio_before(self._dead_spans), self._audio_before(history.spans))
@@ -99,7 +104,7 @@ class Coverage:
 
     @cached_property
     def counts(self) -> Indices:
-        """(n, 2): the recordings that are missing from each window, and those that were due."""
+        """(n, 2): for each window, how many recordings are missing, and how many were due."""
         missing, present = (
             np.diff(np.searchsorted(spans[:, 0] + 0.5, self.history.spans)).ravel()
             for spans in (self.losses.missing, self.history.recordings.spans)
@@ -113,7 +118,7 @@ class Coverage:
 
     @cached_property
     def alerts(self) -> list[Incident]:
-        """The alerts of every other kind than dead air."""
+        """The alerts, except those for dead air, which `outages` has."""
         first, last = self.history.starts[0], self.history.ends[-1]
         return [
             alert
@@ -125,7 +130,7 @@ class Coverage:
 
     @cached_property
     def failures(self) -> list[Row]:
-        """The files with an error. One that has no time is shown in every report."""
+        """The files with an error. A file whose time is unknown is shown in every report."""
         first, last = self.history.starts[0], self.history.ends[-1]
         return [
             row
@@ -135,7 +140,7 @@ class Coverage:
 
     @cached_property
     def stopped(self) -> float | None:
-        """The end of the source's last audio, if more should have come before the report ends."""
+        """When the source's last audio ended, or None if no more was due by the report's end."""
         whole = self._whole
         if whole.source.kind == "undated" or not whole.heard.any():
             return None
@@ -155,13 +160,13 @@ class Coverage:
         return last if is_overdue or self._end - last > longest_pause + MIN_LOST else None
 
     def _audio_before(self, times: Floats) -> Floats:
-        """Count the seconds before each time in which audio came."""
+        """Return how many seconds of audio had arrived by each of the times."""
         if self._whole.source.kind == "dated":
             return seconds_before(union(self._whole.recordings.spans), times)
         return times - seconds_before(self.losses.spans, times)
 
     def _lost_outages(self) -> Iterator[Outage]:
-        """Join the windows that lost something, unless a whole one lies between them."""
+        """Yield the stretches of lost time. Each ends at the next window that has all its audio."""
         history, spans = self.history, self.losses.spans
         causes, cause_spans = _causes(self._whole)
         due = np.flatnonzero(self.expected > 0)
@@ -175,11 +180,13 @@ class Coverage:
                 np.searchsorted(spans[:, 1], start, "right") : np.searchsorted(spans[:, 0], end)
             ]
             if len(known) and np.diff(known.clip(start, end)).sum() > 0.9 * seconds:
-                # A live gap's times are approximate, so leave room for what each end has lost.
+                # A live gap's times are approximate, so they must agree with the windows' figures.
+                # If 10:00 to 11:00 lost 20 minutes, the outage began no later than 10:40.
                 first, last = rows[[0, -1]]
                 start = np.clip(known[0, 0], start, history.ends[first] - self.lost[first])
                 end = np.clip(known[-1, 1], history.starts[last] + self.lost[last], end)
-            # A run that is listening records a cause for all that it misses.
+            # While musum runs, it stores a cause for each gap. So if lost time has no cause,
+            # musum was not running.
             explained = overlap(cause_spans[near], np.array([[start, end]])).item()
             if history.source.kind == "live" and seconds - explained > seconds / 10 + MIN_LOST:
                 found.append(NOT_WATCHED)
@@ -198,11 +205,11 @@ class Coverage:
                 yield Outage(Condition.DEAD_AIR, start, end, seconds)
 
 
-def _recorder_losses(history: History, periods: Floats, now: float) -> Losses:
-    """A recorder is expected when its schedule says so, and each file at its stated length."""
+def _recorder_losses(history: History, date_ranges: Floats, now: float) -> Losses:
+    """Find what dated files have lost: missing recordings, short ones, and damaged parts."""
     recordings, missing, short, has_schedule = history.recordings.spans, [], [], False
-    for start, end in periods:
-        spans = recordings[in_period(recordings[:, 0], start, end)]
+    for start, end in date_ranges:
+        spans = recordings[in_date_range(recordings[:, 0], start, end)]
         spans = spans[np.unique(spans[:, 0], return_index=True)[1]]
         if len(spans) >= 3:
             offset = history.source.zone.utcoffset(history.local(start).replace(tzinfo=None))
@@ -213,21 +220,25 @@ def _recorder_losses(history: History, periods: Floats, now: float) -> Losses:
             short += list(schedule.shortfalls() - shift)
     damaged = spans_of(history.recordings.failures), gap_spans(_lost_gaps(history))
     spans = union(missing, short, *damaged).clip(max=now)
-    # A window's own figure decides how much of a damaged file it lacks, and shows late files.
+    # The spans are only an upper limit. A window's `heard` says how much of a damaged file was
+    # read, and it includes any file that was added later to an archive of format 1.
     due = overlap(union(recordings, spans), history.spans)
     lost = np.clip(due - history.heard, 0, overlap(spans, history.spans)).round(3)
     lost[lost < 0.05] = 0
     return Losses(history.heard + lost, lost, spans, np.reshape(missing, (-1, 2)), has_schedule)
 
 
-def _stream_losses(history: History, periods: Floats, now: float) -> Losses:
-    """A live source is expected all the time, and undated files for as long as they last."""
+def _stream_losses(history: History, date_ranges: Floats, now: float) -> Losses:
+    """Find what was lost of a live source, which is always due, or within undated files."""
     since, until = history.watched.T
     missed = np.where(until > since, history.column("missed"), 0)
     unwatched = np.zeros(len(since))
-    end = np.minimum(periods[np.searchsorted(periods[:, 0], history.ends).clip(1) - 1, 1], now)
+    end = np.minimum(
+        date_ranges[np.searchsorted(date_ranges[:, 0], history.ends).clip(1) - 1, 1], now
+    )
     if history.source.kind == "live":
-        # Another station's rows may be newer just because it was written first.
+        # Stations save their checkpoints at different moments. So one that is only a little behind
+        # the newest has not stopped, and has lost nothing.
         is_late = end - history.watched_until > min(history.source.window, CHECKPOINT_LAG)
         is_due = is_late | (history.ends <= history.watched_until)
         unwatched = np.maximum(np.minimum(history.ends, end) - until, 0) * is_due
@@ -251,7 +262,7 @@ def _causes(history: History) -> tuple[list[str], Floats]:
     gaps = _lost_gaps(history)
     causes = [row["error"] for row in failed] + [str(gap.get("reason", "")) for gap in gaps]
     spans = [*spans_of(failed), *gap_spans(gaps)]
-    # A gap that has not ended is known only from its alert.
+    # A gap is stored when it ends. Until then, only its alert gives the cause.
     for alert in [each for each in history.incidents if each.kind is DEAD_AIR][-1:]:
         if alert.first.cause and alert.end is None:
             causes.append(alert.first.cause)

@@ -13,15 +13,18 @@ from musum_stream.core.difference import runs
 from musum_stream.core.features import DEAD_LEVEL, SILENCE_LEVEL
 from musum_stream.options import OPTIONS
 
-MARGIN = 10.0  # dB below a source's quiet hours
-CONVERTER_NOISE = -80.0  # dBFS; a quieter hour is taken as healthy only if it is so every day
-SHORTEST = OPTIONS["dead_air"].default  # seconds, as for an alert
-CONFIRMATION = 10.0  # seconds that an alert may take to be sure that the sound is back
+MARGIN = 10.0  # dB by which dead air lies below a source's quiet hours
+CONVERTER_NOISE = -80.0  # dBFS. A recorder whose microphone is dead is usually quieter than this.
+MIN_LENGTH = OPTIONS["dead_air"].default  # seconds of dead air, the same as for an alert
+CONFIRMATION = 10.0  # seconds after the sound returns within which its alert is closed
 HOUR = 3600
 
 
-def own_dead_level(history: History) -> float:
-    """Return the dBFS below which a dated source has dead air: well under its quiet hours."""
+def learn_dead_level(history: History) -> float:
+    """Return the level, in dBFS, below which a dated source has dead air.
+
+    It is MARGIN below the source's quiet hours. If the nights lie at -70, it is -80.
+    """
     samples = [
         (start + first, np.partition(part, len(part) // 2)[len(part) // 2])
         for start, levels in history.recordings.levels
@@ -31,7 +34,7 @@ def own_dead_level(history: History) -> float:
     old = np.c_[history.starts, history.column("level")][~history.has_levels]
     old = old[np.isfinite(old[:, 1])]
     times, levels = np.concatenate([np.reshape(samples, (-1, 2)), old]).T
-    # Hours that were only ever recorded after the microphone died are not quiet hours.
+    # If the level ends below CONVERTER_NOISE, the microphone has died. Ignore all after that.
     is_alive = times <= times[levels > CONVERTER_NOISE].max(initial=-np.inf)
     times, levels = times[is_alive], levels[is_alive]
     is_healthy = levels > CONVERTER_NOISE
@@ -41,13 +44,14 @@ def own_dead_level(history: History) -> float:
         healthy = levels[(hours == hour) & is_healthy]
         if len(days) == 1:
             seen_once |= hours == hour
-        else:  # taken from its louder days, as the microphone may be dead on most
+        else:  # use this hour's louder days, because the microphone may be dead on most days
             quiet_hours.append(
                 np.percentile(healthy if len(healthy) else levels[hours == hour], 90)
             )
     if (seen_once & is_healthy).any():
         quiet_hours.append(np.percentile(levels[seen_once & is_healthy], 20, method="lower"))
-    # Calm nights lead down from there in small steps. A dead microphone lies far below them all.
+    # A calm night may be quieter still, so accept each lower level that is within MARGIN of the
+    # last. From -60, levels of -66 and -72 are accepted. One of -85 is not, and so it is dead air.
     quiet = min(quiet_hours, default=SILENCE_LEVEL)
     for level in np.unique(levels[levels < quiet])[::-1]:
         if level >= quiet - MARGIN:
@@ -56,7 +60,7 @@ def own_dead_level(history: History) -> float:
 
 
 def find_dead_air(history: History, level: float | None, lost: Floats) -> Floats:
-    """Return the spans below a level. With no level, take a live source's alerts as they are.
+    """Return the spans of audio below `level`, or if it is None, those of the dead air alerts.
 
     A span may include pauses between recordings. `lost` has each window's lost seconds.
     """
@@ -64,21 +68,23 @@ def find_dead_air(history: History, level: float | None, lost: Floats) -> Floats
     if level is not None:
         alerts = [each for each in alerts if each.first.level < level]
     is_low = history.column("level") < (SILENCE_LEVEL if level is None else level)
-    is_low = (is_low | ~history.has_sound) & (history.heard > 0.5)  # less is too brief to measure
+    is_low = (is_low | ~history.has_sound) & (history.heard > 0.5)  # less audio has no sure level
     alerted = np.reshape([_span_of(each, history, lost) for each in alerts], (-1, 2))
     spans = list(history.spans[is_low & ~history.has_levels])
     for start, end in alerted:
         rows = history.touching(start, end)
         parts = history.spans[rows].clip(start, end)
-        # An alert with a higher level than ours goes on through a quiet night that follows.
+        # An alert at -50 dBFS stays open through a healthy night at -70. So leave out each window
+        # that lies wholly inside the alert, but is above our own level.
         is_sound = (parts == history.spans[rows]).all(axis=1) & ~is_low[rows] & (level is not None)
         spans += list(parts[~history.has_levels[rows] & ~is_sound])
     return union(spans, [] if level is None else list(_low_seconds(history, level, alerted)))
 
 
 def _low_seconds(history: History, level: float, alerted: Floats) -> Iterator[tuple[float, float]]:
-    """Yield each run of low seconds that is long, fills a recording, or has raised an alert."""
-    # A recording with no low second only has to break the runs, and one second will do for that.
+    """Yield the spans below `level` that last MIN_LENGTH, fill a recording, or raised an alert."""
+    # To save memory, keep just one second of a recording that is never below the level. That is
+    # enough to separate the spans before it from those after it.
     measured = [
         (start, levels if levels.min() < level else levels[:1])
         for start, levels in history.recordings.levels
@@ -93,13 +99,15 @@ def _low_seconds(history: History, level: float, alerted: Floats) -> Iterator[tu
         end = measured[last][0] + run.stop - offsets[last]
         is_whole = last - first + (run.start in edges) + (run.stop in edges) >= 2
         is_alerted = ((alerted[:, 0] < end) & (start < alerted[:, 1])).any()
-        if run.stop - run.start >= SHORTEST or is_whole or is_alerted:
+        if run.stop - run.start >= MIN_LENGTH or is_whole or is_alerted:
             yield start, end
 
 
 def _span_of(alert: Incident, history: History, lost: Floats) -> tuple[float, float]:
+    """Return the start and the end of the dead air that an alert reported."""
     start, end = alert.start.timestamp(), alert.last.time.timestamp()
-    if alert.end is None:  # the run ended first, so it lasts while the level stays down
+    if alert.end is None:
+        # musum stopped before the sound returned. Go on until a window is clearly louder.
         for index in range(len(history.starts))[history.touching(end, np.inf)]:
             level = history.windows[index]["level"]
             if history.starts[index] >= end and not (
@@ -107,9 +115,12 @@ def _span_of(alert: Incident, history: History, lost: Floats) -> tuple[float, fl
             ):
                 break
             end = history.watched[index, 1]
-    elif end - alert.end.timestamp() < CONFIRMATION:  # else its length omits a recorder's pauses
+    elif end - alert.end.timestamp() < CONFIRMATION:
+        # `alert.end` is the start plus the seconds of dead audio. That is exact, unless a recorder
+        # paused meanwhile: then it is far too early, and the time of the last event is better.
         end = alert.end.timestamp()
-    if alert.first.cause:  # no audio came at first. It is dead air only if silence followed.
+    if alert.first.cause:
+        # The alert began with a gap, which is lost time. Only silence after that is dead air.
         silence = end - start - lost[history.touching(start, end)].sum()
-        start = end - (silence if silence >= SHORTEST else 0)
+        start = end - (silence if silence >= MIN_LENGTH else 0)
     return start, end

@@ -19,28 +19,32 @@ from musum_stream.core.features import BANDS, TO_DB, mel_edges
 from musum_stream.core.settings import Settings
 from musum_stream.events import AlertEvent
 
-LONGEST_BREAK = 366 * DAY  # a longer one means that a clock was reset, and is not lost time
-MAX_EMPTY_WINDOWS = 200_000  # that are added to a source in one period
+LONGEST_BREAK = 366 * DAY  # a longer break means that a clock was reset, and is not lost time
+MAX_EMPTY_WINDOWS = 200_000  # the most that are added to a source in one date range
 EMPTY = {"heard": 0.0, "silent": 0.0, "level": None, "path": None}
 
 
 @dataclass(frozen=True, eq=False)
 class History:
-    """Each array has a row for each window. It is NaN where a window has no sound."""
+    """One source's windows, with its recordings, gaps and alerts.
+
+    Each array has a row for each window. `scores`, `curves` and `usual` are NaN for a window that
+    has no sound.
+    """
 
     source: ArchivedSource
-    zone: tzinfo  # of the report
+    zone: tzinfo  # in which the report shows times
     recordings: RecordingArrays
     gaps: list[Row]
     incidents: list[Incident]
-    is_daily: bool  # "usual" means usual at that time of day
+    is_daily: bool  # whether a window's peers are those at the same time of day
     windows: list[Row]
     starts: Floats  # Unix times
-    watched: Floats  # (n, 2) the part of each window that a run accounted for
-    has_levels: Flags  # for each second. Live sources and format version 1 have none.
+    watched: Floats  # (n, 2) the span of each window for which musum stored audio or gaps
+    has_levels: Flags  # whether each second's level is stored: not if live, nor in format 1
     scores: Floats  # novelty
-    curves: Floats  # (n, 2, BANDS) dB: each band's mean, and its deviation
-    usual: Floats  # (n, 2, BANDS) the usual values of those
+    curves: Floats  # (n, 2, BANDS) dB: each band's mean and standard deviation
+    usual: Floats  # (n, 2, BANDS) the same for the window's ordinary peers
 
     @cached_property
     def ends(self) -> Floats:
@@ -56,7 +60,7 @@ class History:
 
     @cached_property
     def hz(self) -> Floats:
-        """The centre of each band."""
+        """The centre frequency of each band."""
         return mel_edges((self.source.settings or Settings()).target_sr, BANDS)[1:-1]
 
     @property
@@ -84,8 +88,12 @@ class History:
         return replace(self, **{name: getattr(self, name)[rows] for name in columns})
 
 
-def find_periods(archive: Archive) -> Floats:
-    """Return the spans in which the archive has anything. Only a reset clock makes several."""
+def find_date_ranges(archive: Archive) -> Floats:
+    """Return the span from the archive's first audio to its last.
+
+    A break of more than LONGEST_BREAK splits it. For example, a recorder whose clock was reset
+    gives one date range in 2000 and another in 2026.
+    """
     spans = []
     for name in archive.names:
         since, until, heard = archive.extents(name).T
@@ -97,9 +105,9 @@ def find_periods(archive: Archive) -> Floats:
 
 
 def read_history(
-    archive: Archive, source: ArchivedSource, zone: tzinfo, periods: Floats
+    archive: Archive, source: ArchivedSource, zone: tzinfo, date_ranges: Floats
 ) -> History | None:
-    """Read a source's windows, and add empty ones up to the end of each of its periods."""
+    """Read a source's windows, and add empty ones up to the end of each date range."""
     rows, models = _read_models(archive, source.name)
     if not rows:
         return None
@@ -109,11 +117,11 @@ def read_history(
     stored = np.array([row["start"].timestamp() for row in rows])
     numbers = np.rint((stored - stored[0]) / source.window).astype(int)
     has_audio = extents[:, 2] > 0
-    is_kept = has_audio | (overlap(periods, np.c_[stored, stored + source.window]) > 0)
+    is_kept = has_audio | (overlap(date_ranges, np.c_[stored, stored + source.window]) > 0)
     active = np.append(stored[has_audio | (source.kind == "live")], recordings.spans[:, 0])
-    every = np.union1d(numbers[is_kept], _due_windows(source, stored[0], active, periods))
+    every = np.union1d(numbers[is_kept], _due_windows(source, stored[0], active, date_ranges))
     starts = stored[0] + every * source.window
-    places = np.searchsorted(every, numbers)  # of the stored rows, among all the windows
+    places = np.searchsorted(every, numbers)  # each stored row's index among all the windows
 
     windows = [EMPTY | {"missed": source.window}] * len(every)
     watched = np.c_[starts, starts]
@@ -151,7 +159,7 @@ class _SoundingWindows(NamedTuple):
 
 def _read_models(archive: Archive, name: str) -> tuple[list[Row], _SoundingWindows]:
     rows, sounding, frames, means = [], [], [], []
-    packed = bytearray()  # it grows in place, where a list of arrays would have to be copied
+    packed = bytearray()  # this becomes an array without a copy, unlike a list of arrays
     for number, (row, model) in enumerate(archive.models(name)):
         rows.append(row)
         if model.count:
@@ -165,11 +173,16 @@ def _read_models(archive: Archive, name: str) -> tuple[list[Row], _SoundingWindo
     )
 
 
-def _due_windows(source: ArchivedSource, origin: float, active: Floats, periods: Floats) -> Indices:
-    """Number the windows from the source's first activity in each period to the period's end."""
+def _due_windows(
+    source: ArchivedSource, origin: float, active: Floats, date_ranges: Floats
+) -> Indices:
+    """List the windows from the source's first time in each date range to that range's end.
+
+    A window is given by its number, and number 0 starts at `origin`.
+    """
     numbers: list[int] = []
-    for start, end in periods if source.kind != "undated" else []:
-        if len(inside := active[in_period(active, start, end)]):
+    for start, end in date_ranges if source.kind != "undated" else []:
+        if len(inside := active[in_date_range(active, start, end)]):
             since = max(inside.min(), start - source.window)
             first = math.floor((since - origin) / source.window + 1e-6)
             stop = math.ceil((end - origin) / source.window - 1e-6)
@@ -177,6 +190,6 @@ def _due_windows(source: ArchivedSource, origin: float, active: Floats, periods:
     return np.array(numbers, int)
 
 
-def in_period(times: Floats, start: float, end: float) -> Flags:
-    # The window that holds a period's first audio may start before the period does.
+def in_date_range(times: Floats, start: float, end: float) -> Flags:
+    # A date range begins with audio, and the window that holds this audio may start earlier.
     return (times > start - LONGEST_BREAK / 2) & (times <= end)

@@ -43,7 +43,7 @@ def make_page(
     coverages: Sequence[Coverage],
     link: Callable[[str], str],
 ) -> str:
-    """`link` turns a summary's path within the archive into a URL."""
+    """Return the page's HTML. `link` turns a summary's path within the archive into a URL."""
     histories = [coverage.history for coverage in coverages]
     ranked = heapq.merge(*map(anomalies, histories), key=lambda anomaly: -anomaly.score)
     shown = [
@@ -51,7 +51,7 @@ def make_page(
         for rank, anomaly in enumerate(islice(ranked, MAX_SHOWN))
         if rank < MIN_SHOWN or anomaly.score >= STANDS_OUT
     ]
-    # Those that have stopped come first, and then those with the most trouble.
+    # Sources that have stopped come first, and then those with the most lost time and dead air.
     coverages = sorted(
         coverages, key=lambda each: (not each.stopped, -each.total_lost - each.total_dead)
     )
@@ -63,7 +63,7 @@ def make_page(
         histories=histories,
         coverages=coverages,
         squares=[_describe_windows(each, archive.folder, link) for each in coverages],
-        periods=union(*(history.spans for history in histories), bridge=LONGEST_BREAK).tolist(),
+        date_ranges=union(*(history.spans for history in histories), bridge=LONGEST_BREAK).tolist(),
         unplaced=[row for name in without_windows for row in archive.recordings(name)],
         first=min(history.local(history.starts[0]) for history in histories),
         last=max(history.local(history.ends[-1] - 1e-3) for history in histories),
@@ -104,7 +104,10 @@ def _describe_windows(
 
 
 def _ordinary(history: History, shown: Sequence[Anomaly]) -> Anomaly | None:
-    """Return the least novel of the full windows that can be played, unless it is shown already."""
+    """Return an ordinary window to compare the unusual ones with, unless it is shown already.
+
+    It is the least novel of those that have a summary and about the usual amount of audio.
+    """
     heard = history.heard
     usual = np.median(heard[heard > 0]) if (heard > 0).any() else 0
     is_playable = np.array([bool(window["path"]) for window in history.windows])
@@ -112,12 +115,12 @@ def _ordinary(history: History, shown: Sequence[Anomaly]) -> Anomaly | None:
     if not (scores < STANDS_OUT / 2).any():
         return None
     index = int(np.nanargmin(scores))
-    is_shown = any(index in anomaly.run for anomaly in shown)
+    is_shown = any(index in anomaly.indices for anomaly in shown)
     return None if is_shown else Anomaly(history, index, range(index, index + 1))
 
 
 def embedded_audio(path: str) -> str | None:
-    """Return a summary as the data URL of an MP3, at a good level. Return None if it is damaged."""
+    """Return a summary as an MP3's data URL, at a standard volume, or None if it is damaged."""
     try:
         with soundfile.SoundFile(path) as summary:
             y = summary.read(PLAYER_SECONDS * summary.samplerate, "float32", always_2d=True)[:, 0]

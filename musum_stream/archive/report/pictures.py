@@ -1,4 +1,4 @@
-"""The page's pictures. Each stretches to any width, and its labels are text, which does not."""
+"""The page's pictures. They stretch to any width, so their labels are kept apart as text."""
 
 import base64
 import io
@@ -20,11 +20,11 @@ from musum_stream.core.difference import runs
 from musum_stream.core.features import BANDS
 from musum_stream.units import format_hertz
 
-Ticks: TypeAlias = Sequence[tuple[float, str]]  # from 0 to 1, rightwards or downwards
+Ticks: TypeAlias = Sequence[tuple[float, str]]  # a position from 0 (left or top) to 1, and a label
 
 MAX_COLUMNS = 1500
 MAX_TICKS = 8  # a phone shows every other one
-MAX_RULED = 62  # columns of a calendar that have lines between them
+MAX_RULED = 62  # a calendar with more columns than this has no grid lines
 CLOCK_STEPS = (1, 5, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200)
 HOURS = [(hour / 24, f"{hour:02}:00") for hour in range(0, 25, 6)]
 
@@ -35,7 +35,7 @@ class Drawing:
     paths: dict[str, str]  # SVG path data, by CSS class
     across: Ticks
     down: Ticks
-    squares: list[int] = field(default_factory=list)  # the window in each, by columns, or -1
+    squares: list[int] = field(default_factory=list)  # each one's window or -1, column by column
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class Heatmap:
 
 
 def calendar(history: History, conditions: Indices, start: float, end: float) -> Drawing:
-    """Draw a column for each day and a row for each hour, or under two days, one row of windows."""
+    """Draw a column for each day and a row for each hour. Under two days, draw a single row."""
     window = history.source.window
     if end - start < 2 * DAY or window >= DAY:
         count = min(math.ceil((end - start) / window - 1e-6), MAX_COLUMNS)
@@ -84,15 +84,19 @@ def calendar(history: History, conditions: Indices, start: float, end: float) ->
     return Drawing((len(columns), rows), paths, times, hours, squares.tolist())
 
 
-def spectrograms(period: Sequence[float], history: History) -> list[Heatmap]:
-    """Return the mean spectrum over time, the same less its median, and perhaps an ordinary day."""
-    start, end = period
+def spectrograms(date_range: Sequence[float], history: History) -> list[Heatmap]:
+    """Draw the mean spectrum over time, and its difference from the median spectrum.
+
+    If there are enough days, a third picture shows that difference for an ordinary day.
+    """
+    start, end = date_range
     history = history.narrowed(start, end)
     if not history.has_sound.any():
         return []
     means, window = history.curves[:, 0], history.source.window
     step = window * math.ceil((end - start) / window / MAX_COLUMNS - 1e-9)
-    if step > max(window, DAY / 12):  # parts of a day would beat against its rhythm
+    # Columns of 7 hours, say, would alias with the daily cycle. So use whole days instead.
+    if step > max(window, DAY / 12):
         step = math.ceil(step / DAY) * DAY
     places = ((history.starts - start) / step + 1e-6).astype(int)
     columns = _averaged(means, places, math.ceil((end - start) / step - 1e-6))
@@ -143,16 +147,16 @@ def _ordinary_day(history: History) -> Floats:
     """Return the median spectrum at each time of day."""
     means, step = history.curves[:, 0], max(history.source.window, 1800)
     clocks = map(history.local, history.starts.tolist())
-    slots = np.array([(each.hour * 3600 + each.minute * 60) // step for each in clocks], int)
+    rows = np.array([(each.hour * 3600 + each.minute * 60) // step for each in clocks], int)
     is_sound = ~np.isnan(means[:, 0])
     day = np.full((math.ceil(DAY / step), BANDS), np.nan)
-    for slot in np.unique(slots[is_sound]):
-        day[slot] = np.median(means[is_sound & (slots == slot)], axis=0)
+    for row in np.unique(rows[is_sound]):
+        day[row] = np.median(means[is_sound & (rows == row)], axis=0)
     return day
 
 
 def _time_ticks(history: History, start: float, end: float) -> Ticks:
-    """Return round times, days, months or years: the shortest step that leaves few enough."""
+    """Return ticks at round times, days, months or years, as many as MAX_TICKS allows."""
     first, least = history.local(start), (end - start) / MAX_TICKS
     midnight = datetime.combine(first.date(), time(), history.zone)
     counts = range(MAX_TICKS + 2)

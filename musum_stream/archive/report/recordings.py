@@ -16,14 +16,18 @@ UNKNOWN_LEVEL = 127
 @dataclass(frozen=True, eq=False)
 class RecordingArrays:
     spans: Floats  # (n, 2) Unix times, at the lengths that the files state
-    levels: list[tuple[float, NDArray[np.int8]]]  # a start, and the dBFS of each second from it
+    levels: list[tuple[float, NDArray[np.int8]]]  # each one's start, and its dBFS for each second
     failures: list[Row]  # those that have an error, as `Archive.recordings` gives them
 
 
 def read_recordings(
     archive: Archive, source: ArchivedSource, extents: Floats
 ) -> tuple[RecordingArrays, list[Row]]:
-    """Return a source's recordings, and its gap events if the recordings do not tell all."""
+    """Return a source's recordings, and its gap events.
+
+    A dated source has a gap for each pause, which makes them slow to read. So they are read only if
+    some audio is not in the table of recordings, as in an archive of format 1.
+    """
     spans, levels, failures = [], [], []
     for row, seconds in archive.levels(source.name):
         if row["error"] or row["lost"]:
@@ -43,7 +47,7 @@ def read_recordings(
 
 
 def spans_of(recordings: list[Row]) -> Floats:
-    """Return the spans of the recordings that have a time. One of unknown length gets a moment."""
+    """Return the spans of the recordings that have a time. An unknown length counts as 10 ms."""
     placed = [row for row in recordings if row["start"]]
     starts = np.array([row["start"].timestamp() for row in placed])
     return np.c_[starts, starts + [row["heard"] + row["lost"] or 0.01 for row in placed]]

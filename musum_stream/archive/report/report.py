@@ -13,7 +13,7 @@ import numpy as np
 
 from musum_stream.archive.reader import Archive, Moment, unix_time
 from musum_stream.archive.report.coverage import Coverage
-from musum_stream.archive.report.history import find_periods, read_history
+from musum_stream.archive.report.history import find_date_ranges, read_history
 from musum_stream.archive.report.page import SIGNATURE, make_page
 from musum_stream.datasets.tables.table import write_table
 from musum_stream.errors import OutputError, UsageError
@@ -34,7 +34,7 @@ def write_report(
     dead_level: float | None = None,
     overwrite: bool = False,
 ) -> tuple[Path, Path]:
-    """Write the page, and the CSV beside it. With no `zone`, each source has its own."""
+    """Write the page, and the CSV beside it. With no `zone`, each source uses its own."""
     page = Path(out)
     if page.suffix.lower() not in (".html", ".htm"):
         raise UsageError(f"cannot write {page}: a report is named .html, as in week.html.")
@@ -78,12 +78,12 @@ def _coverages(
     dead_level: float | None = None,
 ) -> list[Coverage]:
     sources = [archive.sources(name)[0] for name in dict.fromkeys(names or archive.names)]
-    now, periods = time.time(), find_periods(archive)
-    if not len(periods):
+    now, date_ranges = time.time(), find_date_ranges(archive)
+    if not len(date_ranges):
         raise UsageError(f"{archive.folder} has no window yet.")
-    # A later period than the present one comes from a wrong clock.
-    latest = max(int(np.searchsorted(periods[:, 0], now)) - 1, 0)
-    newest = float(periods[latest, 1])
+    # Ignore a date range that begins in the future, because it comes from a wrong clock.
+    latest = max(int(np.searchsorted(date_ranges[:, 0], now)) - 1, 0)
+    newest = float(date_ranges[latest, 1])
     windows = archive.windows(start=newest - 1, end=newest + 1e-3)
     ends = (row["end"].timestamp() for row in windows if row["start"].timestamp() < newest)
     newest_end = max(ends, default=newest)
@@ -92,7 +92,7 @@ def _coverages(
         local = zone or source.zone
         last = unix_time(end, local, math.inf, is_end=True)
         first = _start_time(start, local, newest_end if end is None else min(last, now))
-        due = periods.copy()
+        due = date_ranges.copy()
         if newest_end < last < math.inf:
             due[latest, 1] = max(min(last + source.window, now), newest)
         if history := read_history(archive, source, local, due):

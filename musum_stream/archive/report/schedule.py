@@ -2,8 +2,11 @@
 
 A schedule shows in two ways. Recordings follow each other at an even *interval*, and each comes
 back in its *slot* on the next day, perhaps a few minutes later as sunrise moves. A recording is
-missing where either pattern has a hole. Only nearby recordings are compared, so a schedule may
-change during a season.
+missing if either pattern calls for it and it is not there. Only nearby recordings are compared, so
+a schedule may change during a season.
+
+A *step* is the time from one recording's start to the next one's. A *pause* is the time from its
+end to the next start. For one minute in ten, the step is 600 s and the pause is 540 s.
 """
 
 from collections.abc import Iterator
@@ -17,11 +20,12 @@ from musum_stream.core.arrays import Flags, Floats, Indices
 
 JITTER = 2.0  # seconds by which a recorder may be early or late
 MAX_DRIFT = 600.0  # seconds a day; sunrise moves by less, even near the polar circles
-MAX_SHIFT = 1800.0  # seconds between where a slot is looked for and where it is found
-NEIGHBOURS = 10  # steps on each side, from which the interval is taken
-NEARBY = 250  # steps on each side
-REGULAR_SHARE = 0.8  # of those, which a pattern must explain for there to be a schedule
-MAX_MISSES = 3  # a slot that is empty on more recording days in a row has left the schedule
+MAX_SHIFT = 1800.0  # seconds by which a recording may miss its slot, and still fill it
+NEIGHBOURS = 10  # the interval is estimated from this many steps on each side
+# A recording is on a schedule if a pattern explains REGULAR_SHARE of the NEARBY steps on each side.
+NEARBY = 250
+REGULAR_SHARE = 0.8
+MAX_MISSES = 3  # a slot that the recorder skips on more days in a row has left the schedule
 RECENT = 14 * DAY  # how far to look for signs that a schedule keeps changing
 
 
@@ -29,25 +33,29 @@ class Slots(NamedTuple):
     """For each recording, what became of its slot on the following days."""
 
     steps: Floats  # seconds from one day's start to the next
-    holes: Indices  # the following days on which it is missing
+    empty_days: Indices  # on how many of the following days its recording counts as missing
     comes_back: Flags
     has_ended: Flags  # it has left the schedule
     is_doubtful: Flags  # it is empty on the last day, which may be a loss or a change
 
 
 class Schedule:
-    """The pattern in three or more recordings. Starts ascend, with midnight at multiples of DAY."""
+    """The schedule of three or more recordings.
+
+    `starts` are in ascending order, and in seconds of local time: midnight is a multiple of DAY.
+    """
 
     def __init__(self, starts: Floats, lengths: Floats) -> None:
         self._starts, self._steps = starts, np.diff(starts)
         self._days = np.unique(starts // DAY)
-        self._period = DAY * _cycle_in_days(self._days)
+        self._cycle = DAY * _cycle_in_days(self._days)
         self._intervals = _usual_on_each_side(self._steps)
         interval = np.pad(self._intervals.min(axis=0), (0, 1), "edge")
         self._tolerance = np.minimum(0.49 * interval, MAX_SHIFT)
 
-        # How much later than a day each recording is than yesterday's, and tomorrow's than it.
-        targets = starts + self._period * np.array([[-1], [1]])
+        # The drift is how far a slot moves in a day: 06:00 today and 06:02 tomorrow is 120 s.
+        # Measure it against yesterday and against tomorrow, and take the smaller.
+        targets = starts + self._cycle * np.array([[-1], [1]])
         others = _nearest(starts, targets)
         drifts = (starts[others] - targets) * [[-1], [1]]
         drifts[np.abs(drifts) > self._tolerance] = np.inf
@@ -79,9 +87,10 @@ class Schedule:
     def missing(self, end: float) -> Floats:
         """Return the span of each recording that was due before `end`, and is not there."""
         starts = self._starts
-        by_interval = np.concatenate([np.empty((0, 2)), *self._holes_in_intervals(end)])
-        by_slot = self._holes_in_slots(end)
-        # Slots add nothing to a step that is already filled, or that is the usual one there.
+        by_interval = np.concatenate([np.empty((0, 2)), *self._missing_by_interval(end)])
+        by_slot = self._missing_by_slot(end)
+        # Ignore an empty slot within a step of the usual length, or within a step whose missing
+        # recordings the interval has already given.
         is_settled = np.append((np.abs(self._steps - self._intervals) <= JITTER).all(axis=0), False)
         is_settled[self._step_of(by_interval)] = True
         spans = np.concatenate([by_interval, by_slot[~is_settled[self._step_of(by_slot)]]])
@@ -96,13 +105,14 @@ class Schedule:
         return np.maximum(np.searchsorted(self._starts, spans.mean(axis=1), "right") - 1, 0)
 
     def _find_regular(self, drift: Floats) -> tuple[Flags, Flags]:
-        """Say which recordings lie where there is a pattern, and which fit it themselves."""
+        """Return two flags for each recording: its neighbours have a pattern, and it fits that."""
         steps, intervals = self._steps, self._intervals
         multiples = np.maximum(np.rint(steps / intervals), 1)
         slack = np.minimum(JITTER * multiples, np.maximum(intervals / 20, 0.01))
         is_even = (np.abs(steps - multiples * intervals) <= slack).any(axis=0)
         is_even |= np.abs(self._pauses) <= np.minimum(JITTER, steps / 10)
-        # After a short step, some recording would lie at the same time on another day by chance.
+        # Where recordings are close together, one may lie near yesterday's time by chance. So the
+        # drift must be small beside the step: up to 27 s for a step of 600 s.
         is_daily = np.abs(drift) <= np.minimum(np.pad(steps, (1, 0), "edge") / 20 - 3, MAX_DRIFT)
         # Short steps count for less, because a trigger that keeps firing makes even ones too.
         weights = np.minimum(steps, MAX_DRIFT)
@@ -113,18 +123,20 @@ class Schedule:
         fits = is_daily | np.pad(is_even, (0, 1)) | np.pad(is_even, (1, 0))
         return np.pad(explained >= REGULAR_SHARE * total, (0, 1), "edge"), fits
 
-    def _holes_in_intervals(self, end: float) -> Iterator[Floats]:
-        """Yield the missing spans in each step that is longer than the interval around it."""
+    def _missing_by_interval(self, end: float) -> Iterator[Floats]:
+        """Yield the spans that are missing from each step that is longer than the interval."""
         starts, due = self._starts, self._due
         before, after = np.pad(self._intervals, [(0, 0), (0, 1)], "edge")
         pauses = np.append(self._pauses, end - starts[-1] - due[-1])
         usual_pauses = np.pad(_usual_on_each_side(self._pauses).max(axis=0), (0, 1), "edge")
         is_continuous = usual_pauses <= np.minimum(JITTER, before / 10)
-        # Names without seconds make files seem to overlap, and to pause by just as much.
+        # If names have no seconds, files that are back to back seem to overlap or pause by up to
+        # a minute. The largest overlap shows how long a pause this rounding can explain.
         rounding = np.clip(-self._pauses.min(), np.minimum(JITTER, before / 2), 60)
         is_long = (np.abs(before - after) <= JITTER) & (pauses + due > 1.5 * before)
         is_long = np.where(is_continuous, pauses > rounding, is_long)
-        # Whole days are left to the slots, unless the recorder stopped within its first day.
+        # Breaks of a day or more are found by their slots, and so is the time after the last
+        # recording. But a recorder that stopped within its first day has no slots to go by.
         is_long[:-1] &= self._steps < DAY
         is_long[-1] = starts[-1] - starts[0] < DAY - self._tolerance[-1] - before[-1]
 
@@ -138,7 +150,8 @@ class Schedule:
             else:
                 count = round(self._steps[step] / interval)
                 times = np.linspace(starts[step], starts[step + 1], count + 1)[1:-1]
-            # A pause that is longer than the recording around it is more likely planned.
+            # A long pause between short sessions is probably planned. So six recordings count as
+            # missing only if at least six were made in as long a time before and after the pause.
             around = starts[step] + pauses[step] * np.array([-1, 2]) + np.array([0, length + 1])
             is_brief = len(times) <= np.ptp(np.searchsorted(starts, around))
             if (is_last or is_brief) and not self._is_daily_pause(
@@ -151,7 +164,7 @@ class Schedule:
         """Whether other days also lack recordings at these times, so that none was due."""
         starts, reach = self._starts, min(interval / 2, MAX_SHIFT) + JITTER
         lags = np.array([[-2], [-1], [1], [2]])
-        shifted = times + lags * (self._period + drift)
+        shifted = times + lags * (self._cycle + drift)
         is_known = (starts[0] - reach <= shifted) & (shifted <= starts[-1] + reach)
         is_known &= self._is_recording_day(shifted)
         is_absent = np.abs(starts[_nearest(starts, shifted)] - shifted) > reach
@@ -159,7 +172,7 @@ class Schedule:
         has = is_known.all(axis=1) & ~lacks
         return bool(lacks[:2].all() or lacks[2:].all() or (lacks.any() and not has.any()))
 
-    def _holes_in_slots(self, end: float) -> Floats:
+    def _missing_by_slot(self, end: float) -> Floats:
         """Return the spans in which a slot is empty, looking both forwards and backwards."""
         starts = self._starts
         later, earlier = self._follow(1, end), self._follow(-1, starts[0])
@@ -168,15 +181,16 @@ class Schedule:
         spans = []
         for slots, edge in (later, starts[-1]), (earlier, starts[0]):
             is_counted, doubts = is_slot.copy(), slots.is_doubtful.sum()
-            # It is a change if about as many slots began or ended on another day near that end.
+            # A slot that is empty on the last (or first) day may be a loss or a change of schedule.
+            # It is a change if about as many slots began or ended on another day in that fortnight.
             for each in later, earlier:
                 recent = starts[each.has_ended & is_slot & (np.abs(starts - edge) < RECENT)]
                 counts = np.unique(recent // DAY, return_counts=True)[1]
                 if ((counts <= 2 * doubts) & (doubts <= 2 * counts)).any():
                     is_counted &= ~slots.is_doubtful
-            holes = slots.holes * is_counted
-            origins = np.arange(len(starts)).repeat(holes)
-            lags = np.arange(len(origins)) - (np.cumsum(holes) - holes)[origins] + 1
+            empty_days = slots.empty_days * is_counted
+            origins = np.arange(len(starts)).repeat(empty_days)
+            lags = np.arange(len(origins)) - (np.cumsum(empty_days) - empty_days)[origins] + 1
             times = starts[origins] + lags * slots.steps[origins]
             spans.append(np.c_[times, times + self._due[origins]])
         return np.concatenate(spans)
@@ -184,9 +198,10 @@ class Schedule:
     def _follow(self, direction: int, limit: float) -> Slots:
         """Follow each recording's slot from day to day, until it comes back or passes `limit`."""
         starts = self._starts
-        steps = direction * (self._period + self._drift)
-        # A hole is `absent` on a day that has other recordings, and a `miss` if they lie around it.
-        holes, while_down, absent, misses = np.zeros((4, len(starts)), int)
+        steps = direction * (self._cycle + self._drift)
+        # Count the days on which each slot is empty. `absent` counts those that have other
+        # recordings, and `misses` those on which the recorder was running before and after it.
+        empty_days, while_off, absent, misses = np.zeros((4, len(starts)), int)
         comes_back, is_open, is_taken = np.zeros((3, len(starts)), bool)
         waiting, lag = np.arange(len(starts)), 0
         while len(waiting):
@@ -199,29 +214,34 @@ class Schedule:
             steps[waiting[is_back]] += errors[is_back] / lag
             is_open[waiting] = ~is_back & (direction * (times - limit) >= 0)
 
-            is_hole = ~is_back & ~is_open[waiting]
-            waiting, times = waiting[is_hole], times[is_hole]
-            is_down = ~self._is_recording_day(times) | (times > starts[-1])
+            is_empty = ~is_back & ~is_open[waiting]
+            waiting, times = waiting[is_empty], times[is_empty]
+            is_off = ~self._is_recording_day(times) | (times > starts[-1])
             step = self._steps.take(np.searchsorted(starts, times) - 1, mode="clip")
-            holes[waiting] = lag
-            absent[waiting] += ~is_down
-            misses[waiting] += ~is_down & (step <= self._period)
-            while_down[waiting[is_down & (misses[waiting] <= 1)]] = lag
+            empty_days[waiting] = lag
+            absent[waiting] += ~is_off
+            misses[waiting] += ~is_off & (step <= self._cycle)
+            while_off[waiting[is_off & (misses[waiting] <= 1)]] = lag
             waiting = waiting[misses[waiting] <= MAX_MISSES]
 
-        # Where the recordings end first, only the last day or two can be taken for a loss.
+        # A slot may still be empty when the recordings end. That is a loss if it has been absent
+        # for only a day or two. After longer, the slot has left the schedule.
         most_absent = 1 + (len(self._days) >= 10)
         has_ended = ~comes_back & ~(is_open & (absent <= most_absent))
-        # A slot that ends was still due while the recorder was down, or while others held on.
+        # A slot that leaves the schedule can still have lost recordings, in two ways:
+        # - The recorder is off from Monday to Thursday, and has a new schedule on Friday. The old
+        #   slots were due on those four days. `while_off` counts them.
+        # - The 06:00 slot is empty on Monday, and three or more slots that were filled after it
+        #   end too. The schedule changed only after those, so Monday's 06:00 was still due.
         ends = np.sort(direction * starts[has_ended])
         due = direction * (starts + steps)
-        outlasting = np.searchsorted(ends, due + self._period) - np.searchsorted(ends, due)
-        is_early = has_ended & (outlasting >= 3)
-        # Whatever lies between recordings is found going forwards.
-        holes[comes_back] *= direction > 0
-        holes[has_ended] = np.maximum(while_down * (direction > 0), is_early)[has_ended]
-        is_doubtful = is_open & ~has_ended & (absent > 0) & (holes <= absent + 1)
-        return Slots(steps, holes, comes_back, has_ended & ~is_early, is_doubtful)
+        ending_later = np.searchsorted(ends, due + self._cycle) - np.searchsorted(ends, due)
+        is_early = has_ended & (ending_later >= 3)
+        # A slot that comes back is seen in both directions, so count it only going forwards.
+        empty_days[comes_back] *= direction > 0
+        empty_days[has_ended] = np.maximum(while_off * (direction > 0), is_early)[has_ended]
+        is_doubtful = is_open & ~has_ended & (absent > 0) & (empty_days <= absent + 1)
+        return Slots(steps, empty_days, comes_back, has_ended & ~is_early, is_doubtful)
 
     def _is_recording_day(self, times: Floats) -> Flags:
         return self._days[_nearest(self._days, times // DAY)] == times // DAY
@@ -234,7 +254,10 @@ def _nearest(ascending: Floats, values: Floats) -> Indices:
 
 
 def _usual_on_each_side(values: Floats) -> Floats:
-    """Return (2, n) lower quartiles, before and after each value. Losses only lengthen steps."""
+    """Return what is usual before each value and after it, as a (2, n) array.
+
+    This is the lower quartile and not the median, because a missing recording lengthens a step.
+    """
     windows = sliding_window_view(np.pad(values, NEIGHBOURS, "reflect"), NEIGHBOURS)
     quartiles = np.partition(windows, NEIGHBOURS // 4)[:, NEIGHBOURS // 4]
     return np.stack([quartiles[: len(values)], quartiles[NEIGHBOURS + 1 :]])
@@ -246,15 +269,15 @@ def _cycle_in_days(days: Floats) -> int:
     best, least = 1, np.mean(is_on != np.roll(is_on, 1))
     for cycle in range(2, min((len(is_on) + 1) // 3, 7) + 1):
         error = np.mean(is_on[cycle:] != is_on[:-cycle])
-        if error < least / 4 and least > 0.2:  # far better, as it could also fit by chance
+        if error < least / 4 and least > 0.2:  # it must fit far better, to rule out chance
             best, least = cycle, error
     return best
 
 
 def _due_lengths(lengths: Floats, in_slot: Floats) -> Floats:
-    """Return the lengths, with that of its neighbours for any that is clearly shorter than they.
+    """Return how long each recording should be: lengths of 60, 20 and 60 become 60, 60 and 60.
 
-    `in_slot` has the (2, n) lengths on the days before and after, or NaN.
+    `in_slot` has the (2, n) lengths in the same slot on the day before and the day after, or NaN.
     """
     padded = np.pad(lengths, 1, "reflect")
     beside = np.where(np.isnan(in_slot).any(axis=0), [padded[:-2], padded[2:]], np.nan)

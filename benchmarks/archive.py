@@ -34,7 +34,7 @@ def fill(folder: Path, hours: int, schedule: tuple[int, int] | None) -> float:
 
     from musum_stream import Gaussian, Settings, Summarizer
     from musum_stream.archive.summaries import EncodedSummary
-    from musum_stream.archive.windows import Figures
+    from musum_stream.archive.windows import WindowStats
     from musum_stream.archive.writer import ArchiveWriter, Options
     from musum_stream.core.intervals import IntervalSet
 
@@ -60,7 +60,7 @@ def fill(folder: Path, hours: int, schedule: tuple[int, int] | None) -> float:
         sample = Gaussian.fit(rows)
         model = Gaussian(360 * sample.count, sample.mean, 360 * sample.scatter)
         start, end = FIRST + hour * HOUR, FIRST + (hour + 1) * HOUR
-        figures = Figures(start, end, start, end, HOUR, 0, 0, -40.0, model)
+        figures = WindowStats(start, end, start, end, HOUR, 0, 0, -40.0, model)
         began = time.process_time()
         writer.save(figures, IntervalSet(), Settings(), summary=flac if hour in odd else None)
         cost += time.process_time() - began

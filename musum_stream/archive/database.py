@@ -19,8 +19,9 @@ from musum_stream.formats.files import TemporaryOutputError, make_folder
 INDEX = "archive.sqlite"
 BUSY_TIMEOUT = 30.0  # seconds to wait for another process's transaction
 TEMPORARY_ERRORS = sqlite3.SQLITE_BUSY, sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR
-PAGE_SIZE = 16384  # five rows of 3 kB fill it; the usual 4 kB page would hold one
-EVENTS = {"gap": "reason", "alert": "kind", "title": "title"}  # with the key that identifies each
+PAGE_SIZE = 16384  # holds five windows' rows of 3 kB, where the usual 4 kB would hold only one
+# The events that are stored, each with the field that goes into the column `what`.
+EVENTS = {"gap": "reason", "alert": "kind", "title": "title"}
 DAMAGED = "it is damaged, and holds impossible values"
 
 T = TypeVar("T")
@@ -37,7 +38,8 @@ def reading(folder: Path) -> Iterator[sqlite3.Connection]:
         try:
             db = _snapshot(index, _reading_mode(index, log))
         except sqlite3.OperationalError:
-            # A full disk has no room for the log's shared memory. An empty log needs none.
+            # On a full disk, SQLite cannot create the -shm file that goes with the write-ahead
+            # log. If the log is empty, the index can be read without either.
             if log.exists() and log.stat().st_size:
                 raise
             db = _snapshot(index, "immutable=1")
@@ -48,7 +50,11 @@ def reading(folder: Path) -> Iterator[sqlite3.Connection]:
 
 
 def _reading_mode(index: Path, log: Path) -> str:
-    """Only the owner may create the log's files. Anyone else's would lock the writer out."""
+    """Return how to open the index for reading.
+
+    SQLite creates -wal and -shm files beside it. If they belonged to another user, the archive's
+    owner could no longer write to it, so other users must not create them.
+    """
     is_owner = sys.platform == "win32" or os.geteuid() in (0, index.stat().st_uid)
     if is_owner and os.access(index, os.W_OK):
         return "mode=rw"  # unlike ro, this removes those files on closing
@@ -61,7 +67,7 @@ def _snapshot(index: Path, option: str) -> sqlite3.Connection:
         db.execute("PRAGMA temp_store = MEMORY")
         db.execute("BEGIN")
         version = schema.read_version(db, index)
-        if version == 0:  # its first run has only just begun, or was killed then
+        if version == 0:  # the first run has not made the tables yet, so show empty ones
             db.close()
             db = _connect(index, "mode=memory")
             schema.upgrade(db, version)
@@ -75,7 +81,7 @@ def _snapshot(index: Path, option: str) -> sqlite3.Connection:
 
 
 def require(is_valid: object) -> None:
-    """Report a value as damage. SQLite checks its pages, but not the values in them."""
+    """Raise if a stored value is impossible. SQLite checks its pages, but not what they hold."""
     if not is_valid:
         raise sqlite3.DatabaseError(DAMAGED)
 
@@ -96,7 +102,7 @@ class Database:
         self._users = 0
         self._lock = threading.RLock()
         self._stat: os.stat_result | None = None
-        self.generation = 0  # counts the times that the archive was found gone, and begun anew
+        self.generation = 0  # goes up whenever a deleted archive is replaced by a new one
         self._connect()
 
     @classmethod
@@ -125,7 +131,7 @@ class Database:
         with self._lock:
             if self.is_gone():
                 self._db.close()
-                self._stat = None  # until the new one opens, since it may get the same inode
+                self._stat = None  # the new index might reuse the old one's inode
                 make_folder(self.folder)
                 self._connect()
                 self.generation += 1
@@ -155,7 +161,7 @@ class Database:
 
     def _prepare(self) -> None:
         index = self.folder / INDEX
-        schema.read_version(self._db, index)  # refuses another program's database untouched
+        schema.read_version(self._db, index)  # refuse a foreign database before changing it
         self._db.execute(f"PRAGMA page_size = {PAGE_SIZE}")
         self._db.execute("PRAGMA wal_autocheckpoint = 32")  # pages: a log of 0.5 MB
         self._start_log()
@@ -163,7 +169,7 @@ class Database:
             schema.upgrade(db, schema.read_version(db, index))
 
     def _start_log(self) -> None:
-        """Switch to a write-ahead log. SQLite's timeout does not cover two that do so at once."""
+        """Switch to a write-ahead log. If two processes do so at once, SQLite does not wait."""
         deadline = time.monotonic() + BUSY_TIMEOUT
         while True:
             try:

@@ -9,14 +9,14 @@ from functools import partial
 from pathlib import Path
 
 from musum_stream.archive.pooling import (
-    Material,
-    contents_of,
+    PoolInput,
+    audio_and_segments,
     has_excerpts,
     summarize_pool,
     with_segments,
 )
 from musum_stream.archive.reader import Archive, Moment, Row
-from musum_stream.archive.windows import Figures
+from musum_stream.archive.windows import WindowStats
 from musum_stream.core.arrays import Audio
 from musum_stream.core.locations import Segment
 from musum_stream.errors import OutputError, SourceError, UsageError
@@ -47,18 +47,20 @@ def merge_archive(
     sources = [source for source in archive.sources(name) if source.settings]
     if len({source.settings for source in sources}) > 1:
         raise UsageError("these sources have different settings. Choose one with --name.")
-    whole, materials, has_frames = Figures.of(0, 0, 0, 0, None), [], False
+    whole, inputs, has_frames = WindowStats.of(0, 0, 0, 0, None), [], False
     origin, without = math.inf, 0
     for window, model in archive.models(name, start, end):
-        whole += Figures(0, 0, 0, 0, window["heard"], window["silent"], 0, window["level"], model)
+        whole += WindowStats(
+            0, 0, 0, 0, window["heard"], window["silent"], 0, window["level"], model
+        )
         origin = min(origin, window["start"].timestamp())
         if tags := _tags_of(window["path"]):
             has_frames |= not has_excerpts(tags)
             read = partial(_stored_audio, archive, window)
-            materials.append(Material(tags.duration, max(model.count, 1), read))
+            inputs.append(PoolInput(tags.duration, max(model.count, 1), read))
         else:
             without += bool(model.count)
-    if not (materials and sources[0].settings):
+    if not (inputs and sources[0].settings):
         raise UsageError(f"{archive.folder} has no summaries in that time.")
     if without:
         emit(
@@ -74,7 +76,7 @@ def merge_archive(
             "some of these summaries are made of single frames, from which no excerpts can be cut. "
             "Use --method refined."
         )
-    summary, segments = summarize_pool(materials, whole, sources[0].settings, plan, chosen)
+    summary, segments = summarize_pool(inputs, whole, sources[0].settings, plan, chosen)
     summary = with_segments(summary, segments, origin)
     summary = replace(summary, origin=Origin(name or archive.folder.name))
     emit(SummaryEvent(summary.write(out, plan.encoding), out))
@@ -88,4 +90,4 @@ def _tags_of(path: str | None) -> Tags | None:
 
 def _stored_audio(archive: Archive, window: Row) -> tuple[Audio, Sequence[Segment]]:
     path = window["path"]
-    return contents_of(load(path), archive.segments(path), window["start"].timestamp())
+    return audio_and_segments(load(path), archive.segments(path), window["start"].timestamp())

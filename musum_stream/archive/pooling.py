@@ -1,7 +1,7 @@
 """One summary from several, for when the audio that they were made from is no longer at hand.
 
-Segments of each summary go into a pool, in proportion to the sound that the summary stands for. A
-method then chooses from the pool, aiming at the exact model of all that sound.
+Audio from each summary goes into a pool. A summary of 60 minutes of sound gives three times as much
+as one of 20 minutes. A method then chooses from the pool, aiming at the exact model of all 80.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from musum_stream.archive import version1
-from musum_stream.archive.windows import Figures
+from musum_stream.archive.windows import WindowStats
 from musum_stream.compose import default_duration, make_summary
 from musum_stream.core.arrays import Audio, Floats
 from musum_stream.core.locations import Placement, Segment, locations_of, segments_of
@@ -24,24 +24,24 @@ from musum_stream.summarizer import Summarizer
 from musum_stream.summary import Summary
 
 POOL_SAMPLES = 10_000_000  # at most, unless the summary itself needs more: 7.5 min at 22,050 Hz
-SPARE = 1.1  # times the summary's length, which the pool holds even if that upsets the proportions
+SPARE = 1.1  # the pool is at least this many times as long as the new summary
 EXCERPT_SECONDS = 3.0  # the unit in which excerpts are drawn
-FRAMES_SECONDS = 0.25  # and single frames
+FRAMES_SECONDS = 0.25  # the unit for methods that choose single frames
 
 
-class Material(NamedTuple):
+class PoolInput(NamedTuple):
     """A summary to draw from."""
 
     seconds: float
-    frames: int  # of sound that it stands for
-    read: Callable[[], tuple[Audio, Sequence[Segment]]]  # it is called only if any is drawn
+    frames: int  # of sound in the audio that it was made from
+    read: Callable[[], tuple[Audio, Sequence[Segment]]]  # called only if its audio is needed
 
 
 def has_excerpts(summary: Tags) -> bool:
     return summary.method in METHODS and METHODS[summary.method].passages
 
 
-def contents_of(
+def audio_and_segments(
     summary: StoredSummary, segments: Sequence[Segment], start: float
 ) -> tuple[Audio, Sequence[Segment]]:
     """Return the audio and segments of a window's stored summary."""
@@ -49,7 +49,7 @@ def contents_of(
 
 
 def summarize_pool(
-    materials: Sequence[Material], whole: Figures, settings: Settings, plan: Plan, method: Method
+    inputs: Sequence[PoolInput], whole: WindowStats, settings: Settings, plan: Plan, method: Method
 ) -> tuple[Summary, list[Segment]]:
     """Return a summary of all the audio that `whole` counts, and where its segments came from."""
     sr, rng = settings.target_sr, np.random.default_rng(plan.seed)
@@ -57,9 +57,9 @@ def summarize_pool(
     duration = plan.duration or default_duration(whole.applied_to(summarizer.snapshot()))
     unit = settings.frames_in(EXCERPT_SECONDS if method.passages else FRAMES_SECONDS)
     drawn, owed = [], 0.0
-    for material, seconds in zip(materials, _allot(materials, duration, sr), strict=True):
+    for each, seconds in zip(inputs, _allot(inputs, duration, sr), strict=True):
         if (owed := owed + seconds) > 0:
-            chunks = list(_chunks(*material.read(), settings, unit))
+            chunks = list(_chunks(*each.read(), settings, unit))
             for number in rng.permutation(len(chunks)):
                 if owed > 0:
                     drawn.append(chunks[number])
@@ -98,10 +98,10 @@ def with_segments(summary: Summary, segments: Sequence[Segment], start: float) -
     return replace(summary, spans=spans, pieces=pieces, times=times, locations=locations)
 
 
-def _allot(materials: Sequence[Material], duration: float, sr: int) -> Floats:
-    """Return the seconds to draw from each material."""
-    lengths = np.array([material.seconds for material in materials])
-    shares = np.array([material.frames for material in materials], float)
+def _allot(inputs: Sequence[PoolInput], duration: float, sr: int) -> Floats:
+    """Return the seconds to draw from each input."""
+    lengths = np.array([each.seconds for each in inputs])
+    shares = np.array([each.frames for each in inputs], float)
     shares /= shares.sum()
     needed = min(SPARE * duration, lengths.sum())
     pool = max(min((lengths / shares).min(), POOL_SAMPLES / sr), needed)
@@ -113,7 +113,7 @@ def _allot(materials: Sequence[Material], duration: float, sr: int) -> Floats:
 def _chunks(
     y: Audio, segments: Sequence[Segment], settings: Settings, unit: int
 ) -> Iterator[tuple[Segment, Audio]]:
-    """Cut a summary at its joins, into whole frames and about `unit` of them at a time."""
+    """Cut a summary into chunks of about `unit` whole frames. No chunk spans a join."""
     sr, frame, end = settings.target_sr, settings.frame_length, 0.0
     for time, file, offset, seconds in segments:
         audio, end = y[round(end * sr) : round((end + seconds) * sr)], end + seconds

@@ -34,9 +34,9 @@ Row: TypeAlias = dict[str, Any]
 T = TypeVar("T")
 
 SUMMARY_DEPTH = 4  # the parts of a summary's path, from the archive's folder
-_FIGURES = ("heard", "silent", "missed", "level", "kl")
-_COLUMNS = ", ".join(["start", "end", *_FIGURES, "path"])
-# The first bound is there so that the index skips all the earlier windows.
+_STATS = ("heard", "silent", "missed", "level", "kl")
+_COLUMNS = ", ".join(["start", "end", *_STATS, "path"])
+# The first condition on `start` is redundant, but lets SQLite seek past the earlier windows.
 _WITHIN = "name = :name AND start > :start - :length - 1 AND end > :start AND start < :end"
 _RECORDING = "name, file, start, length, heard, lost, error"
 _RECORDED_WITHIN = (
@@ -187,7 +187,7 @@ class Archive:
         end: Moment = None,
         **values: object,
     ) -> Generator[T]:
-        """Run a query for each source that is meant, and yield what `read` makes of each row."""
+        """Run a query for one source or for all, and yield what `read` makes of each row."""
         with reading(self.folder) as db:
             for source in self._sources(db, name):
                 values["name"], values["length"] = source.name, source.window
@@ -211,9 +211,9 @@ class Archive:
         require(abs(row["end"] - row["start"] - source.window) < 0.01)
         require(all(_is_number(row[key]) for key in ("heard", "silent", "missed")))
         require(all(_is_number(row[key] or 0) for key in ("level", "kl")))
-        figures = {key: row[key] for key in _FIGURES}
+        stats = {key: row[key] for key in _STATS}
         path = find(self.folder, row["path"])
-        return {"name": source.name, "start": start, "end": end, **figures, "path": path}
+        return {"name": source.name, "start": start, "end": end, **stats, "path": path}
 
 
 def window_of_summary(path: StrPath) -> tuple[Archive, Row] | None:

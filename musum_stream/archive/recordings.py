@@ -1,7 +1,7 @@
 """An archive's table of recordings, and the rules by which a file is added to it or refused.
 
-A recording's row is written when its file has been scanned. Its `heard` grows with the windows that
-hold its audio, in the same transactions, so a run that is killed loses and doubles nothing.
+A recording's row is written once its file has been scanned, with `heard` at 0. Each transaction
+that stores a window also updates `heard`. So if a run is killed, the next knows what is left to do.
 """
 
 import os
@@ -21,19 +21,21 @@ from musum_stream.sources.files.audiomoth import has_compressed_pauses, is_expan
 from musum_stream.sources.files.dates import overlaps
 
 COLUMNS = "name, key, file, start, length, lost, blank, fingerprint, channel"
-UNREADABLE = "unreadable"  # as an attempt, it matches none: such a file costs little to try again
+# A refused file is not tried again with the same options. An unreadable file is always tried again,
+# since that costs little, so it gets this in place of the hash of its options.
+UNREADABLE = "unreadable"
 
 
 class ArchiveCatalog(Catalog):
     """One source's recordings.
 
     Args:
-        folder_name: Given if the user chose no name. Files are then also looked up under the other
-            names, so that none comes in twice because its default name has changed.
+        folder_name: The name of the card's folder, or None if the user gave --name. Without --name,
+            files are looked up in every source, so that renaming a folder adds nothing twice.
     """
 
     holder = "the archive"
-    lists_refusals = takes_fuller_copies = True
+    lists_refusals = accepts_better_copies = True
 
     def __init__(self, writer: ArchiveWriter, band_sr: float, folder_name: str | None) -> None:
         super().__init__()
@@ -49,19 +51,20 @@ class ArchiveCatalog(Catalog):
         return [Interval(*row) for row in self._select(query, name or self._name, key)]
 
     def find(self, file: File) -> str | None:
-        keys = [(name, file.key(with_place=False)) for name in self._names]
-        keys += [(self._name, file.key(with_place=True))]
+        keys = [(name, file.key(with_label=False)) for name in self._names]
+        keys += [(self._name, file.key(with_label=True))]
         keys += [(name, key) for name in self._old_names if (key := version1.file_key(file.part))]
         for name, key in keys:
             if IntervalSet.of(self._stored(key, name)).holds(file.wanted(key)):
                 return self.holder if name == self._name else f"the archive's source {name!r}"
-        if error := self._error_of(file, self._attempt(file)):
+        if error := self._error_of(file, self._options_key(file)):
             raise RefusedError(error, is_new=False)
         return None
 
-    def _error_of(self, file: File, attempt: str | None) -> str | None:
+    def _error_of(self, file: File, options: str | None) -> str | None:
+        """Return why an earlier run with these options refused this file, if one did."""
         query = "SELECT error FROM recordings WHERE name = ? AND key = ? AND attempt = ?"
-        rows = self._select(query, self._name, _refused_key(file), attempt)
+        rows = self._select(query, self._name, _refused_key(file), options)
         return rows[0]["error"] if rows else None
 
     def admit(self, file: File, scan: Scan) -> str:
@@ -69,26 +72,26 @@ class ArchiveCatalog(Catalog):
         name, key = (known["name"], known["key"]) if known else self._new_key(file, scan)
         if cause := self._failure(file, scan):
             start = None if _is_in_future(file) else part.time
-            occupant = self._occupant(file, scan, start)
-            if occupant and is_expansion(occupant, part.path):
-                return self._as_held(key, scan)
-            start, lost = (None, 0.0) if known or occupant else (start, scan.length)
-            attempt = UNREADABLE if scan.failure else self._attempt(file)
-            raise self._refuse(file, scan, cause, start, lost, attempt)
+            other = self._overlapped_file(file, scan, start)
+            if other and is_expansion(other, part.path):
+                return self._mark_stored(key, scan)
+            start, lost = (None, 0.0) if known or other else (start, scan.length)
+            options = UNREADABLE if scan.failure else self._options_key(file)
+            raise self._refuse(file, scan, cause, start, lost, options)
         if name != self._name:
-            held = IntervalSet.of(self._stored(key, name))
-            if held.holds(IntervalSet.of([Interval(key, part.start, scan.end)])):
-                return self._as_held(key, scan)
+            stored = IntervalSet.of(self._stored(key, name))
+            if stored.holds(IntervalSet.of([Interval(key, part.start, scan.end)])):
+                return self._mark_stored(key, scan)
             cause = f"{part.name} is archived in part as {name!r}. Give that as its --name."
-        elif not known or _is_fuller(scan, known):
+        elif not known or _has_more_audio(scan, known):
             cause = self._conflict(file, scan, known)
             if not cause:
                 self._put(file, scan, key, known)
-        if cause:  # it has no `attempt`, so every run refuses it anew
+        if cause:  # no options are stored with this refusal, so every run reports it as an error
             raise self._refuse(file, scan, cause)
         return key
 
-    def _as_held(self, key: str, scan: Scan) -> str:
+    def _mark_stored(self, key: str, scan: Scan) -> str:
         """Have a file skipped, because the archive has its audio in another form or place."""
         self.add(Interval(key, 0, scan.length))
         return key
@@ -114,7 +117,7 @@ class ArchiveCatalog(Catalog):
         return None
 
     def _conflict(self, file: File, scan: Scan, known: sqlite3.Row | None) -> str | None:
-        """Return why a file's audio cannot go beside what this source already has."""
+        """Return why a file conflicts with a recording that this source has, if it does."""
         part = file.part
         query = (
             "SELECT 1 FROM recordings INDEXED BY recordings_by_digest WHERE digest = ? "
@@ -132,9 +135,9 @@ class ArchiveCatalog(Catalog):
             )
         if known and known["blank"] and known["key"] in self._added:
             return f"{part.name} completes {known['file']}, which is new too. Run again to add it."
-        if occupant := self._occupant(file, scan, part.time, known["key"] if known else ""):
+        if other := self._overlapped_file(file, scan, part.time, known["key"] if known else ""):
             return (
-                f"{part.name} overlaps {occupant}, which {self._name!r} already has for that time, "
+                f"{part.name} overlaps {other}, which {self._name!r} already has for that time, "
                 "and has other audio. If it is from another recorder, give it a --name of its own."
             )
         return None
@@ -147,26 +150,29 @@ class ArchiveCatalog(Catalog):
             rows = self._select(f"{query}fingerprint BETWEEN ? AND ?", opening, f"{opening}/")
             for row in sorted(rows, key=lambda row: row["name"] != self._name):
                 is_here = row["name"] == self._name and row["start"] == file.part.time
-                may_match = is_here if file.needs_place(scan) else row["name"] in self._names
+                may_match = is_here if file.needs_label(scan) else row["name"] in self._names
                 if may_match and scan.fingerprint.matches(_fingerprint(row)):
                     return row
         rows = self._select(f"{query}name = ? AND key = ?", self._name, _silent_key(file))
-        # A silent file that now has sound was a copy that had only just begun.
+        # A copy that has only just begun can be all zeros, and so is archived as silence. If
+        # the same path has sound later, it is the same recording.
         copies = (row for row in rows if scan.is_silent or row["file"] == file.part.path)
         return next((row for row in copies if not _fingerprint(row).opening), None)
 
     def _new_key(self, file: File, scan: Scan) -> tuple[str, str]:
         """Return a name and a key for a file with no row. Version 1 may have stored part of it."""
-        key = version1.recording_key(file.part) or file.key(with_place=False)
+        key = version1.recording_key(file.part) or file.key(with_label=False)
         query = "SELECT 1 FROM recordings WHERE name = ? AND key = ?"
         for name in self._old_names:
             if self._stored(key, name) and not self._select(query, name, key):
                 return name, key
         if scan.is_silent:
             return self._name, _silent_key(file)
-        return self._name, key_of(scan.fingerprint, *[file.place] * file.needs_place(scan))
+        return self._name, key_of(scan.fingerprint, *[file.label] * file.needs_label(scan))
 
-    def _occupant(self, file: File, scan: Scan, start: float | None, own: str = "") -> str | None:
+    def _overlapped_file(
+        self, file: File, scan: Scan, start: float | None, own: str = ""
+    ) -> str | None:
         """Return the file of a recording that this one would overlap."""
         query = (
             "SELECT file, start, length - lost FROM recordings WHERE name = ? AND key != ? "
@@ -182,13 +188,14 @@ class ArchiveCatalog(Catalog):
     def _put(self, file: File, scan: Scan, key: str, known: sqlite3.Row | None) -> None:
         part = file.part
         with self._writer.lock, self._writer.database.transaction(synced=False) as db:
-            # The zeros that an interrupted copy left were counted as silence, and are now audio.
+            # An interrupted copy ended in zeros, which were counted as silence. This copy has
+            # audio there, so take that silence out of the windows.
             if known and known["blank"] and scan.fingerprint.size > _fingerprint(known).size:
                 end = known["length"] - known["lost"]
                 blank = Interval(key, end - known["blank"], end)
-                self._writer.retract(db, blank, known["start"])
+                self._writer.remove_blank(db, blank, known["start"])
             db.execute(
-                "DELETE FROM recordings WHERE rowid IN ("  # the refusals that this file resolves
+                "DELETE FROM recordings WHERE rowid IN ("  # earlier refusals of this file
                 "SELECT rowid FROM recordings WHERE fingerprint IS NULL AND file = :file "
                 "AND name = :name UNION SELECT rowid FROM recordings WHERE digest = :digest "
                 "UNION SELECT rowid FROM recordings WHERE name = :name AND start = :start"
@@ -212,13 +219,13 @@ class ArchiveCatalog(Catalog):
         cause: str,
         start: float | None = None,
         lost: float = 0.0,
-        attempt: str | None = None,
+        options: str | None = None,
     ) -> RefusedError:
-        error = RefusedError(cause, is_new=self._error_of(file, attempt) is None)
+        error = RefusedError(cause, is_new=self._error_of(file, options) is None)
         with self._writer.database.transaction(synced=False) as db:
             query = "DELETE FROM recordings WHERE fingerprint IS NULL AND file = ? AND name = ?"
             db.execute(query, (as_text(file.part.path), self._name))
-            row = {"start": start, "lost": lost, "error": cause, "attempt": attempt}
+            row = {"start": start, "lost": lost, "error": cause, "attempt": options}
             self._replace(db, file, scan, key=_refused_key(file), **row)
         return error
 
@@ -231,8 +238,8 @@ class ArchiveCatalog(Catalog):
             [*map(as_text, row.values())],
         )
 
-    def _attempt(self, file: File) -> str:
-        """Return a key for all that decides whether a file fails, apart from its bytes."""
+    def _options_key(self, file: File) -> str:
+        """Return a hash of everything besides its bytes that can make a file be refused."""
         part = file.part
         return key_of(part.time, _is_in_future(file), file.channel, self.band_sr)
 
@@ -241,7 +248,7 @@ def _fingerprint(row: sqlite3.Row) -> Fingerprint:
     return Fingerprint.parse(str(row["fingerprint"])) or Fingerprint()
 
 
-def _is_fuller(scan: Scan, known: sqlite3.Row) -> bool:
+def _has_more_audio(scan: Scan, known: sqlite3.Row) -> bool:
     size, seconds = _fingerprint(known).size, known["length"] - known["lost"]
     return (scan.fingerprint.size, scan.length - scan.lost) > (size, seconds + 0.1)
 
@@ -251,7 +258,7 @@ def _is_in_future(file: File) -> bool:
 
 
 def _silent_key(file: File) -> str:
-    return key_of("silent", file.place)
+    return key_of("silent", file.label)
 
 
 def _refused_key(file: File) -> str:

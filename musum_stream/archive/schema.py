@@ -47,7 +47,7 @@ CREATE TABLE events (
     details TEXT NOT NULL,  -- JSON
     PRIMARY KEY (name, event, time, what)
 ) WITHOUT ROWID;
-CREATE TABLE contents (  -- the intervals of recordings that the windows hold
+CREATE TABLE contents (  -- which seconds of each recording are in the windows
     name TEXT NOT NULL,
     key TEXT NOT NULL,
     start REAL NOT NULL,
@@ -58,10 +58,10 @@ CREATE TABLE checkpoints (  -- the windows that a run can resume
     name TEXT NOT NULL,
     start REAL NOT NULL,
     file TEXT NOT NULL,
-    is_addition INTEGER NOT NULL,  -- it holds only audio that came after the window was closed
+    is_addition INTEGER NOT NULL,  -- it holds only late audio, which came after the window closed
     PRIMARY KEY (name, start)
 );
-CREATE TABLE leftovers (  -- summaries that are being written or deleted
+CREATE TABLE leftovers (  -- files of summaries that no window points to
     path TEXT PRIMARY KEY,
     bytes INTEGER NOT NULL,
     name TEXT NOT NULL
@@ -84,7 +84,7 @@ CREATE TABLE {schema}.recordings (
     fingerprint TEXT,  -- of its audio, or NULL if the file was refused
     blank REAL NOT NULL DEFAULT 0,  -- seconds of digital silence at its end
     channel INTEGER,
-    attempt TEXT,  -- stands for the options with which the file failed
+    attempt TEXT,  -- a hash of the options with which the file was refused
     levels BLOB,  -- a signed byte for each second: its level in dBFS, or -128 if it was lost
     PRIMARY KEY (name, key)
 );

@@ -1,8 +1,11 @@
 """The sink of a run that writes to an archive.
 
-A window's row is written with each checkpoint, so a later run takes its figures from the row and
-only its audio from the checkpoint. Audio for a window that has no checkpoint is an *addition*: it
-is added to the row, and its summary is joined to the stored one.
+An open window has a row and a checkpoint. The row is written more often, so a run that resumes the
+window takes the statistics from the row, and only the audio from the checkpoint.
+
+A closed window has a row and a summary. If *late audio* comes for it, as when a file is copied a
+day after the others, that audio is summarized alone. Its statistics are then added to the row, and
+the two summaries are pooled into one.
 """
 
 from __future__ import annotations
@@ -18,15 +21,15 @@ from typing import Any
 
 from musum_stream.archive import version1
 from musum_stream.archive.pooling import (
-    Material,
-    contents_of,
+    PoolInput,
+    audio_and_segments,
     has_excerpts,
     summarize_pool,
     with_segments,
 )
 from musum_stream.archive.recordings import ArchiveCatalog
 from musum_stream.archive.summaries import EncodedSummary, check_max_disk, free_space, stamp
-from musum_stream.archive.windows import Figures
+from musum_stream.archive.windows import WindowStats
 from musum_stream.archive.writer import ArchiveWriter, Checkpoint, Options
 from musum_stream.compose import default_duration, make_summary
 from musum_stream.core.intervals import TOUCH, IntervalSet
@@ -52,8 +55,11 @@ ENCODINGS = ("flac", "flac16")
 _serial = count()
 
 
-class Visit:
-    """One visit to a window. A `recovered` one closes what a crashed run left in a checkpoint."""
+class ArchiveOutput:
+    """Stores what one summarizer hears of a window.
+
+    If `is_recovered`, no new audio will come: it only closes a window that a crash left open.
+    """
 
     path = None
 
@@ -64,14 +70,16 @@ class Visit:
         checkpoint: Checkpoint | None = None,
         is_recovered: bool = False,
     ) -> None:
-        # One name for both, so that a failed checkpoint is never written after the summary.
+        # A failed write is dropped once a newer one has the same name. Sharing the name keeps an
+        # old checkpoint from being retried after the summary has closed the window.
         self.state_name = self.summary_name = f"{stamp(window.start)}-{next(_serial)}.flac"
         self._sink, self._writer, self._plan = sink, sink.writer, sink.plan
         self._is_live, self._is_recovered = sink.is_live, is_recovered
-        self._was_addition = bool(checkpoint and checkpoint.is_addition)
+        self._was_late = bool(checkpoint and checkpoint.is_late)
         self._saved = -1.0, 0  # the seconds and frames in its checkpoint
-        self._placements: list[Placement] = []  # of the audio that the checkpoint brought
-        self._longer: Summary | None = None  # more of an addition's audio than its summary has
+        self._placements: list[Placement] = []  # where the checkpoint's audio came from
+        # A summary of the late audio that is as long as the whole window's will be.
+        self._longer: Summary | None = None
         if checkpoint:
             old = checkpoint.state.snapshot
             self._saved = old.heard, old.model.count
@@ -82,8 +90,8 @@ class Visit:
         assert job.state is not None
         snapshot, placements = job.state.snapshot, [*self._placements, *job.placements]
         with self._sink.writing():
-            row, is_addition = self._row(job)
-            if is_addition and job.step >= Step.CLOSE and not self._plan.duration:
+            row, is_late = self._row(job)
+            if is_late and job.step >= Step.CLOSE and not self._plan.duration:
                 duration = default_duration(row.applied_to(snapshot))
                 with suppress(SilenceError):
                     self._longer = make_summary(snapshot, duration, self._plan.chosen)
@@ -91,39 +99,39 @@ class Visit:
                 return
             if self._is_audio_due(job, snapshot):
                 state = replace(job.state, note={"placements": placements})
-                self._save(job, row, checkpoint=Checkpoint(state, is_addition))
+                self._save(job, row, checkpoint=Checkpoint(state, is_late))
                 self._saved = snapshot.heard, snapshot.model.count
             else:
                 self._save(job, row)
 
     def save_summary(self, job: Job, summary: Summary | None) -> SummaryEvent | None:
         with self._sink.writing():
-            row, is_addition = self._row(job)
-            # An addition can be joined to the window's summary only once, so it always closes.
-            closes = job.step == Step.CLOSE or (job.step == Step.END and is_addition)
+            row, is_late = self._row(job)
+            # Late audio is never left open. Resuming it would pool the same audio a second time.
+            closes = job.step == Step.CLOSE or (job.step == Step.END and is_late)
             earlier, event = self._writer.summary(row.start), None
-            if not summary or (earlier and _stands_for(earlier[0], row)):
+            if not summary or (earlier and _is_up_to_date(earlier[0], row)):
                 self._save(job, row, closes=closes)
             else:
                 segments = self._segments(summary, job.offset, job)
-                if is_addition and not closes:
+                if is_late and not closes:
                     return SummaryEvent(with_segments(summary, segments, row.start), None)
-                if is_addition:
+                if is_late:
                     summary, segments = self._join(job, summary, earlier, row)
                 event = self._store(job, row, summary, segments, closes)
             if job.step >= Step.CLOSE:
-                self._writer.end_visit(self, row.start)
+                self._writer.forget_output(self, row.start)
                 self._longer = None
         if self._is_live or job.step == Step.END:
             self._sink.report_deletions()
         return event
 
-    def _row(self, job: Job) -> tuple[Figures, bool]:
-        """Return the window's row with this job in it, and whether the job is an addition."""
+    def _row(self, job: Job) -> tuple[WindowStats, bool]:
+        """Return the window's row with this job in it, and whether the job is late audio."""
         window, snapshot = job.window, job.state.snapshot if job.state else None
-        own = Figures.of(window.start, window.end, window.since, window.until, snapshot)
+        own = WindowStats.of(window.start, window.end, window.since, window.until, snapshot)
         if self._is_recovered:
-            return self._writer.figures(own.start) or own, self._was_addition
+            return self._writer.stats(own.start) or own, self._was_late
         if self._is_live and own.heard:  # live audio and the clock never agree exactly
             own = replace(own, missed=window.missed)
         self._writer.check_settings(_settings_of(job))  # "native" is known only now
@@ -138,28 +146,28 @@ class Visit:
         job: Job,
         summary: Summary,
         earlier: tuple[StoredSummary, list[Segment]] | None,
-        row: Figures,
+        row: WindowStats,
     ) -> tuple[Summary, list[Segment]]:
-        """Summarize an addition together with the window's stored summary."""
+        """Summarize late audio together with the window's stored summary."""
         later, delay = (self._longer, 0.0) if self._longer else (summary, job.offset)
         segments, frames = self._segments(later, delay, job), later.original.count
-        materials = [Material(later.duration, frames, lambda: (later.y, segments))]
+        inputs = [PoolInput(later.duration, frames, lambda: (later.y, segments))]
         method = METHODS.get(summary.method, self._plan.chosen)
         if earlier:
-            stored, read = earlier[0], partial(contents_of, *earlier, row.start)
-            materials.insert(0, Material(stored.duration, max(row.model.count - frames, 1), read))
+            stored, read = earlier[0], partial(audio_and_segments, *earlier, row.start)
+            inputs.insert(0, PoolInput(stored.duration, max(row.model.count - frames, 1), read))
             if method.passages and not has_excerpts(stored):  # single frames make no excerpts
                 method = METHODS.get(stored.method, METHODS[DEFAULT_METHOD])
-        return summarize_pool(materials, row, later.settings, self._plan, method)
+        return summarize_pool(inputs, row, later.settings, self._plan, method)
 
-    def _save(self, job: Job, row: Figures, **changes: Any) -> None:
+    def _save(self, job: Job, row: WindowStats, **changes: Any) -> None:
         contents = IntervalSet() if self._is_live else job.contents
         self._writer.save(row, contents, _settings_of(job), job.placements, **changes)
 
     def _store(
-        self, job: Job, row: Figures, summary: Summary, segments: list[Segment], closes: bool
+        self, job: Job, row: WindowStats, summary: Summary, segments: list[Segment], closes: bool
     ) -> SummaryEvent:
-        """Store a summary as that of the whole window, and measured against all of it."""
+        """Store the window's summary, with its KL measured against all of the window's audio."""
         assert job.state is not None
         summary = replace(
             with_segments(summary, segments, row.start),
@@ -185,10 +193,11 @@ class Visit:
         return SummaryEvent(written, self._writer.summary_path(row.start))
 
     def _is_audio_due(self, job: Job, snapshot: Snapshot) -> bool:
-        """A full reservoir is tens of megabytes, and changes ever more slowly.
+        """Return whether to write the reservoir to a checkpoint, and not only the row.
 
-        So a live source's is written again only when it holds twice as much. In between, only
-        the row is written. A crash then leaves the summary less to choose from, but loses no data.
+        A full reservoir is tens of megabytes, and changes ever more slowly. So for a live source
+        it is written only when the window's sound has doubled: after 10, 20 and 40 minutes, say.
+        After a crash the summary has less audio to choose from, but the statistics are complete.
         """
         heard, frames = self._saved
         if abs(snapshot.heard - heard) < 1e-6:
@@ -198,7 +207,10 @@ class Visit:
 
 
 class ArchiveSink:
-    """Making one claims the source's name. Its `plan` has the source's method filled in."""
+    """Writes one source, whose name stays locked until `release`.
+
+    If the run names no method, `plan` has the one that the archive has stored for the source.
+    """
 
     keeps_timeline = keeps_silent_windows = True
 
@@ -211,7 +223,7 @@ class ArchiveSink:
         if (plan.encoding or ENCODINGS[0]).lower() not in ENCODINGS:
             raise UsageError(f"an archive's summaries are flac or flac16, not {plan.encoding}.")
         self._source, self._emit, self.is_live = source, emit, source.live
-        self._left: list[float] = []  # the starts of open windows that will not be resumed
+        self._unfinished: list[float] = []  # the starts of open windows that will not be resumed
         self._options = _options_of(source, plan)
         try:
             self.writer = self._claim(name, plan)
@@ -232,7 +244,7 @@ class ArchiveSink:
                 writer.check_settings(plan.settings(writer.settings.target_sr))
             if newest := writer.newest_summary():
                 check_max_disk(plan.max_disk, newest["bytes"])
-            else:  # a short summary, at a byte for each sample
+            else:  # estimate the smallest summary, at one byte for each sample
                 seconds = min(plan.duration or 1, self._options.window)
                 check_max_disk(plan.max_disk, seconds * plan.settings(8000).target_sr)
             writer.configure()
@@ -250,9 +262,9 @@ class ArchiveSink:
             rate = writer.settings.target_sr if writer.settings else self.plan.target_sr
             folder_name = self._source.site if self.plan.name is None else None
             catalog = ArchiveCatalog(writer, math.inf if rate == "native" else rate, folder_name)
-        self._left = writer.open_windows()
-        if self._left and (resumed := self._resume(self._left[-1])):
-            self._left.pop()
+        self._unfinished = writer.open_windows()
+        if self._unfinished and (resumed := self._resume(self._unfinished[-1])):
+            self._unfinished.pop()
             return replace(resumed, catalog=catalog)
         if newest := writer.newest():
             # Files start where the last run ended, and dated ones then jump to their own time.
@@ -262,21 +274,21 @@ class ArchiveSink:
             window = Window.holding(time := math.floor(window.start), length, grid=time)
         return Beginning(self.open(window), window, catalog=catalog)
 
-    def open(self, window: Window) -> Visit:
-        return Visit(self, window)
+    def open(self, window: Window) -> ArchiveOutput:
+        return ArchiveOutput(self, window)
 
-    def unfinished(self) -> Iterator[tuple[Visit, Job]]:
-        for start in self._left:
-            row, checkpoint = self.writer.figures(start), self.writer.checkpoint(start)
+    def unfinished(self) -> Iterator[tuple[ArchiveOutput, Job]]:
+        for start in self._unfinished:
+            row, checkpoint = self.writer.stats(start), self.writer.checkpoint(start)
             if not (row and checkpoint):
                 continue
             job = Job(Step.CLOSE, 0, _window_of(row), checkpoint.state)
-            visit = Visit(self, job.window, checkpoint, is_recovered=True)
+            output = ArchiveOutput(self, job.window, checkpoint, is_recovered=True)
             snapshot = checkpoint.state.snapshot
             if snapshot.model.count and snapshot.passages is None and self.plan.chosen.passages:
-                visit.save_summary(job, make_summary(snapshot, self.plan.duration))
+                output.save_summary(job, make_summary(snapshot, self.plan.duration))
             else:
-                yield visit, job
+                yield output, job
 
     @contextmanager
     def writing(self) -> Iterator[None]:
@@ -308,21 +320,23 @@ class ArchiveSink:
         self.writer.release()
 
     def _resume(self, start: float) -> Beginning | None:
-        row, checkpoint = self.writer.figures(start), self.writer.checkpoint(start)
-        if not (row and checkpoint) or checkpoint.is_addition:
+        row, checkpoint = self.writer.stats(start), self.writer.checkpoint(start)
+        if not (row and checkpoint) or checkpoint.is_late:
             return None
         old = checkpoint.state.snapshot
         if old.model.count != row.model.count and old.is_whole:
-            return None  # only a sample can stand for more audio than it was drawn from
+            # The row counts frames that the checkpoint lacks. A random sample can still represent
+            # them, but this reservoir claims to hold every frame.
+            return None
         try:
             state = replace(checkpoint.state, snapshot=row.applied_to(old))
             summarizer = self.plan.resume(state, self.writer.name)
-        except StateError:  # it was kept for another kind of method, or for shorter summaries
+        except StateError:  # its reservoir suits another method, or only shorter summaries
             return None
         log.info("Resuming the window %s, which has %.1f s.", stamp(start), row.heard)
-        visit = Visit(self, _window_of(row), checkpoint)
-        self.writer.total(visit, row, is_resumed=True)
-        return Beginning(visit, _window_of(row), summarizer)
+        output = ArchiveOutput(self, _window_of(row), checkpoint)
+        self.writer.total(output, row, is_resumed=True)
+        return Beginning(output, _window_of(row), summarizer)
 
 
 def _options_of(source: Source, plan: Plan) -> Options:
@@ -339,7 +353,8 @@ def _options_of(source: Source, plan: Plan) -> Options:
     )
 
 
-def _stands_for(summary: StoredSummary, row: Figures) -> bool:
+def _is_up_to_date(summary: StoredSummary, row: WindowStats) -> bool:
+    """Return whether a window has had no new audio since this summary was made."""
     return abs(summary.heard - row.heard) + abs(summary.silent - row.silent) < TOUCH
 
 
@@ -347,5 +362,5 @@ def _settings_of(job: Job) -> Settings | None:
     return job.state.snapshot.settings if job.state else None
 
 
-def _window_of(row: Figures) -> Window:
+def _window_of(row: WindowStats) -> Window:
     return Window(row.start, row.end, row.since, row.until, row.missed)

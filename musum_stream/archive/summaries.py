@@ -1,8 +1,8 @@
 """The files of an archive's summaries: writing them, and deleting the oldest.
 
-A file is listed in `leftovers` from before it is written until a row points to it, and again from
-when no row points to it until it is deleted. So a run can be killed at any moment, and the next one
-knows which files to clear away.
+A file and a row cannot change in one transaction. So the table `leftovers` lists every *orphan*: a
+file that no window points to, because it is about to be written or about to be deleted. If a run
+is killed, the next one deletes the orphans.
 """
 
 import json
@@ -37,7 +37,7 @@ class EncodedSummary(NamedTuple):
 
 
 def locate(folder: Path, path: str) -> str | None:
-    """Return where a row's summary is. An index from elsewhere cannot point out of its folder."""
+    """Return the full path of a row's summary, or None if it could lead out of the archive."""
     return os.path.join(folder, *path.split("/")) if _PATH.fullmatch(str(path)) else None
 
 
@@ -138,7 +138,7 @@ class Summaries:
         db.execute("REPLACE INTO locations VALUES (?, ?)", (path, segments))
 
     def expire(self, db: sqlite3.Connection, keep: float, kind: str | None) -> list[int]:
-        """Detach those that ended `keep` seconds before the newest window. Return their sizes."""
+        """Detach summaries that are `keep` seconds older than the newest. Return their sizes."""
         # Version 1 accepted a file with a wrong date, and made empty rows up to it.
         newest = db.execute(
             "SELECT end FROM windows WHERE name = ? AND start <= ? AND (heard > 0 OR ?) "
@@ -154,7 +154,7 @@ class Summaries:
         return [self._detach(db, self._name, start) for (start,) in expired]
 
     def fit(self, db: sqlite3.Connection, max_disk: int) -> list[int]:
-        """Detach the oldest, of all sources with this limit, until the rest fit."""
+        """Detach the oldest summaries until the rest fit. Sources with the same limit share it."""
         total = "SELECT total(bytes) FROM sources WHERE max_disk = ?"
         oldest = (
             "SELECT name, (SELECT min(start) FROM windows INDEXED BY windows_with_audio "
@@ -169,17 +169,17 @@ class Summaries:
         return sizes
 
     def sweep(self) -> None:
-        """Delete the leftovers."""
+        """Delete the orphans."""
         query = "SELECT path, bytes FROM leftovers WHERE name = ?"
-        leftovers = self._database.select(query, self._name)
+        orphans = self._database.select(query, self._name)
         if gone := [
-            (path,) for path, size in leftovers if _delete(self._database.folder, path, size)
+            (path,) for path, size in orphans if _delete(self._database.folder, path, size)
         ]:
             with self._database.transaction(synced=False) as db:
                 db.executemany("DELETE FROM leftovers WHERE path = ?", gone)
 
     def _detach(self, db: sqlite3.Connection, name: str, start: float) -> int:
-        """Move a window's summary, if it has one, to the leftovers. Return its size."""
+        """Make a window's summary an orphan, for `sweep` to delete. Return its size."""
         where = "WHERE name = ? AND start = ?"
         path, size = db.execute(
             f"SELECT path, bytes FROM windows {where}", (name, start)
@@ -193,7 +193,7 @@ class Summaries:
 
 
 def _delete(folder: Path, path: str, size: int) -> bool:
-    """Return False if it has to be tried again, as on Windows while the file is playing."""
+    """Delete a summary. Return False if that failed, as on Windows while the file is playing."""
     if (file := locate(folder, path)) is None:
         return True
     try:

@@ -23,7 +23,7 @@ from musum_stream.formats.tags import Tags
 from musum_stream.methods.table import DEFAULT_METHOD, METHODS
 from musum_stream.sources.base import Part
 
-PIECE = 600.0  # seconds. Files that were back to back look like one, which is cut up again.
+PIECE = 600.0  # seconds. Files with no pause between them look like one, so it is cut into these.
 
 
 def show_as_current(db: sqlite3.Connection) -> None:
@@ -101,16 +101,17 @@ def drop_lowest_band(means: Floats, covariances: Floats, is_current: Flags) -> b
 def with_unlisted(
     listed: Floats, windows: Floats, heard: Floats, gaps: list[dict[str, Any]]
 ) -> Floats:
-    """Add the recordings that lie between the gaps that the archive lists.
+    """Return the spans of the `listed` recordings, and of those that version 1 did not list.
 
-    `windows` has the span that each window accounts for. A file that came late left no gaps, so it
-    is not found here. Its window still includes it, and so nothing counts as lost.
+    It did store the pauses between files. If one pause ends at 01:00 and the next begins at 01:10,
+    there was a recording from 01:00 to 01:10. `windows` has the time that each window covers. A
+    late file left no pauses and is not found, but its window counts it, so it is not taken as lost.
     """
     pauses = gap_spans([gap for gap in gaps if gap.get("kind") == "unrecorded"])
     starts = np.unique(np.append(pauses[:, 1], windows[0, 0]))
     ends = np.unique(np.append(pauses[:, 0], windows[-1, 1]))
     spans = np.c_[starts, ends.take(np.searchsorted(ends, starts, "right"), mode="clip")]
-    # Where one end is unknown, a span runs on over time that was not recorded.
+    # If a pause was not stored, a span is longer than the audio in its windows. Drop such spans.
     damage = overlap(gap_spans([gap for gap in gaps if gap.get("kind") == "lost"]), windows)
     totals = np.append(0, np.cumsum(heard + damage))
     first = np.searchsorted(windows[:, 1], spans[:, 0], "right")

@@ -1,4 +1,4 @@
-"""A window's figures, and its row. A source's rows cover all its time, with or without audio."""
+"""A window's statistics, and its row. A source's rows cover all its time, with or without audio."""
 
 from __future__ import annotations
 
@@ -16,13 +16,14 @@ from musum_stream.core.snapshot import Snapshot
 from musum_stream.formats.models import decode_model, encode_model
 from musum_stream.run.catalog.scan import SILENT_LEVEL
 
-# A break of more windows than this, eleven years of hours, is a wrong date. It gets no rows.
+# Each empty window between two recordings gets a row, unless there are more than this. So many
+# hours are eleven years, which means that a date is wrong.
 MAX_EMPTY_ROWS = 100_000
-_FIGURES = "start, end, since, until, heard, silent, missed, level, frames, model"
+_STATS = "start, end, since, until, heard, silent, missed, level, frames, model"
 
 
 @dataclass(frozen=True, eq=False)
-class Figures:
+class WindowStats:
     """What is known of a window. `a + b` is the same window with the audio of both."""
 
     start: float  # Unix time
@@ -38,8 +39,8 @@ class Figures:
     @classmethod
     def of(
         cls, start: float, end: float, since: float, until: float, audio: Snapshot | None
-    ) -> Figures:
-        """Return the figures of a window, in which all covered time with no audio was missed."""
+    ) -> WindowStats:
+        """Return the stats of a window, in which all covered time with no audio was missed."""
         start, end = round(start, 3), round(end, 3)
         since, until = (min(max(time, start), end) for time in (since, until))
         if audio is None:
@@ -61,7 +62,7 @@ class Figures:
             part, model=self.model, raw=raw, heard=self.heard, silent=self.silent, seen=seen
         )
 
-    def __add__(self, other: Figures) -> Figures:
+    def __add__(self, other: WindowStats) -> WindowStats:
         since, until = min(self.since, other.since), max(self.until, other.until)
         heard = self.heard + other.heard
         energy = sum(
@@ -87,60 +88,60 @@ def read_model(frames: int, blob: bytes | None) -> Gaussian:
         raise sqlite3.DatabaseError(DAMAGED) from error
 
 
-def get_figures(db: sqlite3.Connection, name: str, start: float) -> Figures | None:
-    query = f"SELECT {_FIGURES} FROM windows WHERE name = ? AND start = ?"
+def get_stats(db: sqlite3.Connection, name: str, start: float) -> WindowStats | None:
+    query = f"SELECT {_STATS} FROM windows WHERE name = ? AND start = ?"
     if (row := db.execute(query, (name, start)).fetchone()) is None:
         return None
-    return Figures(**{key: row[key] for key in row.keys()[:-2]}, model=read_model(*row[-2:]))
+    return WindowStats(**{key: row[key] for key in row.keys()[:-2]}, model=read_model(*row[-2:]))
 
 
-def put_figures(db: sqlite3.Connection, name: str, figures: Figures, length: float) -> None:
+def put_stats(db: sqlite3.Connection, name: str, stats: WindowStats, length: float) -> None:
     """Write a window's row, and count the time from and to its neighbours as missed.
 
-    Figures with no audio may span many windows. They never erase audio that those windows have.
+    Stats with no audio may span many windows. Any audio that those windows have is kept.
     """
-    if figures.heard:
-        _put(db, name, figures, length)
+    if stats.heard:
+        _put(db, name, stats, length)
         return
-    last = figures.start + round((figures.end - figures.start) / length - 1) * length
-    for start in sorted({figures.start, round(last, 3)}):
-        empty = Figures.of(start, start + length, figures.since, figures.until, None)
+    last = stats.start + round((stats.end - stats.start) / length - 1) * length
+    for start in sorted({stats.start, round(last, 3)}):
+        empty = WindowStats.of(start, start + length, stats.since, stats.until, None)
         if empty.missed > TOUCH:
-            earlier = get_figures(db, name, start)
+            earlier = get_stats(db, name, start)
             _put(db, name, earlier + empty if earlier else empty, length)
 
 
 def remove_silence(
     db: sqlite3.Connection, name: str, since: float, until: float, length: float
-) -> list[Figures]:
-    """Count a period of digital silence as missed after all. Return what was added to each row."""
+) -> list[WindowStats]:
+    """Turn a period of digital silence into missed time. Return the change to each row."""
     query = "SELECT start FROM windows WHERE name = ? AND start > ? AND start < ?"
     changes = []
     for (start,) in db.execute(query, (name, since - length, until)).fetchall():
-        row = get_figures(db, name, start)
+        row = get_stats(db, name, start)
         assert row is not None
         seconds = min(min(until, row.end) - max(since, row.start), row.heard)
-        nothing = Figures.of(row.start, row.end, row.since, row.until, None)
+        nothing = WindowStats.of(row.start, row.end, row.since, row.until, None)
         changes.append(replace(nothing, heard=-seconds, silent=-min(seconds, row.silent)))
         _put(db, name, row + changes[-1], length)
     return changes
 
 
-def _put(db: sqlite3.Connection, name: str, figures: Figures, length: float) -> None:
-    model = figures.model
-    row = vars(figures) | {"name": name, "frames": model.count, "model": encode_model(model)}
-    row["missed"] = max(round(figures.missed, 3), 0.0)
-    values = ", ".join(f":{column}" for column in _FIGURES.split(", "))
+def _put(db: sqlite3.Connection, name: str, stats: WindowStats, length: float) -> None:
+    model = stats.model
+    row = vars(stats) | {"name": name, "frames": model.count, "model": encode_model(model)}
+    row["missed"] = max(round(stats.missed, 3), 0.0)
+    values = ", ".join(f":{column}" for column in _STATS.split(", "))
     db.execute(
-        f"INSERT INTO windows (name, {_FIGURES}) VALUES (:name, {values}) "
-        f"ON CONFLICT (name, start) DO UPDATE SET ({_FIGURES}) = ({values})",
+        f"INSERT INTO windows (name, {_STATS}) VALUES (:name, {values}) "
+        f"ON CONFLICT (name, start) DO UPDATE SET ({_STATS}) = ({values})",
         row,
     )
     nearest = "SELECT start, end FROM windows WHERE name = :name AND start {} LIMIT 1"
     if before := db.execute(nearest.format("< :start ORDER BY start DESC"), row).fetchone():
-        _fill_break(db, name, before["start"], before["end"], figures.start, length)
+        _fill_break(db, name, before["start"], before["end"], stats.start, length)
     if after := db.execute(nearest.format("> :start ORDER BY start"), row).fetchone():
-        _fill_break(db, name, figures.start, figures.end, after["start"], length)
+        _fill_break(db, name, stats.start, stats.end, after["start"], length)
 
 
 def _fill_break(

@@ -25,7 +25,7 @@ from musum_stream.archive.database import EVENTS, Database, as_text
 from musum_stream.archive.names import check_name, folder_name
 from musum_stream.archive.reader import ArchivedSource, read_source
 from musum_stream.archive.summaries import EncodedSummary, Summaries, find, read_segments
-from musum_stream.archive.windows import Figures, get_figures, put_figures, remove_silence
+from musum_stream.archive.windows import WindowStats, get_stats, put_stats, remove_silence
 from musum_stream.core.intervals import Interval, IntervalSet
 from musum_stream.core.locations import Placement, Segment
 from musum_stream.core.settings import Settings
@@ -42,7 +42,7 @@ class Checkpoint:
     """The audio of an open window. The window's row may be ahead of it."""
 
     state: state.State
-    is_addition: bool  # it holds only what came after the window had been closed
+    is_late: bool  # it holds only late audio, which came after the window had been closed
 
 
 @dataclass(frozen=True)
@@ -68,10 +68,11 @@ class ArchiveWriter:
         make_folder(folder)
         self.folder, self.name, self._options = Path(folder), name, options
         self.lock = threading.RLock()  # held from reading a row until it is written back
-        self.deleted: list[int] = []  # the sizes of the summaries that retention has deleted
-        # A late file, or a clock that is set back, makes a run visit a window again. The window's
-        # row is the sum of what it had before the run (under None) and of each visit's figures.
-        self._visits: dict[float, dict[object, Figures]] = {}
+        self.deleted: list[int] = []  # the sizes of summaries deleted for --keep or --max-disk
+        # A run can open a window twice, as when the clock is set back. So for each window's start,
+        # keep the stats of each output, and under None those from before the run. If the row had
+        # 600 s, and two outputs have heard 60 s and 30 s, it is written with 690 s.
+        self._stats_by_output: dict[float, dict[object, WindowStats]] = {}
         self.settings: Settings | None = None  # of the source's earlier windows
         self._name_lock: StateLock | None = None
         self.database = Database.open(self.folder)
@@ -117,7 +118,7 @@ class ArchiveWriter:
                 "WHERE name = ?",
                 (options.window, self._tz, options.kind, self.method, options.max_disk, self.name),
             )
-            deleted = self._retain(db)
+            deleted = self._apply_limits(db)
         self.deleted += deleted
         self._summaries.sweep()
 
@@ -125,27 +126,32 @@ class ArchiveWriter:
         if (earlier := self.settings) and settings not in (None, earlier):
             raise self._mismatch(f"--frame {earlier.frame:g} --target-sr {earlier.target_sr}")
 
-    def total(self, visit: object, figures: Figures, is_resumed: bool = False) -> Figures:
-        """Return a window's row, given one visit's latest figures. A resumed visit has them all."""
-        if not figures.heard:
-            return figures
-        if figures.start not in self._visits:
-            earlier = None if is_resumed else self.figures(figures.start)
-            self._visits[figures.start] = {None: earlier} if earlier and earlier.heard else {}
-        self._visits[figures.start][visit] = figures
-        return reduce(operator.add, self._visits[figures.start].values())
+    def total(self, output: object, stats: WindowStats, is_resumed: bool = False) -> WindowStats:
+        """Note one output's latest stats, and return the sum for its window.
 
-    def end_visit(self, visit: object, start: float) -> None:
-        if set(self._visits.get(start, ())) <= {None, visit}:
-            self._visits.pop(start, None)
+        If the output `is_resumed` from a checkpoint, its stats already include the stored row.
+        """
+        if not stats.heard:
+            return stats
+        if stats.start not in self._stats_by_output:
+            earlier = None if is_resumed else self.stats(stats.start)
+            self._stats_by_output[stats.start] = (
+                {None: earlier} if earlier and earlier.heard else {}
+            )
+        self._stats_by_output[stats.start][output] = stats
+        return reduce(operator.add, self._stats_by_output[stats.start].values())
 
-    def figures(self, start: float) -> Figures | None:
+    def forget_output(self, output: object, start: float) -> None:
+        if set(self._stats_by_output.get(start, ())) <= {None, output}:
+            self._stats_by_output.pop(start, None)
+
+    def stats(self, start: float) -> WindowStats | None:
         with self.database.transaction(synced=False) as db:
-            return get_figures(db, self.name, start)
+            return get_stats(db, self.name, start)
 
-    def newest(self) -> Figures | None:
+    def newest(self) -> WindowStats | None:
         [(start,)] = self._select("SELECT max(start) FROM windows WHERE name = ?")
-        return None if start is None else self.figures(start)
+        return None if start is None else self.stats(start)
 
     def summary(self, start: float) -> tuple[StoredSummary, list[Segment]] | None:
         """Load a window's summary, unless it has none or somebody has changed the file."""
@@ -173,9 +179,9 @@ class ArchiveWriter:
     def checkpoint(self, start: float) -> Checkpoint | None:
         """Read a window's checkpoint. One that was damaged or deleted is dropped."""
         query = "SELECT file, is_addition FROM checkpoints WHERE name = ? AND start = ?"
-        for file, is_addition in self._select(query, start):
+        for file, is_late in self._select(query, start):
             try:
-                return Checkpoint(state.read(self._checkpoints / file), bool(is_addition))
+                return Checkpoint(state.read(self._checkpoints / file), bool(is_late))
             except StateError:
                 with self.database.transaction() as db:
                     self._drop_checkpoint(db, start)
@@ -183,7 +189,7 @@ class ArchiveWriter:
 
     def save(
         self,
-        figures: Figures,
+        stats: WindowStats,
         contents: IntervalSet,
         settings: Settings | None,
         placements: Sequence[Placement] = (),
@@ -193,26 +199,26 @@ class ArchiveWriter:
         closes: bool = False,
     ) -> None:
         """Save all of this for one window, or nothing. Closing it deletes its checkpoint."""
-        start, file = figures.start, f"{secrets.token_hex(8)}{state.SUFFIX}"
+        start, file = stats.start, f"{secrets.token_hex(8)}{state.SUFFIX}"
         if checkpoint:
             make_folder(self._checkpoints)
             state.write(self._checkpoints / file, checkpoint.state)
         try:
             path = summary and self._summaries.write(start, summary.data)
             with self.database.transaction() as db:
-                put_figures(db, self.name, figures, self._options.window)
+                put_stats(db, self.name, stats, self._options.window)
                 if settings:
                     query = "UPDATE sources SET target_sr = ?, frame = ? WHERE name = ?"
                     db.execute(query, (settings.target_sr, settings.frame, self.name))
                 self._add_contents(db, contents, placements)
                 if checkpoint:
-                    row = self.name, start, file, checkpoint.is_addition
+                    row = self.name, start, file, checkpoint.is_late
                     db.execute("REPLACE INTO checkpoints VALUES (?, ?, ?, ?)", row)
                 if closes:
                     self._drop_checkpoint(db, start)
                 if summary and path:
                     self._summaries.attach(db, start, path, summary)
-                deleted = self._retain(db)
+                deleted = self._apply_limits(db)
             self.deleted += deleted
             self.settings = settings or self.settings
         finally:
@@ -227,8 +233,8 @@ class ArchiveWriter:
             (self.name, key),
         )
 
-    def retract(self, db: sqlite3.Connection, blank: Interval, start: float | None) -> None:
-        """Take back the digital silence at the end of a recording that begins at `start`."""
+    def remove_blank(self, db: sqlite3.Connection, blank: Interval, start: float | None) -> None:
+        """Undo the archiving of the zeros at the end of a recording that begins at `start`."""
         where, values = "WHERE name = ?1 AND key = ?2", (self.name, blank.key, blank.start)
         [end] = db.execute(f"SELECT max(end) FROM contents {where}", values[:2]).fetchone()
         if start is None or (end or 0) <= blank.start:
@@ -237,8 +243,8 @@ class ArchiveWriter:
         db.execute(f"UPDATE contents SET end = ?3 {where} AND end > ?3", values)
         since, until = start + blank.start, start + min(end, blank.end)
         for change in remove_silence(db, self.name, since, until, self._options.window):
-            if change.start in self._visits:
-                self._visits[change.start][blank] = change
+            if change.start in self._stats_by_output:
+                self._stats_by_output[change.start][blank] = change
 
     def add_event(self, event: str, time: float, details: dict[str, Any]) -> None:
         """Store an event once, even if a run that resumes after a crash gives it again."""
@@ -317,7 +323,7 @@ class ArchiveWriter:
         )
         for key in {interval.key for interval in contents}:
             self.count_heard(db, key)
-        db.executemany(  # only now is it known where an undated file lies
+        db.executemany(  # an undated file gets its time from the window that it went into
             "UPDATE recordings SET start = ? - ? WHERE name = ? AND key = ? AND start IS NULL",
             ((each.time, each.offset, self.name, each.key) for each in placements if each.file),
         )
@@ -325,7 +331,7 @@ class ArchiveWriter:
     def _drop_checkpoint(self, db: sqlite3.Connection, start: float) -> None:
         db.execute("DELETE FROM checkpoints WHERE name = ? AND start = ?", (self.name, start))
 
-    def _retain(self, db: sqlite3.Connection) -> list[int]:
+    def _apply_limits(self, db: sqlite3.Connection) -> list[int]:
         keep, max_disk, sizes = self._options.keep, self._options.max_disk, []
         if keep is not None:
             sizes += self._summaries.expire(db, keep, self._options.kind)

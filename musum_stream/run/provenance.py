@@ -32,10 +32,11 @@ MOST_NAMED = 3  # skipped files that get a notice each
 class SourcePosition:
     """The audio that follows is from here."""
 
-    key: str  # of the recording, or empty if what follows is not to be noted as held
+    key: str  # of the recording; empty for a gap, which must not be marked as stored
     offset: float  # seconds into it
     time: float | None  # Unix time, if it is dated
-    is_past_held: bool = False  # audio was left out, so the time since the last was not unrecorded
+    # Stored audio was skipped just before this. So the jump in time is not a recorder's pause.
+    is_past_held: bool = False
     file: str | None = None
 
 
@@ -50,8 +51,8 @@ class Provenance:
         self._source, self._plan = source, plan
         self._catalog = catalog if source.parts else None
         self._told: set[str] = set()
-        self._skipped: dict[str, list[str]] = defaultdict(list)  # names, by what holds them
-        self._has_placed = self._is_past_held = False
+        self._skipped: dict[str, list[str]] = defaultdict(list)  # file names, by where they are
+        self._has_placed = self._has_skipped = False
         self._start(None, secrets.token_hex(16))
 
     def items(self) -> Iterator[EngineInput]:
@@ -71,8 +72,8 @@ class Provenance:
             source.check_times()
         for part in source.parts:
             name_counts[name := os.path.basename(part.path)] += 1
-            place = (name, name_counts[name]) if part.time is None else part.time
-            file = File(part, digest_of(part.path, part.track), place, plan.channel)
+            label = (name, name_counts[name]) if part.time is None else part.time
+            file = File(part, digest_of(part.path, part.track), label, plan.channel)
             if plan.stop_after and len(source.parts) == 1:
                 file = replace(file, end=part.start + plan.stop_after)
             try:
@@ -98,7 +99,8 @@ class Provenance:
             return
         source, channel = self._source, self._plan.channel
         packets = fingerprint_of_packets(part, channel)
-        # Only a lossy file takes longer to decode again than to write to disk.
+        # Decoding a lossy file twice is slower than keeping its audio on disk. For other files,
+        # it is faster.
         with closing(Spool(catalog.folder if packets else None)) as spool:
             with closing(spool.record(source.read_part(replace(part, start=0), channel))) as items:
                 scan = scan_file(part, items, packets, catalog.band_sr)
@@ -112,34 +114,34 @@ class Provenance:
         """Yield what is new in a file that has been scanned, unless the catalog refuses it."""
         part = file.part
         key = catalog.admit(file, scan)
-        held, end = catalog.held(key), min(scan.end, file.end)
-        if held.holds(IntervalSet.of([Interval(key, part.start, end)])):
+        stored, end = catalog.seconds_of(key), min(scan.end, file.end)
+        if stored.holds(IntervalSet.of([Interval(key, part.start, end)])):
             self._skip(part, catalog.holder)
         else:
             yield from self._warn(part)
-            self._start(part, key, held.under(key))
+            self._start(part, key, stored.under(key))
             for item in items:
                 yield from self._with_position(item)
             if self._position < end - TOUCH < math.inf:  # it could not be read a second time
                 return
             catalog.add(Interval(key, part.start, max(end, self._position)))
-            if not catalog.takes_fuller_copies:  # so nothing can follow this end
+            if not catalog.accepts_better_copies:  # so mark all the rest as stored too
                 yield Interval(key, self._position, math.inf)
         if file.end >= scan.end or self._part is part:
-            catalog.add(done := Interval(file.key(file.needs_place(scan)), part.start, math.inf))
+            catalog.add(done := Interval(file.key(file.needs_label(scan)), part.start, math.inf))
             yield done
 
     def _skip(self, part: Part, holder: str) -> None:
         log.info("%s is skipped, since %s already has its audio.", part.name, holder)
         self._skipped[holder].append(part.name)
-        self._is_past_held = self._has_placed
+        self._has_skipped = self._has_placed
 
     def _warn(self, part: Part) -> Iterator[EngineInput]:
         if isinstance(self._source, Recordings) and (warning := self._source.warning(part)):
             yield from self._with_position(Notice(warning))
 
-    def _start(self, part: Part | None, key: str, held: tuple[Interval, ...] = ()) -> None:
-        self._part, self._key, self._held = part, key, held
+    def _start(self, part: Part | None, key: str, stored: tuple[Interval, ...] = ()) -> None:
+        self._part, self._key, self._stored = part, key, stored
         self._position = part.start if part else 0.0
         self._is_placed = False  # the engine knows the position
 
@@ -157,7 +159,7 @@ class Provenance:
                 time = self._time(self._position)
                 if time is None or self._is_placed:
                     yield item
-                else:  # there is no audio to move the clock there, so it states its own time
+                else:  # no audio has moved the engine's clock to this file yet, so give the time
                     yield GapEvent(
                         item.seconds, item.reason, time=datetime.fromtimestamp(time, UTC)
                     )
@@ -167,34 +169,38 @@ class Provenance:
     def _place(self, item: Block | Gap) -> Iterator[EngineInput]:
         """Yield what is new of a block or a gap, with its position if that has jumped."""
         seconds, file = item.seconds or 0.0, self._part.path if self._part else None
-        # A better copy of the file may fill the gap later, so it must not be noted as held.
-        may_be_filled = self._catalog is not None and self._catalog.takes_fuller_copies
-        is_hole = isinstance(item, Gap) and may_be_filled
-        new = _not_held(self._held, self._position, seconds)
+        # A better copy of the file may fill the gap later, so it must not be marked as stored.
+        may_be_filled = self._catalog is not None and self._catalog.accepts_better_copies
+        is_open_gap = isinstance(item, Gap) and may_be_filled
+        new = _new_spans(self._stored, self._position, seconds)
         for start, end in new:
-            if start or is_hole or not self._is_placed:
-                key, offset = "" if is_hole else self._key, self._position + start
-                yield SourcePosition(key, offset, self._time(offset), self._is_past_held, file)
-                self._has_placed, self._is_past_held = True, False
+            if start or is_open_gap or not self._is_placed:
+                key, offset = "" if is_open_gap else self._key, self._position + start
+                yield SourcePosition(key, offset, self._time(offset), self._has_skipped, file)
+                self._has_placed, self._has_skipped = True, False
             if isinstance(item, Gap):
                 yield replace(item, seconds=end - start)
             else:
                 yield item.cut(round(start * item.sr), round(end * item.sr))
         if not new or new[-1][1] < seconds:
-            self._is_past_held = self._has_placed
-        self._is_placed = bool(new) and new[-1][1] == seconds and not is_hole
+            self._has_skipped = self._has_placed
+        self._is_placed = bool(new) and new[-1][1] == seconds and not is_open_gap
         self._position += seconds
 
     def _time(self, offset: float) -> float | None:
         return None if self._part is None or self._part.time is None else self._part.time + offset
 
 
-def _not_held(
-    held: Iterable[Interval], position: float, seconds: float
+def _new_spans(
+    stored: Iterable[Interval], position: float, seconds: float
 ) -> list[tuple[float, float]]:
-    """Return the spans of the next `seconds` that are not held, counted from `position`."""
+    """Return the spans of the next `seconds` that are not stored, counted from `position`.
+
+    >>> _new_spans([Interval("key", 0, 12)], position=10, seconds=5)
+    [(2, 5)]
+    """
     spans, start = [], 0.0
-    for interval in held:
+    for interval in stored:
         if interval.start - position < seconds and interval.end - position > start + TOUCH:
             if interval.start - position > start + TOUCH:
                 spans.append((start, interval.start - position))

@@ -1,8 +1,8 @@
 """Deciding what is new in a file, so that a state or an archive counts every second once.
 
 A file is first looked up by its bytes, which needs no decoding. If they are unknown, it is scanned
-and looked up by its audio. All silent files have the same audio, so they are known by their place:
-their time if they are dated, or else their name.
+and looked up by its audio. All silent files have the same audio, so they are told apart by a
+*label*: their time if they are dated, or else their name.
 """
 
 import math
@@ -32,17 +32,17 @@ class File:
 
     part: Part
     digest: str  # of its bytes
-    place: object
+    label: object  # tells silent files apart
     channel: int | None
     end: float = math.inf  # seconds into it at which the run will stop
 
-    def needs_place(self, scan: Scan) -> bool:
+    def needs_label(self, scan: Scan) -> bool:
         """Return whether there is too little sound to tell this recording from another."""
         return scan.is_silent or (scan.is_nearly_silent and self.part.time is not None)
 
-    def key(self, with_place: bool) -> str:
-        """Return the key under which these very bytes are noted, once they have been read."""
-        return key_of(self.digest, self.channel, *[self.place] * with_place)
+    def key(self, with_label: bool) -> str:
+        """Return the key that marks a file with exactly these bytes as read."""
+        return key_of(self.digest, self.channel, *[self.label] * with_label)
 
     def wanted(self, key: str) -> IntervalSet:
         return IntervalSet.of([Interval(key, self.part.start, self.end)])
@@ -54,13 +54,14 @@ class Catalog(ABC):
     holder: str  # what messages call it
     band_sr: float | None = None  # files with their sound above half this rate are refused
     folder: Path | None = None  # where decoded audio may wait on disk while a file is checked
-    lists_refusals = False  # it notes a file that it cannot take, and the run goes on
-    takes_fuller_copies = False  # a later copy of a file may add what an earlier one lacked
+    lists_refusals = False  # if True, a bad file is listed and the run goes on without it
+    accepts_better_copies = False  # a later copy of a file may add what an earlier one lacked
 
     def __init__(self) -> None:
         self._added: dict[str, list[Interval]] = defaultdict(list)
 
-    def held(self, key: str) -> IntervalSet:
+    def seconds_of(self, key: str) -> IntervalSet:
+        """Return the seconds of a recording that are stored, or are on their way there."""
         return IntervalSet.of([*self._stored(key), *self._added.get(key, ())])
 
     def add(self, interval: Interval) -> None:
@@ -72,7 +73,7 @@ class Catalog(ABC):
 
     @abstractmethod
     def find(self, file: File) -> str | None:
-        """Return what to call the holder of these very bytes, or None if they are to be scanned."""
+        """If a file with these bytes has been read before, return where it is, for a message."""
 
     @abstractmethod
     def admit(self, file: File, scan: Scan) -> str:
@@ -94,15 +95,19 @@ class StateCatalog(Catalog):
         return list(self._contents.under(key))
 
     def find(self, file: File) -> str | None:
-        keys = file.key(with_place=False), file.key(with_place=True)
-        return self.holder if any(self.held(key).holds(file.wanted(key)) for key in keys) else None
+        keys = file.key(with_label=False), file.key(with_label=True)
+        return (
+            self.holder
+            if any(self.seconds_of(key).holds(file.wanted(key)) for key in keys)
+            else None
+        )
 
     def admit(self, file: File, scan: Scan) -> str:
         if scan.failure:
             raise scan.failure
         new = scan.fingerprint
         if scan.is_silent:
-            new = Fingerprint(key_of(file.place, file.channel), size=round(1000 * scan.end))
+            new = Fingerprint(key_of(file.label, file.channel), size=round(1000 * scan.end))
         candidates = self._by_opening[new.opening]
         known = next((each for each in sorted(candidates) if each.matches(new)), new)
         if known.size < new.size:
@@ -111,18 +116,18 @@ class StateCatalog(Catalog):
                 "would count twice. Leave the file out, or use another state."
             )
         candidates.add(known)
-        for interval in self._stored(file.key(with_place=False)):  # 0.2.0 had only this key
+        for interval in self._stored(file.key(with_label=False)):  # 0.2.0 had only this key
             self.add(interval._replace(key=str(known)))
         self._refuse_overlap(file, str(known))
         return str(known)
 
     def _refuse_overlap(self, file: File, key: str) -> None:
-        held, wanted = self.held(key), file.wanted(key)
-        if held.holds(wanted) or not held.overlaps(wanted):
+        stored, wanted = self.seconds_of(key), file.wanted(key)
+        if stored.holds(wanted) or not stored.overlaps(wanted):
             return
         spans = ", ".join(
             f"from {round(start, 3)} s to {'its end' if end == math.inf else f'{round(end, 3)} s'}"
-            for _, start, end in held.under(key)[:3]
+            for _, start, end in stored.under(key)[:3]
         )
         raise StateError(
             f"{self.holder} already has part of {file.part.name} ({spans}), which would count "

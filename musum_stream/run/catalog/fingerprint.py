@@ -22,7 +22,7 @@ from musum_stream.sources.decoding.wav import WAV_START
 
 OPENING_BYTES = 1024
 PACKET_STEP = 4000  # bytes between checksums: a quarter of a second at 128 kbit/s
-STEPS_PER_DOUBLING = 32  # the step grows with the file, and stays under 3% of what came before
+STEPS_PER_DOUBLING = 32  # the step doubles after so many, so a long file needs few checksums
 
 
 class Fingerprint(NamedTuple):
@@ -31,7 +31,7 @@ class Fingerprint(NamedTuple):
     opening: str = ""  # a hash of the first sound, by which candidates are looked up
     whole: str = ""
     size: int = 0  # bytes up to the first damage, or to the trailing zeros
-    checksums: str = ""  # two hex digits for each step, which depend on all that came before
+    checksums: str = ""  # two hex digits for each step: a hash of all the bytes up to there
 
     def __str__(self) -> str:
         return ".".join(map(str, self))

@@ -20,7 +20,7 @@ from musum_stream.sources.decoding.container import LONGEST_RECORDING
 SILENT_LEVEL = -120  # dBFS
 LOST_LEVEL = -128  # stands for a second with no audio
 CLICK_SECONDS = 2  # a click may straddle two of the seconds that have a level
-SHORTEST = 0.05  # seconds; less has no level worth storing, and is no silence at a file's end
+SHORTEST = 0.05  # seconds; anything shorter gets no level, and does not count as `blank`
 
 
 @dataclass
@@ -43,7 +43,7 @@ class Scan:
 
     @property
     def is_nearly_silent(self) -> bool:
-        """A dead recorder may write the same click into each file, so that tells none apart."""
+        """True if it has only a click. A dead recorder may write the same one into every file."""
         levels = np.frombuffer(self.levels, np.int8)
         sounding, silent = np.sum(levels > SILENT_LEVEL), np.sum(levels == SILENT_LEVEL)
         return bool(sounding <= CLICK_SECONDS and sounding < silent)
@@ -54,8 +54,8 @@ def scan_file(
 ) -> Scan:
     """Measure a file's mono blocks. `band_sr` is the rate at which they will be analysed.
 
-    `packets` is the fingerprint of a lossy file. With no `band_sr` nothing else is wanted, so such
-    a file need not be decoded in full.
+    `packets` is the fingerprint of a lossy file. A state needs only the fingerprint, and gives no
+    `band_sr`. A lossy file is then decoded only as far as its first sound.
     """
     scan, meter, band = Scan(), _SecondLevels(), _BandMeter(band_sr or math.inf)
     hasher, previous = Hasher(1), np.empty(0, np.float32)

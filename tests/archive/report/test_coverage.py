@@ -13,7 +13,7 @@ from cards import BEGIN, SR, archive, at, record, report
 from paths import DATA
 from signals import music
 
-from musum_stream.archive.windows import Figures, put_figures
+from musum_stream.archive.windows import WindowStats, put_stats
 from musum_stream.core.gaussian import Gaussian
 
 HOUR, DAY = 3600, 86400
@@ -170,7 +170,7 @@ def test_a_station_loses_the_time_that_nobody_watched_and_shows_every_alert(fold
         for start in zero, zero + 2 * HOUR:
             model = Gaussian.fit(noise(1)[: 26 * 99].reshape(-1, 26))
             span = start, start + HOUR
-            put_figures(db, "SITE1", Figures(*span, *span, HOUR, 0, 0, -20, model), HOUR)
+            put_stats(db, "SITE1", WindowStats(*span, *span, HOUR, 0, 0, -20, model), HOUR)
         for time, details in alerts:
             db.execute(
                 "INSERT INTO events VALUES ('SITE1', ?, 'alert', '', ?)", (zero + time, details)

@@ -1,7 +1,7 @@
 """Reading a finite source once, from its start to its end, into one or more summarizers."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from typing import TypeVar
@@ -70,7 +70,8 @@ def analyse(
     To analyse it in several ways at once, give `makers`. Each makes a summarizer for a sample rate.
     """
     reading, summarizers = Reading(source, options.start), list[Summarizer]()
-    items = read_ahead(until_stop(source.mono_blocks(options.channel), options))
+    items = until_stop(source.mono_blocks(options.channel), options)
+    items = read_ahead(items) if source.may_read_ahead else items
     with closing(items), closing(source):
         for item in items:
             reading.add(item)
@@ -102,7 +103,7 @@ def analyse_stretches(source: Source, options: SummaryOptions) -> Reading:
     return reading
 
 
-def until_stop(items: Iterator[T], options: SummaryOptions) -> Iterator[T | Block]:
+def until_stop(items: Iterator[T], options: SummaryOptions) -> Generator[T | Block]:
     """Pass on a source's items until `stop_after` seconds of audio have come."""
     left = options.stop_after or math.inf
     for item in items:

@@ -43,13 +43,13 @@ def summarize(
 
     Args:
         source: A path, a folder, a URL, a file's bytes, a binary file object, a Source, an array
-            of shape (n,), (n, channels) or (channels, n), or a Hugging Face audio dict or
-            decoder. The items of a list are summarized as one stream.
+            of shape (n,), (n, channels) or (channels, n), an iterator of such arrays, or a Hugging
+            Face audio dict or decoder. The items of a list are summarized as one stream.
         duration: The summary's length. By default it is a quarter of the sound, from 3 to 30 s.
         method: "refined" (the default) for frame statistics, "excerpts" for networks, the paper's
             "gaussian", or any other in `methods.METHODS`.
         seed: The same audio, settings and seed give the same summary.
-        sr: The sample rate of an array, in Hz.
+        sr: The sample rate of arrays, in Hz.
         embedder: A network to choose the excerpts: an Embedder, "hf:NAME" or "MODULE:NAME". It
             implies that method.
         target_sr: The rate of the analysis and of the summary, or "native". By default 22,050 Hz,

@@ -96,6 +96,7 @@ class Source(ABC):
     live: bool = False  # its audio cannot be read again, so it is dated by when it arrives
     paced: bool = False  # a live source that plays in real time, as a pipe need not
     may_be_file: bool = False  # it is read as a station, but may turn out to be a slow download
+    may_read_ahead: bool = True  # a single pass may read it on another thread than the caller's
     burst: float = 0.0  # seconds that may pass between a healthy source's deliveries
     file: str | int | None = None  # the path or descriptor that no output may replace
     parts: Sequence[Part] = ()  # the files that it will read

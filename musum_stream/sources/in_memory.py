@@ -4,7 +4,7 @@ import io
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 
 from musum_stream.core.settings import MAX_CHANNELS
 from musum_stream.errors import UsageError
-from musum_stream.sources.array import ArraySource
+from musum_stream.sources.array import ArraySource, IteratorSource
 from musum_stream.sources.base import Block, Gap, Source
 from musum_stream.sources.opening import URL_SCHEME, SourceLike, open_source
 
@@ -27,7 +27,7 @@ class Decoder(Protocol):
     def get_all_samples(self) -> Any: ...
 
 
-Clip: TypeAlias = SourceLike | ArrayLike | bytes | Mapping[str, Any] | Decoder
+Clip: TypeAlias = SourceLike | ArrayLike | Iterable[ArrayLike] | bytes | Mapping[str, Any] | Decoder
 AudioLike: TypeAlias = Clip | Sequence[Clip]
 
 
@@ -46,14 +46,14 @@ def as_source(audio: Any, sr: int | None) -> SourceLike | Sequence[SourceLike]:
         return ArraySource(samples.data.T, samples.sample_rate)
     if hasattr(audio, "read"):
         return _seekable_copy(audio) if _is_tar_member(audio) else audio
-    if not hasattr(audio, "__len__"):
+    if not needs_rate(audio):
         raise UsageError(
             f"{type(audio).__name__} is not audio. Give a path, a URL, bytes, a binary file "
-            "object, an array, or a list of clips."
+            "object, an array, an iterator of arrays, or a list of clips."
         )
     if sr is None:
         raise UsageError("an array does not say what its sample rate is. Give sr=.")
-    return ArraySource(audio, sr)
+    return ArraySource(audio, sr) if hasattr(audio, "__len__") else IteratorSource(audio, sr)
 
 
 def needs_rate(audio: Any) -> bool:
@@ -62,8 +62,9 @@ def needs_rate(audio: Any) -> bool:
         return any(map(needs_rate, audio))
     if isinstance(audio, Mapping):
         return audio.get("array") is not None and not audio.get("sampling_rate")
-    is_encoded = isinstance(audio, bytes | bytearray | memoryview)
-    return hasattr(audio, "__len__") and not (is_encoded or _is_name(audio))
+    is_encoded = isinstance(audio, bytes | bytearray | memoryview) or hasattr(audio, "read")
+    has_items = hasattr(audio, "__len__") or isinstance(audio, Iterable)
+    return has_items and not (is_encoded or _is_name(audio) or isinstance(audio, Source))
 
 
 class Clips(Source):
@@ -74,7 +75,7 @@ class Clips(Source):
 
     def __init__(self, clips: Sequence[Clip], sr: int | None) -> None:
         self._clips, self._sr = clips, sr
-        if not any(hasattr(clip, "read") or isinstance(clip, Source) for clip in clips):
+        if not any(hasattr(clip, "read") or isinstance(clip, Source | Iterator) for clip in clips):
             self.reopen = partial(Clips, clips, sr)
 
     def __iter__(self) -> Iterator[Block | Gap]:

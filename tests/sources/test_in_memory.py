@@ -3,6 +3,8 @@
 import io
 import subprocess
 import tarfile
+import threading
+import weakref
 from types import SimpleNamespace
 
 import numpy as np
@@ -12,7 +14,7 @@ from programs import musum
 from signals import music
 
 import musum_stream as ms
-from musum_stream.errors import SourceError, UsageError
+from musum_stream.errors import SilenceError, SourceError, UsageError
 
 SR = 22050
 
@@ -66,6 +68,42 @@ def test_a_list_of_numbers_or_of_instants_is_one_array():
     assert np.array_equal(summarized(list(y[:, 0]), sr=SR), summarized(y[:, 0], sr=SR))
 
 
+@pytest.mark.parametrize("axis", [0, 1])
+def test_an_iterator_of_blocks_gives_the_summary_of_their_array(axis):
+    y = np.stack([music(4), music(4, seed=1)], axis=1 - axis)
+    blocks = np.split(y, [0, 500, 500, 501, 9000, 4 * SR - 1], axis)  # some empty, some one sample
+    assert np.array_equal(summarized(iter(blocks), sr=SR), summarized(y, sr=SR))
+
+
+def test_a_generator_runs_on_the_callers_thread_and_may_reuse_its_buffer():
+    def blocks():
+        buffer = np.empty(SR // 10, np.float32)
+        for buffer[:] in y.reshape(-1, len(buffer)):
+            assert threading.current_thread() is threading.main_thread()
+            yield buffer
+
+    y, shorten = music(4), ms.Transform(2, "random", sr=SR)
+    assert np.array_equal(summarized(blocks(), sr=SR), summarized(y, sr=SR))
+    assert np.array_equal(shorten(blocks()), shorten(y))
+    assert ms.compare(blocks(), blocks(), sr=SR).kl == pytest.approx(0, abs=1e-9)
+
+
+def test_an_endless_generators_blocks_are_not_kept():
+    def blocks():
+        rng, given = np.random.default_rng(0), []
+        while True:
+            given.append(weakref.ref(block := rng.random(SR, np.float32)))
+            assert sum(each() is not None for each in given) <= 3
+            yield block
+
+    assert ms.summarize(blocks(), 2, "random", sr=SR, stop_after=30).heard == 30
+
+
+def test_an_empty_iterator_is_no_audio():
+    with pytest.raises(SilenceError, match="no audio arrived"):
+        summarized(iter([[], np.zeros((0, 2))]), sr=SR)
+
+
 @pytest.mark.parametrize(
     ("audio", "options", "cause"),
     [
@@ -76,6 +114,14 @@ def test_a_list_of_numbers_or_of_instants_is_one_array():
         (tarfile.TarInfo("a.wav"), {}, "TarInfo is not audio"),
         (None, {}, "NoneType is not audio"),
         ([], {}, "empty"),
+        (iter([np.ones(99)]), {}, "Give sr="),
+        (iter([np.ones(99), None]), {"sr": SR}, "item 2 of the iterator: NoneType is not a block"),
+        (iter([np.ones(99), np.ones((9, 9, 9))]), {"sr": SR}, "item 2 .* must have the shape"),
+        (iter([(np.ones(99), SR)]), {"sr": SR}, "tuple is not a block"),
+        (iter(["a.wav"]), {"sr": SR}, "as a list"),
+        (iter([bytes(99)]), {"sr": SR}, "np.frombuffer"),
+        (iter([music(3)]), {"sr": SR, "keep_channels": True}, "twice"),
+        ([iter([music(3)])], {"sr": SR, "keep_channels": True}, "twice"),
         (b"", {}, "empty"),
         ([b"words", b"more"], {}, "not audio"),
     ],

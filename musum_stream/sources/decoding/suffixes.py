@@ -7,6 +7,9 @@ HEADERLESS_CODECS = frozenset(
     ".722 .aptx .aptxhd .dfpwm .g722 .g723_1 .g728 .g729 .gsm .msbc .rco .sbc .tco".split()  # noqa: SIM905
 )
 
+# FFmpeg can detect these by their content, but that is not believed if it looks like PCM.
+AMBIGUOUS_SUFFIXES = frozenset([".adp", ".amr", ".awb", ".cdata", ".dtk"])
+
 # Telephone systems' PCM. FFmpeg would take .ul and .al for 44.1 kHz.
 TELEPHONE_PCM = {
     **dict.fromkeys([".ul", ".ulaw", ".ulw", ".mulaw"], RawFormat(8000, 1, "mulaw")),

@@ -18,13 +18,18 @@ from musum_stream.logs import get_logger
 from musum_stream.redaction import public_name
 from musum_stream.sources.base import Block, Gap, Item, Part, Source
 from musum_stream.sources.decoding.bytestream import ByteStream
-from musum_stream.sources.decoding.decode import SIGNATURE, decode, stated_seconds
+from musum_stream.sources.decoding.decode import decode, stated_seconds
 from musum_stream.sources.decoding.decode_range import DecodeRange
+from musum_stream.sources.decoding.detection import SIGNATURE
 from musum_stream.sources.decoding.packets import NotAudioError
 from musum_stream.sources.decoding.raw import RawFormat
 from musum_stream.sources.decoding.shards import Shard
 from musum_stream.sources.decoding.stretches import Skim, SkimError, Stretches
-from musum_stream.sources.decoding.suffixes import HEADERLESS_CODECS, TELEPHONE_PCM
+from musum_stream.sources.decoding.suffixes import (
+    AMBIGUOUS_SUFFIXES,
+    HEADERLESS_CODECS,
+    TELEPHONE_PCM,
+)
 from musum_stream.sources.files import child
 from musum_stream.sources.files.pipes import is_pipe, pipe_stream
 
@@ -87,7 +92,7 @@ class FileSource(Source):
             self.parts = [Part(self.name, str(self.file), track, start, time)]
         suffix = Path(self.name).suffix.lower()
         self._raw = raw or TELEPHONE_PCM.get(suffix)
-        if suffix in HEADERLESS_CODECS:
+        if suffix in HEADERLESS_CODECS | AMBIGUOUS_SUFFIXES:
             self._stream.name = f"audio{suffix}"
 
     @property
@@ -198,7 +203,8 @@ class FileSource(Source):
             if isinstance(error, NotAudioError) and (not has_audio or is_guess):
                 raise SourceError(self._why_no_audio(head)) from error
             if not has_audio:
-                raise SourceError(f"cannot read {self.name}: {failure}.") from error
+                hint = f"\n{RAW_HINT}" if is_guess and not self._wanted.track else ""
+                raise SourceError(f"cannot read {self.name}: {failure}.{hint}") from error
             if not self._stream.error:
                 yield Gap(None, f"the rest could not be read ({failure})")
         if not has_audio and not self._closed.is_set():
@@ -216,6 +222,7 @@ class FileSource(Source):
             return f"{self.name} has no audio after {self._start:g} s{end}."
         if is_known_format:
             hint = "" if self._stream.seekable() else " An MP4 may need to be named, not piped."
+            hint = hint if SIGNATURE.match(head) else f"\n{RAW_HINT}"
             return f"{self.name} holds no audio that can be decoded.{hint}"
         if SIGNATURE.match(head):
             return f"cannot read {self.name}: its header is damaged, or it is cut off."

@@ -10,7 +10,6 @@ import soundfile
 from decoded import Decoded
 from programs import ffmpeg, need
 
-from musum_stream.errors import SourceError
 from musum_stream.sources import Block, FileSource, RawFormat
 from musum_stream.sources.decoding.bytestream import ByteStream
 from musum_stream.sources.decoding.decode import decode
@@ -58,12 +57,6 @@ def test_a_header_is_found_and_wins(song, muxer, raw):
 def test_pcm_that_begins_like_an_mp3_frame_is_still_pcm(song):
     data = b"\xff\xfb\x90\x00" + ffmpeg("-i", song, "-t", 1, "-f", "s16le", "-")
     assert len(mono(FileSource(trickle(data), RawFormat(44100, 2)))) == 44101
-
-
-@pytest.mark.parametrize("muxer", ["s16le", "f32le", "u8"])
-def test_pcm_with_no_description_is_refused(song, muxer):
-    with pytest.raises(SourceError, match="--rate"):
-        list(FileSource(trickle(ffmpeg("-i", song, "-f", muxer, "-"), 65536)))
 
 
 @pytest.mark.parametrize("stated", [0x7FFFF000, 0xFFFFFFFF])

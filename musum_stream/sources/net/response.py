@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import gzip
 import re
+import zlib
 from collections.abc import Iterator
+from functools import partial
 from typing import cast
 
 import urllib3
@@ -87,20 +89,38 @@ def tidy_title(title: str) -> str:
 
 def _text(title: bytes) -> str:
     """Decode a title. Icecast sends Latin-1 with HTML entities, and other servers send UTF-8."""
-    text = title.decode("latin-1")
-    if text.isascii() and "&" not in text:
-        return text
+    if title.isascii() and b"&" not in title:
+        return title.decode()
     import ftfy  # slow to import, and many stations never need it
 
+    try:
+        text, _ = ftfy.guess_bytes(title)
+    except UnicodeDecodeError:  # UTF-16 that is cut off
+        return ""
     return ftfy.fix_text(text, unescape_html=True, uncurl_quotes=False, fix_character_width=False)
 
 
 def _read(raw: urllib3.HTTPResponse, encoding: str) -> Iterator[bytes]:
-    # urllib3's own gzip decoder raises nothing for a cut-off body or a damaged later member.
-    raw.decode_content = "gzip" not in encoding
-    file = raw if raw.decode_content else gzip.GzipFile(fileobj=raw)
+    # urllib3's own decoders raise nothing for a cut-off body, or a damaged later member of gzip.
+    raw.decode_content = "gzip" not in encoding and encoding != "deflate"
+    file = gzip.GzipFile(fileobj=raw) if "gzip" in encoding else raw
+    pieces = iter(partial(file.read1, READ_SIZE), b"")
     try:
-        while data := file.read1(READ_SIZE):
-            yield data
+        yield from _inflate(pieces) if encoding == "deflate" else pieces
     except failures.NETWORK_ERRORS as error:
         raise failures.from_exception(error) from None
+
+
+def _inflate(pieces: Iterator[bytes]) -> Iterator[bytes]:
+    inflater = None
+    for data in pieces:
+        # Some servers leave out zlib's header, whose first byte names the method.
+        has_header = data[0] & 0x0F == zlib.DEFLATED
+        inflater = inflater or zlib.decompressobj(zlib.MAX_WBITS if has_header else -zlib.MAX_WBITS)
+        while inflated := inflater.decompress(data, READ_SIZE):
+            yield inflated
+            data = inflater.unconsumed_tail
+        if inflater.eof:
+            return
+    if inflater:
+        raise EOFError

@@ -94,6 +94,9 @@ WAYS = {
     "deflate": lambda request, data: request.send_file(
         zlib.compress(data), Content_Encoding="deflate"
     ),
+    "deflate with no header": lambda request, data: request.send_file(
+        zlib.compress(data, wbits=-15), Content_Encoding="deflate"
+    ),
     "on demand": lambda request, data: request.send_file(data, icy_name="Archive"),
     "early hints": lambda request, data: (request.reply(103, Link="</>"), request.send_file(data)),
     "briskly": lambda request, data: request.send_chunks(data, pause=0.04),
@@ -118,6 +121,14 @@ def test_a_fault_in_a_later_gzip_member_is_a_gap(web, mp3, fault, cause):
     result = Received(web.serve("/show", lambda it: it.send_file(data, Content_Encoding="gzip")))
     assert result.seconds == pytest.approx(10.3, abs=0.4)
     assert cause in result.gaps[-1].reason
+
+
+@pytest.mark.parametrize(("encoding", "wbits"), [("gzip", 31), ("deflate", 15), ("deflate", -15)])
+def test_a_compressed_body_that_ends_early_is_a_gap(web, mp3, encoding, wbits):
+    data = zlib.compress(mp3, wbits=wbits)[:160_000]
+    result = Received(web.serve("/show", lambda it: it.send_file(data, Content_Encoding=encoding)))
+    assert result.seconds == pytest.approx(10, abs=0.5)
+    assert "closed" in result.gaps[-1].reason
 
 
 @pytest.mark.parametrize("fault", [None, "break", "too fast"])

@@ -73,6 +73,14 @@ def test_a_title_is_read_in_any_common_encoding(web, mp3, encoding):
     ]
 
 
+def test_valid_utf8_is_never_repaired_and_a_broken_title_costs_no_connection(web, mp3):
+    titles = ["Škoro", "Så", "IU - 밤", "À la", "Ωmega"]
+    sent = [b"\xff\xfeA", *(title.encode() for title in titles)]
+    said = {2 * number: b"StreamTitle='%s';" % title for number, title in enumerate(sent, 1)}
+    received = titles_received(web.serve("/live", with_metadata(mp3, said), not_found), 14)
+    assert list(received) == [None, *titles]
+
+
 @pytest.mark.parametrize("then", ["cleared", "blank", "no title", "no metadata", "the same"])
 def test_a_title_lasts_only_while_the_station_gives_it(web, mp3, then):
     title, rest = {0: b"StreamTitle='Rain';"}, mp3[160_000:]

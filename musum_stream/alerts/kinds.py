@@ -37,7 +37,7 @@ KINDS = {
     kind.name: kind
     for kind in [
         DEAD_AIR,
-        Kind("stuck", "stuck audio", StuckDetector, "normal sound is back"),
+        Kind("stuck", "stuck audio", StuckDetector, "the loop has ended"),
         Kind("channel", "channel failure", ChannelDetector, "the channels are back"),
         Kind("clipping", "clipping", ClippingDetector, "the sound is clean again"),
         Kind("change", "sound changed", ChangeDetector),

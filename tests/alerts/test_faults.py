@@ -10,6 +10,7 @@ from signals import music, tone
 
 import musum_stream as ms
 from musum_stream.alerts.tracker import FaultTracker, Place
+from musum_stream.alerts.wording import describe_alert
 from musum_stream.core.statistics import Statistics
 from musum_stream.events import Fault
 from musum_stream.run import AlertEvent
@@ -66,6 +67,7 @@ def test_a_loop_is_found_through_a_lossy_codec_and_a_change_of_rate(folder, code
 def test_a_loop_that_falls_silent_becomes_dead_air():
     found = alerts(looped(MUSIC, 2, 85), 1e-4 * looped(MUSIC, 2, 120))
     assert [alert.kind for alert in found] == ["stuck", "dead_air", "cleared"]
+    assert describe_alert(found[-1]).startswith("the loop has ended after")
 
 
 HEALTHY = {
@@ -180,3 +182,20 @@ def test_every_block_has_its_channels_though_the_mixer_holds_some_back(monkeypat
     expected = (seconds(STEREO, 0, 20) * [1, -1])[::3].T
     np.testing.assert_allclose(probe, expected[:, : probe.shape[1]], rtol=1e-6)
     assert expected.shape[1] - probe.shape[1] < 64
+
+
+@pytest.mark.parametrize("held", [0, 1.2], ids=["nothing", "the decoder's last second"])
+@pytest.mark.parametrize("burst", [0.5, 3, 15])
+def test_dead_air_dates_from_the_last_audio_whatever_comes_as_the_connection_fails(burst, held):
+    tracker, window, found = FaultTracker(20, -50), Statistics.empty(ms.Settings()), []
+    failure = 12 + burst // 1
+    for now in np.arange(1, 61.0):
+        place = Place(0, now, False, None)
+        found += tracker.wait(1, 1, burst, place)
+        if length := 1 if now <= 5 or now > 55 else held * (now == failure):
+            found += tracker.add(seconds(MUSIC, 0, length), SR, window, place)
+    dead, recovered = found
+    assert dead.since.timestamp() == 5
+    due = max(25, failure if held else 0) + burst
+    assert due <= dead.time.timestamp() <= due + 1
+    assert recovered.seconds == pytest.approx(51, abs=1.5)

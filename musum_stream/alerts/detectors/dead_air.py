@@ -26,6 +26,7 @@ class DeadAirDetector:
         self._seconds = seconds
         self._level = level
         self._quiet = 0.0  # the length of this pause, or of this dead air
+        self._grace = 0.0  # the part of that for which a healthy source may also keep us waiting
         self._sound = 0.0  # the evidence that it is over, which decays during silence
         self._since_sound = 0.0
         self._since_return = 0.0  # since the sound began to come back
@@ -38,12 +39,13 @@ class DeadAirDetector:
             return
         for index, level in enumerate(levels.tolist(), 1):
             ago = (len(levels) - index) * STEP
-            self._quiet += STEP
+            if level < self._level or not self._grace:
+                self._quiet += STEP
             if level < self._level:
                 self._since_sound += STEP
                 is_long = self._since_sound >= LONG_PAUSE
                 self._sound = 0.0 if is_long else max(self._sound - DECAY * STEP, 0)
-                if self._quiet >= self._seconds and (is_long or not self.is_dead):
+                if self._is_long_enough and (is_long or not self.is_dead):
                     self.is_dead = True
                     cause = f"the level is under {self._level:g} dBFS"
                     yield Finding(True, self._quiet, cause, ago, level)
@@ -52,25 +54,32 @@ class DeadAirDetector:
                 is_faint = self.is_dead and level < self._level + MARGIN
                 self._sound += STEP * (FAINT if is_faint else 1)
             self._since_return = self._since_return + STEP if self._sound else 0.0
-            if self._sound >= (RECOVERY if self.is_dead else SOUND):
+            # When a stalled connection fails, its decoder gives up the second that it was holding.
+            if self._sound >= (RECOVERY if self.is_dead or self._grace else SOUND):
                 if self.is_dead:
                     yield Finding(False, self._since_return, None, ago, level)
-                self.is_dead, self._quiet, self._sound, self._since_return = False, 0.0, 0.0, 0.0
+                self.is_dead = False
+                self._quiet = self._grace = self._sound = self._since_return = 0.0
 
     def wait(self, seconds: float, burst: float) -> Iterator[Finding]:
-        """Let time pass. It counts once the audio that came last, maybe a `burst`, has run out."""
+        """Let time pass. Dead air dates from the last audio, but is raised a `burst` later."""
         self.waited += seconds
-        overdue = self.waited - burst - self._counted
+        uncounted = self.waited - self._counted
         is_stalled = self.waited > burst + STALE
         # A short wait may be for a block that holds those very seconds, and counts them itself.
-        is_due = overdue > STEP and not self.is_dead and self._quiet + overdue >= self._seconds
+        is_overdue = self.waited > burst + STEP and not self.is_dead
+        is_due = is_overdue and self._quiet + uncounted >= self._seconds + burst
         if not (is_stalled or is_due):
             return
-        self._quiet += overdue
-        self._counted += overdue
-        self.clock += overdue
+        self._quiet += uncounted
+        self.clock += uncounted
+        self._counted, self._grace = self.waited, burst
         if is_stalled:
             self._sound = self._since_return = self._since_sound = 0.0
-        if self._quiet >= self._seconds:
+        if self._is_long_enough:
             self.is_dead = True
             yield Finding(True, self._quiet, "no audio is arriving", level=FLOOR)
+
+    @property
+    def _is_long_enough(self) -> bool:
+        return self._quiet >= self._seconds + self._grace

@@ -78,7 +78,8 @@ def test_an_iterator_of_blocks_gives_the_summary_of_their_array(axis):
 def test_a_generator_runs_on_the_callers_thread_and_may_reuse_its_buffer():
     def blocks():
         buffer = np.empty(SR // 10, np.float32)
-        for buffer[:] in y.reshape(-1, len(buffer)):
+        for block in y.reshape(-1, len(buffer)):
+            buffer[:] = block
             assert threading.current_thread() is threading.main_thread()
             yield buffer
 

@@ -109,7 +109,8 @@ GROUPS = {
             target_rate,
             "HZ",
             "The sample rate of the analysis and the summary, or native to keep the source's. "
-            "By default it is 22050, or an embedder's rate if that is higher.",
+            "By default it is 22050, or an embedder's rate if that is higher. A file or a pipe "
+            "with a rate under 22050 keeps it.",
             commands="summarize station batch compare",
         ),
         Option(
@@ -154,7 +155,8 @@ GROUPS = {
             "encoding",
             word,
             "NAME",
-            "wav, flac, flac16 or opus. By default the file's suffix decides, or it is wav.",
+            "wav16, flac16, wav (32-bit float), flac (24-bit) or opus. By default the file's "
+            "suffix decides, and 16 bits are written unless the audio needs more.",
         ),
         Option(
             "overwrite",

@@ -22,7 +22,7 @@ from musum_stream.core.pcm import check_pcm, clean_channels
 from musum_stream.core.render import Piece, Spans, join
 from musum_stream.core.settings import Settings, check_rate
 from musum_stream.errors import OutputError, UsageError
-from musum_stream.formats.audio import Encoding, encoding_of_name, find_encoding
+from musum_stream.formats.audio import SMALLER, Encoding, find_encoding, known_suffix
 from musum_stream.formats.files import StrPath, atomic_write, check_distinct
 from musum_stream.formats.tags import Origin as Origin
 from musum_stream.formats.tags import Tags
@@ -35,6 +35,8 @@ if TYPE_CHECKING:
 STEADY_FRAMES = 54  # twice the model's size: with fewer, its covariance is barely determined
 # Clipping more than this share of the samples changes the sound, even if the KL prefers it.
 MOST_CLIPPED = 0.1
+TOLERATED_LOSS = 1.1  # times the KL, for the sake of writing 16 bits
+NO_LOSS = 1e-3  # a KL this small is as good as that of the whole source
 LENGTH_TOLERANCE = 0.1  # seconds by which a stem may be shorter, since codecs pad differently
 TRANSPARENT = 1e-3  # an encoding error this far below the signal (60 dB) is not measured again
 
@@ -160,17 +162,17 @@ class Summary:
     def write(self, path: StrPath | IO[bytes], encoding: str | None = None) -> Summary:
         """Write to a path or a binary file object, and return the summary as it was stored.
 
-        By default the suffix of the file's name decides the encoding, or it is WAV.
+        With no `encoding`, the file's suffix decides the format, and `encode` the bits.
         """
         if isinstance(path, str | os.PathLike):
             check_distinct(path, self.source)
-            data, written = self.encode(find_encoding(encoding, path).name)
+            data, written = self.encode(encoding, find_encoding(encoding, path).suffix)
             with atomic_write(path) as file:
                 file.write(data)
         elif isinstance(path, io.TextIOBase):
             raise UsageError("the file is open as text. Open it with mode 'wb'.")
         else:
-            data, written = self.encode(encoding or encoding_of_name(getattr(path, "name", "")))
+            data, written = self.encode(encoding, known_suffix(getattr(path, "name", "")))
             path.write(data)
         return written
 
@@ -178,16 +180,23 @@ class Summary:
         """Return the bytes of a 32-bit float WAV file."""
         return self.encode("wav")[0]
 
-    def encode(self, encoding: str | None = None) -> tuple[bytes, Summary]:
+    def encode(self, encoding: str | None = None, suffix: str = ".wav") -> tuple[bytes, Summary]:
         """Return the bytes of a tagged file, and the summary that decoding them gives.
 
-        `encoding` is "wav" (32-bit float, the default), "flac" (24-bit), "flac16" or "opus".
+        Args:
+            encoding: "wav" (32-bit float), "wav16", "flac" (24-bit), "flac16" or "opus". By
+                default 16 bits are used, unless that would raise the loss by over a tenth.
+            suffix: The kind of file, if no encoding is given.
         """
-        codec = find_encoding(encoding)
+        codec = find_encoding(encoding, None if encoding else f"summary{suffix}")
         codec.check_rate(self.sr)
         codec.check_channels(self.y)
-        gain = self._best_gain(codec)
-        decoded, checksum = self._round_trip(codec, gain)
+        smaller = None if encoding else SMALLER.get(codec.name)
+        if smaller and (stored := self._if_harmless(smaller)):
+            codec, gain, (decoded, checksum) = smaller, 1.0, stored
+        else:
+            gain = self._best_gain(codec)
+            decoded, checksum = self._round_trip(codec, gain)
         if not decoded.model.count:
             raise OutputError(f"this audio is so quiet that {codec.name} would hold only silence.")
         if self.embedder and norm(decoded.y - self.y) > TRANSPARENT * norm(self.y):
@@ -197,12 +206,24 @@ class Summary:
         comment = decoded._tags(codec, checksum).to_comment()
         return codec.encode(self.y, self.sr, gain, comment), decoded
 
+    def _if_harmless(self, codec: Encoding) -> tuple[Summary, str] | None:
+        """Return the round trip at the same level, unless it would add much to the loss."""
+        decoded, checksum = self._round_trip(codec, 1.0)
+        if self._clipped_share > MOST_CLIPPED or not decoded.model.count:
+            return None
+        is_harmless = decoded.kl <= max(TOLERATED_LOSS * self.kl, NO_LOSS)
+        return (decoded, checksum) if is_harmless else None
+
+    @property
+    def _clipped_share(self) -> float:
+        return float(np.mean((self.y > 1) | (self.y < -1)))
+
     def _best_gain(self, codec: Encoding) -> float:
         """Keep the level, unless clipping the peaks would lose more than lowering it does."""
         peak = float(max(self.y.max(), -self.y.min()))
         if peak <= 1 or not codec.clips:
             return 1.0
-        if np.mean((self.y > 1) | (self.y < -1)) > MOST_CLIPPED:
+        if self._clipped_share > MOST_CLIPPED:
             return 1 / peak
 
         def loss(gain: float) -> float:

@@ -179,7 +179,7 @@ class ArchiveOutput:
             source=None,
         )
         try:
-            data, written = summary.encode(self._plan.encoding or ENCODINGS[0])
+            data, written = summary.encode(self._plan.encoding, ".flac")
         except OutputError:  # 16 bits would hold only silence
             data, written = summary.encode(ENCODINGS[0])
         try:
@@ -259,7 +259,7 @@ class ArchiveSink:
             self.report_deletions()
         catalog = None
         if self._source.parts:
-            rate = writer.settings.target_sr if writer.settings else self.plan.target_sr
+            rate = (writer.settings or self.plan).target_sr or self.plan.usual_sr
             folder_name = self._source.site if self.plan.name is None else None
             catalog = ArchiveCatalog(writer, math.inf if rate == "native" else rate, folder_name)
         self._unfinished = writer.open_windows()

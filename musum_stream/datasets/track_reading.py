@@ -88,7 +88,7 @@ def for_each(
         decode = _SharedDecode(file.mono_blocks(channel), group[0].start)
         next_starts = [*(track.start for track in group[1:]), math.inf]
         return [
-            attempt(work, track, requests[track], _StretchSource(file, decode, track, next_start))
+            attempt(work, track, requests[track], _MixedStretch(file, decode, track, next_start))
             for track, next_start in zip(group, next_starts, strict=True)
         ]
 
@@ -148,17 +148,11 @@ class _StretchSource(Source):
         self, file: Source, decode: _SharedDecode, track: Track, next_start: float
     ) -> None:
         self.name, self.stem, self.file, self.advice = file.name, file.stem, file.file, file.advice
-        self.parts = file.parts
-        self.reopen = partial(FileSource, track.source, start=track.start)
+        self.parts = [replace(file.parts[0], start=track.start)]
+        self.reopen = partial(_open_stretch, track)
         self._decode = decode
         self._track = track
         self._next_start = next_start
-
-    def mono_blocks(self, channel: int | None = None) -> Iterator[Item]:
-        """The channel was chosen when the file was opened."""
-        yield replace(self.parts[0], start=self._track.start)
-        yield from self
-        yield from self._decode.notices
 
     def __iter__(self) -> Iterator[Block | Gap]:
         start, end = self._track.start, self._track.end
@@ -181,3 +175,16 @@ class _StretchSource(Source):
         if END_TOLERANCE < end - self._decode.time < math.inf:
             early = f"the file ends at {format_time(self._decode.time)}, before this row does"
             yield Gap(None, early)
+
+
+class _MixedStretch(_StretchSource):
+    """A stretch of a decode that is mono already, since its channel was chosen at the start."""
+
+    def mono_blocks(self, channel: int | None = None) -> Iterator[Item]:
+        yield from self._items()
+        yield from self._decode.notices
+
+
+def _open_stretch(track: Track) -> Source:
+    file = FileSource(track.source, start=track.start)
+    return _StretchSource(file, _SharedDecode(iter(file), track.start), track, math.inf)

@@ -90,7 +90,7 @@ class Workers:
         try:
             pickled = cloudpickle.dumps(work)
         except Exception as error:  # a user's model may hold a session, a lock or a device
-            problem = f"the embedder cannot be sent to other processes ({error})"
+            problem = f"the embedder or the features cannot be sent to other processes ({error})"
             if self.scheduler:
                 raise UsageError(f"{problem}. Name it as MODULE:NAME.") from error
             self.say(f"Using only this process, because {problem}.")

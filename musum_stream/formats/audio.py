@@ -12,10 +12,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO, NamedTuple, TypeAlias
+from typing import BinaryIO, ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 import xxhash
+from numpy.typing import NDArray
 
 from musum_stream.core.arrays import Audio
 from musum_stream.core.settings import MAX_CHANNELS
@@ -25,7 +26,7 @@ from musum_stream.formats.files import StrPath
 
 BLOCK = 2**16  # samples given to a codec at a time, to keep its copies small
 LONGEST_TRAILER = 4096  # bytes that a tag editor may append; any more are taken to be audio
-WAV_FLOAT = 3  # the format's code
+WAV_PCM, WAV_FLOAT = 1, 3  # the formats' codes
 OPUS_SR = 48_000  # every decoder gives this rate, whatever the input's was
 OPUS_BIT_RATE = 64_000  # for each channel
 
@@ -63,42 +64,75 @@ class Encoding:
         raise NotImplementedError
 
     def round_trip(self, y: Audio, sr: int, gain: float) -> Decoded:
-        data = self.encode(y, sr, gain, "-")  # libsndfile refuses an empty comment
+        data = self.encode(y, sr, gain, "-")
         return self.decode(io.BytesIO(data), sr, y.shape)
 
 
-class _Wav(Encoding):
-    name, suffix, clips = "wav", ".wav", False
+@dataclass
+class _Lossless(Encoding):
+    """Samples as whole numbers of some bits, or as floats if there are 32."""
+
+    name: str
+    bits: int
+    container: ClassVar[str]
+
+    def __post_init__(self) -> None:
+        self.clips = self.bits < 32
+        self._subtype = f"PCM_{self.bits}" if self.clips else "FLOAT"
+
+    def decode(self, file: BinaryIO, sr: int, shape: Shape) -> Decoded:
+        import soundfile
+
+        with _as_value_error(soundfile.SoundFileError), soundfile.SoundFile(file) as sound:
+            found = sound.format, sound.subtype, sound.samplerate, sound.channels, sound.frames
+            if found != (self.container, self._subtype, sr, _channels(shape), shape[0]):
+                raise ValueError("its format or length is not what its tags say")
+            y = sound.read(dtype="float32").reshape(shape)
+            if len(file.read(LONGEST_TRAILER)) == LONGEST_TRAILER:
+                raise ValueError("more follows the length that its header states")
+            return _lossless(y)
+
+    def round_trip(self, y: Audio, sr: int, gain: float) -> Decoded:
+        if not self.clips:
+            return _lossless(y)
+        stored = np.empty_like(y, np.float32)
+        for block, into in zip(_blocks(y), _blocks(stored), strict=True):
+            into[:] = self._steps(block, gain) / 2 ** (self.bits - 1)
+        return _lossless(stored)
+
+    def _steps(self, y: Audio, gain: float) -> NDArray[np.int32]:
+        """Round to whole numbers. Dither would fill the bands that the source leaves empty."""
+        full_scale = 2 ** (self.bits - 1)
+        steps = np.multiply(y, gain * full_scale, dtype=np.float32)
+        return np.rint(steps.clip(-full_scale, full_scale - 1)).astype(np.int32)
+
+
+class _Wav(_Lossless):
+    suffix, container = ".wav", "WAV"
 
     def encode(self, y: Audio, sr: int, gain: float, comment: str) -> bytes:
         # libsndfile would stamp the time of writing into the header.
         def chunk(name: bytes, body: bytes) -> bytes:
             return struct.pack("<4sI", name, len(body)) + body + bytes(len(body) % 2)
 
-        samples = np.ascontiguousarray(y, "<f4")
         channels = _channels(y.shape)
-        size = 4 * channels  # bytes for one sample of every channel
-        header = (
-            chunk(b"fmt ", struct.pack("<HHIIHHH", WAV_FLOAT, channels, sr, size * sr, size, 32, 0))
-            + chunk(b"fact", struct.pack("<I", len(y)))
-            + chunk(b"LIST", b"INFO" + chunk(b"ICMT", comment.encode() + b"\0"))
-            + struct.pack("<4sI", b"data", samples.nbytes)
-        )
-        riff = struct.pack("<4sI4s", b"RIFF", 4 + len(header) + samples.nbytes, b"WAVE")
-        return b"".join([riff, header, samples.data])
-
-    def decode(self, file: BinaryIO, sr: int, shape: Shape) -> Decoded:
-        return _read_lossless(file, "WAV", "FLOAT", sr, shape)
-
-    def round_trip(self, y: Audio, sr: int, gain: float) -> Decoded:
-        return _lossless(y)
+        size = self.bits // 8 * channels  # bytes for one sample of every channel
+        code = WAV_PCM if self.clips else WAV_FLOAT
+        form = struct.pack("<HHIIHH", code, channels, sr, size * sr, size, self.bits)
+        if self.clips:
+            samples = [self._steps(block, gain).astype("<i2", "C").data for block in _blocks(y)]
+            header = chunk(b"fmt ", form)
+        else:
+            samples = [np.ascontiguousarray(y, "<f4").data]
+            header = chunk(b"fmt ", form + bytes(2)) + chunk(b"fact", struct.pack("<I", len(y)))
+        header += chunk(b"LIST", b"INFO" + chunk(b"ICMT", comment.encode() + b"\0"))
+        header += struct.pack("<4sI", b"data", size * len(y))
+        riff = struct.pack("<4sI4s", b"RIFF", 4 + len(header) + size * len(y), b"WAVE")
+        return b"".join([riff, header, *samples])
 
 
-@dataclass
-class _Flac(Encoding):
-    name: str
-    bits: int
-    suffix, clips, most_channels = ".flac", True, 8
+class _Flac(_Lossless):
+    suffix, container, most_channels = ".flac", "FLAC", 8
 
     def check_rate(self, sr: int) -> None:
         if sr >= 2**16 and sr % 10:  # a frame's header stores it in 16 bits, in Hz or tens of Hz
@@ -107,21 +141,14 @@ class _Flac(Encoding):
     def encode(self, y: Audio, sr: int, gain: float, comment: str) -> bytes:
         import soundfile
 
-        buffer, subtype = io.BytesIO(), f"PCM_{self.bits}"
-        full_scale = 2 ** (self.bits - 1)
+        buffer = io.BytesIO()
         with soundfile.SoundFile(
-            buffer, "w", sr, _channels(y.shape), subtype, format="FLAC"
+            buffer, "w", sr, _channels(y.shape), self._subtype, format="FLAC"
         ) as flac:
             flac.comment = comment
             for block in _blocks(y):
-                # Dither would fill the bands that the source leaves empty.
-                steps = np.multiply(block, gain * full_scale, dtype=np.float32)
-                steps = np.rint(steps.clip(-full_scale, full_scale - 1))
-                flac.write(steps.astype(np.int32) << (32 - self.bits))
+                flac.write(self._steps(block, gain) << (32 - self.bits))
         return buffer.getvalue()
-
-    def decode(self, file: BinaryIO, sr: int, shape: Shape) -> Decoded:
-        return _read_lossless(file, "FLAC", f"PCM_{self.bits}", sr, shape)
 
 
 class _Opus(Encoding):
@@ -180,8 +207,19 @@ class _Opus(Encoding):
         return Decoded(y[:-1], checksum.hexdigest())
 
 
-# A suffix implies the first encoding here that has it.
-ENCODINGS = {each.name: each for each in (_Wav(), _Flac("flac", 24), _Flac("flac16", 16), _Opus())}
+# A suffix implies the first encoding here that has it, which is its most exact.
+ENCODINGS: dict[str, Encoding] = {
+    each.name: each
+    for each in (
+        _Wav("wav", 32),
+        _Wav("wav16", 16),
+        _Flac("flac", 24),
+        _Flac("flac16", 16),
+        _Opus(),
+    )
+}
+# With no encoding named, these are used instead wherever they lose next to nothing.
+SMALLER = {"wav": ENCODINGS["wav16"], "flac": ENCODINGS["flac16"]}
 
 
 def find_encoding(name: str | None = None, path: StrPath | None = None) -> Encoding:
@@ -205,10 +243,10 @@ def find_encoding(name: str | None = None, path: StrPath | None = None) -> Encod
     return named
 
 
-def encoding_of_name(name: object) -> str | None:
-    """Return the encoding that a file object's name implies, if any. It need not be a path."""
+def known_suffix(name: object) -> str:
+    """Return the suffix of a file object's name if it is an encoding's, and otherwise .wav."""
     suffix = Path(str(name)).suffix.lower()
-    return next((each.name for each in ENCODINGS.values() if each.suffix == suffix), None)
+    return suffix if any(each.suffix == suffix for each in ENCODINGS.values()) else ".wav"
 
 
 def _channels(shape: Shape) -> int:
@@ -217,19 +255,6 @@ def _channels(shape: Shape) -> int:
 
 def _lossless(y: Audio) -> Decoded:
     return Decoded(y, xxhash.xxh3_64_hexdigest(np.ascontiguousarray(y, "<f4").data))
-
-
-def _read_lossless(file: BinaryIO, container: str, subtype: str, sr: int, shape: Shape) -> Decoded:
-    import soundfile
-
-    with _as_value_error(soundfile.SoundFileError), soundfile.SoundFile(file) as sound:
-        found = sound.format, sound.subtype, sound.samplerate, sound.channels, sound.frames
-        if found != (container, subtype, sr, _channels(shape), shape[0]):
-            raise ValueError("its format or length is not what its tags say")
-        y = sound.read(dtype="float32").reshape(shape)
-        if len(file.read(LONGEST_TRAILER)) == LONGEST_TRAILER:
-            raise ValueError("more follows the length that its header states")
-        return _lossless(y)
 
 
 @contextmanager

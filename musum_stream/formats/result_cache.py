@@ -30,6 +30,10 @@ class ResultCache:
     def is_empty(self) -> bool:
         return not self._database.execute("SELECT 1 FROM work").fetchone()
 
+    def has_summaries(self) -> bool:
+        """Say whether any key is a text, as the name of a batch's summary is."""
+        return bool(self._database.execute("SELECT 1 FROM work WHERE key < '['").fetchone())
+
     def put(self, key: object, value: object) -> None:
         row = [json.dumps(key), json.dumps(value)]
         self._database.execute("REPLACE INTO work VALUES (?, ?)", row)

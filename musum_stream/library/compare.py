@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -129,21 +129,27 @@ class Comparer:
     def run(self, report: Report, plots: bool = False) -> Iterator[Comparison]:
         first = self._options[0]
         keys = [*dict.fromkeys((each.target_sr, each.frame) for each in self._options)]
-        # Other settings need only the statistics, so they get the smallest reservoir.
-        others = [partial(Summarizer, target_sr=sr, frame=each, lean=True) for sr, each in keys[1:]]
-        # A plot needs single frames, which cover all of a long source where passages leave holes.
-        others += [partial(Summarizer, target_sr=first.target_sr, frame=first.frame)] * plots
+
+        def for_original(sr: int) -> list[Summarizer]:
+            more = [replace(first, target_sr=rate, frame=frame) for rate, frame in keys[1:]]
+            # Other settings need only the statistics, so they get the smallest reservoir.
+            made = [Summarizer(sr, **vars(each.settings(sr)), lean=True) for each in more]
+            # A plot needs frames, which cover all of a long source where passages leave holes.
+            return [*made, Summarizer(sr, **vars(first.settings(sr)))] if plots else made
+
+        def for_summary(sr: int) -> list[Summarizer]:
+            return [Summarizer(sr, **vars(each.settings)) for each in self.to_plot[:1]]
+
         with ExitStack() as files:
-            original = _Measured(self.original, first, others, report, files)
+            original = _Measured(self.original, first, for_original, report, files)
             self.to_plot += original.snapshots[-1:] * plots
             for source, options in zip(self.summaries, self._options, strict=True):
                 reference = original.snapshots[keys.index((options.target_sr, options.frame))]
                 alike = SummaryOptions(
                     method="excerpts", embedder=options.embedder, **vars(reference.settings)
                 )
-                others = [partial(Summarizer, **vars(each.settings)) for each in self.to_plot[:1]]
                 with ExitStack() as own_files:
-                    summary = _Measured(source, alike, others, report, own_files)
+                    summary = _Measured(source, alike, for_summary, report, own_files)
                     self.to_plot += summary.snapshots[-1:] * plots
                     if summary.sr < min(original.sr, reference.settings.target_sr):
                         report(summary.name, _lower_rate_notice(summary.name, summary.sr))
@@ -224,14 +230,14 @@ def _crops(snapshot: Snapshot, seconds: float) -> tuple[Audio, int] | None:
 class _Measured:
     """All that a comparison needs of one source.
 
-    The `options`, which are for excerpts, give its first snapshot, and `others` give the rest.
+    The `options`, which are for excerpts, give its first snapshot, and `others` makes the rest.
     """
 
     def __init__(
         self,
         source: Source,
         options: SummaryOptions,
-        others: Sequence[Callable[[int], Summarizer]],
+        others: Callable[[int], list[Summarizer]],
         report: Report,
         files: ExitStack,
     ) -> None:
@@ -250,7 +256,7 @@ class _Measured:
                 if self.on_disk:
                     self.on_disk.add(block)
 
-            reading = analyse(source, options, [options.new_summarizer, *others], add)
+            reading = analyse(source, options, others, add)
         if self.on_disk:
             self.on_disk.flush()
         self.snapshots, self.sr = reading.snapshots, reading.sr

@@ -5,7 +5,7 @@ from dataclasses import FrozenInstanceError, dataclass, fields
 from typing import Any, Generic, Self, TypeAlias, TypeVar
 
 from musum_stream.core.capacity import usual_max_duration
-from musum_stream.core.settings import Settings, TargetRate
+from musum_stream.core.settings import DEFAULT_SR, MIN_FRAME_LENGTH, Settings, TargetRate
 from musum_stream.errors import UsageError
 from musum_stream.logs import get_logger
 from musum_stream.methods.embedder import Embedder, load_embedder
@@ -55,14 +55,14 @@ class SummaryOptions:
     """The keywords of `summarize`, parsed and checked.
 
     >>> SummaryOptions(duration="1m30s")
-    SummaryOptions(duration=90.0, method='refined', target_sr=22050)
+    SummaryOptions(duration=90.0, method='refined')
     """
 
     duration: OptionalTime = Parsed()
     method: Checked[str | Method | None] = Parsed()
     embedder: Parsed[Embedder | str | None, Embedder | None] = Parsed()
     seed: Checked[int] = Parsed()
-    target_sr: Parsed[Rate | None, TargetRate] = Parsed()
+    target_sr: Parsed[Rate | None, TargetRate | None] = Parsed()
     frame: Parsed[Time, float] = Parsed()
     keep_channels: Checked[bool] = Parsed()
     skim: Checked[bool] = Parsed()
@@ -75,8 +75,8 @@ class SummaryOptions:
 
     def __post_init__(self) -> None:
         embedder = None if self.embedder is None else load_embedder(self.embedder)
-        method, target_sr = resolve_method(self.method, embedder, self.target_sr)
-        vars(self).update(embedder=embedder, method=self.method or method.name, target_sr=target_sr)
+        method, _ = resolve_method(self.method, embedder)
+        vars(self).update(embedder=embedder, method=self.method or method.name)
         self.settings(48000)  # refuses a frame that is too short for the rate
         self._refuse_together("keep_channels", "channel", "skim")
         if self.whole_track and self.skim:
@@ -131,7 +131,19 @@ class SummaryOptions:
 
     def settings(self, sr: int) -> Settings:
         """Return the settings with which audio at `sr` is analysed."""
-        return Settings.for_input(sr, self.target_sr, self.frame)
+        # A frame needs 64 samples, so a very short one may still need the usual rate.
+        keeps_own = sr < DEFAULT_SR and sr * self.frame >= MIN_FRAME_LENGTH
+        default = sr if keeps_own else self.usual_sr
+        return Settings.for_input(sr, self.target_sr or default, self.frame)
+
+    @property
+    def usual_sr(self) -> int:
+        """The default for `target_sr`, unless the source's own rate is under 22,050 Hz."""
+        return int(resolve_method(embedder=self.embedder)[1])
+
+    def starting_sr(self, source: Source, sr: int) -> int:
+        """Return the rate to make a source's summarizer for, given that of its first block."""
+        return sr if self.target_sr or sr >= DEFAULT_SR else max(sr, source.highest_sr)
 
     def new_summarizer(self, sr: int) -> Summarizer:
         """Return an empty summarizer for audio at `sr`."""

@@ -1,7 +1,7 @@
 """Reading a finite source once, from its start to its end, into one or more summarizers."""
 
 import math
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
 from typing import TypeVar
@@ -11,11 +11,14 @@ from musum_stream.core.capacity import check_whole_track
 from musum_stream.core.locations import Placement
 from musum_stream.core.snapshot import Snapshot
 from musum_stream.errors import SilenceError
+from musum_stream.library.finish import summary_of
 from musum_stream.library.options import SummaryOptions
-from musum_stream.library.skimming import check_skimmed_sound, or_whole_file, start_skimming
+from musum_stream.library.rereading import Attempts, check_rates
+from musum_stream.library.skimming import check_skimmed_sound, start_skimming
 from musum_stream.runtime.cores import read_ahead
 from musum_stream.sources import Block, Gap, Item, Notice, Part, Source
 from musum_stream.summarizer import Summarizer
+from musum_stream.summary import Summary
 
 T = TypeVar("T")
 
@@ -47,6 +50,11 @@ class Reading:
             case Notice(message) if message not in self.notices:
                 self.notices.append(message)
 
+    def summary(self, options: SummaryOptions, quiet: bool = False) -> Summary:
+        """Summarize the first snapshot. If `quiet`, an embedder shows no progress bar."""
+        snapshot = self.snapshots[0]
+        return summary_of(snapshot, self.source, options, self.offset, self.placements, quiet)
+
     def _add_gap(self, gap: Gap) -> None:
         if gap.kind != "skipped":
             self.gaps.append(gap)
@@ -62,22 +70,41 @@ class Reading:
 def analyse(
     source: Source,
     options: SummaryOptions,
-    makers: Sequence[Callable[[int], Summarizer]] = (),
+    others: Callable[[int], list[Summarizer]] = lambda sr: [],
     on_block: Callable[[Block], None] | None = None,
 ) -> Reading:
-    """Decode a source, give its audio to a summarizer, and close it.
+    """Decode a source, give its audio to the summarizer that the options ask for, and close it.
 
-    To analyse it in several ways at once, give `makers`. Each makes a summarizer for a sample rate.
+    To analyse it in more ways at once, give `others`, which makes them for a sample rate.
     """
+    with closing(source):
+        if options.skim:
+            start_skimming(source, options)
+        attempts = Attempts(source)
+        for opened in attempts:
+            with attempts:
+                reading = _read(opened, options, others, on_block)
+    reading.notices[:0] = attempts.notices
+    return reading
+
+
+def _read(
+    source: Source,
+    options: SummaryOptions,
+    others: Callable[[int], list[Summarizer]],
+    on_block: Callable[[Block], None] | None,
+) -> Reading:
     reading, summarizers = Reading(source, options.start), list[Summarizer]()
-    items = until_stop(source.mono_blocks(options.channel), options)
+    blocks = until_stop(source.mono_blocks(options.channel), options)
+    items = check_rates(blocks, source, options, may_reread=on_block is None)
     items = read_ahead(items) if source.may_read_ahead else items
     with closing(items), closing(source):
         for item in items:
             reading.add(item)
             if isinstance(item, Block):
                 if not summarizers:
-                    summarizers = [make(item.sr) for make in makers or [options.new_summarizer]]
+                    sr = options.starting_sr(source, item.sr)
+                    summarizers = [options.new_summarizer(sr), *others(sr)]
                 for summarizer in summarizers:
                     summarizer.update(item.samples, item.sr)
                 check_length(source, summarizers[0], options.stop_after or math.inf, reading.time)
@@ -94,16 +121,7 @@ def analyse(
     return reading
 
 
-def analyse_stretches(source: Source, options: SummaryOptions) -> Reading:
-    """Analyse only some stretches of a file, or all of it if it cannot be skimmed."""
-    start_skimming(source, options)
-    *notices, reading = or_whole_file(source, lambda each: [analyse(each, options)])
-    assert isinstance(reading, Reading)
-    reading.notices[:0] = [notice.message for notice in notices if isinstance(notice, Notice)]
-    return reading
-
-
-def until_stop(items: Iterator[T], options: SummaryOptions) -> Generator[T | Block]:
+def until_stop(items: Iterator[T], options: SummaryOptions) -> Iterator[T | Block]:
     """Pass on a source's items until `stop_after` seconds of audio have come."""
     left = options.stop_after or math.inf
     for item in items:

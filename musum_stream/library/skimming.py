@@ -1,16 +1,14 @@
 """`--skim`: how much of a file to decode, and when a skim is not good enough."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from typing import TypeVar
 
 import numpy as np
 
 from musum_stream.core.snapshot import Snapshot
 from musum_stream.errors import UsageError
 from musum_stream.library.options import SummaryOptions
-from musum_stream.sources import FileSource, Notice, Source
+from musum_stream.sources import FileSource, Source
 from musum_stream.sources.decoding.stretches import Skim, SkimError
 
 # A longer summary is more exact, so it needs a better sample of the file: the number of stretches
@@ -20,8 +18,6 @@ FRAME_STRETCH, FRAME_STRETCHES_A_SECOND = 0.5, 27.0
 FEWEST_FRAMES = 5  # in a stretch
 EXCERPT_STRETCH, EXCERPT_STRETCHES_A_SECOND = 4.0, 3.4
 LEAST_SOUND = 4  # times the summary's duration
-
-T = TypeVar("T")
 
 
 def start_skimming(source: Source, options: SummaryOptions) -> None:
@@ -41,18 +37,6 @@ def start_skimming(source: Source, options: SummaryOptions) -> None:
     length = settings.frames_in(length) * settings.frame_seconds
     count = math.ceil(per_second * _duration(options))
     source.skim(Skim(count, length, options.seed, options.stop_after))
-
-
-def or_whole_file(source: Source, read: Callable[[Source], Iterable[T]]) -> Iterator[T | Notice]:
-    """Yield what `read` makes of a source. If skimming it fails, say so and read it all instead."""
-    try:
-        yield from read(source)
-        return
-    except SkimError as error:
-        notice = Notice(f"the whole file is read, since it could not be skimmed: {error}.")
-    assert source.reopen
-    yield notice
-    yield from read(source.reopen())
 
 
 def check_skimmed_sound(snapshot: Snapshot, source: Source, options: SummaryOptions) -> None:

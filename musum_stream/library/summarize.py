@@ -2,19 +2,17 @@
 
 import warnings
 from collections.abc import Sequence
-from contextlib import closing
 from dataclasses import replace
 
 from musum_stream.core.settings import DEFAULT_FRAME
 from musum_stream.errors import GapWarning, UsageError
 from musum_stream.library.channels import check_rereadable
-from musum_stream.library.finish import origin_of, summary_of
+from musum_stream.library.finish import origin_of
 from musum_stream.library.options import SummaryOptions
-from musum_stream.library.single_pass import analyse, analyse_stretches
+from musum_stream.library.single_pass import analyse
 from musum_stream.methods.embedder import Embedder
 from musum_stream.methods.table import Method
 from musum_stream.options import Rate, Time
-from musum_stream.sources import Source
 from musum_stream.sources.in_memory import AudioLike, as_source, needs_rate
 from musum_stream.summary import Summary
 
@@ -53,7 +51,8 @@ def summarize(
         embedder: A network to choose the excerpts: an Embedder, "hf:NAME" or "MODULE:NAME". It
             implies that method.
         target_sr: The rate of the analysis and of the summary, or "native". By default 22,050 Hz,
-            or the embedder's if that is higher.
+            or the embedder's if that is higher. Audio under 22,050 Hz keeps its rate, unless it is
+            from a URL.
         frame: The length of a frame.
         keep_channels: Give `y` the source's channels, as (n, channels), instead of their mix.
         skim: Decode only stretches of a long file, which is faster. `kl` is then an estimate.
@@ -82,21 +81,14 @@ def summarize(
 
         summary, notices = summarize_live(opened, options)
     else:
-        summary, notices = _summarize_finite(opened, options)
+        if keep_channels:
+            check_rereadable(opened)
+        reading = analyse(opened, options)
+        summary, notices = reading.summary(options), reading.notices
+        summary = replace(summary, origin=origin_of(opened), gaps=tuple(reading.gaps))
     for notice in notices:
         warnings.warn(f"{opened.name}: {notice}", stacklevel=2)
     if gaps := summary.gaps:
         more = f", and {len(gaps) - 1} more gaps" if len(gaps) > 1 else ""
         warnings.warn(f"{opened.name}: {gaps[0].reason}{more}", GapWarning, stacklevel=2)
     return summary
-
-
-def _summarize_finite(source: Source, options: SummaryOptions) -> tuple[Summary, list[str]]:
-    """Return a source's summary, and any notices about how it was read."""
-    with closing(source):
-        if options.keep_channels:
-            check_rereadable(source)
-        reading = (analyse_stretches if options.skim else analyse)(source, options)
-    [snapshot] = reading.snapshots
-    summary = summary_of(snapshot, reading.source, options, reading.offset, reading.placements)
-    return replace(summary, origin=origin_of(source), gaps=tuple(reading.gaps)), reading.notices

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import secrets
 import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, fields, replace
@@ -15,7 +16,6 @@ from musum_stream.core.features import SILENCE
 from musum_stream.core.settings import DEFAULT_FRAME, MAX_DURATION
 from musum_stream.core.stream_resampler import StreamResampler
 from musum_stream.errors import GapWarning, SilenceError, UsageError
-from musum_stream.library.finish import summary_of
 from musum_stream.library.options import SummaryOptions
 from musum_stream.library.single_pass import analyse
 from musum_stream.methods.embedder import Embedder
@@ -34,6 +34,8 @@ class Transform:
 
     Args:
         duration: The length of each result, in seconds or as text such as "5s".
+        method: The default suits networks. For statistics of frames, give "refined".
+        seed: With None, each call chooses afresh, so that every epoch sees other pieces.
         sr: The sample rate of the results, and of any arrays that state no rate of their own.
 
     The other arguments are those of `summarize`.
@@ -45,8 +47,8 @@ class Transform:
     """
 
     duration: Time
-    method: str | Method | None = None
-    seed: int = 0
+    method: str | Method | None = "excerpts"
+    seed: int | None = 0
     _: KW_ONLY
     sr: int
     embedder: Embedder | str | None = None
@@ -55,10 +57,11 @@ class Transform:
 
     def __post_init__(self) -> None:
         # The fields stay exactly as they were given, since scikit-learn's clone checks that.
-        options = SummaryOptions.among(self.get_params() | {"target_sr": self.sr})
-        if options.duration is None or options.target_sr == "native":
+        renamed = {"target_sr": self.sr, "method": self.method or "excerpts"}
+        options = SummaryOptions.among(self.get_params() | renamed)
+        if options.duration is None or not isinstance(options.target_sr, int):
             raise UsageError("a Transform needs a duration and a rate in Hz, to fix its length.")
-        self._length = round(options.duration * options.target_sr)
+        self._sr, self._length = options.target_sr, round(options.duration * options.target_sr)
         # A summary is a whole number of frames, so it is made long enough and then trimmed.
         settings = options.settings(options.target_sr)
         seconds = math.ceil(self._length / settings.frame_length) * settings.frame_seconds
@@ -105,8 +108,9 @@ class Transform:
         return Tags(None, TargetTags(required=False), TransformerTags(), requires_fit=False)
 
     def _shorten(self, clip: AudioLike) -> Audio:
-        options = self._options
-        sr = int(options.target_sr)
+        options, sr = self._options, self._sr
+        if self.seed is None:  # from the system, so that forked workers differ too
+            options = replace(options, seed=secrets.randbits(63))
         source, beginning = options.open(as_source(clip, sr)), _FirstSeconds(self._length / sr)
         try:
             reading = analyse(source, options, on_block=beginning.add)
@@ -119,7 +123,7 @@ class Transform:
             warnings.warn(f"{source.name}: {gap.reason}", GapWarning, stacklevel=3)
         if beginning.is_whole:
             return beginning.audio(sr)
-        return summary_of(reading.snapshots[0], source, options, quiet=True).y
+        return reading.summary(options, quiet=True).y
 
 
 class _FirstSeconds:

@@ -64,6 +64,8 @@ class Plan(SummaryOptions):
     def __post_init__(self) -> None:
         is_method_given = self.method is not None or self.embedder is not None
         super().__post_init__()
+        if self.is_checkpointed:  # later audio must add up with this, whatever its rate
+            vars(self).update(target_sr=self.target_sr or self.usual_sr)
         if self.archive is not None:
             # With no method, the archive uses the one that it has stored for the source.
             method = self.method if is_method_given else None

@@ -9,13 +9,13 @@ from musum_stream.alerts.notify import check_urls
 from musum_stream.errors import SourceError
 from musum_stream.events import ErrorEvent, Event, GapEvent, NoticeEvent, SummaryEvent
 from musum_stream.library.options import SummaryOptions
-from musum_stream.library.skimming import or_whole_file, start_skimming
+from musum_stream.library.rereading import Attempts
+from musum_stream.library.skimming import start_skimming
 from musum_stream.run.plan import Plan
 from musum_stream.run.scheduler import Scheduler
 from musum_stream.runtime.threads import Threads
 from musum_stream.sources import (
     Gap,
-    Notice,
     RawFormat,
     Recordings,
     Source,
@@ -106,8 +106,12 @@ class Run:
         self.session.stop()
 
     def __iter__(self) -> Iterator[Event]:
-        for item in or_whole_file(self.source, self._run_sources):
-            yield NoticeEvent(item.message) if isinstance(item, Notice) else item
+        attempts = Attempts(self.source)
+        for source in attempts:
+            while attempts.notices:
+                yield NoticeEvent(attempts.notices.pop())
+            with attempts:
+                yield from self._run_sources(source)
         if self._errors and self.plan.archive is not None and self.source.parts:
             what = "1 file or window" if self._errors == 1 else f"{self._errors:,} files or windows"
             raise SourceError(f"{what} could not be archived. Everything else was.")

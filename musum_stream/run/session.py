@@ -11,6 +11,7 @@ from musum_stream.alerts.dispatcher import AlertDispatcher, down_at_the_start
 from musum_stream.core.gaussian import Gaussian
 from musum_stream.errors import SourceError, ThreadError, is_bug
 from musum_stream.events import AlertEvent, BugReporter, Emit, Event, Fault, GapEvent, TitleEvent
+from musum_stream.library.rereading import check_rates
 from musum_stream.library.single_pass import until_stop
 from musum_stream.logs import get_logger, log_failure
 from musum_stream.redaction import without_secrets
@@ -131,7 +132,9 @@ class Session:
         """Queue the source's items, and then None, or the error that ended them."""
         try:
             with closing(self.source):
-                for item in until_stop(self._provenance.items(), self.plan):
+                items = until_stop(self._provenance.items(), plan := self.plan)
+                may_reread = not (plan.window or plan.every)  # or summaries have been written
+                for item in check_rates(items, self.source, plan, may_reread):
                     if self._input_has_ended or (self._is_stopping and not self.source.live):
                         break
                     self._put(item)

@@ -29,6 +29,7 @@ class WindowAudio:
         self.summarizer = summarizer  # None until the window's first audio gives the sample rate
         self.heard = 0.0  # seconds, over all windows
         self.position = source.parts[0].start if source.parts else plan.start  # in the source
+        self._source = source
         self._plan, self._keeps_timeline = plan, keeps_timeline
         self._offset = 0.0  # the position of the window's first audio
         self._contents = contents  # the finished parts of files in the window
@@ -65,11 +66,12 @@ class WindowAudio:
         """Add audio that begins at this Unix time."""
         if self.summarizer is None:
             previous = self._previous
-            self.summarizer = self._plan.new_summarizer(previous.sr if previous else sr, previous)
+            first_sr = previous.sr if previous else self._plan.starting_sr(self._source, sr)
+            self.summarizer = self._plan.new_summarizer(first_sr, previous)
             if previous and self._keeps_timeline and self._is_continuous:
                 self.summarizer.follow(previous)
             self._offset = self.position
-        if not self.heard:
+        if not self.heard and self._plan.is_checkpointed:
             self._plan.check_settings(self.summarizer.settings, sr)
         if not self._is_placed:
             at = self.summarizer.heard + self.summarizer.statistics.missed

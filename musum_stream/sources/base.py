@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -106,6 +107,11 @@ class Source(ABC):
     bug: Exception | None = None  # the last programming error after which it connected again
     title: str | None = None  # what a station says is playing
     advice: str = ""  # what to try if it turns out to hold only silence
+
+    @cached_property
+    def highest_sr(self) -> int:
+        """A sample rate that later blocks may have, if it is known ahead. Otherwise it is 0."""
+        return 0
 
     @abstractmethod
     def __iter__(self) -> Iterator[Block | Gap]: ...

@@ -1,7 +1,9 @@
 """Summaries as other tools read them."""
 
+import io
 import json
 import subprocess
+import wave
 from dataclasses import replace
 from pathlib import Path
 
@@ -40,7 +42,7 @@ def test_ffmpeg_and_libsndfile_decode_what_write_returns(summary, encoding):
     assert written.kl == pytest.approx(
         oracle.kl(oracle.log_mel(music(12)), oracle.log_mel(written.y)), rel=1e-3
     )
-    error = {"wav": 0, "flac": 2**-24, "flac16": 2**-16, "opus": 0.1}[encoding]
+    error = {"wav": 0, "wav16": 2**-16, "flac": 2**-24, "flac16": 2**-16, "opus": 0.1}[encoding]
     assert np.abs(written.y - summary.y).max() <= error
 
 
@@ -113,7 +115,7 @@ def test_silence_is_not_written_in_place_of_very_quiet_sound():
 @every_encoding
 def test_a_rate_is_refused_beforehand_or_written(encoding, sr):
     summary = ms.summarize(music(0.2, sr), 0.1, "random", sr=sr, target_sr="native")
-    if sr in {"wav": [], "opus": range(48001, 10**6)}.get(encoding, [65536, 70001]):
+    if sr in {"wav": [], "wav16": [], "opus": range(48001, 10**6)}.get(encoding, [65536, 70001]):
         with pytest.raises(OutputError, match=f"cannot hold audio at {sr} Hz"):
             find_encoding(encoding).check_rate(sr)
     else:
@@ -129,3 +131,29 @@ def test_the_suffix_and_the_encoding_must_agree(summary, path, encoding, cause):
     with pytest.raises(UsageError, match=cause):
         summary.write(path, encoding)
     assert not Path(path).exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "level", "subtype"),
+    [
+        ("a.wav", 1, "PCM_16"),
+        ("a.flac", 1, "PCM_16"),
+        ("a.wav", 3e-4, "FLOAT"),  # a few steps of 16 bits
+        ("a.flac", 3e-4, "PCM_24"),
+        ("a.wav", 30, "FLOAT"),  # it would clip
+    ],
+)
+def test_16_bits_are_written_unless_they_add_to_the_loss(folder, name, level, subtype):
+    summary = ms.summarize(level * music(20), 4, sr=22050)
+    written = summary.write(name)
+    assert soundfile.info(name).subtype == subtype
+    np.testing.assert_array_equal(soundfile.read(name, dtype="float32")[0], written.y)
+    assert ms.load(name).kl == written.kl <= 1.1 * summary.kl
+
+
+def test_a_16_bit_wav_holds_the_rounded_samples_for_pythons_own_reader(summary):
+    with wave.open(io.BytesIO(summary.encode("wav16")[0])) as file:
+        assert (file.getframerate(), file.getsampwidth()) == (22050, 2)
+        steps = np.frombuffer(file.readframes(file.getnframes()), "<i2")
+    assert np.abs(steps - summary.y * 32768).max() <= 0.5
+    assert soundfile.info(io.BytesIO(summary.to_wav())).subtype == "FLOAT"

@@ -130,3 +130,11 @@ def test_a_pipeline_is_cloned_and_searched():
     search = GridSearchCV(pipeline, {"transform__duration": ["0.5s"]}, cv=2).fit(clips, labels)
     assert search.best_score_ == 1
     assert search.best_estimator_[:1].transform(clips).shape == (4, SR // 2)
+
+
+def test_the_default_is_excerpts_and_with_no_seed_each_call_chooses_afresh():
+    y = music(30, 8000)
+    excerpts = ms.summarize(y, 5, "excerpts", sr=8000).y
+    np.testing.assert_array_equal(ms.Transform(5, sr=8000)(y), excerpts)
+    afresh = ms.Transform(5, seed=None, sr=8000)
+    assert len({afresh(y).tobytes() for _ in range(8)}) > 2

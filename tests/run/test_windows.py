@@ -50,7 +50,7 @@ def heard(events):
 
 def test_windows_of_a_file_lose_and_repeat_no_sample():
     y = music(10.5, 8000)
-    events = run(ArraySource(y, 8000), window=3, duration=3, target_sr=8000, out="w/{index:02}.wav")
+    events = run(ArraySource(y, 8000), window=3, duration=3, encoding="wav", out="w/{index:02}.wav")
     assert sorted(os.listdir("w")) == ["00.wav", "01.wav", "02.wav", "03.wav"]
     assert np.array_equal(np.concatenate([event.summary.y for event in events]), y)
     assert [event.summary.times[0] for event in events] == [0, 3, 6, 9]
@@ -108,7 +108,7 @@ def test_a_restart_overwrites_no_window_that_it_cannot_resume(monkeypatch, plan,
     [first] = run(Station(monkeypatch, "2027-01-04 13:10", 5), window=HOUR, **plan)
     events = run(Station(monkeypatch, "2027-01-04 13:20", 4), window=HOUR, **plan)
     assert heard(events) == {second: 4}
-    assert Path(first.path).read_bytes() == first.summary.to_wav()
+    assert Path(first.path).read_bytes() == first.summary.encode()[0]
 
 
 def test_a_clock_set_back_never_reopens_a_finished_window(monkeypatch):

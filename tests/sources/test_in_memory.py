@@ -141,7 +141,7 @@ def test_a_file_object_gets_the_bytes_that_a_path_does(summary, tmp_path):
     summary.write(tmp_path / "a.flac")
     with open(tmp_path / "b.flac", "wb") as named:
         summary.write(named)
-    written = summary.write(buffer := io.BytesIO(), "flac")
+    written = summary.write(buffer := io.BytesIO(), "flac16")
     data = buffer.getvalue()
     assert data == (tmp_path / "a.flac").read_bytes() == (tmp_path / "b.flac").read_bytes()
     for stored in io.BytesIO(data), data, streamed_member(tmp_path / "a.flac"):

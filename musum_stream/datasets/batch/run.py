@@ -41,9 +41,9 @@ from musum_stream.formats.result_cache import (
     matches_entry,
     open_cache,
 )
-from musum_stream.library.finish import origin_of, summary_of
+from musum_stream.library.finish import origin_of
 from musum_stream.library.options import SummaryOptions
-from musum_stream.library.single_pass import analyse, analyse_stretches
+from musum_stream.library.single_pass import analyse
 from musum_stream.logs import get_logger
 from musum_stream.methods.embedder import Embedder
 from musum_stream.methods.excerpts.embedding_loss import source_embedding
@@ -51,10 +51,13 @@ from musum_stream.methods.table import Method
 from musum_stream.options import OPTIONS, Rate, Time
 from musum_stream.progress import Progress
 from musum_stream.sources import Source
+from musum_stream.summarizer import Summarizer
 from musum_stream.units import format_size
 from musum_stream.version import __version__
 
 log = get_logger(__name__)
+
+NEW_DEFAULTS = ["keeps low rates, writes 16 bits"]  # a key in the cache; no summary's is a list
 
 
 def batch(
@@ -106,7 +109,12 @@ def batch(
             _check_output(Path(out), collection.folders(), overwrite)
         manifest = Manifest(collection, folder, codec.suffix, options)
         with open_cache(Path(out, BATCH_CACHE)) as cache:
-            work = _BatchRun(manifest, cache, _Worker(options, folder, codec.name, overwrite))
+            is_old = _has_old_defaults(cache)
+            if is_old:
+                log.info("An earlier release made this folder, so its defaults are kept.")
+                options = replace(options, target_sr=options.target_sr or options.usual_sr)
+            named = codec.name if encoding or is_old else None
+            work = _BatchRun(manifest, cache, _Worker(options, folder, named, overwrite))
             work.find_finished(collection)
             try:
                 work.run(collection, workers, progress)
@@ -124,6 +132,16 @@ def batch(
         size_change = _size_change(*manifest.sizes(), codec.name)
         rows.print_outcome(progress, f"Wrote {Path(out, MANIFEST)}: {done}.{size_change}")
     return rows
+
+
+def _has_old_defaults(cache: ResultCache) -> bool:
+    """Say whether a folder is from before 0.4.0, when all tracks got one rate and 32-bit floats.
+
+    It keeps those defaults, so that nothing is remade and new summaries match the others.
+    """
+    if cache.is_empty():
+        cache.put(NEW_DEFAULTS, True)
+    return not cache.get(NEW_DEFAULTS)
 
 
 def _check_output(out: Path, sources: Iterator[str], overwrite: bool) -> None:
@@ -194,7 +212,7 @@ class _BatchRun:
 
     def find_finished(self, collection: Collection) -> None:
         """Enter the tracks that need no work in the manifest."""
-        if not self._cache.is_empty():
+        if self._cache.has_summaries():
             self.skipped = sum(map(self._skip, collection.distinct()))
 
     def run(self, collection: Collection, workers: Workers, progress: Progress) -> None:
@@ -253,7 +271,7 @@ class _BatchRun:
         return _Request(name, recipe, is_same and matches_entry(entry, self._out / name))
 
 
-def _cache_key(options: SummaryOptions, encoding: str) -> dict[str, object]:
+def _cache_key(options: SummaryOptions, encoding: str | None) -> dict[str, object]:
     """Return the options that a summary depends on.
 
     Those at their defaults are left out, so that adding an option to the table does not outdate
@@ -272,25 +290,31 @@ def _cache_key(options: SummaryOptions, encoding: str) -> dict[str, object]:
 class _Worker:
     options: SummaryOptions
     out: Path
-    encoding: str
+    encoding: str | None
     overwrite: bool
 
     def __call__(self, requests: dict[Track, _Request]) -> list[Row | Failure]:
         return for_each(requests, self.options.channel, self._make)
 
+    def _for_model(self, sr: int) -> list[Summarizer]:
+        """Analyse a track that keeps its low rate at the usual one too, so that models compare."""
+        options = self.options
+        if options.target_sr or options.settings(sr).target_sr == options.usual_sr:
+            return []
+        return [Summarizer(sr, target_sr=options.usual_sr, frame=options.frame, lean=True)]
+
     def _make(self, track: Track, request: _Request, source: Source) -> Row:
         options, file = self.options, self.out / request.name
-        # The rows of one file share a decode, so only a whole file is skimmed.
-        read = analyse_stretches if options.skim and not track.stretch else analyse
+        if track.stretch:  # the rows of one file share a decode, so only a whole file is skimmed
+            options = replace(options, skim=False)
         if request.kept:
-            [snapshot] = read(source, options).snapshots
-            embedding = source_embedding(options.embedder, snapshot) if options.embedder else None
-            return request.kept | {"model": pack_model(snapshot, embedding)}
+            own, *_ = snapshots = analyse(source, options, self._for_model).snapshots
+            embedding = source_embedding(options.embedder, own) if options.embedder else None
+            return request.kept | {"model": pack_model(snapshots[-1], embedding)}
         origin, overwrite = origin_of(source), self.overwrite or request.is_own
         check_replaceable(file, sources=[source.file], overwrite=overwrite, only_of=origin)
-        reading = read(source, options)
-        [snapshot] = reading.snapshots
-        summary = summary_of(snapshot, reading.source, options, reading.offset, quiet=True)
+        reading = analyse(source, options, self._for_model)
+        summary = reading.summary(options, quiet=True)
         make_folder(file.parent)
         written = replace(summary, origin=origin).write(file, self.encoding)
         return {
@@ -304,5 +328,5 @@ class _Worker:
             "gaps": join_reasons([gap.reason for gap in reading.gaps]),
             "notices": join_reasons(reading.notices),
             **{column: getattr(written, column) for column in EMBEDDER_COLUMNS},
-            "model": pack_model(snapshot, summary.source_embedding),
+            "model": pack_model(reading.snapshots[-1], summary.source_embedding),
         }

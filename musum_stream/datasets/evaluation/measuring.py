@@ -1,10 +1,10 @@
 """A worker's part of an evaluation: decode a track once, and measure each of its summaries."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TypeAlias, TypedDict
+from typing import TypedDict
 
 import numpy as np
 import xxhash
@@ -15,8 +15,9 @@ from musum_stream.core.capacity import Capacity, passage_frames, usual_max_durat
 from musum_stream.core.frames import measure
 from musum_stream.core.gaussian import kl_divergence
 from musum_stream.core.render import Selection
-from musum_stream.core.settings import Settings
+from musum_stream.core.settings import DEFAULT_SR, Settings
 from musum_stream.core.snapshot import Snapshot
+from musum_stream.datasets.evaluation.features import OwnFeatures, mfcc_statistics
 from musum_stream.datasets.evaluation.setups import FULL, WITH_EMBEDDER, SetUp
 from musum_stream.datasets.tables.track import Track
 from musum_stream.datasets.track_reading import for_each, join_reasons
@@ -24,14 +25,8 @@ from musum_stream.datasets.workers import Failure
 from musum_stream.library.options import SummaryOptions
 from musum_stream.library.single_pass import analyse
 from musum_stream.methods.embedder import Embedder
-from musum_stream.methods.table import resolve_method
 from musum_stream.runtime.blas import single_threaded_blas
 from musum_stream.sources import Source
-
-Reader: TypeAlias = Callable[[int, int], Audio]  # gives the samples from a start to a stop
-
-AT_ONCE = 256  # FFT windows, so that a long track is never transformed whole
-FFT, HOP, TOP_DB = 2048, 512, 80  # librosa's defaults
 
 
 class Measurements(TypedDict):
@@ -48,6 +43,7 @@ class Measurements(TypedDict):
 class Measurer:
     seed: int = 0
     embedder: Embedder | None = None
+    own_features: OwnFeatures | None = None
 
     def __call__(self, missing: dict[Track, list[SetUp]]) -> list[list[Measurements] | Failure]:
         return for_each(missing, None, lambda _, setups, source: self.measure(source, setups))
@@ -55,11 +51,13 @@ class Measurer:
     def measure(self, source: Source, setups: Sequence[SetUp]) -> list[Measurements]:
         options = {setup: self._options(setup) for setup in [FULL, *setups]}
         distinct = list(dict.fromkeys(options.values()))
-        reading = analyse(source, distinct[0], [each.new_summarizer for each in distinct])
+        reading = analyse(
+            source, distinct[0], lambda sr: [each.new_summarizer(sr) for each in distinct[1:]]
+        )
         snapshots = dict(zip(distinct, reading.snapshots, strict=True))
         whole = snapshots[options[FULL]]
         embedder = self.embedder and _with_cache(self.embedder)
-        features = embedder.mean_of if embedder else mfcc_statistics
+        features = self.own_features or (embedder.mean_of if embedder else mfcc_statistics)
         sr = whole.settings.target_sr
 
         def measures(setup: SetUp) -> Measurements:
@@ -91,10 +89,12 @@ class Measurer:
 
     def _options(self, setup: SetUp) -> SummaryOptions:
         """Keep the whole track. Only the embedder's set-ups may need passages of another length."""
-        rate = resolve_method(embedder=self.embedder)[1]
+        usual_sr = SummaryOptions(embedder=self.embedder).usual_sr
+        # A network's rate holds for every set-up, so that they all hear the same band.
+        rate = None if usual_sr == DEFAULT_SR else usual_sr
         if setup.method != WITH_EMBEDDER:
             return SummaryOptions(method="even", frame=setup.frame, target_sr=rate)
-        longest = _longest(setup, Settings(int(rate), setup.frame))
+        longest = _longest(setup, Settings(usual_sr, setup.frame))
         return SummaryOptions(
             embedder=self.embedder, duration=longest, frame=setup.frame, target_sr=rate
         )
@@ -133,20 +133,3 @@ def _read_sound(whole: Snapshot, start: int, stop: int) -> Audio:
     length = whole.settings.frame_length
     rows = np.arange(start // length, math.ceil(stop / length))
     return Selection(rows).audio(whole)[start % length :][: stop - start]
-
-
-def mfcc_statistics(read: Reader, length: int, sr: int) -> Floats:
-    """Return the means and deviations of librosa's 20 MFCCs, as a typical user computes them."""
-    import librosa
-
-    def decibels_from(start: int) -> Floats:
-        first, last = start - FFT // 2, min(start + (AT_ONCE - 1) * HOP, length) + FFT // 2
-        y = np.pad(read(max(first, 0), min(last, length)), (max(-first, 0), max(last - length, 0)))
-        mel = librosa.feature.melspectrogram(y=y, sr=sr, center=False)
-        return librosa.power_to_db(mel, top_db=None)
-
-    with single_threaded_blas():
-        pieces = [decibels_from(start) for start in range(0, length + 1, AT_ONCE * HOP)]
-        floor = max(piece.max() for piece in pieces) - TOP_DB
-        mfcc = np.hstack([librosa.feature.mfcc(S=np.maximum(piece, floor)) for piece in pieces])
-    return np.concatenate([mfcc.mean(axis=1), mfcc.std(axis=1)])

@@ -9,6 +9,7 @@ import numpy as np
 
 from musum_stream.core.settings import DEFAULT_FRAME
 from musum_stream.datasets.evaluation.cache import MeasurementCache
+from musum_stream.datasets.evaluation.features import MFCCS, FeatureFunction, OwnFeatures
 from musum_stream.datasets.evaluation.measuring import Measurer
 from musum_stream.datasets.evaluation.setups import FULL, Several, as_list, make_grid
 from musum_stream.datasets.rows import Rows
@@ -34,7 +35,6 @@ from musum_stream.version import __version__
 CACHE = ".musum-evaluate.db"
 PAGE = "report.html"
 FILES = "results.csv", "correlations.csv", "figure.png", PAGE
-MFCCS = "the means and deviations of 20 MFCCs"
 
 
 def evaluate(
@@ -49,6 +49,7 @@ def evaluate(
     where: Where | str | Sequence[str] | None = None,
     times: Times | None = None,
     embedder: Embedder | str | None = None,
+    features: FeatureFunction | None = None,
     estimator: Any = None,
     methods: Several[str] = "all",
     durations: Several[float] = "5,15,30",
@@ -69,6 +70,8 @@ def evaluate(
         out: Where to write the report and to cache the measurements. By default nothing is written.
         embedder: Its mean embedding replaces the MFCCs. An extra row, `excerpts+embedder`, scores
             the excerpts that it chooses.
+        features: A function of `(y, sr)` that returns one vector for a mono clip. It replaces the
+            MFCCs, or the embedding.
         estimator: A scikit-learn classifier or regressor, to replace the SVM in that kind of task.
     """
     seed, wanted = OPTIONS["seed"].read(seed), OPTIONS["where"].read(where) or None
@@ -94,11 +97,13 @@ def evaluate(
         labels.check(seed, estimator)
         network = None if embedder is None else load_embedder(embedder)
         resolve_method(embedder=network)
-        made_by = [__version__, seed, network and network.identity]
+        own = None if features is None else OwnFeatures(features)
+        made_by = [__version__, seed, network and network.identity, own and own.identity()]
+        described = f"the mean embedding of {network.name}" if network else MFCCS
         rows = Rows(notes=collection.notes + labels.notes)
         with open_cache(None if out is None else Path(out, CACHE)) as cache:
             measured = MeasurementCache(cache, collection, made_by, Path(out or "").resolve(), rows)
-            measured.fill([FULL, *grid], Measurer(seed, network), workers, progress)
+            measured.fill([FULL, *grid], Measurer(seed, network, own), workers, progress)
             tasks = labels.tasks(~np.isin(labels.rows, list(measured.failed)), seed, estimator)
             results = score_all(grid, measured.all_of, tasks, progress)
             rows += [results.full, *results.summaries]
@@ -111,7 +116,7 @@ def evaluate(
                     "Table": named.resolve().name if named else "a DataFrame",
                     "Rows": _describe(wanted or {}),
                     "Tracks": f"{results.full['tracks']:,}",
-                    "Features": f"the mean embedding of {network.name}" if network else MFCCS,
+                    "Features": f"those of the function {own.name}" if own else described,
                     "Group": group or "none",
                     "Split": split or "",
                     "Seed": str(seed),

@@ -60,6 +60,14 @@ def stated_seconds(stream: ByteStream, raw: RawFormat | None = None) -> float | 
         return container.duration and container.duration / av.time_base
 
 
+def stated_sr(stream: ByteStream, raw: RawFormat | None = None, track: int | None = None) -> int:
+    """Return the sample rate at the start of a track."""
+    if raw is not None and not has_header(stream):
+        return raw.rate
+    with open_container(stream, max_probe_packets="1", **QUICK_PROBE) as container:
+        return choose_track(container, stream, DecodeRange(track=track)).sample_rate
+
+
 def _decode(
     stream: ByteStream, raw: RawFormat | None, keep: PacketFilter, wanted: DecodeRange
 ) -> Iterator[Block | Gap]:

@@ -18,7 +18,7 @@ from musum_stream.logs import get_logger
 from musum_stream.redaction import public_name
 from musum_stream.sources.base import Block, Gap, Item, Part, Source
 from musum_stream.sources.decoding.bytestream import ByteStream
-from musum_stream.sources.decoding.decode import decode, stated_seconds
+from musum_stream.sources.decoding.decode import decode, stated_seconds, stated_sr
 from musum_stream.sources.decoding.decode_range import DecodeRange
 from musum_stream.sources.decoding.detection import SIGNATURE
 from musum_stream.sources.decoding.packets import NotAudioError
@@ -111,6 +111,15 @@ class FileSource(Source):
             return stated_seconds(self._stream, self._raw)
         except MusumError:
             return None
+        finally:
+            self._stream.seek(0)
+
+    def stated_sr(self) -> int:
+        """Return the sample rate that a file's header states, or 0 if it has none."""
+        try:
+            return stated_sr(self._stream, self._raw, self._wanted.track)
+        except MusumError:
+            return 0
         finally:
             self._stream.seek(0)
 

@@ -10,11 +10,12 @@ from collections import defaultdict
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import pairwise
 from pathlib import Path
 from typing import TypeVar
 
+from musum_stream.core.settings import DEFAULT_SR
 from musum_stream.errors import SourceError
 from musum_stream.redaction import public_name
 from musum_stream.sources.base import Block, Gap, Item, Part, Source
@@ -99,6 +100,17 @@ class Recordings(Source):
     def warning(self, part: Part) -> str | None:
         """Return a warning if a file's own tags contradict the time that its name was read as."""
         return zone_warning(part, self._zone) if self._zone else None
+
+    @cached_property
+    def highest_sr(self) -> int:
+        """The highest rate of any file. One that needs no raising is enough to end the search."""
+        highest = 0
+        for part in self.parts:
+            with suppress(SourceError), closing(self._open(part)) as file:
+                highest = max(highest, file.stated_sr())
+            if highest >= DEFAULT_SR:
+                break
+        return highest
 
     @property
     def progress(self) -> float | None:

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from musum_stream.core.settings import DEFAULT_SR
 from musum_stream.errors import SourceError, UsageError
 from musum_stream.logs import get_logger
 from musum_stream.redaction import has_unescaped_login, public_name, public_stem
@@ -44,6 +45,7 @@ class RadioSource(ReconnectingSource):
 
     longest_pause = 30.0
     burst = BURST
+    highest_sr = DEFAULT_SR  # a station can change its rate at any time
 
     def __init__(
         self,

@@ -72,11 +72,12 @@ def test_each_file_gets_the_summary_that_summarize_gives(tracks):
     before, after = (
         sum(p.stat().st_size for p in ps) for ps in (tracks, Path("small").rglob("*.wav"))
     )
-    assert f"{after / before:.1f} times larger" in done.stderr
+    assert f"{before / after:.1f} times smaller" in done.stderr
     assert [row["output"] for row in manifest()] == ["a.wav", "rock/b.wav", "rock/c.wav"]
     for row in manifest():
         expected = summarize(Path("small", row["path"]), 3, seed=4)
-        assert Path("small", row["output"]).read_bytes() == expected.to_wav()
+        data, expected = expected.encode()
+        assert Path("small", row["output"]).read_bytes() == data
         figures = [float(row[column]) for column in ("kl", "kl_random", "heard")]
         assert figures == pytest.approx([expected.kl, expected.kl_random, 6])
 
@@ -205,6 +206,17 @@ def test_a_released_folder_keeps_its_summaries_and_gains_their_models(
     assert np.array_equal(Index("small").vectors, Index("fresh").vectors)
 
 
+def test_a_folder_of_0_3_0_keeps_its_rate_and_its_encoding_for_new_tracks_too(folder, asked):
+    options = copy_release("0.3.0") | {"target_sr": None, "method": None}
+    before = Path("small/a.wav").read_bytes()
+    soundfile.write("music/b.flac", music(2, 16000), 16000)
+    assert not batch(**options).failed
+    assert len(asked) == 1
+    assert Path("small/a.wav").read_bytes() == before
+    assert (load("small/b.wav").sr, load("small/b.wav").encoding) == (22050, "wav")
+    assert len(Index("small")) == 2
+
+
 def test_its_untagged_summaries_are_known_by_its_record(folder, asked):
     released = copy_release("0.1.0")
     os.utime("small/rock/b.wav")  # as a copy would have it
@@ -277,7 +289,7 @@ def test_each_stretch_gets_the_summary_of_its_own_samples_in_one_decode(folder, 
     y, sr = soundfile.read("long.flac", dtype="float32")
     times = [(20, 24.5), (1.25, 6), (4, 12), (5, 5.5), (4, 12), (26, None)]
     table = pd.DataFrame([("long.flac", *each) for each in times], columns=["path", "start", "end"])
-    rows = batch(table, duration=1, method="middle")
+    rows = batch(table, duration=1, method="middle", encoding="wav")
     assert len(asked) == 1
     assert [row["output"] for row in rows[:2]] == ["long_20-24.5.wav", "long_1.25-6.wav"]
     for row, (start, end) in zip(rows, times, strict=True):
@@ -293,7 +305,8 @@ def test_keeping_the_channels_makes_each_stretch_again_with_the_same_cuts(folder
     Path("rows.csv").write_text("path,start,end\na.flac,0,6\na.flac,5.5,12\n")
 
     def summaries(**more):
-        rows = batch("rows.csv", duration=2, method="crops", target_sr="native", **more)
+        options = {"method": "crops", "target_sr": "native", "encoding": "wav", **more}
+        rows = batch("rows.csv", duration=2, **options)
         return np.array([load(Path("small", row["output"])).y for row in rows])
 
     mono, kept = summaries(), summaries(keep_channels=True)

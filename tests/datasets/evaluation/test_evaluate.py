@@ -14,13 +14,14 @@ from signals import music
 from sklearn.dummy import DummyClassifier
 
 from musum_stream import summarize
+from musum_stream.datasets.evaluation.features import mfcc_statistics
 from musum_stream.datasets.evaluation.labels import Labels
-from musum_stream.datasets.evaluation.measuring import Measurer, mfcc_statistics
+from musum_stream.datasets.evaluation.measuring import Measurer
 from musum_stream.datasets.evaluation.run import evaluate
 from musum_stream.datasets.evaluation.setups import FULL, SetUp, make_grid
 from musum_stream.datasets.tables.collection import open_collection
 from musum_stream.datasets.tables.table import TableError
-from musum_stream.errors import MusumError
+from musum_stream.errors import MusumError, UsageError
 from musum_stream.methods.embedder import Embedder
 from musum_stream.sources import FileSource
 
@@ -203,7 +204,47 @@ def test_mfccs_taken_in_pieces_are_librosas(samples):
     y = np.resize(music(3), samples) * np.geomspace(1, 1e-5, samples, dtype=np.float32)
     mfcc = librosa.feature.mfcc(y=y, sr=22050)
     found = mfcc_statistics(lambda start, stop: y[start:stop], len(y), 22050)
-    assert found == pytest.approx([*mfcc.mean(1), *mfcc.std(1)], abs=1e-3)
+    deltas = librosa.feature.delta(mfcc, mode="nearest")
+    assert found == pytest.approx([*mfcc.mean(1), *mfcc.std(1), *deltas.std(1)], abs=1e-3)
+
+
+@pytest.mark.slow
+def test_mfccs_of_a_low_rate_are_those_of_the_audio_as_librosa_loads_it():
+    import librosa
+
+    y = music(14, 16000)
+    loaded = librosa.resample(y, orig_sr=16000, target_sr=22050)
+    expected = mfcc_statistics(lambda start, stop: loaded[start:stop], len(loaded), 22050)
+    found = mfcc_statistics(lambda start, stop: y[start:stop], len(y), 16000)
+    assert found == pytest.approx(expected, abs=0.05)
+
+
+@pytest.mark.slow
+def test_the_users_own_features_decide_the_scores_and_the_cache(labelled, folder, asked):
+    def accuracy(features):
+        options = {"methods": "middle", "durations": 3, "progress": False}
+        return evaluate(labelled, "out", classify="genre", features=features, **options)[0]
+
+    assert accuracy(lambda y, sr: [np.diff(y, 4).std() / y.std()])["accuracy"] == 1
+    assert accuracy(lambda y, sr: [sr])["accuracy"] <= 0.5
+    assert len(asked) == 24
+
+
+@pytest.mark.parametrize(
+    ("features", "cause"),
+    [
+        (lambda y, sr: y[:100].reshape(4, 25), "one vector for a clip"),
+        (lambda y, sr: y[::100], "one size"),
+        (lambda y, sr: [np.nan], "NaN"),
+        (lambda y: y, "TypeError"),
+    ],
+)
+def test_features_that_cannot_work_are_refused_before_any_track_is_read(
+    labelled, asked, features, cause
+):
+    with pytest.raises(UsageError, match=cause):
+        evaluate(labelled, classify="genre", features=features, progress=False)
+    assert not asked
 
 
 def test_a_lone_class_and_a_missing_group_are_pointed_out(folder):

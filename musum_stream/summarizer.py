@@ -35,7 +35,7 @@ from musum_stream.summary import Summary
 class Summarizer:
     """Summarizes audio of any length, block by block, in fixed memory. It is thread-safe.
 
-    It keeps exact statistics of all the audio, and a *reservoir*: a random sample of the audio
+    It keeps exact statistics of all the audio, and a *reservoir*: an even sample of the audio
     itself, which summaries are cut from. Times are in seconds, or text such as "90s".
 
     Args:

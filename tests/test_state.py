@@ -45,6 +45,11 @@ def forged(fixture=VERSION_1, record=None, patch=(0, b""), **changes):
     return data
 
 
+def ranked(**changes):
+    ranking = {"ranks": [0.5], "seed": 0, "drawn": 1} | changes
+    return forged(VERSION_2, record={"note": {}, "contents": [], "ranking": ranking})
+
+
 @pytest.mark.parametrize("method", ["gaussian", "excerpts"])
 def test_a_loaded_state_gives_the_same_summary_and_goes_on(folder, method):
     saved = summarizer_of(music(12), method=method)
@@ -82,6 +87,19 @@ def test_version_2_opens_with_nothing_lost():
     assert takes == [(0, y[:5000].tobytes()), (4.5, y[5000:].tobytes())]
     assert (saved.snapshot.heard, saved.snapshot.silent, saved.snapshot.sound) == (4, 0.5, 3.5)
     assert (list(saved.contents), saved.note) == ([("a" * 32, 1, np.inf)], {"start": 12.5})
+
+
+@pytest.mark.parametrize("method", ["random", "crops"])
+def test_a_full_state_without_a_ranking_goes_on_in_proportion(folder, method):
+    y = np.random.default_rng(0).normal(size=1000 * 2000)
+    old = Summarizer(2000, target_sr=2000, method=method)
+    old.update(y)
+    state.write("a.musum", replace(old.freeze(), snapshot=replace(old.snapshot(), ranking=None)))
+    resumed = Summarizer.load("a.musum")
+    for _ in range(3):
+        resumed.update(y)
+    times = resumed.snapshot().frames.times
+    np.testing.assert_allclose(np.histogram(times, 4, (0, 4000))[0] / len(times), 0.25, atol=0.03)
 
 
 def test_a_state_larger_than_todays_reservoirs_opens_with_nothing_lost(folder):
@@ -203,6 +221,9 @@ def test_merging_a_small_reservoir_lowers_the_longest_summary():
         (forged(VERSION_2, passages=0), "impossible sizes"),
         (forged(VERSION_2, record={"note": [], "contents": []}), "list of contents"),
         (forged(VERSION_2, record={"note": {}, "contents": [["a", 2, 1]]}), "list of contents"),
+        (ranked(ranks=[-1]), "ranking"),
+        (ranked(seed=0.5), "ranking"),
+        (ranked(ranks=[0.5] * 9), "ranking"),
         (forged(VERSION_2, patch=(8 * (704 + 80), bytes(4))), "passages"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

@@ -89,9 +89,8 @@ class Analysis:
     def finish(self) -> Snapshot:
         """End the stream here. To get a snapshot and continue, call this on a copy."""
         self._end_frames()
-        held = self.reservoir.held
-        in_order = held[np.argsort(held.times, kind="stable")]
-        return Snapshot.of(self.statistics, in_order, self.reservoir.seen)
+        held, ranking = self.reservoir.in_time_order()
+        return Snapshot.of(self.statistics, held, self.reservoir.seen, ranking)
 
     def append(self, other: Snapshot, capacity: Capacity) -> None:
         """Add another stream as if it followed this one, and continue with the given capacity.
@@ -115,8 +114,9 @@ class Analysis:
         if held:
             if not reservoir.seen and not self.capacity.lean:  # keep all that a state holds
                 reservoir.capacity = max(reservoir.capacity, len(held))
-            seen = other.seen if self.capacity.passage else other.model.count
-            reservoir.merge(held.delayed(delay), seen)
+            if other.passages and not self.capacity.passage:  # its ranks are those of passages
+                other = Snapshot.of(other, other.frames, other.model.count)
+            reservoir.merge(held.delayed(delay), other.seen, other.ranking)
 
     def _start_reservoir(self, capacity: Capacity) -> None:
         self.capacity = capacity

@@ -6,7 +6,7 @@ from typing import Any
 from musum_stream.core.capacity import Capacity
 from musum_stream.core.frames import Frames
 from musum_stream.core.passages import Passages, Take
-from musum_stream.core.reservoir import survivors
+from musum_stream.core.reservoir import Ranking, survivors
 from musum_stream.core.statistics import Statistics
 from musum_stream.errors import UsageError
 
@@ -17,14 +17,21 @@ class Snapshot(Statistics):
 
     frames: Frames  # the reservoir's, or those of its passages
     passages: Passages | None
-    seen: int  # the frames, or the passages, that the reservoir is a uniform sample of
+    seen: int  # the frames, or the passages, that the reservoir is a sample of
+    ranking: Ranking | None = None  # None if unknown, as in an older state
 
     @classmethod
-    def of(cls, statistics: Statistics, held: Frames | Passages, seen: int) -> "Snapshot":
+    def of(
+        cls,
+        statistics: Statistics,
+        held: Frames | Passages,
+        seen: int,
+        ranking: Ranking | None = None,
+    ) -> "Snapshot":
+        fields: dict[str, Any] = {**statistics.fields(), "seen": seen, "ranking": ranking}
         if isinstance(held, Frames):
-            return cls(**statistics.fields(), frames=held, passages=None, seen=seen)
-        frames = held.frames(statistics.settings)
-        return cls(**statistics.fields(), frames=frames, passages=held, seen=seen)
+            return cls(**fields, frames=held, passages=None)
+        return cls(**fields, frames=held.frames(statistics.settings), passages=held)
 
     @property
     def is_whole(self) -> bool:

@@ -23,6 +23,7 @@ from musum_stream.core.gaussian import Gaussian
 from musum_stream.core.intervals import Interval, IntervalSet
 from musum_stream.core.passages import Passage, Passages
 from musum_stream.core.pcm import LOUDEST
+from musum_stream.core.reservoir import Ranking
 from musum_stream.core.settings import Settings, check_duration, check_rate
 from musum_stream.core.snapshot import Snapshot
 from musum_stream.core.statistics import DRIFT_SECONDS, MOST_SECONDS, Statistics
@@ -86,7 +87,7 @@ def write(path: StrPath, state: State) -> None:
     try:
         record = _record(state)
         fields = _fields(state) | {"record": len(record)}
-        _with_record(_header(fields), record)
+        _with_record(_header(fields), json.loads(record))
     except _PARSE_ERRORS as error:
         raise StateError(f"cannot write {path}: {error}.") from error
     with atomic_write(path, mode=0o600) as file:
@@ -138,6 +139,8 @@ def _record(state: State) -> bytes:
         (key, start, None if end == math.inf else end) for key, start, end in state.contents
     ]
     record = {"note": state.note, "contents": contents}
+    if ranking := state.snapshot.ranking:
+        record["ranking"] = vars(ranking) | {"ranks": ranking.ranks.tolist()}
     return json.dumps(record, allow_nan=False, separators=(",", ":")).encode()
 
 
@@ -214,8 +217,7 @@ def _header(fields: dict[str, Any]) -> Header:
     )
 
 
-def _with_record(header: Header, record: bytes) -> Header:
-    found = json.loads(record)
+def _with_record(header: Header, found: dict[str, Any]) -> Header:
     intervals = [
         Interval(key, float(start), math.inf if end is None else float(end))
         for key, start, end in found["contents"]
@@ -226,6 +228,17 @@ def _with_record(header: Header, record: bytes) -> Header:
         "its list of contents is invalid",
     )
     return replace(header, contents=IntervalSet.of(intervals), note=found["note"])
+
+
+def _ranking(header: Header, found: dict[str, Any]) -> Ranking:
+    ranks, seed, drawn = np.array(found["ranks"], np.float64), found["seed"], found["drawn"]
+    _require(
+        ranks.shape == (header.passages or header.frames,)
+        and ((ranks >= 0) & (ranks <= header.seen)).all()
+        and all(type(number) is int and 0 <= number < 2**62 for number in (seed, drawn)),
+        "its ranking is invalid",
+    )
+    return Ranking(ranks, seed, drawn)
 
 
 def _arrays_size(header: Header) -> int:
@@ -244,6 +257,7 @@ class _Reader:
         self._file = file
         self._path = path
         self._checksum = 0
+        self._record: dict[str, Any] = {}
 
     def header(self) -> Header:
         if self._bytes(len(MAGIC)) != MAGIC:
@@ -267,7 +281,8 @@ class _Reader:
             )
         record = self._bytes(fields["record"])
         self._check()
-        return _with_record(header, record)
+        self._record = json.loads(record)
+        return _with_record(header, self._record)
 
     def snapshot(self, header: Header) -> Snapshot:
         settings = header.settings
@@ -291,7 +306,8 @@ class _Reader:
         if header.version == 1:
             balance = Balance.unexamined(abs(raw.scatter.item()) / settings.target_sr)
         statistics = Statistics(settings, model, raw, recent, *seconds, balance=balance)
-        return Snapshot.of(statistics, held, header.seen)
+        ranking = _ranking(header, self._record["ranking"]) if "ranking" in self._record else None
+        return Snapshot.of(statistics, held, header.seen, ranking)
 
     def _passages(
         self,

@@ -89,7 +89,7 @@ def test_merged_streams_are_held_in_proportion_to_their_lengths():
     )
     snapshot = merged.snapshot()
     assert (len(snapshot.passages), snapshot.seen) == (49, 67 + 334)
-    assert 4 <= (snapshot.passages.times < 300).sum() <= 18  # 10 are expected
+    assert (snapshot.passages.times < 300).sum() == pytest.approx(49 * 67 / 401, abs=1.5)
 
 
 def test_frames_give_no_excerpts_and_do_not_merge_with_passages():

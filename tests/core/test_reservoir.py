@@ -6,83 +6,146 @@ import musum_stream as ms
 from musum_stream import Plan
 from musum_stream.core.capacity import Capacity, check_whole_track, passage_frames
 from musum_stream.core.frames import Frames
-from musum_stream.core.reservoir import Reservoir
+from musum_stream.core.reservoir import RUN_FRAMES, Reservoir, survivors
 from musum_stream.core.settings import Settings
 from musum_stream.errors import UsageError
 from musum_stream.run import SummaryEvent
 from musum_stream.sources import ArraySource
 
 TRIALS = 200
+RUNS = 40  # that the small reservoirs of these tests hold
 SR = 2000
 
 
-def offer(reservoir, start, stop, seed):
-    reservoir.offer(stop - start, numbered(start, stop, seed).__getitem__)
-
-
 def numbered(start, stop, seed):
-    frames = Frames.blank(stop - start)
-    frames.features[:] = np.random.default_rng(seed).normal(size=frames.features.shape)
-    frames.times[:] = np.arange(start, stop)
+    """The frames of runs `start` to `stop`. The whole part of a frame's time is its run."""
+    frames = Frames.blank((stop - start) * RUN_FRAMES)
+    frames.features[:] = np.random.default_rng([seed, start]).normal(size=frames.features.shape)
+    frames.times[:] = start + np.arange(len(frames)) / RUN_FRAMES
     frames.snippets[:] = [np.zeros(1)] * len(frames)
     return frames
 
 
-def filled(start, stop, seed, capacity=20):
-    reservoir = Reservoir(Frames, capacity)
-    for first in range(start, stop, 30):
-        offer(reservoir, first, min(first + 30, stop), seed)
+def offer(reservoir, frames, block=1000):
+    for first in range(0, len(frames), block):
+        some = frames[first : first + block]
+        reservoir.offer(len(some), some.__getitem__)
     return reservoir
 
 
-def assert_uniform(samples, population):
-    assert all(len(set(sample)) == len(sample) == 20 for sample in samples)
-    held = np.array([np.bincount(sample.astype(int), minlength=population) for sample in samples])
+def filled(start, stop, seed, runs=RUNS):
+    return offer(Reservoir(Frames, runs * RUN_FRAMES), numbered(start, stop, seed))
+
+
+def merged(first, *others):
+    for other in others:
+        sample, ranking = other.in_time_order()
+        first.merge(sample, other.seen, ranking)
+    return first
+
+
+def runs_held(reservoir):
+    runs, frames = np.unique(reservoir.held.times.astype(int), return_counts=True)
+    assert frames.tolist() == [RUN_FRAMES] * RUNS
+    return runs
+
+
+def assert_fair_and_even(reservoirs, population):
+    held = np.array([np.bincount(runs_held(each), minlength=population) for each in reservoirs])
     assert stats.chisquare(held.sum(axis=0)).pvalue > 0.001
-    # Not chi-squared: equal audio makes one trial's fifths vary together.
     fifths = held.reshape(len(held), 5, -1).sum(axis=2)
-    assert stats.ttest_1samp(fifths, 20 / 5).pvalue.min() > 0.001
+    assert stats.ttest_1samp(fifths, RUNS / 5).pvalue.min() > 0.001
+    of_random_sample = stats.hypergeom(population, population // 5, RUNS).var()
+    assert fifths.var() < of_random_sample / 5
 
 
-def test_every_frame_is_as_likely_to_be_held():
-    assert_uniform([filled(0, 200, seed).held.times for seed in range(TRIALS)], 200)
+def test_every_run_is_as_likely_to_be_held_and_they_are_evenly_spread():
+    assert_fair_and_even([filled(0, 300, seed) for seed in range(TRIALS)], 300)
+
+
+@pytest.mark.parametrize("length", [41, 100, 257, 1000, 5000])
+def test_no_gap_is_four_times_the_mean(length):
+    for seed in range(10):
+        assert np.diff([-1, *runs_held(filled(0, length, seed)), length]).max() < 4 * length / RUNS
+
+
+@pytest.mark.parametrize("block", [1, 7, 100])
+def test_the_frames_held_do_not_depend_on_the_blocks_even_if_a_run_only_partly_fits(block):
+    frames = numbered(0, 100, 0)
+    held, _ = offer(Reservoir(Frames, 85), frames, block).in_time_order()
+    assert np.array_equal(held.times, frames.times[survivors(frames, 85)])
+    assert sorted(np.unique(held.times // 1, return_counts=True)[1]) == [5] + [RUN_FRAMES] * 10
+
+
+def test_audio_of_any_period_is_sampled_about_as_well_as_at_random_or_better():
+    held = np.array([runs_held(filled(0, 400, seed)) for seed in range(TRIALS)])
+    waves = np.exp(2j * np.pi * np.outer(np.arange(1, 400), np.arange(400)) / 400)
+    errors = [np.mean(np.abs(wave[held].mean(axis=1)) ** 2) for wave in waves]
+    assert max(errors) < 2 * (1 - RUNS / 400) / RUNS  # a fixed spacing would reach 1
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("split", [10, 40, 100, 190])
-def test_a_merge_is_uniform_for_any_lengths_and_equal_audio(split):
-    samples = []
-    for seed in range(TRIALS):
-        first, second = filled(0, split, seed), filled(split, 200, seed)
-        first.merge(second.held, second.seen)
-        offer(first, 200, 250, seed)
-        samples.append(first.held.times)
-    assert_uniform(samples, 250)
+@pytest.mark.parametrize("split", [1, 10, 60, 150, 290])
+def test_a_merge_is_fair_and_even_for_any_lengths(split):
+    def going_on(seed):
+        both = merged(filled(0, split, seed), filled(split, 300, seed))
+        return offer(both, numbered(300, 400, seed))
+
+    assert_fair_and_even(map(going_on, range(TRIALS)), 400)
 
 
-def test_a_merge_shrinks_to_the_smaller_reservoir_to_stay_uniform():
-    samples = []
-    for seed in range(TRIALS):
-        large, small = filled(0, 50, seed, capacity=80), filled(50, 200, seed)
-        large.merge(small.held, small.seen)
-        samples.append(large.held.times)
-    assert_uniform(samples, 200)
+@pytest.mark.slow
+def test_a_merge_of_more_streams_than_places_is_fair_and_even():
+    def of_many(seed):
+        return merged(*(filled(start, start + 3, seed) for start in range(0, 300, 3)))
+
+    assert_fair_and_even(map(of_many, range(TRIALS // 4)), 300)
+
+
+def test_a_merge_shrinks_to_the_smaller_reservoir_to_stay_fair():
+    both = (merged(filled(0, 100, seed, runs=80), filled(100, 300, seed)) for seed in range(TRIALS))
+    assert_fair_and_even(both, 300)
+
+
+@pytest.mark.parametrize("method", ["random", "crops"])
+def test_a_state_that_is_resumed_many_times_holds_what_one_stream_would(folder, method):
+    y = noise(1350, 0)
+    whole, resumed = (ms.Summarizer(SR, target_sr=SR, method=method) for _ in range(2))
+    whole.update(y)
+    for part in np.split(y, 6):
+        resumed.update(part)
+        resumed.save("a.musum")
+        resumed = ms.Summarizer.load("a.musum")
+    assert not whole.snapshot().is_whole
+    np.testing.assert_allclose(resumed.snapshot().frames.times, whole.snapshot().frames.times)
+
+
+@pytest.mark.parametrize("method", ["random", "crops"])
+def test_a_whole_track_can_be_sampled_as_a_reservoir_would(method):
+    whole, bounded = (ms.Summarizer(SR, target_sr=SR, method=each) for each in ("even", method))
+    for summarizer in whole, bounded:
+        summarizer.update(noise(1000, 0))
+    sampled = whole.snapshot().sampled(bounded._analysis.capacity)
+    np.testing.assert_allclose(sampled.frames.times, bounded.snapshot().frames.times)
 
 
 def noise(seconds, seed):
     return np.random.default_rng(seed).standard_normal(seconds * SR, np.float32) / 10
 
 
-def held_times(y, method):
+def held_times(y, method, after=0):
     """The positions of 100 s of a summary, in units that a passage fills."""
     summary = ms.summarize(y, 100, method, sr=SR, target_sr=SR)
-    return set(summary.times if method == "random" else summary.times // 9)
+    times = summary.times[summary.times >= after]
+    return set(times if method == "random" else times // 9)
 
 
 @pytest.mark.parametrize("method", ["random", "crops"])
 @pytest.mark.parametrize("opening", [noise(0, 9), np.zeros(900 * SR, np.float32), noise(900, 9)])
 def test_two_streams_keep_different_positions_even_if_they_begin_alike(method, opening):
-    first, second = (held_times(np.append(opening, noise(1800, n)), method) for n in (0, 1))
+    streams = (np.append(opening, noise(2700, n)) for n in (0, 1))
+    # The seed changes whenever the stream has doubled, so the two may agree for that long.
+    first, second = (held_times(y, method, after=1800) for y in streams)
     assert len(first & second) < len(first) / 2
 
 

@@ -43,7 +43,7 @@ def test_a_song_is_one_take_with_its_pauses(options):
 
 
 def test_a_long_stream_is_held_as_passages_from_all_over_it():
-    y = noise(3000)
+    y = noise(666 * 4.5)
     summarizer = summarizer_of(y, lean=True)
     takes = summarizer.snapshot().takes()
     assert sum(map(len, takes)) == 49 * 4.5 * SR

@@ -156,7 +156,7 @@ def test_the_positions_kept_do_not_depend_on_the_level(method):
 
 
 def test_the_windows_of_a_run_keep_different_positions():
-    plan = Plan(method="random", duration=100, window=1800, target_sr=SR)
+    plan = Plan(method="gaussian", duration=100, window=1800, target_sr=SR)
     events = ms.Run(ArraySource(noise(3600, 0), SR), plan)
     summaries = [event.summary for event in events if isinstance(event, SummaryEvent)]
     first, second = (set(np.rint(summary.times % 1800 * SR)) for summary in summaries)

@@ -7,7 +7,7 @@ An option that only one command has may be declared in that command.
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
-from musum_stream.core.settings import DEFAULT_FRAME, MAX_CHANNELS, MAX_DURATION
+from musum_stream.core.settings import DEFAULT_FRAME, MAX_CHANNELS, MAX_CLIP, MAX_DURATION, MIN_CLIP
 from musum_stream.errors import UsageError
 from musum_stream.parsers import (
     Parser,
@@ -94,6 +94,15 @@ GROUPS = {
             "The network that will analyse the summary: an ms.Embedder in a module of yours, "
             "or a Hugging Face model.",
             commands="summarize station batch merge compare evaluate similar",
+        ),
+        Option(
+            "clip",
+            seconds(MIN_CLIP, MAX_CLIP),
+            "TIME",
+            "Make every piece of excerpts or crops exactly this long, and join them with hard "
+            "cuts, for a tool that cuts audio into windows of this length. The summary's length "
+            "is rounded down to whole clips.",
+            commands="none",
         ),
         Option(
             "seed",

@@ -49,6 +49,8 @@ class Summarizer:
         method: The default for `summary`. To use "excerpts" or crops, name one of them here,
             since their reservoir holds passages of some seconds instead of single frames.
         embedder: The default network for `summary`: an Embedder, "hf:NAME" or "MODULE:NAME".
+        clip: The default for `summary`, between 0.1 and 60 s. Give it here for a long stream,
+            so that the reservoir's passages fit the clips.
         lean: Keep less audio, and at 16 bits: 13 MB rather than 67.
             Sound with empty bands, such as a telephone's, needs 32 bits and twice that.
 
@@ -69,21 +71,25 @@ class Summarizer:
         whole_track: bool = False,
         method: str | Method | None = None,
         embedder: Embedder | str | None = None,
+        clip: Time | None = None,
         lean: bool = False,
     ) -> None:
         sr = check_rate(sr)
         embedder = None if embedder is None else load_embedder(embedder)
-        chosen, rate = resolve_method(method, embedder, OPTIONS["target_sr"].read(target_sr))
+        self.clip: float | None = OPTIONS["clip"].read(clip)
+        rate = OPTIONS["target_sr"].read(target_sr)
+        chosen, rate = resolve_method(method, embedder, rate, self.clip)
         self.settings = Settings.for_input(sr, rate, OPTIONS["frame"].read(frame))
         longest = OPTIONS["duration"].read(max_duration, "max_duration")
-        longest = longest or usual_max_duration(self.settings, lean)
+        longest = max(longest or usual_max_duration(self.settings, lean), self.clip or 0)
         self.latest: Summary | None = None  # the summary that `kl` is measured against
-        self._method = chosen if embedder else method
+        self._method = chosen if embedder or self.clip else method
         self._embedder = embedder
         whole_track = whole_track or chosen.whole_track
         passage = 0
         if whole_track or chosen.passages:
-            passage = passage_frames(self.settings, embedder.window if embedder else 0, lean)
+            window = embedder.window if embedder else 0
+            passage = passage_frames(self.settings, window, lean, self.clip)
         capacity = Capacity(float(longest), passage, lean, whole_track)
         self._analysis = Analysis(self.settings, sr, capacity)
         self._intake = Intake(self._analysis)
@@ -133,21 +139,30 @@ class Summarizer:
         seed: int = 0,
         *,
         embedder: Embedder | str | None = None,
+        clip: Time | None = None,
     ) -> Summary:
         """Summarize the audio so far, without blocking `update`.
 
         With no `duration`, the summary is a quarter of the sound, between 3 and 30 seconds.
+        With `clip`, every piece lasts exactly that long, and the pieces are joined with hard cuts.
+        The duration is then rounded down to whole clips.
         """
-        snapshot = self.snapshot()
-        seconds = OPTIONS["duration"].read(duration)
-        seconds = seconds or min(default_duration(snapshot), self.max_duration)
-        self.check_duration(seconds)
+        seconds, clip_seconds = OPTIONS["duration"].read(duration), OPTIONS["clip"].read(clip)
         embedder = None if embedder is None else load_embedder(embedder)
         if method is None and embedder is None:
-            method = self.method
-        if embedder is None and resolve_method(method)[0].takes_embedder:
-            embedder = self._embedder
-        summary = self.latest = make_summary(snapshot, seconds, method, seed, embedder=embedder)
+            method = self._method if clip_seconds else self.method
+        chosen, _ = resolve_method(method, embedder, clip=clip_seconds)
+        if chosen.takes_embedder:
+            embedder = embedder or self._embedder
+        if chosen.select_clips:
+            clip_seconds = clip_seconds or self.clip
+        snapshot = self.snapshot()
+        seconds = seconds or default_duration(snapshot, clip_seconds, self.max_duration)
+        self.check_duration(seconds)
+        summary = make_summary(
+            snapshot, seconds, chosen, seed, embedder=embedder, clip=clip_seconds
+        )
+        self.latest = summary
         return summary
 
     def check_duration(self, duration: float | None) -> None:
@@ -236,7 +251,11 @@ class Summarizer:
         """Return a snapshot, together with everything else that a saved state holds."""
         with self._lock:
             analysis, contents = self._intake.drained_copy(), self._contents()
-        return state.State(analysis.finish(), analysis.sr, analysis.capacity.max_duration, contents)
+        capacity = analysis.capacity
+        clip = self.clip if capacity.passage else None
+        return state.State(
+            analysis.finish(), analysis.sr, capacity.max_duration, contents, clip=clip
+        )
 
     def save(self, path: StrPath) -> None:
         """Write the state, readable only by its owner, since it holds minutes of the audio."""
@@ -254,6 +273,7 @@ class Summarizer:
             target_sr=settings.target_sr,
             frame=settings.frame,
             max_duration=saved.max_duration,
+            clip=saved.clip,
         ).merge(saved)
 
     def _check_mergeable(self, other: Snapshot) -> None:
@@ -275,11 +295,12 @@ class Summarizer:
             capacity = replace(capacity, passage=0)  # a whole track can become either kind
         elif snapshot.passages is not None and not capacity.passage and not is_whole_track:
             if not self._intake.heard:
-                lengths = [len(passage.times) for passage in snapshot.passages]
-                lengths.append(passage_frames(self.settings, lean=capacity.lean))
-                capacity = replace(capacity, passage=max(lengths))
+                passage = passage_frames(self.settings, lean=capacity.lean)
+                capacity = replace(capacity, passage=passage)
             elif snapshot.seen:
                 raise _mixed_kinds("refined", "excerpts")
+        if capacity.passage and snapshot.passages:  # go on with the longer passages
+            capacity = replace(capacity, passage=max(capacity.passage, *snapshot.passages.lengths))
         if snapshot.is_whole:
             return capacity
         supported = len(snapshot.frames) / CANDIDATES_PER_PICK * self.settings.frame_seconds

@@ -7,6 +7,7 @@ import io
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields, replace
+from itertools import accumulate, pairwise
 from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
@@ -58,6 +59,7 @@ class Summary:
     pieces: tuple[Piece, ...] = ()  # how those were joined
     locations: tuple[Location, ...] = ()  # (file, start, end) of each span, if it is from files
     embedder: str | None = None  # the name of the network that chose it
+    clip: float | None = None  # the seconds of every piece, if they were cut to one length
     origin: Origin = field(default=Origin())
     gain: float = 1.0  # under 1 if the level was lowered to avoid clipping in a file
     gaps: tuple[Gap, ...] = ()  # what `summarize` found lost or damaged in the source
@@ -86,6 +88,12 @@ class Summary:
     @property
     def duration(self) -> float:
         return len(self.y) / self.sr
+
+    @property
+    def clips(self) -> list[Audio]:
+        """The part of `y` that each span gave, with any fades as stored. These are views of `y`."""
+        edges = accumulate((piece.length for piece in self.pieces), initial=0)
+        return [self.y[start:stop] for start, stop in pairwise(edges)]
 
     @property
     def model(self) -> Gaussian:

@@ -30,6 +30,7 @@ class Analysis:
     """The running state of one stream of mono audio. It is not thread-safe."""
 
     capacity: Capacity
+    _most_frames: int  # in all the passages together
     _grid: Grid
     _resampler: Resampler
     _unframed: Audio
@@ -114,15 +115,29 @@ class Analysis:
         if held:
             if not reservoir.seen and not self.capacity.lean:  # keep all that a state holds
                 reservoir.capacity = max(reservoir.capacity, len(held))
+                if isinstance(held, Passages):
+                    self._most_frames = max(self._most_frames, len(held) * max(held.lengths))
             if other.passages and not self.capacity.passage:  # its ranks are those of passages
                 other = Snapshot.of(other, other.frames, other.model.count)
             reservoir.merge(held.delayed(delay), other.seen, other.ranking)
+            self._limit_passages()
+
+    def _limit_passages(self) -> None:
+        """Hold fewer passages if they are longer than the reservoir was sized for.
+
+        That happens when streams with passages of different lengths have been merged.
+        """
+        if self.capacity.passage:
+            frames = np.cumsum(self.reservoir.by_priority().lengths)
+            if frames[-1] > self._most_frames:
+                self.reservoir.shrink(max(int((frames <= self._most_frames).sum()), 1))
 
     def _start_reservoir(self, capacity: Capacity) -> None:
         self.capacity = capacity
         kind: Any = Passages if capacity.passage else Frames
         places = capacity.places(self.settings)
         self.reservoir: Reservoir[Any] = Reservoir(kind, places, packs=capacity.lean)
+        self._most_frames = places * capacity.passage
 
     def _start_resampler(self, sr: int) -> None:
         self._resampler = Resampler(sr, self.settings.target_sr, self.capacity.lean)
@@ -171,6 +186,7 @@ class Analysis:
             self.reservoir.offer(len(found.sounding), partial(passage.frames, settings))
         elif len(found.sounding):
             self.reservoir.offer(1, lambda _: Passages.of([passage]))
+            self._limit_passages()
         heard = count * settings.frame_seconds
         silent = (count - len(found.sounding)) * settings.frame_seconds
         self.statistics += Statistics(

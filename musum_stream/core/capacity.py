@@ -13,6 +13,7 @@ LEAN_FRAMES_FOR_PASSAGES = 2400  # 10 MB, which holds as many passages as the de
 FRAME_SAMPLES = Settings().snippet_length  # with longer frames, fewer are held
 CANDIDATES_PER_PICK = 4
 PASSAGE_SECONDS = 9.0  # three excerpts
+CLIP_PASSAGE_SECONDS = 3.0  # shorter clips share a passage, since each passage costs time
 WHOLE_TRACK_BYTES = 1.2e9
 FRAME_BYTES = 300  # what a frame costs besides its samples
 
@@ -53,8 +54,13 @@ def usual_max_duration(settings: Settings, lean: bool = False, only: float | Non
     return 30.0 if lean else 100.0
 
 
-def passage_frames(settings: Settings, window: float = 0, lean: bool = False) -> int:
-    """Return the frames in a passage, with room for a network's `window` in seconds."""
+def passage_frames(
+    settings: Settings, window: float = 0, lean: bool = False, clip: float | None = None
+) -> int:
+    """Return the frames in a passage, with room for a network's `window`, or for whole clips."""
+    if clip:  # clips need no room to move, and many short passages are the better sample
+        samples = round(clip * settings.target_sr) * max(round(CLIP_PASSAGE_SECONDS / clip), 1)
+        return max(math.ceil(samples / settings.frame_length), 2)  # a take has at least two
     # A lean reservoir does better with shorter passages than with fewer.
     seconds = PASSAGE_SECONDS / 2 if lean else PASSAGE_SECONDS
     return max(settings.frames_in(seconds), settings.frames_in(window) + 1)

@@ -81,6 +81,11 @@ class Passages:
         return np.array([passage.times[0] for passage in self])
 
     @property
+    def lengths(self) -> list[int]:
+        """The frames in each passage, silent ones included."""
+        return [len(passage.times) for passage in self]
+
+    @property
     def features(self) -> Floats:
         """The features of each passage's first sounding frame."""
         return np.array([passage.features[0] for passage in self]).reshape(-1, BANDS)
@@ -100,8 +105,11 @@ class Passages:
     def frames(self, settings: Settings) -> Frames:
         return Frames.join(Frames.blank(0), *(passage.frames(settings) for passage in self))
 
-    def takes(self, settings: Settings) -> list[Take]:
-        """Join passages in time order where they were neighbours, and cut them at every gap."""
+    def takes(self, settings: Settings, tail: int = 0) -> list[Take]:
+        """Join passages in time order where they were neighbours, and cut them at every gap.
+
+        The last passage also gives the first `tail` samples of its right margin.
+        """
         if not len(self):
             return []
         times = np.concatenate([passage.times for passage in self])
@@ -114,11 +122,14 @@ class Passages:
 
         length, margin = settings.frame_length, settings.margin
         bodies = [Chunk(passage.samples[margin:-margin], passage.gain) for passage in self]
+        last = self.items[-1]
+        margin_after = [Chunk(last.samples[-margin:][:tail], last.gain)] if tail else []
         takes = []
         for first, end in pairwise([0, *np.flatnonzero(~follows[1:]) + 1, len(times)]):
             # A frame with a gap inside it is cut off on both sides, and is dropped here.
             if end - first > 1 and rows[first:end].max() >= 0:
                 chunks = _cut(bodies, firsts * length, first * length, end * length)
+                chunks += margin_after if end == len(times) else []
                 offsets = np.cumsum([0, *(len(piece.samples) for piece in chunks)])
                 takes.append(Take(float(times[first]), rows[first:end], chunks, offsets))
         return takes
@@ -131,7 +142,7 @@ class Chunk(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Take:
-    """Audio that was unbroken in the source. It is whole frames, and its `len` is in samples."""
+    """Audio that was unbroken in the source. It starts on a frame. Its `len` is in samples."""
 
     start: float  # in the source, in seconds
     rows: Indices  # each frame's row among the snapshot's frames, or -1 for silence

@@ -60,6 +60,10 @@ class Reservoir(Generic[Candidates]):
     def held(self) -> Candidates:
         return self._slots[: len(self._rows)]
 
+    def by_priority(self) -> Candidates:
+        """Return the candidates held, with those last that would be dropped first."""
+        return self._slots[self._rows]
+
     def in_time_order(self) -> tuple[Candidates, Ranking]:
         order = np.argsort(self.held.times, kind="stable")
         ranks = np.empty(len(order))
@@ -80,7 +84,7 @@ class Reservoir(Generic[Candidates]):
         """Add another reservoir's sample of `seen` candidates, as if those had been offered."""
         ranking = ranking or _rank(sample)
         if len(sample) < seen and len(sample) < self.capacity:
-            self._shrink(len(sample))  # the other side could not fill its share of more places
+            self.shrink(len(sample))  # the other side could not fill its share of more places
         if self.seen:
             offset = self._draws.next(self._draws.run, lambda _: sample[:1])[-1]
             ranks = _spaced(ranking.ranks, offset)
@@ -89,6 +93,11 @@ class Reservoir(Generic[Candidates]):
         self.seen += seen
         rows, slots = self._admit(ranks / seen)
         self._slots.put(slots, sample[rows].packed() if self._packs else sample[rows])
+
+    def shrink(self, capacity: int) -> None:
+        self.capacity, self._priorities = capacity, self._priorities[:capacity]
+        self._slots = self._slots[self._rows[:capacity]]
+        self._rows = np.arange(len(self._slots))
 
     def _admit(self, priorities: Floats) -> tuple[Indices, Indices]:
         """Make room for the new candidates that are kept. Return their rows and their slots."""
@@ -108,11 +117,6 @@ class Reservoir(Generic[Candidates]):
             extra = min(2 * len(kept), self.capacity) - len(self._slots)
             self._slots = self._slots.join(self._slots, self._slots.blank(extra))
         return admitted - held, slots
-
-    def _shrink(self, capacity: int) -> None:
-        self.capacity, self._priorities = capacity, self._priorities[:capacity]
-        self._slots = self._slots[self._rows[:capacity]]
-        self._rows = np.arange(len(self._slots))
 
 
 def survivors(candidates: Candidates, capacity: int) -> Indices:

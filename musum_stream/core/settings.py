@@ -15,6 +15,7 @@ DEFAULT_MARGIN = 473  # a frame and its two margins hold one window of 2,048 sam
 
 MAX_CHANNELS = 64
 MAX_DURATION = 600
+MIN_CLIP, MAX_CLIP = 0.1, 60  # seconds; the default reservoir holds only 12 clips of a minute
 MIN_FRAME_LENGTH = 64  # fewer samples leave mel bands empty
 
 

@@ -44,12 +44,20 @@ class Snapshot(Statistics):
         rows = survivors(held, capacity.places(self.settings))
         return Snapshot.of(self, held[rows], len(held))
 
-    def takes(self) -> list[Take]:
-        """Return the unbroken audio that is held, in time order. None spans a gap or a merge."""
+    def takes(self, to_the_end: bool = False) -> list[Take]:
+        """Return the unbroken audio that is held, in time order. None spans a gap or a merge.
+
+        Takes are whole frames, so 3 s of audio give 2.9986 s. With `to_the_end`, the last take also
+        has the samples after the stream's last frame, as far as that frame's margin holds them.
+        """
         if self.passages is None:
             raise UsageError(
                 "excerpts need seconds of unbroken audio, but this was read for a method that "
                 "keeps single frames. Summarize it with refined, or read the audio again with "
                 '--method excerpts (in Python, Summarizer(sr, method="excerpts")).'
             )
-        return self.passages.takes(self.settings)
+        tail, settings = 0, self.settings
+        if to_the_end and self.passages and not self.missed:  # or a gap could lie in the tail
+            last_frame = self.passages.items[-1].times[-1]
+            tail = round((self.heard - last_frame) * settings.target_sr) - settings.frame_length
+        return self.passages.takes(settings, tail if 0 < tail < settings.frame_length else 0)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -9,6 +10,7 @@ from typing import TypeAlias
 
 from numpy.random import Generator
 
+from musum_stream.core.arrays import Indices
 from musum_stream.core.render import Selection, Splice
 from musum_stream.core.settings import DEFAULT_SR, TargetRate, check_range
 from musum_stream.core.snapshot import Snapshot
@@ -16,10 +18,12 @@ from musum_stream.errors import UsageError
 from musum_stream.methods import sampler
 from musum_stream.methods.baselines import phrases, rankers, sections, uniform
 from musum_stream.methods.embedder import Embedder
+from musum_stream.methods.excerpts import clips
 from musum_stream.methods.excerpts import select as excerpts
 from musum_stream.methods.refined import select as refined
 
 Select: TypeAlias = Callable[[Snapshot, int, Generator], Selection | Splice]
+SelectClips: TypeAlias = Callable[[clips.Clips, int, Generator], Indices]
 
 
 @dataclass(frozen=True)
@@ -29,11 +33,8 @@ class Method:
     whole_track: bool = False  # it needs every frame, and not a reservoir's sample
     passages: bool = False  # it needs seconds of unbroken audio, and not single frames
     select_quickly: Select = sampler.select
-
-    @property
-    def takes_embedder(self) -> bool:
-        """Can a network make this method's choice?"""
-        return self.name == "excerpts"
+    select_clips: SelectClips | None = None  # given 1 <= count <= len(clips); None if it cannot
+    takes_embedder: bool = False  # a network can make the choice instead
 
     @property
     def sketch(self) -> Method:
@@ -57,17 +58,23 @@ def phrase_method(name: str, vocabulary: float = phrases.DEFAULT_VOCABULARY) -> 
     return Method(name, select, whole_track=True)
 
 
+def _passage_method(name: str, select: Select, select_clips: SelectClips) -> Method:
+    return Method(
+        name, select, passages=True, select_quickly=excerpts.even_crops, select_clips=select_clips
+    )
+
+
 METHODS = {
     method.name: method
     for method in [
         Method("refined", refined.select, select_quickly=refined.sketch),
-        Method("excerpts", excerpts.select, passages=True, select_quickly=excerpts.even_crops),
+        replace(
+            _passage_method("excerpts", excerpts.select, clips.by_descriptors), takes_embedder=True
+        ),
         Method("gaussian", sampler.select),
         Method("gaussian-no-shift", partial(sampler.select, mean_shift=False)),
-        Method("crops", excerpts.even_crops, passages=True, select_quickly=excerpts.even_crops),
-        Method(
-            "random-crops", excerpts.random_crops, passages=True, select_quickly=excerpts.even_crops
-        ),
+        _passage_method("crops", excerpts.even_crops, clips.evenly),
+        _passage_method("random-crops", excerpts.random_crops, clips.randomly),
         Method("random", uniform.random),
         Method("even", uniform.even, whole_track=True),
         Method("beginning", sections.beginning, whole_track=True),
@@ -93,23 +100,42 @@ def resolve_method(
     method: str | Method | None = None,
     embedder: Embedder | None = None,
     target_sr: TargetRate | None = None,
+    clip: float | None = None,
 ) -> tuple[Method, TargetRate]:
-    """Fill in the method and the rate. An embedder implies excerpts, at no less than its own rate.
+    """Fill in the method and the rate, and refuse options that do not go together.
+
+    An embedder or a clip implies excerpts. The rate is by default no less than the embedder's.
 
     >>> network = Embedder(lambda windows: windows, sr=48000, window=1)
     >>> method, rate = resolve_method(embedder=network)
     >>> method.name, rate
     ('excerpts', 48000)
     """
-    if embedder is None:
-        found = find_method(DEFAULT_METHOD if method is None else method)
-        return found, DEFAULT_SR if target_sr is None else target_sr
+    if method is None:
+        method = DEFAULT_METHOD if embedder is None and clip is None else "excerpts"
+    found, rate = find_method(method), DEFAULT_SR
+    if clip is not None and found.select_clips is None:
+        raise UsageError(
+            f"{found.name} cannot make clips of one length. Use --method excerpts or crops, "
+            "or leave out --clip."
+        )
+    if embedder is not None:
+        _check_embedder(embedder, found, clip)
+        rate = max(rate, embedder.sr)
+    return found, rate if target_sr is None else target_sr
+
+
+def _check_embedder(embedder: Embedder, method: Method, clip: float | None) -> None:
     if not isinstance(embedder, Embedder):
         raise UsageError(
             f"the embedder is a {type(embedder).__name__}. Give an Embedder(function, sr=, "
             "window=), or Embedder.from_pretrained(name)."
         )
-    found = find_method("excerpts" if method is None else method)
-    if not found.takes_embedder:
-        raise UsageError(f"an embedder chooses excerpts, so it cannot work with {found.name}.")
-    return found, max(DEFAULT_SR, embedder.sr) if target_sr is None else target_sr
+    if not method.takes_embedder:
+        raise UsageError(f"an embedder chooses excerpts, so it cannot work with {method.name}.")
+    if clip is not None and not math.isclose(clip, embedder.window):
+        raise UsageError(
+            f"the embedder {embedder.name} takes windows of {embedder.window:g} s, so it cannot "
+            f"choose clips of {clip:g} s. Use --clip {embedder.window:g}, or an Embedder with "
+            f"window={clip:g}."
+        )

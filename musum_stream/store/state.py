@@ -24,7 +24,7 @@ from musum_stream.core.intervals import Interval, IntervalSet
 from musum_stream.core.passages import Passage, Passages
 from musum_stream.core.pcm import LOUDEST
 from musum_stream.core.reservoir import Ranking
-from musum_stream.core.settings import Settings, check_duration, check_rate
+from musum_stream.core.settings import MAX_CLIP, MIN_CLIP, Settings, check_duration, check_rate
 from musum_stream.core.snapshot import Snapshot
 from musum_stream.core.statistics import DRIFT_SECONDS, MOST_SECONDS, Statistics
 from musum_stream.errors import StateError
@@ -48,6 +48,7 @@ class State:
     max_duration: float
     contents: IntervalSet = field(default_factory=IntervalSet)
     note: dict[str, Any] = field(default_factory=dict)  # for the writer's use; any JSON
+    clip: float | None = None  # the seconds of the clips that the audio was read for
 
     @cached_property
     def nbytes(self) -> int:
@@ -74,6 +75,7 @@ class Header:
     seen: int  # frames or passages that the reservoir is a sample of
     pauses: int  # silent frames in the passages
     balance: Balance
+    clip: float | None
     contents: IntervalSet = field(default_factory=IntervalSet)
     note: dict[str, Any] = field(default_factory=dict)
 
@@ -104,7 +106,9 @@ def read(path: StrPath) -> State:
     with _opened(path) as reader:
         header = reader.header()
         snapshot = reader.snapshot(header)
-    return State(snapshot, header.sr, header.max_duration, header.contents, header.note)
+    return State(
+        snapshot, header.sr, header.max_duration, header.contents, header.note, header.clip
+    )
 
 
 def read_header(path: StrPath) -> Header:
@@ -131,6 +135,7 @@ def _fields(state: State) -> dict[str, Any]:
         "seen": snapshot.seen,
         "pauses": sum(len(each.times) - len(each.sounding) for each in passages or ()),
         "balance": astuple(snapshot.balance),
+        "clip": state.clip,
     }
 
 
@@ -185,7 +190,7 @@ def _header(fields: dict[str, Any]) -> Header:
     counts = [fields[key] for key in ("count", "frames", "recent", "seen", "pauses", "record")]
     count, frames, recent, seen, pauses, record = counts
     passages, energies = fields["passages"], [float(value) for value in fields.get("balance", ())]
-    held = frames if passages is None else passages
+    held, clip = frames if passages is None else passages, fields.get("clip")
     _require(
         fields["version"] in (1, VERSION)
         and all(0 <= value <= MOST_SECONDS for value in seconds)
@@ -196,6 +201,7 @@ def _header(fields: dict[str, Any]) -> Header:
         and (passages or (seen, pauses) == (count, 0))
         and recent <= min(count, settings.frames_in(DRIFT_SECONDS))
         and all(0 <= energy < math.inf for energy in energies)
+        and (clip is None or (passages is not None and MIN_CLIP <= clip <= MAX_CLIP))
         and record <= LONGEST_RECORD,
         "its header states impossible sizes",
     )
@@ -214,6 +220,7 @@ def _header(fields: dict[str, Any]) -> Header:
         seen,
         pauses,
         Balance(*energies),
+        None if clip is None else float(clip),
     )
 
 

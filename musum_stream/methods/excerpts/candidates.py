@@ -13,28 +13,34 @@ FADE = 0.03  # seconds
 
 
 class CandidateAudio:
-    """A snapshot's audio without its long silences, as one sequence of unbroken *segments*.
+    """Some of a snapshot's audio, as one sequence of unbroken *segments*.
 
     An excerpt is a range of this sequence. A range that crosses from one segment into the next
     becomes two excerpts, so any length can be cut, however broken the stream was.
-
-    Args:
-        frames: The length of the summary. Silences over a third of it are dropped too, so that a
-            very short summary cannot fall inside one.
     """
 
-    def __init__(self, snapshot: Snapshot, frames: float = np.inf) -> None:
+    def __init__(self, snapshot: Snapshot, segments: list[Cut]) -> None:
         self.snapshot = snapshot
         self.sr = snapshot.settings.target_sr
-        self.frame = frame = snapshot.settings.frame_length
-        self._segments: list[Cut] = []
-        longest = min(LONGEST_SILENCE * self.sr / frame, frames / 3)
+        self.frame = snapshot.settings.frame_length
+        self._segments = segments
+        self.edges: Indices = np.cumsum([0, *(segment.length for segment in segments)])
+
+    @classmethod
+    def of(cls, snapshot: Snapshot, frames: float = np.inf) -> "CandidateAudio":
+        """Return all of a snapshot's audio, except for its long silences.
+
+        `frames` is the length of the summary. Silences over a third of it are dropped too, so that
+        a very short summary cannot fall inside one.
+        """
+        frame, segments = snapshot.settings.frame_length, []
+        longest = min(LONGEST_SILENCE * snapshot.settings.target_sr / frame, frames / 3)
         for take in snapshot.takes():
             sounding = np.flatnonzero(take.rows >= 0)
             for run in np.split(sounding, np.flatnonzero(np.diff(sounding) - 1 > longest) + 1):
                 first, end = int(run[0]), int(run[-1]) + 1
-                self._segments.append(Cut(take, first * frame, end * frame))
-        self.edges: Indices = np.cumsum([0, *(segment.length for segment in self._segments)])
+                segments.append(Cut(take, first * frame, end * frame))
+        return cls(snapshot, segments)
 
     def __len__(self) -> int:
         return int(self.edges[-1])

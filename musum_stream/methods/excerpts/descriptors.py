@@ -4,7 +4,7 @@ The features and their weights were fitted to the embeddings of a speech model a
 on music, speech and wildlife together. See docs/method.md.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -41,11 +41,31 @@ def coverage(spectra: Floats, step: int, starts: Indices, stops: Indices, size: 
     total = len(spectra) * step
     windows = np.linspace(0, total - size, min(WINDOWS, 2 * total // size)).astype(np.intp)
     n = len(windows)
-    blocks = _describe(spectra, step, np.append(windows, starts), np.append(windows + size, stops))
+    blocks = describe(spectra, step, np.append(windows, starts), np.append(windows + size, stops))
     points = np.hstack([_scaled(rows, weight, n) for rows, weight in blocks])
     distances = _squared_distances(points, points) ** np.float32(POWER / 2)
-    to_source = distances[:, :n].mean(axis=1)
-    matrix = to_source[n:, None] + to_source[n:] - to_source[:n].mean() - distances[n:, n:]
+    return _energy_matrix(distances, slice(n), slice(n, None))
+
+
+def clip_coverage(descriptors: Sequence[tuple[Floats, float]], clips: Indices) -> Floats:
+    """Return a matrix like that of `coverage`, for clips that together are all of the audio.
+
+    Each feature has an energy distance of its own here, which suits many clips better than one
+    distance over all the features.
+    """
+    matrix = np.zeros((len(clips), len(clips)), np.float32)
+    for rows, weight in descriptors:
+        points = _scaled(rows[clips], 1, len(clips))
+        distances = np.sqrt(_squared_distances(points, points))
+        matrix += np.float32(weight) * _energy_matrix(distances, slice(None), slice(None))
+    return matrix
+
+
+def _energy_matrix(distances: Floats, source: slice, chosen: slice) -> Floats:
+    """Return the matrix of the energy distance to the `source` points, for the `chosen` points."""
+    to_source = distances[:, source].mean(axis=1)
+    matrix = to_source[chosen, None] + to_source[chosen] - to_source[source].mean()
+    matrix -= distances[chosen, chosen]
     matrix[np.diag_indices(len(matrix))] *= DIAGONAL
     return matrix / (abs(matrix.diagonal().mean()) + np.float32(1e-9))
 
@@ -62,7 +82,7 @@ def mismatches(spectra: Floats, step: int, starts: Indices, stops: Indices) -> F
     return distances / (distances.mean() + np.float32(1e-9))
 
 
-def _describe(
+def describe(
     spectra: Floats, step: int, starts: Indices, stops: Indices
 ) -> Iterator[tuple[Floats, float]]:
     """Yield each feature's mean in every range, and perhaps its deviation, with their weights."""

@@ -49,7 +49,7 @@ def source_embedding(embedder: Embedder, snapshot: Snapshot) -> Floats:
 
 
 def _embed_reservoir(embedder: Embedder, snapshot: Snapshot) -> Floats:
-    if audio := CandidateAudio(snapshot):
+    if audio := CandidateAudio.of(snapshot):
         return embed_source(embedder, audio)
     # The stream never had two frames in a row.
     frames = Selection(np.arange(len(snapshot.frames))).audio(snapshot)
@@ -57,9 +57,12 @@ def _embed_reservoir(embedder: Embedder, snapshot: Snapshot) -> Floats:
 
 
 def _sampling_variance(embeddings: Floats, snapshot: Snapshot) -> float:
-    """Passages are sampled, and not windows, so the windows of a passage count as one draw."""
+    """Passages are sampled, and not windows, so the windows of a passage count as one draw.
+
+    The passages are evenly spread, so only the differences between neighbours cause an error.
+    """
     draws = min(len(snapshot.passages or ()), len(embeddings))
     if draws < 2:
         return 0.0
     means = np.array([rows.mean(axis=0) for rows in np.array_split(embeddings, draws)])
-    return float(means.var(axis=0, ddof=1).sum() / draws)
+    return float(squared_norms(np.diff(means, axis=0)).mean() / 2 / draws)

@@ -42,7 +42,7 @@ def salience(periodicity: Floats) -> Floats:
 
 def tempo_of(snapshot: Snapshot) -> float | None:
     """Return the tempo of the passages in beats a minute, or None if they are too short to tell."""
-    audio = CandidateAudio(snapshot)
+    audio = CandidateAudio.of(snapshot)
     step = step_length(audio.sr)
     if len(audio) < PERIODS[-1] * step:
         return None

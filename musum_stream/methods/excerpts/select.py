@@ -3,7 +3,7 @@
 `candidates` lays out the audio that is held, and `crops` cuts it without analysis. For `excerpts`,
 `rhythm` and `pauses` find cut points, `layout` makes candidates from them, `descriptors` and
 `tempo` measure what a choice loses, and `search` finds a good one. Given an embedder, `network`
-chooses instead.
+chooses instead. `clips` is for pieces that must all have one exact length.
 """
 
 from collections.abc import Callable
@@ -62,7 +62,7 @@ def random_crops(snapshot: Snapshot, k: int, rng: Generator) -> Selection | Spli
 def at_random(snapshot: Snapshot, like: Splice, rng: Generator) -> Splice:
     """Take random pieces with the same lengths as those of `like`, to measure `kl_random`."""
     ends = np.cumsum([0, *(cut.length for cut in like.cuts)]) // snapshot.settings.frame_length
-    audio = CandidateAudio(snapshot, ends[-1])
+    audio = CandidateAudio.of(snapshot, ends[-1])
     if len(audio) <= ends[-1] * audio.frame:  # the summary holds all the sound
         return like
     return audio.splice(*crops.randomly(audio, np.diff(np.unique(ends)), rng))
@@ -72,7 +72,7 @@ def _choose(
     snapshot: Snapshot, k: int, rng: Generator, choose: Callable[[CandidateAudio, int], Splice]
 ) -> Selection | Splice:
     """Call `choose` with the audio and the length in samples, if there is any choice to make."""
-    audio = CandidateAudio(snapshot, k)
+    audio = CandidateAudio.of(snapshot, k)
     if not audio:  # the stream never had two frames in a row
         return uniform.random(snapshot, min(k, len(snapshot.frames)), rng)
     length = k * audio.frame

@@ -12,8 +12,8 @@ from signals import music, tone
 from musum_stream import Embedder, Summarizer
 from musum_stream.compose import make_summary
 from musum_stream.errors import UsageError
-from musum_stream.methods.excerpts.annealing import anneal
 from musum_stream.methods.excerpts.rhythm import tempo_of
+from musum_stream.methods.excerpts.search import anneal
 from musum_stream.methods.table import METHODS
 
 SR = 22050

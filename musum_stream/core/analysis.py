@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import copy
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from musum_stream.core.arrays import Audio
+from musum_stream.core.arrays import Audio, Flags, Floats, Indices
 from musum_stream.core.band import Balance
 from musum_stream.core.capacity import Capacity
 from musum_stream.core.frames import Frames, measure
-from musum_stream.core.grid import Grid
 from musum_stream.core.passages import Passage, Passages
 from musum_stream.core.resampling import Batch, Resampler
 from musum_stream.core.reservoir import Reservoir
@@ -26,10 +25,48 @@ from musum_stream.runtime.blas import single_threaded_blas
 MAX_MISSED = 1e10  # seconds, or 300 years; beyond that, two frames could get the same time
 
 
+@dataclass(frozen=True)
+class Grid:
+    """Where in the source each frame lies, allowing for the audio that was missed.
+
+    Frames lie end to end, from the start of a stream or from a merge. Gaps take no room.
+    """
+
+    settings: Settings
+    start: float  # the seconds of audio before it
+    gaps: tuple[tuple[int, float], ...]  # (samples from the start, seconds missed up to there)
+    framed: int = 0
+
+    @classmethod
+    def starting(cls, settings: Settings, heard: float, missed: float) -> Grid:
+        return cls(settings, heard, ((0, missed),))
+
+    def with_gap(self, heard: float, missed: float) -> Grid:
+        at = round((heard - self.start) * self.settings.target_sr)
+        earlier = self.gaps[:-1] if self.gaps[-1][0] == at else self.gaps
+        return replace(self, gaps=(*earlier, (at, missed)))
+
+    def advance(self, count: int) -> tuple[Grid, Floats, Flags]:
+        """Pass over some frames. Return their times too, and which follow on with no gap."""
+        length = self.settings.frame_length
+        numbers = self.framed + np.arange(count)
+        positions, missed = np.array(self.gaps).T
+
+        def last_gap(offset: int) -> Indices:
+            return np.searchsorted(positions, numbers * length + offset, side="right") - 1
+
+        at_start = last_gap(0)
+        times = self.start + numbers * self.settings.frame_seconds + missed[at_start]
+        follows = last_gap(-length) == last_gap(length - 1)
+        grid = replace(self, gaps=self.gaps[at_start[-1] :], framed=self.framed + count)
+        return grid, times, follows
+
+
 class Analysis:
     """The running state of one stream of mono audio. It is not thread-safe."""
 
     capacity: Capacity
+    _most_frames: int  # in all the passages together
     _grid: Grid
     _resampler: Resampler
     _unframed: Audio
@@ -89,9 +126,8 @@ class Analysis:
     def finish(self) -> Snapshot:
         """End the stream here. To get a snapshot and continue, call this on a copy."""
         self._end_frames()
-        held = self.reservoir.held
-        in_order = held[np.argsort(held.times, kind="stable")]
-        return Snapshot.of(self.statistics, in_order, self.reservoir.seen)
+        held, ranking = self.reservoir.in_time_order()
+        return Snapshot.of(self.statistics, held, self.reservoir.seen, ranking)
 
     def append(self, other: Snapshot, capacity: Capacity) -> None:
         """Add another stream as if it followed this one, and continue with the given capacity.
@@ -115,14 +151,29 @@ class Analysis:
         if held:
             if not reservoir.seen and not self.capacity.lean:  # keep all that a state holds
                 reservoir.capacity = max(reservoir.capacity, len(held))
-            seen = other.seen if self.capacity.passage else other.model.count
-            reservoir.merge(held.delayed(delay), seen)
+                if isinstance(held, Passages):
+                    self._most_frames = max(self._most_frames, len(held) * max(held.lengths))
+            if other.passages and not self.capacity.passage:  # its ranks are those of passages
+                other = Snapshot.of(other, other.frames, other.model.count)
+            reservoir.merge(held.delayed(delay), other.seen, other.ranking)
+            self._limit_passages()
+
+    def _limit_passages(self) -> None:
+        """Hold fewer passages if they are longer than the reservoir was sized for.
+
+        That happens when streams with passages of different lengths have been merged.
+        """
+        if self.capacity.passage:
+            frames = np.cumsum(self.reservoir.by_priority().lengths)
+            if frames[-1] > self._most_frames:
+                self.reservoir.shrink(max(int((frames <= self._most_frames).sum()), 1))
 
     def _start_reservoir(self, capacity: Capacity) -> None:
         self.capacity = capacity
         kind: Any = Passages if capacity.passage else Frames
         places = capacity.places(self.settings)
         self.reservoir: Reservoir[Any] = Reservoir(kind, places, packs=capacity.lean)
+        self._most_frames = places * capacity.passage
 
     def _start_resampler(self, sr: int) -> None:
         self._resampler = Resampler(sr, self.settings.target_sr, self.capacity.lean)
@@ -171,6 +222,7 @@ class Analysis:
             self.reservoir.offer(len(found.sounding), partial(passage.frames, settings))
         elif len(found.sounding):
             self.reservoir.offer(1, lambda _: Passages.of([passage]))
+            self._limit_passages()
         heard = count * settings.frame_seconds
         silent = (count - len(found.sounding)) * settings.frame_seconds
         self.statistics += Statistics(

@@ -23,7 +23,8 @@ from musum_stream.core.gaussian import Gaussian
 from musum_stream.core.intervals import Interval, IntervalSet
 from musum_stream.core.passages import Passage, Passages
 from musum_stream.core.pcm import LOUDEST
-from musum_stream.core.settings import Settings, check_duration, check_rate
+from musum_stream.core.reservoir import Ranking
+from musum_stream.core.settings import MAX_CLIP, MIN_CLIP, Settings, check_duration, check_rate
 from musum_stream.core.snapshot import Snapshot
 from musum_stream.core.statistics import DRIFT_SECONDS, MOST_SECONDS, Statistics
 from musum_stream.errors import StateError
@@ -47,6 +48,7 @@ class State:
     max_duration: float
     contents: IntervalSet = field(default_factory=IntervalSet)
     note: dict[str, Any] = field(default_factory=dict)  # for the writer's use; any JSON
+    clip: float | None = None  # the seconds of the clips that the audio was read for
 
     @cached_property
     def nbytes(self) -> int:
@@ -73,6 +75,7 @@ class Header:
     seen: int  # frames or passages that the reservoir is a sample of
     pauses: int  # silent frames in the passages
     balance: Balance
+    clip: float | None
     contents: IntervalSet = field(default_factory=IntervalSet)
     note: dict[str, Any] = field(default_factory=dict)
 
@@ -86,7 +89,7 @@ def write(path: StrPath, state: State) -> None:
     try:
         record = _record(state)
         fields = _fields(state) | {"record": len(record)}
-        _with_record(_header(fields), record)
+        _with_record(_header(fields), json.loads(record))
     except _PARSE_ERRORS as error:
         raise StateError(f"cannot write {path}: {error}.") from error
     with atomic_write(path, mode=0o600) as file:
@@ -103,7 +106,9 @@ def read(path: StrPath) -> State:
     with _opened(path) as reader:
         header = reader.header()
         snapshot = reader.snapshot(header)
-    return State(snapshot, header.sr, header.max_duration, header.contents, header.note)
+    return State(
+        snapshot, header.sr, header.max_duration, header.contents, header.note, header.clip
+    )
 
 
 def read_header(path: StrPath) -> Header:
@@ -130,6 +135,7 @@ def _fields(state: State) -> dict[str, Any]:
         "seen": snapshot.seen,
         "pauses": sum(len(each.times) - len(each.sounding) for each in passages or ()),
         "balance": astuple(snapshot.balance),
+        "clip": state.clip,
     }
 
 
@@ -138,6 +144,8 @@ def _record(state: State) -> bytes:
         (key, start, None if end == math.inf else end) for key, start, end in state.contents
     ]
     record = {"note": state.note, "contents": contents}
+    if ranking := state.snapshot.ranking:
+        record["ranking"] = vars(ranking) | {"ranks": ranking.ranks.tolist()}
     return json.dumps(record, allow_nan=False, separators=(",", ":")).encode()
 
 
@@ -182,7 +190,7 @@ def _header(fields: dict[str, Any]) -> Header:
     counts = [fields[key] for key in ("count", "frames", "recent", "seen", "pauses", "record")]
     count, frames, recent, seen, pauses, record = counts
     passages, energies = fields["passages"], [float(value) for value in fields.get("balance", ())]
-    held = frames if passages is None else passages
+    held, clip = frames if passages is None else passages, fields.get("clip")
     _require(
         fields["version"] in (1, VERSION)
         and all(0 <= value <= MOST_SECONDS for value in seconds)
@@ -193,6 +201,7 @@ def _header(fields: dict[str, Any]) -> Header:
         and (passages or (seen, pauses) == (count, 0))
         and recent <= min(count, settings.frames_in(DRIFT_SECONDS))
         and all(0 <= energy < math.inf for energy in energies)
+        and (clip is None or (passages is not None and MIN_CLIP <= clip <= MAX_CLIP))
         and record <= LONGEST_RECORD,
         "its header states impossible sizes",
     )
@@ -211,11 +220,11 @@ def _header(fields: dict[str, Any]) -> Header:
         seen,
         pauses,
         Balance(*energies),
+        None if clip is None else float(clip),
     )
 
 
-def _with_record(header: Header, record: bytes) -> Header:
-    found = json.loads(record)
+def _with_record(header: Header, found: dict[str, Any]) -> Header:
     intervals = [
         Interval(key, float(start), math.inf if end is None else float(end))
         for key, start, end in found["contents"]
@@ -226,6 +235,17 @@ def _with_record(header: Header, record: bytes) -> Header:
         "its list of contents is invalid",
     )
     return replace(header, contents=IntervalSet.of(intervals), note=found["note"])
+
+
+def _ranking(header: Header, found: dict[str, Any]) -> Ranking:
+    ranks, seed, drawn = np.array(found["ranks"], np.float64), found["seed"], found["drawn"]
+    _require(
+        ranks.shape == (header.passages or header.frames,)
+        and ((ranks >= 0) & (ranks <= header.seen)).all()
+        and all(type(number) is int and 0 <= number < 2**62 for number in (seed, drawn)),
+        "its ranking is invalid",
+    )
+    return Ranking(ranks, seed, drawn)
 
 
 def _arrays_size(header: Header) -> int:
@@ -244,6 +264,7 @@ class _Reader:
         self._file = file
         self._path = path
         self._checksum = 0
+        self._record: dict[str, Any] = {}
 
     def header(self) -> Header:
         if self._bytes(len(MAGIC)) != MAGIC:
@@ -267,7 +288,8 @@ class _Reader:
             )
         record = self._bytes(fields["record"])
         self._check()
-        return _with_record(header, record)
+        self._record = json.loads(record)
+        return _with_record(header, self._record)
 
     def snapshot(self, header: Header) -> Snapshot:
         settings = header.settings
@@ -291,7 +313,8 @@ class _Reader:
         if header.version == 1:
             balance = Balance.unexamined(abs(raw.scatter.item()) / settings.target_sr)
         statistics = Statistics(settings, model, raw, recent, *seconds, balance=balance)
-        return Snapshot.of(statistics, held, header.seen)
+        ranking = _ranking(header, self._record["ranking"]) if "ranking" in self._record else None
+        return Snapshot.of(statistics, held, header.seen, ranking)
 
     def _passages(
         self,

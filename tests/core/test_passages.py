@@ -43,7 +43,7 @@ def test_a_song_is_one_take_with_its_pauses(options):
 
 
 def test_a_long_stream_is_held_as_passages_from_all_over_it():
-    y = noise(3000)
+    y = noise(666 * 4.5)
     summarizer = summarizer_of(y, lean=True)
     takes = summarizer.snapshot().takes()
     assert sum(map(len, takes)) == 49 * 4.5 * SR
@@ -89,7 +89,7 @@ def test_merged_streams_are_held_in_proportion_to_their_lengths():
     )
     snapshot = merged.snapshot()
     assert (len(snapshot.passages), snapshot.seen) == (49, 67 + 334)
-    assert 4 <= (snapshot.passages.times < 300).sum() <= 18  # 10 are expected
+    assert (snapshot.passages.times < 300).sum() == pytest.approx(49 * 67 / 401, abs=1.5)
 
 
 def test_frames_give_no_excerpts_and_do_not_merge_with_passages():

@@ -17,6 +17,10 @@ class SilenceError(MusumError, ValueError):
     """There is no sound to summarize."""
 
 
+class TooShortError(UsageError, SilenceError):
+    """No stretch of sound is as long as a clip."""
+
+
 class OutputError(MusumError):
     """A file could not be written."""
 

@@ -103,7 +103,6 @@ GROUPS = {
             "Make every piece of excerpts or crops exactly this long, and join them with hard "
             "cuts, for a tool that cuts audio into windows of this length. The summary's length "
             "is rounded down to whole clips.",
-            commands="none",
         ),
         Option(
             "seed",

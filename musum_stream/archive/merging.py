@@ -69,7 +69,7 @@ def merge_archive(
                 "They count in the statistics, but give no audio."
             )
         )
-    is_chosen = method is not None or plan.embedder is not None
+    is_chosen = (method, plan.embedder, plan.clip) != (None, None, None)
     chosen = plan.chosen if is_chosen else find_method("refined" if has_frames else "excerpts")
     if chosen.passages and has_frames:
         raise UsageError(

@@ -54,12 +54,13 @@ def summarize_pool(
     """Return a summary of all the audio that `whole` counts, and where its segments came from."""
     sr, rng = settings.target_sr, np.random.default_rng(plan.seed)
     summarizer = Summarizer(sr, target_sr=sr, frame=settings.frame, whole_track=True)
-    duration = plan.duration or default_duration(whole.applied_to(summarizer.snapshot()))
+    clip = plan.clip if method.passages else None
+    duration = plan.duration or default_duration(whole.applied_to(summarizer.snapshot()), clip)
     unit = settings.frames_in(EXCERPT_SECONDS if method.passages else FRAMES_SECONDS)
     drawn, owed = [], 0.0
     for each, seconds in zip(inputs, _allot(inputs, duration, sr), strict=True):
         if (owed := owed + seconds) > 0:
-            chunks = list(_chunks(*each.read(), settings, unit))
+            chunks = list(_chunks(*each.read(), settings, unit, clip))
             for number in rng.permutation(len(chunks)):
                 if owed > 0:
                     drawn.append(chunks[number])
@@ -69,13 +70,14 @@ def summarize_pool(
     while drawn:
         segment, y = drawn.pop()
         placements.append(Placement(at, segment.time, segment.file, segment.offset))
+        y = np.pad(y, (0, -len(y) % settings.frame_length))  # a clip may end within a frame
         summarizer.update(y)
         if method.passages:
             summarizer.skip(0)  # no excerpt may span the join
-        at += segment.seconds
+        at += len(y) / sr
     embedder = plan.embedder if method.passages else None
     pool = whole.applied_to(summarizer.snapshot())
-    summary = make_summary(pool, duration, method, plan.seed, embedder=embedder)
+    summary = make_summary(pool, duration, method, plan.seed, embedder=embedder, clip=clip)
     return summary, segments_of(summary.spans, placements)
 
 
@@ -111,14 +113,16 @@ def _allot(inputs: Sequence[PoolInput], duration: float, sr: int) -> Floats:
 
 
 def _chunks(
-    y: Audio, segments: Sequence[Segment], settings: Settings, unit: int
+    y: Audio, segments: Sequence[Segment], settings: Settings, unit: int, clip: float | None
 ) -> Iterator[tuple[Segment, Audio]]:
-    """Cut a summary into chunks of about `unit` whole frames. No chunk spans a join."""
+    """Cut a summary into chunks of about `unit` whole frames, or into clips. None spans a join."""
     sr, frame, end = settings.target_sr, settings.frame_length, 0.0
     for time, file, offset, seconds in segments:
         audio, end = y[round(end * sr) : round((end + seconds) * sr)], end + seconds
         frames = len(audio) // frame
         edges = np.linspace(0, frames, max(frames // unit, 1) + 1).astype(int) * frame
+        if clip:
+            edges = np.arange(0, len(audio) + 1, round(clip * sr))
         for first, last in pairwise(edges.tolist() if frames else []):
             delay = first / sr
             segment = Segment(time and time + delay, file, offset + delay, (last - first) / sr)

@@ -92,9 +92,11 @@ class ArchiveOutput:
         with self._sink.writing():
             row, is_late = self._row(job)
             if is_late and job.step >= Step.CLOSE and not self._plan.duration:
-                duration = default_duration(row.applied_to(snapshot))
+                duration = default_duration(row.applied_to(snapshot), self._plan.clip)
                 with suppress(SilenceError):
-                    self._longer = make_summary(snapshot, duration, self._plan.chosen)
+                    self._longer = make_summary(
+                        snapshot, duration, self._plan.chosen, clip=self._plan.clip
+                    )
             if job.step == Step.CLOSE:
                 return
             if self._is_audio_due(job, snapshot):

@@ -41,6 +41,7 @@ def summary_of(
         options.method,
         options.seed,
         embedder=options.embedder,
+        clip=options.clip,
         quiet=quiet,
         length=source.skimmed_length,
     )

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import FrozenInstanceError, dataclass, fields
 from typing import Any, Generic, Self, TypeAlias, TypeVar
 
+from musum_stream.compose import count_clips
 from musum_stream.core.capacity import usual_max_duration
 from musum_stream.core.settings import DEFAULT_SR, MIN_FRAME_LENGTH, Settings, TargetRate
 from musum_stream.errors import UsageError
@@ -61,6 +62,7 @@ class SummaryOptions:
     duration: OptionalTime = Parsed()
     method: Checked[str | Method | None] = Parsed()
     embedder: Parsed[Embedder | str | None, Embedder | None] = Parsed()
+    clip: OptionalTime = Parsed()
     seed: Checked[int] = Parsed()
     target_sr: Parsed[Rate | None, TargetRate | None] = Parsed()
     frame: Parsed[Time, float] = Parsed()
@@ -75,9 +77,11 @@ class SummaryOptions:
 
     def __post_init__(self) -> None:
         embedder = None if self.embedder is None else load_embedder(self.embedder)
-        method, _ = resolve_method(self.method, embedder)
+        method, _ = resolve_method(self.method, embedder, clip=self.clip)
         vars(self).update(embedder=embedder, method=self.method or method.name)
         self.settings(48000)  # refuses a frame that is too short for the rate
+        if self.clip and self.duration:
+            count_clips(self.duration, self.clip)  # refuses a duration that holds none
         self._refuse_together("keep_channels", "channel", "skim")
         if self.whole_track and self.skim:
             raise self.refuse_whole_track("--skim")
@@ -161,6 +165,7 @@ class SummaryOptions:
             max_duration=max(self.duration or 0, max_duration),
             method=self.method,
             embedder=self.embedder,
+            clip=self.clip,
             lean=lean,
         )
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from musum_stream.core.capacity import passage_frames
 from musum_stream.core.snapshot import Snapshot
 from musum_stream.errors import UsageError
 from musum_stream.library.options import SummaryOptions
@@ -27,13 +28,16 @@ def start_skimming(source: Source, options: SummaryOptions) -> None:
             f"--skim needs a single local file to seek in, and {source.name} is not one. "
             "To skim each file of a folder, use musum batch."
         )
+    settings = options.settings(48000)
     length, per_second = max(FRAME_STRETCH, FEWEST_FRAMES * options.frame), FRAME_STRETCHES_A_SECOND
     if options.chosen.passages:
         window = options.embedder.window if options.embedder else 0
-        length, per_second = max(EXCERPT_STRETCH, 2 * window + length), EXCERPT_STRETCHES_A_SECOND
+        least = 2 * window + length
+        if options.clip:  # a passage begins at a fixed position, and one must lie whole in each
+            least = 2 * passage_frames(settings, clip=options.clip) * settings.frame_seconds
+        length, per_second = max(EXCERPT_STRETCH, least), EXCERPT_STRETCHES_A_SECOND
     # Whole frames, so that no frame holds the cut between two stretches. At a native rate
     # that is not yet known, frames are as long as at any usual one.
-    settings = options.settings(48000)
     length = settings.frames_in(length) * settings.frame_seconds
     count = math.ceil(per_second * _duration(options))
     source.skim(Skim(count, length, options.seed, options.stop_after))

@@ -25,6 +25,7 @@ def summarize(
     *,
     sr: int | None = None,
     embedder: Embedder | str | None = None,
+    clip: Time | None = None,
     target_sr: Rate | None = None,
     frame: Time = DEFAULT_FRAME,
     keep_channels: bool = False,
@@ -50,6 +51,8 @@ def summarize(
         sr: The sample rate of arrays, in Hz.
         embedder: A network to choose the excerpts: an Embedder, "hf:NAME" or "MODULE:NAME". It
             implies that method.
+        clip: Make every piece exactly this long, and join them with hard cuts. It implies
+            "excerpts", and rounds the duration down to whole clips.
         target_sr: The rate of the analysis and of the summary, or "native". By default 22,050 Hz,
             or the embedder's if that is higher. Audio under 22,050 Hz keeps its rate, unless it is
             from a URL.

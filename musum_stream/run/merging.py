@@ -46,7 +46,9 @@ def merge_to_summary(
     check_replaceable(out, sources=paths, overwrite=plan.overwrite)
     merged = merge(paths, plan.duration, emit)
     check_sound(merged.snapshot(), name)
-    summary = merged.summary(plan.duration, method, plan.seed, embedder=plan.embedder)
+    summary = merged.summary(
+        plan.duration, method, plan.seed, embedder=plan.embedder, clip=plan.clip
+    )
     summary = replace(summary, origin=Origin(os.path.basename(name)))
     emit(SummaryEvent(summary.write(out, plan.encoding), out))
 

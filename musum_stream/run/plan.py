@@ -62,7 +62,7 @@ class Plan(SummaryOptions):
     lean: bool = False  # use a smaller reservoir, as `watch` does for each of its stations
 
     def __post_init__(self) -> None:
-        is_method_given = self.method is not None or self.embedder is not None
+        is_method_given = (self.method, self.embedder, self.clip) != (None, None, None)
         super().__post_init__()
         if self.is_checkpointed:  # later audio must add up with this, whatever its rate
             vars(self).update(target_sr=self.target_sr or self.usual_sr)

@@ -67,6 +67,7 @@ def batch(
     *,
     method: str | Method | None = None,
     embedder: Embedder | str | None = None,
+    clip: Time | None = None,
     encoding: str | None = None,
     path: str | None = None,
     where: Where | str | Sequence[str] | None = None,

@@ -13,7 +13,7 @@ from musum_stream.core.arrays import Floats, Indices
 from musum_stream.core.features import SILENCE
 from musum_stream.core.render import Cut, Splice
 from musum_stream.core.snapshot import Snapshot
-from musum_stream.errors import UsageError
+from musum_stream.errors import TooShortError, UsageError
 from musum_stream.methods.embedder import Embedder, OnProgress
 from musum_stream.methods.excerpts.candidates import CandidateAudio
 from musum_stream.methods.excerpts.descriptors import clip_coverage, describe
@@ -46,7 +46,7 @@ class Clips:
         if not self.cuts:
             longest = max(map(len, takes), default=0) / settings.target_sr
             advice = "" if snapshot.is_whole else f", or read it again with --clip {seconds:g}"
-            raise UsageError(
+            raise TooShortError(
                 f"no clip of {seconds:g} s with sound fits into the audio, whose longest unbroken "
                 f"stretch is {longest:.2f} s. Use a shorter clip{advice}."
             )

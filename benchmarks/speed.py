@@ -35,6 +35,7 @@ QUICK_ROWS = (
     "`--skim`, AAC",
     "`--skim`, FLAC",
     "`--skim` from",
+    "Raw PCM on stdin, 1 h",
     "MP3 on stdin, 1 h",
     "MP3 from process start, 4 min",
     "`summarize` on an array, 1 h",

@@ -9,6 +9,7 @@ from programs import ffmpeg
 from signals import music, tone
 
 import musum_stream as ms
+from musum_stream.alerts.detectors.downsampling import Downsampler
 from musum_stream.alerts.tracker import FaultTracker, Place
 from musum_stream.alerts.wording import describe_alert
 from musum_stream.core.statistics import Statistics
@@ -199,3 +200,27 @@ def test_dead_air_dates_from_the_last_audio_whatever_comes_as_the_connection_fai
     due = max(25, failure if held else 0) + burst
     assert due <= dead.time.timestamp() <= due + 1
     assert recovered.seconds == pytest.approx(51, abs=1.5)
+
+
+@pytest.mark.parametrize("sr", [11025, 44100, 48000])
+def test_downsampling_in_any_blocks_keeps_low_tones_and_removes_high_ones(sr):
+    low, downsampler = tone(2, sr, hz=300), Downsampler(sr, 4000)
+    y = low + tone(2, sr, hz=0.45 * sr)
+    result = np.concatenate([downsampler.push(each) for each in np.split(y, [1, 3, 777, 9001])])
+    spectrum = np.abs(np.fft.rfft(result[2000:6000])) / 2000
+    assert spectrum[300] == pytest.approx(0.25, rel=0.02)
+    assert np.delete(spectrum, 300).max() < 0.25 / 15
+
+
+@pytest.mark.parametrize("start", [31, 37, 43])
+def test_a_loop_of_static_is_found_as_soon_as_it_fills_the_history(start):
+    rng, sr = np.random.default_rng(0), 44100
+    loop = np.resize(rng.normal(0, 0.1, 54321) * np.linspace(0.1, 1, 54321), 85 * sr)
+    y = np.concatenate([rng.normal(0, 0.1, start * sr), loop]).astype(np.float32)
+    tracker, window = FaultTracker(20, -50), Statistics.empty(ms.Settings())
+    [alert] = [
+        alert
+        for now, second in enumerate(y.reshape(-1, sr), 1)
+        for alert in tracker.add(second, sr, window, Place(now, now, False, None))
+    ]
+    assert (alert.kind, alert.at) == ("stuck", pytest.approx(start + 77, abs=3))

@@ -36,7 +36,7 @@ class ChannelDetector(Detector):
         if len(probe) != len(self._had_sound):
             self._start(len(probe))
         centred = probe - probe.mean(axis=1, keepdims=True)
-        covariance = np.einsum("an,bn->ab", centred, centred, dtype=np.float64) / probe.shape[1]
+        covariance = np.einsum("an,bn->ab", centred, centred).astype(float) / probe.shape[1]
         powers = covariance.diagonal()
         shares = powers / (powers.max() + 1e-30)
         correlations = covariance[0] / np.sqrt(powers[0] * powers + 1e-60)  # with the first channel

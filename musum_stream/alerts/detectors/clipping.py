@@ -26,7 +26,7 @@ class ClippingDetector(Detector):
         if not (observation.has_sound and observation.probe.size):
             return None
         sizes = np.abs(observation.probe)
-        tops = (sizes > TOP).mean(axis=1)
+        tops = np.array([np.count_nonzero(each > TOP) for each in sizes]) / sizes.shape[1]
         loudest = sizes[tops.argmax()]
         margin = EASED if self._is_raised else 1.0
         is_clipped = tops.max() > HEAVY * margin and _pile_up(loudest) > PILED_UP * margin

@@ -26,7 +26,7 @@ class LevelMeter:
         y = np.concatenate([self._unmeasured, y])
         length = round(STEP * sr)
         whole = len(y) // length * length
-        self._unmeasured = y[whole:]
+        self._unmeasured = y[whole:].copy()
         if not whole:
             return np.empty(0)
         steps = y[:whole].reshape(-1, length)

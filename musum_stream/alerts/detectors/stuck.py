@@ -4,18 +4,19 @@ Music repeats its rhythm and its loudness, but only a loop repeats its waveform 
 Comparing waveforms at every lag would be slow, so the loudness envelope says which lags to try.
 """
 
-import weakref
-
 import numpy as np
 import soxr
 
 from musum_stream.alerts.detectors.base import Detector, Finding, Observation
+from musum_stream.alerts.detectors.downsampling import Downsampler
 from musum_stream.core.arrays import Audio
 from musum_stream.runtime.blas import single_threaded_blas
 
 RATE = 4000  # Hz; lossy codecs keep the waveform of the band under 2 kHz
 HOP = 20  # samples for each point of the envelope
 HISTORY = 75 * RATE  # all of it must repeat
+# If the latest part of it does not repeat, no loop can be found until that part is the oldest.
+LATEST = 60 * RATE
 SHORTEST, LONGEST = round(0.095 * RATE), round(30.1 * RATE)  # periods, with room for rounding
 # Correlations. Loops through 64 kbit/s MP3 reach 0.99, and the most repetitive music 0.93.
 SAME_WAVEFORM = 0.96
@@ -32,12 +33,11 @@ FINE = 16  # steps between two samples, since a period need not be a whole numbe
 class StuckDetector(Detector):
     def __init__(self, is_resumed: bool) -> None:
         super().__init__(is_resumed)
-        self._resamplers: dict[int, soxr.ResampleStream] = {}  # only the latest rate's
-        # soxr prints a warning if one still exists when Python exits.
-        weakref.finalize(self, self._resamplers.clear)
+        self._downsampler: Downsampler | None = None
         self._new: list[Audio] = []
         self._waveform = np.zeros(HISTORY, np.float16)
         self._power = np.zeros(HISTORY // HOP, np.float32)  # of each hop of the waveform
+        self._until_search = LATEST  # samples
         self._period: int | None = None  # of the loop in progress, in samples
         self._unmatched = 0.0  # seconds since it last repeated
         self._quiet = 0.0  # and since there last was sound
@@ -45,10 +45,9 @@ class StuckDetector(Detector):
     def add(self, y: Audio, sr: int) -> None:
         if sr < RATE:
             return
-        if sr not in self._resamplers:
-            self._resamplers.clear()
-            self._resamplers[sr] = soxr.ResampleStream(sr, RATE, 1, quality="LQ")
-        self._new.append(self._resamplers[sr].resample_chunk(y))
+        if self._downsampler is None or self._downsampler.sr != sr:
+            self._downsampler = Downsampler(sr, RATE)
+        self._new.append(self._downsampler.push(y))
 
     def check(self, observation: Observation) -> Finding | None:
         self._store_new()
@@ -56,7 +55,7 @@ class StuckDetector(Detector):
         self._quiet = 0.0 if observation.has_sound else self._quiet + observation.seconds
         is_audible = self._quiet < LONGEST_PAUSE
         if self._period is None:
-            self._period = self._find_period() if is_audible else None
+            self._period = self._find_period() if is_audible and self._until_search <= 0 else None
             if self._period:
                 self._unmatched = 0.0
                 cause = f"the same {self._period / RATE:.1f} s keep repeating"
@@ -81,30 +80,35 @@ class StuckDetector(Detector):
         self._new = [new[whole:].copy()]
         # Differencing keeps the bass, which music repeats most exactly, from outweighing the rest.
         new = np.clip(np.diff(new[: whole + 1]), -1e4, 1e4)[-HISTORY:]
+        self._until_search -= len(new)
         hops = new.reshape(-1, HOP)
-        for history, values in (self._waveform, new), (self._power, (hops * hops).mean(axis=1)):
+        powers = np.einsum("ij,ij->i", hops, hops) / HOP
+        for history, values in (self._waveform, new), (self._power, powers):
             kept = len(history) - len(values)
             history[:kept], history[kept:] = history[len(values) :], values
 
     def _find_period(self) -> int | None:
-        if not (lags := _envelope_lags(np.sqrt(self._power))):
-            return None
-        waveform = self._waveform.astype(np.float32)
+        lags = _envelope_lags(np.sqrt(self._power[-LATEST // HOP :]))
+        # Each third must match, so that a loud passage cannot speak for a quiet one.
+        if not (lags := [lag for lag in lags if self._match(lag, third=2)[0] > SAME_WAVEFORM]):
+            self._until_search = HISTORY - LATEST
         for lag in lags:
-            # Each third must match, so that a loud passage cannot speak for a quiet one.
-            size = (HISTORY - lag) // 3
-            thirds = (waveform[start : start + size + lag] for start in (2 * size, size, 0))
-            if all(_best_match(third, lag)[0] > SAME_WAVEFORM for third in thirds):
-                match, period = _best_match(waveform[-size - lag :], lag)
-                return None if _is_tone(waveform, match) else period
+            if all(self._match(lag, third)[0] > SAME_WAVEFORM for third in (1, 0)):
+                match, period = self._match(lag, third=2)
+                return None if _is_tone(self._waveform.astype(np.float32), match) else period
         return None
+
+    def _match(self, lag: int, third: int) -> tuple[float, int]:
+        """Compare a third of the history, counted from the oldest, with what came `lag` later."""
+        size = (HISTORY - lag) // 3
+        return _best_match(self._waveform[third * size :][: size + lag].astype(np.float32), lag)
 
 
 def _envelope_lags(envelope: Audio) -> list[int]:
     """Return the lags, in samples, at which the envelope repeats: the shortest, and the best."""
     rises = np.diff(np.convolve(envelope, np.hanning(8), "valid"))
     lags = np.arange(SHORTEST // HOP, LONGEST // HOP + 1)
-    size = 3 * 2**13  # longer than the envelope and the longest lag together
+    size = 9 * 2**11  # longer than the envelope and the longest lag together
     products = np.fft.irfft(np.abs(np.fft.rfft(rises, size)) ** 2)[lags]
     energy = np.cumsum(rises**2)
     scores = products / np.sqrt(energy[-lags - 1] * (energy[-1] - energy[lags - 1]) + 1e-60)

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from datetime import UTC, datetime, timedelta, tzinfo
 from typing import Any, ClassVar, Self, TypeAlias, TypeVar
 
@@ -86,6 +86,10 @@ class Fault:
     def cause(self) -> str | None:
         return ", then ".join(map(bare_cause, self.causes)) or None
 
+    def after_break(self, seconds: float) -> Self:
+        """Return the fault as it stands once nobody has listened for so long."""
+        return replace(self, unwatched=self.unwatched + max(seconds, 0))
+
 
 @dataclass(frozen=True)
 class StatusEvent(Event):
@@ -155,6 +159,10 @@ class AlertEvent(Event):
             return cls(str(row["kind"]), *figures, cause, since, fault, unwatched, time=row["time"])
         except (KeyError, TypeError, ValueError, OverflowError):
             raise StateError("an alert in the archive is damaged.") from None
+
+    def to_fault(self, is_announced: bool = False) -> Fault:
+        causes = (self.cause,) if self.cause else ()
+        return Fault(self.kind, self.since or self.time, causes, self.unwatched, is_announced)
 
     def __post_init__(self) -> None:
         if self.since is None and self.seconds is not None:

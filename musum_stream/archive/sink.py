@@ -20,6 +20,7 @@ from pathlib import Path
 from typing import Any
 
 from musum_stream.archive import version1
+from musum_stream.archive.faults import unended_faults
 from musum_stream.archive.pooling import (
     PoolInput,
     audio_and_segments,
@@ -27,10 +28,11 @@ from musum_stream.archive.pooling import (
     summarize_pool,
     with_segments,
 )
+from musum_stream.archive.reader import Archive
 from musum_stream.archive.recordings import ArchiveCatalog
 from musum_stream.archive.summaries import EncodedSummary, check_max_disk, free_space, stamp
 from musum_stream.archive.windows import WindowStats
-from musum_stream.archive.writer import ArchiveWriter, Checkpoint, Options
+from musum_stream.archive.writer import ArchiveWriter, Checkpoint, LostCheckpointError, Options
 from musum_stream.compose import default_duration, make_summary
 from musum_stream.core.intervals import TOUCH, IntervalSet
 from musum_stream.core.locations import Placement, Segment, segments_of
@@ -256,6 +258,15 @@ class ArchiveSink:
         return writer
 
     def begin(self, window: Window) -> Beginning:
+        writer, faults = self.writer, []
+        if self.is_live:
+            with suppress(StateError):  # a damaged alert is no reason to stop listening
+                faults = unended_faults(
+                    Archive(writer.folder), writer.name, self.plan.alert_level()
+                )
+        return replace(self._begin(window), faults=faults, follows_crash=writer.follows_crash)
+
+    def _begin(self, window: Window) -> Beginning:
         writer, length = self.writer, self._options.window
         if self.is_live:
             self.report_deletions()
@@ -281,7 +292,11 @@ class ArchiveSink:
 
     def unfinished(self) -> Iterator[tuple[ArchiveOutput, Job]]:
         for start in self._unfinished:
-            row, checkpoint = self.writer.stats(start), self.writer.checkpoint(start)
+            try:
+                row, checkpoint = self.writer.stats(start), self._checkpoint(start)
+            except StateError as error:  # the window stays open, for a later run to finish
+                self._emit(ErrorEvent(str(error)))
+                continue
             if not (row and checkpoint):
                 continue
             job = Job(Step.CLOSE, 0, _window_of(row), checkpoint.state)
@@ -321,8 +336,17 @@ class ArchiveSink:
             self.writer.remove_if_empty()
         self.writer.release()
 
+    def _checkpoint(self, start: float) -> Checkpoint | None:
+        try:
+            return self.writer.checkpoint(start)
+        except LostCheckpointError as error:
+            # With files, an error would mean that some of them were left out.
+            self._emit((ErrorEvent if self.is_live else NoticeEvent)(str(error)))
+            return None
+
     def _resume(self, start: float) -> Beginning | None:
-        row, checkpoint = self.writer.stats(start), self.writer.checkpoint(start)
+        """Raise if the checkpoint cannot be read for now, since new audio would replace it."""
+        row, checkpoint = self.writer.stats(start), self._checkpoint(start)
         if not (row and checkpoint) or checkpoint.is_late:
             return None
         old = checkpoint.state.snapshot

@@ -37,6 +37,10 @@ from musum_stream.formats.tags import StoredSummary, load
 from musum_stream.sources.files.dates import is_same_zone, zone_of
 
 
+class LostCheckpointError(StateError):
+    """A checkpoint was damaged or deleted, and the archive has gone on without it."""
+
+
 @dataclass(frozen=True)
 class Checkpoint:
     """The audio of an open window. The window's row may be ahead of it."""
@@ -177,15 +181,32 @@ class ArchiveWriter:
         return [start for (start,) in self._select(query)]
 
     def checkpoint(self, start: float) -> Checkpoint | None:
-        """Read a window's checkpoint. One that was damaged or deleted is dropped."""
+        """Read a window's checkpoint, or raise. The file is never deleted for being unreadable."""
         query = "SELECT file, is_addition FROM checkpoints WHERE name = ? AND start = ?"
         for file, is_late in self._select(query, start):
             try:
-                return Checkpoint(state.read(self._checkpoints / file), bool(is_late))
-            except StateError:
-                with self.database.transaction() as db:
-                    self._drop_checkpoint(db, start)
+                return Checkpoint(state.read(path := self._checkpoints / file), bool(is_late))
+            except StateError as error:
+                raise self._checkpoint_error(start, path, error.__cause__) from error
         return None
+
+    def _checkpoint_error(
+        self, start: float, path: Path, cause: BaseException | None
+    ) -> StateError:
+        """Give up a checkpoint that is damaged or gone, and keep one that may yet be read."""
+        if isinstance(cause, OSError) and not isinstance(cause, FileNotFoundError):
+            return StateError(
+                f"cannot read the checkpoint {path}: {cause.strerror}. Make it readable, or delete "
+                "it to go on without its audio."
+            )
+        what = "is missing"
+        with suppress(FileNotFoundError):
+            what = f"is damaged, and has been renamed {path.rename(f'{path}.damaged').name}"
+        with self.database.transaction() as db:
+            self._drop_checkpoint(db, start)
+        return LostCheckpointError(
+            f"the checkpoint {path} {what}. Its window's summary will lack that audio."
+        )
 
     def save(
         self,
@@ -286,6 +307,7 @@ class ArchiveWriter:
             self._name_lock.release()
         make_folder(self._checkpoints)
         self._name_lock = StateLock(self._checkpoints / "run")
+        self.follows_crash = self._name_lock.exists
         try:
             self._name_lock.claim()
         except StateError:

@@ -20,8 +20,13 @@ class StateLock:
         real = Path(os.path.realpath(path))
         self._lock = FileLock(real.with_name(f".{real.name}.lock"), thread_local=False)
 
+    @property
+    def exists(self) -> bool:
+        """Whether a run holds the lock, or crashed while it did."""
+        return os.path.exists(self._lock.lock_file)
+
     def claim(self) -> None:
-        if self._lock.is_locked and os.path.exists(self._lock.lock_file):
+        if self._lock.is_locked and self.exists:
             return
         self.release()  # its folder may have been deleted
         check_writable(self.path)

@@ -2,13 +2,12 @@
 
 from collections import Counter, deque
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from musum_stream.alerts.kinds import DEAD_AIR, incidents, is_end, kind_of
+from musum_stream.alerts.kinds import is_end, kind_of
 from musum_stream.core.arrays import Floats
 from musum_stream.errors import MusumError
 from musum_stream.events import (
@@ -22,9 +21,6 @@ from musum_stream.events import (
     TitleEvent,
 )
 from musum_stream.run.plan import Plan
-
-if TYPE_CHECKING:
-    from musum_stream.archive.reader import Archive
 
 POINTS = 720
 # Seconds between points: twelve minutes in detail, two hours, and a day.
@@ -48,11 +44,6 @@ class Written:
 class Ending:
     time: datetime
     cause: str | None  # of a failure
-
-
-def _fault_of(alert: AlertEvent, is_announced: bool) -> Fault:
-    causes = (alert.cause,) if alert.cause else ()
-    return Fault(alert.kind, alert.since or alert.time, causes, alert.unwatched, is_announced)
 
 
 class RunStats:
@@ -115,39 +106,22 @@ class RunStats:
 
     def interrupted_faults(self) -> list[Fault]:
         """Return the faults in progress, for a new session. The time between was not watched."""
-        away = max((datetime.now(UTC) - self._watched_until).total_seconds(), 0)
-        return [replace(each, unwatched=each.unwatched + away) for each in self.faults.values()]
+        away = (datetime.now(UTC) - self._watched_until).total_seconds()
+        return [each.after_break(away) for each in self.faults.values()]
 
-    def load_history(self, plan: Plan, with_faults: bool = False) -> None:
+    def load_history(self, plan: Plan) -> None:
         """Begin with what earlier runs left in an archive. It is history, so it is not counted."""
         if plan.archive is None or plan.name is None:
             return
+        from musum_stream.archive.faults import recent_alerts
         from musum_stream.archive.reader import Archive
 
         with suppress(MusumError):  # there is none yet, or the run itself will say what is wrong
             archive = Archive(plan.archive)
-            rows = archive.events(plan.name, event="alert", last=ALERTS_KEPT)
-            self.alerts.extend(map(AlertEvent.from_row, rows))
-            if with_faults:
-                self._load_faults(archive, plan.name, plan.alert_level())
+            self.alerts.extend(recent_alerts(archive, plan.name))
             if last := archive.latest(plan.name):
                 period = last["start"].timestamp(), last["end"].timestamp()
                 self.last_full = Written(last["path"], last["end"], last["heard"], period)
-
-    def _load_faults(self, archive: "Archive", name: str, dead_level: float) -> None:
-        """Take the faults that had not ended when the last run did to be still in progress."""
-        from musum_stream.archive.version1 import ended_unnoticed
-
-        for kind, incident in {each.kind: each for each in incidents(self.alerts)}.items():
-            if not kind.is_fault or incident.end:
-                continue
-            alert = incident.last
-            later = [row for row in archive.windows(name, alert.time) if row["start"] > alert.time]
-            if kind is DEAD_AIR and ended_unnoticed(later, dead_level):
-                continue
-            self.faults = self.faults | {kind.name: _fault_of(alert, is_announced=False)}
-            until = datetime.fromtimestamp(archive.extents(name)[:, 1].max(initial=0), UTC)
-            self._watched_until = max(until, self.alerts[-1].time)
 
     @property
     def others(self) -> list[Event]:
@@ -167,7 +141,7 @@ class RunStats:
         if is_end(alert):
             self.faults = {name: each for name, each in self.faults.items() if name != kind.name}
         elif kind.is_fault:
-            self.faults = self.faults | {kind.name: _fault_of(alert, is_announced=True)}
+            self.faults = self.faults | {kind.name: alert.to_fault(is_announced=True)}
 
     def _record_status(self, status: StatusEvent) -> None:
         if self.status is None or status.heard not in (self.status.heard, 0):

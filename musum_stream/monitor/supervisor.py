@@ -137,7 +137,7 @@ class Supervisor:
     def _set_configs(self, configs: dict[str, StationConfig]) -> None:
         for name in configs.keys() - self._known.keys():
             self._known[name] = Station(name, started=configs[name])
-            self._known[name].stats.load_history(configs[name].plan, with_faults=True)
+            self._known[name].stats.load_history(configs[name].plan)
         for name, station in self._known.items():
             station.stats.forget_error()  # if its cause remains, it will be reported again
             if configs.get(name) != station.wanted or station.start_at < math.inf:

@@ -41,6 +41,9 @@ CHECKPOINT_SECONDS = 300.0
 CHECKPOINT_SPACING = 10.0  # least seconds of uptime between two, for a very fast pipe
 FIRST_SKETCH = 2.0  # seconds of audio
 SKETCH_SPACING = 90.0  # seconds of uptime to which the wait between sketches grows
+# The causes of the gap between two runs. When a run is killed, nothing records the moment.
+NOT_WATCHED = "the source was not watched"
+NOT_SAVED = "musum ended abruptly, so this time was not saved, or not watched"
 
 
 class Engine:
@@ -70,7 +73,7 @@ class Engine:
             self._tracker = FaultTracker(plan.dead_air, plan.alert_level(self._is_dated), zone)
         self._limit, self._bugs = RateLimit(source), BugReporter()
         self._first: FirstAudio | None = None
-        self._is_after_gap = False
+        self._is_after_gap = self._follows_crash = False
         self._title: str | None = None
         self._trouble: str | None = None  # as in the last status
         self._next_status = 0.5
@@ -91,8 +94,9 @@ class Engine:
         """True while a source's surplus audio is being dropped."""
         return self._limit.is_dropping
 
-    def start(self, faults: Sequence[Fault] = ()) -> Output:
+    def start(self, faults: Sequence[Fault] = (), follows_crash: bool = False) -> Output:
         """Go on from where the first window ends so far, if an earlier run left it open."""
+        self._follows_crash = follows_crash
         if faults and self._tracker:
             self._tracker.resume(faults, self._wall.time)
         if self._plan.window and self._source.live:
@@ -148,7 +152,8 @@ class Engine:
         if away > 0:
             yield from self._miss(away, is_gap=True)
             if self._keeps_timeline and away > SLACK:
-                yield GapEvent(away, "musum was not running", time=self._time())
+                cause = NOT_SAVED if self._follows_crash else NOT_WATCHED
+                yield GapEvent(away, cause, time=self._time())
         elif self._audio.summarizer:  # the run that left this window open has read the overlap
             repeated = min(-away, first.lead)
             yield from self._jump(away + repeated)

@@ -51,7 +51,7 @@ class Session:
         dispatcher: AlertDispatcher,
         faults: Sequence[Fault] = (),
     ) -> None:
-        """`faults` are those that were in progress when an earlier session ended."""
+        """`faults` are those that were in progress when this process last read the source."""
         plan = sink.plan
         self.name, self.source, self.plan = name, source, plan
         self.error: BaseException | None = None  # that ended the session
@@ -67,7 +67,7 @@ class Session:
         )
         self._engine = Engine(source, plan, now, begun.window, self._audio, sink.keeps_timeline)
         self._items: queue.Queue[EngineInput | Exception | None] = queue.Queue(QUEUE_SIZE)
-        self._outputs = self._engine.start(faults)
+        self._outputs = self._engine.start(faults or begun.faults, begun.follows_crash)
         self._is_requested = self._is_stopping = self._input_has_ended = False
         self._asked_at = math.inf  # when a request or a stop was first seen
         self._arrived_at = now.steady

@@ -142,6 +142,9 @@ def test_a_checkpoint_that_cannot_be_resumed_costs_no_figure(change):
     parts.append(record(CARD, 5, whole_frames(3, 1)))
     events = archive(CARD, ARCHIVE, method="random" if change == "damaged" else "excerpts")
     assert "error" not in [event.event for event in events]
+    if change == "damaged":
+        [damaged] = ARCHIVE.rglob("*.damaged")
+        assert any(damaged.name in event.message for event in events if event.event == "notice")
     assert_same(ms.Archive(ARCHIVE).model(), model_of(*parts))
     assert kept() == [True]
 

@@ -1,19 +1,22 @@
 """The sink of a live run, in simulated time."""
 
 import shutil
+import signal
 from functools import partial
 from pathlib import Path
+from time import sleep
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from cards import BEGIN, SR, at, figures
-from signals import music
+from programs import Running
+from signals import music, pcm
 
 import musum_stream as ms
 from musum_stream.archive import summaries
 from musum_stream.archive.sink import ArchiveSink
-from musum_stream.errors import OutputError, UsageError
+from musum_stream.errors import OutputError, StateError, UsageError
 from musum_stream.events import TitleEvent
 from musum_stream.run.jobs import Job, Step, Window
 
@@ -161,3 +164,58 @@ def test_an_archive_that_is_moved_or_deleted_is_begun_anew(is_deleted):
     assert ms.Archive(ARCHIVE).windows()[0]["path"]
     assert ms.Archive(ARCHIVE).sources()[0].method == "random"
     assert is_deleted or figures("old", "heard") == [(0, 2)]
+
+
+@pytest.mark.parametrize("window", [0, 1], ids=["an older window", "the newest window"])
+def test_a_checkpoint_that_cannot_be_read_for_now_is_named_and_kept_for_later(window, monkeypatch):
+    run, files = LiveRun(0), []
+    for time in 900, 1800:
+        run.add(music(2))
+        run.pending(Step.CHECKPOINT)()
+        files += set(ARCHIVE.rglob("*.musum")) - set(files)
+        run.open_window(time)
+    run.sink.release()
+
+    def deny(path, mode):
+        if Path(path).name == files[window].name:
+            raise PermissionError(13, "Permission denied")
+        return open(path, mode)
+
+    with monkeypatch.context() as patch:
+        patch.setattr("musum_stream.formats.state.open", deny, raising=False)
+        messages = []
+        sink = ArchiveSink(STATION, run.plan, lambda event: messages.append(event.message))
+        try:
+            sink.begin(run.window)
+            assert not list(sink.unfinished())
+        except StateError as error:
+            messages.append(str(error))
+        sink.release()
+    [message] = messages
+    assert f"{files[window].name}: Permission denied" in message
+    again = LiveRun(1800)
+    assert again.summarizer.heard == 2
+    assert len(list(again.sink.unfinished())) == 1
+    again.sink.release()
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not hasattr(signal, "SIGKILL"), reason="needs POSIX signals")
+@pytest.mark.parametrize(
+    ("end", "cause"), [("SIGTERM", "was not watched"), ("SIGKILL", "not saved")]
+)
+def test_a_restart_keeps_a_faults_start_and_names_the_cause_of_its_gap(end, cause):
+    command = "summarize - --rate 8000 --channels 1 --dead-air 1 --window 52w --method gaussian"
+    command = [*command.split(), "--archive", ARCHIVE, "--name", "jazz"]
+    with Running(*command) as run:
+        run.feed(pcm(music(0.5, 8000)))
+        first = run.next("alert")
+        run.process.send_signal(signal.SIGUSR1)
+        run.next("summary")
+        run.finish(getattr(signal, end))
+    sleep(2.5)
+    with Running(*command) as run:
+        gap, again = run.next("gap"), run.next("alert")
+    assert cause in gap["reason"]
+    assert again["since"] == first["since"]
+    assert again["unwatched"] > 2

@@ -369,7 +369,7 @@ def test_the_time_between_two_runs_on_an_archive_is_a_gap():
     run.begin(run.outputs[-1].window)
     run.play(5)
     assert [(gap.seconds, gap.reason) for gap in run.all(GapEvent)] == [
-        (100, "musum was not running")
+        (100, "the source was not watched")
     ]
 
 

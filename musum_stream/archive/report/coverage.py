@@ -21,7 +21,7 @@ from musum_stream.core.features import DEAD_LEVEL
 
 MIN_LOST = 1.0  # seconds. A live window can lack less than this just because clocks drift.
 CHECKPOINT_LAG = 600.0  # seconds. A running station's newest checkpoint may be this old.
-NOT_WATCHED = "musum was not running"
+NOT_WATCHED = "this time was not watched, or not saved"
 
 
 class Condition(IntEnum):

@@ -4,12 +4,12 @@ Each `save` method writes at once, or raises. The writer keeps what failed and c
 again later, so a sink needs no queue and no retries of its own.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
 from musum_stream.core.intervals import IntervalSet
-from musum_stream.events import Event, SummaryEvent
+from musum_stream.events import Event, Fault, SummaryEvent
 from musum_stream.run.catalog.base import Catalog
 from musum_stream.run.jobs import Job, Window
 from musum_stream.run.plan import Plan
@@ -55,6 +55,8 @@ class Beginning:
     summarizer: Summarizer | None = None  # holds that window's audio so far
     contents: IntervalSet = field(default_factory=IntervalSet)  # the parts of files in it
     catalog: Catalog | None = None  # says which parts of files to leave out
+    faults: Sequence[Fault] = ()  # those in progress when the last run ended
+    follows_crash: bool = False  # the last run ended without saving what it had heard
 
 
 class Sink(Protocol):

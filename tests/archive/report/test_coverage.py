@@ -178,7 +178,12 @@ def test_a_station_loses_the_time_that_nobody_watched_and_shows_every_alert(fold
     assert reported("expected") == {("SITE1", hour): HOUR for hour in range(3)}
     assert reported("lost") == {("SITE1", 1): HOUR}
     assert reported("dead") == {("SITE1", 0): HOUR, ("SITE1", 2): 60}
-    for words in "musum was not running", "Sound changed", "&lt;b&gt;9 dB louder", "Stuck audio":
+    for words in (
+        "not watched, or not saved",
+        "Sound changed",
+        "&lt;b&gt;9 dB louder",
+        "Stuck audio",
+    ):
         assert words in page()
 
 

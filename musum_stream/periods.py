@@ -1,13 +1,14 @@
 """Mute periods: weekly or dated times in which alerts are recorded, but nobody is told."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 DAYS = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"]
 DAY, WEEK = timedelta(days=1), timedelta(weeks=1)
 MONDAY = datetime(2001, 1, 1)  # weekly periods are placed in the week that starts here
+LATEST = datetime(3000, 1, 1)  # an end after this counts as none
 
 _DATE = r"[0-9]{4}-[0-9]{2}-[0-9]{2}"
 _TIME = r"(?:[01]?[0-9]|2[0-3]):[0-5][0-9](?::[0-5][0-9])?|24:00"
@@ -29,8 +30,29 @@ class Period:
     is_weekly: bool
 
     def holds(self, time: datetime) -> bool:
+        return bool(self.left_at(time))
+
+    def left_at(self, time: datetime) -> timedelta:
+        """Return how much of the period is left, which is nothing if it does not hold."""
         elapsed = time.replace(tzinfo=None) - self.start
-        return timedelta() <= (elapsed % WEEK if self.is_weekly else elapsed) < self.length
+        elapsed = elapsed % WEEK if self.is_weekly else elapsed
+        return self.length - elapsed if timedelta() <= elapsed < self.length else timedelta()
+
+
+def end_of_periods(periods: Sequence[Period], time: datetime) -> datetime | None:
+    """Return the first moment from `time` on at which no period holds, if there is one.
+
+    >>> print(end_of_periods(parse_periods(["Sat,Sun", "00:00-05:00"]), datetime(2026, 5, 2, 12)))
+    2026-05-04 05:00:00
+    """
+    # A weekly period can come before and after a dated one. If it comes again, they never end.
+    for _ in range(2 * len(periods) + 1):
+        if not (left := max((each.left_at(time) for each in periods), default=None)):
+            return time
+        if left > LATEST - time.replace(tzinfo=None):
+            break
+        time += left
+    return None
 
 
 def parse_periods(texts: Iterable[str]) -> list[Period]:

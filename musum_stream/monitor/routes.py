@@ -2,11 +2,12 @@
 
 import asyncio
 import json
+import math
 import os
 import time
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from datetime import UTC, datetime
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime, tzinfo
 from importlib.resources import files
 from pathlib import Path
 from typing import TypeAlias
@@ -22,15 +23,18 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from musum_stream.archive.reader import Archive
-from musum_stream.errors import MusumError, SilenceError
+from musum_stream.errors import MusumError, SilenceError, UsageError
 from musum_stream.monitor.access import Token
 from musum_stream.monitor.metrics import Metrics
 from musum_stream.monitor.stats import STEPS, Ending
 from musum_stream.monitor.status import Json, StationView, overview
 from musum_stream.monitor.supervisor import Supervisor
+from musum_stream.run.jobs import Window
 from musum_stream.run.plan import Plan
 from musum_stream.run.session import Session
+from musum_stream.sources.files.dates import zone_of
 from musum_stream.summary import Summary
+from musum_stream.units import format_length
 
 Endpoint: TypeAlias = Callable[[Request], Awaitable[Response]]
 
@@ -86,8 +90,9 @@ class Site:
             except HTTPException as error:
                 status, message, headers = error.status_code, error.detail, error.headers
                 response = PlainTextResponse(message, status, headers)
-                if status == 403 and endpoint in (self._page, self._report):
-                    response = HTMLResponse(_locked_page(request, message), status)
+                if endpoint in (self._page, self._report):
+                    page = _error_page(request.query_params, status, message)
+                    response = HTMLResponse(page, status, headers)
             for name, value in PRIVATE_HEADERS.items():
                 response.headers.setdefault(name, value)
             return response
@@ -199,12 +204,27 @@ def _report_page(plan: Plan, query: Mapping[str, str]) -> Response:
     from musum_stream.archive.report.report import report_page
 
     def link(path: str) -> str:
-        return "window?" + urlencode({**query, "path": path})
+        return "window?" + urlencode({**_access(query), "path": path})
 
+    zone = plan.zone
+    with suppress(KeyError, UsageError):  # a browser may know a zone that this computer does not
+        zone = zone_of(query["tz"])
     with _archive_of(plan) as (archive, name):
-        page = report_page(archive, name, link)
+        if not len(archive.extents(name)):
+            raise _report_not_ready(plan, zone)
+        page = report_page(archive, name, link, _live_page(query), zone)
     policy = f"{CONTENT_POLICY}; frame-ancestors 'none'"
     return HTMLResponse(page, headers={"Content-Security-Policy": policy})
+
+
+def _report_not_ready(plan: Plan, zone: tzinfo | None) -> HTTPException:
+    end = Window.holding(now := time.time(), plan.window).end
+    when = datetime.fromtimestamp(end, UTC).astimezone(zone)
+    message = (
+        f"It will be ready by {when:%H:%M:%S %Z on %Y-%m-%d}, when the first window closes. "
+        f"That is in {format_length(end - now)}."
+    )
+    return HTTPException(503, message, {"Retry-After": str(math.ceil(end - now))})
 
 
 def _archived_file(plan: Plan, path: str) -> Response:
@@ -223,7 +243,7 @@ def _archive_of(plan: Plan) -> Iterator[tuple[Archive, str]]:
     try:
         yield Archive(plan.archive), plan.name
     except MusumError as error:
-        raise HTTPException(404, f"There is no report yet: {error}") from error
+        raise HTTPException(404, f"The archive cannot be read: {error}") from error
 
 
 def _audio(data: bytes, suffix: str, heard: float, times: Sequence[float]) -> Response:
@@ -237,10 +257,22 @@ def _audio(data: bytes, suffix: str, heard: float, times: Sequence[float]) -> Re
     return Response(data, headers=headers, media_type=MEDIA_TYPES.get(suffix, "audio/wav"))
 
 
-def _locked_page(request: Request, advice: str) -> str:
-    """Return a form that asks for the token, and then opens the page that was asked for."""
-    template = Template(_html("locked"), autoescape=True)
-    return template.render(advice=advice, station=request.query_params.get("station"))
+def _error_page(query: Mapping[str, str], status: int, message: str) -> str:
+    """Return a page with a way on: a form for the token, or else a link to the live page."""
+    template = Template(_html("message"), autoescape=True)
+    if status == 403:
+        kept = {name: query[name] for name in ("station", "tz") if name in query}
+        return template.render(heading="Enter the access token", message=message, kept=kept)
+    heading = "There is no report yet" if status == 503 else "There is no report"
+    return template.render(heading=heading, message=message, back=_live_page(query))
+
+
+def _live_page(query: Mapping[str, str]) -> str:
+    return f"./?{urlencode(_access(query))}"
+
+
+def _access(query: Mapping[str, str]) -> dict[str, str]:
+    return {name: query[name] for name in ("token", "station") if name in query}
 
 
 def _html(name: str) -> str:

@@ -1,7 +1,7 @@
 """What the pages show: each station's health, figures and history."""
 
 import math
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from datetime import datetime
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -12,7 +12,7 @@ from musum_stream.core.gaussian import Gaussian
 from musum_stream.events import bare_cause
 from musum_stream.monitor.stats import STEPS, RunStats
 from musum_stream.monitor.supervisor import Station
-from musum_stream.periods import parse_periods
+from musum_stream.periods import end_of_periods, parse_periods
 from musum_stream.run import Run
 from musum_stream.run.session import Session
 
@@ -39,6 +39,7 @@ STATES = {
     "listening": Badge("Listening", "good"),
     "finished": Badge("Finished", "idle"),
 }
+MUTABLE = {*KINDS, "down"}  # the states that are expected during planned downtime
 RECENT = 600.0  # seconds for which an error or a change marks its station
 STALE = 10.0  # seconds without a status after which musum itself must have stalled
 SPARK_POINTS = 72
@@ -49,6 +50,18 @@ class Health:
     state: str  # a key of STATES
     since: datetime | None = None
     cause: str | None = None
+    is_muted: bool = False
+
+    @property
+    def rank(self) -> tuple[int, int]:
+        """The most serious has the lowest. What is muted comes after all real trouble."""
+        order = list(STATES)
+        return order.index("starting" if self.is_muted else self.state), order.index(self.state)
+
+    def to_json(self) -> Json:
+        badge = STATES[self.state]._replace(tone="idle") if self.is_muted else STATES[self.state]
+        cause = self.cause and self.cause.rstrip(".")
+        return {"state": self.state, **badge._asdict(), "since": self.since, "cause": cause}
 
 
 @dataclass(frozen=True)
@@ -59,19 +72,23 @@ class StationView:
     is_stopping: bool = False  # musum has been told to stop, and is writing its last summaries
 
     def health(self, now: datetime) -> Health:
+        return self._conditions(now)[0]
+
+    def _conditions(self, now: datetime) -> list[Health]:
+        """Return all that is true of the station, with the most serious first."""
         stats, session = self.stats, self.run.session
         status = stats.status
         if self.is_stopping:
-            return Health("stopping")
+            return [Health("stopping")]
         if ending := stats.ending:
-            return Health("failed" if ending.cause else "finished", ending.time, ending.cause)
+            return [Health("failed" if ending.cause else "finished", ending.time, ending.cause)]
         if (
             status
             and (now - status.time).total_seconds() > STALE
             and session
             and session.source.live
         ):
-            return Health("stalled", status.time, "musum has not looked at this source")
+            return [Health("stalled", status.time, "musum has not looked at this source")]
         found = [Health("listening" if self.run.heard else "starting")]
         for name, fault in stats.faults.items():
             found.append(Health(name, fault.since, fault.causes[-1] if fault.causes else None))
@@ -82,21 +99,27 @@ class StationView:
             found.append(Health("down", stats.last_audio, status.trouble))
         if (error := stats.error) and (now - error.time).total_seconds() < RECENT:
             found.append(Health("failing", error.time, error.message))
-        return min(found, key=lambda health: list(STATES).index(health.state))
+        if self._mute(now):
+            found = [replace(each, is_muted=each.state in MUTABLE) for each in found]
+        return sorted(found, key=lambda health: health.rank)
+
+    def _mute(self, now: datetime) -> Json | None:
+        """Return when the mute ends, if there is one. It may have no end."""
+        plan = self.run.plan
+        local = datetime.fromtimestamp(now.timestamp(), plan.zone)
+        until = end_of_periods(parse_periods(plan.mute), local)
+        return None if until == local else {"until": until}
 
     def row(self, now: datetime) -> Json:
         """Return what a row of the list needs."""
-        stats, health = self.stats, self.health(now)
+        stats, (health, *others) = self.stats, self._conditions(now)
         status = stats.status
-        mute = parse_periods((plan := self.run.plan).mute)
         is_down = bool(status and status.trouble and not stats.ending)
         return {
             "source": self.name,
-            "state": health.state,
-            **STATES[health.state]._asdict(),
-            "since": health.since,
-            "cause": health.cause and health.cause.rstrip("."),
-            "is_muted": any(each.holds(now.astimezone(plan.zone)) for each in mute),
+            **health.to_json(),
+            "other_faults": [each.to_json() for each in others if each.state in stats.faults],
+            "mute": self._mute(now),
             "title": None if is_down else stats.title,
             "heard": self.run.heard,
             "status": status and status.to_dict(),
@@ -125,8 +148,7 @@ class StationView:
 
 def overview(stations: list[StationView], now: datetime) -> list[Json]:
     """Return a row for each station: those in trouble first, and otherwise in the list's order."""
-    rows = [each.row(now) for each in stations]
-    return sorted(rows, key=lambda row: list(STATES).index(row["state"]))
+    return [each.row(now) for each in sorted(stations, key=lambda each: each.health(now).rank)]
 
 
 def _incident(incident: Incident, stats: RunStats) -> Json:

@@ -19,7 +19,7 @@ from musum_stream.alerts.kinds import FAULTS
 from musum_stream.monitor.server import Server
 from musum_stream.monitor.stats import RunStats
 from musum_stream.monitor.supervisor import Supervisor
-from musum_stream.run import AlertEvent
+from musum_stream.run import AlertEvent, ErrorEvent
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("folder")]
 
@@ -134,30 +134,85 @@ def test_the_error_of_a_wrong_address_goes_when_it_is_put_right(page, expect, ra
         expect(page.locator("#health")).to_have_text("Listening")
 
 
-def test_the_pages_say_which_station_is_muted(page, expect, radio):
+@contextmanager
+def serving(page):
+    """Serve the stations of the list, without reading them, and open the page."""
+    supervisor = Supervisor("list.toml")
+    with Server("127.0.0.1", port := free_port()) as server:
+        server.start_list(supervisor)
+        page.goto(f"http://127.0.0.1:{port}/?token=sesame")
+        try:
+            yield supervisor
+        finally:
+            supervisor.stop()
+            list(supervisor)
+
+
+def test_a_muted_station_says_until_when_and_is_not_in_trouble(page, expect, radio):
     write_list(jazz=radio.url, other=radio.other_url)
-    Path("list.toml").write_text(Path("list.toml").read_text() + 'mute = "Mon-Sun"')
-    with watching(page):
-        expect(page.locator("#health")).to_have_text("Dead air")
-        expect(page.locator("#muted")).to_be_hidden()
+    mute = 'tz = "UTC+2"\nmute = ["2020-01-01 to 2099-05-03", "2099-05-04 00:00-06:30"]\n'
+    Path("list.toml").write_text(
+        Path("list.toml").read_text().replace("\n[stations.other]", f"\n{mute}[stations.other]")
+    )
+    with serving(page) as supervisor:
+        supervisor.stations["jazz"].stats.record(dead := AlertEvent("dead_air", 20, -120, 20))
+        expect(page.locator("#health")).to_have_text("0 listening, 1 muted")
+        supervisor.stations["other"].stats.record(dead)
+        expect(page.locator("#health")).to_have_text("1 in trouble")
+        expect(page.locator("a.name")).to_have_text(["other", "jazz"])
+        expect(page.locator(".mute")).to_have_text(["", "muted until 4 May 2099, 04:30:00"])
+        expect(page.locator("li.row.bad")).to_have_count(1)
+        page.click("text=jazz")
+        expect(page.locator("#banner")).to_contain_text(re.compile("Dead air.*until 4 May", re.S))
+        expect(page.locator("#banner")).to_have_class("idle")
+        # A full disk is not part of the planned downtime.
+        supervisor.stations["jazz"].stats.record(ErrorEvent("the disk is full."))
+        expect(page.locator("#banner")).to_have_class("warn")
+
+
+def test_both_pages_show_both_faults_of_a_station(page, expect, radio):
+    write_list(jazz=radio.url)
+    with serving(page) as supervisor:
+        stats = supervisor.stations["jazz"].stats
+        stats.record(AlertEvent("clipping", 60, -5, 40, "too loud"))
+        stats.record(AlertEvent("channel", 60, -5, 35, "the left channel is silent"))
+        lines = [re.compile("Channel failure since .*left"), re.compile("Clipping since .*loud")]
+        expect(page.locator("li .news p")).to_have_text(lines)
+        expect(page.locator("#health")).to_have_text("1 in trouble")
+        page.click("text=jazz")
+        expect(page.locator("#banner")).to_contain_text(re.compile("Channel.*Clipping", re.S))
         page.click("#back")
-        expect(page.locator(".state")).to_have_text(["Dead air", "Dead air (muted)"])
-        page.click("text=other")
-        expect(page.locator("#muted")).to_be_visible()
+        expect(page.locator(".state")).to_have_count(2)
+        stats.record(AlertEvent("cleared", 90, -20, 65, fault="channel"))
+        expect(page.locator("li .news p")).to_have_text(lines[1:])
+
+
+def test_the_report_says_when_it_is_ready_links_back_and_has_the_browsers_zone(page, expect, radio):
+    write_list(jazz=radio.url)
+    radio.state = "playing"
+    with page.context.browser.new_page(timezone_id="Asia/Tokyo") as page, watching(page) as watch:
+        page.click("#report")
+        expect(page.locator("h1")).to_have_text("There is no report yet")
+        expect(page.locator(".card")).to_contain_text("It will be ready by 09:00:00 JST")
+        page.click("#back")
+        expect(page.locator("#source")).to_have_text("jazz")
+        watch.next("status", lambda status: status["heard"] > 2)
+        watch.process.send_signal(signal.SIGUSR1)
+        watch.next("summary")
+        page.click("#report")
+        expect(page.locator("header")).to_contain_text("times in Asia/Tokyo")
+        page.click("#back")
+        expect(page.locator("#source")).to_have_text("jazz")
 
 
 def test_stations_are_stopping_and_not_in_trouble_while_musum_ends(page, expect, radio):
     write_list(jazz=radio.url, other=radio.other_url)
-    supervisor = Supervisor("list.toml")
-    with Server("127.0.0.1", port := free_port()) as server:
-        server.start_list(supervisor)
+    with serving(page) as supervisor:
         supervisor.stations["jazz"].stats.record(AlertEvent("dead_air", 20, -120, 20))
-        page.goto(f"http://127.0.0.1:{port}/?token=sesame")
         expect(page.locator("#health")).to_have_text("1 in trouble")
         supervisor.stop()
         expect(page.locator("#health")).to_have_text("Stopping")
         expect(page.locator(".state")).to_have_text(["Stopping"] * 2)
-        list(supervisor)
 
 
 @pytest.mark.parametrize("kind", FAULTS, ids=lambda kind: kind.name)

@@ -42,6 +42,7 @@ def make_page(
     names: Sequence[str],
     coverages: Sequence[Coverage],
     link: Callable[[str], str],
+    back: str | None = None,
 ) -> str:
     """Return the page's HTML. `link` turns a summary's path within the archive into a URL."""
     histories = [coverage.history for coverage in coverages]
@@ -70,6 +71,7 @@ def make_page(
         shown=shown,
         ordinary=_ordinary(histories[0], shown) if len(histories) == 1 else None,
         standing_out=sum(int((history.scores >= STANDS_OUT).sum()) for history in histories),
+        back=back,
         SCRIPT=SCRIPT,
         CONTENT_POLICY=CONTENT_POLICY,
         STANDS_OUT=STANDS_OUT,

@@ -60,13 +60,14 @@ def write_report(
 
 
 def report_page(
-    archive: Archive, name: str, link: Callable[[str], str], start: Moment = None
+    archive: Archive, name: str, link: Callable[[str], str], back: str, zone: tzinfo | None = None
 ) -> str:
     """Return one source's page, for a server.
 
     `link` is given a summary's path within the archive, and returns the URL that plays it.
+    `back` is the URL of the live page.
     """
-    return make_page(archive, [name], _coverages(archive, [name], start), link)
+    return make_page(archive, [name], _coverages(archive, [name], None, zone=zone), link, back)
 
 
 def _coverages(

@@ -14,11 +14,12 @@ export function length(seconds) {
   return shown.map(([count, unit]) => `${Math.floor(count)} ${unit}`).join(" ");
 }
 
-// The date is left out only for today.
+// The date is left out only for today, and the year for this year.
 export function moment(time) {
   const date = new Date(time * 1000);
   const day = date.toDateString() === new Date().toDateString() ? {} : { day: "numeric", month: "short" };
-  return date.toLocaleString([], { ...day, hour: "2-digit", minute: "2-digit", second: "2-digit", hourCycle: "h23" });
+  const year = date.getFullYear() === new Date().getFullYear() ? {} : { year: "numeric" };
+  return date.toLocaleString([], { ...day, ...year, hour: "2-digit", minute: "2-digit", second: "2-digit", hourCycle: "h23" });
 }
 
 export const count = (n, noun) => `${n} ${noun}${n === 1 ? "" : "s"}`;
@@ -29,6 +30,8 @@ export function sinceAndCause({ lasts, since, cause }, now) {
   const when = lasts ? `since ${moment(since)} (${length(now - since)})` : `at ${moment(since)}`;
   return cause ? `${when} · ${cause}` : when;
 }
+
+export const mutedUntil = ({ until }) => (until === null ? "muted with no end" : `muted until ${moment(until)}`);
 
 // Returns the number of gaps and their total length, including an outage that has not ended yet.
 export function gaps({ gaps, missed, gap_since }, now) {

@@ -3,7 +3,7 @@
 import { spectrumChart, timeChart } from "./charts.js";
 import { $, address, poll, showHealth, station, write } from "./connection.js";
 import { onConnectionChange, showSummaries } from "./player.js";
-import { sinceAndCause, gaps, length, moment, number } from "./format.js";
+import { sinceAndCause, gaps, length, moment, mutedUntil, number } from "./format.js";
 
 let shown = null; // state
 
@@ -60,11 +60,15 @@ function show(state) {
   const { source, label, title, status, time } = state;
   if (state.stations) return location.reload(); // `musum watch` has taken this port
   write($("source"), source);
-  const why = sinceAndCause(state, time);
-  showHealth(label, state.tone, why && `${label} ${why}`);
+  const muted = state.mute && `${mutedUntil(state.mute)}, so nobody is told`;
+  const lines = [state, ...state.other_faults].filter(({ since }) => since !== null)
+    .map((condition) => `${condition.label} ${sinceAndCause(condition, time)}`);
+  if (lines.length && muted) lines.push(`Alerts are ${muted}.`);
+  showHealth(label, state.tone, lines.join("\n"));
   document.body.classList.toggle("stale", ["failed", "finished", "stalled"].includes(state.state));
   showWayBack(state.is_list);
-  $("muted").hidden = !state.is_muted;
+  $("muted").hidden = !muted;
+  write($("muted"), muted ?? "");
   $("title").hidden = !title;
   write($("title"), title ? `♪ ${title}` : "");
   write($("heard"), length(state.heard));
@@ -83,7 +87,7 @@ function show(state) {
 // Before any answer, since a station that has left the list gets none.
 showWayBack(station !== null);
 if (station !== null) write($("source"), station);
-$("report").href = address("report");
+$("report").href = address("report", { tz: Intl.DateTimeFormat().resolvedOptions().timeZone });
 $("back").href = address("./", { station: null });
 const ask = poll(show, { query: () => ({ span: $("span").value }), onChange: onConnectionChange });
 $("span").addEventListener("change", ask);

@@ -1,7 +1,7 @@
 // The list of all stations, with those in trouble first.
 
 import { $, address, poll, showHealth, write } from "./connection.js";
-import { sinceAndCause, count, gaps, moment, number } from "./format.js";
+import { sinceAndCause, count, gaps, moment, mutedUntil, number } from "./format.js";
 
 const QUIETEST = -70; // dBFS at the bottom of a sparkline
 const rows = new Map();
@@ -21,13 +21,25 @@ function sparkline(levels) {
   return levels.length ? `M${start},70L${points.join(" ")}V70z` : "";
 }
 
+// Each fault has a line of its own. Lines are rewritten in place, so that a selection survives.
+function showNews(news, station, now) {
+  const conditions = [station, ...station.other_faults];
+  while (news.children.length > conditions.length) news.lastChild.remove();
+  conditions.forEach((condition, i) => {
+    const line = news.children[i] ?? news.appendChild(news.firstElementChild.cloneNode(true));
+    line.className = condition.tone;
+    write(line.querySelector(".state"), condition.label);
+    write(line.querySelector(".detail"), sinceAndCause(condition, now) || (station.title ?? ""));
+  });
+}
+
 function showRow(station, now) {
   const row = rowOf(station.source);
   const { status } = station;
   row.className = `row ${station.tone}`;
+  showNews(row.querySelector(".news"), station, now);
   const cells = {
-    state: station.is_muted ? `${station.label} (muted)` : station.label,
-    detail: sinceAndCause(station, now) || (station.title ?? ""),
+    mute: station.mute ? mutedUntil(station.mute) : "",
     level: status && status.level > -120 ? status.level.toFixed(0) : "–",
     drift: number(status?.drift),
     gaps: gaps(station, now).join(""),
@@ -40,11 +52,12 @@ function showRow(station, now) {
 function showOverall({ stations, ending, time }) {
   const having = (...tones) => stations.filter(({ tone }) => tones.includes(tone)).length;
   const troubled = having("bad", "warn");
+  const muted = stations.filter(({ tone, mute }) => tone === "idle" && mute).length;
   if (ending?.cause) showHealth("Failed", "bad", `musum stopped at ${moment(time)}: ${ending.cause}`);
   else if (ending) showHealth("Finished", "idle", `musum finished at ${moment(time)}.`);
   else if (stations.some(({ state }) => state === "stopping")) showHealth("Stopping", "idle", "musum is writing its last summaries.");
   else if (troubled) showHealth(`${troubled} in trouble`, having("bad") ? "bad" : "warn");
-  else if (having("idle")) showHealth(`${having("good")} listening`, "idle");
+  else if (having("idle")) showHealth(`${having("good")} listening${muted ? `, ${muted} muted` : ""}`, "idle");
   else showHealth("All listening", "good");
 }
 

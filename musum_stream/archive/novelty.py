@@ -15,9 +15,11 @@ import numpy as np
 from musum_stream.core.arrays import Flags, Floats, Indices
 from musum_stream.core.features import BANDS
 
-DAY = 86400
+HOUR, DAY = 3600, 86400
 MIN_WINDOWS = 4  # with fewer, no window gets a novelty
 MIN_DAYS = 5  # from this many days on, peers are the windows at the same time of day
+NEAR_HOURS = 3  # before that, peers lie within this many hours of the same time of day
+MIN_NEAR_PEERS = 12  # or further away, if there would be fewer than this
 NEAREST_DAYS = 60  # peers come from this many days, so that what is usual follows the seasons
 QUARTER_HOUR = 900  # windows that start in the same quarter of an hour have the same time of day
 ORDINARY = 4.0  # a peer is ordinary if its KL is at most this many times the median
@@ -31,6 +33,7 @@ class Novelty:
     means: Floats  # (n, BANDS) each band's usual mean, for each window
     deviations: Floats  # (n, BANDS) each band's usual standard deviation
     is_daily: bool  # the peers are those at the same time of day
+    is_too_soon: bool  # some time of day has not been heard on MIN_DAYS days yet
 
 
 def novelty(frames: Floats, means: Floats, covariances: Floats, clock: Floats) -> Novelty | None:
@@ -43,7 +46,7 @@ def novelty(frames: Floats, means: Floats, covariances: Floats, clock: Floats) -
     is_daily = len(np.unique(clock // DAY)) >= MIN_DAYS
     losses, medians = np.empty((2, len(frames)))
     usual_means, usual_deviations = np.empty((2, *means.shape))
-    for candidates, groups in _by_time_of_day(clock) if is_daily else [_everything(len(frames))]:
+    for candidates, groups in _by_time_of_day(clock) if is_daily else _by_part_of_day(clock):
         models = _Models.of(frames[candidates], means[candidates], covariances[candidates])
         for members, span in groups:
             peers = models[span]
@@ -56,7 +59,17 @@ def novelty(frames: Floats, means: Floats, covariances: Floats, clock: Floats) -
     # Dawn varies more from day to day than night does, so each time of day is scaled by its own
     # median. The overall median is a lower limit, or a very steady hour would magnify any change.
     scales = np.maximum(medians, max(np.median(medians), MIN_KL))
-    return Novelty(np.sqrt(losses / scales), usual_means, usual_deviations, is_daily)
+    scores = np.sqrt(losses / scales)
+    return Novelty(scores, usual_means, usual_deviations, is_daily, _is_too_soon(clock))
+
+
+def _is_too_soon(clock: Floats) -> bool:
+    """From noon on Monday to noon on Friday there are five dates, but only four nights."""
+    hours = np.unique(clock // HOUR)
+    days_of_each_hour = np.unique(hours % 24, return_counts=True)[1]
+    # In a long archive, an hour that is seldom recorded is no reason to wait.
+    is_short = np.ptp(clock) < MIN_DAYS * DAY and days_of_each_hour.min() < MIN_DAYS
+    return bool(is_short or len(np.unique(clock // DAY)) < MIN_DAYS)
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,8 +138,18 @@ class _Models:
 _Candidates = tuple[Indices, list[tuple[Indices, slice]]]
 
 
-def _everything(count: int) -> _Candidates:
-    return np.arange(count), [(np.arange(count), slice(0, count))]
+def _by_part_of_day(clock: Floats) -> Iterator[_Candidates]:
+    """Yield the windows of each hour, with those of the hours around it as their peers.
+
+    Beside the windy afternoons, a helicopter at night would look ordinary. Within the first day
+    and a half all windows are peers, or a sound that lasts a few hours would be its own majority.
+    """
+    hours = clock % DAY // HOUR if np.ptp(clock) >= 1.5 * DAY else np.zeros(len(clock))
+    for hour in np.unique(hours):
+        away = np.minimum((hours - hour) % 24, (hour - hours) % 24)
+        reach = max(NEAR_HOURS, np.sort(away)[:MIN_NEAR_PEERS][-1])
+        candidates = np.flatnonzero(away <= reach)
+        yield candidates, [(np.flatnonzero(away[candidates] == 0), slice(0, len(candidates)))]
 
 
 def _by_time_of_day(clock: Floats) -> Iterator[_Candidates]:

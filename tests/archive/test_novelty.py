@@ -78,3 +78,19 @@ def test_what_is_usual_follows_the_seasons():
 
 def test_a_source_that_never_changes_has_nothing_unusual():
     assert scores([np.ones((100, 26))] * 8).max() < 0.01
+
+
+@pytest.mark.parametrize(
+    ("hours", "is_too_soon"),
+    [
+        (range(4 * 24), True),
+        (range(12, 12 + 4 * 24 + 1), True),  # five dates, but four nights
+        (range(5 * 24), False),
+        (range(6, 5 * 24, 24), False),
+        ([1, *range(6, 9 * 24, 24)], False),
+    ],
+)
+def test_it_is_too_soon_until_each_time_of_day_has_five_days(hours, is_too_soon):
+    count = len(hours)
+    models = np.full(count, 400.0), np.zeros((count, 26)), np.tile(np.eye(26), (count, 1, 1))
+    assert novelty(*models, HOUR * np.array(hours, float)).is_too_soon == is_too_soon

@@ -1,26 +1,35 @@
 """A source's coverage: how much audio was due in each window, and how much is lost or dead."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
 from musum_stream.alerts.kinds import DEAD_AIR, Incident
 from musum_stream.archive.reader import Row
 from musum_stream.archive.report.dead_air import find_dead_air, learn_dead_level
-from musum_stream.archive.report.history import LONGEST_BREAK, History, in_date_range
-from musum_stream.archive.report.recordings import spans_of
-from musum_stream.archive.report.schedule import Schedule
-from musum_stream.archive.spans import gap_spans, overlap, seconds_before, union
-from musum_stream.core.arrays import Floats, Indices
-from musum_stream.core.difference import runs
+from musum_stream.archive.report.hiss import hiss_windows, with_neighbours
+from musum_stream.archive.report.history import (
+    LONGEST_BREAK,
+    History,
+    Models,
+    with_novelty,
+)
+from musum_stream.archive.report.losses import (
+    CHECKPOINT_LAG,
+    MIN_LOST,
+    known_causes,
+    recorder_losses,
+    stream_losses,
+)
+from musum_stream.archive.spans import overlap, seconds_before, union
+from musum_stream.core.arrays import Flags, Floats, Indices
+from musum_stream.core.difference import AUDIBLE, runs
 from musum_stream.core.features import DEAD_LEVEL
 
-MIN_LOST = 1.0  # seconds. A live window can lack less than this just because clocks drift.
-CHECKPOINT_LAG = 600.0  # seconds. A running station's newest checkpoint may be this old.
+MAX_DEAD_SHARE = 1e-3  # of a window's audio. More dead air than this distorts its model.
 NOT_WATCHED = "this time was not watched, or not saved"
 
 
@@ -42,20 +51,11 @@ class Outage:
     condition: Condition
     start: float
     end: float
-    seconds: float  # lost or dead. If a recorder pauses, this is less than `end - start`.
+    seconds: float  # of audio, which was lost or dead
+    elapsed: float  # seconds by the clock, with any pauses of the recorder
     causes: tuple[str, ...] = ()
     missing: int = 0  # the number of recordings that are missing
     due: int = 0  # the number that were due
-
-
-class Losses(NamedTuple):
-    """The audio that a source has lost, over its whole history."""
-
-    expected: Floats  # the seconds that were due in each window
-    lost: Floats  # the seconds that each window has lost
-    spans: Floats  # when they were lost, as far as that is known
-    missing: Floats  # the spans of the recordings that are missing
-    has_schedule: bool = False
 
 
 class Coverage:
@@ -67,24 +67,34 @@ class Coverage:
     def __init__(
         self,
         whole: History,
+        models: Models,
         start: float,
         end: float,
         date_ranges: Floats,
         now: float,
         dead_level: float | None,
     ) -> None:
-        self.history = history = whole.narrowed(start, end)
-        self._whole, self._end = whole, min(end, date_ranges[-1, 1], now)
+        self._whole, self.end = whole, min(end, date_ranges[-1, 1], now)
         is_dated, rows = whole.source.kind == "dated", whole.touching(start, end)
-        self.losses = (_recorder_losses if is_dated else _stream_losses)(whole, date_ranges, now)
+        self.losses = (recorder_losses if is_dated else stream_losses)(whole, date_ranges, now)
         self.expected, self.lost = self.losses.expected[rows], self.losses.lost[rows]
 
-        if dead_level is None and whole.source.kind != "live":
-            dead_level = learn_dead_level(whole) if is_dated else DEAD_LEVEL
         self.dead_level = dead_level
-        self._dead_spans = find_dead_air(whole, dead_level, self.losses.lost)
-        dead = overlap(self._audio_before(self._dead_spans), self._audio_before(history.spans))
-        self.dead = np.minimum(dead, history.heard).clip(0).round(3)
+        if dead_level is None and whole.source.kind != "live":
+            self.dead_level = learn_dead_level(whole) if is_dated else DEAD_LEVEL
+        self._dead_spans = find_dead_air(whole, self.dead_level, self.losses.lost)
+        is_hiss = np.zeros(len(whole.starts), bool)
+        if dead_level is None:  # a level that the user gave is the only rule
+            is_hiss = hiss_windows(whole, _is_dead(whole, self._dead_seconds()))
+            self._dead_spans = union(self._dead_spans, whole.spans[is_hiss], bridge=1e-3)
+        self.has_hiss = bool(is_hiss[rows].any())
+        dead = self._dead_seconds()
+        self.dead = dead[rows]
+
+        scored = with_novelty(whole, models, _is_dead(whole, dead))
+        # These windows were judged as a whole, so where the dead air began and ended is not known.
+        is_all_dead = is_hiss | (dead > 0) & ~whole.has_levels & (whole.source.kind != "live")
+        self.history = history = _without_edges(scored, is_all_dead).narrowed(start, end)
         self.total_heard, self.total_lost, self.total_dead = (
             float(seconds.sum()) for seconds in (history.heard, self.lost, self.dead)
         )
@@ -93,10 +103,9 @@ class Coverage:
     def conditions(self) -> Indices:
         history = self.history
         conditions = np.where(history.heard > 0, Condition.HEARD, Condition.IDLE)
-        for alert in self.alerts:
-            if alert.kind.is_fault:
-                start, end = alert.start.timestamp(), (alert.end or alert.last.time).timestamp()
-                conditions[history.touching(start, end)] = Condition.FAULT
+        for alert in self.faults:
+            start, end = alert.start.timestamp(), (alert.end or alert.last.time).timestamp()
+            conditions[history.touching(start, end)] = Condition.FAULT
         conditions[self.lost > 0] = Condition.PARTLY_LOST
         conditions[self.dead > 0] = Condition.DEAD_AIR
         conditions[(self.lost > 0) & (history.heard == 0)] = Condition.LOST
@@ -128,6 +137,10 @@ class Coverage:
             and alert.last.time.timestamp() >= first
         ]
 
+    @property
+    def faults(self) -> list[Incident]:
+        return [alert for alert in self.alerts if alert.kind.is_fault]
+
     @cached_property
     def failures(self) -> list[Row]:
         """The files with an error. A file whose time is unknown is shown in every report."""
@@ -155,9 +168,54 @@ class Coverage:
             last = starts[ends > until - MIN_LOST].min(initial=until)
             longest_pause = min(whole.source.window, CHECKPOINT_LAG)
         is_overdue = (
-            (last < self.losses.missing[:, 1]) & (self.losses.missing[:, 0] < self._end)
+            (last < self.losses.missing[:, 1]) & (self.losses.missing[:, 0] < self.end)
         ).any()
-        return last if is_overdue or self._end - last > longest_pause + MIN_LOST else None
+        return last if is_overdue or self.end - last > longest_pause + MIN_LOST else None
+
+    @cached_property
+    def breaks(self) -> list[tuple[float, float]]:
+        """The start and the elapsed seconds of each stretch with no audio, although some was due.
+
+        The time since the source `stopped` is not among them.
+        """
+        history, spans = self.history, self.losses.spans
+        if history.source.kind == "undated":
+            return []
+        if history.source.kind == "dated":
+            missing = self.losses.missing
+            # Join the missing recordings that have no real one between them.
+            following = np.searchsorted(history.recordings.spans[:, 0], missing[:, 0])
+            groups = np.split(missing, np.flatnonzero(np.diff(following)) + 1)
+            spans = np.reshape([(each.min(), each.max()) for each in groups if len(each)], (-1, 2))
+        spans = spans.clip(history.starts[0], history.ends[-1])
+        spans = spans[spans[:, 0] < (self.stopped or np.inf) - MIN_LOST]
+        spans = spans[overlap(history.spans[self.lost > 0], spans) > 0]
+        return [(start, self._elapsed(start, end)) for start, end in spans.tolist()]
+
+    @cached_property
+    def _due_recordings(self) -> Floats:
+        spans = np.concatenate([self._whole.recordings.spans, self.losses.missing])
+        return spans[np.argsort(spans[:, 0])]
+
+    def _elapsed(self, start: float, end: float) -> float:
+        """Return an outage's length by the clock, with the pause after its last recording.
+
+        A recorder that makes a minute in ten is off for an hour if it misses six recordings, though
+        the sixth would have ended after 51 minutes.
+        """
+        due = self._due_recordings
+        first, stop = np.searchsorted(due[:, 0], [start - MIN_LOST, end - 1e-3])
+        if stop - first < 2 or end < due[stop - 1, 1] - MIN_LOST:
+            return end - start
+        # The pause counts for no more than the others, since the next session may be hours away.
+        resumed = due[stop - 1, 0] + np.diff(due[first:stop, 0]).max()
+        limit = due[stop, 0] if stop < len(due) else self.history.ends[-1]
+        return max(end, min(resumed, limit)) - start
+
+    def _dead_seconds(self) -> Floats:
+        """Return the dead air in each window of the whole history."""
+        dead = overlap(self._audio_before(self._dead_spans), self._audio_before(self._whole.spans))
+        return np.minimum(dead, self._whole.heard).clip(0).round(3)
 
     def _audio_before(self, times: Floats) -> Floats:
         """Return how many seconds of audio had arrived by each of the times."""
@@ -168,7 +226,7 @@ class Coverage:
     def _lost_outages(self) -> Iterator[Outage]:
         """Yield the stretches of lost time. Each ends at the next window that has all its audio."""
         history, spans = self.history, self.losses.spans
-        causes, cause_spans = _causes(self._whole)
+        causes, cause_spans = known_causes(self._whole)
         due = np.flatnonzero(self.expected > 0)
         for run in runs(self.lost[due]):
             rows = due[run]
@@ -186,14 +244,15 @@ class Coverage:
                 start = np.clip(known[0, 0], start, history.ends[first] - self.lost[first])
                 end = np.clip(known[-1, 1], history.starts[last] + self.lost[last], end)
             # While musum runs, it stores a cause for each gap. So if lost time has no cause,
-            # musum was not running.
+            # musum was not running, or was killed before it could save.
             explained = overlap(cause_spans[near], np.array([[start, end]])).item()
             if history.source.kind == "live" and seconds - explained > seconds / 10 + MIN_LOST:
                 found.append(NOT_WATCHED)
             condition = Condition.PARTLY_LOST if history.heard[rows].all() else Condition.LOST
             missing, total = self.counts[rows].sum(axis=0).tolist()
+            lengths = seconds, self._elapsed(start, end)
             yield Outage(
-                condition, start, end, seconds, tuple(dict.fromkeys(found)), missing, total
+                condition, start, end, *lengths, tuple(dict.fromkeys(found)), missing, total
             )
 
     def _dead_outages(self) -> Iterator[Outage]:
@@ -202,69 +261,22 @@ class Coverage:
         amounts = np.diff(self._audio_before(spans)).ravel()
         for (start, end), seconds in zip(spans.tolist(), amounts.tolist(), strict=True):
             if seconds := min(seconds, self.dead[history.touching(start, end)].sum()):
-                yield Outage(Condition.DEAD_AIR, start, end, seconds)
+                yield Outage(Condition.DEAD_AIR, start, end, seconds, self._elapsed(start, end))
 
 
-def _recorder_losses(history: History, date_ranges: Floats, now: float) -> Losses:
-    """Find what dated files have lost: missing recordings, short ones, and damaged parts."""
-    recordings, missing, short, has_schedule = history.recordings.spans, [], [], False
-    for start, end in date_ranges:
-        spans = recordings[in_date_range(recordings[:, 0], start, end)]
-        spans = spans[np.unique(spans[:, 0], return_index=True)[1]]
-        if len(spans) >= 3:
-            offset = history.source.zone.utcoffset(history.local(start).replace(tzinfo=None))
-            shift = offset.total_seconds() if offset else 0
-            schedule = Schedule(spans[:, 0] + shift, np.diff(spans).ravel())
-            has_schedule |= schedule.exists
-            missing += list(schedule.missing(min(end, now) + shift) - shift)
-            short += list(schedule.shortfalls() - shift)
-    damaged = spans_of(history.recordings.failures), gap_spans(_lost_gaps(history))
-    spans = union(missing, short, *damaged).clip(max=now)
-    # The spans are only an upper limit. A window's `heard` says how much of a damaged file was
-    # read, and it includes any file that was added later to an archive of format 1.
-    due = overlap(union(recordings, spans), history.spans)
-    lost = np.clip(due - history.heard, 0, overlap(spans, history.spans)).round(3)
-    lost[lost < 0.05] = 0
-    return Losses(history.heard + lost, lost, spans, np.reshape(missing, (-1, 2)), has_schedule)
+def _is_dead(history: History, dead: Floats) -> Flags:
+    """Return which windows' models hold dead air. Digital silence never enters a model."""
+    return dead - history.column("silent") > MAX_DEAD_SHARE * history.heard
 
 
-def _stream_losses(history: History, date_ranges: Floats, now: float) -> Losses:
-    """Find what was lost of a live source, which is always due, or within undated files."""
-    since, until = history.watched.T
-    missed = np.where(until > since, history.column("missed"), 0)
-    unwatched = np.zeros(len(since))
-    end = np.minimum(
-        date_ranges[np.searchsorted(date_ranges[:, 0], history.ends).clip(1) - 1, 1], now
-    )
-    if history.source.kind == "live":
-        # Stations save their checkpoints at different moments. So one that is only a little behind
-        # the newest has not stopped, and has lost nothing.
-        is_late = end - history.watched_until > min(history.source.window, CHECKPOINT_LAG)
-        is_due = is_late | (history.ends <= history.watched_until)
-        unwatched = np.maximum(np.minimum(history.ends, end) - until, 0) * is_due
-    lost = np.where(missed + unwatched >= MIN_LOST, missed + unwatched, 0).round(3)
-    is_empty = (history.heard == 0) & (lost > 0)
-    spans = union(
-        _causes(history)[1],
-        np.c_[until, until + unwatched][unwatched > 0],
-        history.watched[is_empty],
-    )
-    return Losses(until - since + unwatched, lost, spans, np.empty((0, 2)))
+def _without_edges(history: History, is_dead: Flags) -> History:
+    """Take away the novelty of a window beside a dead one, if it is quieter than usual.
 
-
-def _lost_gaps(history: History) -> list[Row]:
-    return [gap for gap in history.gaps if gap.get("kind", "lost") == "lost"]
-
-
-def _causes(history: History) -> tuple[list[str], Floats]:
-    """Return each known cause of lost time, and the span that it applies to."""
-    failed = [row for row in history.recordings.failures if row["start"] and row["error"]]
-    gaps = _lost_gaps(history)
-    causes = [row["error"] for row in failed] + [str(gap.get("reason", "")) for gap in gaps]
-    spans = [*spans_of(failed), *gap_spans(gaps)]
-    # A gap is stored when it ends. Until then, only its alert gives the cause.
-    for alert in [each for each in history.incidents if each.kind is DEAD_AIR][-1:]:
-        if alert.first.cause and alert.end is None:
-            causes.append(alert.first.cause)
-            spans.append([alert.start.timestamp(), history.watched_until])
-    return causes, np.reshape(spans, (-1, 2))
+    The microphone probably died, or came back, during that window.
+    """
+    heard = np.flatnonzero(history.heard > 0)
+    beside = heard[with_neighbours(is_dead[heard])]
+    is_quieter = (history.usual - history.curves)[beside, 0].max(axis=1) > AUDIBLE
+    scores = history.scores.copy()
+    scores[beside[is_quieter]] = np.nan
+    return replace(history, scores=scores)

@@ -5,25 +5,24 @@ from collections.abc import Iterator
 import numpy as np
 
 from musum_stream.alerts.kinds import DEAD_AIR, Incident
-from musum_stream.archive.novelty import DAY
+from musum_stream.archive.novelty import DAY, HOUR
+from musum_stream.archive.report.hiss import MIN_LENGTH, hiss_level
 from musum_stream.archive.report.history import History
 from musum_stream.archive.spans import union
 from musum_stream.core.arrays import Floats
 from musum_stream.core.difference import runs
 from musum_stream.core.features import DEAD_LEVEL, SILENCE_LEVEL
-from musum_stream.options import OPTIONS
 
 MARGIN = 10.0  # dB by which dead air lies below a source's quiet hours
 CONVERTER_NOISE = -80.0  # dBFS. A recorder whose microphone is dead is usually quieter than this.
-MIN_LENGTH = OPTIONS["dead_air"].default  # seconds of dead air, the same as for an alert
 CONFIRMATION = 10.0  # seconds after the sound returns within which its alert is closed
-HOUR = 3600
 
 
 def learn_dead_level(history: History) -> float:
     """Return the level, in dBFS, below which a dated source has dead air.
 
-    It is MARGIN below the source's quiet hours. If the nights lie at -70, it is -80.
+    It is MARGIN below the source's quiet hours. If the nights lie at -70, it is -80. If the
+    recordings hold a dead microphone's hiss that is louder than this, it is just above the hiss.
     """
     samples = [
         (start + first, np.partition(part, len(part) // 2)[len(part) // 2])
@@ -56,7 +55,9 @@ def learn_dead_level(history: History) -> float:
     for level in np.unique(levels[levels < quiet])[::-1]:
         if level >= quiet - MARGIN:
             quiet = level
-    return float(np.clip(quiet - MARGIN, SILENCE_LEVEL, DEAD_LEVEL))
+    dead_level = float(np.clip(quiet - MARGIN, SILENCE_LEVEL, DEAD_LEVEL))
+    hiss = hiss_level(history, dead_level)
+    return dead_level if hiss is None else hiss + 1
 
 
 def find_dead_air(history: History, level: float | None, lost: Floats) -> Floats:

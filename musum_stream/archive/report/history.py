@@ -28,8 +28,8 @@ EMPTY = {"heard": 0.0, "silent": 0.0, "level": None, "path": None}
 class History:
     """One source's windows, with its recordings, gaps and alerts.
 
-    Each array has a row for each window. `scores`, `curves` and `usual` are NaN for a window that
-    has no sound.
+    Each array has a row for each window. `curves` is NaN for a window that has no sound. `scores`
+    and `usual` are NaN until `with_novelty` fills them in, and stay so for dead air.
     """
 
     source: ArchivedSource
@@ -37,7 +37,6 @@ class History:
     recordings: RecordingArrays
     gaps: list[Row]
     incidents: list[Incident]
-    is_daily: bool  # whether a window's peers are those at the same time of day
     windows: list[Row]
     starts: Floats  # Unix times
     watched: Floats  # (n, 2) the span of each window for which musum stored audio or gaps
@@ -45,6 +44,8 @@ class History:
     scores: Floats  # novelty
     curves: Floats  # (n, 2, BANDS) dB: each band's mean and standard deviation
     usual: Floats  # (n, 2, BANDS) the same for the window's ordinary peers
+    is_daily: bool = False  # whether a window's peers are those at the same time of day
+    is_too_soon: bool = True  # whether there is too little audio to know what is usual
 
     @cached_property
     def ends(self) -> Floats:
@@ -88,6 +89,15 @@ class History:
         return replace(self, **{name: getattr(self, name)[rows] for name in columns})
 
 
+class Models(NamedTuple):
+    """The models of the windows that have sound. They are large, and only novelty needs them."""
+
+    rows: Indices
+    frames: Floats
+    means: Floats
+    covariances: Floats
+
+
 def find_date_ranges(archive: Archive) -> Floats:
     """Return the span from the archive's first audio to its last.
 
@@ -106,7 +116,7 @@ def find_date_ranges(archive: Archive) -> Floats:
 
 def read_history(
     archive: Archive, source: ArchivedSource, zone: tzinfo, date_ranges: Floats
-) -> History | None:
+) -> tuple[History, Models] | None:
     """Read a source's windows, and add empty ones up to the end of each date range."""
     rows, models = _read_models(archive, source.name)
     if not rows:
@@ -131,33 +141,39 @@ def read_history(
     has_levels = overlap(measured, np.c_[starts, starts + source.window]) > 0
 
     sounding = places[models.rows]
-    clock = (stored + [row["start"].utcoffset().total_seconds() for row in rows])[models.rows]
     scores = np.full(len(windows), np.nan)
     curves, usual = np.full((2, len(windows), 2, BANDS), np.nan, np.float32)
     deviations = np.sqrt(np.abs(np.einsum("nii->ni", models.covariances)))
     curves[sounding] = np.stack([models.means, deviations], axis=1) * TO_DB
-    is_mixed = version1.drop_lowest_band(models.means, models.covariances, has_levels[sounding])
-    if found := novelty(models.frames, models.means, models.covariances, clock):
-        scores[sounding] = found.scores
-        usual[sounding] = np.stack([found.means, found.deviations], axis=1) * TO_DB
-    if is_mixed:
-        usual[..., 0] = curves[..., 0]
 
     alerts = incidents(map(AlertEvent.from_row, archive.events(source.name, event="alert")))
     columns = windows, starts, watched, has_levels, scores, curves, usual
-    return History(source, zone, recordings, gaps, alerts, bool(found and found.is_daily), *columns)
+    return History(source, zone, recordings, gaps, alerts, *columns), models._replace(rows=sounding)
 
 
-class _SoundingWindows(NamedTuple):
-    """The models of the windows that have sound."""
+def with_novelty(history: History, models: Models, is_dead: Flags) -> History:
+    """Score the windows that have sound. Dead ones get no novelty, and are nobody's peers."""
+    # A slice avoids a copy of the covariances.
+    kept = ~is_dead[models.rows] if is_dead.any() else slice(None)
+    rows = models.rows[kept]
+    frames, means, covariances = (column[kept] for column in models[1:])
+    offsets = [history.windows[row]["start"].utcoffset().total_seconds() for row in rows.tolist()]
+    is_mixed = version1.drop_lowest_band(means, covariances, history.has_levels[rows])
+    if not (found := novelty(frames, means, covariances, history.starts[rows] + offsets)):
+        return history
+    scores, usual = history.scores.copy(), history.usual.copy()
+    scores[rows] = found.scores
+    usual[rows] = np.stack([found.means, found.deviations], axis=1) * TO_DB
+    if is_mixed:
+        usual[..., 0] = history.curves[..., 0]
+    # Undated files have no time of day, so more days would not help.
+    is_too_soon = found.is_too_soon and history.source.kind != "undated"
+    return replace(
+        history, scores=scores, usual=usual, is_daily=found.is_daily, is_too_soon=is_too_soon
+    )
 
-    rows: list[int]
-    frames: Floats
-    means: Floats
-    covariances: Floats
 
-
-def _read_models(archive: Archive, name: str) -> tuple[list[Row], _SoundingWindows]:
+def _read_models(archive: Archive, name: str) -> tuple[list[Row], Models]:
     rows, sounding, frames, means = [], [], [], []
     packed = bytearray()  # this becomes an array without a copy, unlike a list of arrays
     for number, (row, model) in enumerate(archive.models(name)):
@@ -168,8 +184,8 @@ def _read_models(archive: Archive, name: str) -> tuple[list[Row], _SoundingWindo
             means.append(model.mean)
             packed += model.covariance.astype(np.float32).tobytes()
     covariances = np.frombuffer(packed, np.float32).reshape(-1, BANDS, BANDS)
-    return rows, _SoundingWindows(
-        sounding, np.array(frames), np.reshape(means, (-1, BANDS)), covariances
+    return rows, Models(
+        np.array(sounding, int), np.array(frames), np.reshape(means, (-1, BANDS)), covariances
     )
 
 

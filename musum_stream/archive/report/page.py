@@ -3,23 +3,23 @@
 import base64
 import hashlib
 import heapq
-import io
 import os
 from collections.abc import Callable, Sequence
 from importlib.resources import files
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
-import av
 import numpy as np
-import soundfile
 
 from musum_stream.archive.novelty import MIN_DAYS, MIN_WINDOWS
 from musum_stream.archive.reader import Archive
 from musum_stream.archive.report import pictures
 from musum_stream.archive.report.anomalies import STANDS_OUT, Anomaly, anomalies, explain
+from musum_stream.archive.report.calendar import calendar
 from musum_stream.archive.report.coverage import Coverage
 from musum_stream.archive.report.history import LONGEST_BREAK, History
+from musum_stream.archive.report.players import embedded_audio
 from musum_stream.archive.report.words import clock, day, decibels, novelty, plural, span
 from musum_stream.archive.spans import union
 from musum_stream.formats.html import render
@@ -28,13 +28,17 @@ from musum_stream.version import __version__
 
 SIGNATURE = '<meta name="generator" content="musum report">'
 MIN_SHOWN, MAX_SHOWN = 5, 10  # windows
-PLAYER_SR = 22050
-PLAYER_SECONDS = 60
+MAX_AUDIO = 6e6  # bytes of the page, beyond which no more unusual windows are embedded
 SCRIPT = files(__package__).joinpath("page.js").read_text("utf-8")
 CONTENT_POLICY = (
     "default-src 'none'; style-src 'unsafe-inline'; img-src data:; media-src data: file: 'self'; "
     f"script-src 'sha256-{base64.b64encode(hashlib.sha256(SCRIPT.encode()).digest()).decode()}'"
 )
+
+
+class Player(NamedTuple):
+    id: str  # of its <audio> element
+    url: str  # a data URL
 
 
 def make_page(
@@ -52,6 +56,9 @@ def make_page(
         for rank, anomaly in enumerate(islice(ranked, MAX_SHOWN))
         if rank < MIN_SHOWN or anomaly.score >= STANDS_OUT
     ]
+    ordinary = _ordinary(histories[0], shown) if len(histories) == 1 else None
+    cards = [each.history.windows[each.index]["path"] for each in [*shown, ordinary] if each]
+    players = _embed(cards, histories)
     # Sources that have stopped come first, and then those with the most lost time and dead air.
     coverages = sorted(
         coverages, key=lambda each: (not each.stopped, -each.total_lost - each.total_dead)
@@ -63,13 +70,15 @@ def make_page(
         FILTERS,
         histories=histories,
         coverages=coverages,
-        squares=[_describe_windows(each, archive.folder, link) for each in coverages],
+        descriptions=[_describe_windows(each, archive.folder, link, players) for each in coverages],
         date_ranges=union(*(history.spans for history in histories), bridge=LONGEST_BREAK).tolist(),
         unplaced=[row for name in without_windows for row in archive.recordings(name)],
         first=min(history.local(history.starts[0]) for history in histories),
         last=max(history.local(history.ends[-1] - 1e-3) for history in histories),
         shown=shown,
-        ordinary=_ordinary(histories[0], shown) if len(histories) == 1 else None,
+        ordinary=ordinary,
+        players=players,
+        hidden_players=[player for path, player in players.items() if path not in cards],
         standing_out=sum(int((history.scores >= STANDS_OUT).sum()) for history in histories),
         back=back,
         SCRIPT=SCRIPT,
@@ -81,10 +90,30 @@ def make_page(
     )
 
 
+def _embed(cards: Sequence[str | None], histories: Sequence[History]) -> dict[str, Player]:
+    """Return players, by their summaries' paths: all those of the cards, and then more.
+
+    The others are for the unusual windows that have no card, as far as MAX_AUDIO allows.
+    """
+    unusual = [
+        (history.scores[index], history.windows[index]["path"])
+        for history in histories
+        for index in np.flatnonzero(history.scores >= STANDS_OUT)
+    ]
+    others = [path for _, path in sorted(unusual, key=lambda each: -each[0])]
+    players: dict[str, Player] = {}
+    for path in filter(None, dict.fromkeys([*cards, *others])):
+        if path not in cards and sum(len(each.url) for each in players.values()) > MAX_AUDIO:
+            break
+        if url := embedded_audio(path):
+            players[path] = Player(f"summary-{len(players)}", url)
+    return players
+
+
 def _describe_windows(
-    coverage: Coverage, folder: Path, link: Callable[[str], str]
-) -> list[tuple[str, str, str | None]]:
-    """Return what is shown when a square is chosen: a time, some facts and a summary's URL."""
+    coverage: Coverage, folder: Path, link: Callable[[str], str], players: dict[str, Player]
+) -> list[tuple[str, str, str | None, str | None]]:
+    """Return each window's time, some facts, its summary's URL and its player's id."""
     history, described = coverage.history, []
     figures = np.c_[history.spans, history.heard, coverage.lost, coverage.dead, history.scores]
     for index, (start, end, heard, lost, dead, score) in enumerate(figures.tolist()):
@@ -101,7 +130,9 @@ def _describe_windows(
             facts.append(explain(history, index))
         url = window["path"] and link(Path(window["path"]).relative_to(folder).as_posix())
         when = span(history.local(start), history.local(end))
-        described.append((when, " · ".join(facts) or "No recording was due.", url))
+        player = players.get(window["path"])
+        text = " · ".join(facts) or "No recording was due."
+        described.append((when, text, url, player.id if player else None))
     return described
 
 
@@ -121,32 +152,10 @@ def _ordinary(history: History, shown: Sequence[Anomaly]) -> Anomaly | None:
     return None if is_shown else Anomaly(history, index, range(index, index + 1))
 
 
-def embedded_audio(path: str) -> str | None:
-    """Return a summary as an MP3's data URL, at a standard volume, or None if it is damaged."""
-    try:
-        with soundfile.SoundFile(path) as summary:
-            y = summary.read(PLAYER_SECONDS * summary.samplerate, "float32", always_2d=True)[:, 0]
-    except soundfile.SoundFileError:
-        return None
-    if not len(y):
-        return None
-    y -= y.mean()  # a DC offset would click, and leave less room for the sound
-    gain = min(0.9 / (np.abs(y).max() + 1e-9), 0.1 / (np.std(y) + 1e-9))
-    frame = av.AudioFrame.from_ndarray((gain * y[None]).astype(np.float32), "fltp", "mono")
-    frame.sample_rate = summary.samplerate
-    file = io.BytesIO()
-    with av.open(file, "w", format="mp3") as container:
-        options = {"compression_level": "7"}  # faster than the default
-        stream = container.add_stream("mp3", PLAYER_SR, options, layout="mono", bit_rate=64000)
-        container.mux([*stream.encode(frame), *stream.encode(None)])
-    return pictures.data_url("audio/mpeg", file.getvalue())
-
-
 FILTERS: dict[str, Callable[..., object]] = {
-    "calendar": pictures.calendar,
+    "calendar": calendar,
     "spectrograms": pictures.spectrograms,
     "spectrum": pictures.spectrum,
-    "embedded_audio": embedded_audio,
     "explain": explain,
     "day": day,
     "clock": clock,

@@ -4,7 +4,7 @@ import base64
 import io
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import datetime, time, timedelta
 from typing import TypeAlias
 
@@ -12,11 +12,9 @@ import numpy as np
 from matplotlib.image import imsave
 
 from musum_stream.archive.novelty import DAY
-from musum_stream.archive.report.coverage import Condition
 from musum_stream.archive.report.history import History
 from musum_stream.archive.report.words import clock
 from musum_stream.core.arrays import Floats, Indices
-from musum_stream.core.difference import runs
 from musum_stream.core.features import BANDS
 from musum_stream.units import format_hertz
 
@@ -24,18 +22,16 @@ Ticks: TypeAlias = Sequence[tuple[float, str]]  # a position from 0 (left or top
 
 MAX_COLUMNS = 1500
 MAX_TICKS = 8  # a phone shows every other one
-MAX_RULED = 62  # a calendar with more columns than this has no grid lines
 CLOCK_STEPS = (1, 5, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200)
 HOURS = [(hour / 24, f"{hour:02}:00") for hour in range(0, 25, 6)]
 
 
 @dataclass(frozen=True)
 class Drawing:
-    size: tuple[int, int]
+    size: tuple[float, float]
     paths: dict[str, str]  # SVG path data, by CSS class
     across: Ticks
     down: Ticks
-    squares: list[int] = field(default_factory=list)  # each one's window or -1, column by column
 
 
 @dataclass(frozen=True)
@@ -46,42 +42,6 @@ class Heatmap:
     span: tuple[float, float]  # the times at its left and right edges
     across: Ticks
     down: Ticks
-
-
-def calendar(history: History, conditions: Indices, start: float, end: float) -> Drawing:
-    """Draw a column for each day and a row for each hour. Under two days, draw a single row."""
-    window = history.source.window
-    if end - start < 2 * DAY or window >= DAY:
-        count = min(math.ceil((end - start) / window - 1e-6), MAX_COLUMNS)
-        edges, hours, rows = np.linspace(start, end, count + 1), [], 1
-    else:
-        first, last = (history.local(each).date() for each in (start, end - 1))
-        midnight, count = datetime.combine(first, time(), history.zone), (last - first).days + 1
-        moments = (midnight + timedelta(hours=hour) for hour in range(24 * count + 1))
-        edges, hours, rows = np.array([moment.timestamp() for moment in moments]), HOURS, 24
-    # Each square shows the worst window that it overlaps.
-    squares = np.full(len(edges) - 1, -1)
-    for condition in Condition:
-        if len(windows := np.flatnonzero(conditions == condition)):
-            after = np.searchsorted(history.ends[windows], edges[:-1] + 1e-3)
-            first_in = windows.take(after, mode="clip")
-            overlaps = (after < len(windows)) & (history.starts[first_in] < edges[1:] - 1e-3)
-            squares[overlaps] = first_in[overlaps]
-    columns = np.where(squares < 0, 0, conditions[squares]).reshape(-1, rows)
-    paths = {}
-    for condition in Condition:
-        boxes = (
-            f"M{run.start} {y}H{run.stop}v1H{run.start}z"
-            for y, row in enumerate(np.transpose(columns == condition))
-            for run in runs(row)
-        )
-        paths[condition.name.lower()] = "".join(boxes)
-    if len(columns) <= MAX_RULED:
-        lines = [f"M{x} 0v{rows}" for x in range(1, len(columns))]
-        lines += [f"M0 {y}h{len(columns)}" for y in range(1, rows)]
-        paths["rule"] = "".join(lines)
-    times = _time_ticks(history, edges[0], edges[-1])
-    return Drawing((len(columns), rows), paths, times, hours, squares.tolist())
 
 
 def spectrograms(date_range: Sequence[float], history: History) -> list[Heatmap]:
@@ -101,15 +61,18 @@ def spectrograms(date_range: Sequence[float], history: History) -> list[Heatmap]
     places = ((history.starts - start) / step + 1e-6).astype(int)
     columns = _averaged(means, places, math.ceil((end - start) / step - 1e-6))
     span = start, end = start, start + step * len(columns)
-    times = _time_ticks(history, start, end)
+    times = time_ticks(history, start, end)
     hz = [(1 - (band + 0.5) / BANDS, format_hertz(history.hz[band])) for band in range(1, BANDS, 6)]
     lowest, highest = np.nanpercentile(means, [1, 99.9])
     heatmaps = [_heatmap(columns, (lowest, max(highest, lowest + 10), "magma"), span, times, hz)]
+    # Dead air has no novelty, and must not be taken for the median or for an ordinary day.
+    has_novelty = ~np.isnan(history.scores)
+    healthy = np.where(has_novelty[:, None], means, np.nan) if has_novelty.any() else means
     views = [(columns, times)]
     if history.is_daily and window <= DAY / 4 and end - start >= 2 * DAY:
-        views.append((_ordinary_day(history), HOURS))
+        views.append((_ordinary_day(history, healthy), HOURS))
     for spectra, ticks in views:
-        changes = spectra - np.nanmedian(means, axis=0)
+        changes = spectra - np.nanmedian(healthy, axis=0)
         reach = max(math.ceil(np.nanpercentile(np.abs(changes), 99)), 3)
         heatmaps.append(_heatmap(changes, (-reach, reach, "RdBu_r"), span, ticks, hz))
     return heatmaps
@@ -143,9 +106,9 @@ def _averaged(means: Floats, columns: Indices, count: int) -> Floats:
     return totals / np.where(counts, counts, np.nan)[:, None]
 
 
-def _ordinary_day(history: History) -> Floats:
+def _ordinary_day(history: History, means: Floats) -> Floats:
     """Return the median spectrum at each time of day."""
-    means, step = history.curves[:, 0], max(history.source.window, 1800)
+    step = max(history.source.window, 1800)
     clocks = map(history.local, history.starts.tolist())
     rows = np.array([(each.hour * 3600 + each.minute * 60) // step for each in clocks], int)
     is_sound = ~np.isnan(means[:, 0])
@@ -155,7 +118,7 @@ def _ordinary_day(history: History) -> Floats:
     return day
 
 
-def _time_ticks(history: History, start: float, end: float) -> Ticks:
+def time_ticks(history: History, start: float, end: float) -> Ticks:
     """Return ticks at round times, days, months or years, as many as MAX_TICKS allows."""
     first, least = history.local(start), (end - start) / MAX_TICKS
     midnight = datetime.combine(first.date(), time(), history.zone)

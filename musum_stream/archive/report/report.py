@@ -96,10 +96,11 @@ def _coverages(
         due = date_ranges.copy()
         if newest_end < last < math.inf:
             due[latest, 1] = max(min(last + source.window, now), newest)
-        if history := read_history(archive, source, local, due):
+        if found := read_history(archive, source, local, due):
+            history, models = found
             dates += [history.local(each).date() for each in history.starts[[0, -1]]]
             if history.narrowed(first, last).windows:
-                coverages.append(Coverage(history, first, last, due, now, dead_level))
+                coverages.append(Coverage(history, models, first, last, due, now, dead_level))
     if not coverages:
         hint = f"They run from {min(dates)} to {max(dates)}." if dates else "There is none yet."
         raise UsageError(f"no window lies in that time. {hint}")

@@ -2,13 +2,16 @@
 
 import csv
 import os
+import re
 import sqlite3
 from contextlib import closing
 from datetime import UTC, datetime
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pytest
+import soundfile
 from cards import BEGIN, SR, archive, at, record, report
 from paths import DATA
 from signals import music
@@ -19,6 +22,9 @@ from musum_stream.core.gaussian import Gaussian
 HOUR, DAY = 3600, 86400
 CARD = Path("card")
 SONG_METER = DATA / "songmeter"
+needs_song_meter = pytest.mark.skipif(
+    not SONG_METER.is_dir(), reason="needs the Song Meter's day in ../shared"
+)
 
 
 def noise(seconds, dbfs=-30, seed=0):
@@ -41,6 +47,10 @@ def reported(column, **options):
 
 def page():
     return " ".join(Path("report.html").read_text("utf-8").split())
+
+
+def text():
+    return re.sub("<[^>]*>", "", page())
 
 
 def change(*statements):
@@ -94,6 +104,7 @@ def test_a_source_that_stops_comes_first_and_loses_time_until_the_report_ends(fo
         archive(site, "archive", window=HOUR)
     assert reported("lost") == {("B", 78): 1}
     assert page().index("Nothing since Tue 5 May 2026, 06:00:01") < page().index("<bdi>A</bdi>")
+    assert "B has recorded nothing for 1 day, since Tue 5 May" in text()
     assert reported("lost", name=["B"]) == {("B", 78): 1}
     assert set(reported("lost", end="2026-05-07")) == {("A", 102), ("B", 78), ("B", 102)}
     assert set(reported("heard", name=["A", "B"], start="25h")) == {("A", 54), ("A", 78), ("B", 54)}
@@ -178,6 +189,7 @@ def test_a_station_loses_the_time_that_nobody_watched_and_shows_every_alert(fold
     assert reported("expected") == {("SITE1", hour): HOUR for hour in range(3)}
     assert reported("lost") == {("SITE1", 1): HOUR}
     assert reported("dead") == {("SITE1", 0): HOUR, ("SITE1", 2): 60}
+    assert "SITE1 recorded nothing for 1 h from Sun 3 May 2026, 01:00." in text()
     for words in (
         "not watched, or not saved",
         "Sound changed",
@@ -188,8 +200,96 @@ def test_a_station_loses_the_time_that_nobody_watched_and_shows_every_alert(fold
 
 
 @pytest.mark.slow
-@pytest.mark.skipif(not SONG_METER.is_dir(), reason="needs the Song Meter's day in ../shared")
+@needs_song_meter
 def test_a_real_day_has_lost_nothing_and_has_no_dead_air(folder):
     archive(SONG_METER, "archive", window=HOUR)
     assert (reported("lost"), reported("dead")) == ({}, {})
     assert list(reported("expected").values()) == [40] * 24
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("hours", "off", "words"),
+    [
+        (range(0, 24, 6), range(30, 126), "4 days from Mon 4 May 2026, 06:00. It lost 16 s"),
+        ([5, 6], range(48, 120), "3 days from Tue 5 May 2026, 05:00. It lost 6 s"),
+        ([5, 6, 7], range(53, 55), "2 h from Tue 5 May 2026, 05:00. It lost 2 s"),
+    ],
+)
+def test_a_break_has_its_recorders_name_and_its_length_by_the_clock(hours, off, words, folder):
+    for hour in range(7 * 24):
+        if hour % 24 in hours and hour not in off:
+            record(CARD, hour * HOUR, noise(1, seed=hour))
+    archive(CARD, "archive", window=DAY)
+    report(Path("archive"))
+    assert f"SITE1 recorded nothing for {words}" in text()
+
+
+def song_meter_days(days, hours, change):
+    """Archive days that are made from the real one, with two recordings in each of some hours."""
+    rng, files = np.random.default_rng(0), sorted(SONG_METER.glob("*.flac"))
+    for day, hour, half in product(range(days), hours, range(2)):
+        y = soundfile.read(files[4 * hour + 2 * half])[0]
+        y = np.roll(y - y.mean(), rng.integers(len(y))) * rng.uniform(0.9, 1.1)
+        y = change(y + rng.normal(0, 2e-4, len(y)), 24 * day + hour + half / 2)
+        record(CARD, day * DAY + hour * HOUR + half * 1800, y)
+    archive(CARD, "archive", window=HOUR)
+
+
+@pytest.mark.slow
+@needs_song_meter
+@pytest.mark.parametrize("level", [-58, -64, -84])  # the nights lie at -50 to -56 dBFS
+def test_hiss_is_dead_air_and_is_neither_unusual_nor_usual(level, folder):
+    song_meter_days(7, [1, 2, 3], lambda y, hour: y if hour < 72 else noise(10, level, 2 * hour))
+    dead = {("SITE1", 24 * day + hour): 20 for day in range(3, 7) for hour in (1, 2, 3)}
+    for kind in "dated", "format 1", "live":
+        if kind == "format 1":
+            change("DELETE FROM recordings")
+        if kind == "live":
+            change("UPDATE sources SET kind = 'live'", "DELETE FROM events")
+        assert reported("dead").keys() == dead.keys()
+        novelty = reported("novelty")
+        assert len(novelty) == 9
+        assert max(novelty.values()) < 2.5
+    assert reported("dead", dead_level="-90") == {}
+
+
+@pytest.mark.slow
+@needs_song_meter
+def test_hiss_that_fills_no_window_is_found_by_its_level(folder):
+    song_meter_days(
+        2, [1, 2, 3], lambda y, hour: noise(10, -64, 2 * hour) if 25 < hour < 26.5 else y
+    )
+    assert reported("dead") == {("SITE1", 25): 10, ("SITE1", 26): 10}
+    assert "SITE1 had dead air for 1 h from Mon 4 May 2026, 01:30" in text()
+    assert len(reported("novelty")) == 4
+
+
+@pytest.mark.slow
+@needs_song_meter
+def test_calm_nights_are_not_hiss(folder):
+    song_meter_days(3, [1, 3, 12], lambda y, hour: y * 0.4 if 24 < hour < 30 else y)
+    assert reported("dead") == {}
+
+
+@pytest.mark.slow
+@needs_song_meter
+def test_a_recorder_that_hears_only_itself_every_night_is_not_dead(folder):
+    song_meter_days(
+        3, [1, 2, 8, 9], lambda y, hour: noise(10, -64, 2 * hour) if hour % 24 < 4 else y
+    )
+    assert reported("dead") == {}
+
+
+@pytest.mark.slow
+@needs_song_meter
+def test_a_loud_night_stands_out_in_three_days_and_its_absence_is_not_promised(folder):
+    def rumble(y, hour):
+        return y + np.convolve(noise(10, -50), np.hanning(40), "same")[: len(y)] * (hour // 1 == 26)
+
+    song_meter_days(3, [0, 1, 2, 3, 10, 11, 12, 13, 14], rumble)
+    assert [key for key, value in reported("novelty").items() if value >= 2.5] == [("SITE1", 26)]
+    assert "1 window stands out" in text()
+    report(Path("archive"), end="2026-05-03")
+    assert "Too soon to say." in text()
+    assert "None stands out" not in text()

@@ -9,12 +9,12 @@ import numpy as np
 import pytest
 import soundfile
 from cards import SR, archive, at, record, report
-from programs import musum, need
+from programs import musum
 from scipy import signal
 from signals import music
 
 import musum_stream as ms
-from musum_stream.archive.report.page import embedded_audio
+from musum_stream.archive.report.players import embedded_audio
 from musum_stream.errors import MusumError, OutputError, StateError, UsageError
 
 HOUR = 3600
@@ -83,52 +83,64 @@ def test_the_planted_anomalies_are_the_most_novel_of_ten_days(ten_days, folder):
 
 
 @pytest.mark.slow
-def test_the_page_stands_alone_and_answers_its_questions(ten_days, folder):
-    from playwright.sync_api import sync_playwright
-
+def test_the_page_stands_alone_and_answers_its_questions(ten_days, folder, page):
     report(ten_days)
-    with sync_playwright() as playwright:
-        quiet = ["--disable-background-networking", "--disable-component-update"]
-        page = playwright.chromium.launch(executable_path=need("chromium"), args=quiet).new_page()
-        page.set_viewport_size({"width": 360, "height": 700})
-        requests = []
-        page.on("request", lambda request: requests.append(request.url))
-        page.goto(Path("report.html").absolute().as_uri())
-        assert [url for url in requests[1:] if not url.startswith("data:")] == []
-        assert page.inner_text("h1") == NAME
-        assert page.evaluate("document.documentElement.scrollWidth") == 360
-        missed = page.inner_text("#missed")
-        assert "Thu 7 May 2026, 04:00 to 11:00:02 (8 recordings missing)" in missed
-        assert "2 s of dead air\nTue 5 May 2026, 02:00 to 02:00:02" in missed
-        cards = page.locator(".card.odd").all_inner_texts()
-        for when, why in [
-            ("Mon 4 May 2026, 14:00", "dB louder below"),
-            ("Fri 8 May 2026, 10:00", "dB quieter above"),
-        ]:
-            assert any(when in card and why in card for card in cards), cards
-        page.wait_for_function(
-            "() => [...document.querySelectorAll('.card audio')].every(a => a.duration > 0.9)"
-        )
-        assert page.locator(".card audio").count() == 6
-        assert page.evaluate("[...document.images].map(i => i.naturalWidth)") == [240, 240, 24]
+    page.set_viewport_size({"width": 360, "height": 700})
+    requests = []
+    page.on("request", lambda request: requests.append(request.url))
+    page.goto(Path("report.html").absolute().as_uri())
+    assert [url for url in requests[1:] if not url.startswith("data:")] == []
+    assert page.inner_text("h1") == NAME
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
+    missed = page.inner_text("#missed")
+    assert "Thu 7 May 2026, 04:00 to 11:00:02 (8 recordings missing)" in missed
+    assert "2 s of dead air\nTue 5 May 2026, 02:00 to 02:00:02" in missed
+    cards = page.locator(".card.odd").all_inner_texts()
+    for when, why in [
+        ("Mon 4 May 2026, 14:00", "dB louder below"),
+        ("Fri 8 May 2026, 10:00", "dB quieter above"),
+    ]:
+        assert any(when in card and why in card for card in cards), cards
+    page.wait_for_function(
+        "() => [...document.querySelectorAll('.card audio')].every(a => a.duration > 0.9)"
+    )
+    assert page.locator(".card audio").count() == 6
+    assert page.evaluate("[...document.images].map(i => i.naturalWidth)") == [240, 240, 24]
 
-        def choose(day, hour):
-            calendar = page.locator(".calendar svg")
-            box = calendar.bounding_box()
-            x, y = (day + 0.5) / 10 * box["width"], (hour + 0.5) / 24 * box["height"]
-            calendar.click(position={"x": x, "y": y})
-            return page.inner_text(".panel")
+    def choose(day, hour):
+        calendar = page.locator(".calendar svg")
+        box = calendar.bounding_box()
+        x, y = (day + 0.5) / 10 * box["width"], (hour + 0.5) / 24 * box["height"]
+        calendar.click(position={"x": x, "y": y})
+        return page.inner_text(".panel")
 
-        assert "1 of 1 recording missing" in choose(4, 5)
-        assert "Mon 11 May 2026, 17:00 to 18:00" in choose(8, 17)
-        page.wait_for_function("() => document.querySelector('.panel audio').currentTime > 0")
-        page.keyboard.press("ArrowRight")
-        assert "Tue 12 May 2026, 17:00 to 18:00" in page.inner_text(".panel")
+    assert "1 of 1 recording missing" in choose(4, 5)
+    assert "Mon 11 May 2026, 17:00 to 18:00" in choose(8, 17)
+    page.wait_for_function("() => document.querySelector('.panel audio').currentTime > 0")
+    page.keyboard.press("ArrowRight")
+    assert "Tue 12 May 2026, 17:00 to 18:00" in page.inner_text(".panel")
 
-        Path("far/away").mkdir(parents=True)
-        page.goto(Path(shutil.move("report.html", "far/away")).absolute().as_uri())
-        assert "Mon 11 May 2026, 17:00 to 18:00" in choose(8, 17)
-        page.get_by_text("There is no player").wait_for()
+    Path("far/away").mkdir(parents=True)
+    page.goto(Path(shutil.move("report.html", "far/away")).absolute().as_uri())
+    assert "Mon 11 May 2026, 17:00 to 18:00" in choose(8, 17)
+    page.get_by_text("There is no player").wait_for()
+
+    assert page.locator(".calendar .dot").get_attribute("d").count("M") == len(ODD_HOURS)
+    assert "Mon 4 May 2026, 14:00 to 15:00" in choose(1, 14)
+    page.wait_for_function("() => document.querySelector('.panel audio').currentTime > 0")
+    assert not page.get_by_text("There is no player").is_visible()
+
+    playing = page.evaluate(
+        """async () => {
+            const players = [...document.querySelectorAll("audio")];
+            for (const player of players.slice(0, 3)) {
+                player.loop = true;
+                await player.play();
+            }
+            return players.map(player => !player.paused);
+        }"""
+    )
+    assert np.flatnonzero(playing).tolist() == [2]
 
 
 @pytest.mark.slow
@@ -191,3 +203,26 @@ def test_a_report_says_what_is_wrong_and_replaces_only_reports(folder):
     report(Path(shutil.move("archive", "moved ?#%")))
     assert "Too soon to say" in Path("report.html").read_text("utf-8")
     assert len(ms.Archive("moved ?#%").windows()) == 1
+
+
+@pytest.mark.slow
+def test_a_mailed_copy_plays_an_unusual_window_that_has_no_card(folder, page):
+    rng = np.random.default_rng(0)
+    for hour in range(10):
+        y = field(12, rng)
+        record(Path("card"), hour * HOUR, y + rng.normal(0, 0.02 * (hour in (4, 5)), len(y)))
+    archive("card", "archive", window=HOUR)
+    report(Path("archive"))
+    shutil.rmtree("archive")
+    page.goto(Path("report.html").absolute().as_uri())
+    assert page.locator(".card.odd").count() == 1
+    for hour in 4, 5:
+        strip = page.locator(".strip svg")
+        strip.click(position={"x": (hour + 0.5) / 10 * strip.bounding_box()["width"], "y": 9})
+        assert f"0{hour}:00 to" in page.inner_text(".panel")
+        page.wait_for_function(
+            """() => {
+                const player = document.querySelector(".panel audio");
+                return player.src.startsWith("data:") && player.currentTime > 0;
+            }"""
+        )

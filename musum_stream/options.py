@@ -267,7 +267,15 @@ GROUPS = {
             "every",
             seconds(),
             "TIME",
-            "Rewrite the summary each time that this much more audio has arrived.",
+            "Write the summary each time that this much more audio has arrived. If --out has "
+            "{index} or strftime codes, each summary gets a file of its own.",
+        ),
+        Option(
+            "max_kl",
+            within(parse_number, 0.001, 10**6, "nats"),
+            "KL",
+            "Write the summary once there is twice its length of sound, and again whenever the "
+            "stream's KL from it passes this value.",
         ),
         Option(
             "window",

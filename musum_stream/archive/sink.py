@@ -217,6 +217,7 @@ class ArchiveSink:
     """
 
     keeps_timeline = keeps_silent_windows = True
+    keeps_each_summary = False
 
     def __init__(self, source: Source, plan: Plan, emit: Emit) -> None:
         name = plan.name
@@ -362,7 +363,8 @@ class ArchiveSink:
         log.info("Resuming the window %s, which has %.1f s.", stamp(start), row.heard)
         output = ArchiveOutput(self, _window_of(row), checkpoint)
         self.writer.total(output, row, is_resumed=True)
-        return Beginning(output, _window_of(row), summarizer)
+        summary, _ = self.writer.summary(start) or (None, None)
+        return Beginning(output, _window_of(row), summarizer, summary=summary)
 
 
 def _options_of(source: Source, plan: Plan) -> Options:

@@ -27,7 +27,7 @@ class Controls:
         self.is_stopping = False
         self._stopped_at = 0.0
         self._expect_live = expect_live
-        self._is_requested = self._may_request = False
+        self._is_requested = False
         self._run: Controlled | None = None
         signal.signal(signal.SIGINT, self._stop)
         signal.signal(signal.SIGTERM, self._stop)
@@ -36,9 +36,8 @@ class Controls:
             if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # as nohup leaves it
                 signal.signal(signal.SIGHUP, self._stop)
 
-    def attach(self, run: Controlled, may_request: bool) -> None:
+    def attach(self, run: Controlled) -> None:
         self._run = run
-        self._may_request = may_request
         if self._is_requested:
             self._request()
         if self.is_stopping:
@@ -59,7 +58,7 @@ class Controls:
 
     def _request(self, *signal_arguments: object) -> None:
         self._is_requested = True
-        if self._run is not None and self._may_request:
+        if self._run is not None:
             self._run.request_summary()
 
     def _watch_keys(self) -> None:

@@ -43,7 +43,7 @@ def watch(stations: str, serve: tuple[str, int] | None, as_json: bool) -> None:
 
             server = stack.enter_context(Server(*serve))
         supervisor = Supervisor(stations)
-        controls.attach(supervisor, may_request=True)
+        controls.attach(supervisor)
         if os.name == "posix":
             signal.signal(signal.SIGHUP, lambda *_: supervisor.reload())
         if hangups:  # the list may have changed just after it was read

@@ -26,7 +26,7 @@ def describe(event: Event) -> str:
     match event:
         case SummaryEvent(summary, path):
             return (
-                f"Wrote {path or 'to standard output'}: {format_time(summary.duration)} "
+                f"{_wrote(path)}: {format_time(summary.duration)} "
                 f"at {summary.sr} Hz, from {format_time(summary.heard)}{skimmed_from(summary)}. "
                 f"{'Estimated KL' if summary.skimmed else 'KL'} {describe_kl(summary)}"
                 + (f" {words}" if (words := network_loss(summary)) else "")
@@ -35,6 +35,7 @@ def describe(event: Event) -> str:
             return f"Wrote {path}: a state that covers {format_time(heard)} of audio."
         case StatusEvent(heard, level=level, trouble=trouble):
             line = f"Heard {format_time(heard)}, level {level:.0f} dBFS"
+            line += "" if event.kl is None else f", online KL {number(event.kl)}"
             return f"{line} ({trouble})" if trouble else line
         case GapEvent(seconds, reason):
             return f"Gap{f' of {format_time(seconds)}' if seconds else ''}: {reason}."
@@ -66,6 +67,12 @@ def describe_for_station(event: Event) -> str:
         case AlertEvent():
             return f"Alert: {describe_alert(event)}."
     return describe(event)
+
+
+def _wrote(path: str | None) -> str:
+    if path is None:
+        return "Made a summary, which is not kept"
+    return f"Wrote {'to standard output' if path == '-' else path}"
 
 
 def number(value: float | None) -> str:

@@ -24,6 +24,10 @@ class NameTakenError(OutputError):
     """The output's name belongs to a file that may not be overwritten."""
 
 
+class ClosedOutputError(OutputError):
+    """Nothing more can ever be written, as when the reader of standard output has gone."""
+
+
 class TemporaryOutputError(OutputError):
     """The same write may succeed later: for example, the disk is full or is not mounted."""
 

@@ -165,7 +165,10 @@ def _station_config(name: str, options: dict[str, Any], folder: Path) -> Station
     if not options.keys() & {"archive", "out"}:
         options["archive"] = DEFAULT_ARCHIVE
     for key in options.keys() & {"archive", "out", "state"}:
-        is_template = key != "archive" and "window" in options
+        is_repeated = key == "out" and (
+            options.keys() & {"every", "max_kl"} or "{index" in options[key]
+        )
+        is_template = is_repeated or (key != "archive" and "window" in options)
         base = str(folder).replace("%", "%%") if is_template else folder
         options[key] = os.path.join(base, os.path.expanduser(options[key]))
     if "on_alert" in options:

@@ -23,14 +23,17 @@ from musum_stream.events import (
     TitleEvent,
 )
 from musum_stream.library.single_pass import check_length
+from musum_stream.logs import get_logger
 from musum_stream.run.clock import SLACK, Now, StreamClock, WallClock
-from musum_stream.run.jobs import Job, Step, Window
+from musum_stream.run.jobs import Job, Result, Step, Window
 from musum_stream.run.plan import Plan
 from musum_stream.run.provenance import EngineInput, SourcePosition
 from musum_stream.run.rate_limit import FirstAudio, RateLimit, Seam
 from musum_stream.run.window_audio import WindowAudio
 from musum_stream.sources import Block, Gap, Notice, Source
 from musum_stream.sources.timeline import NEGLIGIBLE
+
+log = get_logger(__name__)
 
 Output: TypeAlias = Iterator[Event | Job]
 
@@ -77,6 +80,7 @@ class Engine:
         self._title: str | None = None
         self._trouble: str | None = None  # as in the last status
         self._next_status = 0.5
+        self._has_missed_max_kl = False
 
     @property
     def is_ahead(self) -> bool:
@@ -126,6 +130,24 @@ class Engine:
     def summarize(self) -> Output:
         yield from self._place_first_audio()
         yield self._job(Step.SUMMARY)
+
+    def take_result(self, result: Result) -> Iterator[Event]:
+        """Measure the online KL against what the writer has made, if its window is still open."""
+        summary, max_kl = result.summary, self._plan.max_kl
+        if result.number != self._audio.number or not (kl := self._audio.kl):
+            return
+        if result.step == Step.SKETCH:
+            kl.sketch = summary.model
+            return
+        kl.set_written(summary)
+        if max_kl and kl.limit > max_kl and not self._has_missed_max_kl:
+            self._has_missed_max_kl = True
+            yield NoticeEvent(
+                f"even a fresh summary has a KL of {summary.kl:.3g}, which is over --max-kl "
+                f"{max_kl:g}. Such a summary is rewritten only when its KL has doubled. A longer "
+                "--duration loses less.",
+                time=self._time(),
+            )
 
     def finish(self) -> Output:
         yield from self._take_or_hold(self._limit.flush())
@@ -230,6 +252,13 @@ class Engine:
                 yield from self._bugs.guard("watching for faults", alerts)
             if self._timer.add(len(piece) / sr, sr):
                 yield self._job(Step.SUMMARY)
+            else:
+                yield from self._check_max_kl()
+
+    def _check_max_kl(self) -> Output:
+        if self._audio.kl and self._audio.kl.is_summary_due():
+            log.info("--max-kl calls for a summary.")
+            yield self._job(Step.SUMMARY)
 
     def _miss(self, seconds: float, is_gap: bool) -> Output:
         """Advance the clock with no audio. Unless it `is_gap`, the audio may only be late."""
@@ -314,9 +343,10 @@ class Engine:
                 self._next_status = max(min(self._next_status, uptime) + 1, uptime)
                 self._trouble = source.trouble
                 yield self._status(self._tracker)
+                yield from self._check_max_kl()  # a status brings the KL up to date
                 has_summary = self._audio.latest_model is not None
                 is_due = self._timer.is_sketch_due(uptime, has_summary, self.is_ahead)
-                if is_due and self._audio.summarizer:
+                if is_due and self._audio.kl and not self._audio.kl.held:
                     yield self._job(Step.SKETCH)
         if self._plan.is_checkpointed and self._timer.is_checkpoint_due(uptime, source.live):
             yield self._job(Step.CHECKPOINT)
@@ -328,11 +358,10 @@ class Engine:
         return self._audio.job(step, self._clock.window)
 
     def _status(self, tracker: FaultTracker) -> StatusEvent:
-        stream = self._audio.statistics()
         return StatusEvent(
             heard=self._audio.summarizer.heard if self._audio.summarizer else 0.0,
-            kl=self._audio.online_kl(stream),
-            drift=tracker.drift(stream),
+            kl=self._audio.kl.value() if self._audio.kl else None,
+            drift=tracker.drift(self._audio.statistics()),
             level=tracker.level(self._source.burst),
             trouble=self._source.trouble,
             faults=tuple(tracker.faults.values()),

@@ -8,6 +8,7 @@ from musum_stream.core.frames import Frames
 from musum_stream.core.intervals import IntervalSet
 from musum_stream.core.locations import Placement
 from musum_stream.formats.state import State
+from musum_stream.summary import Summary
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class Step(IntEnum):
     """A later step includes the work of the earlier ones, so it can replace a queued job."""
 
     OPEN = 0  # claim the names of a new window
-    SKETCH = 1  # make a quick summary, which only the online KL uses
+    SKETCH = 1  # make a quick summary, for the online KL of a window that has no other
     CHECKPOINT = 2  # save the state
     SUMMARY = 3  # save the state and a summary
     CLOSE = 4  # save both for the last time, because the window is over
@@ -73,6 +74,15 @@ class Job:
             return self
         snapshot = replace(self.state.snapshot, frames=Frames.blank(0), passages=None)
         return replace(self, state=replace(self.state, snapshot=snapshot))
+
+
+@dataclass(frozen=True)
+class Result:
+    """A sketch, or a summary as it was stored, on its way back to the engine."""
+
+    step: Step
+    number: int  # of the window
+    summary: Summary
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Free file names for windows, made from templates with strftime codes and {index}."""
+"""Free names for a series of files, made from templates with strftime codes and {index}."""
 
 import glob
 import math
@@ -45,6 +45,7 @@ class Template:
     def __init__(self, template: StrPath) -> None:
         self.text = os.fspath(template)
         self.has_index = bool(INDEX.search(self.text))
+        self.has_time = any(code != "%%" for code in CODE.findall(self.text))
 
     def name(self, index: int, start: float, attempt: int = 1) -> str:
         """Return the name of the window with this index, that starts at this Unix time.
@@ -74,7 +75,7 @@ class Template:
             name = self.name(0, first + number * length)
             if seen.setdefault(name, number) != number:
                 raise UsageError(
-                    f"the template {self.text} would give two windows the name {name}. "
+                    f"the template {self.text} would give two files the name {name}. "
                     "Add {index}, or a full date and time such as %Y-%m-%d/%H%M%S."
                 )
 

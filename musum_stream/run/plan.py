@@ -22,7 +22,7 @@ from musum_stream.summarizer import Summarizer
 from musum_stream.units import format_time
 
 ARCHIVE_WINDOW = 3600.0
-LONG_RUNS = "state", "archive", "window", "every", "time_from_name"
+LONG_RUNS = "state", "archive", "window", "every", "max_kl", "time_from_name"
 
 
 @dataclass(unsafe_hash=True, kw_only=True, repr=False)
@@ -45,6 +45,7 @@ class Plan(SummaryOptions):
     tz: Checked[tzinfo | str | None] = Parsed()
 
     every: OptionalTime = Parsed()
+    max_kl: Checked[float | None] = Parsed()
     window: OptionalTime = Parsed()
     state: Checked[StrPath | None] = Parsed()
 
@@ -98,6 +99,15 @@ class Plan(SummaryOptions):
     @property
     def is_checkpointed(self) -> bool:
         return self.state is not None or self.archive is not None
+
+    @property
+    def is_to_stdout(self) -> bool:
+        return self.out == "-"
+
+    @property
+    def writes_on_the_way(self) -> bool:
+        """True if summaries are written before the source ends, without being asked for."""
+        return bool(self.window or self.every or self.max_kl)
 
     def alert_level(self, is_dated: bool = False) -> float:
         """Return the level in dBFS below which audio raises a dead air alert."""

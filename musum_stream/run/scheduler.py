@@ -1,7 +1,7 @@
 """The threads and the clock that drive one session, or fifty.
 
 Each session has its own reader thread. One more thread steps every engine, and another does the
-work of every writer.
+work of every writer. Each call to an output gets a short-lived thread, in case it blocks.
 """
 
 import queue

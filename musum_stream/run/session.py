@@ -65,6 +65,8 @@ class Session:
         self._audio = WindowAudio(
             source, plan, begun.summarizer, begun.contents, sink.keeps_timeline
         )
+        if begun.summary and self._audio.kl:
+            self._audio.kl.set_written(begun.summary)
         self._engine = Engine(source, plan, now, begun.window, self._audio, sink.keeps_timeline)
         self._items: queue.Queue[EngineInput | Exception | None] = queue.Queue(QUEUE_SIZE)
         self._outputs = self._engine.start(faults or begun.faults, begun.follows_crash)
@@ -93,18 +95,23 @@ class Session:
     def stop(self) -> None:
         """Write the last summary, and end. Safe in a signal handler."""
         self._is_stopping = True
+        self.writer.stop()
 
     def start(self, threads: Threads, wake: "Callable[[Session], None]") -> None:
         """Start reading on a new thread, so that a stalled source blocks no other."""
         self._dispatcher.add(self.name, self.plan, self._emit)
+        self.writer.start(partial(wake, self))
         threads.start("reader", partial(self._read, threads, wake))
 
     def step(self, now: Now, is_tick: bool) -> None:
         """Give the engine what has arrived, and pass on its events and jobs."""
         try:
             is_done = self.writer.is_done  # read first, so that no last result is missed
-            for number, summary in self.writer.results():
-                self._audio.set_latest(number, summary)
+            for result in self.writer.results():
+                for event in self._engine.take_result(result):
+                    self._route(event)
+            if self.writer.has_lost_reader:
+                self.stop()
             if is_done:
                 self.close()
             for output in self._advance(now, is_tick):
@@ -133,7 +140,7 @@ class Session:
         try:
             with closing(self.source):
                 items = until_stop(self._provenance.items(), plan := self.plan)
-                may_reread = not (plan.window or plan.every)  # or summaries have been written
+                may_reread = not plan.writes_on_the_way
                 for item in check_rates(items, self.source, plan, may_reread):
                     if self._input_has_ended or (self._is_stopping and not self.source.live):
                         break

@@ -3,15 +3,15 @@
 from dataclasses import replace
 
 from musum_stream.core.arrays import Audio
-from musum_stream.core.gaussian import Gaussian, kl_divergence
+from musum_stream.core.gaussian import Gaussian
 from musum_stream.core.intervals import Interval, IntervalSet
 from musum_stream.core.locations import Placement
 from musum_stream.core.statistics import Statistics
 from musum_stream.run.jobs import Job, Step, Window
+from musum_stream.run.online_kl import OnlineKl
 from musum_stream.run.plan import Plan
 from musum_stream.sources import Source
 from musum_stream.summarizer import Summarizer
-from musum_stream.summary import Summary
 
 
 class WindowAudio:
@@ -27,6 +27,7 @@ class WindowAudio:
     ) -> None:
         self.number = 0  # of the window
         self.summarizer = summarizer  # None until the window's first audio gives the sample rate
+        self.kl = OnlineKl(summarizer, plan) if summarizer else None
         self.heard = 0.0  # seconds, over all windows
         self.position = source.parts[0].start if source.parts else plan.start  # in the source
         self._source = source
@@ -39,25 +40,16 @@ class WindowAudio:
         self._is_placed = False  # the last placement also holds for the next audio
         self._previous = summarizer  # the last to get audio; it fixes what "native" means
         self._is_continuous = False  # the next audio directly follows the last
-        self._latest_model: Gaussian | None = None
-        self._kl: tuple[object, object, float | None] = (None, None, None)
 
     @property
     def latest_model(self) -> Gaussian | None:
-        """The model of this window's latest summary, whoever asked for it."""
-        latest = self.summarizer.latest if self.summarizer else None
-        return latest.model if latest else self._latest_model
-
-    def set_latest(self, number: int, summary: Summary) -> None:
-        """Use a summary that the writer has made to measure the online KL."""
-        if number == self.number and self.summarizer:
-            self._latest_model = summary.model
-            self.summarizer.latest = None if self._plan.lean else summary  # fifty would add up
+        """The model that this window's online KL is measured against."""
+        return kl.model if (kl := self.kl) else None
 
     def next_window(self) -> None:
         self.number += 1
-        self.summarizer = self._latest_model = None
-        self._offset, self._contents, self._kl = self.position, IntervalSet(), (None, None, None)
+        self.summarizer = self.kl = None
+        self._offset, self._contents = self.position, IntervalSet()
         self._placements, self._is_placed = [], False
         if self._interval:
             self._interval = self._interval._replace(start=self._interval.end)
@@ -70,7 +62,7 @@ class WindowAudio:
             self.summarizer = self._plan.new_summarizer(first_sr, previous)
             if previous and self._keeps_timeline and self._is_continuous:
                 self.summarizer.follow(previous)
-            self._offset = self.position
+            self._offset, self.kl = self.position, OnlineKl(self.summarizer, self._plan)
         if not self.heard and self._plan.is_checkpointed:
             self._plan.check_settings(self.summarizer.settings, sr)
         if not self._is_placed:
@@ -118,12 +110,6 @@ class WindowAudio:
         if not stream.model.count and self.latest_model:
             stream = self.summarizer.snapshot()
         return stream if stream.model.count else None
-
-    def online_kl(self, stream: Statistics | None) -> float | None:
-        latest = self.latest_model
-        if stream and latest and (stream, latest) != self._kl[:2]:
-            self._kl = stream, latest, kl_divergence(stream.model, latest)
-        return self._kl[2]
 
     def _advance(self, seconds: float) -> None:
         self.position += seconds

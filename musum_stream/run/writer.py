@@ -1,64 +1,37 @@
-"""The writer: it queues a source's jobs, does them, and retries the writes that fail."""
+"""The writer: it queues a source's jobs, and does them one at a time."""
 
 import math
 import os
-import tempfile
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from itertools import count
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar
 
-from musum_stream.compose import check_sound, make_summary
-from musum_stream.errors import MusumError, OutputError, SilenceError
+from musum_stream.errors import MusumError, SilenceError
 from musum_stream.events import Emit, ErrorEvent, Event, SilenceEvent, SummaryEvent
-from musum_stream.formats import state
-from musum_stream.formats.files import TemporaryOutputError
-from musum_stream.library.channels import check_rereadable
-from musum_stream.library.finish import summary_of
-from musum_stream.library.single_pass import no_audio
-from musum_stream.library.skimming import check_skimmed_sound
 from musum_stream.logs import get_logger, log_failure
-from musum_stream.run.jobs import Job, Recovery, Step
-from musum_stream.run.plan import Plan
+from musum_stream.run.blocking import BlockedError, Calls, Waiting
+from musum_stream.run.jobs import Job, Recovery, Result, Step
 from musum_stream.run.sinks.base import Sink, WindowOutput
+from musum_stream.run.sinks.late import Opener
+from musum_stream.run.summary_maker import SummaryMaker
+from musum_stream.run.writes import PendingWrite, Writes
 from musum_stream.sources import Source
 from musum_stream.summary import Summary
 
 log = get_logger(__name__)
 
+T = TypeVar("T")
 Task: TypeAlias = Job | Event | Recovery
 
-RETRY_SECONDS = 5.0
-# The memory budget. Each queued job holds a reservoir, and so may each failed write.
+# The memory budget. Each queued job holds a reservoir.
 MAX_JOBS = 16
 LARGE_JOB = 80 * 2**20  # bytes; more than the usual reservoir
-MAX_PENDING_BYTES = 100 * 2**20  # in the failed writes and the current job together
-SMALL = 1000  # roughly the bytes of memory in a write that holds no audio
-LONGEST_SKETCH = 30.0  # seconds
-
-
-@dataclass(frozen=True)
-class PendingWrite:
-    """One call to a sink. A newer write with the same name replaces a failed one."""
-
-    name: str
-    save: Callable[[], None]
-    content: state.State | Summary | None = None  # None for an event or a silent window
-
-    @property
-    def is_state(self) -> bool:
-        return isinstance(self.content, state.State)
-
-    @property
-    def nbytes(self) -> int:
-        if isinstance(self.content, Summary):
-            return self.content.y.nbytes
-        return self.content.nbytes if self.content else SMALL
 
 
 class Writer:
@@ -75,18 +48,32 @@ class Writer:
         self._number, self._output = 0, first  # of the current window
         self._queue: deque[Task] = deque([Recovery()])
         self._current: Task | None = None
-        self._queue_lock, self._write_lock = threading.Lock(), threading.Lock()
-        self._results: deque[tuple[int, Summary] | BaseException] = deque()
-        self._failed: dict[str, tuple[PendingWrite, OutputError]] = {}
-        self._retried_at = time.monotonic()
+        self._progress: Waiting[bool] | None = None  # of work that is waiting for an output
+        self._queue_lock = threading.Lock()
+        self._results: deque[Result | BaseException] = deque()
+        self._calls = Calls(emit, sink.plan.archive)
+        self._writes = Writes(self._calls, emit, source.live, sink.plan.encoding)
+        self._opener = Opener(sink)
         self._serial = count(1)
-        self._rescue_folder = RescueFolder(sink.plan.encoding)
         self._last_report: tuple[WindowOutput, float] | None = None
         self._last_error: type[Exception] | None = None
 
     @property
     def has_work(self) -> bool:
-        return bool(self._queue)
+        return bool(self._queue or self._progress)
+
+    @property
+    def has_lost_reader(self) -> bool:
+        """True once the output can never be written again, so that the run should end."""
+        return self._writes.has_lost_reader
+
+    def start(self, wake: Callable[[], object]) -> None:
+        """`wake` is called when there is work again, after a wait for an output."""
+        self._calls.wake = wake
+
+    def stop(self) -> None:
+        """Give up on blocked outputs from now on. Safe in a signal handler."""
+        self._calls.stop()
 
     def submit(self, task: Job | Event, can_wait: bool) -> None:
         """Queue a task. A job replaces the last one queued, if that is for the same window.
@@ -106,56 +93,84 @@ class Writer:
         with self._queue_lock:
             tasks = [self._current, *self._queue]
         jobs = [task for task in tasks if isinstance(task, Job) and task.state]
+        if can_wait and self._sink.plan.max_kl:  # the next audio is measured against the result
+            return not (jobs or self._results)
         if can_wait:
             return len(jobs) < 2 and sum(job.nbytes for job in jobs) < LARGE_JOB
         return len(jobs) < MAX_JOBS
 
-    def results(self) -> Iterator[tuple[int, Summary]]:
-        """Yield each new summary with its window's number, or raise what stopped the writer."""
+    def results(self) -> Iterator[Result]:
+        """Yield each new sketch and stored summary, or raise what stopped the writer."""
         while self._results:
             if isinstance(result := self._results.popleft(), BaseException):
                 raise result
             yield result
 
     def work(self) -> bool:
-        """Retry failed writes if that is due, and do one task. Return whether there was one."""
-        if time.monotonic() - self._retried_at >= RETRY_SECONDS:
-            self._retried_at = time.monotonic()
-            for write, error in list(self._failed.values()):
-                if isinstance(error, TemporaryOutputError):
-                    self._try(write)
+        """Work until a task is done or must wait for an output. Return whether one was done."""
+        if self.is_done:
+            return False
+        self._progress = progress = self._progress or self._do_next()
+        try:
+            next(progress)
+        except StopIteration as end:
+            self._progress = None
+            return end.value
+        return False
+
+    def close(self) -> None:
+        """Write nothing more. A file that is being written is finished first, unless it blocks."""
+        self.is_done = True
+        self.stop()
+        for _ in self._release():
+            time.sleep(0.01)
+
+    def _do_next(self) -> Waiting[bool]:
+        yield from self._writes.retry()
         with self._queue_lock:
-            if self.is_done or not self._queue:
+            if not self._queue:
                 return False
             task = self._current = self._queue.popleft()
+        failure = None
         try:
-            self._do_or_report(task)
-            if isinstance(task, Job) and task.step == Step.END:
-                self.is_done = True
+            yield from self._do_or_report(task)
+        except GeneratorExit:
+            raise
         except BaseException as error:
-            self._results.append(error)
+            failure = error
+        if failure or (isinstance(task, Job) and task.step == Step.END):
+            yield from self._release()
+            self._results.extend([failure] if failure else [])
             self.is_done = True
         self._current = None
         return True
 
-    def close(self) -> None:
-        """Write nothing more. A file that is being written is finished first."""
-        with self._write_lock:
-            self.is_done = True
-        self._sink.release()
+    def _release(self) -> Waiting[None]:
+        def release() -> None:
+            self._calls.join("state")  # no other run may have a state that is still being written
+            self._sink.release()
 
-    def _do_or_report(self, task: Task) -> None:
+        if not self._writes.is_closed:
+            self._writes.is_closed = True
+            yield from self._calls.finish()
+            try:
+                yield from self._calls.call("release", "", release)
+            except Exception as error:  # all that was asked for has been written, or reported
+                log_failure(log, "Cannot release the outputs", error)
+
+    def _do_or_report(self, task: Task) -> Waiting[None]:
         try:
             match task:
                 case Job():
-                    if summary := self._do(task):
-                        self._results.append((task.number, summary))
+                    yield from self._do(task)
                 case Event():
                     name = f"{task.event} {next(self._serial)}"
-                    self._write(PendingWrite(name, partial(self._sink.save_event, task)))
+                    save = partial(self._sink.save_event, task)
+                    yield from self._writes.write(PendingWrite("event", name, save))
                 case Recovery():
-                    for output, job in self._sink.unfinished():
-                        self._summarize(output, job)
+                    find = partial(next, self._sink.unfinished(), None)
+                    while found := (yield from self._open(find)):
+                        yield from self._summarize(*found)
         except Exception as error:
             step = task.step if isinstance(task, Job) else None
             is_saved = isinstance(error, SilenceError) and self._sink.keeps_silent_windows
@@ -172,36 +187,56 @@ class Writer:
                 log_failure(log, f"Cannot {what}", error)
                 self._emit(ErrorEvent(f"cannot {what}: {cause} Still listening."))
 
-    def _do(self, job: Job) -> Summary | None:
+    def _do(self, job: Job) -> Waiting[None]:
         if job.number != self._number:
-            self._number, self._output = job.number, self._sink.open(job.window)
-        self._make_room(job.nbytes)
+            self._number, self._output = job.number, (late := self._opener.later(job.window))
+            with suppress(BlockedError):
+                self._output = yield from self._open(late.open)
+        yield from self._writes.make_room(job.nbytes)
         if job.step == Step.SKETCH:
-            return self._maker.sketch(job)
+            if sketch := self._maker.sketch(job):
+                self._results.append(Result(job.step, job.number, sketch))
+            return
         if not (self._is_live or self._sink.keeps_silent_windows) and job.step >= Step.SUMMARY:
             self._maker.check_sound(job)  # so that a refused file leaves no state behind
         # The state goes first: it is quick to write, and a summary can be made from it later.
         if job.state and (name := self._output.state_name):
-            self._write(PendingWrite(name, partial(self._output.save_state, job), job.state))
-        try:
-            return self._summarize(self._output, job) if job.step >= Step.SUMMARY else None
-        finally:
-            if job.step == Step.END or not self._is_live:
-                self._flush()
+            save = partial(self._output.save_state, job)
+            yield from self._writes.write(PendingWrite("state", name, save, job.state))
+        if job.step >= Step.SUMMARY:
+            yield from self._summarize(self._output, job)
+        elif not self._is_live:
+            yield from self._writes.flush()
 
-    def _summarize(self, output: WindowOutput, job: Job) -> Summary | None:
-        summary = None
+    def _open(self, function: Callable[[], T]) -> Waiting[T]:
+        plan = self._sink.plan
+        name = os.path.dirname(plan.state or plan.out or "") or "the working folder"
+        return self._calls.call("open", name, function, is_patient=not self._is_live)
+
+    def _summarize(self, output: WindowOutput, job: Job) -> Waiting[None]:
         try:
             summary = self._maker.summary(job)
-            if summary is None and (job.state or job.step != Step.END):
-                self._report(output, job, SilenceEvent(output.path, job.heard))
-        finally:
-            save = partial(self._save_summary, output, job.without_audio(), summary)
-            self._write(PendingWrite(output.summary_name, save, summary))
-        return summary
+        except Exception:
+            yield from self._write_summary(output, job, None)  # its window may be closing
+            raise
+        if summary is None and (job.state or job.step != Step.END):
+            self._report(output, job, SilenceEvent(output.path, job.heard))
+        yield from self._write_summary(output, job, summary)
+
+    def _write_summary(
+        self, output: WindowOutput, job: Job, summary: Summary | None
+    ) -> Waiting[None]:
+        save = partial(self._save_summary, output, job.without_audio(), summary)
+        serial = next(self._serial) if self._sink.keeps_each_summary else 0
+        write = PendingWrite("summary", output.summary_name, save, summary, serial)
+        yield from self._writes.write(write)
+        if job.step == Step.END or not self._is_live:
+            yield from self._writes.flush()
 
     def _save_summary(self, output: WindowOutput, job: Job, summary: Summary | None) -> None:
         if event := output.save_summary(job, summary):
+            if job.step == Step.SUMMARY:  # after any later step, the window has no online KL
+                self._results.append(Result(job.step, job.number, event.summary))
             self._report(output, job, event)
 
     def _report(self, output: WindowOutput, job: Job, event: SummaryEvent | SilenceEvent) -> None:
@@ -214,126 +249,3 @@ class Writer:
         if isinstance(event, SummaryEvent) and (is_full or job.step == Step.CLOSE):
             event = replace(event, period=(job.window.start, job.window.end))
         self._emit(event)
-
-    def _write(self, write: PendingWrite) -> None:
-        if (error := self._try(write)) and self._is_live:
-            again = ", and will try again" if isinstance(error, TemporaryOutputError) else ""
-            self._emit(ErrorEvent(f"{error} Still listening{again}."))
-
-    def _try(self, write: PendingWrite) -> OutputError | None:
-        """Write once. If that fails, keep the write for later and return the error."""
-        try:
-            with self._write_lock:
-                if not self.is_done:
-                    write.save()
-        except Exception as error:
-            if write.name not in self._failed:
-                log_failure(log, f"Cannot write {write.name}", error)
-            # The error is copied, because its traceback would keep a reservoir in memory.
-            kind = TemporaryOutputError if isinstance(error, TemporaryOutputError) else OutputError
-            is_ours = isinstance(error, MusumError)
-            failure = kind(str(error) if is_ours else f"cannot write {write.name}: {error!r}.")
-            self._failed[write.name] = write, failure
-            return failure
-        self._failed.pop(write.name, None)
-        return None
-
-    def _make_room(self, nbytes: int) -> None:
-        """Give up failed writes, states first, until a job of this size fits in the budget."""
-        writes = [write for write, _ in self._failed.values()]
-        excess = nbytes + sum(write.nbytes for write in writes) - MAX_PENDING_BYTES
-        for write in sorted(writes, key=lambda write: not write.is_state):
-            if excess <= 0:
-                return
-            excess -= write.nbytes
-            del self._failed[write.name]
-            # States are large, and would soon fill the other disk too.
-            path = None if write.is_state else self._rescue_folder.save(write)
-            instead = f" It is saved as {path}." if path else ""
-            self._emit(ErrorEvent(f"gave up on {write.name}: too much is waiting.{instead}"))
-
-    def _flush(self) -> None:
-        """Try each failed write once more. If any still fails, rescue what is live and raise."""
-        writes = [write for write, _ in self._failed.values()]
-        writes.sort(key=lambda write: write.is_state)  # the disk may have room for only a summary
-        failures = [(write, error) for write in writes if (error := self._try(write))]
-        self._failed.clear()
-        if not failures:
-            return
-        message = str(failures[0][1])
-        paths = [self._rescue_folder.save(write) for write, _ in failures if self._is_live]
-        if saved := [path for path in paths if path]:
-            what = "Everything is" if all(paths) else f"{len(saved)} of {len(paths)} files are"
-            message += f"\n{what} saved in {os.path.dirname(saved[0])} instead."
-        raise OutputError(message)
-
-
-class SummaryMaker:
-    """Turns one source's jobs into summaries. A job with no sound gives None."""
-
-    def __init__(self, source: Source, plan: Plan, allows_silence: bool) -> None:
-        self._source, self._plan = source, plan
-        if plan.keep_channels:
-            check_rereadable(source)
-        self._allows_silence = allows_silence or source.live
-        self._last: tuple[int, Summary] | None = None  # with its window's number
-
-    def check_sound(self, job: Job) -> None:
-        """Raise if the job has too little sound. A silent window among others is no error."""
-        if job.state and job.step == Step.END:
-            check_skimmed_sound(job.state.snapshot, self._source, self._plan)
-        may_be_silent = self._plan.window and self._allows_silence
-        if job.state is None or not job.state.snapshot.model.count:
-            if job.step != Step.END or may_be_silent:
-                return
-            if job.state is None:
-                raise no_audio(self._source)
-        check_sound(job.state.snapshot, self._source.name, self._source.advice)
-
-    def sketch(self, job: Job) -> Summary | None:
-        if job.state is None or not job.state.snapshot.model.count:
-            return None
-        plan = self._plan
-        duration = plan.duration and min(plan.duration, LONGEST_SKETCH)
-        return make_summary(job.state.snapshot, duration, plan.chosen.sketch, plan.seed)
-
-    def summary(self, job: Job) -> Summary | None:
-        self.check_sound(job)
-        if job.state is None or not job.state.snapshot.model.count:
-            return None
-        if self._last and (self._last[0], self._last[1].heard) == (job.number, job.heard):
-            return self._last[1]
-        # A lean plan is one station of many, which must not each draw a progress bar.
-        snapshot, quiet = job.state.snapshot, self._plan.lean
-        summary = summary_of(snapshot, self._source, self._plan, job.offset, job.placements, quiet)
-        self._last = (job.number, summary) if job.step == Step.SUMMARY else None
-        self._allows_silence = True  # the source as a whole has had sound
-        return summary
-
-
-class RescueFolder:
-    """A temporary folder for results that cannot be written where they belong."""
-
-    def __init__(self, encoding: str | None) -> None:
-        self._encoding = encoding
-        self._folder = ""
-        self._serial = count(1)
-
-    def save(self, write: PendingWrite) -> str | None:
-        """Return the path of the saved copy, or None if there is none."""
-        try:
-            if isinstance(write.content, state.State):
-                state.write(path := self._new_path(write.name), write.content)
-                return path
-            if write.content:
-                write.content.write(path := self._new_path(write.name), self._encoding)
-                return path
-        except (OSError, MusumError):
-            with suppress(OSError):
-                os.rmdir(self._folder)  # succeeds only if it is empty
-                self._folder = ""
-        return None
-
-    def _new_path(self, name: str) -> str:
-        self._folder = self._folder or tempfile.mkdtemp(prefix="musum-rescued-")
-        return os.path.join(self._folder, f"{next(self._serial)}-{os.path.basename(name)}")

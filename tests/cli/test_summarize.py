@@ -24,8 +24,8 @@ def test_the_summary_is_named_after_the_source_and_described_in_words(song):
     assert (result.code, result.stdout) == (0, b"")
     assert result.stderr.startswith("Wrote song.summary.wav: 5.0 s at 22050 Hz, from 20.0 s. KL ")
     assert result.stderr.endswith("× less loss than a random pick.\n")
-    assert soundfile.info("song.summary.wav").subtype == "FLOAT"
-    assert Path("song.summary.wav").read_bytes() == ms.summarize(song, 5).to_wav()
+    assert soundfile.info("song.summary.wav").subtype == "PCM_16"
+    assert Path("song.summary.wav").read_bytes() == ms.summarize(song, 5).encode()[0]
 
 
 def test_the_event_says_what_was_done(song):
@@ -51,7 +51,7 @@ def test_the_event_says_what_was_done(song):
 
 @pytest.mark.slow
 def test_stdin_with_a_header_or_without_gives_the_files_summary_on_stdout(song):
-    expected = ms.summarize(song, method="gaussian").y
+    expected = ms.summarize(song, method="gaussian").encode()[1].y
     for muxer, options in (
         ("wav", []),
         ("s24be", ["--rate", "44100", "--channels", "2", "--format", "s24be"]),

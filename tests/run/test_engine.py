@@ -9,6 +9,7 @@ import pytest
 from signals import music
 
 import musum_stream as ms
+from musum_stream.compose import make_summary
 from musum_stream.core.intervals import Interval, IntervalSet
 from musum_stream.core.statistics import Statistics
 from musum_stream.formats.state import State
@@ -448,7 +449,7 @@ def test_checkpoints_come_every_five_minutes_and_sketches_ever_more_rarely():
         seen = len(run.outputs)
         run.give(Block(y, 2000))
         if any(isinstance(job, Job) for job in run.outputs[seen:]):
-            run.audio.set_latest(0, run.audio.summarizer.summary(1, "random"))
+            run.audio.kl.sketch = make_summary(run.audio.summarizer.snapshot(), 1, "random").model
     heard = {step: [] for step in Step}
     for job in run.all(Job):
         heard[job.step].append(job.state.snapshot.heard)

@@ -132,7 +132,7 @@ def test_a_clock_set_back_never_reopens_a_finished_window(monkeypatch):
     ],
 )
 def test_a_template_that_would_repeat_a_name_is_refused(monkeypatch, window, plan):
-    with pytest.raises(UsageError, match="two windows"):
+    with pytest.raises(UsageError, match="two files"):
         run(Station(monkeypatch, "2027-01-04 13:10", 1), window=window, **plan)
     assert os.listdir() == []
 

@@ -1,7 +1,8 @@
 """A sink is where a run's results go: either plain files or an archive.
 
 Each `save` method writes at once, or raises. The writer keeps what failed and calls the method
-again later, so a sink needs no queue and no retries of its own.
+again later, so a sink needs no queue and no retries of its own. A call that blocks is left to
+finish on its thread, so a state, a summary with another name and an event may be saved at once.
 """
 
 from collections.abc import Iterator, Sequence
@@ -10,6 +11,7 @@ from typing import Protocol
 
 from musum_stream.core.intervals import IntervalSet
 from musum_stream.events import Event, Fault, SummaryEvent
+from musum_stream.formats.tags import StoredSummary
 from musum_stream.run.catalog.base import Catalog
 from musum_stream.run.jobs import Job, Window
 from musum_stream.run.plan import Plan
@@ -57,6 +59,7 @@ class Beginning:
     catalog: Catalog | None = None  # says which parts of files to leave out
     faults: Sequence[Fault] = ()  # those in progress when the last run ended
     follows_crash: bool = False  # the last run ended without saving what it had heard
+    summary: StoredSummary | None = None  # the last that an earlier run wrote of that audio
 
 
 class Sink(Protocol):
@@ -65,6 +68,7 @@ class Sink(Protocol):
     # has a time, their models add up, and the time between two runs is a gap.
     keeps_timeline: bool
     keeps_silent_windows: bool  # so a window with too little sound for a summary is no failure
+    keeps_each_summary: bool  # a window's summary follows its earlier ones, and replaces none
 
     def begin(self, window: Window) -> Beginning:
         """Claim the outputs before any audio is read, and raise if they cannot be written."""

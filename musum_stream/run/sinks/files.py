@@ -9,7 +9,7 @@ from dataclasses import asdict, dataclass, replace
 
 from musum_stream.core.intervals import IntervalSet, key_of
 from musum_stream.errors import MusumError, StateError, UsageError
-from musum_stream.events import Event, SummaryEvent
+from musum_stream.events import Emit, Event, SummaryEvent
 from musum_stream.formats import state
 from musum_stream.formats.files import (
     NameTakenError,
@@ -20,6 +20,7 @@ from musum_stream.formats.files import (
 )
 from musum_stream.formats.locks import StateLock, locked_states
 from musum_stream.formats.replacing import check_replaceable
+from musum_stream.formats.tags import StoredSummary, load
 from musum_stream.library.finish import origin_of
 from musum_stream.logs import get_logger
 from musum_stream.run.catalog.base import StateCatalog
@@ -27,6 +28,7 @@ from musum_stream.run.jobs import Job, Step, Window
 from musum_stream.run.names import Names, Template, WindowNamer, numbered
 from musum_stream.run.plan import Plan
 from musum_stream.run.sinks.base import Beginning
+from musum_stream.run.sinks.stdout import NAME, StandardOutput
 from musum_stream.sources import Source
 from musum_stream.summary import Origin, Summary
 
@@ -43,6 +45,10 @@ class Destination:
     is_default: bool  # the user did not choose the summary's name, so less may be overwritten
     may_renumber: bool  # a summary whose name is taken gets -2, -3 and so on
     folder: str  # the working folder when the run began
+    stdout: StandardOutput | None  # takes the summaries, in place of files
+    series: (
+        WindowNamer | None
+    )  # names each summary, if `out` is a template but there are no windows
 
     def prepare(self, path: str) -> str:
         """Make a file's folder if it has been deleted, and return the path to write to."""
@@ -67,11 +73,13 @@ class WindowFiles:
         self._destination, self._is_resumed = destination, is_resumed
         self._note = {"index": names.index, "attempt": names.attempt}
         self._lock = StateLock(destination.locate(names.state)) if names.state else None
-        self._has_summary = False
+        self._summarized: float | None = None  # the seconds of audio in its last summary
 
     @property
     def summary_name(self) -> str:
-        return self.path or ""
+        if series := self._destination.series:
+            return series.templates[0].text
+        return NAME if self._destination.stdout else self.path or ""
 
     def claim(self) -> None:
         if self._lock:
@@ -93,14 +101,45 @@ class WindowFiles:
 
     def save_summary(self, job: Job, summary: Summary | None) -> SummaryEvent | None:
         self.is_closed |= job.step >= Step.CLOSE
-        path = self.choose_path() if summary else None
-        summary = summary and replace(summary, origin=self._origin())
-        if summary and path:
-            summary = summary.write(path, self._destination.plan.encoding)
-            self._has_summary = True
+        is_repeat = job.step >= Step.CLOSE and job.heard == self._summarized
+        event = None
+        if summary and not (is_repeat and (self._destination.series or self._destination.stdout)):
+            event = self._write(job, summary)
+        if event:
+            self._summarized = job.heard
         if self.is_closed:
             self.release()
-        return SummaryEvent(summary, path) if summary else None
+        return event
+
+    def earlier_summary(self) -> StoredSummary | None:
+        """Return the last summary that an earlier run wrote with this state, if it is there."""
+        path = self.path
+        with suppress(OSError, MusumError):
+            if series := self._destination.series:
+                path = max(
+                    glob.glob(series.templates[0].pattern), key=os.path.getmtime, default=None
+                )
+            if path and (summary := load(path)).origin.state == self._origin(path).state:
+                return summary
+        return None
+
+    def _write(self, job: Job, summary: Summary) -> SummaryEvent | None:
+        stdout, series = self._destination.stdout, self._destination.series
+        if stdout:
+            summary = replace(summary, origin=self._destination.origin)
+            written = stdout.write(summary, is_last=job.step == Step.END)
+            return SummaryEvent(written, "-") if written else None
+        if series:
+            self.path = (names := series.next(job.window.until)).out
+        try:
+            summary = replace(summary, origin=self._origin(path := self.choose_path()))
+            if path:
+                summary = summary.write(path, self._destination.plan.encoding)
+        except MusumError:
+            if series:
+                series.take_back(names)
+            raise
+        return SummaryEvent(summary, path)
 
     def choose_path(self) -> str | None:
         """Return a path at which the summary may be written now, or raise."""
@@ -108,10 +147,12 @@ class WindowFiles:
             return None
         destination, plan = self._destination, self._destination.plan
         only_of = None  # if set, only a summary with this origin may be overwritten
-        if (destination.is_default or plan.window) and not self._has_summary:
+        if destination.series:
+            only_of = Origin()
+        elif (destination.is_default or plan.window) and self._summarized is None:
             digest = None if plan.window else destination.origin.digest
             only_of = Origin(
-                digest=digest, state=self._origin().state if self._is_resumed else None
+                digest=digest, state=self._origin(self.path).state if self._is_resumed else None
             )
         for path in numbered(destination.prepare(self.path)):
             try:
@@ -127,13 +168,13 @@ class WindowFiles:
         self.path = path
         return path
 
-    def _origin(self) -> Origin:
-        """Return the summary's origin, with a mark that ties it to its state."""
+    def _origin(self, path: str | None) -> Origin:
+        """Return the origin of a summary at `path`, with a mark that ties it to its state."""
         destination = self._destination
-        if not (self.path and self.state_name):
+        if not (path and self.state_name):
             return destination.origin
         # The mark is of a relative path, so the two files can be moved together.
-        out, saved = (os.path.realpath(destination.locate(p)) for p in (self.path, self.state_name))
+        out, saved = (os.path.realpath(destination.locate(p)) for p in (path, self.state_name))
         with suppress(ValueError):  # Windows has no relative path from one drive to another
             mark = key_of(os.path.relpath(saved, os.path.dirname(out)))
             return replace(destination.origin, state=mark)
@@ -143,17 +184,30 @@ class WindowFiles:
 class FileSink:
     keeps_timeline = keeps_silent_windows = False
 
-    def __init__(self, source: Source, plan: Plan, is_default: bool) -> None:
+    def __init__(self, source: Source, plan: Plan, emit: Emit, is_default: bool) -> None:
         """`is_default` says that `plan.out` was made from the source's name."""
         self.plan, self._is_live = plan, source.live
         inputs = [source.file, *(part.path for part in source.parts)]
-        may_renumber = bool(plan.window or (is_default and not source.parts))
         origin, folder = origin_of(source), os.getcwd()
-        self._destination = Destination(plan, origin, inputs, is_default, may_renumber, folder)
         out, saved = (None if path is None else os.fspath(path) for path in (plan.out, plan.state))
+        out, stdout = (None, StandardOutput(plan, emit)) if plan.is_to_stdout else (out, None)
+        series = None
+        if out and not (plan.window or is_default):
+            if (template := Template(out)).has_index or (
+                template.has_time and plan.writes_on_the_way
+            ):
+                series = WindowNamer(out, None, plan.overwrite, folder)
+            elif plan.writes_on_the_way:
+                out = template.name(0, 0)  # it has no fields, but may have %%
+        self.keeps_each_summary = bool(series or stdout)
+        may_renumber = bool(plan.window or series or (is_default and not source.parts))
+        self._destination = Destination(
+            plan, origin, inputs, is_default, may_renumber, folder, stdout, series
+        )
         self._given = Names(out, saved)
         self._namer = WindowNamer(out, saved, plan.overwrite, folder) if plan.window else None
         self._latest: WindowFiles | None = None
+        self._start = 0.0  # of its window
 
     def begin(self, window: Window) -> Beginning:
         plan, namer, names = self.plan, self._namer, self._given
@@ -162,12 +216,19 @@ class FileSink:
             for template in namer.templates:
                 template.check_unique(window.start, plan.window, horizon)
             names = namer.next(window.start, window.end if self._is_live else None)
+        elif series := self._destination.series:
+            if plan.every:
+                horizon = plan.stop_after or math.inf
+                series.templates[0].check_unique(window.start, plan.every, horizon)
+            series.take_back(first := series.next(window.start + (plan.every or 0)))
+            names = replace(names, out=first.out)
         paths = [path for path in (names.out, names.state) if path]
         self._check_paths(paths)
         # Otherwise an existing state belongs to another window, and is about to be overwritten.
         may_resume = namer is None or (self._is_live and namer.is_dated)
         is_resumed = bool(may_resume and names.state and os.path.exists(names.state))
         files = self._latest = WindowFiles(self._destination, names, is_resumed)
+        self._start = window.start
         files.claim()
         saved = state.read(names.state) if names.state and is_resumed else None
         files.choose_path()
@@ -182,13 +243,17 @@ class FileSink:
         log.info("Resuming from %s, which has %.1f s.", names.state, saved.snapshot.heard)
         summarizer = plan.resume(saved, names.state)
         catalog = StateCatalog(names.state, saved.contents)
-        return Beginning(files, window, summarizer, saved.contents, catalog)
+        return Beginning(
+            files, window, summarizer, saved.contents, catalog, summary=files.earlier_summary()
+        )
 
     def open(self, window: Window) -> WindowFiles:
         assert self._namer is not None
-        if self._latest and not self._latest.is_closed:  # the audio began in an earlier window
+        if self._latest and not self._latest.is_closed and window.start < self._start:
+            # The audio began in an earlier window than the one that was opened for it.
             self._latest.release()
             self._namer.take_back(self._latest.names)
+        self._start = window.start
         self._latest = WindowFiles(self._destination, self._namer.next(window.start))
         with suppress(MusumError):  # the first write will try again, and report the error
             self._latest.claim()
@@ -212,6 +277,8 @@ class FileSink:
         # A closed window whose summary was never written keeps its lock file, for the next run.
         if self._latest and not self._latest.is_closed:
             self._latest.release()
+        if self._destination.stdout:
+            self._destination.stdout.close()
 
     def _check_paths(self, paths: list[str]) -> None:
         if len({os.path.realpath(path) for path in paths}) < len(paths):
@@ -219,7 +286,7 @@ class FileSink:
         for path in paths:
             for each in self._destination.inputs:
                 check_distinct(path, each)
-            if self.plan.window:
+            if self.plan.window or self._destination.series:
                 make_folder(os.path.dirname(path))
             check_writable(path)
 

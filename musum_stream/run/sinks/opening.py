@@ -10,7 +10,7 @@ from musum_stream.sources import Source
 def open_sink(source: Source, plan: Plan, emit: Emit, default_out: bool) -> Sink:
     """`default_out` says that `plan.out` was made from the source's name."""
     if plan.archive is None:
-        return FileSink(source, plan, default_out)
+        return FileSink(source, plan, emit, default_out)
     from musum_stream.archive.sink import ArchiveSink  # the layer above, so only when it is needed
 
     return ArchiveSink(source, plan, emit)

@@ -19,7 +19,7 @@ from musum_stream.errors import OutputError, StateError
 from musum_stream.formats import state
 from musum_stream.formats.files import TemporaryOutputError
 from musum_stream.methods.table import Method
-from musum_stream.run import ErrorEvent, NoticeEvent, SummaryEvent, scheduler, writer
+from musum_stream.run import ErrorEvent, NoticeEvent, SummaryEvent, scheduler, writes
 from musum_stream.run.clock import Now
 from musum_stream.run.merging import merge, merge_to_state
 from musum_stream.sources import Block, Source
@@ -274,7 +274,7 @@ def test_a_failed_write_is_retried_while_other_writes_keep_succeeding(monkeypatc
 
     write = ms.Summary.write
     monkeypatch.setattr(ms.Summary, "write", fail_once)
-    monkeypatch.setattr(writer, "RETRY_SECONDS", 0.5)
+    monkeypatch.setattr(writes, "RETRY_SECONDS", 0.5)
     monkeypatch.setattr(scheduler, "read_clock", lambda: Now(1.8e9, 0))
     source = UntilRetried(100, between=lambda second: time.sleep(0.05))
     paths = written(run(source, window=1, out="{index}.wav"))
@@ -289,7 +289,7 @@ def test_failed_writes_are_given_up_past_the_memory_budget_and_states_go_first(m
             Path("out").touch()
 
     monkeypatch.setattr("tempfile.tempdir", ".")
-    monkeypatch.setattr(writer, "MAX_PENDING_BYTES", 0)
+    monkeypatch.setattr(writes, "MAX_PENDING_BYTES", 0)
     monkeypatch.setattr(scheduler, "read_clock", lambda: Now(1.8e9, 0))  # the first window is whole
     events, source = [], Stream(6, block_the_folder)
     plan = ms.Plan(

@@ -1,6 +1,7 @@
 """Making the summary, or the sketch, that a job asks for."""
 
 from musum_stream.compose import check_sound, make_summary
+from musum_stream.errors import TooShortError
 from musum_stream.library.channels import check_rereadable
 from musum_stream.library.finish import summary_of
 from musum_stream.library.single_pass import no_audio
@@ -27,13 +28,15 @@ class SummaryMaker:
         """Raise if the job has too little sound. A silent window among others is no error."""
         if job.state and job.step == Step.END:
             check_skimmed_sound(job.state.snapshot, self._source, self._plan)
-        may_be_silent = self._plan.window and self._allows_silence
         if job.state is None or not job.state.snapshot.model.count:
-            if job.step != Step.END or may_be_silent:
+            if self._may_be_silent(job):
                 return
             if job.state is None:
                 raise no_audio(self._source)
         check_sound(job.state.snapshot, self._source.name, self._source.advice)
+
+    def _may_be_silent(self, job: Job) -> bool:
+        return job.step != Step.END or bool(self._plan.window and self._allows_silence)
 
     def sketch(self, job: Job) -> Summary | None:
         if job.state is None or not job.state.snapshot.model.count:
@@ -49,8 +52,15 @@ class SummaryMaker:
         if self._last and (self._last[0], self._last[1].heard) == (job.number, job.heard):
             return self._last[1]
         # A lean plan is one station of many, which must not each draw a progress bar.
-        snapshot, quiet = job.state.snapshot, self._plan.lean
-        summary = summary_of(snapshot, self._source, self._plan, job.offset, job.placements, quiet)
+        snapshot, plan = job.state.snapshot, self._plan
+        try:
+            summary = summary_of(
+                snapshot, self._source, plan, job.offset, job.placements, plan.lean
+            )
+        except TooShortError:
+            if self._may_be_silent(job):
+                return None
+            raise
         self._last = (job.number, summary) if job.step == Step.SUMMARY else None
         self._allows_silence = True  # the source as a whole has had sound
         return summary

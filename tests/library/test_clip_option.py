@@ -10,6 +10,7 @@ from signals import music
 
 import musum_stream as ms
 from musum_stream.errors import UsageError
+from musum_stream.run import SilenceEvent, SummaryEvent
 
 SR = 22050
 pytestmark = pytest.mark.usefixtures("folder")
@@ -49,6 +50,12 @@ def test_a_skim_gives_whole_clips():
 def test_a_duration_under_one_clip_is_refused_before_the_source_is_opened():
     with pytest.raises(UsageError, match="cannot hold a clip"):
         ms.summarize("missing.wav", 2, clip=3)
+
+
+def test_a_last_window_that_is_shorter_than_a_clip_is_no_error():
+    write("a.wav", 22)
+    events = ms.Run("a.wav", ms.Plan(clip=3, window=10))
+    assert [type(event) for event in events] == [SummaryEvent, SummaryEvent, SilenceEvent]
 
 
 def test_a_late_file_leaves_an_archives_summary_in_whole_clips():

@@ -144,7 +144,8 @@ class RunStats:
             self.faults = self.faults | {kind.name: alert.to_fault(is_announced=True)}
 
     def _record_status(self, status: StatusEvent) -> None:
-        if self.status is None or status.heard not in (self.status.heard, 0):
+        # Audio that comes as a connection fails is only what the decoder was holding.
+        if self.status is None or not (status.trouble or status.heard in (self.status.heard, 0)):
             self.last_audio = status.time
         self.status, self._watched_until = status, status.time
         self.faults = {fault.kind: fault for fault in status.faults}

@@ -41,7 +41,7 @@ def test_a_clock_that_steps_back_leaves_no_points_in_the_future():
 
 def test_an_outage_dates_from_the_last_audio_even_across_a_change_of_window():
     stats = RunStats()
-    for event in status(1), status(2), status(3, 2), status(14, 0, "timed out"):
+    for event in status(1), status(2), status(3, 2), status(13, 3, "stalled"), status(14, 0):
         stats.record(event)
     assert stats.last_audio == START + timedelta(seconds=2)
 

@@ -243,7 +243,9 @@ class Engine:
             if clock.room < 0.5 / sr:
                 clock.advance(max(clock.room, 0))
                 yield from self._close_window()
-            size = max(round(min(clock.room, self._timer.until_summary, longest) * sr), 1)
+            # Each piece has a fixed cost, so a block that is only a little longer stays whole.
+            most = longest if len(y) > 1.25 * longest * sr else math.inf
+            size = max(round(min(clock.room, self._timer.until_summary, most, len(y) / sr) * sr), 1)
             piece, y = y[:size], y[size:]
             summarizer = self._audio.add(piece, sr, clock.time)
             clock.advance(len(piece) / sr)

@@ -202,14 +202,17 @@ def test_dead_air_dates_from_the_last_audio_whatever_comes_as_the_connection_fai
     assert recovered.seconds == pytest.approx(51, abs=1.5)
 
 
-@pytest.mark.parametrize("sr", [11025, 44100, 48000])
+@pytest.mark.parametrize("sr", [8000, 11025, 22050, 44100, 48000])
 def test_downsampling_in_any_blocks_keeps_low_tones_and_removes_high_ones(sr):
-    low, downsampler = tone(2, sr, hz=300), Downsampler(sr, 4000)
-    y = low + tone(2, sr, hz=0.45 * sr)
+    y, downsampler = tone(2, sr, hz=1100) + tone(2, sr, hz=2900), Downsampler(sr, 4000)
     result = np.concatenate([downsampler.push(each) for each in np.split(y, [1, 3, 777, 9001])])
-    spectrum = np.abs(np.fft.rfft(result[2000:6000])) / 2000
-    assert spectrum[300] == pytest.approx(0.25, rel=0.02)
-    assert np.delete(spectrum, 300).max() < 0.25 / 15
+    assert len(result) == pytest.approx(2 * downsampler.rate, abs=4)
+    phases = 2 * np.pi * 1100 * np.arange(100, len(result)) / downsampler.rate
+    weights, [residue], *_ = np.linalg.lstsq(
+        np.c_[np.sin(phases), np.cos(phases)], result[100:], rcond=None
+    )
+    assert np.hypot(*weights) == pytest.approx(0.25, rel=0.1)
+    assert residue / len(phases) < 1e-3 * 0.25**2 / 2
 
 
 @pytest.mark.parametrize("start", [31, 37, 43])

@@ -59,9 +59,9 @@ class ChannelDetector(Detector):
 
 
 def _describe(channels: Flags, fault: str) -> str | None:
-    numbers = [str(index + 1) for index in np.flatnonzero(channels)]
-    if not numbers:
+    if not channels.any():
         return None
+    numbers = [str(index + 1) for index in np.flatnonzero(channels)]
     if len(channels) > 2:
         several = f"channels {', '.join(numbers)} are"
         return f"{several if len(numbers) > 1 else f'channel {numbers[0]} is'} {fault}"

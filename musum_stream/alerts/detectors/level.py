@@ -29,13 +29,14 @@ class LevelMeter:
         self._unmeasured = y[whole:].copy()
         if not whole:
             return np.empty(0)
-        steps = y[:whole].reshape(-1, length)
-        steps -= steps.mean(axis=1, keepdims=True)
-        powers = np.einsum("ij,ij->i", steps, steps) / length
-        self._powers.extend(powers.tolist())
         size = max(length // SLICES, 1)
-        slices = steps[:, : length // size * size].reshape(len(steps), -1, size)
+        steps = y[:whole].reshape(-1, length)
+        slices = steps[:, : length // size * size].reshape(len(steps), -1, size)  # a view
+        offsets = np.einsum("ijk->ij", slices).mean(axis=1, dtype=float, keepdims=True) / size
+        steps -= offsets.astype(np.float32)
         sustained = np.einsum("ijk,ijk->ij", slices, slices) / size
+        powers = sustained.mean(axis=1)
+        self._powers.extend(powers.tolist())
         for _ in range(min(SUSTAIN, sustained.shape[1]) - 1):
             sustained = np.minimum(sustained[:, 1:], sustained[:, :-1])
         # A slice of a deep tone can lie 6 dB under the whole.

@@ -6,13 +6,14 @@ Comparing waveforms at every lag would be slow, so the loudness envelope says wh
 
 import numpy as np
 import soxr
+from numpy.typing import NDArray
 
 from musum_stream.alerts.detectors.base import Detector, Finding, Observation
 from musum_stream.alerts.detectors.downsampling import Downsampler
 from musum_stream.core.arrays import Audio
 from musum_stream.runtime.blas import single_threaded_blas
 
-RATE = 4000  # Hz; lossy codecs keep the waveform of the band under 2 kHz
+RATE = 4000  # Hz, or near it; lossy codecs keep the waveform of the band under 2 kHz
 HOP = 20  # samples for each point of the envelope
 HISTORY = 75 * RATE  # all of it must repeat
 # If the latest part of it does not repeat, no loop can be found until that part is the oldest.
@@ -35,7 +36,7 @@ class StuckDetector(Detector):
         super().__init__(is_resumed)
         self._downsampler: Downsampler | None = None
         self._new: list[Audio] = []
-        self._waveform = np.zeros(HISTORY, np.float16)
+        self._waveform = np.zeros(HISTORY, np.uint16)  # packed
         self._power = np.zeros(HISTORY // HOP, np.float32)  # of each hop of the waveform
         self._until_search = LATEST  # samples
         self._period: int | None = None  # of the loop in progress, in samples
@@ -58,12 +59,13 @@ class StuckDetector(Detector):
             self._period = self._find_period() if is_audible and self._until_search <= 0 else None
             if self._period:
                 self._unmatched = 0.0
-                cause = f"the same {self._period / RATE:.1f} s keep repeating"
+                assert self._downsampler is not None
+                cause = f"the same {self._period / self._downsampler.rate:.1f} s keep repeating"
                 return Finding(True, HISTORY / RATE, cause)
             # A loop that an earlier session found would have been found again by now.
             is_healthy = self._unmatched > (HISTORY + RECENT) / RATE
             return Finding(False, self._unmatched) if is_healthy else None
-        recent = self._waveform[-RECENT - self._period :].astype(np.float32)
+        recent = _unpack(self._waveform[-RECENT - self._period :])
         if is_audible and _best_match(recent, self._period)[0] > STILL_LOOPING:
             self._unmatched = 0.0
         # A gap in the audio spoils the comparison for one period.
@@ -79,11 +81,11 @@ class StuckDetector(Detector):
         whole = max(len(new) - 1, 0) // HOP * HOP
         self._new = [new[whole:].copy()]
         # Differencing keeps the bass, which music repeats most exactly, from outweighing the rest.
-        new = np.clip(np.diff(new[: whole + 1]), -1e4, 1e4)[-HISTORY:]
+        new = np.diff(new[: whole + 1])[-HISTORY:]
         self._until_search -= len(new)
         hops = new.reshape(-1, HOP)
         powers = np.einsum("ij,ij->i", hops, hops) / HOP
-        for history, values in (self._waveform, new), (self._power, powers):
+        for history, values in (self._waveform, _pack(new)), (self._power, powers):
             kept = len(history) - len(values)
             history[:kept], history[kept:] = history[len(values) :], values
 
@@ -95,22 +97,32 @@ class StuckDetector(Detector):
         for lag in lags:
             if all(self._match(lag, third)[0] > SAME_WAVEFORM for third in (1, 0)):
                 match, period = self._match(lag, third=2)
-                return None if _is_tone(self._waveform.astype(np.float32), match) else period
+                return None if _is_tone(_unpack(self._waveform), match) else period
         return None
 
     def _match(self, lag: int, third: int) -> tuple[float, int]:
         """Compare a third of the history, counted from the oldest, with what came `lag` later."""
         size = (HISTORY - lag) // 3
-        return _best_match(self._waveform[third * size :][: size + lag].astype(np.float32), lag)
+        return _best_match(_unpack(self._waveform[third * size :][: size + lag]), lag)
+
+
+def _pack(y: Audio) -> NDArray[np.uint16]:
+    """Keep the upper half of each float. numpy's float16 is ten times slower for quiet audio."""
+    return (y.view(np.uint32) >> 16).astype(np.uint16)
+
+
+def _unpack(packed: NDArray[np.uint16]) -> Audio:
+    return (packed.astype(np.uint32) << 16).view(np.float32)
 
 
 def _envelope_lags(envelope: Audio) -> list[int]:
     """Return the lags, in samples, at which the envelope repeats: the shortest, and the best."""
-    rises = np.diff(np.convolve(envelope, np.hanning(8), "valid"))
+    rises = np.diff(np.convolve(envelope, np.hanning(8).astype(np.float32), "valid"))
     lags = np.arange(SHORTEST // HOP, LONGEST // HOP + 1)
     size = 9 * 2**11  # longer than the envelope and the longest lag together
-    products = np.fft.irfft(np.abs(np.fft.rfft(rises, size)) ** 2)[lags]
-    energy = np.cumsum(rises**2)
+    power = np.abs(np.fft.rfft(rises, size, norm="ortho")) ** 2  # with a norm, it stays float32
+    products = np.fft.irfft(power, norm="ortho")[lags] * size**0.5
+    energy = np.cumsum(rises**2, dtype=float)
     scores = products / np.sqrt(energy[-lags - 1] * (energy[-1] - energy[lags - 1]) + 1e-60)
     if scores.max() < SAME_ENVELOPE:
         return []

@@ -2,15 +2,18 @@
 
 import shutil
 import subprocess
+from dataclasses import replace
 
 import librosa
 import numpy as np
 import oracle
 import pytest
+import scipy.ndimage
 import soundfile
 import soxr
 from signals import music, tone
 
+from musum_stream.compose import make_summary
 from musum_stream.methods.refined import select as refined
 from musum_stream.methods.table import Method
 from musum_stream.summarizer import Summarizer
@@ -71,16 +74,70 @@ def test_a_long_summary_gains_too(summarizer):
     assert summary.kl < summary.kl_random / 4
 
 
-def test_very_many_frames_are_searched_in_parts(summarizer, monkeypatch):
-    monkeypatch.setattr(refined, "MOST_CANDIDATES", 400)
+def test_a_large_reservoir_is_searched_through_some_of_its_frames(summarizer, monkeypatch):
+    monkeypatch.setattr(refined, "FEWEST_SPARE", 300)
+    monkeypatch.setattr(refined, "MOST_SPARE", 300)
     summary = summarizer.summary(10)
     assert len(set(summary.times)) == 200
     assert summary.kl < summary.kl_random / 3
 
 
-def test_a_sketch_loses_several_times_less_than_chance(summarizer):
+def test_a_sketch_has_about_the_same_loss_as_the_summary(summarizer):
     sketch = summarizer.summary(15, Method("sketch", refined.sketch))
     assert sketch.kl < sketch.kl_random / 3
+    assert 0.5 < sketch.kl / summarizer.summary(15).kl < 2
+
+
+def delta_error(y, summary, sr, window=0.03, hop=0.01, width=5, order=1):
+    """Return the RMS error in the deviations of librosa's delta MFCCs, as a share of each."""
+
+    def deviations(y):
+        sizes = {"n_fft": round(window * sr), "hop_length": round(hop * sr)}
+        mfcc = librosa.feature.mfcc(y=y, sr=sr, n_mfcc=13, n_mels=30, center=False, **sizes)
+        return librosa.feature.delta(mfcc, width=width, order=order).std(axis=1)
+
+    return np.sqrt(np.mean(np.log(deviations(summary) / deviations(y)) ** 2))
+
+
+def vowels(seconds, sr):
+    """Noise whose spectrum glides, so that a join between unlike frames is a sudden change."""
+    rng, count = np.random.default_rng(0), round(seconds * sr)
+    noise = librosa.stft(rng.standard_normal(count), n_fft=512)
+    knots = rng.standard_normal((6, seconds * 7))  # about as fast as speech
+    decibels = 10 * scipy.ndimage.zoom(knots, np.divide(noise.shape, knots.shape))
+    return 0.02 * librosa.istft(noise * 10 ** (decibels / 20), length=count)
+
+
+@pytest.mark.parametrize("sr", [8000, 16000, 22050, 44100])
+def test_it_keeps_the_deltas(sr):
+    y = vowels(30, sr)
+    summarizer = summarizer_of(y, sr, target_sr="native")
+    summary, at_random = summarizer.summary(8).y, summarizer.summary(8, "random").y
+    for analysis in {}, {"window": 0.04, "hop": 0.02, "width": 3}:
+        error = delta_error(y, summary, sr, **analysis)
+        assert error < 0.12
+        assert error < delta_error(y, at_random, sr, **analysis) / 3
+    second = {"width": 7, "order": 2}  # no view has these
+    assert delta_error(y, summary, sr, **second) < delta_error(y, at_random, sr, **second) / 2
+
+
+def test_deltas_beat_chance_in_a_reservoir_that_holds_no_neighbours():
+    y = vowels(60, SR)
+    snapshot = summarizer_of(y).snapshot()
+    sparse = replace(snapshot, frames=snapshot.frames[::2])
+    summary, at_random = make_summary(sparse, 8), make_summary(sparse, 8, "random")
+    assert len(summary.spans) == 160
+    assert delta_error(y, summary.y, SR) < delta_error(y, at_random.y, SR) / 2
+
+
+def test_it_keeps_a_rare_sound_that_alone_fills_some_bands():
+    y = soxr.resample(music(40, 8000), 8000, SR)
+    rng = np.random.default_rng(0)
+    for frame, width in zip(range(50, 800, 130), range(1, 7), strict=True):
+        burst = np.convolve(rng.standard_normal(600), np.ones(width), "same") * np.hanning(600)
+        y[frame * 1102 + 250 :][:600] += 0.01 * burst
+    summary = summarizer_of(y).summary(5)
+    assert summary.kl < summary.kl_random / 10
 
 
 def test_between_the_fades_each_frame_is_the_sources_own(y, summary):

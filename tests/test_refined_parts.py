@@ -1,6 +1,6 @@
-"""The refined method's views, loss and estimatees, each against an independent answer."""
+"""The refined method's features, losses, swaps and order, each against an independent answer."""
 
-from functools import partial
+import itertools
 
 import librosa
 import numpy as np
@@ -11,18 +11,15 @@ from signals import music
 
 from musum_stream.core.gaussian import Gaussian
 from musum_stream.core.render import Selection, render
-from musum_stream.methods.refined.analyser import Analyser
+from musum_stream.methods.refined import order, swaps
 from musum_stream.methods.refined.chroma import chroma_filters
-from musum_stream.methods.refined.loss import JointLoss, MeanLoss
-from musum_stream.methods.refined.search import join_mismatch
-from musum_stream.methods.refined.select import even_runs
-from musum_stream.methods.refined.solution import Solution, best_swaps
-from musum_stream.methods.refined.targets import Joint, Marginals, Power
-from musum_stream.methods.refined.views import Samples, views_of
+from musum_stream.methods.refined.features import FLOOR, source_features, summary_features
+from musum_stream.methods.refined.search import continuations, even_runs
+from musum_stream.methods.refined.targets import Joint, Marginals, Variances
+from musum_stream.methods.refined.views import View, model_view
 from musum_stream.summarizer import Summarizer
 
-SR, FRAME, FADE, K = 22050, 1102, 660, 90
-MODEL, DETAIL, TIMBRE, HARMONY, LEVEL = range(5)
+SR, FRAME, MARGIN, FADE = 22050, 1102, 473, 660
 
 
 @pytest.fixture(scope="module")
@@ -37,49 +34,44 @@ def snapshot(y):
     return summarizer.snapshot()
 
 
-@pytest.fixture(scope="module")
-def analyser(snapshot):
-    return Analyser(snapshot, views_of(snapshot, K), FADE)
-
-
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)
 
 
-def log_mel(window, bands):
+def cepstra(window, bands):
     size = len(window)
     mel = librosa.feature.melspectrogram(y=window, n_fft=size, n_mels=bands, center=False)[:, 0]
-    return np.log(mel + 1e-10 * mel.sum())
+    return scipy.fft.dct(np.log(mel + FLOOR * 3 / 8 * size**2 / SR), norm="ortho")[:24]
 
 
-def by_librosa(view, window, y):
-    relative = window / y.std()
-    if view == MODEL:
-        return log_mel(window - window.mean(), 26)
-    if view == DETAIL:
-        return log_mel(relative, 40)
-    if view == TIMBRE:
-        return scipy.fft.dct(log_mel(relative, 96), norm="ortho")[:24]
-    if view == HARMONY:
-        return librosa.feature.chroma_stft(y=window, tuning=0, norm=2, center=False)[:, 0]
-    return librosa.feature.rms(y=window - y.mean(), frame_length=FRAME, center=False)[:, 0] ** 2
+def assert_as_librosa_finds(features, audio, frame, y):
+    """Compare the features of one frame of the audio, which is taken as a loop."""
+    snippet = audio.take(frame * FRAME - MARGIN + np.arange(2048), mode="wrap")
+    relative = (snippet - y.mean()) / y.std()
+    short = [cepstra(relative[start : start + 512], 40) for start in (33, 400, 768, 1135, 1502)]
+    expected = {
+        "model": oracle.log_mel(snippet[MARGIN:-MARGIN])[0],
+        "short": short,
+        "long": cepstra(relative, 96),
+        "chroma": librosa.feature.chroma_stft(y=relative, tuning=0, norm=2, center=False)[:, 0],
+        "power": np.mean(relative[MARGIN:-MARGIN] ** 2),
+    }
+    for name, values in expected.items():
+        np.testing.assert_allclose(getattr(features, name)[frame], values, atol=0.01, err_msg=name)
 
 
-@pytest.mark.parametrize(
-    ("view", "size"), [(MODEL, 1102), (DETAIL, 512), (TIMBRE, 2048), (HARMONY, 2048), (LEVEL, 1102)]
-)
-def test_each_view_finds_what_librosa_does(y, analyser, view, size):
-    analysis = analyser.views[view].extractor
-    assert analysis.framing.size == size
-    windows = y[: 12 * size].reshape(12, size)
-    expected = [by_librosa(view, window, y) for window in windows]
-    np.testing.assert_allclose(
-        analysis.features(Samples(windows)),
-        expected,
-        atol=1e-6 if view == LEVEL else 0.01,
-        rtol=1e-3,
-    )
+def test_the_sources_features_are_what_librosa_finds(y, snapshot):
+    features = source_features(snapshot)
+    for frame in 1, 64, 333:
+        assert_as_librosa_finds(features, y, frame, y)
+
+
+def test_a_summarys_features_are_those_of_its_audio_with_the_crossfades(y, snapshot, rng):
+    selection = Selection(rng.permutation(len(snapshot.frames))[:90], FADE)
+    features = summary_features(snapshot, selection)
+    for frame in 0, 30, 63, 64, 89:  # the ends of the loop, and of a batch
+        assert_as_librosa_finds(features, render(snapshot, selection), frame, y)
 
 
 @pytest.mark.parametrize(("sr", "size"), [(22050, 2048), (8000, 704), (48000, 4096)])
@@ -88,142 +80,145 @@ def test_chroma_filters_equal_librosas_above_0_hz(sr, size):
     np.testing.assert_allclose(chroma_filters(sr, size)[1:], expected[1:], atol=1e-5)
 
 
-def loss_of(target, features):
-    return target.loss(target.points(features)[:, None], weight=1)
-
-
-def test_a_joint_targets_loss_is_the_kl(rng):
+def joint_case(rng, windows):
     mixing = rng.normal(size=(6, 6)) * [1, 1, 1, 1, 1, 0.001]  # the last is under the ridge
-    stream, summary = rng.normal(size=(5000, 6)) @ mixing, rng.normal(0.2, 1.3, (300, 6)) @ mixing
-    loss = loss_of(Joint(Gaussian.fit(stream)), summary)
-    assert loss.value == pytest.approx(oracle.kl(stream, summary), rel=1e-3)
+    features = rng.normal(size=(4000, windows, 6)) @ mixing
+    stream = features.reshape(-1, 6)
+    return Joint(Gaussian.fit(stream)), features, lambda some: oracle.kl(stream, np.vstack(some))
 
 
-def test_a_marginal_targets_loss_is_that_of_means_and_variances_alone(rng):
-    stream = rng.normal(size=(200_000, 2))
-    target = Marginals(stream)
+def marginals_case(rng):
+    features = rng.normal(3, 2, size=(4000, 6))
 
-    def loss(summary):
-        return loss_of(target, summary).value
+    def loss(some):
+        return sum(oracle.kl(features[:, [n]], some[:, [n]]) for n in range(6))
 
-    assert loss(stream + np.array([0.2, 0])) == pytest.approx(0.2**2 / 2, rel=0.1)
-    assert loss(stream * [1, 1.1]) == pytest.approx((1.1**2 - 1) ** 2 / 4, rel=0.2)
-    assert loss(stream[:, [0, 0]]) < 0.02  # a joint target would not bear this correlation
+    return Marginals(features), features, loss
 
 
-def test_a_power_targets_loss_is_the_kl_of_the_samples(rng):
-    stream, summary = rng.normal(0, 2, (100_000, 1)), rng.normal(0, 2.04, (100_000, 1))
-    powers = (summary.reshape(100, -1) ** 2).mean(axis=1, keepdims=True)
-    loss = loss_of(Power(stream.var()), powers)
-    assert loss.value == pytest.approx(oracle.kl(stream, summary, ridge=0), rel=0.1)
+def variances_case(rng):
+    squares = rng.normal(0, 2, size=(4000, 6)) ** 2
 
+    def loss(some):
+        ratios = squares.mean(axis=0) / some.mean(axis=0)
+        return (ratios - np.log(ratios) - 1).sum() / 2
 
-@pytest.fixture(params=["joint", "mean"])
-def loss_from(request):
-    if request.param == "joint":
-        return partial(JointLoss.of, ridge=np.zeros((5, 5)), weight=2)
-    return partial(MeanLoss.of, weight=2)
-
-
-def random_swaps(loss_from, rng, frames):
-    """Return a loss, the old and new points of eight swaps, and what some of them really change."""
-    points = rng.normal(size=(frames, 3, 5)).astype(np.float32)
-    new = rng.normal(size=(8, 3, 5)).astype(np.float32)
-
-    def change(*swaps):
-        swapped = points.copy()
-        swapped[[*swaps]] = new[[*swaps]]
-        return loss_from(swapped).value - loss_from(points).value
-
-    return loss_from(points), points[:8], new, change
-
-
-def test_the_effect_of_one_swap_is_exact(loss_from, rng):
-    loss, old, new, change = random_swaps(loss_from, rng, frames=10)
-    np.testing.assert_allclose(loss.effects(old, new)[0], [change(n) for n in range(8)], atol=1e-5)
-
-
-def test_the_effect_of_two_swaps_is_right_to_second_order(loss_from, rng):
-    loss, old, new, change = random_swaps(loss_from, rng, frames=3000)
-    extra = [change(0, n) - change(0) - change(n) for n in range(1, 8)]
-    _, together = loss.effects(old, new)
-    np.testing.assert_allclose(together[0, 1:], extra, atol=0.1 * np.abs(extra).max())
-
-
-def test_estimatees_are_right_where_joins_change_nothing(loss_from, rng):
-    loss, old, new, change = random_swaps(loss_from, rng, frames=3000)
-    estimatees = loss.removal_costs(old) + loss.insertion_costs(old, new).diagonal()
-    expected = [change(n) for n in range(8)]
-    np.testing.assert_allclose(estimatees, expected, atol=0.02 * np.abs(expected).max())
-
-
-def test_the_best_matching_candidate_is_the_nearest_to_both_neighbours(snapshot):
-    features, candidates = snapshot.frames.features, np.arange(100, 300)
-    distances = ((features[candidates, None] - features[[3, 50]]) ** 2).sum(axis=(1, 2))
-    assert join_mismatch(snapshot, np.array([[3, 50]]), candidates).argmin() == distances.argmin()
-
-
-def test_a_candidate_that_continues_a_neighbour_gets_a_point_off(snapshot):
-    candidates = np.array([4, 30, 49])
-    in_order, reversed_ = join_mismatch(snapshot, np.array([[3, 50], [50, 3]]), candidates)
-    assert reversed_ - in_order == pytest.approx([1, 0, 1], abs=1e-5)
+    return Variances(squares.mean(axis=0)), squares, loss
 
 
 @pytest.mark.parametrize(
-    ("total", "k", "run"), [(9, 1, 1), (1000, 20, 1), (1000, 101, 2), (8192, 600, 4)]
+    "case",
+    [
+        lambda rng: joint_case(rng, 1),
+        lambda rng: joint_case(rng, 3),
+        marginals_case,
+        variances_case,
+    ],
+    ids=["joint", "joint over windows", "marginals", "variances"],
 )
-def test_the_start_is_runs_that_are_spread_evenly(total, k, run, rng):
-    rows = even_runs(total, k, rng)
-    runs = np.split(rows, np.flatnonzero(np.diff(rows) > 1) + 1)
-    assert len(rows) == k
-    assert all(len(each) == run for each in runs[:-1])
-    firsts = np.array([each[0] for each in runs])
-    assert np.diff(firsts) == pytest.approx(total / len(runs), abs=1.1)
+def test_a_loss_predicts_how_swaps_change_the_kl(case, rng):
+    target, features, kl = case(rng)
+    view, rows = View(target, features, weight=2), np.arange(2000)
+    loss, signs = view.loss(rows), np.repeat([-1, 1], 100)
+    predicted, real = [], []
+    for _ in range(20):
+        old, new = rng.permutation(2000)[:100], 2000 + rng.permutation(2000)[:100]
+        points = view.points[..., np.r_[old, new]]
+        (slopes, sizes), overlaps = loss.slopes_and_sizes(points), loss.overlaps(points)
+        np.testing.assert_allclose(sizes, overlaps.diagonal(), rtol=1e-4)
+        predicted.append(signs @ slopes + signs @ overlaps @ signs)
+        real.append(2 * (kl(features[np.r_[np.delete(rows, old), new]]) - kl(features[rows])))
+    assert np.linalg.norm(np.subtract(predicted, real)) < 0.2 * np.linalg.norm(real)
+
+
+def test_only_a_frame_that_nothing_else_resembles_is_costly_to_remove(rng):
+    features = rng.normal(size=(100, 4)) * [1, 1, 1, 0.1]
+    features[7, 3] = 10
+    view = View(Joint(Gaussian.fit(features)), features, weight=1)
+    penalties = view.loss(np.arange(100)).removal_penalties(view.points)
+    assert np.flatnonzero(penalties).tolist() == [7]
+    assert penalties[7] > 10 < oracle.kl(features, np.delete(features, 7, axis=0))
+
+
+def test_a_corrected_view_asks_for_frames_that_make_up_for_the_joins(rng):
+    squares = rng.exponential(size=(600, 1))
+    view, rows = View(Variances(np.ones(1)), squares, weight=1), np.arange(100)
+    view.correct(rows, squares[rows] + 0.3, share=1)
+    for _ in range(4):
+        rows = swaps.swap_frames([view], rows, np.zeros(600, bool))
+    assert squares[rows].mean() == pytest.approx(0.7, abs=0.01)
+
+
+def test_a_cost_for_each_join_makes_the_runs_longer(snapshot, rng, monkeypatch):
+    start = even_runs(len(snapshot.frames), 100, 1, rng)
+
+    def runs(join_cost):
+        monkeypatch.setattr(swaps, "JOIN_COST", join_cost)
+        rows = start
+        for _ in range(5):
+            rows = swaps.swap_frames([model_view(snapshot)], rows, continuations(snapshot))
+        assert len(set(rows)) == 100
+        return 1 + np.sum(np.diff(rows) > 1)
+
+    assert runs(1) < 0.7 * runs(0)
+
+
+def test_swaps_go_on_until_no_single_one_helps(rng):
+    vectors, residual = rng.normal(size=(30, 8)), rng.normal(0, 5, 8)
+
+    def loss(subset):
+        return np.sum((residual + vectors[subset].sum(axis=0) - vectors[:10].sum(axis=0)) ** 2)
+
+    best = swaps.best_subset(2 * vectors @ residual, vectors @ vectors.T, 10)
+    assert loss(best) < loss(np.arange(10)) / 4
+    for place, new in itertools.product(range(10), np.delete(np.arange(30), best)):
+        assert loss(np.r_[np.delete(best, place), new]) >= loss(best)
+
+
+def length(tour, costs):
+    return costs[tour, np.roll(tour, -1)].sum()
+
+
+@pytest.mark.parametrize("count", [1, 2, 3, 7])
+def test_a_tour_is_nearly_the_shortest_of_all(count, rng):
+    found = shortest = 0
+    for costs in rng.random((10, count, count)):
+        greedy = order.greedy_tour(costs)
+        tour = order.shortened(greedy, costs)
+        assert sorted(tour) == list(range(count))
+        assert length(tour, costs) <= length(greedy, costs) + 1e-9
+        found += length(tour, costs)
+        shortest += min(length([0, *t], costs) for t in itertools.permutations(range(1, count)))
+    assert found < 1.1 * shortest
+
+
+def test_runs_stay_whole_and_each_follows_the_one_that_leads_to_it():
+    # Three runs whose level goes from 0 to 1, from 2 to 0, and from 1 to 2.
+    rows, continues = np.array([0, 1, 2, 3, 5, 6]), np.arange(7) != 2
+    heads, tails = np.array([[0, 9, 2, 9, 9, 1, 9], [9, 1, 9, 0, 9, 9, 2]], float)[..., None]
+    played = order.in_smooth_order(rows, continues, heads, tails)
+    assert np.roll(played, -played.argmin()).tolist() == [0, 1, 5, 6, 2, 3]
+
+
+def test_very_many_runs_are_ordered_in_parts(rng, monkeypatch):
+    monkeypatch.setattr(order, "MOST_RUNS", 40)
+    levels = rng.normal(size=(100, 1))
+    played = order.in_smooth_order(np.arange(100), np.zeros(100, bool), levels, levels)
+    assert sorted(played) == list(range(100))
+    assert np.diff(levels[played, 0]).var() < np.diff(levels[:, 0]).var() / 4
+
+
+@pytest.mark.parametrize(("total", "k", "run"), [(9, 1, 1), (1000, 20, 1), (8192, 600, 3)])
+def test_the_start_has_one_run_in_each_equal_part_of_the_stream(total, k, run, rng):
+    runs = even_runs(total, k, run, rng).reshape(-1, run)
+    assert (np.diff(runs) == 1).all()
+    edges = np.linspace(0, total, len(runs) + 1)
+    assert (runs[:, 0] > edges[:-1] - 1).all()
+    assert (runs[:, -1] < edges[1:]).all()
 
 
 def test_the_start_uses_no_row_twice_however_few_are_spare(rng):
     for total in 2, 5, 151, 403:
-        for k in range(1, total):
-            rows = even_runs(total, k, rng)
+        for k in range(1, total + 1):
+            rows = even_runs(total, k, 3, rng)
             assert len(set(rows) & set(range(total))) == k
-
-
-def test_of_two_swaps_that_mend_the_same_fault_only_the_better_is_kept():
-    together = np.array([[0, 3, 0, 0], [3, 0, -2, 0], [0, -2, 0, 0], [0, 0, 0, 0]], float)
-    assert best_swaps(np.array([-1.0, -2, 1, 1]), together).tolist() == [1, 2]
-
-
-def test_two_swaps_whose_faults_cancel_are_kept_together():
-    together = np.array([[9, -3, 0], [-3, 9, 0], [0, 0, 9]], float)
-    assert best_swaps(np.array([1.0, 1, 1]), together).tolist() == [0, 1]
-
-
-def test_a_solution_analyses_the_windows_of_the_audio_as_rendered(snapshot, analyser, rng):
-    picks = rng.permutation(len(snapshot.frames))[:K]
-    audio = render(snapshot, Selection(picks, FADE))
-    solution = Solution(analyser, picks)
-    for view, target, points in zip(analyser.views, analyser.targets, solution.points, strict=True):
-        size, per_frame = view.extractor.framing.size, view.extractor.framing.per_frame
-        starts = np.floor((np.arange(K * per_frame) + 0.5) * FRAME / per_frame - size / 2)
-        windows = audio.take(starts.astype(int)[:, None] + np.arange(size), mode="wrap")
-        expected = target.points(view.extractor.features(Samples(windows)))
-        np.testing.assert_allclose(points.reshape(expected.shape), expected, atol=1e-3)
-
-
-def test_the_loss_kept_swap_by_swap_is_that_of_a_full_recomputation(y, snapshot, analyser, rng):
-    start = rng.permutation(len(snapshot.frames))[:K]
-    solution = Solution(analyser, start)
-    for offset in range(12):
-        unused = np.setdiff1d(np.arange(len(snapshot.frames)), solution.picks)
-        solution.try_swaps((np.arange(0, K, 3) + offset) % K, rng.permutation(unused)[: K // 3])
-    assert np.sum(solution.picks != start) > K / 3
-    assert solution.loss < 0.7 * Solution(analyser, start).loss
-    # Not to the last digit: windows that barely overlap a swap are not analysed again.
-    for kept, fresh in zip(solution.losses, Solution(analyser, solution.picks).losses, strict=True):
-        assert kept.value == pytest.approx(fresh.value, rel=0.07, abs=0.01)
-
-    audio = render(snapshot, Selection(solution.picks, FADE))
-    kl = oracle.kl(oracle.log_mel(y), oracle.log_mel(audio))
-    assert solution.losses[MODEL].value / solution.losses[MODEL].weight == pytest.approx(
-        kl, rel=0.01
-    )

@@ -1,138 +1,97 @@
-"""The loss in one view, as a function of sums over windows, which a swap changes by addition.
+"""The loss in one view, and how it changes when frames are added to the summary or taken out.
 
-Points come in groups, as (groups, windows, d): a group is the windows of one frame or swap.
+A loss is a function of *moments*, which are means over the summary's frames. To second order,
+adding the frames i (sign +1) and removing others (sign −1) changes it by
 
-Rendering a swap is slow, so each loss can also estimate its effect from the points that the new
-frame has in the source. An estimate has two parts: removing the old frame, and inserting the new.
+    Σᵢ signᵢ slopeᵢ + Σᵢ Σⱼ signᵢ signⱼ overlapᵢⱼ
+
+A frame's overlap with itself is its *size*. Points come as (windows, d, frames), because numpy is
+quickest along a long last axis.
 """
-
-from __future__ import annotations
 
 from typing import TypeAlias
 
 import numpy as np
 
-from musum_stream.core.arrays import Floats, squared_norms
+from musum_stream.core.arrays import Floats
 
-PRIOR = 0.02  # windows of the target that are mixed in, so that a few windows have a finite loss
+LEAST_VARIANCE = 0.02  # of the target's, so that a slope is always finite
+MOST_LEVERAGE = 0.99  # so that a penalty is too
 
 
 class JointLoss:
-    """A weighted KL, from the *moments* M: the mean of a aᵀ over the points, plus a ridge.
+    """A weighted KL, from the moments M: the mean of a aᵀ over the points a = [1, z].
 
-    With a = [1, z] they hold the mean and the covariance of z at once, and
+    M holds the mean and the covariance of the whitened features z at once, and
 
         KL(target ‖ summary) = (tr M⁻¹ + log det M − dimensions) / 2
 
     In coordinates b where M is the identity and a window adds b bᵀ, a change Δ changes the KL by
-    its slope plus ‖Δ‖² / 4, to second order. A swap's Δ is the new frame's Σ b bᵀ less the old
-    frame's, so the square splits into the size of the old, that of the new, and their overlap.
+    its slope plus about ‖Δ‖² / 4. The overlap of two windows is therefore (b · b′)² / 4.
     """
 
-    def __init__(self, moments: Floats, count: float, weight: float) -> None:
-        self.moments = moments  # (d, d), in float64 so that swaps leave no rounding behind
-        self.count = count  # windows in the summary
-        self.weight = weight
+    def __init__(self, moments: Floats, count: int, weight: float) -> None:
         variances, axes = np.linalg.eigh(moments)
-        self.value = weight * float((1 / variances + np.log(variances) - 1).sum()) / 2
-        self._scaling = (axes / np.sqrt(variances * count)).astype(np.float32)
-        self._precisions = (1 / variances).astype(np.float32)
+        # With few frames some variances must be small, and their steep slopes would mislead.
+        variances = np.maximum(variances, np.clip(len(moments) / count, LEAST_VARIANCE, 0.5))
+        self._weight = weight
+        self._scaling = (axes / np.sqrt(variances * count)).T.astype(np.float32)
+        self._slopes = (weight * (1 - 1 / variances) / 2).astype(np.float32)
 
-    @classmethod
-    def of(cls, points: Floats, ridge: Floats, weight: float) -> JointLoss:
-        count = points[..., 0].size + PRIOR
-        total = _outer_sum(points) + PRIOR * np.eye(points.shape[-1])
-        return cls(total / count + ridge, count, weight)
+    def slopes_and_sizes(self, points: Floats) -> tuple[Floats, Floats]:
+        """Return the slope and the size of each frame, as (frames,)."""
+        scaled = self._scaled(points)
+        slopes = self._slopes @ np.einsum("wdf,wdf->df", scaled, scaled) / len(points)
+        products = np.einsum("vdf,wdf->vwf", scaled, scaled)
+        sizes = np.einsum("vwf,vwf->f", products, products)
+        return slopes, sizes * (self._weight / 4 / len(points) ** 2)
 
-    def swapped(self, old: Floats, new: Floats) -> JointLoss:
-        """Return the loss with the old points taken out and the new ones put in."""
-        change = (_outer_sum(new) - _outer_sum(old)) / self.count
-        return JointLoss(self.moments + change, self.count, self.weight)
+    def removal_penalties(self, chosen: Floats) -> Floats:
+        """Return what removing each chosen frame costs beyond the second order, as (frames,).
 
-    def effects(self, old: Floats, new: Floats) -> tuple[Floats, Floats]:
-        """Return the change in loss from each swap alone, and the extra change from each pair.
-
-        The first, (swaps,), is exact. The second, (swaps, swaps), is right to second order.
+        A window's leverage ‖b‖² is its share of the summary's variance in its own direction. Near
+        1, as for a rare sound, removing it leaves no variance there, and the KL has no bound. The
+        penalty starts halfway between the mean leverage and 1.
         """
-        both = np.concatenate([new, old], axis=1)
-        # Flattened, this is one matrix product, and not one for each group.
-        rows = (both.reshape(-1, both.shape[-1]) @ self._scaling).reshape(both.shape)
-        columns = np.ascontiguousarray(rows.swapaxes(1, 2))
-        signs = np.repeat(np.array([1, -1], np.float32), new.shape[1])
+        scaled = self._scaling @ chosen
+        leverages = np.einsum("wdf,wdf->wf", scaled, scaled) / len(chosen)
+        leverages = np.minimum(leverages, MOST_LEVERAGE)
+        excess = np.maximum(leverages - (1 + leverages.mean()) / 2, 0)
+        return self._weight * (excess**2 / (1 - leverages)).sum(axis=0)
 
-        # Woodbury's identity needs only a matrix with a row for each window that changes.
-        capacitance = np.diag(signs) + rows @ columns
-        log_det_change = np.linalg.slogdet(capacitance)[1]
-        weighted = rows * self._precisions @ columns
-        trace_change = -np.einsum("sij,sij->s", np.linalg.inv(capacitance), weighted)
-        alone = (trace_change + log_det_change) / 2
-
-        moment_changes = (columns * signs @ rows).reshape(len(rows), -1)
-        together = moment_changes @ moment_changes.T / 2
-        return self.weight * alone, self.weight * together
-
-    def removal_costs(self, rendered: Floats) -> Floats:
-        """Estimate the change from taking out each slot's frame, as (slots,)."""
-        return self._cost_alone(self._scaled(rendered), -1)
-
-    def insertion_costs(self, rendered: Floats, own: Floats) -> Floats:
-        """Estimate the change from then putting each candidate in, as (slots, candidates)."""
-        old, new = self._scaled(rendered), self._scaled(own)
-        repeats = len(old) / len(new)  # rendered windows for each window from the source
-        products = old.swapaxes(1, 2).reshape(-1, old.shape[1]) @ new
-        products = products.reshape(-1, len(rendered), len(own))
-        overlaps = np.einsum("won,won->on", products, products)
-        return self._cost_alone(new, repeats) - self.weight * repeats / 2 * overlaps
+    def overlaps(self, points: Floats) -> Floats:
+        """Return the overlap of each pair of frames, as (frames, frames)."""
+        scaled = self._scaled(points)
+        products = scaled.swapaxes(1, 2).copy()[:, None] @ scaled
+        squares = np.einsum("vwfg,vwfg->fg", products, products)
+        return squares * (self._weight / 4 / len(points) ** 2)
 
     def _scaled(self, points: Floats) -> Floats:
-        """Return b, as (windows, d, groups): numpy is quickest along a long last axis."""
-        return self._scaling.T @ points.transpose(1, 2, 0)
-
-    def _cost_alone(self, scaled: Floats, times: float) -> Floats:
-        slope = ((1 - self._precisions) / 2) @ np.einsum("wdg,wdg->dg", scaled, scaled)
-        products = np.einsum("vdg,wdg->vwg", scaled, scaled)
-        size = np.einsum("vwg,vwg->g", products, products)
-        return self.weight * (times * slope + times**2 / 4 * size)
+        """Return b. The KL grows only with the logarithm of a long b, so outliers are shortened."""
+        scaled = self._scaling @ points
+        squares = np.maximum(np.einsum("wdf,wdf->f", scaled, scaled) / len(points), 1)
+        scaled *= np.sqrt((1 + np.log(squares)) / squares)
+        return scaled
 
 
-class MeanLoss:
-    """Half the squared length of the mean point, weighted. It has JointLoss's methods."""
+class SeparateLoss:
+    """A sum of one term for each moment, given by its first two derivatives.
 
-    def __init__(self, mean: Floats, count: int, weight: float) -> None:
-        self.mean = mean
-        self.count = count
-        self.weight = weight
-        self.value = weight * float(mean @ mean) / 2
+    The moments are the mean of the points, which have one window for each frame.
+    """
 
-    @classmethod
-    def of(cls, points: Floats, weight: float) -> MeanLoss:
-        return cls(points.mean(axis=(0, 1), dtype=np.float64), points[..., 0].size, weight)
+    def __init__(self, slopes: Floats, curvatures: Floats, count: int) -> None:
+        self._slopes = (slopes / count).astype(np.float32)
+        self._squares = (curvatures / 2 / count**2).astype(np.float32)
 
-    def swapped(self, old: Floats, new: Floats) -> MeanLoss:
-        return MeanLoss(self.mean + self._shares(new - old).sum(axis=0), self.count, self.weight)
+    def slopes_and_sizes(self, points: Floats) -> tuple[Floats, Floats]:
+        return self._slopes @ points[0], self._squares @ points[0] ** 2
 
-    def effects(self, old: Floats, new: Floats) -> tuple[Floats, Floats]:
-        shifts = self._shares(new - old)
-        return self._cost_alone(shifts), self.weight * shifts @ shifts.T
+    def removal_penalties(self, chosen: Floats) -> Floats:
+        return np.zeros(chosen.shape[2], np.float32)
 
-    def removal_costs(self, rendered: Floats) -> Floats:
-        return self._cost_alone(-self._shares(rendered))
-
-    def insertion_costs(self, rendered: Floats, own: Floats) -> Floats:
-        new = self._shares(own) * (rendered.shape[1] / own.shape[1])
-        return self._cost_alone(new) - np.dot(self.weight * self._shares(rendered), new.T)
-
-    def _shares(self, points: Floats) -> Floats:
-        """Return what each group adds to the mean."""
-        return np.einsum("gwd->gd", points) / self.count
-
-    def _cost_alone(self, shifts: Floats) -> Floats:
-        return self.weight * (shifts @ self.mean.astype(np.float32) + squared_norms(shifts) / 2)
+    def overlaps(self, points: Floats) -> Floats:
+        return points[0].T * self._squares @ points[0]
 
 
-Loss: TypeAlias = JointLoss | MeanLoss
-
-
-def _outer_sum(points: Floats) -> Floats:
-    rows = points.reshape(-1, points.shape[-1]).astype(np.float64)
-    return rows.T @ rows
+Loss: TypeAlias = JointLoss | SeparateLoss

@@ -1,108 +1,61 @@
-"""The search: propose swaps, render and analyse them, keep those that help, and repeat."""
+"""The search: swap frames, put them in order, measure the rendered audio, and repeat."""
+
+import math
 
 import numpy as np
 from numpy.random import Generator
 
-from musum_stream.core.arrays import Floats, Indices, squared_norms
-from musum_stream.core.gaussian import RIDGE
+from musum_stream.core.arrays import Flags, Indices
 from musum_stream.core.render import Selection, is_join
 from musum_stream.core.snapshot import Snapshot
-from musum_stream.methods.refined.analyser import Analyser
-from musum_stream.methods.refined.solution import SPACING, Solution
-from musum_stream.methods.refined.views import View
+from musum_stream.methods.refined.features import source_features, summary_features
+from musum_stream.methods.refined.order import ends_of, in_smooth_order
+from musum_stream.methods.refined.swaps import swap_frames
+from musum_stream.methods.refined.views import features_by_view, model_view, views_of
 
 # The budget is a count and never a time, so that results repeat.
-ROUNDS = 27
-SLOTS_PER_EXTRA_ROUND = 33
-TRIALS = 64  # swaps rendered in a round, at most
-SLOTS_ESTIMATED = 200  # the slots to try are the best of this many
-PAIRS_ESTIMATED = 36_000  # their new frames are the best of this many (slot, candidate) pairs
-
-MISMATCH_WEIGHT = 2.0
-FAILURE_WEIGHT = 0.3
-SIMILAR = 0.2  # frames nearer than this share of the stream's variance join equally well
+ROUNDS = (2, 4, 6)  # of swaps in each pass. The audio is measured between passes.
+PICKS_PER_REPEAT = 1000  # a long summary needs more swaps, so its rounds are repeated
+MOST_REPEATS = 3
+FIRST_RUN = 3  # frames in each run at the start
 
 
-def search(
-    snapshot: Snapshot, views: list[View], start: Selection, effort: float, rng: Generator
-) -> Selection:
-    """Improve a selection. A new frame takes the slot of the old one; nothing is sorted again."""
-    k = len(start.indices)
-    trials = min(TRIALS, k // SPACING, len(snapshot.frames) - k)
-    if trials == 0:
-        return start
-    solution = Solution(Analyser(snapshot, views, start.fade), start.indices)
-    least_loss, best_picks = solution.loss, start.indices
-    rounds = round(effort * (ROUNDS + k // SLOTS_PER_EXTRA_ROUND))
-    for temperature in np.linspace(1, 0, rounds):
-        slots = choose_slots(solution, trials, rng)
-        rows = choose_rows(solution, slots, draw_candidates(solution, slots, rng))
-        # To get out of local minima, a swap may at first add as much as one slot's share of loss.
-        solution.try_swaps(slots, rows, tolerance=temperature * solution.loss / k)
-        if solution.loss < least_loss:
-            least_loss, best_picks = solution.loss, solution.picks.copy()
-    return Selection(best_picks, start.fade)
+def search(snapshot: Snapshot, k: int, fade: int, rng: Generator) -> Indices:
+    """Return k rows in playing order, whose rendered audio loses little in every view."""
+    source, continues = source_features(snapshot), continuations(snapshot)
+    views, ends = views_of(snapshot, source), ends_of(source.short)
+    rows = even_runs(len(snapshot.frames), k, FIRST_RUN, rng)
+    for number, rounds in enumerate(ROUNDS):
+        if number:
+            selection = Selection(in_smooth_order(rows, continues, *ends), fade)
+            for name, rendered in features_by_view(summary_features(snapshot, selection)).items():
+                # Later swaps make other joins, so the mean of all measurements is the best guess.
+                views[name].correct(rows, rendered, share=1 / number)
+        for _ in range(rounds * min(1 + k // PICKS_PER_REPEAT, MOST_REPEATS)):
+            rows = swap_frames(views.values(), rows, continues)
+    return in_smooth_order(rows, continues, *ends)
 
 
-def choose_slots(solution: Solution, count: int, rng: Generator) -> Indices:
-    """Return well-spaced slots whose frames are the least useful, and join the worst."""
-    k = len(solution.picks)
-    slots = (rng.integers(k) + SPACING * rng.permutation(k // SPACING)[:SLOTS_ESTIMATED]) % k
-    if len(slots) == count:
-        return slots
-    costs = -join_costs(solution, slots, solution.picks[slots]).diagonal()
-    for loss, rendered in zip(solution.losses, solution.points, strict=True):
-        costs += loss.removal_costs(rendered[slots])
-    costs += FAILURE_WEIGHT * costs.std() * solution.failures[slots]
-    return slots[np.argsort(costs, kind="stable")[:count]]
-
-
-def draw_candidates(solution: Solution, slots: Indices, rng: Generator) -> Indices:
-    """Return random unused frames, and the source's neighbours of the frames around these slots.
-
-    The latter make a small change, or continue a neighbour without a join.
-    """
-    total = len(solution.analyser.snapshot.frames)
-    drawn = rng.random(total) < PAIRS_ESTIMATED / len(slots) / (total - len(solution.picks))
-    current, (before, after) = solution.picks[slots], solution.neighbours(slots).T
-    drawn.put([current - 1, current + 1, before + 1, after - 1], True, mode="clip")
-    drawn[solution.picks] = False
-    return np.flatnonzero(drawn)
-
-
-def choose_rows(solution: Solution, slots: Indices, candidates: Indices) -> Indices:
-    """Return the most promising candidate for each slot, and none twice."""
-    costs = join_costs(solution, slots, candidates)
-    for loss, rendered, own in zip(
-        solution.losses, solution.points, solution.analyser.own_points, strict=True
-    ):
-        costs += loss.insertion_costs(rendered[slots], own[candidates])
-    rows = np.empty_like(slots)
-    for trial, slot_costs in enumerate(costs):
-        best = slot_costs.argmin()
-        rows[trial] = candidates[best]
-        costs[:, best] = np.inf
+def match_model(snapshot: Snapshot, k: int, rounds: int, rng: Generator) -> Indices:
+    """Return k rows in time order, whose stored features match the model. It reads no audio."""
+    views, continues = [model_view(snapshot)], continuations(snapshot)
+    rows = even_runs(len(snapshot.frames), k, FIRST_RUN, rng)
+    for _ in range(rounds):
+        rows = swap_frames(views, rows, continues)
     return rows
 
 
-def join_costs(solution: Solution, slots: Indices, rows: Indices) -> Floats:
-    """Estimate the loss that each row's joins would add in each slot, as (slots, rows)."""
-    typical_slope = max(solution.loss, 0) ** 0.5 / len(solution.picks)
-    costs = join_mismatch(solution.analyser.snapshot, solution.neighbours(slots), rows)
-    return MISMATCH_WEIGHT * typical_slope * costs
+def continuations(snapshot: Snapshot) -> Flags:
+    """Say which frames directly followed the row before them in the source."""
+    rows = np.arange(len(snapshot.frames))
+    return ~is_join(snapshot, rows - 1, rows)
 
 
-def join_mismatch(snapshot: Snapshot, neighbours: Indices, candidates: Indices) -> Floats:
-    """Return how unlike each slot's two neighbours each candidate is, as (slots, candidates).
+def even_runs(total: int, k: int, run: int, rng: Generator) -> Indices:
+    """Return k rows: one run from a random place in each of as many equal parts of the stream.
 
-    The other estimates ignore joins, yet a join between different sounds resembles nothing in the
-    source. A frame that continues a neighbour needs no join at all, so it costs 1 less.
+    A fixed step could fall on the same beat of every bar.
     """
-    features, mean = snapshot.frames.features, snapshot.model.mean.astype(np.float32)
-    around, new = features[neighbours].mean(axis=1) - mean, features[candidates] - mean
-    distances = squared_norms(around)[:, None] + squared_norms(new) - 2 * around @ new.T
-    variance = float(np.trace(snapshot.model.covariance)) + RIDGE
-    costs = np.log(SIMILAR + np.maximum(distances, 0) / variance)
-    costs -= ~is_join(snapshot, neighbours[:, :1], candidates)
-    costs -= ~is_join(snapshot, candidates, neighbours[:, 1:])
-    return costs
+    slots, runs = np.arange(k), math.ceil(k / run)
+    skipped = (np.arange(runs) + rng.random(runs)) * (total - k) / runs
+    return slots + skipped.astype(np.intp)[slots // run]

@@ -1,142 +1,86 @@
-"""Views: the analyses under which the search compares a summary with its source.
-
-Users analyse a summary with windows of their own, which straddle its joins. So besides the
-model's analysis there are short windows, which detect clicks, and long ones, for pitch.
-"""
-
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
+"""Views: the statistics that a summary should share with its source, and their weights."""
 
 import numpy as np
 
-from musum_stream.core.arrays import Audio, Floats, Indices, squared_norms
-from musum_stream.core.features import floored_log, log_mel, mel_power, power_spectrum, remove_dc
+from musum_stream.core.arrays import Floats, Indices
 from musum_stream.core.gaussian import Gaussian
 from musum_stream.core.snapshot import Snapshot
-from musum_stream.methods.refined.chroma import chroma_filters
-from musum_stream.methods.refined.targets import Joint, Marginals, Power, Target
+from musum_stream.methods.refined.features import Features
+from musum_stream.methods.refined.loss import Loss
+from musum_stream.methods.refined.targets import Joint, Marginals, Target, Variances
 
-SHORT_WINDOW = 512  # samples, at the default settings
-SHORT_BANDS = 40
-LONG_BANDS = 96
-CEPSTRA = 24
-LONGEST_WINDOW = 2**18  # samples; the spectra and filters of longer ones take hundreds of MB
-SHORT_SUMMARY = 300  # frames: a longer one matches means and deviations without an extra view
-
-
-@dataclass(frozen=True)
-class Framing:
-    """Windows of one size, spread evenly over every frame and numbered from a frame's first."""
-
-    size: int
-    per_frame: int
-
-    def own(self) -> Indices:
-        """Return the numbers of a frame's windows."""
-        return np.arange(self.per_frame)
-
-    def touched(self) -> Indices:
-        """Return its own and each neighbour's nearest window. The rest barely overlap it."""
-        return np.arange(-1, self.per_frame + 1)
-
-    def starts(self, numbers: Indices, frame_length: int) -> Indices:
-        """Return where windows begin, in samples from the start of the frame."""
-        centres = (numbers + 0.5) * frame_length / self.per_frame
-        return np.floor(centres - self.size / 2).astype(np.intp)
+WEIGHTS = {
+    "model": 14,
+    "detail": 5,
+    "timbre": 3,
+    "harmony": 2,
+    "marginals": 5,
+    "change": 22,
+    "level": 500,
+}
 
 
-class Samples:
-    """The audio in some windows, and its spectra. Views that share windows share these."""
-
-    def __init__(self, audio: Audio) -> None:
-        self.audio = audio  # (windows, size)
-        self._power: Floats | None = None  # in Python 3.11, cached_property takes a global lock
-
-    @property
-    def power(self) -> Floats:
-        if self._power is None:
-            self._power = power_spectrum(self.audio)
-        return self._power
-
-
-@dataclass(frozen=True, eq=False)
-class Extractor:
-    framing: Framing
-    features: Callable[[Samples], Floats]
-
-
-@dataclass(frozen=True, eq=False)
 class View:
-    extractor: Extractor
-    make_target: Callable[[Floats], Target]  # given the features of the reservoir's frames
-    weight: float
+    """One target, with the points of every candidate frame.
+
+    Joins change what an analysis finds, and the candidates' points know nothing of them. So the
+    view also keeps a *correction*: the moments of a rendered summary, less those of its frames.
+    """
+
+    def __init__(self, target: Target, features: Floats, weight: float) -> None:
+        self.target = target
+        self.weight = weight
+        self.points = target.points(features)
+        self.correction: Floats | float = 0
+
+    def loss(self, rows: Indices) -> Loss:
+        """Estimate the loss of a summary that is made of these candidates."""
+        moments = self.target.moments(self.points[..., rows]) + self.correction
+        return self.target.loss(moments, len(rows), self.weight)
+
+    def correct(self, rows: Indices, rendered: Floats, share: float) -> None:
+        """Move the correction `share` of the way to that of one summary, given its features."""
+        own, real = self.points[..., rows], self.target.points(rendered)
+        error = self.target.moments(real) - self.target.moments(own)
+        self.correction = self.correction + share * (error - self.correction)
 
 
-def model_features(samples: Samples, sr: int) -> Floats:
-    centred, _ = remove_dc(samples.audio)
-    return log_mel(centred, sr)
+def features_by_view(features: Features) -> dict[str, Floats]:
+    return {
+        "model": features.model,
+        "detail": features.short[:, 1:-1],
+        "timbre": features.long,
+        "harmony": features.chroma,
+        "marginals": features.long,
+        "change": squared_deltas(features.short),
+        "level": features.power,
+    }
 
 
-def log_bands(samples: Samples, sr: int, bands: int, power: float) -> Floats:
-    """Return log-mel bands relative to the stream's power, so that level does not matter."""
-    return floored_log(mel_power(samples.power, sr, samples.audio.shape[1], bands) / power)
+def squared_deltas(short: Floats) -> Floats:
+    """Return each frame's mean squared change of the cepstra over 33 ms, and then over 67 ms."""
+    near = ((short[:, 2:] - short[:, :-2]) ** 2).mean(axis=1)
+    return np.hstack([near, (short[:, -1] - short[:, 0]) ** 2])
 
 
-def cepstra(samples: Samples, sr: int, power: float, cosines: Floats) -> Floats:
-    return log_bands(samples, sr, len(cosines), power) @ cosines
+def model_view(snapshot: Snapshot) -> View:
+    return View(Joint(snapshot.model), snapshot.frames.features, WEIGHTS["model"])
 
 
-def chroma(samples: Samples, sr: int, power: float) -> Floats:
-    """Return the power in each pitch class, as a vector of unit length."""
-    classes = samples.power @ chroma_filters(sr, samples.audio.shape[1]) / power
-    return classes / (np.linalg.norm(classes, axis=1, keepdims=True) + 1e-30)
-
-
-def mean_square(samples: Samples, offset: float) -> Floats:
-    """Return the mean square about the stream's constant offset."""
-    return squared_norms(samples.audio - offset)[:, None] / samples.audio.shape[1]
-
-
-def views_of(snapshot: Snapshot, k: int) -> list[View]:
-    """Return the views for a summary of k frames. The first is the model's own."""
-    settings = snapshot.settings
-    sr, offset, power = settings.target_sr, snapshot.raw.mean.item(), snapshot.raw.covariance.item()
-    frame = Framing(settings.frame_length, per_frame=1)
-    short = Framing(_fft_size(settings.scaled(SHORT_WINDOW)), per_frame=4)
-    long = Framing(_fft_size(settings.snippet_length), per_frame=2)
-
-    model = Extractor(frame, partial(model_features, sr=sr))
-    detail = Extractor(short, partial(log_bands, sr=sr, bands=SHORT_BANDS, power=power))
-    timbre = Extractor(long, partial(cepstra, sr=sr, power=power, cosines=_cosines(LONG_BANDS)))
-    harmony = Extractor(long, partial(chroma, sr=sr, power=power))
-    level = Extractor(frame, partial(mean_square, offset=offset))
-    views = [
-        # The model and the level are known for the whole stream; the rest, for the reservoir.
-        View(model, lambda _: Joint(snapshot.model), weight=3),
-        View(detail, _joint, weight=2),
-        View(timbre, _joint, weight=1.5),
-        View(harmony, _joint, weight=1),
-        View(level, lambda _: Power(power), weight=150),
-    ]
-    if settings.snippet_length > LONGEST_WINDOW:
-        return views[:1]
-    if k <= SHORT_SUMMARY:
-        views.append(View(timbre, Marginals, weight=5))
-    return views
+def views_of(snapshot: Snapshot, source: Features) -> dict[str, View]:
+    """Return every view. The model and the level are the stream's; the rest, the candidates'."""
+    features = features_by_view(source)
+    targets: dict[str, Target] = {
+        "model": Joint(snapshot.model),
+        "detail": _joint(features["detail"]),
+        "timbre": _joint(features["timbre"]),
+        "harmony": _joint(features["harmony"]),
+        "marginals": Marginals(features["marginals"]),
+        "change": Variances(features["change"].mean(axis=0)),
+        "level": Variances(np.ones(1)),
+    }
+    return {name: View(target, features[name], WEIGHTS[name]) for name, target in targets.items()}
 
 
 def _joint(features: Floats) -> Joint:
-    return Joint(Gaussian.fit(features))
-
-
-def _fft_size(size: int) -> int:
-    """Round down to four binary digits: with no large prime factor, the FFT is quick."""
-    step = 2 ** max(size.bit_length() - 4, 0)
-    return size // step * step
-
-
-def _cosines(bands: int) -> Floats:
-    """Return the first columns of the orthonormal DCT-II."""
-    cosines = np.cos(np.pi / bands * np.outer(np.arange(bands) + 0.5, np.arange(CEPSTRA)))
-    return (cosines / np.linalg.norm(cosines, axis=0)).astype(np.float32)
+    return Joint(Gaussian.fit(features.reshape(-1, features.shape[-1])))

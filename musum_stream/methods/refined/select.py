@@ -23,7 +23,7 @@ MOST_SPARE = 8000
 SPARE_PER_PICK = 5
 LONGEST_SNIPPET = 2**18  # samples; the spectra and filters of longer ones take hundreds of MB
 CANDIDATE_ROUNDS = 3
-SKETCH_ROUNDS = 2
+SKETCH_ROUNDS = 3
 MODEL_ONLY_ROUNDS = 10
 
 

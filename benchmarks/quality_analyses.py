@@ -65,6 +65,17 @@ ANALYSES: dict[str, Callable[[Audio], Floats]] = {
 }
 
 
+def delta_deviations(y: Audio) -> Floats:
+    """Return the deviation of each MFCC's delta, as speech tools compute them: 25 ms every 10."""
+    mfccs = librosa.feature.mfcc(S=log_mel(y, window=551, hop=220, bands=40), n_mfcc=13)
+    return librosa.feature.delta(mfccs, width=5).std(axis=1)
+
+
+def delta_error(original: Floats, summary: Audio) -> float:
+    """Return how far a summary's `delta_deviations` are from the original's: an RMS, in percent."""
+    return 100 * float(np.sqrt(np.mean(np.log(delta_deviations(summary) / original) ** 2)))
+
+
 class Original:
     """A track's Gaussian under some analyses, to hold its summaries against."""
 

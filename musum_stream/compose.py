@@ -15,7 +15,8 @@ from musum_stream.methods.embedder import Embedder, OnProgress, progress_bar
 from musum_stream.methods.excerpts import clips
 from musum_stream.methods.excerpts import select as excerpts
 from musum_stream.methods.excerpts.embedding_loss import SourceEmbedding
-from musum_stream.methods.table import Method, resolve_method
+from musum_stream.methods.highlights import HighlightSplice, select_only
+from musum_stream.methods.table import METHODS, Method, resolve_method
 from musum_stream.options import OPTIONS
 from musum_stream.runtime.blas import single_threaded_blas
 from musum_stream.summary import Summary
@@ -109,6 +110,7 @@ def make_summary(
         method=method.name,
         embedder=embedder.name if embedder else None,
         clip=clip,
+        highlights=choice.chosen.highlights if isinstance(choice.chosen, HighlightSplice) else (),
         seed=seed,
         kl_random=kl_random,
         heard=snapshot.heard,
@@ -131,6 +133,18 @@ def make_summary(
     )
 
 
+def make_highlights(snapshot: Snapshot, count: int) -> Summary | None:
+    """Return up to `count` highlights with hard cuts and no other audio, or None if there are none.
+
+    Piece i holds highlight i. The snapshot's reservoir may be of any kind.
+    """
+    chosen = select_only(snapshot, count)
+    if not chosen.cuts:
+        return None
+    seconds = sum(cut.length for cut in chosen.cuts) / snapshot.settings.target_sr
+    return make_summary(snapshot, seconds, replace(METHODS["highlights"], select=lambda *_: chosen))
+
+
 def _choose(
     snapshot: Snapshot,
     duration: float,
@@ -151,7 +165,9 @@ def _choose(
             chosen, source = excerpts.select_by(embedder, snapshot, k, rng, show)
         crops = excerpts.even_crops(snapshot, k, rng)
     at_random: Selection | Splice
-    if isinstance(chosen, Splice):
+    if isinstance(chosen, Splice) and snapshot.passages is None:  # highlights beside single frames
+        at_random = uniform.random(snapshot, min(k, len(snapshot.frames)), default_rng(seed))
+    elif isinstance(chosen, Splice):
         at_random = excerpts.at_random(snapshot, chosen, default_rng(seed))
     else:
         at_random = uniform.random(snapshot, len(chosen.indices), default_rng(seed))
@@ -166,7 +182,8 @@ def _choose_clips(
     if embedder is None:
         assert method.select_clips  # `resolve_method` refuses the others
         with single_threaded_blas():
-            return _Choice(held.splice(method.select_clips(held, count, rng)), at_random)
+            picks = method.select_clips(held, count, rng)
+        return _Choice(picks if isinstance(picks, Splice) else held.splice(picks), at_random)
     with _progress(embedder, quiet) as show:
         embeddings = held.embed(embedder, show)
     chosen = held.splice(clips.by_embeddings(embeddings, count, rng))

@@ -58,8 +58,10 @@ class SummaryEvent(Event):
             names += ["skimmed", "length"]
         if self.summary.embedder:
             names += ["embedding_loss", "embedding_loss_crops", "embedding_loss_estimated"]
-        if self.summary.method == "excerpts":
+        if self.summary.method in ("excerpts", "highlights"):
             values["spans"] = [list(span) for span in self.summary.spans]
+        if self.summary.method == "highlights":
+            values["highlights"] = [each.as_dict() for each in self.summary.highlights]
         return values | {name: getattr(self.summary, name) for name in names}
 
 

@@ -84,7 +84,8 @@ GROUPS = {
             unchanged,
             "NAME",
             "How the audio is chosen. Use refined (the default) for frame statistics such as "
-            "MFCCs, and excerpts for networks and listeners. gaussian and gaussian-no-shift "
+            "MFCCs, excerpts for networks and listeners, and highlights for rare sounds. "
+            "gaussian and gaussian-no-shift "
             "are the paper's samplers. The baselines are crops, random-crops, beginning, "
             "middle, end, avs, random, even, lexrank, grasshopper, lsa, mmr and support-sets.",
         ),
@@ -100,7 +101,7 @@ GROUPS = {
             "clip",
             seconds(MIN_CLIP, MAX_CLIP),
             "TIME",
-            "Make every piece of excerpts or crops exactly this long, and join them with hard "
+            "Make every piece exactly this long, and join them with hard "
             "cuts, for a tool that cuts audio into windows of this length. The summary's length "
             "is rounded down to whole clips.",
         ),

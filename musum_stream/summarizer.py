@@ -26,7 +26,7 @@ from musum_stream.errors import StateError, UsageError
 from musum_stream.formats import state
 from musum_stream.formats.files import StrPath
 from musum_stream.methods.embedder import Embedder, load_embedder
-from musum_stream.methods.table import DEFAULT_METHOD, Method, resolve_method
+from musum_stream.methods.table import DEFAULT_METHOD, Method, find_method, resolve_method
 from musum_stream.options import OPTIONS, Rate, Time
 from musum_stream.runtime.forking import fork_safe_lock
 from musum_stream.summary import Summary
@@ -46,11 +46,13 @@ class Summarizer:
         max_duration: The longest summary that will be asked for, which sizes the reservoir.
             By default 100 s, or 30 s when lean or above 96 kHz.
         whole_track: Keep every frame, as most baselines need. Memory then grows with the audio.
-        method: The default for `summary`. To use "excerpts" or crops, name one of them here,
-            since their reservoir holds passages of some seconds instead of single frames.
+        method: The default for `summary`. To use "excerpts", "highlights" or crops, name it
+            here, since their reservoir holds passages of some seconds instead of single frames.
         embedder: The default network for `summary`: an Embedder, "hf:NAME" or "MODULE:NAME".
         clip: The default for `summary`, between 0.1 and 60 s. Give it here for a long stream,
             so that the reservoir's passages fit the clips.
+        highlights: Also look for the sounds that stand out, whatever the reservoir holds. The
+            method "highlights" implies it.
         lean: Keep less audio, and at 16 bits: 13 MB rather than 67.
             Sound with empty bands, such as a telephone's, needs 32 bits and twice that.
 
@@ -72,6 +74,7 @@ class Summarizer:
         method: str | Method | None = None,
         embedder: Embedder | str | None = None,
         clip: Time | None = None,
+        highlights: bool = False,
         lean: bool = False,
     ) -> None:
         sr = check_rate(sr)
@@ -90,7 +93,9 @@ class Summarizer:
         if whole_track or chosen.passages:
             window = embedder.window if embedder else 0
             passage = passage_frames(self.settings, window, lean, self.clip)
-        capacity = Capacity(float(longest), passage, lean, whole_track)
+        highlights = highlights or chosen.keeps_rare
+        clip = self.clip if chosen.keeps_rare else None
+        capacity = Capacity(float(longest), passage, lean, whole_track, highlights, clip)
         self._analysis = Analysis(self.settings, sr, capacity)
         self._intake = Intake(self._analysis)
         self._lock = fork_safe_lock()
@@ -119,8 +124,19 @@ class Summarizer:
         with self._lock:
             self._intake.drained().skip(float(seconds))
 
+    def mark_edge(self) -> None:
+        """Say that the next block begins another recording, so that the change is no highlight.
+
+        Unlike `skip`, it has no effect on any other method.
+        """
+        with self._lock:
+            self._analysis.mark_edge(self._intake.heard)
+
     def follow(self, other: Summarizer) -> None:
-        """Continue the frame grid of `other`, so that the two models add up. Call this first."""
+        """Continue the frame grid of `other`, so that the two models add up. Call this first.
+
+        The end of `other` also becomes the audio that the first highlights must stand out from.
+        """
         with other._lock:
             earlier = other._intake.drained_copy()
         with self._lock:
@@ -243,6 +259,10 @@ class Summarizer:
         with self._lock:
             self._check_mergeable(other.snapshot)
             capacity = self._merged_capacity(other, is_whole_track)
+            if other.snapshot.highlights is not None and not self._intake.heard:
+                clip = capacity.clip or (other.method and other.clip) or None
+                capacity = replace(capacity, highlights=True, clip=clip)
+                self._method = self._method or other.method
             self._intake.drained().append(other.snapshot, capacity)
             self._merged |= other.contents
         return self
@@ -252,9 +272,15 @@ class Summarizer:
         with self._lock:
             analysis, contents = self._intake.drained_copy(), self._contents()
         capacity = analysis.capacity
-        clip = self.clip if capacity.passage else None
+        clip = (self.clip or capacity.clip) if capacity.passage else None
+        method = "highlights" if self._is_for_highlights else None
         return state.State(
-            analysis.finish(), analysis.sr, capacity.max_duration, contents, clip=clip
+            analysis.finish(),
+            analysis.sr,
+            capacity.max_duration,
+            contents,
+            clip=clip,
+            method=method,
         )
 
     def save(self, path: StrPath) -> None:
@@ -273,10 +299,20 @@ class Summarizer:
             target_sr=settings.target_sr,
             frame=settings.frame,
             max_duration=saved.max_duration,
+            method=saved.method,
             clip=saved.clip,
         ).merge(saved)
 
+    @property
+    def _is_for_highlights(self) -> bool:
+        return find_method(self.method).keeps_rare
+
     def _check_mergeable(self, other: Snapshot) -> None:
+        if self._is_for_highlights and other.highlights is None and not other.is_whole:
+            raise StateError(
+                "audio that was read for another method cannot join audio that is read for "
+                "highlights, since its rare sounds were not kept. Read both with the same --method."
+            )
         if other.settings != self.settings:
             raise StateError(
                 f"the settings differ: frames of {other.settings} cannot join "

@@ -17,6 +17,7 @@ from numpy.typing import ArrayLike
 from musum_stream.core.arrays import Audio, Floats
 from musum_stream.core.frames import Measurement, measure
 from musum_stream.core.gaussian import Gaussian, kl_divergence
+from musum_stream.core.highlights import Highlight
 from musum_stream.core.locations import Location
 from musum_stream.core.mixing import Mixer
 from musum_stream.core.pcm import check_pcm, clean_channels
@@ -62,6 +63,7 @@ class Summary:
     locations: tuple[Location, ...] = ()  # (file, start, end) of each span, if it is from files
     embedder: str | None = None  # the name of the network that chose it
     clip: float | None = None  # the seconds of every piece, if they were cut to one length
+    highlights: tuple[Highlight, ...] = ()  # the sounds that stand out, each with its `piece`
     origin: Origin = field(default=Origin())
     gain: float = 1.0  # under 1 if the level was lowered to avoid clipping in a file
     gaps: tuple[Gap, ...] = ()  # what `summarize` found lost or damaged in the source
@@ -136,7 +138,9 @@ class Summary:
         """Return this summary with `seconds` added to all of its times in the source."""
         spans = tuple((start + seconds, end + seconds) for start, end in self.spans)
         pieces = tuple(piece._replace(start=piece.start + seconds) for piece in self.pieces)
-        return replace(self, times=self.times + seconds, spans=spans, pieces=pieces)
+        highlights = tuple(highlight.delayed(seconds) for highlight in self.highlights)
+        times = self.times + seconds
+        return replace(self, times=times, spans=spans, pieces=pieces, highlights=highlights)
 
     def apply(self, y: ArrayLike, sr: int) -> Audio:
         """Make the same cuts and fades in other audio that is aligned with the source.

@@ -90,7 +90,7 @@ def _begins_as_state(path: Path) -> bool:
 
 
 def _of_summary(tags: Tags) -> _Facts:
-    from musum_stream.cli.wording import describe_kl, network_loss, skimmed_from
+    from musum_stream.cli.wording import describe_kl, has_kl, network_loss, skimmed_from
 
     chosen = f"{tags.method}, by {tags.embedder}" if tags.embedder else tags.method
     spans = [f"{start:.2f}–{end:.2f}" for start, end in tags.spans[:SPANS_SHOWN]]
@@ -104,7 +104,7 @@ def _of_summary(tags: Tags) -> _Facts:
         "Channels": str(tags.channels or ""),
         "Gain": None if tags.gain == 1 else f"{tags.gain:.3g}, so that it is not clipped",
         "Method": f"{chosen}, seed {tags.seed}, frames of {tags.settings.frame:g} s",
-        "KL": "an estimated " * tags.skimmed + describe_kl(tags),
+        "KL": "an estimated " * tags.skimmed + describe_kl(tags) if has_kl(tags.method) else None,
         "Network": network_loss(tags),
         "Spans": f"{', '.join(spans)} s{more}" if spans else None,
         "Made by": f"musum {tags.version}",

@@ -28,7 +28,7 @@ def describe(event: Event) -> str:
             return (
                 f"{_wrote(path)}: {format_time(summary.duration)} "
                 f"at {summary.sr} Hz, from {format_time(summary.heard)}{skimmed_from(summary)}. "
-                f"{'Estimated KL' if summary.skimmed else 'KL'} {describe_kl(summary)}"
+                + _verdict(summary)
                 + (f" {words}" if (words := network_loss(summary)) else "")
             )
         case StateEvent(path, heard):
@@ -94,6 +94,22 @@ def network_loss(summary: Summary | Tags) -> str:
         f"Under {summary.embedder} the loss is {about}{summary.embedding_loss:.3g}, against "
         f"{summary.embedding_loss_crops:.3g} for evenly spaced crops."
     )
+
+
+def _verdict(summary: Summary) -> str:
+    if has_kl(summary.method):
+        return f"{'Estimated KL' if summary.skimmed else 'KL'} {describe_kl(summary)}"
+    count = len(summary.highlights)
+    if not count:
+        return "No sound stands out, so it is all ordinary audio."
+    holders = {highlight.piece for highlight in summary.highlights}
+    rest = ", and the rest is ordinary audio" * (len(holders) < len(summary.spans))
+    return f"It holds {'1 highlight' if count == 1 else f'{count} highlights'}{rest}."
+
+
+def has_kl(method: str) -> bool:
+    """Highlights are meant to be unlike their source, so their KL says nothing and is not shown."""
+    return not (method in METHODS and METHODS[method].keeps_rare)
 
 
 def describe_kl(summary: Summary | Tags) -> str:

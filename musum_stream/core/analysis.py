@@ -13,6 +13,7 @@ from musum_stream.core.arrays import Audio, Flags, Floats, Indices
 from musum_stream.core.band import Balance
 from musum_stream.core.capacity import Capacity
 from musum_stream.core.frames import Frames, measure
+from musum_stream.core.highlight_detector import HighlightDetector, find_highlights
 from musum_stream.core.passages import Passage, Passages
 from musum_stream.core.resampling import Batch, Resampler
 from musum_stream.core.reservoir import Reservoir
@@ -77,6 +78,7 @@ class Analysis:
         self.settings = settings
         self.statistics = Statistics.empty(settings)  # as of the last batch
         self._heard_before = 0.0
+        self._detector = HighlightDetector(settings, capacity) if capacity.highlights else None
         self._start_reservoir(capacity)
         self._start_resampler(sr)
         self._start_frames()
@@ -93,6 +95,7 @@ class Analysis:
         duplicate = copy.copy(self)
         duplicate._resampler = self._resampler.copy()
         duplicate.reservoir = self.reservoir.copy()
+        duplicate._detector = copy.copy(self._detector)
         return duplicate
 
     def push(self, y: Audio) -> None:
@@ -102,6 +105,8 @@ class Analysis:
 
     def change_rate(self, sr: int) -> None:
         """Continue at another input rate, with no break in the frames."""
+        if sr != self.sr:
+            self.mark_edge(self.heard)
         self._take(self._resampler.finish())
         self._heard_before = self.heard
         self._start_resampler(sr)
@@ -111,6 +116,11 @@ class Analysis:
         if (missed := self.statistics.missed + seconds) <= MAX_MISSED:
             self.statistics = replace(self.statistics, missed=missed)
         self._grid = self._grid.with_gap(self.heard, self.statistics.missed)
+
+    def mark_edge(self, heard: float) -> None:
+        """Note that another recording begins after so much audio. Only highlights depend on it."""
+        if self._detector:
+            self._detector.mark_edge(heard + self.statistics.missed)
 
     def follow(self, other: Analysis) -> None:
         """Begin with the frame that `other` would leave unfinished if it ended here.
@@ -122,12 +132,16 @@ class Analysis:
         waiting = len(self._unframed) + len(self._resampler.copy().finish().resampled)
         frames = (waiting - settings.margin - other._taken) // settings.frame_length
         self._taken = other._taken + frames * settings.frame_length
+        if self._detector and other._detector:
+            (ended := other.copy())._end_frames()
+            self._detector.follow(ended._detector or other._detector)
 
     def finish(self) -> Snapshot:
         """End the stream here. To get a snapshot and continue, call this on a copy."""
         self._end_frames()
         held, ranking = self.reservoir.in_time_order()
-        return Snapshot.of(self.statistics, held, self.reservoir.seen, ranking)
+        snapshot = Snapshot.of(self.statistics, held, self.reservoir.seen, ranking)
+        return replace(snapshot, highlights=self._detector.finish() if self._detector else None)
 
     def append(self, other: Snapshot, capacity: Capacity) -> None:
         """Add another stream as if it followed this one, and continue with the given capacity.
@@ -141,6 +155,7 @@ class Analysis:
             self._merge(before, 0)
         self.capacity = capacity
         self._merge(other, self.heard + self.statistics.missed)
+        self._merge_highlights(other, self.heard + self.statistics.missed)
         self.statistics += other
         self._heard_before += other.heard
         self._start_frames()
@@ -157,6 +172,15 @@ class Analysis:
                 other = Snapshot.of(other, other.frames, other.model.count)
             reservoir.merge(held.delayed(delay), other.seen, other.ranking)
             self._limit_passages()
+
+    def _merge_highlights(self, other: Snapshot, delay: float) -> None:
+        if self.capacity.highlights:
+            theirs = other.highlights
+            if theirs is None:
+                theirs = find_highlights(other.passages or (), self.settings, self.capacity)
+            ours = self._detector.finish() if self._detector else ()
+            both = [*ours, *(candidate.delayed(delay) for candidate in theirs)]
+            self._detector = HighlightDetector(self.settings, self.capacity, both)
 
     def _limit_passages(self) -> None:
         """Hold fewer passages if they are longer than the reservoir was sized for.
@@ -218,6 +242,8 @@ class Analysis:
             found = measure(body, settings)
         self._grid, times, follows = self._grid.advance(count)
         passage = Passage(y, times, follows, found.sounding, found.features)
+        if self._detector:
+            self._detector.add(passage)
         if not self.capacity.passage:
             self.reservoir.offer(len(found.sounding), partial(passage.frames, settings))
         elif len(found.sounding):

@@ -26,6 +26,8 @@ class Capacity:
     passage: int = 0  # frames in each passage; 0 for a reservoir of single frames
     lean: bool = False
     whole_track: bool = False
+    highlights: bool = False  # the sounds that stand out are kept too, beside the reservoir
+    clip: float | None = None  # the seconds that each of those must last
 
     @property
     def is_for_excerpts(self) -> bool:

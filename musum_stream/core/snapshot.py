@@ -1,10 +1,11 @@
 """An unchanging copy of what is known about a stream. Methods choose from it, states store it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from musum_stream.core.capacity import Capacity
 from musum_stream.core.frames import Frames
+from musum_stream.core.highlights import Candidate
 from musum_stream.core.passages import Passages, Take
 from musum_stream.core.reservoir import Ranking, survivors
 from musum_stream.core.statistics import Statistics
@@ -19,6 +20,7 @@ class Snapshot(Statistics):
     passages: Passages | None
     seen: int  # the frames, or the passages, that the reservoir is a sample of
     ranking: Ranking | None = None  # None if unknown, as in an older state
+    highlights: tuple[Candidate, ...] | None = None  # in time order; None if none were looked for
 
     @classmethod
     def of(
@@ -42,7 +44,7 @@ class Snapshot(Statistics):
         """Return what a reservoir would have kept of this whole track. It shares the audio."""
         held: Any = self.passages if capacity.passage and self.passages else self.frames
         rows = survivors(held, capacity.places(self.settings))
-        return Snapshot.of(self, held[rows], len(held))
+        return replace(Snapshot.of(self, held[rows], len(held)), highlights=self.highlights)
 
     def takes(self, to_the_end: bool = False) -> list[Take]:
         """Return the unbroken audio that is held, in time order. None spans a gap or a merge.

@@ -20,8 +20,9 @@ from musum_stream.core.band import Balance
 from musum_stream.core.features import BANDS
 from musum_stream.core.frames import Frames
 from musum_stream.core.gaussian import Gaussian
+from musum_stream.core.highlights import DESCRIPTOR_SIZE, Candidate, Highlight
 from musum_stream.core.intervals import Interval, IntervalSet
-from musum_stream.core.passages import Passage, Passages
+from musum_stream.core.passages import Chunk, Passage, Passages
 from musum_stream.core.pcm import LOUDEST
 from musum_stream.core.reservoir import Ranking
 from musum_stream.core.settings import MAX_CLIP, MIN_CLIP, Settings, check_duration, check_rate
@@ -32,10 +33,12 @@ from musum_stream.formats.files import StrPath, atomic_write
 
 SUFFIX = ".musum"
 MAGIC = b"MUSUM\n"
-VERSION = 2
+VERSION = 3
+VERSION_WITHOUT_HIGHLIGHTS = 2  # such states are still written so, for earlier releases to read
 LONGEST_HEADER = 4096
 LONGEST_RECORD = 2**26  # bytes, or a million intervals
 LOG_RANGE = 200  # no log-mel feature of a float32 comes near this
+HIGHLIGHT_NUMBERS = 7 + DESCRIPTOR_SIZE
 LOUDEST_SAMPLE = 4 * LOUDEST  # resampling overshoots
 
 
@@ -49,12 +52,15 @@ class State:
     contents: IntervalSet = field(default_factory=IntervalSet)
     note: dict[str, Any] = field(default_factory=dict)  # for the writer's use; any JSON
     clip: float | None = None  # the seconds of the clips that the audio was read for
+    method: str | None = None  # "highlights" if it was read for that; the reservoir shows any other
 
     @cached_property
     def nbytes(self) -> int:
         """The bytes of memory that its audio uses. A run asks for this at every block."""
         passages = [passage.samples for passage in self.snapshot.passages or ()]
-        return sum(samples.nbytes for samples in passages or self.snapshot.frames.snippets)
+        highlights = (each.audio.samples for each in self.snapshot.highlights or ())
+        held = chain(passages or self.snapshot.frames.snippets, highlights)
+        return sum(samples.nbytes for samples in held)
 
 
 @dataclass(frozen=True)
@@ -76,6 +82,9 @@ class Header:
     pauses: int  # silent frames in the passages
     balance: Balance
     clip: float | None
+    method: str | None = None
+    highlights: int | None = None  # how many are held; None if none were looked for
+    highlight_samples: int = 0  # in all of them together
     contents: IntervalSet = field(default_factory=IntervalSet)
     note: dict[str, Any] = field(default_factory=dict)
 
@@ -106,9 +115,8 @@ def read(path: StrPath) -> State:
     with _opened(path) as reader:
         header = reader.header()
         snapshot = reader.snapshot(header)
-    return State(
-        snapshot, header.sr, header.max_duration, header.contents, header.note, header.clip
-    )
+    kept = header.contents, header.note, header.clip, header.method
+    return State(snapshot, header.sr, header.max_duration, *kept)
 
 
 def read_header(path: StrPath) -> Header:
@@ -119,8 +127,8 @@ def read_header(path: StrPath) -> Header:
 
 def _fields(state: State) -> dict[str, Any]:
     snapshot, passages = state.snapshot, state.snapshot.passages
-    return {
-        "version": VERSION,
+    fields = {
+        "version": VERSION_WITHOUT_HIGHLIGHTS,
         "target_sr": snapshot.settings.target_sr,
         "frame": snapshot.settings.frame,
         "sr": state.sr,
@@ -136,6 +144,14 @@ def _fields(state: State) -> dict[str, Any]:
         "pauses": sum(len(each.times) - len(each.sounding) for each in passages or ()),
         "balance": astuple(snapshot.balance),
         "clip": state.clip,
+    }
+    if snapshot.highlights is None:
+        return fields
+    return fields | {
+        "version": VERSION,
+        "method": state.method,
+        "highlights": len(snapshot.highlights),
+        "highlight_samples": sum(len(each.audio.samples) for each in snapshot.highlights),
     }
 
 
@@ -167,6 +183,13 @@ def _arrays(snapshot: Snapshot) -> Iterator[NDArray[Any]]:
     )
     for array in chain([snapshot.recent, frames.features], audio):
         yield array.astype("<f4", copy=False)
+    for candidate in snapshot.highlights or ():
+        start, end, score, low_hz, high_hz, descriptor, _ = astuple(candidate.highlight)
+        y = candidate.take().audio()
+        yield np.array(
+            [len(y), candidate.start, start, end, score, low_hz, high_hz, *descriptor], "<f8"
+        )
+        yield y.astype("<f4", copy=False)
 
 
 class _DamageError(ValueError):
@@ -191,8 +214,13 @@ def _header(fields: dict[str, Any]) -> Header:
     count, frames, recent, seen, pauses, record = counts
     passages, energies = fields["passages"], [float(value) for value in fields.get("balance", ())]
     held, clip = frames if passages is None else passages, fields.get("clip")
+    method, highlights, samples = None, None, 0
+    if fields["version"] == VERSION:
+        method = fields["method"]
+        counts += (highlights := fields["highlights"]), (samples := fields["highlight_samples"])
     _require(
-        fields["version"] in (1, VERSION)
+        fields["version"] in (1, 2, VERSION)
+        and (method is None or (method == "highlights" and passages is not None))
         and all(0 <= value <= MOST_SECONDS for value in seconds)
         and all(type(value) is int and value >= 0 for value in [*counts, held])
         and min(count, 1) <= held <= frames <= count <= MOST_SECONDS / settings.frame_seconds
@@ -221,6 +249,9 @@ def _header(fields: dict[str, Any]) -> Header:
         pauses,
         Balance(*energies),
         None if clip is None else float(clip),
+        method,
+        highlights,
+        samples,
     )
 
 
@@ -254,6 +285,8 @@ def _arrays_size(header: Header) -> int:
     samples = frames * settings.frame_length + (passages or frames) * 2 * settings.margin
     doubles = BANDS + BANDS**2 + 2 + frames
     singles = (header.recent + header.frames) * BANDS + samples + passages
+    doubles += (header.highlights or 0) * HIGHLIGHT_NUMBERS
+    singles += header.highlight_samples
     return 8 * doubles + 4 * singles + (frames if passages else 0)
 
 
@@ -307,6 +340,7 @@ class _Reader:
             held = Frames(np.fromiter(snippets, object, len(times)), features, times, gains)
         else:
             held = Passages.of(self._passages(settings, lengths, times, flags, features))
+        highlights = None if header.highlights is None else tuple(self._highlights(header))
         self._check()
         seconds = header.heard, header.silent, header.missed
         balance = header.balance
@@ -314,7 +348,19 @@ class _Reader:
             balance = Balance.unexamined(abs(raw.scatter.item()) / settings.target_sr)
         statistics = Statistics(settings, model, raw, recent, *seconds, balance=balance)
         ranking = _ranking(header, self._record["ranking"]) if "ranking" in self._record else None
-        return Snapshot.of(statistics, held, header.seen, ranking)
+        return replace(Snapshot.of(statistics, held, header.seen, ranking), highlights=highlights)
+
+    def _highlights(self, header: Header) -> Iterator[Candidate]:
+        left, sr = header.highlight_samples, header.settings.target_sr
+        for _ in range(header.highlights or 0):
+            numbers = self._array("<f8", (HIGHLIGHT_NUMBERS,), 2 * MOST_SECONDS).tolist()
+            samples, first, start, end, score, low_hz, high_hz, *descriptor = numbers
+            is_inside = first <= start < min(end, first + samples / sr)
+            _require(is_inside and 1 <= samples <= left, "its highlights are impossible")
+            left -= int(samples)
+            audio = Chunk(self._array("<f4", (int(samples),), LOUDEST_SAMPLE), 1.0)
+            highlight = Highlight(start, end, score, low_hz, high_hz, tuple(descriptor))
+            yield Candidate(highlight, first, audio)
 
     def _passages(
         self,

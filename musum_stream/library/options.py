@@ -85,6 +85,11 @@ class SummaryOptions:
         self._refuse_together("keep_channels", "channel", "skim")
         if self.whole_track and self.skim:
             raise self.refuse_whole_track("--skim")
+        if method.keeps_rare and self.skim:
+            raise UsageError(
+                f"{method.name} cannot be used with --skim, which leaves most of the audio unread "
+                "and would miss most rare sounds."
+            )
 
     @classmethod
     def among(cls, arguments: Mapping[str, Any]) -> Self:

@@ -113,6 +113,9 @@ def _read(
             elif isinstance(item, Gap) and item.kind != "zeroed":
                 for summarizer in summarizers:
                     summarizer.skip(item.missed)
+            elif isinstance(item, Part):
+                for summarizer in summarizers:
+                    summarizer.mark_edge()
     if not summarizers:
         raise no_audio(source)
     reading.snapshots = [summarizer.snapshot() for summarizer in summarizers]

@@ -15,7 +15,7 @@ from musum_stream.core.render import Selection, Splice
 from musum_stream.core.settings import DEFAULT_SR, TargetRate, check_range
 from musum_stream.core.snapshot import Snapshot
 from musum_stream.errors import UsageError
-from musum_stream.methods import sampler
+from musum_stream.methods import highlights, sampler
 from musum_stream.methods.baselines import phrases, rankers, sections, uniform
 from musum_stream.methods.embedder import Embedder
 from musum_stream.methods.excerpts import clips
@@ -23,7 +23,7 @@ from musum_stream.methods.excerpts import select as excerpts
 from musum_stream.methods.refined import select as refined
 
 Select: TypeAlias = Callable[[Snapshot, int, Generator], Selection | Splice]
-SelectClips: TypeAlias = Callable[[clips.Clips, int, Generator], Indices]
+SelectClips: TypeAlias = Callable[[clips.Clips, int, Generator], Indices | Splice]
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,7 @@ class Method:
     select_quickly: Select = sampler.select
     select_clips: SelectClips | None = None  # given 1 <= count <= len(clips); None if it cannot
     takes_embedder: bool = False  # a network can make the choice instead
+    keeps_rare: bool = False  # it needs the analysis to find highlights, and its KL means nothing
 
     @property
     def sketch(self) -> Method:
@@ -70,6 +71,10 @@ METHODS = {
         Method("refined", refined.select, select_quickly=refined.sketch),
         replace(
             _passage_method("excerpts", excerpts.select, clips.by_descriptors), takes_embedder=True
+        ),
+        replace(
+            _passage_method("highlights", highlights.select, highlights.select_clips),
+            keeps_rare=True,
         ),
         Method("gaussian", sampler.select),
         Method("gaussian-no-shift", partial(sampler.select, mean_shift=False)),
@@ -116,8 +121,8 @@ def resolve_method(
     found, rate = find_method(method), DEFAULT_SR
     if clip is not None and found.select_clips is None:
         raise UsageError(
-            f"{found.name} cannot make clips of one length. Use --method excerpts or crops, "
-            "or leave out --clip."
+            f"{found.name} cannot make clips of one length. Use --method excerpts, highlights "
+            "or crops, or leave out --clip."
         )
     if embedder is not None:
         _check_embedder(embedder, found, clip)

@@ -91,6 +91,8 @@ class WindowAudio:
         """End the part of a file that was being read, and start another."""
         self._contents, self._interval = self._all_contents(), interval
         self._file, self._is_placed = file, False
+        if self._previous:  # the next window may begin here, and follow it
+            self._previous.mark_edge()
 
     def add_contents(self, interval: Interval) -> None:
         self._contents |= IntervalSet.of([interval])

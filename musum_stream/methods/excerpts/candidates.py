@@ -23,7 +23,7 @@ class CandidateAudio:
         self.snapshot = snapshot
         self.sr = snapshot.settings.target_sr
         self.frame = snapshot.settings.frame_length
-        self._segments = segments
+        self.segments = segments
         self.edges: Indices = np.cumsum([0, *(segment.length for segment in segments)])
 
     @classmethod
@@ -69,6 +69,6 @@ class CandidateAudio:
 
     def _cuts(self, start: int, stop: int) -> Iterator[Cut]:
         for number in range(self.segment_at(start), self.segment_at(stop - 1) + 1):
-            take, first, end = self._segments[number]
+            take, first, end = self.segments[number]
             shift = first - int(self.edges[number])
             yield Cut(take, max(start + shift, first), min(stop + shift, end))

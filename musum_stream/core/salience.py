@@ -84,7 +84,11 @@ class Context:
 
     def peaks(self, first: int, end: int, least: float = LEAST_SCORE) -> list[Peak]:
         """Return the frames from `first` to `end` that score at least `least`, best first."""
-        found = (peak for scale, excess in zip(SCALES, self._excesses, strict=True) for peak in self._peaks(first, end, scale, excess, least))
+        found = (
+            peak
+            for scale, excess in zip(SCALES, self._excesses, strict=True)
+            for peak in self._peaks(first, end, scale, excess, least)
+        )
         return sorted(found, key=lambda peak: -peak.score)
 
     def sound(self, peak: Peak) -> Sound:
@@ -112,7 +116,9 @@ class Context:
         low_hz, high_hz = edges[[bands[0], bands[-1] + 2]].round().tolist()
         return Sound(int(own[0]), int(own[-1]) + 1, low_hz, high_hz, descriptor)
 
-    def _peaks(self, first: int, end: int, scale: Scale, excess: Floats, least: float) -> Iterator[Peak]:
+    def _peaks(
+        self, first: int, end: int, scale: Scale, excess: Floats, least: float
+    ) -> Iterator[Peak]:
         """Score each peak of the excess by its height, and by how unlike the other frames it is."""
         frames_in = self._settings.frames_in
         half, reach = frames_in(scale.width) // 2, frames_in(LONGEST_SOUND)

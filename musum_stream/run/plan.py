@@ -88,6 +88,8 @@ class Plan(SummaryOptions):
             raise UsageError("an archive keeps its own summaries and state. Drop -o and --state.")
         self._refuse_together("keep_channels", *LONG_RUNS)
         self._refuse_together("skim", *LONG_RUNS)
+        if self.max_kl and self.chosen.keeps_rare:
+            raise UsageError("--max-kl cannot be used with highlights, whose KL is always high.")
         if self.whole_track and self.is_checkpointed:
             raise self.refuse_whole_track("an archive" if self.archive else "a state")
 

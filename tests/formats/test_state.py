@@ -211,7 +211,7 @@ def test_merging_a_small_reservoir_lowers_the_longest_summary():
         (b"", "not a musum state"),
         (VERSION_1.read_bytes()[:-100], "size"),
         (VERSION_1.read_bytes()[:-100] + bytes(100), "checksum"),
-        (forged(version=3), "newer"),
+        (forged(version=4), "newer"),
         (forged(count=10**9, frames=48000), "size"),
         (forged(count=10**9, frames=10**10), "impossible sizes"),
         (forged(heard=float("nan")), "impossible sizes"),

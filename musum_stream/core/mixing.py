@@ -60,14 +60,17 @@ class Mixer:
         return copy.copy(self)  # no attribute is changed in place
 
     def mix(self, block: Pcm) -> Audio:
-        """Mix (n,) or (n, channels) of any PCM into a new array, less any that is held back."""
+        """Mix (n,) or (n, channels) of any PCM to mono, less any that is held back.
+
+        Mono floats may come back as a view of the block.
+        """
         channels, invalid = clean_channels(block)
         self.invalid += invalid
         mixed = []
         if len(channels) != len(self._signs):
             mixed.append(self.flush())
             self._reset(len(channels))
-        mixed += self._mix(channels) if len(channels) > 1 else [channels[0].copy()]
+        mixed += self._mix(channels) if len(channels) > 1 else [channels[0]]
         return mixed[0] if len(mixed) == 1 else np.concatenate(mixed)
 
     def flush(self) -> Audio:

@@ -206,6 +206,8 @@ class Downmixer:
     def _mix(self, mixer: Mixer, samples: Pcm) -> Iterator[Item]:
         invalid = mixer.invalid
         y = mixer.mix(samples)
+        if np.may_share_memory(y, samples):  # the source may use its buffer again
+            y = y.copy()
         held, self._probe = self._probe, mixer.probe if len(mixer.probe) > 1 else None
         if held is not None and held.size and len(held) == len(mixer.probe):
             self._probe = np.concatenate([held, mixer.probe], axis=1)

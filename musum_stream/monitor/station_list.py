@@ -4,6 +4,7 @@ import difflib
 import os
 import re
 import shlex
+import time
 import tomllib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -20,7 +21,9 @@ from musum_stream.formats.files import StrPath
 from musum_stream.methods.embedder import load_embedder
 from musum_stream.options import OPTIONS, Option, options_of
 from musum_stream.redaction import HIDDEN, FilledUrl, without_secrets
+from musum_stream.run.jobs import Window
 from musum_stream.run.plan import Plan
+from musum_stream.run.sinks.files import check_names
 from musum_stream.sources import URL_SCHEME, RawFormat, Source, station_name
 from musum_stream.sources.files.dates import zone_of
 from musum_stream.sources.net.address import Headers
@@ -178,6 +181,7 @@ def _station_config(name: str, options: dict[str, Any], folder: Path) -> Station
     plan = Plan(**options, name=name if "archive" in options else None, lean=True)
     if plan.whole_track:
         raise plan.refuse_whole_track("a station")
+    check_names(plan, Window.holding(time.time(), plan.window))
     return StationConfig(source, raw, plan)
 
 

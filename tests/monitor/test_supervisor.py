@@ -7,6 +7,7 @@ import threading
 import time
 from collections import defaultdict
 from configparser import ConfigParser
+from pathlib import Path
 from urllib.request import ProxyHandler, build_opener
 
 import pytest
@@ -115,6 +116,29 @@ def test_settings_that_the_archive_refuses_leave_a_station_with_its_old_ones(web
         assert "old settings" in watching.wait("jazz", "error").message
         watching.wait_for_audio("jazz")
     with pytest.raises(MusumError, match=r"station 'jazz'.*frame"):
+        Supervisor("list.toml")
+
+
+@pytest.mark.parametrize(
+    ("keys", "cause"),
+    [
+        ('out = "%H.wav"\nwindow = "1h"', "would give two"),
+        ('out = "{indx}.wav"\nwindow = "1h"', "would give two"),
+        ('out = "%H.wav"\nevery = "1m"', "would give two"),
+        ('out = "{index}.wav"\nstate = "a.musum"\nwindow = "1h"', "would give two"),
+        ('out = "a.wav"\nstate = "a.wav"', "different names"),
+    ],
+)
+def test_a_reload_refuses_the_names_that_a_start_would(web, keys, cause):
+    write_list(jazz=web.serve("/jazz", on_air))
+    with Watching() as watching:
+        Path("list.toml").write_text(
+            f'[stations.rock]\nsource = "{web.serve("/rock", on_air)}"\n{keys}'
+        )
+        watching.supervisor.reload()
+        assert cause in wait_until(lambda: watching.supervisor.list_error)
+        assert list(watching.supervisor.stations) == ["jazz"]
+    with pytest.raises(MusumError, match=f"station 'rock'.*{cause}"):
         Supervisor("list.toml")
 
 

@@ -211,15 +211,10 @@ class FileSink:
 
     def begin(self, window: Window) -> Beginning:
         plan, namer, names = self.plan, self._namer, self._given
-        if namer and plan.window:
-            horizon = window.since - window.start + (plan.stop_after or math.inf)
-            for template in namer.templates:
-                template.check_unique(window.start, plan.window, horizon)
+        check_names(plan, window)
+        if namer:
             names = namer.next(window.start, window.end if self._is_live else None)
         elif series := self._destination.series:
-            if plan.every:
-                horizon = plan.stop_after or math.inf
-                series.templates[0].check_unique(window.start, plan.every, horizon)
             series.take_back(first := series.next(window.start + (plan.every or 0)))
             names = replace(names, out=first.out)
         paths = [path for path in (names.out, names.state) if path]
@@ -281,8 +276,7 @@ class FileSink:
             self._destination.stdout.close()
 
     def _check_paths(self, paths: list[str]) -> None:
-        if len({os.path.realpath(path) for path in paths}) < len(paths):
-            raise UsageError("the summary and the state need different names.")
+        _check_different(paths)
         for path in paths:
             for each in self._destination.inputs:
                 check_distinct(path, each)
@@ -304,6 +298,23 @@ class FileSink:
                 yield files, Job(Step.CLOSE, 0, window, state.read(path))
         finally:
             files.release()
+
+
+def check_names(plan: Plan, first: Window) -> None:
+    """Refuse an `out` or a `state` that would give two files one name. It writes nothing."""
+    out, saved = None if plan.is_to_stdout else plan.out, plan.state
+    _check_different([os.fspath(path) for path in (out, saved) if path])
+    horizon = first.since - first.start + (plan.stop_after or math.inf)
+    if plan.window:
+        for path in filter(None, (out, saved)):
+            Template(path).check_unique(first.start, plan.window, horizon)
+    elif out and plan.every and (template := Template(out)).has_time:
+        template.check_unique(first.start, plan.every, horizon)
+
+
+def _check_different(paths: list[str]) -> None:
+    if len({os.path.realpath(path) for path in paths}) < len(paths):
+        raise UsageError("the summary and the state need different names.")
 
 
 def _window_in(note: dict[str, object]) -> Window | None:

@@ -35,7 +35,6 @@ def describe(event: Event) -> str:
             return f"Wrote {path}: a state that covers {format_time(heard)} of audio."
         case StatusEvent(heard, level=level, trouble=trouble):
             line = f"Heard {format_time(heard)}, level {level:.0f} dBFS"
-            line += "" if event.kl is None else f", online KL {number(event.kl)}"
             return f"{line} ({trouble})" if trouble else line
         case GapEvent(seconds, reason):
             return f"Gap{f' of {format_time(seconds)}' if seconds else ''}: {reason}."

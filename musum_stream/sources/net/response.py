@@ -38,7 +38,7 @@ class Response:
         self.is_icy = original.is_shoutcast or any(n.startswith(("icy-", "ice-")) for n in names)
         self._raw = raw
         encoding = self.headers.get("Content-Encoding", "").lower()
-        self.body = ByteStream.from_pieces(_read(raw, encoding))
+        self.body = ByteStream.from_pieces(_read(raw, encoding, self.marks_end))
         if interval := re.fullmatch(r"\s*([1-9]\d{0,8})\s*", self.headers.get("icy-metaint", "")):
             self.body = ByteStream.from_pieces(self._without_titles(self.body, int(interval[1])))
         # None until the first block of metadata arrives, and empty while there is no title.
@@ -100,7 +100,7 @@ def _text(title: bytes) -> str:
     return ftfy.fix_text(text, unescape_html=True, uncurl_quotes=False, fix_character_width=False)
 
 
-def _read(raw: urllib3.HTTPResponse, encoding: str) -> Iterator[bytes]:
+def _read(raw: urllib3.HTTPResponse, encoding: str, marks_end: bool) -> Iterator[bytes]:
     # urllib3's own decoders raise nothing for a cut-off body, or a damaged later member of gzip.
     raw.decode_content = "gzip" not in encoding and encoding != "deflate"
     file = gzip.GzipFile(fileobj=raw) if "gzip" in encoding else raw
@@ -108,6 +108,8 @@ def _read(raw: urllib3.HTTPResponse, encoding: str) -> Iterator[bytes]:
     try:
         yield from _inflate(pieces) if encoding == "deflate" else pieces
     except failures.NETWORK_ERRORS as error:
+        if isinstance(error, EOFError) and marks_end:  # all of it came, so a retry would not help
+            raise SourceError("its compressed data ends early") from None
         raise failures.from_exception(error) from None
 
 

@@ -114,7 +114,7 @@ def test_a_file_is_known_and_read_once_however_it_is_served(web, mp3, samples, w
     np.testing.assert_array_equal(result.samples, samples)
 
 
-@pytest.mark.parametrize(("fault", "cause"), [("damaged", "damaged"), ("cut off", "closed")])
+@pytest.mark.parametrize(("fault", "cause"), [("damaged", "damaged"), ("cut off", "ends early")])
 def test_a_fault_in_a_later_gzip_member_is_a_gap(web, mp3, fault, cause):
     first, second = gzip.compress(mp3[:160_000]), gzip.compress(mp3[160_000:])
     data = first + (second[:10] + b"\xff" * 99 if fault == "damaged" else second[:9000])
@@ -128,7 +128,7 @@ def test_a_compressed_body_that_ends_early_is_a_gap(web, mp3, encoding, wbits):
     data = zlib.compress(mp3, wbits=wbits)[:160_000]
     result = Received(web.serve("/show", lambda it: it.send_file(data, Content_Encoding=encoding)))
     assert result.seconds == pytest.approx(10, abs=0.5)
-    assert "closed" in result.gaps[-1].reason
+    assert "ends early" in result.gaps[-1].reason
 
 
 @pytest.mark.parametrize("fault", [None, "break", "too fast"])

@@ -75,6 +75,26 @@ class StateEvent(Event):
 
 
 @dataclass(frozen=True)
+class ArchivedEvent(Event):
+    """What a run has done with the files of one source of an archive. These events come last."""
+
+    event = "archived"
+    name: str
+    files: int
+    added: int  # files that gave new audio, and were read to their end
+    known: int  # files that the archive already had
+    left_out: tuple[str, ...]  # the names of those that were refused, or that failed partway
+    first: datetime | None = None  # when the first file begins; None if the files have no dates
+    last: datetime | None = None
+    zone: str | None = None
+    zone_from: str | None = None  # in words, such as "--tz" or "the metadata"
+
+    def to_dict(self) -> dict[str, Any]:
+        times = {"first": self.first and _iso(self.first), "last": self.last and _iso(self.last)}
+        return super().to_dict() | times
+
+
+@dataclass(frozen=True)
 class Fault:
     """A fault in progress."""
 

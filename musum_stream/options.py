@@ -248,13 +248,15 @@ GROUPS = {
             "time_from_name",
             unchanged,
             "PATTERN",
-            "Read that time from each file's name, with strptime codes such as %Y%m%d_%H%M%S.",
+            "Read that time from each file's name, with strptime codes such as %Y%m%d_%H%M%S. "
+            "An archive finds the usual forms by itself, unless this is none.",
         ),
         Option(
             "tz",
             unchanged,
             "ZONE",
-            "The time zone of those times, such as Asia/Tokyo or +09:00. By default it is UTC.",
+            "The time zone of those times, such as Asia/Tokyo or +09:00. By default it is UTC. "
+            "An archive first tries the source's stored zone, and the files' metadata.",
             commands="summarize station report",
             help_in={
                 "report": "The time zone of all times. By default each source has the one that it "
@@ -304,7 +306,8 @@ GROUPS = {
             "name",
             unchanged,
             "NAME",
-            "The source's name in the archive.",
+            "The source's name in the archive. By default it is the files' prefix, the recorder's "
+            "serial number, or the folder's name.",
             commands="summarize",
         ),
         Option(

@@ -1,16 +1,23 @@
 """A recorder's card of dated files, and a way to archive it."""
 
+import errno
+import io
+import itertools
 import os
 import subprocess
 import sys
+from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from unittest.mock import patch
 
 import soundfile
 from signals import music
 
 import musum_stream as ms
+from musum_stream.archive.removal import remove_source
 from musum_stream.cli.report import report as report_command
+from musum_stream.sources import FileSource, Recordings
 
 SR = 22050
 PATTERN = "%Y%m%d_%H%M%S"
@@ -35,6 +42,11 @@ def archive(card, folder, **options):
     return list(ms.Run(card, ms.Plan(archive=folder, **QUICK | options)))
 
 
+def remove(card, folder, name):
+    """Remove a source. The arguments are like those of `archive`, for `archive_and_kill`."""
+    remove_source(ms.Archive(folder), name)
+
+
 def figures(folder, *keys, name=None):
     """Return each window's start in seconds after BEGIN, with its figures."""
     return [
@@ -43,13 +55,51 @@ def figures(folder, *keys, name=None):
     ]
 
 
+@contextmanager
+def mishap(path, kind, reading, share):
+    """Disturb the first or second `reading` of a file's audio, after a `share` of its bytes.
+
+    There is a read "error", or the file is "cut" there, or the rest turns into "zeros". To "finish"
+    is the reverse of that. Afterwards the file is as it was.
+    """
+    data, readings, read_part = path.read_bytes(), itertools.count(1), Recordings.read_part
+    size = int(share * len(data))
+    padded = data[: max(size, 44)].ljust(len(data), b"\0")
+
+    class Disturbed(io.FileIO):
+        def read(self, count):
+            if self.tell() < size:
+                return super().read(min(count, size - self.tell()))
+            if kind == "error":
+                raise OSError(errno.EIO, os.strerror(errno.EIO))
+            if path.read_bytes() != (new := {"cut": data[:size], "zeros": padded}.get(kind, data)):
+                path.write_bytes(new)
+                os.utime(path, (0, 0))  # a fast test may not outlast one tick of the disk's clock
+            return super().read(count)
+
+    def read_disturbed(source, part, channel):
+        if os.path.samefile(part.path, path) and next(readings) == reading:
+            with Disturbed(path) as file:
+                yield from FileSource(file, name=part.name).mono_blocks(channel)
+        else:
+            yield from read_part(source, part, channel)
+
+    if kind == "finish":
+        path.write_bytes(padded)
+    try:
+        with patch.object(Recordings, "read_part", read_disturbed):
+            yield
+    finally:
+        path.write_bytes(data)
+
+
 # Forks a run for each moment, and kills it just before its nth change to the disk or the index.
 KILLER = """
 import itertools, os, shutil, signal, sqlite3, sys
 import musum_stream as ms, musum_stream.archive.sink
-from cards import archive
+import cards
 
-step, statements, original, options = eval(sys.argv[1])
+step, statements, original, options, action = eval(sys.argv[1])
 
 def die_at(moment):
     changes = itertools.count()
@@ -68,20 +118,20 @@ for moment in itertools.count(0, step):
         shutil.copytree(original, f"killed-{moment}")
     if not (child := os.fork()):
         die_at(moment)
-        archive("card", f"killed-{moment}", **options)
+        getattr(cards, action)("card", f"killed-{moment}", **options)
         os._exit(0)
     if not os.WIFSIGNALED(status := os.waitpid(child, 0)[1]):
         sys.exit(os.WEXITSTATUS(status))
 """
 
 
-def archive_and_kill(step, statements, original, options):
+def archive_and_kill(step, statements, original, options, action="archive"):
     """Return archives of "card" whose runs were killed at every `step`th change, in order.
 
     A change is a file operation or one of the SQL `statements`. Each starts from `original`.
     """
     paths = os.pathsep.join([str(Path(__file__).parent), *sys.path])
-    command = [sys.executable, "-c", KILLER, repr((step, statements, original, options))]
+    command = [sys.executable, "-c", KILLER, repr((step, statements, original, options, action))]
     subprocess.run(command, check=True, env=os.environ | {"PYTHONPATH": paths})
     return sorted(Path().glob("killed-*"), key=lambda folder: int(folder.name[7:]))
 

@@ -145,6 +145,10 @@ class Database:
             self._db.execute("BEGIN IMMEDIATE")
             yield self._db
 
+    def upgrade(self, db: sqlite3.Connection) -> None:
+        """Bring the format up to date, within a transaction."""
+        schema.upgrade(db, schema.read_version(db, self.folder / INDEX))
+
     def select(self, query: str, *values: object) -> list[sqlite3.Row]:
         with self._lock, self._reporting_failure():
             return self._db.execute(query, values).fetchall()
@@ -166,7 +170,9 @@ class Database:
         self._db.execute("PRAGMA wal_autocheckpoint = 32")  # pages: a log of 0.5 MB
         self._start_log()
         with self.transaction() as db:
-            schema.upgrade(db, schema.read_version(db, index))
+            # An older archive is upgraded only once a run has been accepted, by `upgrade`.
+            if not schema.read_version(db, index):
+                schema.upgrade(db, 0)
 
     def _start_log(self) -> None:
         """Switch to a write-ahead log. If two processes do so at once, SQLite does not wait."""

@@ -16,7 +16,7 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 
 from musum_stream.archive import version1
-from musum_stream.archive.database import EVENTS, INDEX, reading, require
+from musum_stream.archive.database import EVENTS, INDEX, as_text, reading, require
 from musum_stream.archive.summaries import find, read_segments
 from musum_stream.archive.windows import read_model
 from musum_stream.core.arrays import Audio, Floats
@@ -138,7 +138,10 @@ class Archive:
     def segments(self, path: StrPath) -> list[Segment]:
         """Return where each segment of a summary came from. Version 1 did not store that."""
         with reading(self.folder) as db:
-            return read_segments(db, "/".join(Path(path).parts[-SUMMARY_DEPTH:]))
+            parts = Path(path).parts[-SUMMARY_DEPTH:]
+            segments = read_segments(db, "/".join(parts))
+            # A source's folder ends in its id.
+            return [_at_latest_path(db, parts[1].rpartition("-")[2], each) for each in segments]
 
     def latest(self, name: str) -> Row | None:
         """Return the newest finished window that has a summary."""
@@ -237,6 +240,21 @@ def read_source(db: sqlite3.Connection, row: sqlite3.Row) -> ArchivedSource:
     return ArchivedSource(
         name, row["window_length"], zone_of(row["tz"]), settings, kind, row["method"]
     )
+
+
+def _at_latest_path(db: sqlite3.Connection, source_id: str, segment: Segment) -> Segment:
+    """Give a segment the path at which its recording was last found."""
+    if segment.time is None or segment.file is None:
+        return segment
+    rows = db.execute(  # a window's clock may be up to a second away from the files' names
+        "SELECT file FROM recordings WHERE name = (SELECT name FROM sources WHERE id = ?1) "
+        "AND start BETWEEN ?2 - 1 AND ?2 + 1 AND +fingerprint IS NOT NULL ORDER BY abs(start - ?2)",
+        (source_id, segment.time - segment.offset),
+    )
+    files, name = [str(file) for (file,) in rows], os.path.basename(segment.file)
+    files.sort(key=lambda file: os.path.basename(file) != name)
+    is_same = not files or files[0] == as_text(segment.file)
+    return segment if is_same else segment._replace(file=files[0])
 
 
 def _recording(row: sqlite3.Row, source: ArchivedSource) -> Row:

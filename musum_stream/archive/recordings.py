@@ -7,6 +7,7 @@ that stores a window also updates `heard`. So if a run is killed, the next knows
 import os
 import sqlite3
 import time
+from bisect import bisect_left
 from datetime import UTC, datetime
 
 from musum_stream.archive import version1
@@ -14,52 +15,104 @@ from musum_stream.archive.database import as_text
 from musum_stream.archive.summaries import LATEST
 from musum_stream.archive.writer import ArchiveWriter
 from musum_stream.core.intervals import Interval, IntervalSet, key_of
+from musum_stream.logs import get_logger
 from musum_stream.run.catalog.base import Catalog, File, RefusedError
 from musum_stream.run.catalog.fingerprint import Fingerprint
 from musum_stream.run.catalog.scan import Scan
-from musum_stream.sources.files.audiomoth import has_compressed_pauses, is_expansion
+from musum_stream.sources import Part, Recordings, Source
+from musum_stream.sources.files.audiomoth import expanded_seconds, triggered_advice
 from musum_stream.sources.files.dates import overlaps
 
-COLUMNS = "name, key, file, start, length, lost, blank, fingerprint, channel"
-# A refused file is not tried again with the same options. An unreadable file is always tried again,
-# since that costs little, so it gets this in place of the hash of its options.
-UNREADABLE = "unreadable"
+log = get_logger(__name__)
+
+COLUMNS = "name, key, file, start, length, lost, blank, fingerprint, digest"
+# SQLite would otherwise search all of a source's rows for each file.
+BY_DIGEST = "INDEXED BY recordings_by_digest"
+REFUSALS_OF_FILE = (
+    "recordings INDEXED BY recordings_by_fingerprint "
+    "WHERE fingerprint IS NULL AND file = ? AND name = ?"
+)
+# A refused file is not tried again with the same options, unless it has this in place of their
+# hash. An unreadable file may be readable later, and a triggered one may have been expanded.
+ALWAYS_RETRY = "unreadable"
 
 
 class ArchiveCatalog(Catalog):
     """One source's recordings.
 
-    Args:
-        folder_name: The name of the card's folder, or None if the user gave --name. Without --name,
-            files are looked up in every source, so that renaming a folder adds nothing twice.
+    Unless the user has given --name, which `is_named` says, files are also looked up in the other
+    sources. So renaming a folder or a prefix adds nothing twice.
     """
 
     holder = "the archive"
     lists_refusals = accepts_better_copies = True
 
-    def __init__(self, writer: ArchiveWriter, band_sr: float, folder_name: str | None) -> None:
+    def __init__(
+        self, writer: ArchiveWriter, source: Source, band_sr: float, is_named: bool
+    ) -> None:
         super().__init__()
         self.band_sr, self._writer, self._name = band_sr, writer, writer.name
         self.folder, self._select = writer.folder, writer.database.select
         others = self._select("SELECT name FROM sources WHERE name != ?", self._name)
-        self._names = [self._name, *(name for (name,) in others if folder_name)]
-        # Version 1 named a card with several prefixes after its folder.
-        self._old_names = [name for name in self._names if name in (self._name, folder_name)]
+        self._names = [self._name, *(name for (name,) in others if not is_named)]
+        # Version 1 named a card after its folder, unless all its files had the same prefix.
+        is_mixed = isinstance(source, Recordings) and not source.has_one_prefix
+        old_names = self._name, source.site if is_mixed else None
+        self._old_names = [name for name in self._names if name in old_names]
+        self._old_digests: dict[str, str] = {}  # the file that each key of version 1 has matched
+        self._seen: set[str] = set()  # the keys of the recordings that this run has met
+        query = "SELECT max(length) FROM recordings WHERE name = ? AND +fingerprint IS NOT NULL"
+        self._longest: float = self._select(query, self._name)[0][0] or 0.0  # of its recordings
+        self._dated = [(part.time, part.path) for part in source.parts if part.time is not None]
 
     def _stored(self, key: str, name: str | None = None) -> list[Interval]:
         query = "SELECT key, start, end FROM contents WHERE name = ? AND key = ?"
         return [Interval(*row) for row in self._select(query, name or self._name, key)]
 
     def find(self, file: File) -> str | None:
-        keys = [(name, file.key(with_label=False)) for name in self._names]
-        keys += [(self._name, file.key(with_label=True))]
-        keys += [(name, key) for name in self._old_names if (key := version1.file_key(file.part))]
-        for name, key in keys:
-            if IntervalSet.of(self._stored(key, name)).holds(file.wanted(key)):
+        for name, with_label in *((name, False) for name in self._names), (self._name, True):
+            if self._has_read(file, name, file.key(with_label)):
+                self._note_path(file, self._row_with_digest(file, name, with_label))
                 return self.holder if name == self._name else f"the archive's source {name!r}"
+        for name in self._old_names:
+            key = version1.file_key(file.part)
+            # Two different files of one time and size cannot both be the one that was archived.
+            is_found = key is not None and self._has_read(file, name, key)
+            if key and is_found and self._old_digests.setdefault(key, file.digest) == file.digest:
+                return "the archive, to judge by the times and sizes that 0.2.0 stored,"
         if error := self._error_of(file, self._options_key(file)):
             raise RefusedError(error, is_new=False)
         return None
+
+    def _has_read(self, file: File, name: str, key: str) -> bool:
+        return IntervalSet.of(self._stored(key, name)).holds(file.wanted(key))
+
+    def _row_with_digest(self, file: File, name: str, with_label: bool) -> sqlite3.Row | None:
+        query = (
+            f"SELECT {COLUMNS} FROM recordings {{}} = ? AND name = ? AND +fingerprint IS NOT NULL"
+        )
+        if not with_label:
+            rows = self._select(query.format(f"{BY_DIGEST} WHERE digest"), file.digest, name)
+        elif file.part.time is None:
+            rows = self._select(query.format("WHERE key"), _silent_key(file), name)
+        else:  # many silent files have the same digest
+            rows = self._select(query.format("WHERE start"), file.part.time, name)
+        return rows[0] if rows else None
+
+    def _note_path(self, file: File, known: sqlite3.Row | None) -> None:
+        """Note where a known recording now is. If a run meets it twice, the first path stays."""
+        path = as_text(file.part.path)
+        is_first = known is not None and known["key"] not in self._seen
+        has_moved = known and is_first and (known["file"], known["digest"]) != (path, file.digest)
+        if known:
+            self._seen.add(known["key"])
+        if has_moved or self._select(f"SELECT 1 FROM {REFUSALS_OF_FILE}", path, self._name):
+            with self._writer.database.transaction(synced=False) as db:
+                db.execute(f"DELETE FROM {REFUSALS_OF_FILE}", (path, self._name))
+                if known and has_moved:
+                    log.info("%s is now at %s.", known["file"], path)
+                    query = "UPDATE recordings SET file = ?, digest = ? WHERE name = ? AND key = ?"
+                    db.execute(query, (path, file.digest, known["name"], known["key"]))
 
     def _error_of(self, file: File, options: str | None) -> str | None:
         """Return why an earlier run with these options refused this file, if one did."""
@@ -71,25 +124,68 @@ class ArchiveCatalog(Catalog):
         part, known = file.part, self._same_recording(file, scan)
         name, key = (known["name"], known["key"]) if known else self._new_key(file, scan)
         if cause := self._failure(file, scan):
-            start = None if _is_in_future(file) else part.time
-            other = self._overlapped_file(file, scan, start)
-            if other and is_expansion(other, part.path):
+            options = ALWAYS_RETRY if scan.failure else self._options_key(file)
+            raise self._refuse_unusable(file, scan, known, cause, options)
+        if seconds := expanded_seconds(part.path):
+            if self._is_expanded(part, seconds):
                 return self._mark_stored(key, scan)
-            start, lost = (None, 0.0) if known or other else (start, scan.length)
-            options = UNREADABLE if scan.failure else self._options_key(file)
-            raise self._refuse(file, scan, cause, start, lost, options)
-        if name != self._name:
+            cause = triggered_advice(part.name)
+            raise self._refuse_unusable(file, scan, known, cause, ALWAYS_RETRY, length=seconds)
+        if not known and self._overlaps_version_1(file, name, key):
+            cause = (
+                f"{name!r} has a recording from the time of {part.name}, but of another size, and "
+                "0.2.0 stored too little to compare them. If this is from another recorder, give "
+                "it a --name of its own. If it is a longer copy, add the rest with --start."
+            )
+        elif known and not _has_more_audio(scan, known):
+            if scan.fingerprint.size == _fingerprint(known).size and not scan.read_error:
+                self._note_path(file, known)
+            if name == self._name:
+                return key
+        if name != self._name and not cause:
             stored = IntervalSet.of(self._stored(key, name))
             if stored.holds(IntervalSet.of([Interval(key, part.start, scan.end)])):
                 return self._mark_stored(key, scan)
             cause = f"{part.name} is archived in part as {name!r}. Give that as its --name."
-        elif not known or _has_more_audio(scan, known):
-            cause = self._conflict(file, scan, known)
-            if not cause:
-                self._put(file, scan, key, known)
-        if cause:  # no options are stored with this refusal, so every run reports it as an error
+        # No options are stored with such a refusal, so every run reports it as an error.
+        if cause := cause or self._conflict(file, scan, known):
             raise self._refuse(file, scan, cause)
+        self._put(file, scan, key, known)
         return key
+
+    def _refuse_unusable(
+        self,
+        file: File,
+        scan: Scan,
+        known: sqlite3.Row | None,
+        cause: str,
+        options: str,
+        length: float | None = None,
+    ) -> RefusedError:
+        """Refuse a file, and count it as lost unless the source has audio for its time."""
+        start = None if _is_in_future(file) else file.part.time
+        if known or self._overlapped_file(file, scan, start):
+            return self._refuse(file, scan, cause, attempt=options)
+        row = {"start": start, "lost": scan.length, "length": length or scan.length or None}
+        return self._refuse(file, scan, cause, attempt=options, **row)
+
+    def _overlaps_version_1(self, file: File, name: str, key: str) -> bool:
+        """Return whether format version 1 stored audio under this file's time."""
+        stored = IntervalSet.of(self._stored(key, name))
+        return key == version1.recording_key(file.part) and stored.overlaps(file.wanted(key))
+
+    def _is_expanded(self, part: Part, seconds: float) -> bool:
+        """Return whether the card or the archive has a file from within a triggered recording."""
+        if part.time is None:
+            return False
+        end = part.time + 0.99 * seconds  # the next recording may follow with no pause
+        first, last = (bisect_left(self._dated, (time,)) for time in (part.time, end))
+        query = (
+            "SELECT 1 FROM recordings WHERE name = ? AND start >= ? AND start < ? "
+            "AND +fingerprint IS NOT NULL LIMIT 1"
+        )
+        is_on_card = any(not expanded_seconds(path) for _, path in self._dated[first:last])
+        return is_on_card or bool(self._select(query, self._name, part.time, end))
 
     def _mark_stored(self, key: str, scan: Scan) -> str:
         """Have a file skipped, because the archive has its audio in another form or place."""
@@ -104,11 +200,6 @@ class ArchiveCatalog(Catalog):
         if _is_in_future(file):
             day = datetime.fromtimestamp(part.time or 0, UTC).date()
             return f"{part.name} is dated {day}, which is in the future. Correct its date."
-        if has_compressed_pauses(part.path):
-            return (
-                f"{part.name} is a triggered recording, whose pauses are compressed. "
-                "Expand it with the AudioMoth Configuration App, and run again."
-            )
         if scan.is_above_band:
             return (
                 f"the sound of {part.name} lies above {(self.band_sr or 0) / 2000:.3g} kHz, where "
@@ -120,15 +211,16 @@ class ArchiveCatalog(Catalog):
         """Return why a file conflicts with a recording that this source has, if it does."""
         part = file.part
         query = (
-            "SELECT 1 FROM recordings INDEXED BY recordings_by_digest WHERE digest = ? "
+            f"SELECT 1 FROM recordings {BY_DIGEST} WHERE digest = ? "
             "AND name = ? AND channel IS NOT ? AND fingerprint IS NOT NULL"
         )
-        if not known and self._select(query, file.digest, self._name, file.channel):
+        is_new = not (known or file.needs_label(scan))
+        if is_new and self._select(query, file.digest, self._name, file.channel):
             return (
                 f"{self._name!r} has another channel of {part.name}. "
                 "Give this channel a --name of its own."
             )
-        if known and part.time is not None and known["start"] != part.time:
+        if known and part.time is not None and abs((known["start"] or 0) - part.time) >= 1:
             return (
                 f"{part.name} is a longer copy of {known['file']}, which has another time. "
                 "Give it that file's name, or another --name."
@@ -147,11 +239,12 @@ class ArchiveCatalog(Catalog):
         query = f"SELECT {COLUMNS} FROM recordings WHERE "
         if not scan.is_silent:
             opening = scan.fingerprint.opening
-            rows = self._select(f"{query}fingerprint BETWEEN ? AND ?", opening, f"{opening}/")
+            if file.needs_label(scan):
+                rows = self._select(f"{query}name = ? AND start = ?", self._name, file.part.time)
+            else:
+                rows = self._select(f"{query}fingerprint BETWEEN ? AND ?", opening, f"{opening}/")
             for row in sorted(rows, key=lambda row: row["name"] != self._name):
-                is_here = row["name"] == self._name and row["start"] == file.part.time
-                may_match = is_here if file.needs_label(scan) else row["name"] in self._names
-                if may_match and scan.fingerprint.matches(_fingerprint(row)):
+                if row["name"] in self._names and scan.fingerprint.matches(_fingerprint(row)):
                     return row
         rows = self._select(f"{query}name = ? AND key = ?", self._name, _silent_key(file))
         # A copy that has only just begun can be all zeros, and so is archived as silence. If
@@ -174,12 +267,18 @@ class ArchiveCatalog(Catalog):
         self, file: File, scan: Scan, start: float | None, own: str = ""
     ) -> str | None:
         """Return the file of a recording that this one would overlap."""
+        if start is None:
+            return None
         query = (
             "SELECT file, start, length - lost FROM recordings WHERE name = ? AND key != ? "
-            "AND fingerprint IS NOT NULL AND start {} LIMIT 1"
+            "AND +fingerprint IS NOT NULL AND start BETWEEN ? AND ? ORDER BY start {} LIMIT 1"
         )
-        for side in "<= ? ORDER BY start DESC", "> ? ORDER BY start":
-            for other, begun, seconds in self._select(query.format(side), self._name, own, start):
+        # The bounds keep the search from passing over thousands of refused files.
+        sides = {"DESC": (start - self._longest, start), "ASC": (start, start + scan.end)}
+        for order, bounds in sides.items():
+            for other, begun, seconds in self._select(
+                query.format(order), self._name, own, *bounds
+            ):
                 first = seconds if begun <= start else scan.end
                 if overlaps(first, abs(begun - start), file.part.resolution):
                     return str(other)
@@ -194,43 +293,44 @@ class ArchiveCatalog(Catalog):
                 end = known["length"] - known["lost"]
                 blank = Interval(key, end - known["blank"], end)
                 self._writer.remove_blank(db, blank, known["start"])
-            db.execute(
-                "DELETE FROM recordings WHERE rowid IN ("  # earlier refusals of this file
-                "SELECT rowid FROM recordings WHERE fingerprint IS NULL AND file = :file "
-                "AND name = :name UNION SELECT rowid FROM recordings WHERE digest = :digest "
-                "UNION SELECT rowid FROM recordings WHERE name = :name AND start = :start"
-                ") AND +fingerprint IS NULL",
-                {
-                    "file": as_text(part.path),
-                    "name": self._name,
-                    "digest": file.digest,
-                    "start": part.time,
-                },
-            )
+            self._delete_refusals(db, file, scan)
             row = {"start": known["start"] if known else part.time, "lost": scan.lost}
             row |= {"error": scan.damage, "fingerprint": str(scan.fingerprint)}
             self._replace(db, file, scan, key=key, blank=scan.blank, levels=scan.levels, **row)
             self._writer.count_heard(db, key)
+        self._seen.add(key)
+        self._longest = max(self._longest, scan.length)
+
+    def _delete_refusals(self, db: sqlite3.Connection, file: File, scan: Scan) -> None:
+        """Delete the refusals that a file puts right: those of its path, its bytes or its time."""
+        part, name, is_refusal = file.part, self._name, "+fingerprint IS NULL"
+        db.execute(f"DELETE FROM {REFUSALS_OF_FILE}", (as_text(part.path), name))
+        if not file.needs_label(scan):  # or other recordings have the same bytes
+            query = f"DELETE FROM recordings {BY_DIGEST} WHERE digest = ? AND {is_refusal}"
+            db.execute(query, (file.digest,))
+        query = f"DELETE FROM recordings WHERE name = ? AND start = ? AND {is_refusal}"
+        db.execute(query, (name, part.time))
+        # Only a triggered recording is longer than what it lost. This file is one of its events.
+        db.execute(
+            "DELETE FROM recordings WHERE rowid = (SELECT rowid FROM recordings WHERE name = ?1 "
+            f"AND start < ?2 ORDER BY start DESC LIMIT 1) AND {is_refusal} "
+            "AND length > lost AND start + 0.99 * length > ?2",
+            (name, part.time),
+        )
 
     def _refuse(
-        self,
-        file: File,
-        scan: Scan,
-        cause: str,
-        start: float | None = None,
-        lost: float = 0.0,
-        options: str | None = None,
+        self, file: File, scan: Scan, cause: str, attempt: str | None = None, **row: object
     ) -> RefusedError:
-        error = RefusedError(cause, is_new=self._error_of(file, options) is None)
+        """List a file as left out. `attempt` is the column for the hash of the run's options."""
+        error = RefusedError(cause, is_new=self._error_of(file, attempt) is None)
         with self._writer.database.transaction(synced=False) as db:
-            query = "DELETE FROM recordings WHERE fingerprint IS NULL AND file = ? AND name = ?"
-            db.execute(query, (as_text(file.part.path), self._name))
-            row = {"start": start, "lost": lost, "error": cause, "attempt": options}
-            self._replace(db, file, scan, key=_refused_key(file), **row)
+            db.execute(f"DELETE FROM {REFUSALS_OF_FILE}", (as_text(file.part.path), self._name))
+            row |= {"key": _refused_key(file), "error": cause, "attempt": attempt}
+            self._replace(db, file, scan, **row)
         return error
 
     def _replace(self, db: sqlite3.Connection, file: File, scan: Scan, **row: object) -> None:
-        row |= {"name": self._name, "file": file.part.path, "length": scan.length or None}
+        row = {"name": self._name, "file": file.part.path, "length": scan.length or None} | row
         row |= {"digest": file.digest, "channel": file.channel}
         values = ", ".join("?" * len(row))
         db.execute(

@@ -14,13 +14,16 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from datetime import datetime
 from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Any
 
 from musum_stream.archive import version1
+from musum_stream.archive.card import split_card, stored_sources
 from musum_stream.archive.faults import unended_faults
+from musum_stream.archive.names import check_name
 from musum_stream.archive.pooling import (
     PoolInput,
     audio_and_segments,
@@ -39,7 +42,7 @@ from musum_stream.core.locations import Placement, Segment, segments_of
 from musum_stream.core.settings import Settings
 from musum_stream.core.snapshot import Snapshot
 from musum_stream.errors import MusumError, OutputError, SilenceError, StateError, UsageError
-from musum_stream.events import Emit, ErrorEvent, Event, NoticeEvent, SummaryEvent
+from musum_stream.events import ArchivedEvent, Emit, ErrorEvent, Event, NoticeEvent, SummaryEvent
 from musum_stream.formats.tags import StoredSummary
 from musum_stream.logs import get_logger
 from musum_stream.methods.table import DEFAULT_METHOD, METHODS
@@ -47,7 +50,7 @@ from musum_stream.run.jobs import Job, Step, Window
 from musum_stream.run.plan import Plan
 from musum_stream.run.sinks.base import Beginning
 from musum_stream.sources import Recordings, Source
-from musum_stream.sources.files.dates import zone_name
+from musum_stream.sources.files.dates import zone_name, zone_of
 from musum_stream.summary import Origin, Summary
 from musum_stream.units import format_size
 
@@ -194,7 +197,9 @@ class ArchiveOutput:
                 with suppress(OutputError):
                     self._save(job, row, closes=closes)
             raise
-        return SummaryEvent(written, self._writer.summary_path(row.start))
+        if not (path := self._writer.summary_path(row.start)):
+            log.info("The summary of %s is too old for --keep or --max-disk.", stamp(row.start))
+        return SummaryEvent(written, path)
 
     def _is_audio_due(self, job: Job, snapshot: Snapshot) -> bool:
         """Return whether to write the reservoir to a checkpoint, and not only the row.
@@ -229,6 +234,8 @@ class ArchiveSink:
             raise UsageError(f"an archive's summaries are flac or flac16, not {plan.encoding}.")
         self._source, self._emit, self.is_live = source, emit, source.live
         self._unfinished: list[float] = []  # the starts of open windows that will not be resumed
+        self._catalog: ArchiveCatalog | None = None
+        plan = _with_zone(source, plan)
         self._options = _options_of(source, plan)
         try:
             self.writer = self._claim(name, plan)
@@ -243,8 +250,7 @@ class ArchiveSink:
         )
 
     def _claim(self, name: str, plan: Plan) -> ArchiveWriter:
-        writer = ArchiveWriter(plan.archive or "", name, self._options)
-        try:
+        def check(writer: ArchiveWriter) -> None:
             if writer.settings:
                 writer.check_settings(plan.settings(writer.settings.target_sr))
             if newest := writer.newest_summary():
@@ -252,6 +258,9 @@ class ArchiveSink:
             else:  # estimate the smallest summary, at one byte for each sample
                 seconds = min(plan.duration or 1, self._options.window)
                 check_max_disk(plan.max_disk, seconds * plan.settings(8000).target_sr)
+
+        writer = ArchiveWriter(plan.archive or "", name, self._options, check)
+        try:
             writer.configure()
         except BaseException:
             writer.release()
@@ -271,22 +280,21 @@ class ArchiveSink:
         writer, length = self.writer, self._options.window
         if self.is_live:
             self.report_deletions()
-        catalog = None
         if self._source.parts:
             rate = (writer.settings or self.plan).target_sr or self.plan.usual_sr
-            folder_name = self._source.site if self.plan.name is None else None
-            catalog = ArchiveCatalog(writer, math.inf if rate == "native" else rate, folder_name)
+            band_sr, is_named = math.inf if rate == "native" else rate, self.plan.name is not None
+            self._catalog = ArchiveCatalog(writer, self._source, band_sr, is_named)
         self._unfinished = writer.open_windows()
         if self._unfinished and (resumed := self._resume(self._unfinished[-1])):
             self._unfinished.pop()
-            return replace(resumed, catalog=catalog)
+            return replace(resumed, catalog=self._catalog)
         if newest := writer.newest():
             # Files start where the last run ended, and dated ones then jump to their own time.
             time = window.since if self.is_live else newest.until
             window = Window.holding(time, length, grid=newest.start)
         elif self._options.kind == "undated":
             window = Window.holding(time := math.floor(window.start), length, grid=time)
-        return Beginning(self.open(window), window, catalog=catalog)
+        return Beginning(self.open(window), window, catalog=self._catalog)
 
     def open(self, window: Window) -> ArchiveOutput:
         return ArchiveOutput(self, window)
@@ -336,6 +344,19 @@ class ArchiveSink:
         if not self.is_live:
             self.writer.remove_if_empty()
         self.writer.release()
+        if catalog := self._catalog:
+            self._catalog = None
+            self._emit(self._outcome(catalog))
+
+    def _outcome(self, catalog: ArchiveCatalog) -> ArchivedEvent:
+        source, zone = self._source, zone_of(self.plan.tz)
+        counts = len(source.parts), catalog.added_files, catalog.known_files
+        event = ArchivedEvent(self.writer.name, *counts, tuple(catalog.left_out))
+        if not (times := [part.time for part in source.parts if part.time is not None]):
+            return event
+        first, last = (datetime.fromtimestamp(time, zone) for time in (min(times), max(times)))
+        origin = source.zone_origin if isinstance(source, Recordings) else "--start-time"
+        return replace(event, first=first, last=last, zone=zone_name(zone), zone_from=origin)
 
     def _checkpoint(self, start: float) -> Checkpoint | None:
         try:
@@ -367,6 +388,25 @@ class ArchiveSink:
         return Beginning(output, _window_of(row), summarizer, summary=summary)
 
 
+def sources_of(card: Recordings, plan: Plan) -> list[Recordings]:
+    """Divide a card among sources. If the options do not suit one of them, refuse them all."""
+    folder = Path(plan.archive or "")
+    stored = stored_sources(folder)
+    sources = split_card(card, plan, stored)
+    for source in sources:
+        check_name(source.stem)
+        if source.stem in stored:
+            _options_of(source, _with_zone(source, plan)).check(stored[source.stem], folder)
+    return sources
+
+
+def _with_zone(source: Source, plan: Plan) -> Plan:
+    """Give the plan the zone that a card's files were dated in."""
+    if isinstance(source, Recordings) and source.is_dated:
+        return replace(plan, tz=source.zone)
+    return plan
+
+
 def _options_of(source: Source, plan: Plan) -> Options:
     assert plan.window is not None
     is_dated = any(part.time is not None or part.error for part in source.parts)
@@ -374,7 +414,6 @@ def _options_of(source: Source, plan: Plan) -> Options:
         plan.window,
         kind="live" if source.live else "dated" if is_dated else "undated",
         tz=None if plan.tz is None else zone_name(plan.tz),
-        is_zone_used=plan.time_from_name is not None,
         method=plan.chosen.name if plan.method and plan.chosen.name in METHODS else None,
         keep=plan.keep,
         max_disk=plan.max_disk,

@@ -13,7 +13,7 @@ import re
 import secrets
 import sqlite3
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import reduce
@@ -56,16 +56,35 @@ class Options:
     window: float
     kind: str = "dated"  # or "undated" or "live"
     tz: str | None = None
-    is_zone_used: bool = False  # to read the times in file names
     method: str | None = None  # with none, the source keeps the one that it has
     keep: float | None = None
     max_disk: int | None = None
 
+    def check(self, source: ArchivedSource, folder: Path) -> None:
+        """Refuse options with which new windows would not add up with the earlier ones."""
+        was_dated = source.kind == "dated"
+        if self.window != source.window:
+            raise _mismatch(source.name, f"--window {source.window:.12g}", folder)
+        if was_dated != (self.kind == "dated"):
+            dates = "dates, as --time-from-name or --start-time give them"
+            raise _mismatch(source.name, dates if was_dated else "--time-from-name none", folder)
+        if was_dated and self.tz and not is_same_zone(source.zone, zone_of(self.tz)):
+            raise _mismatch(source.name, f"--tz {source.zone}", folder)
+
 
 class ArchiveWriter:
-    """Writes one source. No other run can write the same name until `release` is called."""
+    """Writes one source. No other run can write the same name until `release` is called.
 
-    def __init__(self, folder: StrPath, name: str, options: Options) -> None:
+    `check` may refuse the run by raising, before anything in the archive has been changed.
+    """
+
+    def __init__(
+        self,
+        folder: StrPath,
+        name: str,
+        options: Options,
+        check: Callable[[ArchiveWriter], None] | None = None,
+    ) -> None:
         check_name(name)
         if abs((window := options.window) - round(window, 3)) > 1e-9:
             raise UsageError(f"an archive's windows are whole milliseconds long, not {window} s.")
@@ -82,7 +101,7 @@ class ArchiveWriter:
         self.database = Database.open(self.folder)
         self._is_open = True
         try:
-            self._claim()
+            self._claim(check)
         except BaseException:
             self.release()
             raise
@@ -128,7 +147,8 @@ class ArchiveWriter:
 
     def check_settings(self, settings: Settings | None) -> None:
         if (earlier := self.settings) and settings not in (None, earlier):
-            raise self._mismatch(f"--frame {earlier.frame:g} --target-sr {earlier.target_sr}")
+            options = f"--frame {earlier.frame:g} --target-sr {earlier.target_sr}"
+            raise _mismatch(self.name, options, self.folder)
 
     def total(self, output: object, stats: WindowStats, is_resumed: bool = False) -> WindowStats:
         """Note one output's latest stats, and return the sum for its window.
@@ -274,58 +294,33 @@ class ArchiveWriter:
         with self.database.transaction(synced=False) as db:
             db.execute("INSERT OR IGNORE INTO events VALUES (?, ?, ?, ?, ?)", row)
 
-    def _mismatch(self, options: str) -> StateError:
-        return StateError(
-            f"earlier runs archived {self.name!r} with {options}. Give the same option again, "
-            f"or use another --name in {self.folder}."
-        )
-
-    def _claim(self) -> None:
+    def _claim(self, check: Callable[[ArchiveWriter], None] | None = None) -> None:
         """Take the name, refuse options that disagree with it, and clear up after a crash."""
         generation = self.database.generation
-        with self.database.transaction() as db:
+        with self.database.transaction() as db:  # a refusal rolls back the upgrade too
+            self.database.upgrade(db)
             query = "INSERT OR IGNORE INTO sources (name, window_length) VALUES (?, ?)"
             db.execute(query, (self.name, self._options.window))
             row = db.execute("SELECT * FROM sources WHERE name = ?", (self.name,)).fetchone()
             source = read_source(db, row)
-        label = folder_name(self.name, row["id"])
+            self.settings, self._tz = source.settings, self._options.tz
+            if self._select("SELECT 1 FROM windows WHERE name = ? LIMIT 1"):
+                self._options.check(source, self.folder)
+                self._tz = self._tz or row["tz"]
+            if check:
+                check(self)
+            label = folder_name(self.name, row["id"])
+            self._checkpoints = self.database.folder / "checkpoints" / label
+            if self._name_lock:
+                self._name_lock.release()
+            advice = "Wait for it, or give this source another --name."
+            self._name_lock, self.follows_crash = lock_name(self._checkpoints, self.name, advice)
         self._summaries = Summaries(self.database, self.name, label)
-        self._checkpoints = self.database.folder / "checkpoints" / label
-        self._lock_name()
-        self.settings, self._tz = source.settings, self._options.tz
-        if self._select("SELECT 1 FROM windows WHERE name = ? LIMIT 1"):
-            self._check_options(source)
-            self._tz = self._tz or row["tz"]
         self.method = self._options.method or source.method or self._first_method()
         self._summaries.sweep()
         self._sweep_checkpoints()
         remove_drafts(self._checkpoints)
         self._generation = generation
-
-    def _lock_name(self) -> None:
-        if self._name_lock:
-            self._name_lock.release()
-        make_folder(self._checkpoints)
-        self._name_lock = StateLock(self._checkpoints / "run")
-        self.follows_crash = self._name_lock.exists
-        try:
-            self._name_lock.claim()
-        except StateError:
-            raise StateError(
-                f"another run is writing {self.name!r} to {self.folder}. "
-                "Wait for it, or give this source another --name."
-            ) from None
-
-    def _check_options(self, source: ArchivedSource) -> None:
-        """Refuse options with which new windows would not add up with the earlier ones."""
-        options, was_dated = self._options, source.kind == "dated"
-        if options.window != source.window:
-            raise self._mismatch(f"--window {source.window:.12g}")
-        if was_dated != (options.kind == "dated"):
-            raise self._mismatch("--time-from-name or --start-time" if was_dated else "no dates")
-        has_zone = was_dated and (options.is_zone_used or options.tz)
-        if has_zone and not is_same_zone(source.zone, zone_of(options.tz)):
-            raise self._mismatch(f"--tz {source.zone}")
 
     def _first_method(self) -> str:
         """Return the method for a source that has none stored."""
@@ -363,10 +358,37 @@ class ArchiveWriter:
 
     def _sweep_checkpoints(self) -> None:
         wanted = {file for (file,) in self._select("SELECT file FROM checkpoints WHERE name = ?")}
-        with suppress(OSError):
-            for file in set(os.listdir(self._checkpoints)) - wanted:
-                if re.fullmatch(rf"[0-9a-f]{{16}}\{state.SUFFIX}", file):
-                    os.unlink(self._checkpoints / file)
+        delete_checkpoints(self._checkpoints, keep=wanted)
 
     def _select(self, query: str, *values: object) -> list[sqlite3.Row]:
         return self.database.select(query, self.name, *values)
+
+
+def lock_name(checkpoints: Path, name: str, advice: str) -> tuple[StateLock, bool]:
+    """Lock a source, given its folder of checkpoints. Raise if another run is writing it.
+
+    Also return whether the lock's file was already there, which means that a run crashed.
+    """
+    make_folder(checkpoints)
+    lock = StateLock(checkpoints / "run")
+    existed = lock.exists
+    try:
+        lock.claim()
+    except StateError:
+        archive = checkpoints.parents[1]
+        raise StateError(f"another run is writing {name!r} to {archive}. {advice}") from None
+    return lock, existed
+
+
+def delete_checkpoints(folder: Path, keep: Collection[str] = ()) -> None:
+    with suppress(OSError):
+        for file in os.listdir(folder):
+            if file not in keep and re.fullmatch(rf"[0-9a-f]{{16}}\{state.SUFFIX}", file):
+                os.unlink(folder / file)
+
+
+def _mismatch(name: str, options: str, folder: Path) -> StateError:
+    return StateError(
+        f"earlier runs archived {name!r} with {options}. Give the same option again, or use "
+        f"another --name in {folder}. If those runs were wrong, undo them with musum remove."
+    )

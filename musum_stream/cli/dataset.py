@@ -45,5 +45,8 @@ def exit_on_failures(rows: "Rows", full_list: Path) -> None:
     if rows.failed:
         for line in rows.failure_lines() if is_quiet() else ():  # or they have been shown
             say_always(line)
-        report_error(f"{rows.failed:,} of the tracks failed. {full_list} lists them.")
+        if rows.unlisted:
+            report_error(f"{len(rows.unlisted):,} of the folders could not be listed.")
+        if tracks := rows.failed - len(rows.unlisted):
+            report_error(f"{tracks:,} of the tracks failed. {full_list} lists them.")
         sys.exit(1)

@@ -8,9 +8,20 @@ from musum_stream.cli.background_writer import BackgroundWriter
 from musum_stream.cli.console import CONSOLE_LOG, is_terminal, printable, say_always
 from musum_stream.cli.controls import Controls
 from musum_stream.cli.wording import describe, describe_for_station
-from musum_stream.logs import is_quiet
+from musum_stream.logs import get_logger, is_quiet
 from musum_stream.monitor.stats import RunStats
-from musum_stream.run import AlertEvent, ErrorEvent, Event, GapEvent, Run, StatusEvent
+from musum_stream.run import (
+    AlertEvent,
+    ErrorEvent,
+    Event,
+    GapEvent,
+    Run,
+    SilenceEvent,
+    StatusEvent,
+    SummaryEvent,
+)
+
+log = get_logger(__name__)
 
 PLAIN_STATUS_SECONDS = 600.0
 DRAIN_SECONDS = 0.5  # how long a stuck reader can hold up a run that was told to stop
@@ -21,6 +32,7 @@ class Reporter:
 
     def __init__(self, source: str, as_json: bool, controls: Controls | None = None) -> None:
         self.stats = RunStats()
+        self.lists_windows = True  # if not, only --verbose shows a line for each
         self._source, self._controls = source, controls
         self._stderr = BackgroundWriter(2)
         self._stdout = BackgroundWriter(1, self._stdout_failed) if as_json else None
@@ -53,7 +65,9 @@ class Reporter:
             is_due = event.kl is not None and time.monotonic() >= self._next_status
             if is_shown := (is_shown or is_due) and not self._has_display:
                 self._next_status = time.monotonic() + PLAIN_STATUS_SECONDS
-        if is_shown:
+        if isinstance(event, SummaryEvent | SilenceEvent) and not self.lists_windows:
+            log.info("%s", describe(event))
+        elif is_shown:
             self._show(event, describe(event))
 
     def report_station(self, name: str, stats: RunStats, event: Event) -> None:

@@ -35,7 +35,7 @@ def summarize(
       parec | musum summarize - --rate 44100 --channels 2 --max-kl 3 -o now.wav
       musum summarize http://station.example/live.mp3 --every 10m -o station.wav
       musum summarize mic --window 1h -o '%Y-%m-%d/%H.wav' --serve 8080
-      musum summarize card/ --time-from-name %Y%m%d_%H%M%S --archive archive
+      musum summarize card/ --archive archive
     """
     controls = Controls(expect_live=sources == ("-",))
     from musum_stream.cli.reporter import Reporter
@@ -61,6 +61,7 @@ def summarize(
             raise
         controls.attach(run)
         reporter = stack.enter_context(Reporter(run.name, as_json, controls))
+        reporter.lists_windows = run.live or plan.archive is None
         if serve is not None:
             reporter.say(server.start(run, reporter.stats))
         stack.enter_context(reporter.watching(run))

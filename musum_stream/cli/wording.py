@@ -3,6 +3,7 @@
 from musum_stream.alerts.wording import describe_alert
 from musum_stream.events import (
     AlertEvent,
+    ArchivedEvent,
     ErrorEvent,
     Event,
     GapEvent,
@@ -19,6 +20,7 @@ from musum_stream.methods import METHODS
 from musum_stream.summary import STEADY_FRAMES, Summary
 from musum_stream.units import format_length, format_time
 
+MOST_NAMED = 3  # files that were left out
 UNSTEADY = f" With under {STEADY_FRAMES} frames, the KL is unreliable."
 
 
@@ -31,6 +33,8 @@ def describe(event: Event) -> str:
                 + _verdict(summary)
                 + (f" {words}" if (words := network_loss(summary)) else "")
             )
+        case ArchivedEvent():
+            return _describe_archived(event)
         case StateEvent(path, heard):
             return f"Wrote {path}: a state that covers {format_time(heard)} of audio."
         case StatusEvent(heard, level=level, trouble=trouble):
@@ -53,6 +57,23 @@ def describe(event: Event) -> str:
     raise TypeError(event)
 
 
+def _describe_archived(event: ArchivedEvent) -> str:
+    when = "with no dates"
+    if event.first and event.last:
+        times = dict.fromkeys(f"{time:%Y-%m-%d %H:%M}" for time in (event.first, event.last))
+        origin = event.zone_from if event.zone_from == "the default" else f"from {event.zone_from}"
+        when = f"dated {' to '.join(times)} in {event.zone} ({origin})"
+    names = ", ".join(event.left_out[:MOST_NAMED]) + ", ..." * (len(event.left_out) > MOST_NAMED)
+    counts = {
+        "added": event.added,
+        "already archived": event.known,
+        "not read to the end": event.files - event.added - event.known - len(event.left_out),
+        f"left out ({names})": len(event.left_out),
+    }
+    done = ", ".join(f"{count:,} {what}" for what, count in counts.items() if count)
+    return f"{event.name}: {event.files:,} file{'s' * (event.files != 1)} {when}: {done}."
+
+
 def describe_for_station(event: Event) -> str:
     """Describe an event for someone who watches stations, and does not judge summaries."""
     match event:
@@ -71,6 +92,8 @@ def describe_for_station(event: Event) -> str:
 def _wrote(path: str | None) -> str:
     if path is None:
         return "Made a summary, which is not kept"
+    if path is None:
+        return "Made a summary that was not kept"
     return f"Wrote {'to standard output' if path == '-' else path}"
 
 

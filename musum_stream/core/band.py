@@ -14,6 +14,7 @@ from musum_stream.core.features import SILENCE
 
 CELL = 256  # resampled samples: short enough to show a call, and long enough to smooth hiss
 STEADY = 30  # the ratio of energy per Hz above the band to that inside it; for hiss it is 1
+WIDEST = 2.5  # with STEADY, this refuses sound that has 75 times more energy above than inside
 SALIENT = 2  # times the background's power
 
 
@@ -23,7 +24,7 @@ class Balance:
 
     inside: float = 0.0
     events: float = 0.0  # the part of `inside` that stands out from the background
-    above: float = 0.0  # scaled down to the width of the band
+    above: float = 0.0  # divided by about how many times wider than the band its range is
     calls: float = 0.0  # what stands out above the band, with nothing to match it inside
 
     @classmethod
@@ -45,7 +46,9 @@ class Balance:
         (rise_inside, is_event), (rise_above, is_salient) = _rises(inside), _rises(above)
         # A click rises in proportion to the width of each band.
         is_call = is_salient & (rise_above > np.maximum(inside, 4 * widths * rise_inside))
-        powers = inside, rise_inside[is_event], above / widths, rise_above[is_call]
+        # Hiss alone has `widths` times the energy above the band, and must stay well under STEADY.
+        scale = max(min(widths, WIDEST), widths / 12)
+        powers = inside, rise_inside[is_event], above / scale, rise_above[is_call]
         return cls(*(float(power.sum()) * CELL / target_sr for power in powers))
 
     @classmethod
@@ -59,7 +62,7 @@ class Balance:
 
     @property
     def lies_above(self) -> bool:
-        """Whether the band holds only hiss, while a steady sound or calls lie above it."""
+        """Whether the band holds next to nothing, while a steady sound or calls lie above it."""
         return self.above > STEADY * self.inside or self.calls > 2 * self.events + self.inside / 100
 
 

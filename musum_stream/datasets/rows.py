@@ -1,7 +1,8 @@
 """What `batch` and `evaluate` return."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from itertools import islice
+from pathlib import Path
 
 from musum_stream.datasets.tables.table import Row
 from musum_stream.progress import Progress
@@ -13,11 +14,17 @@ FAILURES_KEPT = 10_000
 class Rows(list[Row]):
     """A list of dicts that `pandas.DataFrame()` takes, with notes on how the run went."""
 
-    def __init__(self, notes: Iterable[str] = ()) -> None:
+    def __init__(
+        self, notes: Iterable[str] = (), unlisted: Mapping[Path, str] | None = None
+    ) -> None:
+        """Each folder that is `unlisted` counts as one failure, with its reason."""
         self.notes = list(notes)  # on what was missing, damaged or doubtful
         self.verdicts: list[str] = []  # of an evaluation: one for each task
         self.failed = 0  # the number of tracks that failed
         self.failures: dict[str, str] = {}  # the reasons, for the first FAILURES_KEPT of them
+        self.unlisted = dict(unlisted or {})
+        for folder, reason in self.unlisted.items():
+            self.add_failure(str(folder), reason)
 
     def add_failure(self, track: str, reason: str) -> None:
         self.failed += 1

@@ -2,6 +2,7 @@
 
 from musum_stream.events import (
     AlertEvent,
+    ArchivedEvent,
     ErrorEvent,
     Event,
     GapEvent,
@@ -16,6 +17,7 @@ from musum_stream.run.run import Run
 
 __all__ = [
     "AlertEvent",
+    "ArchivedEvent",
     "ErrorEvent",
     "Event",
     "GapEvent",

@@ -21,7 +21,7 @@ from musum_stream.run.catalog.scan import Scan, scan_file
 from musum_stream.run.catalog.spool import Spool
 from musum_stream.run.plan import Plan
 from musum_stream.sources import Block, Gap, Item, Notice, Part, Recordings, Source
-from musum_stream.sources.files.digest import digest_of
+from musum_stream.sources.files.digest import digest_of, version_of
 
 log = get_logger(__name__)
 
@@ -70,23 +70,29 @@ class Provenance:
         source, plan, name_counts = self._source, self._plan, Counter[str]()
         if isinstance(source, Recordings) and not catalog.lists_refusals:
             source.check_times()
+        if isinstance(source, Recordings):
+            yield from map(Notice, source.notices)
         for part in source.parts:
             name_counts[name := os.path.basename(part.path)] += 1
             label = (name, name_counts[name]) if part.time is None else part.time
-            file = File(part, digest_of(part.path, part.track), label, plan.channel)
+            version = version_of(part.path)
+            file = File(part, digest_of(part.path, part.track), label, plan.channel, version)
             if plan.stop_after and len(source.parts) == 1:
                 file = replace(file, end=part.start + plan.stop_after)
             try:
                 yield from self._new_in(file, catalog)
             except RefusedError as error:
                 log.info("%s is left out: %s", part.name, error)
+                catalog.left_out.append(part.name)
                 again = Notice(f"as in an earlier run, {error}")
                 yield ErrorEvent(str(error)) if error.is_new else again
             except SourceError as error:
-                if len(source.parts) == 1:
+                if len(source.parts) == 1 and not catalog.lists_refusals:
                     raise
                 log_failure(log, f"{part.name} failed", error)
-                yield Gap(None, str(error).splitlines()[0].rstrip("."))
+                catalog.left_out.append(part.name)
+                cause = str(error).splitlines()[0]
+                yield ErrorEvent(cause) if catalog.lists_refusals else Gap(None, cause.rstrip("."))
         for holder, names in self._skipped.items():
             if len(names) > MOST_NAMED:
                 names = [f"{len(names):,} files, from {names[0]} to {names[-1]}"]
@@ -96,6 +102,7 @@ class Provenance:
         part = file.part
         if holder := catalog.find(file):
             self._skip(part, holder)
+            catalog.known_files += 1
             return
         source, channel = self._source, self._plan.channel
         packets = fingerprint_of_packets(part, channel)
@@ -104,30 +111,48 @@ class Provenance:
         with closing(Spool(catalog.folder if packets else None)) as spool:
             with closing(spool.record(source.read_part(replace(part, start=0), channel))) as items:
                 scan = scan_file(part, items, packets, catalog.band_sr)
+            if catalog.accepts_better_copies:  # a state could not take the rest later
+                file.check_unchanged()
             is_kept = spool.is_whole and not part.start
-            again = spool.replay() if is_kept else source.read_part(part, channel)
+            again = spool.replay() if is_kept else self._read_again(file, catalog)
             yield from self._admitted(file, scan, again, catalog)
+
+    def _read_again(self, file: File, catalog: Catalog) -> Iterator[Item]:
+        """Yield a file's audio, but give an archive none that may differ from what was scanned."""
+        for item in self._source.read_part(file.part, self._plan.channel):
+            if catalog.accepts_better_copies:
+                file.check_unchanged()
+            yield item
 
     def _admitted(
         self, file: File, scan: Scan, items: Iterable[Item], catalog: Catalog
     ) -> Iterator[EngineInput]:
         """Yield what is new in a file that has been scanned, unless the catalog refuses it."""
-        part = file.part
-        key = catalog.admit(file, scan)
+        part, key = file.part, catalog.admit(file, scan)
         stored, end = catalog.seconds_of(key), min(scan.end, file.end)
-        if stored.holds(IntervalSet.of([Interval(key, part.start, end)])):
-            self._skip(part, catalog.holder)
-        else:
+        is_known = stored.holds(IntervalSet.of([Interval(key, part.start, end)]))
+        if scan.read_error:  # a second reading may get further, but the rest has not been checked
+            stored |= IntervalSet.of([Interval(key, end, math.inf)])
+        if not is_known:
             yield from self._warn(part)
             self._start(part, key, stored.under(key))
             for item in items:
+                if isinstance(item, Gap) and item.is_read_error:
+                    raise _incomplete(part, item.reason)
                 yield from self._with_position(item)
-            if self._position < end - TOUCH < math.inf:  # it could not be read a second time
-                return
-            catalog.add(Interval(key, part.start, max(end, self._position)))
-            if not catalog.accepts_better_copies:  # so mark all the rest as stored too
+            if self._position < end - TOUCH < math.inf:
+                raise _incomplete(part, "it was shorter when it was read a second time")
+        if scan.read_error:
+            raise _incomplete(part, scan.read_error)
+        if is_known:
+            self._skip(part, catalog.holder)
+            catalog.known_files += 1
+        else:
+            catalog.added_files += 1
+            if not catalog.accepts_better_copies:  # so mark its gaps and all the rest as stored
+                catalog.add(Interval(key, part.start, max(end, self._position)))
                 yield Interval(key, self._position, math.inf)
-        if file.end >= scan.end or self._part is part:
+        if file.end >= scan.end or not is_known:
             catalog.add(done := Interval(file.key(file.needs_label(scan)), part.start, math.inf))
             yield done
 
@@ -181,6 +206,10 @@ class Provenance:
             if isinstance(item, Gap):
                 yield replace(item, seconds=end - start)
             else:
+                if self._catalog:
+                    self._catalog.add(
+                        Interval(self._key, self._position + start, self._position + end)
+                    )
                 yield item.cut(round(start * item.sr), round(end * item.sr))
         if not new or new[-1][1] < seconds:
             self._has_skipped = self._has_placed
@@ -189,6 +218,11 @@ class Provenance:
 
     def _time(self, offset: float) -> float | None:
         return None if self._part is None or self._part.time is None else self._part.time + offset
+
+
+def _incomplete(part: Part, cause: str) -> SourceError:
+    cause = cause.removeprefix(f"{part.name}: ")
+    return SourceError(f"{part.name} is incomplete: {cause}. Run again to add the rest.")
 
 
 def _new_spans(

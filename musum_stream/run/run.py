@@ -7,12 +7,20 @@ from dataclasses import replace
 from musum_stream.alerts.dispatcher import AlertDispatcher, down_at_the_start
 from musum_stream.alerts.notify import check_urls
 from musum_stream.errors import SourceError
-from musum_stream.events import ErrorEvent, Event, GapEvent, NoticeEvent, SummaryEvent
+from musum_stream.events import (
+    ArchivedEvent,
+    ErrorEvent,
+    Event,
+    GapEvent,
+    NoticeEvent,
+    SummaryEvent,
+)
 from musum_stream.library.options import SummaryOptions
 from musum_stream.library.rereading import Attempts
 from musum_stream.library.skimming import start_skimming
 from musum_stream.run.plan import Plan
 from musum_stream.run.scheduler import Scheduler
+from musum_stream.run.sinks.opening import split_source
 from musum_stream.runtime.threads import Threads
 from musum_stream.sources import (
     Gap,
@@ -22,6 +30,7 @@ from musum_stream.sources import (
     SourceLike,
     station_name,
 )
+from musum_stream.sources.files.audiomoth import refuse_triggered
 from musum_stream.summarizer import Summarizer
 from musum_stream.summary import Summary
 
@@ -57,7 +66,7 @@ class Run:
         plan = plan or Plan()
         check_urls(plan.notify)
         try:
-            self.source = plan.open(source, raw)
+            self.source = plan.open(source, raw, is_card=plan.archive is not None)
         except SourceError as error:
             if name := station_name(source):
                 raise _alert_down(name, plan, error) from None
@@ -67,10 +76,10 @@ class Run:
         self.threads = Threads()  # if one of these fails, iterating raises
         self._default_out = default_out
         self._is_stopping, self._heard_before, self._errors = False, 0.0, 0
-        self._waiting: list[Recordings] = []
-        if isinstance(self.source, Recordings) and plan.archive is not None and plan.name is None:
-            self._waiting = self.source.by_prefix()  # each gets a name of its own
-            self.source = self._waiting.pop(0)
+        self._outcomes: list[ArchivedEvent] = []  # held back until the end
+        if plan.archive is None:  # an archive leaves such files out, and takes the rest
+            refuse_triggered(part for part in self.source.parts if plan.window or part.time)
+        self.source, *self._waiting = split_source(self.source, plan)
         if plan.skim:
             start_skimming(self.source, plan)
         self._make_session()
@@ -112,9 +121,19 @@ class Run:
                 yield NoticeEvent(attempts.notices.pop())
             with attempts:
                 yield from self._run_sources(source)
-        if self._errors and self.plan.archive is not None and self.source.parts:
+        yield from self._outcomes
+        self._check_complete()
+
+    def _check_complete(self) -> None:
+        """Raise if anything was left out."""
+        problems = [*self.source.unlisted.values()] if isinstance(self.source, Recordings) else []
+        is_archived = self.plan.archive is not None and bool(self.source.parts)
+        if self._errors and is_archived:
             what = "1 file or window" if self._errors == 1 else f"{self._errors:,} files or windows"
-            raise SourceError(f"{what} could not be archived. Everything else was.")
+            problems.append(f"{what} could not be archived.")
+        if problems:
+            rest = "was archived" if is_archived else "was read"
+            raise SourceError(f"{' '.join(problems)} Everything else {rest}.")
 
     def _run_sources(self, first: Source) -> Iterator[Event]:
         """Run a session for each source. The one for `self.source` has already been made."""
@@ -133,7 +152,10 @@ class Run:
             try:
                 for event in self._events():
                     self._errors += type(event) is ErrorEvent  # a BugEvent left nothing out
-                    yield event
+                    if isinstance(event, ArchivedEvent):
+                        self._outcomes.append(event)
+                    else:
+                        yield event
                 yield from (event for _, event in scheduler.finish())
             except GeneratorExit:
                 if self.live and (plan.out or plan.is_checkpointed):

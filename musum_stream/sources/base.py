@@ -52,6 +52,7 @@ class Gap:
     seconds: float | None  # None if unknown
     reason: str
     kind: GapKind = "lost"
+    is_read_error: bool = False  # the disk failed, so reading again may give the audio
 
     @property
     def missed(self) -> float:
@@ -78,7 +79,7 @@ class Part:
     time: float | None = None  # the Unix time of the file's first sample, if it is dated
     resolution: float = 1.0  # seconds to which that time is rounded
     time_in_zone: float | None = None  # that time, if an offset in the name is ignored
-    error: str | None = None  # why its name gives no time
+    error: str | None = None  # why it has no time, though other files have
 
 
 Item: TypeAlias = Block | Gap | Notice | Part

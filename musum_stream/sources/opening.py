@@ -37,6 +37,7 @@ def open_source(
     time_from_name: str | None = None,
     tz: tzinfo | str | None = None,
     wait: bool = False,
+    is_card: bool = False,
 ) -> Source:
     """Open a file, a folder, a list of them, a URL, a station list, "-", "mic" or "mic:NAME".
 
@@ -49,21 +50,24 @@ def open_source(
         track: The audio track, from 1.
         header: Lines of "Name: value", to send with requests for a URL.
         start_time: When a single file's recording began, as a datetime or in ISO form.
-        time_from_name: A strptime pattern that gives that time for each file.
+        time_from_name: A strptime pattern that gives that time for each file, or "none".
         tz: The zone of those times, by name or as an offset. The default is UTC.
         wait: Wait for a station or microphone that is down, instead of raising.
+        is_card: Leave it to an archive to date the files, and then to apply `start`.
     """
     is_several = isinstance(source, Sequence) and not isinstance(source, str | bytes)
     sources = list(cast(Sequence[SourceLike], source if is_several else [source]))
     if not sources:
         raise UsageError("there is nothing to read: the list of sources is empty.")
-    first, zone = sources[0], zone_of(tz)
+    first, zone = sources[0], None if tz is None else zone_of(tz)
     # Check this before any error names a source: an unquoted header's token looks like a file.
     if header and (len(sources) > 1 or not _is_url(first)):
         raise UsageError("--header is for a single URL. Put each in quotes: 'Name: value'.")
     paths = [path for path in sources if _is_path(path)]
+    if says_undated(time_from_name):
+        time_from_name = None
     if len(paths) == len(sources):
-        return _open_files(paths, raw, start, track, start_time, time_from_name, zone)
+        return _open_files(paths, raw, start, track, start_time, time_from_name, zone, is_card)
     if len(sources) > 1:
         raise UsageError("only files and folders can be read as one stream.")
     if start_time is not None or time_from_name is not None:
@@ -97,6 +101,11 @@ def station_name(source: SourceLike | Sequence[SourceLike]) -> str | None:
     return public_name(source) if url[1].lower() in SCHEMES and has_host else None
 
 
+def says_undated(time_from_name: str | None) -> bool:
+    """Return whether the user has turned dating off."""
+    return str(time_from_name or "").strip().lower() == "none"
+
+
 def _is_url(source: SourceLike) -> TypeGuard[str]:
     """A station list on disk counts as one."""
     if not isinstance(source, str):
@@ -117,18 +126,21 @@ def _open_files(
     track: int | None,
     start_time: datetime | str | None,
     time_from_name: str | None,
-    zone: tzinfo,
+    zone: tzinfo | None,
+    is_card: bool,
 ) -> Source:
-    if len(paths) > 1 or os.path.isdir(paths[0]) or time_from_name is not None:
+    is_file_of_card = is_card and start_time is None and os.path.isfile(paths[0])
+    if len(paths) > 1 or os.path.isdir(paths[0]) or time_from_name is not None or is_file_of_card:
         if start_time is not None:
             raise UsageError("--start-time dates a single file, in place of --time-from-name.")
-        pattern = None if time_from_name is None else NamePattern(time_from_name, zone)
-        return Recordings(paths, raw, start=start, track=track, pattern=pattern)
+        pattern = None if time_from_name is None else NamePattern(time_from_name)
+        start = 0 if is_card else start
+        return Recordings(paths, raw, start=start, track=track, pattern=pattern, zone=zone)
     if start_time is None:
         return FileSource(paths[0], raw, start=start, track=track)
     if os.path.exists(paths[0]) and not os.path.isfile(paths[0]):
         raise UsageError(ONLY_FILES_DATED)
-    time = parse_start_time(start_time, zone)
+    time = parse_start_time(start_time, zone_of(zone))
     return FileSource(paths[0], raw, start=start, track=track, time=time)
 
 

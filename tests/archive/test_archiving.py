@@ -152,7 +152,7 @@ def test_a_checkpoint_that_cannot_be_resumed_costs_no_figure(change):
 def test_undated_files_follow_each_other_under_their_folders_name():
     for start in 0, 1:
         record(CARD, start, 7)
-        archive(CARD, ARCHIVE, time_from_name=None)
+        archive(CARD, ARCHIVE, time_from_name="none")
     assert [row[1:] for row in figures(ARCHIVE, "heard", "missed", name="card")] == [
         (10, 0),
         (4, 0),

@@ -25,7 +25,7 @@ from musum_stream.sources import Recordings
 
 CARD, ARCHIVE = Path("card"), Path("archive")
 FIRST = CARD / "SITE1_20260503_000000.WAV"
-UNDATED = {"time_from_name": None}
+UNDATED = {"time_from_name": "none"}
 pytestmark = pytest.mark.usefixtures("folder")
 
 
@@ -183,7 +183,7 @@ def test_a_name_keeps_its_zone_and_whether_it_is_dated():
     archive(CARD, ARCHIVE, name="a")
     with pytest.raises(StateError, match="--tz Etc/UTC"):
         archive(CARD, ARCHIVE, name="a", tz="Europe/London")
-    with pytest.raises(StateError, match="with --time-from-name"):
+    with pytest.raises(StateError, match="with dates"):
         archive(CARD, ARCHIVE, name="a", **UNDATED)
 
 
@@ -262,7 +262,7 @@ def assert_made_of(y, locations):
     for file, start, end in locations:
         source, _ = soundfile.read(file, start=round(start * SR), stop=round(end * SR))
         middle = slice(700, len(source) - 700)
-        np.testing.assert_allclose(y[at_sample:][middle], source[middle], atol=1e-5)
+        np.testing.assert_allclose(y[at_sample:][middle], source[middle], atol=2**-16)  # 16 bits
         at_sample += len(source)
     assert at_sample == len(y)
 

@@ -1,18 +1,24 @@
-"""Cards with random schedules and losses, copied in a random order over several runs."""
+"""Cards with random schedules and losses, copied in a random order over several runs.
+
+Some runs meet a read error, or a file that changes while they read it.
+"""
 
 import csv
 from collections import Counter
+from contextlib import ExitStack, suppress
 from datetime import datetime
 from pathlib import Path
 
 import numpy as np
 import pytest
 import soundfile
-from cards import PATTERN, archive, at
+from cards import PATTERN, archive, at, mishap
 from click.testing import CliRunner
 
 import musum_stream as ms
 from musum_stream.cli.app import app
+from musum_stream.errors import SourceError
+from musum_stream.run.catalog import spool
 
 SR = 4000
 HEADER = 44  # bytes
@@ -37,7 +43,7 @@ def copies_of(data, rng):
 
 
 @pytest.mark.parametrize("seed", range(SEEDS))
-def test_every_second_counts_once_and_what_was_removed_is_lost(seed):
+def test_every_second_counts_once_and_what_was_removed_is_lost(seed, monkeypatch):
     rng = np.random.default_rng(seed)
     starts, seconds = schedule(rng)
     # Losses at the very ends could not be told from a later start or an earlier end.
@@ -54,6 +60,9 @@ def test_every_second_counts_once_and_what_was_removed_is_lost(seed):
         for number, copy in zip(numbers, copies, strict=True):
             runs[number][Path(f"card/S_{at(start):{PATTERN}}.wav")] = copy
 
+    def run():
+        archive("card", "archive", window=3600, target_sr=SR, duration=0.5)
+
     Path("card").mkdir()
     for files in filter(None, runs):
         if rng.random() < 0.3:  # the card was wiped
@@ -61,8 +70,15 @@ def test_every_second_counts_once_and_what_was_removed_is_lost(seed):
                 path.unlink()
         for path, data in files.items():
             path.write_bytes(data)
+        for _ in range(rng.integers(1, 4)):
+            with ExitStack() as stack, suppress(SourceError):
+                monkeypatch.setattr(spool, "MEMORY_BYTES", int(rng.choice([1, 2**25])))
+                for path in (path for path in files if rng.random() < 0.4):
+                    kind = rng.choice(["error", "cut", "zeros", "finish"])
+                    stack.enter_context(mishap(path, kind, rng.integers(1, 3), rng.uniform(0, 1)))
+                run()
         for _ in range(rng.integers(1, 3)):
-            archive("card", "archive", window=3600, target_sr=SR, duration=0.5)
+            run()
 
     def by_hour(rows, key):
         hours = ((int((start - at(0)).total_seconds()) // 3600, row) for start, row in rows)
@@ -70,6 +86,8 @@ def test_every_second_counts_once_and_what_was_removed_is_lost(seed):
 
     stored = ms.Archive("archive")
     assert by_hour([(row["start"], row) for row in stored.windows()], "heard") == heard
+    # Where a file came in two parts, the frame that spans the cut may be dropped.
+    assert stored.model().count == pytest.approx(20 * heard.total(), abs=len(starts) / 2)
     assert sum(row["heard"] for row in stored.recordings()) == pytest.approx(heard.total())
     assert CliRunner().invoke(app, ["report", "archive"]).exit_code == 0
     with open("report.csv", encoding="utf-8-sig") as file:

@@ -8,13 +8,14 @@ from pathlib import Path
 
 import pytest
 import soundfile
-from cards import PATTERN, SR, archive_and_kill
+from cards import PATTERN, SR, archive_and_kill, remove
 from cards import archive as archive_card
 from paths import FIXTURES
 from signals import music
 
 import musum_stream as ms
 from musum_stream.archive.database import Database
+from musum_stream.errors import MusumError, SourceError
 
 FIXTURE = FIXTURES / "archive-0.2.0.tar.gz"
 INDEX = Path("archive/archive.sqlite")
@@ -45,7 +46,9 @@ def test_it_is_read_without_being_changed_and_upgraded_without_loss():
     assert (len(events), recordings, frames) == (2, [], 80)
     assert INDEX.read_bytes() == stored
 
-    Database.open(Path("archive")).close()
+    database = Database.open(Path("archive"))
+    with closing(database), database.transaction() as db:
+        database.upgrade(db)
     assert version() == 2
     assert everything() == before
 
@@ -62,6 +65,38 @@ def test_running_again_on_its_files_counts_nothing_twice():
     assert everything() == before
     list(again := ms.Run("music/a.wav", ms.Plan(state="music.musum", target_sr=8000)))
     assert again.heard == 0
+
+
+def test_its_card_is_recognised_with_no_pattern():
+    assert run("card") == run("music") == 0
+
+
+@pytest.mark.parametrize("options", [{"tz": "UTC+2"}, {"frame": 0.1}, {"max_disk": 100}])
+def test_a_run_that_is_refused_does_not_upgrade_it(options):
+    stored = INDEX.read_bytes()
+    with pytest.raises(MusumError):
+        run("card", name="card", **options)
+    assert INDEX.read_bytes() == stored
+
+
+def test_another_recorder_is_not_taken_for_its_own():
+    paths = sorted(Path("card").iterdir())
+    info = soundfile.info(paths[0])
+    for seed, path in enumerate(paths):
+        path.unlink()
+        other = path.with_name("SITE9_" + path.name[-19:])
+        soundfile.write(other, music(1, info.samplerate, seed=seed), info.samplerate, info.subtype)
+    assert run("card") == pytest.approx(len(paths))
+    for seconds in 0.5, 2:
+        soundfile.write(path := paths[0].name[-19:], music(seconds, seed=9), SR)
+        with pytest.raises(SourceError, match="could not be archived"):
+            run(path, name="card")
+
+
+def test_removing_a_source_does_not_upgrade_it():
+    remove(None, "archive", "card")
+    assert (version(), ms.Archive("archive").names) == (1, ["music"])
+    assert len(list(Path("archive").rglob("*.flac"))) == len(ms.Archive("archive").windows())
 
 
 def test_its_sources_keep_their_methods():

@@ -48,6 +48,7 @@ ABOVE = {
     "a bat, hum": (192000, lambda sr: calls(sr, 50e3, 0.2, 1) + tone(SECONDS, sr, 50) / 50),
     "a bat, an offset": (192000, lambda sr: calls(sr, 50e3, 0.1, 1) + hiss(sr) + 0.1),
     "a steady whistle": (96000, lambda sr: tone(SECONDS, sr, 30e3) + hiss(sr)),
+    "99% above, and a hum": (312500, lambda sr: tone(SECONDS, sr, 45e3) + tone(SECONDS, sr) / 10),
     "no hiss at all": (192000, lambda sr: tone(SECONDS, sr, 40e3)),
     "a bush cricket": (48000, lambda sr: calls(sr, 19e3, 0.1, 0.02, 0.015) + hiss(sr)),
 }
@@ -56,6 +57,7 @@ INSIDE = {
     "music with shaped dither": (192000, lambda sr: song(sr) + hiss(sr, 0.05, slope=4)),
     "music with a pilot tone": (96000, lambda sr: song(sr) + tone(SECONDS, sr, 30e3) / 4),
     "white noise": (384000, lambda sr: hiss(sr, 0.1)),
+    "white noise at the highest rate": (768000, lambda sr: hiss(sr, 0.1)),
     "wind": (96000, lambda sr: hiss(sr, 0.05, slope=-2) + hiss(sr)),
     "a faint bird": (192000, lambda sr: calls(sr, 5e3, 0.004, 2, 0.2) + hiss(sr)),
     "birds and a bat": (192000, lambda sr: calls(sr, 5e3, 0.1, 1, 0.2) + calls(sr, 45e3, 0.1)),

@@ -125,7 +125,7 @@ def batch(
                 update_models(manifest, folder, cache, options),
                 write_metadata(manifest, folder, cache),
             ]
-        rows = Rows(notes=[*collection.notes, *filter(None, notes)])
+        rows = Rows([*collection.notes, *filter(None, notes)], collection.unlisted)
         _collect_notes(manifest, rows)
         if return_rows:
             rows += (dict(zip(manifest.header, row, strict=True)) for row in manifest.rows())

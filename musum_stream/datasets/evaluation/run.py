@@ -100,7 +100,7 @@ def evaluate(
         own = None if features is None else OwnFeatures(features)
         made_by = [__version__, seed, network and network.identity, own and own.identity()]
         described = f"the mean embedding of {network.name}" if network else MFCCS
-        rows = Rows(notes=collection.notes + labels.notes)
+        rows = Rows(collection.notes + labels.notes, collection.unlisted)
         with open_cache(None if out is None else Path(out, CACHE)) as cache:
             measured = MeasurementCache(cache, collection, made_by, Path(out or "").resolve(), rows)
             measured.fill([FULL, *grid], Measurer(seed, network, own), workers, progress)

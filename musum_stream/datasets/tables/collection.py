@@ -51,6 +51,7 @@ class Collection:
         self.path_column = path_column  # with none, a template makes the paths
         self.database = database
         self.notes: list[str] = []
+        self.unlisted: dict[Path, str] = {}  # the error of each folder that could not be listed
         database.execute("CREATE TABLE tracks (row INTEGER PRIMARY KEY, source, start, end, cells)")
         database.executemany(
             "INSERT INTO tracks VALUES (?, ?, ?, ?, ?)",
@@ -134,11 +135,12 @@ def open_collection(
 ) -> Iterator[Collection]:
     """List a source's tracks. In a folder, `out` and the output of any batch are skipped."""
     notes: list[str] = []
+    unlisted: dict[Path, str] = {}
     template = ColumnTemplate(DEFAULT_TEMPLATE if path is None else path)
     if isinstance(source, str | os.PathLike) and os.path.isdir(source):
         if path is not None:
             raise UsageError(f"--path is for a table, and {source} is a folder.")
-        table = _folder_table(Path(source), out, notes)
+        table = _folder_table(Path(source), out, notes, unlisted)
         time_columns = TimeColumns(table, times)
         tracks: Iterator[Track] = (
             Track(row, str(cells[0]), cells=cells) for row, cells in _chosen(table, where)
@@ -151,7 +153,7 @@ def open_collection(
         with closing(sqlite3.connect("")) as database:
             path_column = table.find("path") if path is None else None
             collection = Collection(table, path_column, tracks, database)
-            collection.notes += notes
+            collection.notes, collection.unlisted = notes, unlisted
             if not len(collection):
                 wanted = " that --where asks for" if where else ""
                 raise TableError(f"{table.name} has no rows{wanted} under its header.")
@@ -198,7 +200,9 @@ def _chosen(table: Table, where: Where | None) -> Iterator[tuple[int, list[Cell]
             yield row, cells
 
 
-def _folder_table(folder: Path, out: Path | None, notes: list[str]) -> Table:
+def _folder_table(
+    folder: Path, out: Path | None, notes: list[str], unlisted: dict[Path, str]
+) -> Table:
     """Label each file with the subfolder that it is in, below any for train and test."""
     root, output = folder.resolve(), out and out.resolve()
     ignored: Counter[str] = Counter()
@@ -206,8 +210,10 @@ def _folder_table(folder: Path, out: Path | None, notes: list[str]) -> Table:
     def is_output(inner: Path) -> bool:
         return os.path.exists(inner / BATCH_CACHE) or inner.resolve() == output
 
-    found = walk(root, ignored, skip=is_output)
+    found = walk(root, ignored, is_output, unlisted)
     tops = {each.folder.relative_to(root).parts[:2] for each in found if each.files}
+    if unlisted and not tops:
+        raise SourceError(next(iter(unlisted.values())))
     if not tops:
         is_packed = not ignored.keys().isdisjoint(PACKED_SUFFIXES)
         advice = TRANSFORM_ADVICE if is_packed else "List files with unusual suffixes in a table."
@@ -228,7 +234,7 @@ def _folder_table(folder: Path, out: Path | None, notes: list[str]) -> Table:
 
     def rows() -> Iterator[tuple[int, list[Cell]]]:
         numbers = count(1)
-        for inner, files, _ in walk(root, skip=is_output):
+        for inner, files, *_ in walk(root, skip=is_output, unlisted=unlisted):
             labels = [*inner.relative_to(root).parts, "", ""][: len(levels)]
             for file in files:
                 yield next(numbers), [os.path.join(inner, file), *labels]

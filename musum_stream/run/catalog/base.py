@@ -16,6 +16,7 @@ from musum_stream.errors import SourceError, StateError
 from musum_stream.run.catalog.fingerprint import Fingerprint
 from musum_stream.run.catalog.scan import Scan
 from musum_stream.sources.base import Part
+from musum_stream.sources.files.digest import version_of
 
 
 class RefusedError(SourceError):
@@ -34,7 +35,14 @@ class File:
     digest: str  # of its bytes
     label: object  # tells silent files apart
     channel: int | None
+    version: object  # as `version_of` gave it before the file was first read
     end: float = math.inf  # seconds into it at which the run will stop
+
+    def check_unchanged(self) -> None:
+        if version_of(self.part.path) != self.version:
+            raise SourceError(
+                f"{self.part.name} changed while it was being read. Run again when it is complete."
+            )
 
     def needs_label(self, scan: Scan) -> bool:
         """Return whether there is too little sound to tell this recording from another."""
@@ -58,7 +66,9 @@ class Catalog(ABC):
     accepts_better_copies = False  # a later copy of a file may add what an earlier one lacked
 
     def __init__(self) -> None:
-        self._added: dict[str, list[Interval]] = defaultdict(list)
+        self._added: dict[str, IntervalSet] = defaultdict(IntervalSet)
+        self.added_files = self.known_files = 0  # in this run
+        self.left_out: list[str] = []  # the names of files that it lacks, wholly or in part
 
     def seconds_of(self, key: str) -> IntervalSet:
         """Return the seconds of a recording that are stored, or are on their way there."""
@@ -66,7 +76,7 @@ class Catalog(ABC):
 
     def add(self, interval: Interval) -> None:
         """Note audio that is on its way to being stored."""
-        self._added[interval.key].append(interval)
+        self._added[interval.key] |= IntervalSet.of([interval])
 
     @abstractmethod
     def _stored(self, key: str) -> list[Interval]: ...

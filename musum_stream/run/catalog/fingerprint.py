@@ -100,23 +100,31 @@ def fingerprint_of_packets(part: Part, channel: int | None) -> Fingerprint | Non
 
     Its samples would not do: they vary with the decoder, and retagging can shift them.
     """
-    hasher = Hasher(PACKET_STEP, seed=channel or 0)
+    fingerprint = stream = None
     with suppress(SourceError, OSError, av.FFmpegError), open(part.path, "rb") as file:
-        stream = ByteStream.from_file(file)
-        if WAV_START.match(stream.peek(12)):
+        fingerprint = _hash_packets(stream := ByteStream.from_file(file), part.track, channel)
+    # After a read error, the start of a file can still identify it, unless it is too short.
+    is_too_short = not (fingerprint and fingerprint.checksums)
+    if stream and isinstance(stream.error, OSError) and is_too_short:
+        raise SourceError(f"cannot read {part.name}: {stream.error.strerror}.")
+    return fingerprint
+
+
+def _hash_packets(stream: ByteStream, track: int | None, channel: int | None) -> Fingerprint | None:
+    hasher = Hasher(PACKET_STEP, seed=channel or 0)
+    if WAV_START.match(stream.peek(12)):
+        return None
+    with open_container(stream) as container:
+        audio = choose_track(container, stream, DecodeRange(track=track))
+        if audio.codec_context.codec.lossless:
             return None
-        with open_container(stream) as container:
-            audio = choose_track(container, stream, DecodeRange(track=part.track))
-            if audio.codec_context.codec.lossless:
-                return None
-            packets = container.demux(audio)
-            try:
-                for packet in without_tags(packets) if container.format.name == "mp3" else packets:
-                    if not isinstance(packet, Gap):
-                        hasher.update(bytes(packet))
-            except av.FFmpegError:  # the rest must still tell this file from others
-                hasher.note_damage()
-                for piece in stream.pieces():
-                    hasher.update(piece)
-        return hasher.fingerprint()
-    return None
+        packets = container.demux(audio)
+        try:
+            for packet in without_tags(packets) if container.format.name == "mp3" else packets:
+                if not isinstance(packet, Gap):
+                    hasher.update(bytes(packet))
+        except av.FFmpegError:  # the rest must still tell this file from others
+            hasher.note_damage()
+            for piece in stream.pieces():
+                hasher.update(piece)
+    return hasher.fingerprint()

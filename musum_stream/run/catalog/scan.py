@@ -35,6 +35,7 @@ class Scan:
     levels: bytes = b""  # a signed byte for each second, in dBFS
     damage: str | None = None  # the cause of its first gap
     failure: SourceError | None = None  # why it has no audio at all
+    read_error: str | None = None  # why it could be read only in part, this time
     is_above_band: bool = False
 
     @property
@@ -62,7 +63,9 @@ def scan_file(
     try:
         for item in items:
             if isinstance(item, Gap) and item.kind == "lost":
-                scan.damage = scan.damage or item.reason.removeprefix(f"{part.name}: ")
+                cause = item.reason.removeprefix(f"{part.name}: ")
+                scan.read_error = cause if item.is_read_error else scan.read_error
+                scan.damage = scan.read_error or scan.damage or cause
                 if item.seconds and item.seconds < LONGEST_RECORDING:  # or its header is damaged
                     scan.lost += item.seconds
                     scan.length += item.seconds

@@ -1,51 +1,55 @@
-"""What the files of an AudioMoth recorder say about themselves."""
+"""An AudioMoth's triggered recordings, which store each pause as a count instead of as audio."""
 
+import os
 import re
+from collections.abc import Iterable
 from contextlib import suppress
-from datetime import datetime, timezone, tzinfo
-from pathlib import PurePath
 
+from musum_stream.errors import SourceError
 from musum_stream.sources.base import Part
-from musum_stream.sources.files.dates import zone_of
+from musum_stream.sources.files.metadata import COMMENT
 
 HEADER_BYTES = 1024
-COMMENT = re.compile(rb"Recorded at [0-9:/ ]{19} \((UTC(?:[+-]1?[0-9](?::[0-5][0-9])?)?)\)")
 TRIGGERED_NAME = re.compile(r"[0-9]T\.wav$", re.IGNORECASE)
-# A pause is stored as 32 samples of ±1 that count its blocks, lowest bit first, and 224 zeros.
-PAUSE_END = b"\xff\xff" * 4 + bytes(448)
-PAUSE = re.compile(rb"(\x01\x00|\xff\xff){28}")
+# A pause is stored as one block: 32 samples of ±1 that count the blocks that it replaces, lowest
+# bit first, and then zeros. The four highest bits are never set, so they help to find its end.
+BLOCK_BYTES, COUNT_BYTES = 512, 56
+PAUSE_END = re.compile(b"\xff\xff" * 4 + bytes(448))
+COUNT = re.compile(rb"(\x01\x00|\xff\xff){28}")
 
 
-def has_compressed_pauses(path: str) -> bool:
-    """Return whether a file is a triggered recording that has not been expanded."""
+def expanded_seconds(path: str) -> float | None:
+    """Return a triggered recording's length with its pauses, or None for any other file."""
+    if not os.path.isfile(path):  # a named pipe would never open
+        return None
     with suppress(OSError), open(path, "rb") as file:
-        data = file.read(HEADER_BYTES)
-        if not (TRIGGERED_NAME.search(path) or COMMENT.search(data)):
-            return False
-        while more := file.read(2**20):
-            data = data[-HEADER_BYTES:] + more
-            pauses = (match.start() for match in re.finditer(PAUSE_END, data))
-            if any(PAUSE.fullmatch(data, end - 56, end) for end in pauses):
-                return True
-    return False
-
-
-def is_expansion(expanded: str, triggered: str) -> bool:
-    """Return whether one file has the name that the maker's app gives the other on expanding it."""
-    return PurePath(triggered).stem == f"{PurePath(expanded).stem}T"
-
-
-def zone_warning(part: Part, zone: tzinfo) -> str | None:
-    """Return a warning if a file's comment states another offset than its name was read with."""
-    with suppress(OSError), open(part.path, "rb") as file:
-        if part.time is None or not (comment := COMMENT.search(file.read(HEADER_BYTES))):
+        header = file.read(HEADER_BYTES)
+        if not (TRIGGERED_NAME.search(path) or COMMENT.search(header)):
             return None
-        stated = zone_of(comment[1].decode())
-        used = datetime.fromtimestamp(part.time, zone).utcoffset()
-        if used is not None and used != stated.utcoffset(None):
-            return (
-                f"The AudioMoth's comment says that its clock was set to {stated}, but its names "
-                f"were read as {timezone(used)}. If the comment is right, run again with "
-                f"--tz {stated}, and with a new --name if you use an archive."
-            )
+        data, pauses = b"", []
+        file.seek(0)
+        while more := file.read(2**20):
+            # Keep too little to hold a whole block, so that none is found twice.
+            data = data[1 - BLOCK_BYTES :] + more
+            for end in PAUSE_END.finditer(data):
+                if count := COUNT.fullmatch(data, end.start() - COUNT_BYTES, end.start()):
+                    pauses.append(sum(2**n for n, low in enumerate(count[0][::2]) if low == 1))
+        if pauses:
+            size = file.tell() + BLOCK_BYTES * (sum(pauses) - len(pauses))
+            return size / max(int.from_bytes(header[28:32], "little"), 1)  # its bytes per second
     return None
+
+
+def refuse_triggered(parts: Iterable[Part]) -> None:
+    """Raise if a file is a triggered recording, since all its times would be wrong."""
+    for part in parts:
+        if expanded_seconds(part.path):
+            raise SourceError(triggered_advice(part.name))
+
+
+def triggered_advice(name: str) -> str:
+    # Expanding by duration fills the pauses with zeros, which would be reported as dead air.
+    return (
+        f"{name} is a triggered recording, whose pauses are compressed. Expand it into one file "
+        "for each event with the AudioMoth Configuration App, and run again."
+    )

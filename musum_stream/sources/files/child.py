@@ -184,7 +184,7 @@ def _decode(put: Callable[[Message | LogLine | Exception | None], None]) -> None
 
         shard = None if goes_first is None else Shard(goes_first, lambda at: send(Handover(at)))
         for item in source.read_here(shard):
-            if shard is None or shard.is_active:
+            if shard is None or shard.is_active or (isinstance(item, Gap) and item.is_read_error):
                 send(item)
         put(None)
     except SourceError as error:

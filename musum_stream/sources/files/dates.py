@@ -2,12 +2,14 @@
 
 import re
 from contextlib import suppress
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from pathlib import PurePath
 from typing import NamedTuple
 from zoneinfo import ZoneInfo, available_timezones
 
-from musum_stream.errors import SourceError, UsageError
+from musum_stream.errors import UsageError
+from musum_stream.sources.base import Part
 
 OFFSET = re.compile(r"(?:UTC|GMT)? ?([+-])([01]?[0-9])(?::?([0-5][0-9]))?", re.IGNORECASE)
 SHORTHANDS = {"%F": "%Y-%m-%d", "%T": "%H:%M:%S", "%R": "%H:%M"}
@@ -27,9 +29,22 @@ FIELDS = {
     "%%": "%",
 }
 RESOLUTIONS = {"%S": 1.0, "%s": 1.0, "%M": 60.0, "%H": 3600.0, "%I": 3600.0, "%": 86400.0}
-# An offset straight after the time, such as Z, +1000, _-0400 or (UTC+2).
+# A date and a time with the year first, as in 20260503_013000, 2026-05-03_01-30 or, with a word
+# between them, 2026-05-03-birdnet-01:30:00. Three more digits after the seconds are milliseconds.
+USUAL_TIME = re.compile(
+    r"""(?<!\d) (?=
+        ((?:19|20|21)\d\d) [-_.]? (\d\d) [-_.]? (\d\d)    # the date
+        (?: [-_$T ,.]{0,3} | [-_ ][a-z]+[-_ ] )
+        (\d\d) [-_.:h]? (\d\d)                            # the hour and the minute
+        (?: [-_.:m]? (\d\d) (?: [.,](\d{1,9}) | _?(\d{3}) )? )?
+        (?!\d) ()                                         # marks the end
+    )""",
+    re.ASCII | re.VERBOSE,
+)
+# An offset straight after the time or its fraction, such as Z, +1000, _-0400 or (UTC+2).
 STATED_OFFSET = re.compile(
-    r"[_ (]{0,2}(?:(Z|UTC|GMT)(?![+-][0-9])|(?:UTC|GMT)?([+-](?:0[0-9]|1[0-4]):?(?:00|30|45))"
+    r"(?:[.,][0-9]+)?[_ (]{0,2}"
+    r"(?:(Z|UTC|GMT)(?![+-][0-9])|(?:UTC|GMT)?([+-](?:0[0-9]|1[0-4]):?(?:00|30|45))"
     r"|(?:UTC|GMT)([+-]1?[0-9]))(?![^\W_])"
 )
 COUNTER = re.compile(r"[0-9]-(?!(0[1-9]|1[0-2])[03]0)[0-9]{4}\.\w+$")  # as in 013000-0017.wav
@@ -93,25 +108,71 @@ def parse_start_time(time: datetime | str, zone: tzinfo) -> float:
     raise UsageError(f"the start time is unclear: {_clock_change(when, zone)} Write {times}.")
 
 
-class Dated(NamedTuple):
-    time: float | None  # Unix time
-    prefix: str  # what the name has before it
-    time_in_zone: float | None = None  # the time if the name's own offset is ignored
-    error: str | None = None  # why the time is unclear
+class Stamp(NamedTuple):
+    """The time at which a recording began, as its name or its metadata gives it."""
+
+    when: datetime  # it has no zone, unless the pattern reads one
+    offset: tzinfo | None = None  # if one is stated beside the time
+    prefix: str = ""  # what the name has before the time
+    text: str = ""  # the time as the name spells it; empty if it is from the metadata
+    resolution: float = 1.0  # seconds
+    fraction: float = 0.0  # of a second, to add to `when`
+
+    def date(self, part: Part, zone: tzinfo) -> Part:
+        """Give a file this time, which is in `zone` unless it has an offset of its own."""
+        when, zones = self.when, _possible_zones(self.when, zone)
+        if self.offset or len(zones) == 1:
+            time = when.replace(tzinfo=self.offset or zones[0]).timestamp() + self.fraction
+            in_zone = when.replace(tzinfo=zones[0]).timestamp()
+            return replace(part, time=time, resolution=self.resolution, time_in_zone=in_zone)
+        text = self.text or f"{when:%Y%m%d_%H%M%S}"
+        offsets = " or ".join(f"{text}_{when.replace(tzinfo=each):%z}" for each in zones)
+        problem = f"the time of {part.name} is unclear: {_clock_change(when, zone)}"
+        return replace(part, error=f"{problem} Add its offset to the name: {offsets}.")
+
+
+def find_times(paths: list[str], pattern: "NamePattern | None") -> list[Stamp | None]:
+    """Return the time in each name. With no pattern, look for the forms that recorders use.
+
+    >>> [stamp] = find_times(["card/SITE1_20260503$013000+1000.wav"], None)
+    >>> str(stamp.when), str(stamp.offset), stamp.prefix
+    ('2026-05-03 01:30:00', 'UTC+10:00', 'SITE1')
+    """
+    # If some names end in a counter such as -0017, then -0400 in the others is no offset.
+    has_counter = any(map(COUNTER.search, paths))
+    find = pattern.find if pattern else _find_usual_time
+    return [find(PurePath(path), has_counter) for path in paths]
+
+
+def _find_usual_time(path: PurePath, has_counter: bool) -> Stamp | None:
+    for match in USUAL_TIME.finditer(path.name):
+        *fields, second, fraction, milliseconds, _ = match.groups("")
+        with suppress(ValueError):
+            year, month, day, hour, minute = map(int, fields)
+            when = datetime(year, month, day, hour, minute, int(second or 0))
+            span, resolution = (match.start(), match.end(9)), 1.0 if second else 60.0
+            stamp = _stamp(when, path.name, span, resolution, has_counter)
+            return stamp._replace(fraction=float(f"0.{fraction or milliseconds}"))
+    return None
+
+
+def _stamp(
+    when: datetime, name: str, span: tuple[int, int], resolution: float, has_counter: bool
+) -> Stamp:
+    """Add the prefix and the offset that lie on either side of a time in a name."""
+    (start, end), offset = span, when.tzinfo
+    # After a time with no seconds, -1000 may also be the time at which the file ends.
+    is_number = name[end:].startswith("-") and (has_counter or resolution > 1)
+    if not (offset or is_number) and (stated := STATED_OFFSET.match(name, end)):
+        offset = zone_of(stated[stated.lastindex or 0])
+    return Stamp(when, offset, name[:start].strip(" _-.,$@"), name[start:end], resolution)
 
 
 class NamePattern:
-    """A strptime pattern, which is looked for anywhere in a name. With a "/" it spans folders.
+    """A strptime pattern, which is looked for anywhere in a name. With a "/" it spans folders."""
 
-    >>> pattern = NamePattern("%Y%m%d_%H%M%S", UTC)
-    >>> pattern.read(PurePath("card/SITE1_19700102_000001.WAV"))[:2]
-    (86401.0, 'SITE1')
-    >>> pattern.read(PurePath("19700102_010001+0100.WAV")).time
-    86401.0
-    """
-
-    def __init__(self, pattern: str, zone: tzinfo) -> None:
-        self._typed, self.zone = pattern, zone
+    def __init__(self, pattern: str) -> None:
+        self._typed = pattern
         if len(pattern) > LONGEST_PATTERN:
             raise UsageError(f"a pattern may have at most {LONGEST_PATTERN} characters. {EXAMPLE}")
         self._pattern = re.sub("%-?(.)", lambda m: SHORTHANDS.get(f"%{m[1]}", f"%{m[1]}"), pattern)
@@ -122,11 +183,11 @@ class NamePattern:
             step for field, step in RESOLUTIONS.items() if field in self._pattern
         )
 
-    def read(self, path: PurePath, has_counter: bool = False) -> Dated:
-        """Return the first time in the name. One that is not part of a longer number wins.
+    def __str__(self) -> str:
+        return self._typed
 
-        With `has_counter`, other names show that an ending such as -0400 is not an offset.
-        """
+    def find(self, path: PurePath, has_counter: bool = False) -> Stamp | None:
+        """Return the first time in the name. One that is not part of a longer number wins."""
         text = "/".join(path.parts[-1 - self._pattern.count("/") :])
         found: list[tuple[datetime, int, int]] = []
         cut: list[tuple[datetime, int, int]] = []
@@ -136,20 +197,9 @@ class NamePattern:
                 is_whole = not (text[:start][-1:].isdigit() or text[end : end + 1].isdigit())
                 (found if is_whole else cut).append((self._parse(match[1]), start, end))
         if not found and len(cut) != 1:
-            raise SourceError(f"the name of {path} has no time in the pattern {self._typed}.")
+            return None
         when, start, end = (found or cut)[0]
-        prefix, zones = text[:start].strip(" _-.,$@"), _possible_zones(when, self.zone)
-        in_zone = when.replace(tzinfo=zones[0]).timestamp()
-        # After a time with no seconds, -1000 may also be the time at which the file ends.
-        is_number = text[end:].startswith("-") and (has_counter or self.resolution > 1)
-        if not (when.tzinfo or is_number) and (stated := STATED_OFFSET.match(text, end)):
-            zone = zone_of(stated[stated.lastindex or 0])
-            return Dated(when.replace(tzinfo=zone).timestamp(), prefix, in_zone)
-        if len(zones) == 1:
-            return Dated(in_zone, prefix)
-        offsets = " or ".join(f"{text[start:end]}_{when.replace(tzinfo=each):%z}" for each in zones)
-        problem = f"the time in the name of {path} is unclear: {_clock_change(when, self.zone)}"
-        return Dated(None, prefix, error=f"{problem} Add its offset to the name: {offsets}.")
+        return _stamp(when, text, (start, end), self.resolution, has_counter)
 
     def _parse(self, text: str) -> datetime:
         if "%s" in self._pattern.replace("%%", ""):  # strptime lacks it

@@ -32,6 +32,15 @@ def digest_of(path: str, track: int | None = None) -> str:
     return digest.hexdigest()
 
 
+def version_of(path: str) -> tuple[int, int, int] | None:
+    """Return a value that changes whenever a file is written to, without reading the file."""
+    try:
+        stat = os.stat(path)
+    except OSError:
+        return None
+    return stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
+
+
 def _is_default(track: int, stream: ByteStream) -> bool:
     try:
         return track == default_track(stream)

@@ -169,7 +169,8 @@ class FileSource(Source):
                     elif not self.live:
                         return
         if self._stream.error:
-            yield Gap(None, f"the rest could not be read ({self._stream.error})")
+            reason = f"the rest could not be read ({self._stream.error})"
+            yield Gap(None, reason, is_read_error=isinstance(self._stream.error, OSError))
 
     def _count_children(self, head: bytes) -> int:
         if self._raw or not isinstance(self._file, io.FileIO) or child.UNCOMPRESSED.match(head):

@@ -6,10 +6,10 @@ import copy
 import math
 import os
 import pickle
-from collections import defaultdict
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
+from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from functools import cached_property, partial
 from itertools import pairwise
 from pathlib import Path
@@ -22,13 +22,12 @@ from musum_stream.sources.base import Block, Gap, Item, Part, Source
 from musum_stream.sources.decoding.raw import RawFormat
 from musum_stream.sources.decoding.shards import Shard
 from musum_stream.sources.files import child
-from musum_stream.sources.files.audiomoth import zone_warning
-from musum_stream.sources.files.dates import COUNTER, NamePattern, overlaps
+from musum_stream.sources.files.dates import NamePattern, find_times, overlaps
 from musum_stream.sources.files.file import FileSource, check_choice
-from musum_stream.sources.files.folder import natural_order, recordings_in
+from musum_stream.sources.files.folder import NEEDS_CONVERTING, natural_order, recordings_in
+from musum_stream.sources.files.metadata import read_metadata
 
 NEGLIGIBLE = 0.01  # seconds between files
-MOST_COUNTED = 5  # with more files than this, prefixes that never repeat are a counter
 
 T = TypeVar("T")
 
@@ -37,6 +36,7 @@ class Recordings(Source):
     """Files and folders, in natural order, or by the times that `pattern` finds in their names.
 
     A file that cannot be read is a Gap. `start` counts from the beginning of the first file.
+    `zone` is that of the names, if the user gave one.
     """
 
     def __init__(
@@ -47,47 +47,43 @@ class Recordings(Source):
         start: float = 0.0,
         track: int | None = None,
         pattern: NamePattern | None = None,
+        zone: tzinfo | None = None,
     ) -> None:
         check_choice(start, track)
         self._raw = raw
-        self.reopen = partial(Recordings, paths, raw, start=start, track=track, pattern=pattern)
+        self.reopen = partial(
+            Recordings, paths, raw, start=start, track=track, pattern=pattern, zone=zone
+        )
         self._is_closed = False
         self._progress: float | None = 0.0
-        files = _gather([Path(path) for path in paths])
-        parts = [Part(str(file), os.path.abspath(file), track) for file in files]
+        self.pattern, self.zone, self.start = pattern, zone, start
+        self.zone_origin = "--tz" if zone else "the default"
+        self.has_one_prefix = True  # False if the card also has files with another
+        self.notices: list[str] = []  # on how the files were dated and grouped
+        self.unlisted: dict[Path, str] = {}  # the error of each folder that could not be listed
+        files = _gather([Path(path) for path in paths], self.unlisted)
+        parts = self.files = [Part(str(file), os.path.abspath(file), track) for file in files]
         self.site = self.stem = _common_folder(paths)
-        self._zone = pattern.zone if pattern else None
-        self._prefixes: dict[str, str] = {}  # by path
         if pattern:
             parts = self._dated(parts, pattern)
-            if len(prefixes := set(self._prefixes.values())) == 1:
-                self.stem = prefixes.pop() or self.site
         self.name = os.fspath(paths[0])
         if len(paths) > 1:
             others = len(parts) - 1
             self.name = f"{parts[0].name} and {others} more file{'s' * (others != 1)}"
-        self._select(self._from(start, parts) if start else parts)
+        self._select(parts, start)
 
-    def by_prefix(self) -> list[Recordings]:
-        """Return a source for each prefix that the names have before their time."""
-        groups: dict[str, list[Part]] = defaultdict(list)
-        first = next(iter(self._prefixes.values()), "")
-        for part in self.parts:
-            groups[self._prefixes.get(part.path, first)].append(part)
-        if len(groups) == len({part.time for part in self.parts}) == len(self.parts) > MOST_COUNTED:
-            return [self]
-        sources = []
-        for prefix, parts in sorted(groups.items()):
-            sources.append(source := copy.copy(self))
-            source.stem = prefix or self.site or self.stem
-            source._select(parts)
-        return sources
+    def subset(self, stem: str, parts: list[Part], start: float) -> Recordings:
+        """Return a source with some of these files, which may have been given other times."""
+        source = copy.copy(self)
+        source.stem, source.notices = stem, []
+        source._select(parts, start)
+        return source
 
     def check_times(self) -> None:
         """Refuse files that cannot be placed in time, or that overlap."""
         if error := next((part.error for part in self.parts if part.error), None):
             raise SourceError(error)
-        for part, following in pairwise(self.parts if self._zone else ()):
+        for part, following in pairwise(self.parts if self.is_dated else ()):
             room = (following.time or 0) - (part.time or 0)
             if not overlaps(self._seconds(part, exact=False), room, part.resolution):
                 continue
@@ -98,8 +94,18 @@ class Recordings(Source):
                 )
 
     def warning(self, part: Part) -> str | None:
-        """Return a warning if a file's own tags contradict the time that its name was read as."""
-        return zone_warning(part, self._zone) if self._zone else None
+        """Return a warning if a file's metadata has another offset than its name was read with."""
+        when = None if part.time is None else read_metadata(part.path).when
+        if part.time is None or when is None or when.tzinfo is None:
+            return None
+        used = datetime.fromtimestamp(part.time, self.zone or UTC).utcoffset()
+        if used in (None, when.utcoffset()) or abs(when.timestamp() - part.time) <= part.resolution:
+            return None
+        return (
+            f"The recorder's metadata says that its clock was set to {when.tzinfo}, but its names "
+            f"were read as {timezone(used or timedelta())}. If the metadata is right, run again "
+            f"with --tz {when.tzinfo}. In an archive, first delete the source with musum remove."
+        )
 
     @cached_property
     def highest_sr(self) -> int:
@@ -126,6 +132,7 @@ class Recordings(Source):
         self.check_times()
         count = child.how_many(_head_and_size(part.path) for part in self.parts)
         has_audio = False
+        yield from (Gap(None, message.rstrip(".")) for message in self.unlisted.values())
         with closing(self._read_in_children(count) if count else self.read_here()) as items:
             for item in items:
                 has_audio |= isinstance(item, Block)
@@ -171,7 +178,7 @@ class Recordings(Source):
                 # A cut-off file may state a length that runs into the next one.
                 seconds = item.seconds and min(item.seconds, max(left, 0))
                 left -= seconds or 0
-                yield Gap(seconds, f"{part.name}: {item.reason}")
+                yield replace(item, seconds=seconds, reason=f"{part.name}: {item.reason}")
             else:
                 left -= getattr(item, "seconds", 0) or 0
                 yield item
@@ -185,36 +192,41 @@ class Recordings(Source):
         following = next((time for time in later if time != part.time), None)
         return math.inf if following is None else following - part.time - part.start
 
-    def _select(self, parts: list[Part]) -> None:
-        self.parts = parts
-        self._numbers = {part.path: number for number, part in enumerate(parts)}
+    def _select(self, parts: list[Part], start: float) -> None:
+        """Take the files in order of time. Those with no time come last."""
+        parts = sorted(parts, key=lambda part: math.inf if part.time is None else part.time)
+        self.parts = self._from(start, parts) if start else parts
+        self.is_dated = any(part.time is not None or part.error for part in parts)
+        self._numbers = {part.path: number for number, part in enumerate(self.parts)}
 
     def _dated(self, parts: list[Part], pattern: NamePattern) -> list[Part]:
-        """Return the files by time. Those that cannot be placed come last, with the reason."""
-        dated, has_counter = [], any(COUNTER.search(part.path) for part in parts)
-        for part in parts:
-            try:
-                time, self._prefixes[part.path], in_zone, error = pattern.read(
-                    Path(part.path), has_counter
-                )
-            except SourceError as failure:
-                time, in_zone, error = None, None, str(failure)
-            dated.append(
-                replace(
-                    part,
-                    time=time,
-                    resolution=pattern.resolution,
-                    time_in_zone=in_zone,
-                    error=error,
-                )
-            )
-        if not self._prefixes:  # the pattern is wrong
+        stamps = find_times([part.path for part in parts], pattern)
+        dated = [
+            stamp.date(part, self.zone or UTC) if stamp else self.without_time(part)
+            for part, stamp in zip(parts, stamps, strict=True)
+        ]
+        prefixes = {stamp.prefix for stamp in stamps if stamp}
+        if not prefixes:  # the pattern is wrong
             raise SourceError(dated[0].error)
-        return sorted(dated, key=lambda part: math.inf if part.time is None else part.time)
+        if len(prefixes) == 1:
+            self.stem = prefixes.pop() or self.stem
+        return dated
+
+    def without_time(self, part: Part) -> Part:
+        """Mark a file that has no time, where others have one."""
+        error = f"the name of {part.name} has no time in the pattern {self.pattern}."
+        if not self.pattern:
+            error = f"{part.name} has no time in its name or metadata. Put the time in its name."
+        return replace(part, error=error)
 
     def _open(self, part: Part) -> FileSource:
         if os.path.exists(part.path) and not os.path.isfile(part.path):  # a pipe might never open
             raise SourceError(f"{part.name} is not a file.")
+        if part.path.lower().endswith(NEEDS_CONVERTING):
+            raise SourceError(
+                f"{part.name} is in a compressed format of Wildlife Acoustics. Convert it to WAV "
+                "with their program Kaleidoscope, and run again."
+            )
         return FileSource(part.path, self._raw, part.name, start=part.start, track=part.track)
 
     def _seconds(self, part: Part, exact: bool) -> float:
@@ -250,13 +262,13 @@ def _head_and_size(path: str) -> tuple[bytes, int]:
     return b"", 0
 
 
-def _gather(paths: list[Path]) -> list[Path]:
+def _gather(paths: list[Path], unlisted: dict[Path, str]) -> list[Path]:
     """Return the files in natural order, each once."""
     files: dict[str, Path] = {}
     for path in paths:
         if not path.exists():
             raise SourceError(f"cannot read {public_name(str(path))}: there is no such file.")
-        for file in recordings_in(path) if path.is_dir() else [path]:
+        for file in recordings_in(path, unlisted) if path.is_dir() else [path]:
             files.setdefault(os.path.realpath(file), file)
     return sorted(files.values(), key=lambda file: natural_order(Path(os.path.abspath(file))))
 

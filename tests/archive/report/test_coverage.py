@@ -161,7 +161,7 @@ def test_a_window_with_impossible_figures_does_not_stop_the_report(heard, folder
 
 def test_undated_files_have_their_alerts_at_the_archives_times(folder):
     record(CARD, 0, np.r_[noise(8), noise(3, -70), noise(4, seed=1)])
-    archive(CARD, "archive", time_from_name=None, window=HOUR, dead_air=2)
+    archive(CARD, "archive", time_from_name="none", window=HOUR, dead_air=2)
     assert list(reported("dead").values()) == [3]
 
 

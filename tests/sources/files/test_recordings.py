@@ -103,6 +103,7 @@ def test_a_stream_is_named_after_its_folder_if_its_files_share_no_prefix():
         ("_-0400", "05:30"),
         ("-0330", "05:00"),
         (" (UTC+1)", "00:30"),
+        (".250000-1000", "11:30"),
         ("_Zoo", "05:30"),
         ("-0017", "05:30"),
     ],
@@ -165,7 +166,11 @@ def test_a_start_may_lie_in_a_later_file():
     ],
 )
 def test_a_pattern_is_found_anywhere_in_a_name(pattern, name, prefix):
-    assert NamePattern(pattern, UTC).read(PurePath(name))[:2] == (unix("2026-05-03T01:30Z"), prefix)
+    stamp = NamePattern(pattern).find(PurePath(name))
+    assert (stamp.date(Part(name, name), UTC).time, stamp.prefix) == (
+        unix("2026-05-03T01:30Z"),
+        prefix,
+    )
 
 
 @pytest.mark.parametrize(
@@ -186,7 +191,7 @@ def test_a_name_with_no_one_time_is_refused_by_name(name, message):
 @pytest.mark.parametrize("pattern", ["", "%H%M%S", "%Y%m%d%Y", "%Y%m%d%Q", "%Y%m%d%", "%s%H"])
 def test_a_pattern_that_cannot_give_a_time_is_refused(pattern):
     with pytest.raises(UsageError, match="the pattern"):
-        NamePattern(pattern, UTC)
+        NamePattern(pattern)
 
 
 @given(
@@ -197,10 +202,11 @@ def test_any_pattern_and_name_give_a_time_or_a_message(extra, noise):
     pattern = "%Y%m%d" + "".join(extra)
     try:
         name = datetime(2026, 5, 3, tzinfo=UTC).strftime(pattern)
-        found = NamePattern(pattern, UTC).read(PurePath(name + noise))
+        found = NamePattern(pattern).find(PurePath(name + noise))
     except MusumError:
         return
-    assert abs(found.time - unix("2026-05-03T00:00Z")) < 366 * 86400
+    time = found and found.date(Part(name, name), UTC).time
+    assert not found or abs(time - unix("2026-05-03T00:00Z")) < 366 * 86400
 
 
 @pytest.mark.parametrize(

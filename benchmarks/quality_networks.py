@@ -108,6 +108,14 @@ def draw(ratios: Mapping[str, Mapping[str, float]], path: Path) -> None:
     figure.savefig(path, dpi=130)
 
 
+def recordings_in(folder: Path, every: int) -> list[Path]:
+    files = [path for path in tracks_in(folder) if not path.is_symlink()]
+    files = [path for path in files if librosa.get_duration(path=path) >= SHORTEST]
+    if not files:
+        raise SystemExit(f"{folder} has no recording of {SHORTEST} s or more.")
+    return files[::every]
+
+
 def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(prog="scripts/benchmark quality_networks", description=__doc__)
     parser.add_argument("folders", type=Path, nargs="+", help="one for each kind of audio")
@@ -120,11 +128,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     methods = list(dict.fromkeys(["crops", "excerpts", *options.also]))
     ratios: defaultdict[str, dict[str, float]] = defaultdict(dict)
     for spec, folder in product(options.embedder or ["hf:openai/whisper-tiny"], options.folders):
-        files = [path for path in tracks_in(folder) if not path.is_symlink()]
-        files = [path for path in files if librosa.get_duration(path=path) >= SHORTEST]
-        if not (files := files[:: options.every]):
-            raise SystemExit(f"{folder} has no recording of {SHORTEST} s or more.")
-        network = load_embedder(spec)
+        files, network = recordings_in(folder, options.every), load_embedder(spec)
         results = measure(files, network, methods, options.seeds)
         print(f"\n{len(files)} recordings in {folder}, under {network.name}\n")
         print_table(results, methods)

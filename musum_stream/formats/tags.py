@@ -43,6 +43,7 @@ class Tags:
     version: str
     method: str
     embedder: str | None = None
+    clip: float | None = None
     seed: int
     settings: Settings
     origin: Origin

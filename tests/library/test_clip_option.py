@@ -34,7 +34,7 @@ def test_the_command_and_a_batch_round_down_to_whole_clips():
     assert musum("summarize", "in/a.wav", "-d", 10, "--clip", "3s", "-o", "s.wav").code == 0
     assert musum("batch", "in", "-d", 10, "--clip", 3, "--method", "crops", "-o", "out").code == 0
     for path, method in ("s.wav", "excerpts"), ("out/a.wav", "crops"):
-        assert ms.load(path).method == method
+        assert (ms.load(path).method, ms.load(path).clip) == (method, 3)
         assert_whole_clips(ms.load(path), y, 3)
 
 

@@ -2,6 +2,9 @@
 
 Such a call cannot be interrupted, so it runs on a thread of its own. The caller is a generator that
 yields while it waits, which lets the writer thread serve other sessions.
+
+While nothing is blocked, calls are still made one at a time. Otherwise fifty stations could start
+writing to a slow disk at once, and every one of them would seem to be blocked.
 """
 
 import math
@@ -9,7 +12,7 @@ import threading
 import time
 from collections.abc import Callable, Generator
 from contextlib import suppress
-from typing import Any, Generic, TypeAlias, TypeVar
+from typing import Any, ClassVar, Generic, TypeAlias, TypeVar
 
 from musum_stream.errors import ThreadError
 from musum_stream.events import Emit, ErrorEvent
@@ -20,9 +23,10 @@ from musum_stream.units import format_time
 T = TypeVar("T")
 Waiting: TypeAlias = Generator[None, None, T]
 
-TURN = 0.1  # seconds for which a call holds up the other sessions
 BLOCKED = 4.0  # seconds after which a call counts as blocked
 LAST_CHANCE = 1.0  # seconds that a call gets once a blocked one has held up a stop
+TURN = 0.1  # seconds for which a call holds up the other sessions, once some call is blocked
+MANY = 4  # so many unfinished calls suggest that a whole file system hangs
 
 
 class BlockedError(TemporaryOutputError):
@@ -34,7 +38,7 @@ class WaitingEvent(ErrorEvent):
 
 
 class Call(Generic[T]):
-    """A function on its own thread. `wake` is called if it returns after more than a turn."""
+    """A function on its own thread. `wake` is called when it returns."""
 
     def __init__(self, name: str, function: Callable[[], T], wake: Callable[[], object]) -> None:
         self.name, self.started = name, time.monotonic()
@@ -65,12 +69,13 @@ class Call(Generic[T]):
         except BaseException as error:
             self._errors.append(error)
         self.is_done.set()
-        if self.age >= TURN:
-            self._wake()
+        self._wake()
 
 
 class Calls:
     """One session's calls to its outputs. Those of one kind, or with one name, never overlap."""
+
+    unfinished: ClassVar[list[Call[Any]]] = []  # of all sessions
 
     def __init__(self, emit: Emit, archive: StrPath | None = None) -> None:
         """Messages name the `archive`, if there is one, instead of a file in it."""
@@ -98,8 +103,10 @@ class Calls:
             if other_kind == kind or other.name == name:
                 yield from self._wait(other, is_patient)
         call = self._latest[kind] = Call(name, function, self.wake)
+        others = [each for each in self.unfinished if not each.is_done.is_set()]
+        self.unfinished[:] = [*others, call]
         call.start()
-        call.is_done.wait(TURN)
+        call.is_done.wait(0 if len(others) >= MANY else TURN if others else BLOCKED)
         yield from self._wait(call, is_patient)
         return call.take_result()
 
@@ -128,8 +135,16 @@ class Calls:
 
     def _is_blocked(self, call: Call[Any]) -> bool:
         # Several calls that block in turn must not each delay a stop by the whole time.
-        is_late = time.monotonic() - self._stopped_at > BLOCKED and any(
-            each.age > BLOCKED and not each.is_done.is_set()
-            for each in self._latest.copy().values()
+        if time.monotonic() - self._stopped_at < BLOCKED:
+            return call.age > BLOCKED
+        own, everyones = (
+            sum(not each.is_done.is_set() for each in calls)
+            for calls in (self._latest.copy().values(), self.unfinished)
         )
-        return call.age > (LAST_CHANCE if is_late else BLOCKED)
+        return call.age > (LAST_CHANCE if own > 1 or everyones > MANY else BLOCKED)
+
+
+class RescueCalls(Calls):
+    """Calls to the temporary folder, which is likely to work while the outputs are blocked."""
+
+    unfinished: ClassVar[list[Call[Any]]] = []

@@ -16,7 +16,7 @@ from musum_stream.formats import state
 from musum_stream.formats.audio import find_encoding
 from musum_stream.formats.files import ClosedOutputError, TemporaryOutputError
 from musum_stream.logs import get_logger, log_failure
-from musum_stream.run.blocking import BlockedError, Calls, Waiting
+from musum_stream.run.blocking import BlockedError, Calls, RescueCalls, Waiting
 from musum_stream.summary import Summary
 
 log = get_logger(__name__)
@@ -57,7 +57,7 @@ class Writes:
         self._calls, self._emit, self._is_live = calls, emit, is_live
         self._failed: dict[tuple[str, int], tuple[PendingWrite, OutputError]] = {}
         self._retried_at = time.monotonic()
-        self._rescue_folder, self._rescue_calls = RescueFolder(encoding), Calls(emit)
+        self._rescue_folder, self._rescue_calls = RescueFolder(encoding), RescueCalls(emit)
 
     def write(self, write: PendingWrite) -> Waiting[None]:
         error = yield from self._try(write, is_patient=not self._is_live)

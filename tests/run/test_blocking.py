@@ -2,6 +2,7 @@
 
 import os
 import threading
+import time
 from contextlib import closing
 from pathlib import Path
 
@@ -30,6 +31,7 @@ MUSIC = music(10, SR)
 @pytest.fixture(autouse=True)
 def impatient(monkeypatch, folder):
     monkeypatch.setattr(blocking, "BLOCKED", 0.7)
+    monkeypatch.setattr(blocking.Calls, "unfinished", [])
     monkeypatch.setattr(writes, "RETRY_SECONDS", 0.1)
     monkeypatch.setattr("tempfile.tempdir", str(folder))
 
@@ -116,8 +118,24 @@ def test_windows_that_pass_while_the_file_system_hangs_are_kept(monkeypatch, mou
     assert levels == pytest.approx([1, 2, 3, 4], rel=0.15)
 
 
-def test_other_sessions_go_on(mounted, monkeypatch):
-    monkeypatch.setattr(blocking, "BLOCKED", 1000)
+def test_a_slow_disk_gets_one_write_at_a_time(monkeypatch):
+    def slow_draft(folder, mode):
+        with disk:
+            time.sleep(0.25)
+        return draft(folder, mode)
+
+    disk, draft = threading.Lock(), files._draft
+    monkeypatch.setattr(blocking, "BLOCKED", 1)
+    with closing(scheduler.Scheduler(Threads())) as sessions:
+        for name in "abcdefghij":
+            sessions.add(name, source := Fed(), ms.Plan(method="random", out=f"{name}.wav"))
+            source.blocks.put(MUSIC[:SR]), source.close()
+        monkeypatch.setattr(files, "_draft", slow_draft)
+        kinds = [event.event for _, event in sessions if event.event != "status"]
+    assert kinds == ["summary"] * 10
+
+
+def test_other_sessions_go_on(mounted):
     with closing(scheduler.Scheduler(Threads())) as sessions:
         for name, out in ("bad", "nfs/s.wav"), ("good", "s.wav"):
             sessions.add(name, source := Fed(), ms.Plan(method="random", out=out, every=2))

@@ -19,7 +19,7 @@ class Rows(list[Row]):
     ) -> None:
         """Each folder that is `unlisted` counts as one failure, with its reason."""
         self.notes = list(notes)  # on what was missing, damaged or doubtful
-        self.verdicts: list[str] = []  # of an evaluation: one for each task
+        self.verdicts: list[str] = []  # of an evaluation: one for each task, and one for all
         self.failed = 0  # the number of tracks that failed
         self.failures: dict[str, str] = {}  # the reasons, for the first FAILURES_KEPT of them
         self.unlisted = dict(unlisted or {})

@@ -75,13 +75,16 @@ class Results:
         ]
         return ", ".join([row["method"], *varied])
 
-    def best(self, task: Task) -> Row | None:
-        """Return the shortest set-up that passed, breaking ties by closeness to full clips."""
-        passed = [row for row in self.summaries if row[task.column("verdict")] == PASSED]
-        closeness = task.column(task.transfer.key)
-        return min(
-            passed, key=lambda row: (row["duration"], -row[closeness], row["kl"]), default=None
-        )
+    def best(self, *tasks: Task) -> Row | None:
+        """Return the shortest set-up that passed these tasks, and of those the most faithful."""
+
+        def rank(row: Row) -> tuple[float, float, float]:
+            closeness = sum(row[task.column(task.transfer.key)] for task in tasks)
+            return row["duration"], -closeness, row["kl"]
+
+        columns = [task.column("verdict") for task in tasks]
+        passed = [row for row in self.summaries if all(row[each] == PASSED for each in columns)]
+        return min(passed, key=rank, default=None)
 
     @property
     def any_passed(self) -> bool:
@@ -114,12 +117,30 @@ class Results:
             )
         whole = f" {best['kept_whole']:,} of the clips were kept whole." * bool(best["kept_whole"])
         return (
-            f"the shortest summary that kept the task is {best['duration']:g} s by "
-            f"{self.label(best)}, {best['seconds'] / self.full['seconds']:.0%} of the audio "
+            f"the shortest summary that kept the task is {self._describe(best)} "
             f"({title} {best[task.column(main.key)]:.3f} against {on_full} on full clips and "
             f"{task.chance:.3f} by chance; {transfer.name} "
             f"{best[task.column(transfer.key)]:.3f}).{whole}"
         )
+
+    def verdicts(self) -> list[str]:
+        """Return a line for each task. If there are several, a last line is on them all."""
+        lines = [f"{task.name}: {self.verdict(task)}" for task in self.tasks]
+        return lines + [f"All tasks: {self._joint_verdict()}"] * (len(lines) > 1)
+
+    def _joint_verdict(self) -> str:
+        judged = [task for task in self.tasks if task.beats_chance]
+        if not (judged and any(map(_shortens, self.summaries))):
+            return "no verdict."
+        others = ", ".join(task.name for task in self.tasks if not task.beats_chance)
+        which = f"every task that has a verdict (all but {others})" if others else "every task"
+        if best := self.best(*judged):
+            return f"the shortest summary that kept {which} is {self._describe(best)}."
+        return f"no one summary kept {which}."
+
+    def _describe(self, row: Row) -> str:
+        share = row["seconds"] / self.full["seconds"]
+        return f"{row['duration']:g} s by {self.label(row)}, {share:.0%} of the audio"
 
     @cached_property
     def correlations(self) -> list[Row]:

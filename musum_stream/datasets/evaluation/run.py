@@ -108,7 +108,7 @@ def evaluate(
             results = score_all(grid, measured.all_of, tasks, progress)
             rows += [results.full, *results.summaries]
             rows.notes += measured.notes()
-            rows.verdicts = [f"{task.name}: {results.verdict(task)}" for task in tasks]
+            rows.verdicts = results.verdicts()
             if files:
                 from musum_stream.datasets.evaluation.report import write_report
 

@@ -154,6 +154,20 @@ def test_the_verdict_names_the_shortest_summary_and_each_row_its_failed_tests():
     assert [results.tasks[0].direction(row) for row in results.summaries] == [0, 0, -1]
 
 
+def test_a_last_verdict_names_the_shortest_summary_that_passes_every_task():
+    results = results_of({30: 0.01, 15: 0.01, 6: 0.05, 2: 0.05})
+    _, middle, six, two = results.summaries
+    two["verdict"] = six["verdict:label"] = "failed"  # so each task's own choice fails the other
+    assert [results.best(task)["duration"] for task in results.tasks] == [6, 2]
+    assert results.verdicts()[2] == (
+        "All tasks: the shortest summary that kept every task is 15 s by end, 25% of the audio."
+    )
+    results.summaries[0]["verdict"] = middle["verdict"] = "failed"
+    assert results.verdicts()[2] == "All tasks: no one summary kept every task."
+    assert "(all but label) is 6 s" in results_of({6: 0.05}, target=np.sin(ALONE)).verdicts()[2]
+    assert len(Results(results.full, results.summaries, results.tasks[:1]).verdicts()) == 1
+
+
 def test_the_verdict_says_when_nothing_kept_the_task_or_there_was_none_to_keep():
     results = results_of({2: 4})
     assert "no summary kept the task: of 1 set-ups, 1 failed on" in results.verdict(

@@ -2,12 +2,13 @@
 
 import json
 import os
+import warnings
 from pathlib import Path
 from typing import Any
 
 import click
 
-from musum_stream.cli.console import printable
+from musum_stream.cli.console import printable, say
 from musum_stream.cli.options import command
 from musum_stream.errors import UsageError
 
@@ -53,7 +54,11 @@ def similar(
         raise UsageError("give either a FILE, or --name (and for an archive, --at).")
     index = Index(collection, among)
     query = file if row_name is None else index.find(row_name, at)
-    for row in index.similar(query, n, **options):
+    with warnings.catch_warnings(record=True) as caught:
+        found = index.similar(query, n, **options)
+    for warning in caught:
+        say(f"Note: {warning.message}")
+    for row in found:
         if as_json:
             click.echo(json.dumps(row, default=_as_text))
         else:

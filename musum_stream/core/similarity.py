@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from musum_stream.core.arrays import Floats, Indices, squared_norms
 from musum_stream.core.features import BANDS, TO_DB, mel_edges
@@ -15,6 +16,8 @@ EMPTY_BAND = 80  # dB below the loudest band
 EMPTY_AFTER_DROP = 50  # the same, where the spectrum has just dropped steeply
 CUTOFF_DROP = 25  # dB within two bands: steeper than natural spectra fall
 LOWEST_CUTOFF = 2500  # Hz
+LOST_BANDS = 0.01  # of a usual squared distance: what a row would gain if it lacked every band
+IDENTICAL = 1e-6  # a squared distance that rounding alone can cause
 
 MAX_RESULTS = 1000  # this many of the nearest rows are ranked again, to correct for hubs
 RADIUS_NEIGHBOURS = 10
@@ -44,45 +47,81 @@ def model_vectors(models: Sequence[Gaussian]) -> Floats:
     return table[:, *_ENTRIES].astype(np.float32)
 
 
-def usable_length(model: Gaussian, sr: int, target_sr: int) -> int:
-    """Return how many leading entries of a vector describe the bands that its audio contains.
+def usable_lengths(means: Floats, rates: ArrayLike, target_sr: int) -> Indices:
+    """Return how many leading entries of each vector describe the bands that its audio contains.
 
-    The top bands are empty if the audio's sample rate `sr` is low, or a codec has cut them off.
+    The top bands are empty if the audio's sample rate is low, or a codec has cut them off.
+
+    Args:
+        means: The models' means, one in each row.
+        rates: The sample rate of each model's audio. Where it is 0, the spectrum alone decides.
     """
-    tops, levels = mel_edges(target_sr, BANDS)[2:], model.mean * TO_DB
-    highest = PASSBAND * sr / 2 if sr < target_sr else tops[-1]
+    tops, levels = mel_edges(target_sr, BANDS)[2:], means * TO_DB
+    rates = np.broadcast_to(rates, len(means))
+    highest = np.where((rates > 0) & (rates < target_sr), PASSBAND * rates / 2, tops[-1])
+    loudest, above = levels.max(axis=1), levels[:, -1]
     for band in range(BANDS - 1, 2, -1):
-        above = levels[band:].max()
-        is_steep = above < levels[band - 2] - CUTOFF_DROP
-        is_empty = above < levels.max() - (EMPTY_AFTER_DROP if is_steep else EMPTY_BAND)
-        if is_empty and tops[band - 3] > LOWEST_CUTOFF:
-            highest = min(highest, tops[band - 3])  # a codec also thins the bands below its cutoff
-    return int(np.sum(_ENTRIES[0] < max(int(np.sum(tops <= highest)) - 1, 1)))
+        above = np.maximum(above, levels[:, band])
+        is_steep = above < levels[:, band - 2] - CUTOFF_DROP
+        is_empty = above < loudest - np.where(is_steep, EMPTY_AFTER_DROP, EMPTY_BAND)
+        if tops[band - 3] > LOWEST_CUTOFF:  # a codec also thins the bands below its cutoff
+            highest[is_empty] = np.minimum(highest[is_empty], tops[band - 3])
+    differences = np.maximum(tops.searchsorted(highest, "right") - 1, 1)
+    return _ENTRIES[0].searchsorted(differences)
 
 
-def nearest(vectors: Floats, query: Floats, left_out: Sequence[int] = ()) -> tuple[Indices, Floats]:
-    """Return the nearest rows, nearest first, and their distances corrected for hubs."""
-    starts = range(0, len(vectors), ROWS_AT_ONCE)
-    squares = np.concatenate([squared_norms(vectors[i : i + ROWS_AT_ONCE] - query) for i in starts])
-    order = np.argsort(squares, kind="stable")
+def nearest(
+    vectors: Floats, query: Floats, left_out: Sequence[int] = (), lengths: Indices | None = None
+) -> tuple[Indices, Floats]:
+    """Return the nearest rows, nearest first, and their distances corrected for hubs.
+
+    The query may be shorter than the rows, and `lengths` may say that only the beginning of a row
+    is usable. Two vectors are compared on the entries that both have.
+    """
+    width = len(query)
+    lengths = np.full(len(vectors), width) if lengths is None else lengths
+    shared = np.minimum(lengths, width)
+
+    def differences(rows: slice | Indices) -> Floats:
+        return (vectors[rows, :width] - query) * (np.arange(width) < shared[rows, None])
+
+    squares, totals = np.empty(len(vectors)), np.zeros(width)
+    for start in range(0, len(vectors), ROWS_AT_ONCE):
+        some = slice(start, start + ROWS_AT_ONCE)
+        each = differences(some) ** 2
+        squares[some] = each.sum(axis=1)
+        totals += each.sum(axis=0)
+    # Fewer entries give a smaller distance, so a short row would be near to everything. If its
+    # entries usually make up half of the squared distance, its own is therefore doubled.
+    counts = len(shared) - np.sort(shared).searchsorted(np.arange(width), "right")
+    usual = np.cumsum(totals / np.maximum(counts, 1)) + IDENTICAL
+    scales = usual[-1] / usual
+    # A track and its copy at a lower rate match a query equally well. The whole track comes first.
+    penalties = LOST_BANDS * usual[-1] * (1 - lengths / lengths.max()) * (squares > IDENTICAL)
+
+    order = np.argsort(squares * scales[shared - 1] + penalties, kind="stable")
     rows = order[~np.isin(order, left_out)][:MAX_RESULTS]
     if not len(rows):
         return rows, squares[rows]
-    points = np.vstack([query, vectors[rows]], dtype=np.float64) - query
-    distances = _without_hubs(points)
+    points = np.vstack([np.zeros(width), differences(rows)])
+    last, penalties = np.append(width, shared[rows]) - 1, np.append(0, penalties[rows])
+    norms = np.cumsum(points**2, axis=1)[:, last]  # of each point, on the entries of each other
+    pairs = (norms + norms.T - 2 * points @ points.T) * scales[np.minimum.outer(last, last)]
+    pairs += penalties[:, None] + penalties
+    np.fill_diagonal(pairs, 0)
+    distances = _without_hubs(np.sqrt(np.maximum(pairs, 0)))
     order = np.argsort(distances, kind="stable")
     return rows[order], distances[order]
 
 
-def _without_hubs(points: Floats) -> Floats:
-    """Return the distances from the first point to the others, which are sorted nearest first.
+def _without_hubs(plain: Floats) -> Floats:
+    """Correct the distances from the first point to the others, which are sorted nearest first.
 
-    A hub is a point that is near to many others, and so turns up in many results. Dividing by
-    the radius of the two points' neighbourhoods removes that advantage (local scaling). The result
-    is then multiplied by how much their lists of nearest neighbours differ.
+    `plain` has the distance between each two points. A hub is a point that is near to many others,
+    and so turns up in many results. Dividing by the radius of the two points' neighbourhoods
+    removes that advantage (local scaling). The result is then multiplied by how much their lists
+    of nearest neighbours differ.
     """
-    norms = squared_norms(points)
-    plain = np.sqrt(np.maximum(norms[:, None] + norms - 2 * points @ points.T, 0))
     radii = np.sort(plain)[:, 1 : RADIUS_NEIGHBOURS + 1].mean(axis=1)
     # Duplicates shrink each other's radius to nothing, and must not be treated as extreme hubs.
     radii = np.maximum(radii, radii.mean() / 2 + np.finfo(np.float32).tiny)

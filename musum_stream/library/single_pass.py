@@ -1,7 +1,8 @@
 """Reading a finite source once, from its start to its end, into one or more summarizers."""
 
 import math
-from collections.abc import Callable, Iterator
+import warnings
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from typing import TypeVar
@@ -10,7 +11,7 @@ from musum_stream.compose import check_sound
 from musum_stream.core.capacity import check_whole_track
 from musum_stream.core.locations import Placement
 from musum_stream.core.snapshot import Snapshot
-from musum_stream.errors import SilenceError
+from musum_stream.errors import GapWarning, SilenceError
 from musum_stream.library.finish import summary_of
 from musum_stream.library.options import SummaryOptions
 from musum_stream.library.rereading import Attempts, check_rates
@@ -144,6 +145,15 @@ def check_length(source: Source, summarizer: Summarizer, limit: float, heard: fl
     if heard > 600 and summarizer.whole_track and (share := source.progress):
         least = heard / share / 1.5  # a file's bit rate may vary
         check_whole_track(min(least, limit), summarizer.settings)
+
+
+def warn_of(name: str, notices: Sequence[str], gaps: Sequence[Gap], stacklevel: int) -> None:
+    """Warn of what reading a source found. `stacklevel` is as the caller would give it."""
+    for notice in notices:
+        warnings.warn(f"{name}: {notice}", stacklevel=stacklevel + 1)
+    if gaps:
+        more = f", and {len(gaps) - 1} more gaps" if len(gaps) > 1 else ""
+        warnings.warn(f"{name}: {gaps[0].reason}{more}", GapWarning, stacklevel=stacklevel + 1)
 
 
 def no_audio(source: Source) -> SilenceError:

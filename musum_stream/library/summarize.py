@@ -1,15 +1,14 @@
 """`summarize`: read a source, analyse it, and choose a summary."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 
 from musum_stream.core.settings import DEFAULT_FRAME
-from musum_stream.errors import GapWarning, UsageError
+from musum_stream.errors import UsageError
 from musum_stream.library.channels import check_rereadable
 from musum_stream.library.finish import origin_of
 from musum_stream.library.options import SummaryOptions
-from musum_stream.library.single_pass import analyse
+from musum_stream.library.single_pass import analyse, warn_of
 from musum_stream.methods.embedder import Embedder
 from musum_stream.methods.table import Method
 from musum_stream.options import Rate, Time
@@ -89,9 +88,5 @@ def summarize(
         reading = analyse(opened, options)
         summary, notices = reading.summary(options), reading.notices
         summary = replace(summary, origin=origin_of(opened), gaps=tuple(reading.gaps))
-    for notice in notices:
-        warnings.warn(f"{opened.name}: {notice}", stacklevel=2)
-    if gaps := summary.gaps:
-        more = f", and {len(gaps) - 1} more gaps" if len(gaps) > 1 else ""
-        warnings.warn(f"{opened.name}: {gaps[0].reason}{more}", GapWarning, stacklevel=2)
+    warn_of(opened.name, notices, summary.gaps, stacklevel=2)
     return summary

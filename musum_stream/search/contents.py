@@ -12,12 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from musum_stream.archive.reader import Archive, Moment, unix_time
-from musum_stream.core.arrays import Floats
+from musum_stream.core.arrays import Floats, Indices
 from musum_stream.core.settings import Settings
-from musum_stream.core.similarity import ROWS_AT_ONCE, VECTOR_LENGTH, model_vectors
+from musum_stream.core.similarity import ROWS_AT_ONCE, VECTOR_LENGTH, model_vectors, usable_lengths
 from musum_stream.datasets.batch.manifest import MANIFEST, read_manifest
 from musum_stream.datasets.batch.models import MODELS, VERSION
-from musum_stream.datasets.tables.table import Row
+from musum_stream.datasets.tables.table import Row, escaped
 from musum_stream.errors import StateError, UsageError
 
 RUN_AGAIN = "Run the same musum batch command again. It keeps the summaries that it has made."
@@ -26,6 +26,7 @@ RUN_AGAIN = "Run the same musum batch command again. It keeps the summaries that
 @dataclass(frozen=True)
 class Contents:
     vectors: Floats
+    lengths: Indices  # how many leading entries of each vector are usable
     row: Callable[[int], Row]  # made on demand, because a query needs only a few
     find: Callable[[str, Moment], list[int]]  # the rows with this name, at this time
     settings: Settings | None  # None if each source was analysed at its own rate
@@ -46,8 +47,12 @@ def read_batch(folder: Path) -> Contents:
             vectors = npz["embedding" if embedder else "vector"]
             rates = np.unique(npz["target_sr"])
             settings = Settings(int(rates[0]), float(npz["frame"])) if len(rates) == 1 else None
+            lengths = np.full(len(vectors), vectors.shape[-1])
+            if settings and not embedder:
+                lengths = usable_lengths(npz["mean"], npz.get("source_sr", 0), settings.target_sr)
         width = vectors.shape[-1] if embedder else VECTOR_LENGTH
-        if vectors.shape != (len(names), width) or not np.isfinite(vectors.sum()):
+        is_whole = vectors.shape == (len(names), width) and len(lengths) == len(names)
+        if not (is_whole and np.isfinite(vectors.sum())):
             raise ValueError("its vectors are damaged")
     except StateError:
         raise
@@ -65,15 +70,16 @@ def read_batch(folder: Path) -> Contents:
     def find(name: str, at: Moment) -> list[int]:
         if at is not None:
             raise UsageError(f"--at is for an archive, and {folder} is a batch's folder.")
+        name = escaped(name)
         if name not in outputs:  # the command lists each summary with its folder
             name = Path(os.path.relpath(name or ".", folder)).as_posix()
         return [number for number, output in enumerate(outputs) if output == name]
 
-    return Contents(vectors, row, find, settings, *embedder)
+    return Contents(vectors, lengths, row, find, settings, *embedder)
 
 
 def read_archive(folder: Path, names: Sequence[str]) -> Contents:
-    archive, rows = Archive(folder), list[Row]()
+    archive, rows, means = Archive(folder), list[Row](), list[Floats]()
     chosen = [archive.sources(name)[0] for name in dict.fromkeys(names)] or archive.sources()
     sources = {source.name: source for source in chosen if source.settings}
     settings = {source.settings for source in sources.values()}
@@ -88,6 +94,7 @@ def read_archive(folder: Path, names: Sequence[str]) -> Contents:
         windows = (pair for name in sources for pair in archive.models(name) if pair[1].count)
         while some := list(islice(windows, ROWS_AT_ONCE)):
             rows.extend(row for row, _ in some)
+            means.append(np.array([model.mean for _, model in some]))
             yield from model_vectors([model for _, model in some])
 
     def find(name: str, at: Moment) -> list[int]:
@@ -106,4 +113,6 @@ def read_archive(folder: Path, names: Sequence[str]) -> Contents:
         raise StateError(f"{folder} is damaged: it holds an impossible model.") from None
     if not rows:
         raise StateError(f"{folder} has no windows with sound to search.")
-    return Contents(vectors, rows.__getitem__, find, settings.pop())
+    [shared] = filter(None, settings)
+    lengths = usable_lengths(np.vstack(means), 0, shared.target_sr)
+    return Contents(vectors, lengths, rows.__getitem__, find, shared)

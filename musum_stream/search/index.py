@@ -9,7 +9,7 @@ from musum_stream.archive.database import INDEX
 from musum_stream.archive.reader import Moment
 from musum_stream.core.arrays import Floats
 from musum_stream.core.settings import DEFAULT_FRAME, check_whole
-from musum_stream.core.similarity import MAX_RESULTS, model_vectors, nearest, usable_length
+from musum_stream.core.similarity import MAX_RESULTS, model_vectors, nearest, usable_lengths
 from musum_stream.datasets.batch.manifest import MANIFEST
 from musum_stream.datasets.batch.models import MODELS
 from musum_stream.datasets.tables.table import Row
@@ -17,7 +17,7 @@ from musum_stream.errors import StateError, UsageError
 from musum_stream.formats.files import StrPath
 from musum_stream.formats.result_cache import BATCH_CACHE
 from musum_stream.library.options import SummaryOptions
-from musum_stream.library.single_pass import analyse
+from musum_stream.library.single_pass import analyse, warn_of
 from musum_stream.methods.embedder import Embedder, load_embedder
 from musum_stream.methods.excerpts.embedding_loss import source_embedding
 from musum_stream.options import Time
@@ -87,7 +87,8 @@ class Index:
             n: At most 1,000.
             embedder: The one that the batch used, if any. A row as the query needs none.
 
-        `sr`, `channel`, `start` and `stop_after` are as for `summarize`.
+        `sr`, `channel`, `start` and `stop_after` are as for `summarize`. So are the warnings:
+        a query that could be read only in part gives a `GapWarning`.
         """
         check_whole("the number of results", n, 1, MAX_RESULTS)
         own = []
@@ -96,7 +97,7 @@ class Index:
                 raise UsageError("--channel, --start and --stop-after need audio as the query.")
             is_track = "output" in query
             own = self._numbers(*[query["output"]] if is_track else [query["name"], query["start"]])
-            vector = self.vectors[own[0]]
+            vector = self.vectors[own[0], : self._contents.lengths[own[0]]]
         else:
             settings = self._contents.settings
             options = SummaryOptions(
@@ -108,7 +109,7 @@ class Index:
                 stop_after=stop_after,
             )
             vector = _vector_of(as_source(query, sr), options)
-        numbers, distances = nearest(self.vectors[:, : len(vector)], vector, own)
+        numbers, distances = nearest(self.vectors, vector, own, self._contents.lengths)
         return [
             self._contents.row(number) | {"distance": distance}
             for number, distance in zip(numbers[:n].tolist(), distances.tolist(), strict=False)
@@ -144,8 +145,9 @@ class Index:
 def _vector_of(audio: Any, options: SummaryOptions) -> Floats:
     """Return the vector of some audio. At a low sample rate, it ends with the audio's top band."""
     reading = analyse(options.open(audio), options)
+    warn_of(reading.source.name, reading.notices, reading.gaps, stacklevel=3)
     [snapshot] = reading.snapshots
     if options.embedder:
         return source_embedding(options.embedder, snapshot)
-    length = usable_length(snapshot.model, reading.sr, snapshot.settings.target_sr)
+    [length] = usable_lengths(snapshot.model.mean[None], reading.sr, snapshot.settings.target_sr)
     return model_vectors([snapshot.model])[0, :length]

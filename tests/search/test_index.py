@@ -14,7 +14,7 @@ from signals import music
 
 import musum_stream as ms
 from musum_stream.core import similarity
-from musum_stream.errors import StateError, UsageError
+from musum_stream.errors import GapWarning, StateError, UsageError
 
 SR = 22050
 
@@ -145,6 +145,43 @@ def test_an_altered_copy_finds_its_original(tracks):
             for query, rate in (low, sr), (soxr.resample(low, sr, 44100), 44100):
                 [found] = index.similar(query, 1, sr=rate)
                 assert (found["output"], found["distance"]) == (name, pytest.approx(0, abs=0.02))
+
+
+@pytest.mark.parametrize("has_rates", [True, False])
+def test_copies_at_low_rates_find_their_original_and_not_each_other(tracks, has_rates):
+    for path in tracks[:3]:
+        for sr in 8000, 16000:
+            low = soxr.resample(soundfile.read(path)[0], SR, sr)
+            soundfile.write(f"music/{path.stem}_{sr}.wav", low, sr)
+    summarized()
+    if not has_rates:  # as 0.3.0 wrote it
+        arrays = dict(np.load("small/models.npz"))
+        assert sorted(set(arrays.pop("source_sr"))) == [8000, 16000, SR]
+        np.savez("small/models.npz", **arrays)
+    index = ms.Index("small")
+    for path in tracks[:3]:
+        original, copies = f"clean/{path.name}", [f"{path.stem}_{sr}.wav" for sr in (8000, 16000)]
+        assert sorted(outputs(index.similar(path, 3))) == sorted([original, *copies])
+        for copy in copies:
+            assert outputs(index.similar(index.find(copy), 1)) == [original]
+            found = index.similar(f"music/{copy}", 2)
+            assert outputs(found) == [copy, original]
+            assert found[0]["distance"] == pytest.approx(0, abs=1e-6)
+
+
+def test_short_rows_are_no_likelier_to_be_found_than_others():
+    points = np.random.default_rng(0).normal(size=(120, 100)).astype(np.float32)
+    lengths = np.where(np.arange(120) < 30, 50, 100)
+    found = [similarity.nearest(points, points[i], [i], lengths)[0][:5] for i in range(30, 120)]
+    assert np.mean(np.ravel(found) < 30) == pytest.approx(1 / 4, abs=0.15)
+
+
+def test_a_query_that_is_cut_off_gives_a_warning(tracks):
+    summarized()
+    Path("query.wav").write_bytes(tracks[0].read_bytes()[:100_000])
+    with pytest.warns(GapWarning, match="query.wav: the audio stops short") as caught:
+        ms.Index("small").similar("query.wav")
+    assert caught[0].filename == __file__
 
 
 def test_an_index_of_embeddings_takes_only_the_embedder_that_made_it(tracks):

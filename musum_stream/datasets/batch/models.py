@@ -20,7 +20,7 @@ from musum_stream.core.features import BANDS
 from musum_stream.core.similarity import ROWS_AT_ONCE, model_vectors
 from musum_stream.core.statistics import Statistics
 from musum_stream.datasets.batch.manifest import Manifest
-from musum_stream.datasets.tables.table import Row
+from musum_stream.datasets.tables.table import Row, escaped
 from musum_stream.formats.files import atomic_write
 from musum_stream.formats.models import decode_model, encode_model
 from musum_stream.formats.result_cache import ResultCache, fingerprint
@@ -31,11 +31,15 @@ VERSION = 1
 CACHE_KEY = ["models"]  # no summary's name is a list
 
 
-def pack_model(source: Statistics, embedding: Floats | None) -> Row:
-    """Return a source's model as JSON for the batch's cache, from which the file is written."""
+def pack_model(source: Statistics, embedding: Floats | None, sr: int = 0) -> Row:
+    """Return a source's model as JSON for the batch's cache, from which the file is written.
+
+    `sr` is the source's own sample rate, if that is known.
+    """
     numbers = b"" if embedding is None else embedding.astype("<f4").tobytes()
     return {
         "target_sr": source.settings.target_sr,
+        "source_sr": sr,
         "count": source.model.count,
         "gaussian": base64.b64encode(encode_model(source.model) or b"").decode(),
         "embedding": base64.b64encode(numbers).decode(),
@@ -56,7 +60,7 @@ def update_models(
     if os.path.lexists(file) and not written:
         return f"no batch wrote {MODELS}, so it was left as it is. Move it to use musum similar."
     digest, longest_name = xxhash.xxh3_64(), 0
-    for name in (_as_in_manifest(name) for name, _ in manifest.summaries()):
+    for name in (escaped(name) for name, _ in manifest.summaries()):
         digest.update(f"{name}\0".encode())
         longest_name = max(longest_name, len(name))
     if not longest_name:
@@ -66,14 +70,10 @@ def update_models(
         facts: Row = {"frame": options.frame}
         if options.embedder:
             facts |= {"embedder": options.embedder.name, "embedder_id": options.embedder.identity}
-        models = ((_as_in_manifest(x), cache.get(x)["model"]) for x, _ in manifest.summaries())
+        models = ((escaped(x), cache.get(x)["model"]) for x, _ in manifest.summaries())
         write_models(file, models, longest_name, facts)
         cache.put(CACHE_KEY, [VERSION, digest.hexdigest(), fingerprint(file)])
     return None
-
-
-def _as_in_manifest(name: str) -> str:
-    return name.encode(errors="backslashreplace").decode()  # a file name may not be UTF-8
 
 
 def write_models(
@@ -113,6 +113,7 @@ def _arrays(models: Sequence[tuple[str, Row]], longest_name: int) -> dict[str, N
     arrays = {
         "output": np.array(names, f"U{longest_name}"),
         "target_sr": np.array([each["target_sr"] for each in packed], np.int64),
+        "source_sr": np.array([each.get("source_sr", 0) for each in packed], np.int64),
         "count": np.array(counts, np.int64),
         "mean": numbers[:, :BANDS],
         "scatter": numbers[:, BANDS:],

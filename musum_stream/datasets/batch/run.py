@@ -329,5 +329,5 @@ class _Worker:
             "gaps": join_reasons([gap.reason for gap in reading.gaps]),
             "notices": join_reasons(reading.notices),
             **{column: getattr(written, column) for column in EMBEDDER_COLUMNS},
-            "model": pack_model(reading.snapshots[-1], summary.source_embedding),
+            "model": pack_model(reading.snapshots[-1], summary.source_embedding, reading.sr),
         }

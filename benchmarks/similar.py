@@ -18,6 +18,7 @@ from benchmarks.archive import fill as fill_archive
 from benchmarks.measure import FFMPEG, MUSUM, measure, print_header, print_row
 
 NEIGHBOURS = 5
+LOW_RATES = 8000, 16000
 COPIES = {
     "12 dB quieter": ("copy.flac", "-af volume=-12dB"),
     "MP3 at 128 kbit/s": ("copy.mp3", "-ac 2 -b:a 128k"),
@@ -59,7 +60,10 @@ def print_precision(index: Any) -> None:
     ]:
         chosen = [i for i, row in enumerate(index.rows) if is_chosen(row["artist"])]
         rows, vectors = [index.rows[i] for i in chosen], index.vectors[chosen]
-        corrected = [nearest(vectors, vector, [i])[0] for i, vector in enumerate(vectors)]
+        lengths = index._contents.lengths[chosen]
+        corrected = [
+            nearest(vectors, v[: lengths[i]], [i], lengths)[0] for i, v in enumerate(vectors)
+        ]
         plain = [((vectors - vector) ** 2).sum(axis=1).argsort() for vector in vectors]
         print_row(title, len(rows), *score(rows, corrected), *score(rows, plain))
     print()
@@ -75,8 +79,7 @@ def score(rows: list[dict[str, Any]], rankings: list[Any]) -> tuple[str, int]:
     return f"{same / returned.total():.1%}", max(returned.values())
 
 
-def print_copies(index: Any, count: int, scratch: Path) -> None:
-    originals = index.rows[:: max(len(index) // count, 1)][:count]
+def print_copies(index: Any, originals: list[dict[str, Any]], scratch: Path) -> None:
     print_header("Copy", "Finds its original first")
     for title, (name, options) in COPIES.items():
         found = 0
@@ -89,6 +92,47 @@ def print_copies(index: Any, count: int, scratch: Path) -> None:
     print()
 
 
+def batch_with_low_rates(index: Any, originals: list[dict[str, Any]], scratch: Path) -> Path:
+    """Summarize the collection again, with copies of some of its clips at each low rate."""
+    import musum_stream as ms
+
+    def path_of(row: dict[str, Any]) -> Path:
+        return (index.folder / row["path"]).resolve()
+
+    lines = [[path_of(row), row["genre"], row["artist"], "", row["output"]] for row in index.rows]
+    for number, row in enumerate(originals):
+        for sr in LOW_RATES:
+            copy = scratch / f"{number}_{sr}.wav"
+            subprocess.run([*FFMPEG, "-i", path_of(row), "-ar", str(sr), copy], check=True)
+            lines.append([copy, row["genre"], row["artist"], sr, row["output"]])
+    with open(scratch / "mixed.csv", "w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows([["path", "genre", "artist", "copy_sr", "clip"], *lines])
+    ms.batch(scratch / "mixed.csv", scratch / "mixed", 3, method="random")
+    return scratch / "mixed"
+
+
+def print_low_rates(index: Any) -> None:
+    """Say how often a copy that is part of the collection has its original as nearest other row."""
+    rows = index.rows
+    numbers = {row["output"]: number for number, row in enumerate(rows)}
+    originals = {row["clip"]: numbers[row["output"]] for row in rows if not row["copy_sr"]}
+
+    def others(query: Any, own: int) -> list[int]:
+        found = (numbers[row["output"]] for row in index.similar(query, 100))
+        return [number for number in found if number != own]
+
+    by_name = [others(row, number) for number, row in enumerate(rows)]
+    print_header("Copy in the collection", "Finds its original first, by name", "By file")
+    for sr in LOW_RATES:
+        copies = {
+            i: originals[row["clip"]] for i, row in enumerate(rows) if row["copy_sr"] == str(sr)
+        }
+        by_file = {i: others(index.folder / rows[i]["path"], i) for i in copies}
+        found = [sum(each[i][0] == copies[i] for i in copies) for each in (by_name, by_file)]
+        print_row(f"At {sr // 1000} kHz", *(f"{count} of {len(copies)}" for count in found))
+    print(f"\nSame genre among these {len(rows)} clips: {score(rows, by_name)[0]}\n")
+
+
 def quality(arguments: argparse.Namespace, scratch: Path) -> None:
     import musum_stream as ms
 
@@ -98,7 +142,9 @@ def quality(arguments: argparse.Namespace, scratch: Path) -> None:
     index = ms.Index(out)
     print_precision(index)
     if arguments.copies and not arguments.embedder:
-        print_copies(index, arguments.copies, scratch)
+        originals = index.rows[:: max(len(index) // arguments.copies, 1)][: arguments.copies]
+        print_copies(index, originals, scratch)
+        print_low_rates(ms.Index(batch_with_low_rates(index, originals, scratch)))
 
 
 def fill_folder(folder: Path, tracks: int) -> float:

@@ -165,11 +165,13 @@ class _StretchSource(Source):
                 )
                 if first < last:
                     yield Block(item.samples[first:last].copy(), item.sr)
-            elif until > start:
+                if until >= end:
+                    return
+            elif item.is_read_error:  # it may come after a gap that reaches past this stretch
+                yield item
+            elif until > start and time < end:
                 inside = min(until, end) - max(time, start)
                 yield replace(item, seconds=inside) if inside else item
-            if until >= end:
-                return
         if self._decode.time <= start:
             raise SourceError(f"{self.name} ends before this start, {format_time(start)}.")
         if END_TOLERANCE < end - self._decode.time < math.inf:

@@ -34,6 +34,13 @@ class ResultCache:
         """Say whether any key is a text, as the name of a batch's summary is."""
         return bool(self._database.execute("SELECT 1 FROM work WHERE key < '['").fetchone())
 
+    def summaries(self) -> Iterator[tuple[str, Any]]:
+        """Yield the keys that are text, with their values, in the order in which they were put."""
+        query = "SELECT key, value FROM work WHERE +key < '[' ORDER BY rowid"
+        return (
+            (json.loads(key), json.loads(value)) for key, value in self._database.execute(query)
+        )
+
     def put(self, key: object, value: object) -> None:
         row = [json.dumps(key), json.dumps(value)]
         self._database.execute("REPLACE INTO work VALUES (?, ?)", row)

@@ -17,7 +17,7 @@ from musum_stream.core.settings import Settings
 from musum_stream.core.similarity import ROWS_AT_ONCE, VECTOR_LENGTH, model_vectors, usable_lengths
 from musum_stream.datasets.batch.manifest import MANIFEST, read_manifest
 from musum_stream.datasets.batch.models import MODELS, VERSION
-from musum_stream.datasets.tables.table import Row, escaped
+from musum_stream.datasets.tables.table import Row
 from musum_stream.errors import StateError, UsageError
 
 RUN_AGAIN = "Run the same musum batch command again. It keeps the summaries that it has made."
@@ -70,7 +70,6 @@ def read_batch(folder: Path) -> Contents:
     def find(name: str, at: Moment) -> list[int]:
         if at is not None:
             raise UsageError(f"--at is for an archive, and {folder} is a batch's folder.")
-        name = escaped(name)
         if name not in outputs:  # the command lists each summary with its folder
             name = Path(os.path.relpath(name or ".", folder)).as_posix()
         return [number for number, output in enumerate(outputs) if output == name]

@@ -15,6 +15,7 @@ from types import NoneType
 from typing import Any
 
 from musum_stream.datasets.batch.manifest import Manifest, made_distinct
+from musum_stream.datasets.batch.naming import in_utf8
 from musum_stream.datasets.tables.columns import SPLITS
 from musum_stream.datasets.tables.table import Cell, as_text
 from musum_stream.formats.files import atomic_write
@@ -36,7 +37,9 @@ _WHOLE = re.compile(r"0|-?[1-9][0-9]{0,14}")
 _DECIMAL = re.compile(r"-?(0|[1-9][0-9]{0,14})([.,][0-9]+)?([eE][-+][0-9]{1,2})?")
 
 
-def write_metadata(manifest: Manifest, out: Path, cache: ResultCache) -> str | None:
+def write_metadata(
+    manifest: Manifest, out: Path, cache: ResultCache, overwrite: bool
+) -> str | None:
     """Write a metadata file for each split, or one for the whole folder. Return any note."""
     kinds: list[set[type]] = [set() for _ in manifest.copied]
     places: Counter[str] = Counter()
@@ -54,7 +57,8 @@ def write_metadata(manifest: Manifest, out: Path, cache: ResultCache) -> str | N
     files = {place: f"{place}{METADATA}" for place in (places if is_split else [""])}
 
     written = cache.get(CACHE_KEY) or []
-    for name in [*files.values(), *(place + other for place in files for other in OTHER_METADATA)]:
+    others = [place + other for place in files for other in OTHER_METADATA]
+    for name in others if overwrite else [*files.values(), *others]:
         if name not in written and os.path.lexists(out / name):
             return f"no batch wrote {name}, so it was left as it is, and no labels were written."
     cache.put(CACHE_KEY, sorted({*written, *files.values()}))
@@ -74,7 +78,7 @@ def write_metadata(manifest: Manifest, out: Path, cache: ResultCache) -> str | N
             place = _split_folder(name) if is_split else ""
             values = [name.removeprefix(place), *map(call, converters, cells)]
             line = json.dumps(dict(zip(titles, values, strict=True)), ensure_ascii=False)
-            streams[place].write(f"{line}\n".encode(errors="replace"))
+            streams[place].write(f"{in_utf8(line)}\n".encode())
     cache.put(CACHE_KEY, sorted(files.values()))
     if has_split_names and not is_split:
         return (

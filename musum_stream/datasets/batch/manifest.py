@@ -5,9 +5,8 @@ import marshal
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
-from musum_stream.datasets.batch.naming import SummaryNames
+from musum_stream.datasets.batch.naming import SummaryNames, in_utf8
 from musum_stream.datasets.tables.collection import Collection, from_blob, relative, to_blob
 from musum_stream.datasets.tables.spreadsheet import read_table
 from musum_stream.datasets.tables.table import Cell, Row, column_key, write_table
@@ -24,7 +23,16 @@ COLUMNS = [
 ]
 EMBEDDER_COLUMNS = ["embedding_loss", "embedding_loss_crops"]
 SKIM_COLUMNS = ["skimmed", "length"]
+VERSION_COLUMN = "musum_version"
+OWN_COLUMNS = [*COLUMNS, VERSION_COLUMN, *EMBEDDER_COLUMNS, *SKIM_COLUMNS]
 TEXT_COLUMNS = {"path", "output", "status", "gaps", "notices"}  # in a row that has no error
+# An outcome that has one of these remarks gets its notice.
+REMARKS = {
+    "missing": "the source is missing",
+    "other_options": "the summary was made with other options",
+    "model_of_summary": "the model is that of the summary",
+    "not_utf8": "the source's name is not UTF-8, so its path is not exact",
+}
 
 
 class Manifest:
@@ -40,13 +48,14 @@ class Manifest:
         self.copied = [table.header[i] for i in self._copied]
         self._columns = [
             *COLUMNS,
+            VERSION_COLUMN,
             *EMBEDDER_COLUMNS * bool(options.embedder),
             *SKIM_COLUMNS * options.skim,
         ]
         self.header = [*self._columns, *made_distinct(self.copied, self._columns)]
         self.names = SummaryNames(collection, suffix)
         self._database.execute(
-            "CREATE TABLE summaries (source, start, end, outcome, source_size, size, "
+            "CREATE TABLE summaries (source, start, end, outcome, source_size, size, missing, "
             "PRIMARY KEY (source, start, end)) WITHOUT ROWID"
         )
 
@@ -54,20 +63,27 @@ class Manifest:
         query = "SELECT 1 FROM summaries WHERE (source, start, end) = (?, ?, ?)"
         return not self._database.execute(query, _key(track)).fetchone()
 
-    def finish(self, track: Track, name: str, entry: dict[str, Any]) -> None:
-        """Record a finished summary, given its entry in the cache."""
+    def finish(self, track: Track, name: str, entry: Row, remarks: Row | None = None) -> None:
+        """Record a finished summary, given its entry in the cache and any of the REMARKS."""
+        path, (source_size, _), version, _ = entry["recipe"]
         outcome = {column: entry[column] for column in self._columns if column in entry}
-        outcome |= {"status": "ok", "output": name}
+        outcome |= {"status": "ok", "path": path, "output": name, VERSION_COLUMN: version}
+        outcome |= remarks or {"read_error": entry.get("read_error")}
         if len(entry["gaps"]) > LONGEST_GAPS:  # version 0.1.0 recorded every one
             outcome["gaps"] = join_reasons(entry["gaps"].split("; "))
-        self._record(track, outcome, entry["recipe"][1][0], entry["file"][0])
+        self._record(track, outcome, source_size, entry["file"][0])
 
     def fail(self, track: Track, reason: str) -> None:
         self._record(track, {"status": "failed", "error": reason})
 
     def _record(self, track: Track, outcome: Row, source_size: int = 0, size: int = 0) -> None:
-        values = *_key(track), marshal.dumps(outcome), source_size, size
-        self._database.execute("INSERT INTO summaries VALUES (?, ?, ?, ?, ?, ?)", values)
+        values = *_key(track), marshal.dumps(outcome), source_size, size, "missing" in outcome
+        self._database.execute("REPLACE INTO summaries VALUES (?, ?, ?, ?, ?, ?, ?)", values)
+
+    def count_missing(self) -> int:
+        """Return how many missing files have their summaries listed."""
+        query = "SELECT count(DISTINCT source) FROM summaries WHERE missing"
+        return self._database.execute(query).fetchone()[0]
 
     def sizes(self) -> tuple[int, int]:
         """Return the total bytes of the summarized sources, and of their summaries."""
@@ -86,15 +102,25 @@ class Manifest:
         for row, source, start, end, cells, outcome in self._database.execute(query):
             values = marshal.loads(cells)
             track = Track(row, from_blob(source), start, end, [values[i] for i in self._copied])
-            yield track, marshal.loads(outcome) if outcome else {"status": "pending"}
+            result = marshal.loads(outcome) if outcome else {"status": "pending"}
+            path = result["path"] = result.get("path") or relative(track.source, self._out)
+            result["not_utf8"] = not path.isascii() and path != in_utf8(path)
+            yield track, result
 
     def summaries(self) -> Iterator[tuple[str, Sequence[Cell]]]:
         """Yield the summary's name and the table's other cells, for each row that has a summary."""
         return ((row["output"], track.cells) for track, row in self.outcomes() if "output" in row)
 
+    def models(self) -> Iterator[tuple[str, object]]:
+        """Yield the name of each row's summary, and the key of its model in the cache."""
+        for _, row in self.outcomes():
+            if name := row.get("output"):
+                yield name, row.get("model_of_summary", name)
+
     def rows(self) -> Iterator[list[Cell]]:
         for track, result in self.outcomes():
-            result["path"] = relative(track.source, self._out)
+            if notices := [text for remark, text in REMARKS.items() if result.get(remark)]:
+                result["notices"] = "; ".join(filter(None, [*notices, result.get("notices")]))
             yield [*map(result.get, self._columns), *track.cells]
 
     def write(self) -> None:

@@ -6,7 +6,7 @@ import shutil
 import tempfile
 import zipfile
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -20,7 +20,7 @@ from musum_stream.core.features import BANDS
 from musum_stream.core.similarity import ROWS_AT_ONCE, model_vectors
 from musum_stream.core.statistics import Statistics
 from musum_stream.datasets.batch.manifest import Manifest
-from musum_stream.datasets.tables.table import Row, escaped
+from musum_stream.datasets.tables.table import Row
 from musum_stream.formats.files import atomic_write
 from musum_stream.formats.models import decode_model, encode_model
 from musum_stream.formats.result_cache import ResultCache, fingerprint
@@ -48,29 +48,38 @@ def pack_model(source: Statistics, embedding: Floats | None, sr: int = 0) -> Row
 
 def discard_models(out: Path, cache: ResultCache) -> None:
     """Delete the file before any summary changes, so that a killed run leaves no outdated one."""
-    if cache.get(CACHE_KEY):
+    if _is_ours(out / MODELS, cache):
         (out / MODELS).unlink(missing_ok=True)
+
+
+def _is_ours(file: Path, cache: ResultCache) -> bool:
+    """A folder may have been copied without its hidden cache, so the arrays' names count too."""
+    if cache.get(CACHE_KEY):
+        return True
+    with suppress(OSError, zipfile.BadZipFile), zipfile.ZipFile(file) as npz:
+        return {"version.npy", "output.npy", "scatter.npy", "vector.npy"} <= {*npz.namelist()}
+    return False
 
 
 def update_models(
     manifest: Manifest, out: Path, cache: ResultCache, options: SummaryOptions
 ) -> str | None:
     """Write the file from the cache, unless it is current. Return a note, if any."""
-    file, written = out / MODELS, cache.get(CACHE_KEY)
-    if os.path.lexists(file) and not written:
+    file = out / MODELS
+    if os.path.lexists(file) and not _is_ours(file, cache):
         return f"no batch wrote {MODELS}, so it was left as it is. Move it to use musum similar."
-    digest, longest_name = xxhash.xxh3_64(), 0
-    for name in (escaped(name) for name, _ in manifest.summaries()):
-        digest.update(f"{name}\0".encode())
+    facts: Row = {"frame": options.frame}
+    if options.embedder:
+        facts |= {"embedder": options.embedder.name, "embedder_id": options.embedder.identity}
+    digest, longest_name = xxhash.xxh3_64(str(facts).encode()), 0
+    for name, key in manifest.models():
+        digest.update(f"{key}\0".encode())
         longest_name = max(longest_name, len(name))
     if not longest_name:
         discard_models(out, cache)
-    elif written != [VERSION, digest.hexdigest(), fingerprint(file)]:
+    elif cache.get(CACHE_KEY) != [VERSION, digest.hexdigest(), fingerprint(file)]:
         cache.put(CACHE_KEY, [VERSION])  # claims the name, in case this run is killed
-        facts: Row = {"frame": options.frame}
-        if options.embedder:
-            facts |= {"embedder": options.embedder.name, "embedder_id": options.embedder.identity}
-        models = ((escaped(x), cache.get(x)["model"]) for x, _ in manifest.summaries())
+        models = ((name, cache.get(key)["model"]) for name, key in manifest.models())
         write_models(file, models, longest_name, facts)
         cache.put(CACHE_KEY, [VERSION, digest.hexdigest(), fingerprint(file)])
     return None
@@ -88,7 +97,7 @@ def write_models(
         parts, examples = {}, {}
         while some := list(islice(remaining, ROWS_AT_ONCE)):
             count += len(some)
-            examples = _arrays(some, longest_name)
+            examples = _arrays(some, longest_name, "embedder" in facts)
             for name, array in examples.items():
                 if name not in parts:
                     parts[name] = stack.enter_context(tempfile.TemporaryFile(dir=file.parent))
@@ -105,7 +114,9 @@ def write_models(
                 shutil.copyfileobj(parts[name], member)
 
 
-def _arrays(models: Sequence[tuple[str, Row]], longest_name: int) -> dict[str, NDArray[Any]]:
+def _arrays(
+    models: Sequence[tuple[str, Row]], longest_name: int, has_embedder: bool
+) -> dict[str, NDArray[Any]]:
     names, packed = zip(*models, strict=True)
     blobs = [base64.b64decode(each["gaussian"]) for each in packed]
     counts = [each["count"] for each in packed]
@@ -119,7 +130,7 @@ def _arrays(models: Sequence[tuple[str, Row]], longest_name: int) -> dict[str, N
         "scatter": numbers[:, BANDS:],
         "vector": model_vectors([*map(decode_model, counts, blobs)]),
     }
-    if packed[0]["embedding"]:
+    if has_embedder:
         embeddings = (base64.b64decode(each["embedding"]) for each in packed)
         arrays["embedding"] = np.array([np.frombuffer(each, "<f4") for each in embeddings])
     return arrays

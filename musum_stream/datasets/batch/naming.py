@@ -13,6 +13,7 @@ from musum_stream.datasets.tables.table import fold
 from musum_stream.datasets.tables.track import Track
 
 _LIKE_A_STRETCH = re.compile(r"_[\d.]+-(\d|end)", re.IGNORECASE)
+_NOT_UTF8 = re.compile("[\ud800-\udfff]")  # as Python holds such a byte of a file name
 
 
 class SummaryNames:
@@ -42,7 +43,7 @@ class SummaryNames:
     def of(self, track: Track) -> str:
         """Return the path of a track's summary, from the output folder."""
         folder, name = os.path.split(self._beside_source(track))
-        return _mirrored(folder, self._root) + name
+        return in_utf8(_mirrored(folder, self._root) + name)
 
     def _beside_source(self, track: Track) -> str:
         stem, stretch = os.path.splitext(track.source)[0], track.stretch
@@ -71,8 +72,17 @@ class SummaryNames:
             taken.add(wanted)
 
 
+def in_utf8(name: str) -> str:
+    r"""Spell out the bytes of a name that are not UTF-8, so that a table can list it.
+
+    >>> in_utf8(b"caf\xe9.wav".decode(errors="surrogateescape"))
+    'caf%E9.wav'
+    """
+    return _NOT_UTF8.sub(lambda found: f"%{ord(found[0]) % 256:02X}", name)
+
+
 def _key(path: str) -> int:
-    folder, _, name = path.rpartition(os.sep)
+    folder, _, name = in_utf8(path).rpartition(os.sep)
     return hash((folder, fold(name)))
 
 

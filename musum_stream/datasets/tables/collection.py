@@ -1,5 +1,6 @@
 """The tracks that a folder, a table or a DataFrame lists."""
 
+import heapq
 import marshal
 import os
 import sqlite3
@@ -7,9 +8,9 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from functools import lru_cache
-from itertools import count, groupby
+from itertools import chain, groupby
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 from musum_stream.datasets.tables.columns import read_group, read_split
 from musum_stream.datasets.tables.paths import DEFAULT_TEMPLATE, ColumnTemplate, Locator
@@ -35,6 +36,21 @@ TRANSFORM_ADVICE = (
     "For audio inside Parquet or tar files, load them with their own library, and apply "
     "musum_stream.Transform to each clip."
 )
+
+
+class KnownFiles(Protocol):
+    """The files that an earlier run has summarized. They may have gone since."""
+
+    def __contains__(self, source: object) -> bool: ...
+
+    def was_folder(self, root: Path) -> bool:
+        """Say whether missing files were in this folder, or in one of its name elsewhere."""
+
+    def note_missing(self, root: Path, present: Iterable[str]) -> None:
+        """Work out which files a folder has lost, given those that it has."""
+
+    def missing(self) -> Iterator[str]:
+        """Yield the files that `note_missing` found, in `listing_order`."""
 
 
 class Collection:
@@ -116,6 +132,12 @@ def _relative_folder(folder: str, start: str | Path) -> str:
         return folder
 
 
+def listing_order(path: str) -> str:
+    """A key that sorts paths as a folder is listed: its files, and then each subfolder."""
+    folder, name = os.path.split(path)
+    return f"{folder.replace(os.sep, chr(1))}\0{name}"
+
+
 def to_blob(text: str) -> bytes:
     """SQLite's own text cannot hold a file name that is not UTF-8."""
     return text.encode(errors="surrogatepass")
@@ -132,15 +154,19 @@ def open_collection(
     where: Where | None = None,
     out: Path | None = None,
     times: Times | None = None,
+    known: KnownFiles | None = None,
 ) -> Iterator[Collection]:
-    """List a source's tracks. In a folder, `out` and the output of any batch are skipped."""
+    """List a source's tracks. In a folder, `out` and the output of any batch are skipped.
+
+    A folder's `known` files are listed even if they have gone, or the whole folder has.
+    """
     notes: list[str] = []
     unlisted: dict[Path, str] = {}
     template = ColumnTemplate(DEFAULT_TEMPLATE if path is None else path)
-    if isinstance(source, str | os.PathLike) and os.path.isdir(source):
+    if isinstance(source, str | os.PathLike) and _is_folder(Path(source), known):
         if path is not None:
             raise UsageError(f"--path is for a table, and {source} is a folder.")
-        table = _folder_table(Path(source), out, notes, unlisted)
+        table = _folder_table(Path(source), out, known, notes, unlisted)
         time_columns = TimeColumns(table, times)
         tracks: Iterator[Track] = (
             Track(row, str(cells[0]), cells=cells) for row, cells in _chosen(table, where)
@@ -148,7 +174,7 @@ def open_collection(
     else:
         table = _open_table(source, template)
         time_columns = TimeColumns(table, times)
-        tracks = _listed_tracks(table, template, where, time_columns)
+        tracks = _listed_tracks(table, template, where, time_columns, known)
     try:
         with closing(sqlite3.connect("")) as database:
             path_column = table.find("path") if path is None else None
@@ -165,6 +191,12 @@ def open_collection(
         raise OutputError(f"cannot keep the list of tracks in a temporary file: {error}.") from None
 
 
+def _is_folder(path: Path, known: KnownFiles | None) -> bool:
+    if os.path.exists(path) or not known:
+        return os.path.isdir(path)
+    return known.was_folder(path.resolve())
+
+
 def _open_table(source: TableLike, template: ColumnTemplate) -> Table:
     if hasattr(source, "itertuples"):
         return from_dataframe(source)
@@ -178,9 +210,13 @@ def _open_table(source: TableLike, template: ColumnTemplate) -> Table:
 
 
 def _listed_tracks(
-    table: Table, template: ColumnTemplate, where: Where | None, times: TimeColumns
+    table: Table,
+    template: ColumnTemplate,
+    where: Where | None,
+    times: TimeColumns,
+    known: KnownFiles | None,
 ) -> Iterator[Track]:
-    locator = Locator(table, template)
+    locator = Locator(table, template, known or ())
     for row, cells in _chosen(table, where):
         yield Track(row, locator.locate(row, cells), *times.read(row, cells), cells)
     times.numbers.check()
@@ -201,7 +237,11 @@ def _chosen(table: Table, where: Where | None) -> Iterator[tuple[int, list[Cell]
 
 
 def _folder_table(
-    folder: Path, out: Path | None, notes: list[str], unlisted: dict[Path, str]
+    folder: Path,
+    out: Path | None,
+    known: KnownFiles | None,
+    notes: list[str],
+    unlisted: dict[Path, str],
 ) -> Table:
     """Label each file with the subfolder that it is in, below any for train and test."""
     root, output = folder.resolve(), out and out.resolve()
@@ -210,8 +250,18 @@ def _folder_table(
     def is_output(inner: Path) -> bool:
         return os.path.exists(inner / BATCH_CACHE) or inner.resolve() == output
 
-    found = walk(root, ignored, is_output, unlisted)
-    tops = {each.folder.relative_to(root).parts[:2] for each in found if each.files}
+    def present(ignored: Counter[str] | None = None) -> Iterator[str]:
+        for each in walk(root, ignored, is_output, unlisted) if os.path.exists(root) else ():
+            yield from (os.path.join(each.folder, file) for file in each.files)
+
+    @lru_cache(maxsize=1)
+    def top_folders(inner: str) -> tuple[str, ...]:
+        return Path(inner).relative_to(root).parts[:2]
+
+    if known:
+        known.note_missing(root, present())
+    missing = known.missing if known else list[str]
+    tops = {top_folders(os.path.dirname(file)) for file in chain(present(ignored), missing())}
     if unlisted and not tops:
         raise SourceError(next(iter(unlisted.values())))
     if not tops:
@@ -233,10 +283,8 @@ def _folder_table(
         levels.append(FOLDER_LABEL)
 
     def rows() -> Iterator[tuple[int, list[Cell]]]:
-        numbers = count(1)
-        for inner, files, *_ in walk(root, skip=is_output, unlisted=unlisted):
-            labels = [*inner.relative_to(root).parts, "", ""][: len(levels)]
-            for file in files:
-                yield next(numbers), [os.path.join(inner, file), *labels]
+        for number, file in enumerate(heapq.merge(present(), missing(), key=listing_order), 1):
+            labels = [*top_folders(os.path.dirname(file)), "", ""][: len(levels)]
+            yield number, [file, *labels]
 
     return Table(str(folder), root, ["path", *levels], rows)

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from functools import cached_property, lru_cache
 from pathlib import PureWindowsPath
 from string import Formatter
@@ -57,7 +57,9 @@ class ColumnTemplate:
 class Locator:
     """Gives each row's file an absolute path, in the form that it has on disk."""
 
-    def __init__(self, table: Table, template: ColumnTemplate) -> None:
+    def __init__(self, table: Table, template: ColumnTemplate, known: Container[str] = ()) -> None:
+        """Files that are `known` from an earlier run are found even if they no longer exist."""
+        self._known = known
         self._table = table
         self._template = template
         self._folder = str(table.folder)
@@ -88,7 +90,8 @@ class Locator:
         return path.replace("\\", "/") if "\\" in path and not self._exists(path) else path
 
     def _exists(self, path: str) -> bool:
-        return os.path.lexists(os.path.join(self._folder, path))
+        path = os.path.join(self._folder, path)
+        return os.path.lexists(path) or os.path.normpath(path) in self._known
 
     def _is_on_windows(self, path: str) -> bool:
         return bool(_WINDOWS_DRIVE.match(path)) and not self._exists(path)

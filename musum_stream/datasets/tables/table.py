@@ -97,11 +97,6 @@ def column_key(title: str) -> str:
     return fold(re.sub(r"[-_.]", " ", title))
 
 
-def escaped(text: str) -> str:
-    """Return a file name that may not be UTF-8 as `write_table` writes it."""
-    return text.encode(errors="backslashreplace").decode()
-
-
 def write_table(file: Path, header: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
     """Write UTF-8 CSV, a row at a time. None is an empty cell."""
     with atomic_write(file) as binary:

@@ -1,14 +1,10 @@
 """Batches. Those that do not use the fixture `asked` have real worker processes."""
 
-import csv
-import json
 import os
 import shutil
 import signal
-import sqlite3
 import subprocess
 import sys
-from contextlib import closing
 from datetime import datetime
 from pathlib import Path
 
@@ -17,12 +13,11 @@ import pandas as pd
 import psutil
 import pytest
 import soundfile
-from paths import FIXTURES
+from batches import batch, contents, copy_release, made, manifest, write_tracks
 from programs import MUSUM, ffmpeg, musum, wait_until
 from signals import music
 
 from musum_stream import Index, summarize
-from musum_stream.datasets.batch import run as batches
 from musum_stream.datasets.tables.track import Track
 from musum_stream.datasets.track_reading import decode_groups
 from musum_stream.errors import MusumError, OutputError, UsageError
@@ -36,34 +31,7 @@ QUICK = ["-d", "3", "--method", "gaussian"]
 
 @pytest.fixture
 def tracks(folder):
-    paths = [Path("music/a.wav"), Path("music/rock/b.flac"), Path("music/rock/c.wav")]
-    paths[1].parent.mkdir(parents=True)
-    for seed, path in enumerate(paths):
-        soundfile.write(path, music(6, seed=seed), 22050)
-    return paths
-
-
-def batch(source="music", output="small", **options):
-    return batches.batch(source, output, **{"duration": 3, "method": "gaussian"} | options)
-
-
-def made(asked):
-    """Return the names of the summaries that were asked for since the last call."""
-    names = [
-        request.name for requests in asked for request in requests.values() if not request.kept
-    ]
-    asked.clear()
-    return names
-
-
-def manifest(output="small"):
-    with open(f"{output}/manifest.csv", encoding="utf-8", newline="") as file:
-        return list(csv.DictReader(file))
-
-
-def contents(output):
-    files = [path for path in Path(output).rglob("*.*") if path.name != BATCH_CACHE]
-    return {path.relative_to(output): path.read_bytes() for path in files}
+    return write_tracks()
 
 
 def test_each_file_gets_the_summary_that_summarize_gives(tracks):
@@ -174,17 +142,6 @@ def test_another_embedder_of_the_same_name_makes_the_summaries_again(tracks, ask
     assert load("small/a.wav").method == "excerpts"
 
 
-def copy_release(version):
-    """Copy what a release wrote, with the files' times, which git does not keep."""
-    shutil.copytree(FIXTURES / f"batch-{version}", ".", dirs_exist_ok=True)
-    with closing(sqlite3.connect(f"small/{BATCH_CACHE}")) as cache:
-        for name, entry in (map(json.loads, row) for row in cache.execute("SELECT * FROM work")):
-            if isinstance(name, str):
-                for path, (_, time) in (name, entry["file"]), entry["recipe"][:2]:
-                    os.utime(Path("small", path), ns=(time, time))
-    return {"duration": 0.5, "target_sr": 8000}
-
-
 @pytest.mark.parametrize(
     ("version", "source", "encoding"), [("0.1.0", "music", None), ("0.2.0", "labels.csv", "flac16")]
 )
@@ -224,20 +181,6 @@ def test_its_untagged_summaries_are_known_by_its_record(folder, asked):
     first, second = batch(**released, seed=1)
     assert "in the way" in first["error"]
     assert (second["status"], load("small/rock/b.wav").seed) == ("ok", 1)
-
-
-def test_a_summary_outlives_its_source_and_is_current_again_when_that_is_back(tracks, asked):
-    Path("list.csv").write_text("path\nmusic/a.wav\n")
-    batch("list.csv")
-    before = contents("small")
-    Path("music").rename("unplugged")
-    assert batch("list.csv").failed == 1
-    assert [(row["status"], row["output"]) for row in manifest()] == [("failed", "")]
-    Path("unplugged").rename("music")
-    assert batch("list.csv", channel=2).failed == 1
-    asked.clear()
-    batch("list.csv")
-    assert (made(asked), contents("small")) == ([], before)
 
 
 def test_the_summary_of_another_file_is_replaced_only_on_request(tracks, asked):
@@ -450,6 +393,23 @@ def test_a_tables_columns_are_carried_along_as_text(tracks, asked):
     assert len(made(asked)) == 1
     found = [(row["output"], row["Title"], row["input_Status"]) for row in manifest()]
     assert found == [("music/rock/c.wav", "'=1+1", "new"), ("music/rock/c.wav", "Again", "old")]
+
+
+@pytest.mark.parametrize(
+    ("title", "text", "duration", "is_named"),
+    [
+        ("sentence", "It rained all day.", 3, True),
+        ("normalized_text", "今天下雨了", 3, True),
+        ("Raw Transcription", "IT RAINED", 3, True),
+        ("sentence", "It rained all day.", 10, False),  # the clip is kept whole
+        ("sentence_domain", "Nature and environment", 3, False),
+        ("utterance", "p225_001", 3, False),
+        ("title", "It rained all day", 3, False),
+    ],
+)
+def test_the_user_is_told_of_transcripts(tracks, asked, title, text, duration, is_named):
+    notes = batch(pd.DataFrame({"path": tracks[:1], title: text}), duration=duration).notes
+    assert any(repr(title) in note for note in notes) == is_named
 
 
 def test_a_manifest_is_a_table_for_another_batch_but_is_not_its_own_output(tracks, asked):

@@ -215,8 +215,8 @@ class Summary:
             loss_of = self.measure_embedding_loss
             loss = loss_of(decoded._mix, self.sr) if loss_of else None
             decoded = replace(decoded, embedding_loss=loss)
-        comment = decoded._tags(codec, checksum).to_comment()
-        return codec.encode(self.y, self.sr, gain, comment), decoded
+        comment, extra = decoded._tags(codec, checksum).to_texts()
+        return codec.encode(self.y, self.sr, gain, comment, extra), decoded
 
     def _if_harmless(self, codec: Encoding) -> tuple[Summary, str] | None:
         """Return the round trip at the same level, unless it would add much to the loss."""
@@ -248,8 +248,15 @@ class Summary:
         y, checksum = codec.round_trip(self.y, self.sr, gain)
         return (self if y is self.y else replace(self, y=y, gain=self.gain * gain)), checksum
 
+    @property
+    def _is_from_one_file(self) -> bool:
+        times = [location[1:] for location in self.locations]
+        return len(times) == len(self.spans) and np.allclose(times, self.spans, rtol=0, atol=1e-3)
+
     def _tags(self, codec: Encoding, checksum: str) -> Tags:
         shared = {each.name for each in fields(Tags)} & set(dir(self))
+        if self._is_from_one_file:  # the spans then say it all
+            shared.remove("locations")
         return Tags(
             **{name: getattr(self, name) for name in shared},
             version=__version__,

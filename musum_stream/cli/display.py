@@ -74,7 +74,8 @@ class Display(Live):
         rows.add_row("Faults", _plain("; ".join(faults), "red") if faults else "none")
         rows.add_row("Gaps", f"{gaps}, {format_time(stats.missed)}" if gaps else "none")
         rows.add_row("Drift", _figure(drifts, now.drift, "how unusual the last 30 s are"))
-        rows.add_row("Loss", _figure(kls, now.kl, "of the summary; lower is better"))
+        if not self._run.plan.chosen.keeps_rare:
+            rows.add_row("Loss", _figure(kls, now.kl, "of the summary; lower is better"))
         last = written and f"{written[-1].path} at {written[-1].time.astimezone():%H:%M:%S}"
         rows.add_row("Wrote", _plain(last or "nothing yet"))
         return Group(

@@ -12,7 +12,7 @@ import click
 
 from musum_stream.cli.console import printable, report_error
 from musum_stream.cli.options import command
-from musum_stream.errors import MusumError
+from musum_stream.errors import MusumError, UsageError
 from musum_stream.units import format_time
 
 if TYPE_CHECKING:
@@ -24,14 +24,26 @@ SPANS_SHOWN = 12
 
 @command
 @click.argument("files", metavar="FILE...", nargs=-1, required=True, type=Path)
-def info(files: tuple[Path, ...], as_json: bool) -> None:
+@click.option(
+    "--labels",
+    type=click.Choice(["raven", "audacity"], case_sensitive=False),
+    help="Write where a summary's pieces lie in its source, as a selection table for Raven or a "
+    "label track for Audacity.",
+)
+def info(files: tuple[Path, ...], labels: str | None, as_json: bool) -> None:
     """Describe a summary or a saved state, and check that it is undamaged.
 
     \b
     Examples:
       musum info song.summary.wav
       musum info small/*.flac --json
+      musum info night.summary.wav --labels raven > night.selections.txt
     """
+    if labels:
+        if as_json or len(files) > 1:
+            raise UsageError("--labels takes one summary, and cannot be used with --json.")
+        _write_labels(files[0], labels)
+        return
     failed = False
     for path in files:
         try:
@@ -67,6 +79,14 @@ class _Facts:
         rows = (f"  {label:<9} {words}" for label, words in self.words.items() if words)
         lines = [f"{path}: a {self.kind}", *rows]
         return "\n".join(printable(line.replace("\n", "?")) for line in lines)
+
+
+def _write_labels(path: Path, kind: str) -> None:
+    from musum_stream.cli.labels import labels_of
+    from musum_stream.formats.labels import audacity_labels, raven_table
+
+    write = raven_table if kind == "raven" else audacity_labels
+    click.echo(write(labels_of(path)).encode(), nl=False)
 
 
 def _read(path: Path) -> _Facts:
@@ -107,9 +127,16 @@ def _of_summary(tags: Tags) -> _Facts:
         "KL": "an estimated " * tags.skimmed + describe_kl(tags) if has_kl(tags.method) else None,
         "Network": network_loss(tags),
         "Spans": f"{', '.join(spans)} s{more}" if spans else None,
+        "Stand out": _describe_highlights(tags),
         "Made by": f"musum {tags.version}",
     }
     return _Facts("summary", tags.as_dict() | {"sr": tags.sr, "duration": tags.duration}, words)
+
+
+def _describe_highlights(tags: Tags) -> str:
+    shown = [f"{each.start:.2f} s ({each.score:.0f} dB)" for each in tags.highlights[:SPANS_SHOWN]]
+    more = len(tags.highlights) - SPANS_SHOWN
+    return ", ".join(shown) + f", and {more} more" * (more > 0)
 
 
 def _with_window(facts: _Facts, path: Path) -> _Facts:

@@ -27,6 +27,9 @@ from musum_stream.formats.files import StrPath
 BLOCK = 2**16  # samples given to a codec at a time, to keep its copies small
 LONGEST_TRAILER = 4096  # bytes that a tag editor may append; any more are taken to be audio
 WAV_PCM, WAV_FLOAT = 1, 3  # the formats' codes
+EXTRA_ID = b"msum"  # names a WAV chunk, a FLAC block or an Opus tag of our own
+FLAC_APPLICATION = 2  # the type of a block that a program may define
+FLAC_INFO_END = 42  # bytes; a FLAC file's first block always ends here
 OPUS_SR = 48_000  # every decoder gives this rate, whatever the input's was
 OPUS_BIT_RATE = 64_000  # for each channel
 
@@ -56,7 +59,8 @@ class Encoding:
                 f"{channels}. Write a .wav."
             )
 
-    def encode(self, y: Audio, sr: int, gain: float, comment: str) -> bytes:
+    def encode(self, y: Audio, sr: int, gain: float, comment: str, extra: str = "") -> bytes:
+        """`extra` is ASCII text that is too long for a comment. It is stored before the audio."""
         raise NotImplementedError
 
     def decode(self, file: BinaryIO, sr: int, shape: Shape) -> Decoded:
@@ -110,7 +114,7 @@ class _Lossless(Encoding):
 class _Wav(_Lossless):
     suffix, container = ".wav", "WAV"
 
-    def encode(self, y: Audio, sr: int, gain: float, comment: str) -> bytes:
+    def encode(self, y: Audio, sr: int, gain: float, comment: str, extra: str = "") -> bytes:
         # libsndfile would stamp the time of writing into the header.
         def chunk(name: bytes, body: bytes) -> bytes:
             return struct.pack("<4sI", name, len(body)) + body + bytes(len(body) % 2)
@@ -126,6 +130,7 @@ class _Wav(_Lossless):
             samples = [np.ascontiguousarray(y, "<f4").data]
             header = chunk(b"fmt ", form + bytes(2)) + chunk(b"fact", struct.pack("<I", len(y)))
         header += chunk(b"LIST", b"INFO" + chunk(b"ICMT", comment.encode() + b"\0"))
+        header += chunk(EXTRA_ID, extra.encode()) if extra else b""
         header += struct.pack("<4sI", b"data", size * len(y))
         riff = struct.pack("<4sI4s", b"RIFF", 4 + len(header) + size * len(y), b"WAVE")
         return b"".join([riff, header, *samples])
@@ -138,7 +143,7 @@ class _Flac(_Lossless):
         if sr >= 2**16 and sr % 10:  # a frame's header stores it in 16 bits, in Hz or tens of Hz
             raise OutputError(f"FLAC cannot hold audio at {sr} Hz. Write a .wav.")
 
-    def encode(self, y: Audio, sr: int, gain: float, comment: str) -> bytes:
+    def encode(self, y: Audio, sr: int, gain: float, comment: str, extra: str = "") -> bytes:
         import soundfile
 
         buffer = io.BytesIO()
@@ -148,7 +153,12 @@ class _Flac(_Lossless):
             flac.comment = comment
             for block in _blocks(y):
                 flac.write(self._steps(block, gain) << (32 - self.bits))
-        return buffer.getvalue()
+        data = buffer.getvalue()
+        if not extra:
+            return data
+        body = EXTRA_ID + extra.encode()
+        header = bytes([FLAC_APPLICATION]) + len(body).to_bytes(3, "big")
+        return b"".join([data[:FLAC_INFO_END], header, body, data[FLAC_INFO_END:]])
 
 
 class _Opus(Encoding):
@@ -159,7 +169,7 @@ class _Opus(Encoding):
         if sr > OPUS_SR:
             raise OutputError(f"Opus cannot hold audio at {sr} Hz. Write a .flac or a .wav.")
 
-    def encode(self, y: Audio, sr: int, gain: float, comment: str) -> bytes:
+    def encode(self, y: Audio, sr: int, gain: float, comment: str, extra: str = "") -> bytes:
         import av
 
         # Ogg's serial number should differ between files, and by default it is random.
@@ -171,6 +181,7 @@ class _Opus(Encoding):
             stream = ogg.add_stream("libopus", OPUS_SR, layout=layout, format="flt")
             stream.codec_context.bit_rate = OPUS_BIT_RATE * channels
             stream.metadata["comment"] = comment
+            stream.metadata.update({EXTRA_ID.decode(): extra} if extra else {})
             position = 0
             for block in _resampled(_blocks(y), y.shape, sr, OPUS_SR):
                 frame = av.AudioFrame.from_ndarray(gain * block.reshape(1, -1), "flt", layout)

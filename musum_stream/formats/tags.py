@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import base64
 import io
 import json
 import os
 import re
-from dataclasses import asdict, dataclass, field, fields, replace
+import zlib
+from dataclasses import asdict, dataclass, field, fields
 from typing import IO, Any, BinaryIO
 
 from musum_stream.core.arrays import Audio
+from musum_stream.core.highlights import Highlight
+from musum_stream.core.locations import Location
 from musum_stream.core.render import Spans
 from musum_stream.core.settings import MAX_DURATION, Settings
 from musum_stream.errors import SourceError, UsageError
@@ -19,6 +23,10 @@ from musum_stream.formats.files import StrPath
 SOFTWARE = "musum-stream"
 COMMENT_START = b'{"software":"%b",' % SOFTWARE.encode()
 LONGEST_COMMENT = 2000  # bytes; libsndfile skips a WAV's longer ones
+LISTS = "spans", "highlights", "locations"  # those that do not fit into a comment are packed
+PACKED_START = "musum-lists:"
+PACKED = re.compile(PACKED_START.encode() + rb"([\w+/=]*);")
+LONGEST_PACKED = 60_000  # bytes, which fit into one Ogg page and into HEAD_BYTES
 LONGEST_TEXT = 255  # bytes, as in a file's name
 LARGEST_NUMBER = 1e100
 HEAD_BYTES = 2**16  # all three containers keep their tags before their audio
@@ -64,6 +72,8 @@ class Tags:
     channels: int | None = None  # only if the source's channels were kept
     checksum: str  # of the audio, since editors and FFmpeg carry tags over to other audio
     spans: Spans = field(default=(), repr=False)
+    highlights: tuple[Highlight, ...] = field(default=(), repr=False)
+    locations: tuple[Location, ...] = field(default=(), repr=False)  # only where spans do not say
 
     @property
     def sr(self) -> int:
@@ -79,16 +89,35 @@ class Tags:
         for each in fields(Tags):
             value = getattr(self, each.name)
             tags |= asdict(value) if isinstance(value, Settings | Origin) else {each.name: value}
-        return tags
+        return tags | {"highlights": tuple(each.as_dict() for each in self.highlights)}
 
-    def to_comment(self) -> str:
-        spans = tuple((round(start, 6), round(end, 6)) for start, end in self.spans)
-        tags = {"software": SOFTWARE} | replace(self, spans=spans).as_dict()
+    def to_texts(self) -> tuple[str, str]:
+        """Return the comment, and the lists that it has no room for, packed. That may be ""."""
+        tags = {"software": SOFTWARE} | self.as_dict()
         tags = {key: _printable(value) for key, value in tags.items() if value not in (None, ())}
-        comment = json.dumps(tags, ensure_ascii=False, separators=(",", ":"))
-        if len(comment.encode()) > LONGEST_COMMENT and spans:
-            return replace(self, spans=()).to_comment()
-        return comment
+        tags |= self._lists()
+        moved: dict[str, Any] = {}
+        for name in reversed(LISTS):
+            if name in tags and len(_json(tags).encode()) > LONGEST_COMMENT:
+                moved[name] = tags.pop(name)
+        packed = base64.b64encode(zlib.compress(_json(moved).encode())).decode()
+        return _json(tags), f"{PACKED_START}{packed};" * bool(
+            moved and len(packed) < LONGEST_PACKED
+        )
+
+    def _lists(self) -> dict[str, Any]:
+        """Return the lists with their numbers rounded, and their files without folders."""
+        highlights = [
+            {name: round(value, 3) for name, value in each.as_dict().items() if value is not None}
+            for each in self.highlights
+        ]
+        locations = [
+            (file and _printable(os.path.basename(file)), round(start, 6), round(end, 6))
+            for file, start, end in self.locations
+        ]
+        spans = [(round(start, 6), round(end, 6)) for start, end in self.spans]
+        lists = zip(LISTS, (spans, highlights, locations), strict=True)
+        return {name: items for name, items in lists if items}
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -131,8 +160,11 @@ def read_tags(file: IO[bytes], name: StrPath) -> Tags:
         raise NotSummaryError(name, "it lacks the tags that summaries have had since 0.2.0")
     try:
         comment = head[head.index(COMMENT_START) :].decode(errors="replace")
-        return _parse(json.JSONDecoder().raw_decode(comment)[0])
-    except (ValueError, TypeError, KeyError, OverflowError, RecursionError) as error:
+        found = json.JSONDecoder().raw_decode(comment)[0]
+        if packed := PACKED.search(head):
+            found |= json.loads(zlib.decompress(base64.b64decode(packed[1])))
+        return _parse(found)
+    except (ValueError, TypeError, KeyError, OverflowError, RecursionError, zlib.error) as error:
         raise NotSummaryError(name, "its tags are damaged, or from a later version") from error
 
 
@@ -161,6 +193,14 @@ def _parse(found: dict[str, Any]) -> Tags:
         settings=Settings(found["target_sr"], found["frame"]),
         origin=Origin(**_plain_fields(Origin, found)),
         spans=tuple((_number(start), _number(end)) for start, end in found.get("spans", ())),
+        highlights=tuple(
+            Highlight(**_plain_fields(Highlight, dict(each)))
+            for each in found.get("highlights", ())
+        ),
+        locations=tuple(
+            Location(None if file is None else str(file), _number(start), _number(end))
+            for file, start, end in found.get("locations", ())
+        ),
     )
     if not 0 < tags.duration <= 2 * MAX_DURATION:  # a summary is rounded to whole frames
         raise ValueError("no summary has that length")
@@ -178,6 +218,10 @@ def _plain_fields(kind: type, found: dict[str, Any]) -> dict[str, Any]:
         for name, value in found.items()
         if types.get(name) in converters and value is not None
     }
+
+
+def _json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
 
 
 def _printable(value: object) -> object:

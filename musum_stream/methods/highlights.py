@@ -34,6 +34,7 @@ from musum_stream.methods.excerpts.select import even_crops
 log = get_logger(__name__)
 
 TAIL = 0.25  # seconds of a piece that come after its sound
+CLEARANCE = 1.0  # seconds between a highlight's piece and any ordinary audio, if there is room
 
 Chosen = list[tuple[Highlight, Cut]]
 
@@ -56,7 +57,10 @@ def select(snapshot: Snapshot, k: int, rng: Generator) -> Selection | Splice:
     cuts = [cut for _, cut in chosen]
     if rest := length - _length(chosen):
         size = math.ceil(rest / math.ceil(rest / (LONGEST_PIECE * sr)))
-        cuts += _ordinary(snapshot, list(_unused(segments, cuts, size, sr)), rest, size)
+        spare = list(_unused(segments, cuts, size, sr, round(CLEARANCE * sr)))
+        if sum(cut.length for cut in spare) < rest:
+            spare = list(_unused(segments, cuts, size, sr, 0))
+        cuts += _ordinary(snapshot, spare, rest, size)
     joined = Splice.of(_in_time_order(cuts, sr), fade=2 * round(FADE * sr / 2))
     return _with_highlights(joined, chosen, sr)
 
@@ -156,12 +160,15 @@ def _ordinary(snapshot: Snapshot, cuts: list[Cut], length: int, size: int) -> li
     return filled
 
 
-def _unused(segments: list[Cut], used: list[Cut], size: int, sr: int) -> Iterator[Cut]:
+def _unused(
+    segments: list[Cut], used: list[Cut], size: int, sr: int, clearance: int
+) -> Iterator[Cut]:
     """Divide what the used cuts leave of the segments into cuts of at most `size` samples."""
     taken = sorted(_span(cut, sr) for cut in used)
     for segment in segments:
         first, end = _span(segment, sr)
-        inside = (min(max(at, first), end) for span in taken for at in span)
+        widened = (at for start, stop in taken for at in (start - clearance, stop + clearance))
+        inside = (min(max(at, first), end) for at in widened)
         edges = [at - first + segment.start for at in (first, *inside, end)]
         for start, stop in zip(edges[::2], edges[1::2], strict=True):
             for left, right in pairwise([*range(start, stop, size), stop]):

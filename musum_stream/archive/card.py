@@ -65,6 +65,9 @@ def split_card(card: Recordings, plan: Plan, stored: dict[str, ArchivedSource]) 
     groups = {folder: files} if plan.name else _by_recorder(files, folder, stored, notices)
     if folder in stored and not plan.name:
         groups = _continued(groups, Archive(plan.archive or ""), stored, folder, card)
+    # Release 0.2.0 named a card with several prefixes after its folder. It stored no method.
+    is_mixed = len({file.prefix for file in files if file.stamp}) > 1
+    former = stored[folder] if is_mixed and folder in stored and not stored[folder].method else None
     sources = []
     for name, group in sorted(groups.items()):
         if name in stored and stored[name].kind != "dated" and not card.pattern:
@@ -74,10 +77,13 @@ def split_card(card: Recordings, plan: Plan, stored: dict[str, ArchivedSource]) 
                 "files, delete it with musum remove and run again."
             )
         else:
-            sources.append(_dated(card, name, group, stored.get(name), start))
+            sources.append(_dated(card, name, group, stored.get(name, former), start))
     sources[0].notices += notices
-    for source in sources:
-        source.has_one_prefix = len({file.prefix for file in files if file.stamp}) == 1
+    if is_mixed:  # 0.2.0 refused two files with one time, so it cannot have archived those
+        times = Counter(part.time for source in sources for part in source.parts if part.time)
+        for source in sources:
+            if all(times[part.time] == 1 for part in source.parts if part.time):
+                source.former_name = folder
     return sources
 
 

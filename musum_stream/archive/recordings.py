@@ -55,9 +55,7 @@ class ArchiveCatalog(Catalog):
         self.folder, self._select = writer.folder, writer.database.select
         others = self._select("SELECT name FROM sources WHERE name != ?", self._name)
         self._names = [self._name, *(name for (name,) in others if not is_named)]
-        # Version 1 named a card after its folder, unless all its files had the same prefix.
-        is_mixed = isinstance(source, Recordings) and not source.has_one_prefix
-        old_names = self._name, source.site if is_mixed else None
+        old_names = self._name, source.former_name if isinstance(source, Recordings) else None
         self._old_names = [name for name in self._names if name in old_names]
         self._old_digests: dict[str, str] = {}  # the file that each key of version 1 has matched
         self._seen: set[str] = set()  # the keys of the recordings that this run has met

@@ -75,7 +75,7 @@ class Provenance:
         for part in source.parts:
             name_counts[name := os.path.basename(part.path)] += 1
             label = (name, name_counts[name]) if part.time is None else part.time
-            version = version_of(part.path)
+            version = version_of(part.path)  # before any reading, so that no change is missed
             file = File(part, digest_of(part.path, part.track), label, plan.channel, version)
             if plan.stop_after and len(source.parts) == 1:
                 file = replace(file, end=part.start + plan.stop_after)

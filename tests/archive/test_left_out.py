@@ -90,6 +90,14 @@ def test_files_like_the_recordings_are_named_and_their_companions_are_not():
     assert [row["error"] for row in ms.Archive(ARCHIVE).recordings()] == [None] * 3
 
 
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+def test_a_named_pipe_and_a_broken_link_are_left_out():
+    record(CARD, 0, 1)
+    os.mkfifo(CARD / "SITE1_20260503_000010.WAV")
+    (CARD / "SITE1_20260503_000020.WAV").symlink_to("gone")
+    assert (len(failure()[1]), heard()) == (2, 1)
+
+
 def test_a_folder_that_cannot_be_listed_is_named_and_the_rest_is_done(monkeypatch):
     def scandir(folder, scandir=os.scandir):
         if str(folder).endswith("locked"):

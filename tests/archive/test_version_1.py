@@ -4,6 +4,7 @@ import sqlite3
 import sys
 import tarfile
 from contextlib import closing
+from itertools import product
 from pathlib import Path
 
 import pytest
@@ -67,7 +68,11 @@ def test_running_again_on_its_files_counts_nothing_twice():
     assert again.heard == 0
 
 
-def test_its_card_is_recognised_with_no_pattern():
+def test_its_card_is_recognised_with_no_pattern_and_no_zone():
+    with closing(sqlite3.connect(INDEX)) as db, db:
+        db.execute("UPDATE sources SET tz = 'UTC+01:00'")
+    for path in list(Path("card").iterdir()):
+        path.rename(path.with_name(path.name.replace("_00", "_01")))
     assert run("card") == run("music") == 0
 
 
@@ -79,14 +84,15 @@ def test_a_run_that_is_refused_does_not_upgrade_it(options):
     assert INDEX.read_bytes() == stored
 
 
-def test_another_recorder_is_not_taken_for_its_own():
+@pytest.mark.parametrize("prefixes", [["SITE9"], ["SITE8", "SITE9"]])
+def test_another_recorder_is_not_taken_for_its_own(prefixes):
     paths = sorted(Path("card").iterdir())
     info = soundfile.info(paths[0])
-    for seed, path in enumerate(paths):
-        path.unlink()
-        other = path.with_name("SITE9_" + path.name[-19:])
+    for seed, (path, prefix) in enumerate(product(paths, prefixes)):
+        path.unlink(missing_ok=True)
+        other = path.with_name(f"{prefix}_{path.name[-19:]}")
         soundfile.write(other, music(1, info.samplerate, seed=seed), info.samplerate, info.subtype)
-    assert run("card") == pytest.approx(len(paths))
+    assert run("card") == pytest.approx(len(paths) * len(prefixes))
     for seconds in 0.5, 2:
         soundfile.write(path := paths[0].name[-19:], music(seconds, seed=9), SR)
         with pytest.raises(SourceError, match="could not be archived"):

@@ -6,6 +6,7 @@ its samples. Trailing zeros are ignored, because an interrupted copy can leave a
 
 from __future__ import annotations
 
+import os
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -100,6 +101,8 @@ def fingerprint_of_packets(part: Part, channel: int | None) -> Fingerprint | Non
 
     Its samples would not do: they vary with the decoder, and retagging can shift them.
     """
+    if not os.path.isfile(part.path):  # a named pipe would never open
+        return None
     fingerprint = stream = None
     with suppress(SourceError, OSError, av.FFmpegError), open(part.path, "rb") as file:
         fingerprint = _hash_packets(stream := ByteStream.from_file(file), part.track, channel)

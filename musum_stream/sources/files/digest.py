@@ -17,6 +17,8 @@ def digest_of(path: str, track: int | None = None) -> str:
     """Return 32 hex digits for one track of a file. The default track adds nothing to the hash."""
     digest = xxhash.xxh3_128()
     try:
+        if not os.path.isfile(path):  # a named pipe would never open
+            raise OSError
         with open(path, "rb", buffering=0) as file:
             size = os.fstat(file.fileno()).st_size
             digest.update(size.to_bytes(8))

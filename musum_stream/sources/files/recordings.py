@@ -58,7 +58,7 @@ class Recordings(Source):
         self._progress: float | None = 0.0
         self.pattern, self.zone, self.start = pattern, zone, start
         self.zone_origin = "--tz" if zone else "the default"
-        self.has_one_prefix = True  # False if the card also has files with another
+        self.former_name: str | None = None  # that an archive from 0.2.0 may have for these files
         self.notices: list[str] = []  # on how the files were dated and grouped
         self.unlisted: dict[Path, str] = {}  # the error of each folder that could not be listed
         files = _gather([Path(path) for path in paths], self.unlisted)

@@ -12,7 +12,7 @@ from rich.text import Text
 
 from musum_stream.alerts.kinds import KINDS
 from musum_stream.cli.console import printable
-from musum_stream.cli.wording import number
+from musum_stream.cli.wording import number, where
 from musum_stream.monitor.stats import RunStats
 from musum_stream.run import Run
 from musum_stream.units import format_time
@@ -76,7 +76,7 @@ class Display(Live):
         rows.add_row("Drift", _figure(drifts, now.drift, "how unusual the last 30 s are"))
         if not self._run.plan.chosen.keeps_rare:
             rows.add_row("Loss", _figure(kls, now.kl, "of the summary; lower is better"))
-        last = written and f"{written[-1].path} at {written[-1].time.astimezone():%H:%M:%S}"
+        last = written and f"{where(written[-1].path)} at {written[-1].time.astimezone():%H:%M:%S}"
         rows.add_row("Wrote", _plain(last or "nothing yet"))
         return Group(
             title, rows, Text("Enter writes a summary now. Ctrl-C writes it and ends.", "dim")

@@ -28,7 +28,7 @@ def describe(event: Event) -> str:
     match event:
         case SummaryEvent(summary, path):
             return (
-                f"{_wrote(path)}: {format_time(summary.duration)} "
+                f"Wrote {where(path)}: {format_time(summary.duration)} "
                 f"at {summary.sr} Hz, from {format_time(summary.heard)}{skimmed_from(summary)}. "
                 + _verdict(summary)
                 + (f" {words}" if (words := network_loss(summary)) else "")
@@ -89,12 +89,9 @@ def describe_for_station(event: Event) -> str:
     return describe(event)
 
 
-def _wrote(path: str | None) -> str:
-    if path is None:
-        return "Made a summary, which is not kept"
-    if path is None:
-        return "Made a summary that was not kept"
-    return f"Wrote {'to standard output' if path == '-' else path}"
+def where(path: str | None) -> str:
+    """Return the words that follow "Wrote"."""
+    return "to standard output" if path == "-" else path or "no file"
 
 
 def number(value: float | None) -> str:

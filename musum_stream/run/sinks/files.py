@@ -193,9 +193,8 @@ class FileSink:
         out, stdout = (None, StandardOutput(plan, emit)) if plan.is_to_stdout else (out, None)
         series = None
         if out and not (plan.window or is_default):
-            if (template := Template(out)).has_index or (
-                template.has_time and plan.writes_on_the_way
-            ):
+            template = Template(out)
+            if template.has_index or (template.has_time and plan.writes_on_the_way):
                 series = WindowNamer(out, None, plan.overwrite, folder)
             elif plan.writes_on_the_way:
                 out = template.name(0, 0)  # it has no fields, but may have %%
@@ -211,7 +210,8 @@ class FileSink:
 
     def begin(self, window: Window) -> Beginning:
         plan, namer, names = self.plan, self._namer, self._given
-        check_names(plan, window)
+        if namer or self._destination.series:  # a default name may have a %, but is no template
+            check_names(plan, window)
         if namer:
             names = namer.next(window.start, window.end if self._is_live else None)
         elif series := self._destination.series:

@@ -134,7 +134,7 @@ def _of_summary(tags: Tags) -> _Facts:
 
 
 def _describe_highlights(tags: Tags) -> str:
-    shown = [f"{each.start:.2f} s ({each.score:.0f} dB)" for each in tags.highlights[:SPANS_SHOWN]]
+    shown = [f"{each.start:.2f} s ({each.score:.1f} dB)" for each in tags.highlights[:SPANS_SHOWN]]
     more = len(tags.highlights) - SPANS_SHOWN
     return ", ".join(shown) + f", and {more} more" * (more > 0)
 

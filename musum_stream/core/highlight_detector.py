@@ -15,7 +15,6 @@ from musum_stream.core.frames import can_pack, pack
 from musum_stream.core.highlights import (
     LEAD,
     LONGEST_PIECE,
-    OTHER_KIND,
     SHORTEST_PIECE,
     Candidate,
     Highlight,
@@ -35,6 +34,7 @@ from musum_stream.core.settings import Settings
 from musum_stream.runtime.blas import single_threaded_blas
 
 SPARE = 1.5  # so many times the candidates that are needed may gather before they are thinned
+ALIKE = 1.2  # between the descriptors of two parts of one sound, at most
 MARGIN = 0.05  # seconds of audio that are kept before a piece, for its crossfade
 
 
@@ -125,8 +125,9 @@ class HighlightDetector:
                     self._features[seen], self._has_sound[seen], self._follows[seen], self._settings
                 )
                 taken: list[int] = []
+                spacing = frames_in(SHORTEST_PIECE)
                 for peak in context.peaks(first, end, self._least):
-                    if all(abs(peak.frame - at) > frames_in(SHORTEST_PIECE) for at in taken):
+                    if all(abs(peak.frame - at) > spacing for at in taken):
                         taken.append(peak.frame)
                         self._offer(context.sound(peak), peak.score)
         if len(self._candidates) > SPARE * self._places:
@@ -150,7 +151,8 @@ class HighlightDetector:
         first, end = max(sound.first - skipped, 0), sound.end - skipped
         start, stop = float(times[first]), float(times[end - 1]) + self._settings.frame_seconds
         highlight = Highlight(start, stop, score, sound.low_hz, sound.high_hz, sound.descriptor)
-        rivals = [each for each in self._candidates if _are_one_sound(each.highlight, highlight)]
+        near = (each for each in self._candidates if each.highlight.end > start - LONGEST_SOUND)
+        rivals = [each for each in near if _are_one_sound(each.highlight, highlight)]
         if all(score > rival.highlight.score for rival in rivals):
             lead, audio = self._audio_from(first, skipped)
             candidate = Candidate(highlight, start - lead / self._settings.target_sr, audio)
@@ -174,7 +176,8 @@ class HighlightDetector:
         parts, margin = [], self._settings.margin
         for passage in self._passages:
             body = passage.samples[margin:-margin]
-            parts.append(body[max(start, 0) : max(stop, 0)] * np.float32(passage.gain))
+            if start < len(body) and stop > 0:
+                parts.append(body[max(start, 0) : stop] * np.float32(passage.gain))
             start, stop = start - len(body), stop - len(body)
         return np.concatenate(parts)
 
@@ -191,7 +194,7 @@ def _are_one_sound(one: Highlight, other: Highlight) -> bool:
     pause = max(one.start, other.start) - min(one.end, other.end)
     if pause > LONGEST_SOUND:
         return False
-    return pause < LEAD or math.dist(one.descriptor, other.descriptor) < OTHER_KIND
+    return pause < LEAD or math.dist(one.descriptor, other.descriptor) < ALIKE
 
 
 def find_highlights(

@@ -1,6 +1,6 @@
 """Which sounds stand out in a minute or two of log-mel frames, and what they are like.
 
-Everything is measured against the *background*, the median spectrum of a *stretch*: frames with no
+Everything is measured against the *background*, the usual spectrum of a *stretch*: frames with no
 gap, file's edge or digital silence among them. So level does not matter, and neither does a change
 from one stretch to the next.
 """
@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -25,13 +26,13 @@ class Scale(NamedTuple):
     width: float  # the frames are averaged over this long
     step: float  # between the averages that stand for the audio around a sound
     quantile: float  # of those averages, in each band: a sound must rise above it
-    weight: float
     looks_ahead: bool  # if not, a sound that goes on for minutes still stands out as it begins
 
 
-SCALES = Scale(0.15, 0.1, 0.85, 1.0, True), Scale(1.25, 0.4, 0.7, 1.0, False)
+SCALES = Scale(0.15, 0.1, 0.85, True), Scale(1.25, 0.4, 0.7, False)
 BEFORE, BLOCK, AFTER = 60.0, 20.0, 15.0  # seconds: each block is searched with this much around it
-LEAST_SCORE = 9.0  # dB; steady noise stays under it
+BACKGROUND = 0.4  # a quantile; under the median, so that a sound may fill half of a short file
+LEAST_SCORE = 1.8  # dB, as a root mean square over the bands; steady noise stays under it
 EDGE = 0.15  # seconds at each end of a stretch, where a click may come from the cut itself
 LONGEST_SOUND = 5.0  # seconds on each side of a peak that may belong to the same sound
 PEAK_SPACING = 1.0  # seconds
@@ -75,7 +76,7 @@ class Context:
         step = settings.frames_in(0.2)
         for number, (first, end) in enumerate(pairwise(self._edges.tolist())):
             if has_sound[first]:
-                self._backgrounds[number] = _quantile(features[first:end:step], 0.5)
+                self._backgrounds[number] = _quantile(features[first:end:step], BACKGROUND)
                 self._sums[first + 1 : end + 1] = features[first:end] - self._backgrounds[number]
                 counts = np.arange(1, end - first + 1)
                 self._room[first:end] = np.minimum(counts, counts[::-1])
@@ -109,7 +110,7 @@ class Context:
         weights = self._excesses[0][near] ** 2 + 1e-6  # alike, whichever scale found the sound
         weights /= weights.sum()
         rise = np.maximum(weights @ self._features[near] - background, 0)
-        edges = mel_edges(self._settings.target_sr, BANDS)
+        edges = _band_edges(self._settings.target_sr)
         bands = np.flatnonzero(rise >= rise.max() / 2)
         seconds = self._settings.frame_seconds / squared_norms(weights)
         descriptor = _descriptor(background, rise, edges[1:-1], float(seconds))
@@ -130,7 +131,9 @@ class Context:
         if not (len(others) and len(searched)):
             return
         usual = self._averages(others, half)
-        above = np.maximum(self._averages(searched, half) - _quantile(usual, scale.quantile), 0)
+        # In little audio, a sound of some seconds would itself reach the scale's quantile.
+        share = np.clip(1 - LONGEST_SOUND / scale.step / len(others), BACKGROUND, scale.quantile)
+        above = np.maximum(self._averages(searched, half) - _quantile(usual, share), 0)
         excess[searched] = np.sqrt(squared_norms(above))
 
         tops = _local_maxima(excess, first, end, frames_in(PEAK_SPACING))
@@ -140,7 +143,7 @@ class Context:
         squares[(np.abs(ago) if scale.looks_ahead else ago) < reach] = 0
         # The background itself, which is all zeros here, always counts as one of the other frames.
         nearest = np.sqrt(np.maximum(squared_norms(spectra) + squares.min(axis=1, initial=0), 0))
-        scores = scale.weight * TO_DB * np.sqrt(excess[tops] * nearest)
+        scores = TO_DB * np.sqrt(excess[tops] * nearest / BANDS)
         for frame, score in zip(tops.tolist(), scores.tolist(), strict=True):
             if score >= least:
                 yield Peak(frame, score, excess)
@@ -149,6 +152,11 @@ class Context:
         """Return the mean over `half` frames on each side of these, less the background."""
         sums = self._sums.take(frames + half + 1, axis=0) - self._sums.take(frames - half, axis=0)
         return sums / np.float32(2 * half + 1)
+
+
+@lru_cache(maxsize=4)
+def _band_edges(sr: int) -> Floats:
+    return mel_edges(sr, BANDS)
 
 
 def _quantile(rows: Floats, share: float) -> Floats:

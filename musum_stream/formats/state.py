@@ -38,7 +38,7 @@ VERSION_WITHOUT_HIGHLIGHTS = 2  # such states are still written so, for earlier 
 LONGEST_HEADER = 4096
 LONGEST_RECORD = 2**26  # bytes, or a million intervals
 LOG_RANGE = 200  # no log-mel feature of a float32 comes near this
-HIGHLIGHT_NUMBERS = 7 + DESCRIPTOR_SIZE
+HIGHLIGHT_NUMBERS = 8 + DESCRIPTOR_SIZE
 LOUDEST_SAMPLE = 4 * LOUDEST  # resampling overshoots
 
 
@@ -187,7 +187,18 @@ def _arrays(snapshot: Snapshot) -> Iterator[NDArray[Any]]:
         start, end, score, low_hz, high_hz, descriptor, _ = astuple(candidate.highlight)
         y = candidate.take().audio()
         yield np.array(
-            [len(y), candidate.start, start, end, score, low_hz, high_hz, *descriptor], "<f8"
+            [
+                len(y),
+                candidate.heard,
+                candidate.start,
+                start,
+                end,
+                score,
+                low_hz,
+                high_hz,
+                *descriptor,
+            ],
+            "<f8",
         )
         yield y.astype("<f4", copy=False)
 
@@ -354,13 +365,15 @@ class _Reader:
         left, sr = header.highlight_samples, header.settings.target_sr
         for _ in range(header.highlights or 0):
             numbers = self._array("<f8", (HIGHLIGHT_NUMBERS,), 2 * MOST_SECONDS).tolist()
-            samples, first, start, end, score, low_hz, high_hz, *descriptor = numbers
+            samples, heard, first, start, end, score, low_hz, high_hz, *descriptor = numbers
             is_inside = first <= start < min(end, first + samples / sr)
-            _require(is_inside and 1 <= samples <= left, "its highlights are impossible")
+            _require(
+                is_inside and heard >= 1 and 1 <= samples <= left, "its highlights are impossible"
+            )
             left -= int(samples)
             audio = Chunk(self._array("<f4", (int(samples),), LOUDEST_SAMPLE), 1.0)
             highlight = Highlight(start, end, score, low_hz, high_hz, tuple(descriptor))
-            yield Candidate(highlight, first, audio)
+            yield Candidate(highlight, first, audio, int(heard))
 
     def _passages(
         self,

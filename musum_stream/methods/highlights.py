@@ -35,6 +35,7 @@ log = get_logger(__name__)
 
 TAIL = 0.25  # seconds of a piece that come after its sound
 CLEARANCE = 1.0  # seconds between a highlight's piece and any ordinary audio, if there is room
+FULL_SHARE = 1 / 3  # of a summary; the highlights after it get short pieces, unless room is left
 
 Chosen = list[tuple[Highlight, Cut]]
 
@@ -113,8 +114,8 @@ def _choose(candidates: list[Candidate], sr: int, length: float, size: int | Non
         highlight, room = candidate.highlight, length - _length(chosen)
         if chosen and room < (size or SHORTEST_PIECE * sr):
             break
-        sound = highlight.end - highlight.start
-        wanted = round(min(max(LEAD + sound + TAIL, SHORTEST_PIECE), LONGEST_PIECE) * sr)
+        is_among_best = _length(chosen) < length * FULL_SHARE
+        wanted = _wanted(highlight, sr) if is_among_best else round(SHORTEST_PIECE * sr)
         samples, take = size or int(min(wanted, room)), candidate.take()
         onset = round((highlight.start - take.start) * sr)
         start = max(onset - min(round(LEAD * sr), samples // 4), 0)
@@ -125,6 +126,12 @@ def _choose(candidates: list[Candidate], sr: int, length: float, size: int | Non
         if _apart([cut], chosen, sr) and cut.stop > onset:
             chosen.append((highlight, cut))
     return chosen
+
+
+def _wanted(highlight: Highlight, sr: int) -> int:
+    """Return the samples of a piece that holds a sound, or the beginning of a long one."""
+    seconds = LEAD + highlight.end - highlight.start + TAIL
+    return round(min(max(seconds, SHORTEST_PIECE), LONGEST_PIECE) * sr)
 
 
 def _lengthened(chosen: Chosen, extra: int, sr: int) -> Chosen:

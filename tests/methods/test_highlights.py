@@ -218,6 +218,15 @@ def test_memory_does_not_grow():
     assert max(sizes[20:]) < 1.1 * max(sizes[:20]) < 22e6
 
 
+def test_a_common_kind_ranks_under_a_rare_one_that_is_a_little_weaker():
+    assert most_distinct([10, 9, 9, 9, 8], [[1, 0]] * 4 + [[0, 1]], 5).tolist() == [4, 0]
+
+
+def test_a_sound_that_fills_half_of_a_single_short_file_is_found():
+    summary = heard(with_calls(noise(10), {2: 1500}, seconds=5)).summary(3)
+    assert starts(summary) == pytest.approx([2], abs=0.3)
+
+
 def test_a_years_highlights_give_each_kind_once():
     rng = np.random.default_rng(0)
     kinds = np.append(rng.integers(5, size=49_995), range(5, 10))

@@ -14,11 +14,11 @@ Part = TypeVar("Part")
 Result = TypeVar("Result")
 
 
-def has_spare_cores() -> bool:
+def has_spare_cores(count: int = 1) -> bool:
     if (pools := sys.modules.get("multiprocessing")) and pools.parent_process():
         return False  # a worker's siblings have them
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
-    return (cores or 1) > 1
+    return (cores or 1) > count
 
 
 def side_by_side(work: Callable[[Part], Result], parts: Sequence[Part]) -> list[Result]:

@@ -76,10 +76,11 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_close_fed_pipes)
 
 
-def how_many(files: Iterable[tuple[bytes, int]]) -> int:
+def how_many(files: Iterable[tuple[bytes, int]], is_live: bool = False) -> int:
     """Return how many children are worth starting, given each file's first bytes and size.
 
-    Two keep up with the analysis, so a third would only take memory.
+    Two keep up with the analysis, so a third would only take memory. A live source's
+    detectors and analysis keep a whole core busy, so its second child needs a third core.
     """
     if not os.path.basename(sys.executable or "").lower().startswith("python"):
         return 0  # a frozen program, or one that embeds Python
@@ -90,7 +91,7 @@ def how_many(files: Iterable[tuple[bytes, int]]) -> int:
         shared += share if SHAREABLE_HEAD.match(head) else 0
     if work < LONG_BYTES:
         return 0
-    return 2 if shared > 0.9 * work and has_spare_cores() else 1
+    return 2 if shared > 0.9 * work and has_spare_cores(2 if is_live else 1) else 1
 
 
 def read(

@@ -177,7 +177,9 @@ class FileSource(Source):
             return 0
         size = self._stream.backlog(child.LONG_BYTES)
         if self.live:  # a writer that is so far ahead of us is likely to be sending much more
-            return child.how_many([(head, sys.maxsize if size >= child.LONG_BYTES else 0)])
+            return child.how_many(
+                [(head, sys.maxsize if size >= child.LONG_BYTES else 0)], is_live=True
+            )
         left = max(1 - self._start / (self.stated_seconds() or math.inf), 0) if self._start else 1
         count = child.how_many([(head, round(size * left))])
         return count if self.parts else min(count, 1)  # a second would need to open it anew

@@ -32,7 +32,7 @@ def in_children(monkeypatch):
 
     def switch(has_spare_cores):
         monkeypatch.setattr(child, "LONG_BYTES", 1)
-        monkeypatch.setattr(child, "has_spare_cores", lambda: has_spare_cores)
+        monkeypatch.setattr(child, "has_spare_cores", lambda count: has_spare_cores)
         monkeypatch.setattr(child, "read", read)
         return counts
 

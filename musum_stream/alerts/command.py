@@ -3,7 +3,6 @@
 import math
 import os
 import re
-import shlex
 import signal
 import subprocess
 import sys
@@ -13,6 +12,7 @@ from contextlib import suppress
 from functools import partial
 
 from musum_stream.events import AlertEvent, Emit, ErrorEvent
+from musum_stream.runtime.processes import OWN_SESSION, quote_path
 from musum_stream.runtime.threads import Threads
 
 HEAD_START = 2.0  # seconds that a call has to itself, so that alerts keep their order
@@ -35,8 +35,7 @@ class AlertCommand:
         is_script = is_file or re.fullmatch(r"\.{0,2}/[\w./-]+", command)
         if is_script and not os.access(command, os.X_OK):
             self._report("is missing or not executable, so it will fail")
-        join = subprocess.list2cmdline if sys.platform == "win32" else shlex.join
-        self._command = join([os.path.abspath(command)]) if is_file else command
+        self._command = quote_path(os.path.abspath(command)) if is_file else command
 
     def send(self, station: str, alert: AlertEvent) -> None:
         self._threads = [thread for thread in self._threads if thread.is_alive()]
@@ -68,7 +67,7 @@ class AlertCommand:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
-                start_new_session=True,
+                **OWN_SESSION,
             )
         except OSError as error:
             self._report(f"could not be started: {error.strerror}")

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from datetime import UTC, datetime, timedelta, tzinfo
+from datetime import datetime, timedelta, tzinfo
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from musum_stream.core.arrays import Audio
 from musum_stream.core.mixing import POINTS, probe_stride
 from musum_stream.core.statistics import Statistics
 from musum_stream.events import AlertEvent, BugReporter, Event, Fault
+from musum_stream.times import from_unix
 
 CAUSES_KEPT = 5  # of one fault
 
@@ -170,4 +171,4 @@ class FaultTracker:
 
 
 def _time(place: Place, finding: Finding) -> datetime:
-    return datetime.fromtimestamp(place.time - (finding.ago if place.is_dated else 0), UTC)
+    return from_unix(place.time - (finding.ago if place.is_dated else 0))

@@ -14,7 +14,7 @@ from typing import ClassVar, TypeVar
 
 from musum_stream.archive import schema, version1
 from musum_stream.errors import OutputError, StateError
-from musum_stream.formats.files import TemporaryOutputError, make_folder
+from musum_stream.formats.files import TemporaryOutputError, make_folder, sqlite_uri
 
 INDEX = "archive.sqlite"
 BUSY_TIMEOUT = 30.0  # seconds to wait for another process's transaction
@@ -198,7 +198,7 @@ class Database:
 
 
 def _connect(index: Path, option: str) -> sqlite3.Connection:
-    uri = f"{index.absolute().as_uri()}?{option}"
+    uri = sqlite_uri(index.absolute(), option)
     db = sqlite3.connect(
         uri, timeout=BUSY_TIMEOUT, isolation_level=None, check_same_thread=False, uri=True
     )

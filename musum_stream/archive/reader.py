@@ -28,6 +28,7 @@ from musum_stream.errors import UsageError
 from musum_stream.formats.files import StrPath
 from musum_stream.run.catalog.scan import LOST_LEVEL
 from musum_stream.sources.files.dates import zone_of
+from musum_stream.times import from_unix
 
 Moment: TypeAlias = datetime | date | str | float | None
 Row: TypeAlias = dict[str, Any]
@@ -284,7 +285,7 @@ def _is_number(value: object) -> bool:
 
 def _when(time: float, zone: tzinfo) -> datetime:
     require(_is_number(time) and abs(time) < 1e10)
-    return datetime.fromtimestamp(time, zone)
+    return from_unix(time, zone)
 
 
 def unix_time(moment: Moment, zone: tzinfo, default: float, is_end: bool = False) -> float:

@@ -8,7 +8,6 @@ import os
 import sqlite3
 import time
 from bisect import bisect_left
-from datetime import UTC, datetime
 
 from musum_stream.archive import version1
 from musum_stream.archive.database import as_text
@@ -22,6 +21,7 @@ from musum_stream.run.catalog.scan import Scan
 from musum_stream.sources import Part, Recordings, Source
 from musum_stream.sources.files.audiomoth import expanded_seconds, triggered_advice
 from musum_stream.sources.files.dates import overlaps
+from musum_stream.times import from_unix
 
 log = get_logger(__name__)
 
@@ -196,7 +196,7 @@ class ArchiveCatalog(Catalog):
         if scan.failure or part.error:
             return part.error or " ".join(str(scan.failure).splitlines())
         if _is_in_future(file):
-            day = datetime.fromtimestamp(part.time or 0, UTC).date()
+            day = from_unix(part.time or 0).date()
             return f"{part.name} is dated {day}, which is in the future. Correct its date."
         if scan.is_above_band:
             return (

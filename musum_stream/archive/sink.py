@@ -14,7 +14,6 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from datetime import datetime
 from functools import partial
 from itertools import count
 from pathlib import Path
@@ -52,6 +51,7 @@ from musum_stream.run.sinks.base import Beginning
 from musum_stream.sources import Recordings, Source
 from musum_stream.sources.files.dates import zone_name, zone_of
 from musum_stream.summary import Origin, Summary
+from musum_stream.times import from_unix
 from musum_stream.units import format_size
 
 log = get_logger(__name__)
@@ -354,7 +354,7 @@ class ArchiveSink:
         event = ArchivedEvent(self.writer.name, *counts, tuple(catalog.left_out))
         if not (times := [part.time for part in source.parts if part.time is not None]):
             return event
-        first, last = (datetime.fromtimestamp(time, zone) for time in (min(times), max(times)))
+        first, last = (from_unix(time, zone) for time in (min(times), max(times)))
         origin = source.zone_origin if isinstance(source, Recordings) else "--start-time"
         return replace(event, first=first, last=last, zone=zone_name(zone), zone_from=origin)
 

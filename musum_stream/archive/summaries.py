@@ -14,7 +14,6 @@ import time
 import zlib
 from collections.abc import Sequence
 from contextlib import suppress
-from datetime import UTC, datetime
 from itertools import count
 from pathlib import Path
 from typing import NamedTuple
@@ -23,6 +22,7 @@ from musum_stream.archive.database import INDEX, Database, reading, require
 from musum_stream.core.locations import Segment
 from musum_stream.errors import UsageError
 from musum_stream.formats.files import atomic_write, make_folder, remove_drafts
+from musum_stream.times import from_unix
 from musum_stream.units import format_size
 
 LATEST = 86400.0  # seconds into the future, beyond which a date must be wrong
@@ -49,7 +49,7 @@ def find(folder: Path, path: str | None) -> str | None:
 
 def stamp(start: float) -> str:
     """Return the stem of a window's file names."""
-    return f"{datetime.fromtimestamp(start, UTC):%Y%m%dT%H%M%SZ}"
+    return f"{from_unix(start):%Y%m%dT%H%M%SZ}"
 
 
 def read_segments(db: sqlite3.Connection, path: str) -> list[Segment]:
@@ -109,7 +109,7 @@ class Summaries:
     def write(self, start: float, flac: bytes) -> str:
         """Write a file under a new name, and return its path. No row points to it yet."""
         folder = self._database.folder
-        day = datetime.fromtimestamp(start, UTC).date()
+        day = from_unix(start).date()
         stem = f"summaries/{self._label}/{day}/{stamp(start)}"
         paths = (f"{stem}-{number}.flac" if number > 1 else f"{stem}.flac" for number in count(1))
         with self._database.transaction() as db:

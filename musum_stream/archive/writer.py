@@ -221,7 +221,7 @@ class ArchiveWriter:
             )
         what = "is missing"
         with suppress(FileNotFoundError):
-            what = f"is damaged, and has been renamed {path.rename(f'{path}.damaged').name}"
+            what = f"is damaged, and has been renamed {path.replace(f'{path}.damaged').name}"
         with self.database.transaction() as db:
             self._drop_checkpoint(db, start)
         return LostCheckpointError(

@@ -18,9 +18,10 @@ from musum_stream.cli import (
     summarize,
     watch,
 )
-from musum_stream.cli.console import report_error
+from musum_stream.cli.console import report_error, write_utf8
 from musum_stream.errors import UsageError, is_bug
 from musum_stream.logs import cause_of, get_logger, log_failure
+from musum_stream.runtime.descriptors import raise_descriptor_limit
 from musum_stream.version import __version__
 
 log = get_logger(__name__)
@@ -59,6 +60,8 @@ def app() -> None:
 
 def run() -> None:
     """Run a command. Exit 0 when done, 1 if the input or output failed, 2 on wrong usage."""
+    write_utf8()
+    raise_descriptor_limit()  # each station takes several
     try:
         sys.exit(app(sys.argv[1:] or ["--help"], prog_name="musum", standalone_mode=False))
     except click.UsageError as error:

@@ -1,20 +1,23 @@
 """Writing lines to a stream without waiting for its reader, which may be slow or gone."""
 
-import os
 import threading
+import time
 from collections import deque
 from collections.abc import Callable
 
 from musum_stream.runtime.threads import Threads
 
 BACKLOG = 20_000  # lines: about five hours of statuses, in 4 MB
+RETRY_SECONDS = 0.05
 
 
 class BackgroundWriter:
     def __init__(
         self, descriptor: int, on_failure: Callable[[OSError], None] | None = None
     ) -> None:
-        self._descriptor = descriptor
+        # Not sys.stdout: a thread stuck in its lock would abort Python at exit. Not os.write
+        # either: only a file object converts UTF-8 for a Windows console.
+        self._file = open(descriptor, "wb", buffering=0, closefd=False)  # noqa: SIM115
         self._on_failure = on_failure
         self._lines: deque[bytes] = deque(maxlen=BACKLOG)
         self._changed = threading.Condition()
@@ -49,9 +52,10 @@ class BackgroundWriter:
                 self._changed.wait_for(lambda: self._lines)
                 data, self._is_writing = self._lines.popleft(), True
             try:
-                # Not through sys.stdout: a thread stuck in its lock would abort Python at exit.
                 while data:
-                    data = data[os.write(self._descriptor, data) :]
+                    if not (written := self._file.write(data)):  # a non-blocking pipe is full
+                        time.sleep(RETRY_SECONDS)
+                    data = data[written:]
             except OSError as error:
                 if self._on_failure:
                     self._on_failure(error)

@@ -1,5 +1,6 @@
 """Words for people, on stderr."""
 
+import io
 import logging
 import re
 import sys
@@ -12,6 +13,13 @@ from musum_stream.logs import PACKAGE, is_quiet
 from musum_stream.redaction import without_secrets
 
 CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+
+
+def write_utf8() -> None:
+    """Redirected output would have the system's code page, which lacks most letters."""
+    for stream in sys.stdout, sys.stderr:
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors=stream.errors)
 
 
 def printable(text: str) -> str:

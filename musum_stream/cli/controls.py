@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 import time
 from contextlib import suppress
 from types import FrameType
@@ -10,6 +11,7 @@ from typing import Protocol
 from musum_stream.runtime.threads import start_thread
 
 FORCE_QUIT_AFTER = 5.0  # seconds after the first signal, from which a second one exits at once
+TERMINAL = "CONIN$" if sys.platform == "win32" else "/dev/tty"
 
 
 class Controlled(Protocol):
@@ -31,7 +33,9 @@ class Controls:
         self._run: Controlled | None = None
         signal.signal(signal.SIGINT, self._stop)
         signal.signal(signal.SIGTERM, self._stop)
-        if os.name == "posix":
+        if sys.platform == "win32":
+            signal.signal(signal.SIGBREAK, self._stop)  # Ctrl-Break
+        else:
             signal.signal(signal.SIGUSR1, self._request)
             if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # as nohup leaves it
                 signal.signal(signal.SIGHUP, self._stop)
@@ -43,7 +47,7 @@ class Controls:
         if self.is_stopping:
             self._stopped_at = time.monotonic()
             self._stop(signal.SIGINT)
-        if run.live and os.name == "posix" and os.isatty(2):
+        if run.live and os.isatty(2):
             start_thread("keys", self._watch_keys)
 
     def _stop(self, number: int, frame: FrameType | None = None) -> None:
@@ -64,7 +68,8 @@ class Controls:
     def _watch_keys(self) -> None:
         # Read the terminal itself, since stdin may carry the audio. In a background job that read
         # would suspend the whole process. With SIGTTIN blocked, it just fails.
-        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTTIN])
-        with suppress(OSError), open("/dev/tty", "rb", buffering=0) as terminal:
+        if sys.platform != "win32":
+            signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTTIN])
+        with suppress(OSError), open(TERMINAL, "rb", buffering=0) as terminal:
             while terminal.read(1024):
                 self._request()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +13,7 @@ import click
 from musum_stream.cli.console import printable, report_error
 from musum_stream.cli.options import command
 from musum_stream.errors import MusumError, UsageError
+from musum_stream.times import from_unix
 from musum_stream.units import format_time
 
 if TYPE_CHECKING:
@@ -149,7 +150,7 @@ def _with_window(facts: _Facts, path: Path) -> _Facts:
     start, end = window["start"], window["end"]
     locations, lines = [], {}
     for number, segment in enumerate(archive.segments(window["path"]), 1):
-        time = None if segment.time is None else datetime.fromtimestamp(segment.time, start.tzinfo)
+        time = None if segment.time is None else from_unix(segment.time, start.tzinfo or UTC)
         file, first, last = segment.location
         place = {"file": file, "start": file and first, "end": file and last}
         locations.append(place | {"time": time and time.isoformat(timespec="milliseconds")})

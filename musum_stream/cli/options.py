@@ -1,11 +1,13 @@
 """Giving a command its options from the table, and grouping them in its --help."""
 
+import sys
 from collections.abc import Callable
 from functools import wraps
 
 import click
 
 from musum_stream.cli.console import start_logging
+from musum_stream.cli.wildcards import expand_wildcards
 from musum_stream.options import GROUPS, Option, options_of
 
 HEADINGS = {option.name: heading for heading, group in GROUPS.items() for option in group}
@@ -21,6 +23,9 @@ def command(function: Callable[..., None]) -> click.Command:
 
     made = click.command(cls=GroupedHelp)(with_logging)
     made.short_help = (function.__doc__ or "").partition("\n")[0]  # or click would cut it short
+    for argument in made.params:
+        if argument.nargs == -1 and sys.platform == "win32":
+            argument.callback = lambda context, parameter, typed: expand_wildcards(typed)
     name = function.__name__
     made.params += [TableOption(option, name) for option in options_of(name).values()]
     made.params += [

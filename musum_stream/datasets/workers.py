@@ -29,6 +29,7 @@ from typing import Any, TypeAlias, TypeVar
 from musum_stream.errors import MusumError, UsageError
 from musum_stream.logs import LogLine, get_logger, log_failure, log_level, send_logs
 from musum_stream.options import OPTIONS
+from musum_stream.runtime.descriptors import raise_descriptor_limit
 from musum_stream.runtime.threads import start_thread
 
 log = get_logger(__name__)
@@ -40,6 +41,8 @@ CLUSTER_TIMEOUT = 30  # seconds to wait for the scheduler
 COUNT_SECONDS = 1.0  # between counts of a cluster's workers
 TASKS_PER_THREAD = 2  # on a cluster, so that none waits for the network
 MAX_EMBEDDERS = 4  # the default limit on workers when each holds a copy of an embedder
+POOL_DESCRIPTORS = 14  # for each worker on macOS, where semaphores count too
+OWN_DESCRIPTORS = 64  # kept for everything else
 WORKER_ENVIRONMENT = {
     # The workers already fill the cores, and a pool of BLAS threads takes time to start.
     **dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1"),
@@ -134,6 +137,10 @@ def _run_here(
 
     cores = loky.cpu_count()
     at_once = jobs or (min(cores, MAX_EMBEDDERS) if has_embedder else cores)
+    room = max((raise_descriptor_limit() - OWN_DESCRIPTORS) // POOL_DESCRIPTORS, 1)
+    if room < at_once:
+        log.info("The limit on open files allows only %d of %d workers.", room, at_once)
+        at_once = room
     with parent_pipe, own_end:
         for task, future in _as_completed(submit, tasks, lambda: at_once):
             idle.append(pools.pop(future))

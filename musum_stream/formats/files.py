@@ -6,9 +6,10 @@ import re
 import secrets
 import stat
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import BinaryIO, TypeAlias
 
 from musum_stream.errors import OutputError, UsageError
@@ -17,6 +18,8 @@ StrPath: TypeAlias = str | os.PathLike[str]
 
 DRAFT = ".musum-{}.part"  # not based on the target's name, which may be of the maximum length
 URL_START = re.compile(r"[a-z][\w+.:-]+:", re.IGNORECASE)  # "s3:", but not the drive "C:"
+NOT_ON_WINDOWS = re.compile(r'[<>:"|?*]')  # in the name of a file
+RENAME_PAUSES = 0.01, 0.04, 0.15, 0.3, 0.5  # seconds
 PERMANENT_ERRORS = {errno.ENAMETOOLONG, errno.EILSEQ, errno.EINVAL, errno.EISDIR, errno.EPIPE}
 
 
@@ -52,7 +55,7 @@ def atomic_write(path: StrPath, mode: int = 0o666, *, replace: bool = True) -> I
             if sys.platform == "win32":  # Windows cannot rename an open file
                 file.close()
             if replace:
-                os.replace(draft, target)
+                _rename(draft, target)
             elif not _link_if_free(draft, target):
                 raise NameTakenError(f"cannot write {path}: that name has been taken.")
         _sync_folder(target.parent)
@@ -103,6 +106,12 @@ def remove_drafts(place: StrPath) -> None:
                         draft.unlink()
 
 
+def sqlite_uri(path: PurePath, options: str) -> str:
+    """Return the address of a database, given its absolute path."""
+    # SQLite refuses file://server/share, the usual form for a Windows network drive.
+    return f"{re.sub('^file://(?!/)', 'file:////', path.as_uri())}?{options}"
+
+
 def make_folder(folder: StrPath) -> None:
     with _as_output_error(folder):
         os.makedirs(os.path.abspath(folder), exist_ok=True)
@@ -111,11 +120,16 @@ def make_folder(folder: StrPath) -> None:
 @contextmanager
 def _as_output_error(path: StrPath) -> Iterator[None]:
     check_local(path)
+    # NTFS would take a:b.wav for a hidden part of the file a.
+    if sys.platform == "win32" and (sign := NOT_ON_WINDOWS.search(os.path.splitdrive(path)[1])):
+        raise OutputError(f"cannot write {path}: Windows does not allow {sign[0]} in a name.")
     try:
         yield
     except OSError as error:
         kind = OutputError if error.errno in PERMANENT_ERRORS else TemporaryOutputError
         cause = "its folder does not exist" if error.errno == errno.ENOENT else error.strerror
+        if sys.platform == "win32" and error.errno == errno.EACCES and os.path.isfile(path):
+            cause = "another program has it open, or it is read-only"
         raise kind(f"cannot write {path}: {cause or error}.") from error
 
 
@@ -143,6 +157,15 @@ def _lock(file: BinaryIO, wait: bool = False) -> None:
         fcntl.flock(file, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
 
 
+def _rename(draft: Path, target: Path) -> None:
+    """Windows refuses while either file is open, as when a virus scanner looks at it. So wait."""
+    for pause in RENAME_PAUSES if sys.platform == "win32" else ():
+        with suppress(PermissionError):
+            return os.replace(draft, target)
+        time.sleep(pause)
+    return os.replace(draft, target)
+
+
 def _link_if_free(draft: Path, target: Path) -> bool:
     try:
         os.link(draft, target)
@@ -151,7 +174,7 @@ def _link_if_free(draft: Path, target: Path) -> bool:
             target.touch(exist_ok=False)
         except FileExistsError:
             return False
-        os.replace(draft, target)
+        _rename(draft, target)
     return True
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from musum_stream.errors import OutputError
-from musum_stream.formats.files import StrPath, make_folder
+from musum_stream.formats.files import StrPath, make_folder, sqlite_uri
 
 BATCH_CACHE = ".musum-batch.db"  # it also marks a folder as one of summaries
 # Version 0.1.0 wrote no tags, but unlike other programs it left the time out of this chunk.
@@ -93,7 +93,7 @@ def is_recorded(path: StrPath) -> bool:
     file = Path(path).resolve()
     for folder in file.parents:
         # Immutable, so that looking takes no lock and leaves no journal.
-        address = f"{(folder / BATCH_CACHE).as_uri()}?mode=ro&immutable=1"
+        address = sqlite_uri(folder / BATCH_CACHE, "mode=ro&immutable=1")
         with suppress(sqlite3.Error), closing(sqlite3.connect(address, uri=True)) as database:
             if matches_entry(ResultCache(database).get(file.relative_to(folder).as_posix()), file):
                 return True

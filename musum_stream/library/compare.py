@@ -28,6 +28,7 @@ from musum_stream.methods.excerpts.rhythm import tempo_of
 from musum_stream.methods.excerpts.select import even_crops
 from musum_stream.options import Rate, Time
 from musum_stream.sources import ArraySource, Block, RawFormat, Source, open_source
+from musum_stream.sources.files.pipes import is_pipe
 from musum_stream.sources.in_memory import AudioLike, Clips, as_source
 from musum_stream.summarizer import Summarizer
 from musum_stream.summary import STEADY_FRAMES, Summary
@@ -166,7 +167,7 @@ def _open_summary(summary: Any, sr: int | None) -> tuple[Source, Settings | None
     with suppress(NotSummaryError, OSError, ValueError), ExitStack() as stack:
         if isinstance(summary, str | os.PathLike) and os.path.isfile(summary):
             settings = read_tags(stack.enter_context(open(summary, "rb")), summary).settings
-        elif hasattr(summary, "seekable") and summary.seekable():
+        elif hasattr(summary, "seekable") and summary.seekable() and not is_pipe(summary):
             stack.callback(summary.seek, summary.tell())
             settings = read_tags(summary, "the summary").settings
     return open_source(summary), settings

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import math
+import mimetypes
 import os
 import time
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
@@ -34,6 +35,7 @@ from musum_stream.run.plan import Plan
 from musum_stream.run.session import Session
 from musum_stream.sources.files.dates import zone_of
 from musum_stream.summary import Summary
+from musum_stream.times import from_unix
 from musum_stream.units import format_length
 
 Endpoint: TypeAlias = Callable[[Request], Awaitable[Response]]
@@ -47,6 +49,9 @@ PRIVATE_HEADERS = {
     "X-Content-Type-Options": "nosniff",
 }
 MEDIA_TYPES = {".flac": "audio/flac", ".opus": "audio/ogg", ".ogg": "audio/ogg"}
+# Windows' registry often calls these plain text, and a browser would then refuse to use them.
+mimetypes.add_type("text/javascript", ".js")
+mimetypes.add_type("text/css", ".css")
 
 
 class Site:
@@ -219,7 +224,7 @@ def _report_page(plan: Plan, query: Mapping[str, str]) -> Response:
 
 def _report_not_ready(plan: Plan, zone: tzinfo | None) -> HTTPException:
     end = Window.holding(now := time.time(), plan.window).end
-    when = datetime.fromtimestamp(end, UTC).astimezone(zone)
+    when = from_unix(end).astimezone(zone)
     message = (
         f"It will be ready by {when:%H:%M:%S %Z on %Y-%m-%d}, when the first window closes. "
         f"That is in {format_length(end - now)}."
@@ -248,7 +253,7 @@ def _archive_of(plan: Plan) -> Iterator[tuple[Archive, str]]:
 
 def _audio(data: bytes, suffix: str, heard: float, times: Sequence[float]) -> Response:
     """`times` are a finished window's start and end, or only the present for an open one."""
-    stamps = "-".join(f"{datetime.fromtimestamp(each, UTC):%Y%m%dT%H%M%SZ}" for each in times)
+    stamps = "-".join(f"{from_unix(each):%Y%m%dT%H%M%SZ}" for each in times)
     headers = {
         "Content-Disposition": f'attachment; filename="summary-{stamps}{suffix}"',
         "Musum-Times": json.dumps(times),

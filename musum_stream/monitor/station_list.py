@@ -3,7 +3,6 @@
 import difflib
 import os
 import re
-import shlex
 import time
 import tomllib
 from collections.abc import Callable, Iterable, Iterator
@@ -24,6 +23,7 @@ from musum_stream.redaction import HIDDEN, FilledUrl, without_secrets
 from musum_stream.run.jobs import Window
 from musum_stream.run.plan import Plan
 from musum_stream.run.sinks.files import check_names
+from musum_stream.runtime.processes import quote_path
 from musum_stream.sources import URL_SCHEME, RawFormat, Source, station_name
 from musum_stream.sources.files.dates import zone_of
 from musum_stream.sources.net.address import Headers
@@ -210,8 +210,8 @@ def _command(command: str, folder: Path) -> str:
     if os.path.isfile(folder / command):
         return str(folder / command)
     program, space, arguments = command.partition(" ")
-    if "/" in program and os.path.isfile(folder / program):
-        return shlex.quote(str(folder / program)) + space + arguments
+    if os.path.dirname(program) and os.path.isfile(folder / program):
+        return quote_path(str(folder / program)) + space + arguments
     return command
 
 

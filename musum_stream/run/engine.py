@@ -32,6 +32,7 @@ from musum_stream.run.rate_limit import FirstAudio, RateLimit, Seam
 from musum_stream.run.window_audio import WindowAudio
 from musum_stream.sources import Block, Gap, Notice, Source
 from musum_stream.sources.timeline import NEGLIGIBLE
+from musum_stream.times import from_unix
 
 log = get_logger(__name__)
 
@@ -377,7 +378,7 @@ class Engine:
         return Place(self._audio.position, time, is_placed, self._source.trouble)
 
     def _time(self) -> datetime:
-        return datetime.fromtimestamp(self._place().time, UTC)
+        return from_unix(self._place().time)
 
 
 class JobTimer:

@@ -4,15 +4,17 @@ import glob
 import math
 import os
 import re
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from itertools import count
 
 from musum_stream.errors import UsageError
 from musum_stream.formats.files import StrPath
+from musum_stream.times import from_unix
 
 CODE = re.compile(r"%[-_0]?[%a-zA-Z]")
+NO_PADDING = "#" if sys.platform == "win32" else "-"  # as in %-d
 INDEX = re.compile(r"\{index(?::(0?\d)d?)?\}")
 MINUTE, HOUR, DAY = 60, 3600, 86400
 # The periods after which a strftime field repeats.
@@ -81,8 +83,12 @@ class Template:
 
 
 def _expand(code: str, moment: float) -> str:
-    # The C library's %s would read the UTC fields as local time.
-    return str(int(moment)) if code == "%s" else datetime.fromtimestamp(moment, UTC).strftime(code)
+    if code == "%s":  # the C library would read the UTC fields as local time
+        return str(int(moment))
+    try:
+        return from_unix(moment).strftime(code.replace("-", NO_PADDING))
+    except ValueError:  # only Windows refuses a code
+        raise UsageError(f"this system does not know {code} in a name. For %, write %%.") from None
 
 
 def _wildcard(code: str) -> str:

@@ -7,7 +7,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
 from typing import TypeAlias
 
 from musum_stream.core.intervals import TOUCH, Interval, IntervalSet
@@ -22,6 +21,7 @@ from musum_stream.run.catalog.spool import Spool
 from musum_stream.run.plan import Plan
 from musum_stream.sources import Block, Gap, Item, Notice, Part, Recordings, Source
 from musum_stream.sources.files.digest import digest_of, version_of
+from musum_stream.times import from_unix
 
 log = get_logger(__name__)
 
@@ -185,9 +185,7 @@ class Provenance:
                 if time is None or self._is_placed:
                     yield item
                 else:  # no audio has moved the engine's clock to this file yet, so give the time
-                    yield GapEvent(
-                        item.seconds, item.reason, time=datetime.fromtimestamp(time, UTC)
-                    )
+                    yield GapEvent(item.seconds, item.reason, time=from_unix(time))
             case Block() | Gap(kind="lost" | "skipped"):  # the engine finds unrecorded time
                 yield from self._place(item)
 

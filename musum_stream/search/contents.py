@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -71,7 +72,8 @@ def read_batch(folder: Path) -> Contents:
         if at is not None:
             raise UsageError(f"--at is for an archive, and {folder} is a batch's folder.")
         if name not in outputs:  # the command lists each summary with its folder
-            name = Path(os.path.relpath(name or ".", folder)).as_posix()
+            with suppress(ValueError):  # it is on another drive
+                name = Path(os.path.relpath(name or ".", folder)).as_posix()
         return [number for number, output in enumerate(outputs) if output == name]
 
     return Contents(vectors, lengths, row, find, settings, *embedder)

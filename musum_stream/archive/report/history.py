@@ -18,6 +18,7 @@ from musum_stream.core.arrays import Flags, Floats, Indices
 from musum_stream.core.features import BANDS, TO_DB, mel_edges
 from musum_stream.core.settings import Settings
 from musum_stream.events import AlertEvent
+from musum_stream.times import from_unix
 
 LONGEST_BREAK = 366 * DAY  # a longer break means that a clock was reset, and is not lost time
 MAX_EMPTY_WINDOWS = 200_000  # the most that are added to a source in one date range
@@ -77,7 +78,7 @@ class History:
         return np.array([window[key] for window in self.windows], float)
 
     def local(self, time: float) -> datetime:
-        return datetime.fromtimestamp(time, self.zone)
+        return from_unix(time, self.zone)
 
     def touching(self, start: float, end: float) -> slice:
         """Return the windows that overlap a span."""

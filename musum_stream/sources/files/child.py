@@ -22,6 +22,7 @@ from musum_stream.logs import LogLine, cause_of, get_logger, log_level, send_log
 from musum_stream.runtime.allocator import keep_freed_memory
 from musum_stream.runtime.cores import has_spare_cores
 from musum_stream.runtime.forking import fork_safe_lock
+from musum_stream.runtime.processes import OWN_SESSION
 from musum_stream.runtime.threads import start_thread
 from musum_stream.sources.base import Block, Gap, Part
 from musum_stream.sources.decoding.shards import SHAREABLE_HEAD, Shard
@@ -55,12 +56,6 @@ FLAC_RATIO = 6  # a byte of FLAC decodes this many times faster than a byte of a
 MOST_READY_BLOCKS = 7  # blocks that a child may have ready, which is more than one chunk
 
 PROGRAM = "from musum_stream.sources.files.child import serve; serve()"
-# The parent handles Ctrl-C. A child ends when its pipe closes.
-OWN_SESSION: dict[str, Any] = {"start_new_session": True}
-if sys.platform == "win32":
-    OWN_SESSION = {
-        "creationflags": subprocess.CREATE_NEW_PROCESS_GROUP | subprocess.CREATE_NO_WINDOW
-    }
 
 # A forked process must close its copies of these pipes, or the child would never see them end.
 _starting = fork_safe_lock()
@@ -129,7 +124,7 @@ def _start(
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
             env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "OPENBLAS_NUM_THREADS": "1"},
-            **OWN_SESSION,
+            **OWN_SESSION,  # the parent handles Ctrl-C, and a child ends when its pipe closes
         )
         if child.stdin:
             _fed_pipes.add(child.stdin)

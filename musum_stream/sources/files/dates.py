@@ -10,6 +10,7 @@ from zoneinfo import ZoneInfo, available_timezones
 
 from musum_stream.errors import UsageError
 from musum_stream.sources.base import Part
+from musum_stream.times import from_unix
 
 OFFSET = re.compile(r"(?:UTC|GMT)? ?([+-])([01]?[0-9])(?::?([0-5][0-9]))?", re.IGNORECASE)
 SHORTHANDS = {"%F": "%Y-%m-%d", "%T": "%H:%M:%S", "%R": "%H:%M"}
@@ -204,7 +205,7 @@ class NamePattern:
     def _parse(self, text: str) -> datetime:
         if "%s" in self._pattern.replace("%%", ""):  # strptime lacks it
             before = len(self._pattern.partition("%s")[0].replace("%%", "%"))
-            return datetime.fromtimestamp(int(re.findall(FIELDS["%s"], text[before:])[0]), UTC)
+            return from_unix(int(re.findall(FIELDS["%s"], text[before:])[0]))
         when = datetime.strptime(text, self._pattern)
         return when.replace(tzinfo=UTC) if "%Z" in self._pattern and not when.tzinfo else when
 

@@ -8,6 +8,7 @@ import stat
 import sys
 import threading
 import time
+from collections.abc import Callable
 from typing import IO
 
 from musum_stream.sources.decoding.bytestream import PIECE, PLENTY, ByteStream
@@ -31,9 +32,21 @@ def is_pipe(file: IO[bytes]) -> bool:
 def pipe_stream(pipe: IO[bytes], closed: threading.Event) -> ByteStream:
     """Return a stream that ends once `closed` is set and the pipe is empty."""
     if os.name != "posix" or not isinstance(pipe, io.FileIO):  # it cannot be polled
-        return ByteStream(getattr(pipe, "read1", pipe.read))  # Windows' pipes claim to seek
+        read = getattr(pipe, "read1", pipe.read)  # Windows' pipes claim to seek
+        return ByteStream(_until_closed(read, closed))
     widen(pipe)
     return _PolledStream(pipe, closed)
+
+
+def _until_closed(read: Callable[[int], bytes], closed: threading.Event) -> Callable[[int], bytes]:
+    is_drained = False
+
+    def fetch(size: int) -> bytes:
+        nonlocal is_drained
+        was_drained, is_drained = is_drained, closed.is_set()  # one more read empties the pipe
+        return b"" if was_drained else read(size)
+
+    return fetch
 
 
 def widen(pipe: IO[bytes]) -> int:

@@ -9,7 +9,7 @@ import pickle
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
-from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from datetime import UTC, timedelta, timezone, tzinfo
 from functools import cached_property, partial
 from itertools import pairwise
 from pathlib import Path
@@ -26,6 +26,7 @@ from musum_stream.sources.files.dates import NamePattern, find_times, overlaps
 from musum_stream.sources.files.file import FileSource, check_choice
 from musum_stream.sources.files.folder import NEEDS_CONVERTING, natural_order, recordings_in
 from musum_stream.sources.files.metadata import read_metadata
+from musum_stream.times import from_unix
 
 NEGLIGIBLE = 0.01  # seconds between files
 
@@ -98,7 +99,7 @@ class Recordings(Source):
         when = None if part.time is None else read_metadata(part.path).when
         if part.time is None or when is None or when.tzinfo is None:
             return None
-        used = datetime.fromtimestamp(part.time, self.zone or UTC).utcoffset()
+        used = from_unix(part.time, self.zone or UTC).utcoffset()
         if used in (None, when.utcoffset()) or abs(when.timestamp() - part.time) <= part.resolution:
             return None
         return (

@@ -88,7 +88,7 @@ def serve() -> None:
 
 def main() -> None:
     # The parent handles signals to the process group, and it still needs our last audio.
-    for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGUSR1"):
+    for name in ("SIGINT", "SIGBREAK", "SIGTERM", "SIGHUP", "SIGUSR1"):
         if hasattr(signal, name):
             signal.signal(getattr(signal, name), signal.SIG_IGN)
     output = os.fdopen(os.dup(1), "wb")

@@ -1,26 +1,84 @@
 """Running musum, and the real programs that it is tested with."""
 
+import importlib
 import json
 import os
 import queue
+import re
 import shutil
 import socket
 import subprocess
 import sys
+import tempfile
 import threading
 import time
+from contextlib import nullcontext, suppress
+from pathlib import Path
 
+import psutil
 import pytest
+from paths import TESTS
 
 MUSUM = [sys.executable, "-m", "musum_stream"]
 TIMEOUT = 60  # seconds; only a hang comes near it
+WINDOWS = sys.platform == "win32"
+
+needs_signals = pytest.mark.skipif(WINDOWS, reason="Windows cannot send this signal")
+moves_open_files = pytest.mark.skipif(WINDOWS, reason="Windows cannot move or delete an open file")
 
 
 def need(program):
-    """Return a program's path. Without it a test is skipped, but under CI it fails."""
+    """Return a program's path. Without it a test is skipped, but fails under CI on Linux."""
     if not (path := shutil.which(program)):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{program} is not installed")
+        is_expected = os.environ.get("CI") and sys.platform == "linux"
+        (pytest.fail if is_expected else pytest.skip)(f"{program} is not installed")
     return path
+
+
+def allowed(name):
+    """Return an odd name for a file, without the characters that this system refuses."""
+    return re.sub(r'[<>:"|?*\\\x00-\x1f]', "", name) if WINDOWS else name
+
+
+def mkfifo(path):
+    if WINDOWS:
+        pytest.skip("Windows has no named pipes among its files")
+    os.mkfifo(path)
+
+
+def symlink(target, link):
+    with suppress(OSError) if WINDOWS else nullcontext():
+        os.symlink(target, link)
+    if not os.path.islink(link):
+        pytest.skip("Wine 8 makes no symbolic links, and Windows only for some users")
+
+
+def python_command(code):
+    """Return a line that runs some Python, in sh and in cmd.exe. Use no double quotes in it."""
+    return f'"{sys.executable}" -c "{code}"'
+
+
+def write_script(stem, code):
+    """Write a file that the shell can run, which runs some Python. Return its name."""
+    script = Path(f"{stem}.bat" if WINDOWS else stem)
+    script.write_text(f"{python_command(code)} " + ("%*" if WINDOWS else '"$@"'))
+    script.chmod(0o755)
+    return str(script)
+
+
+def river(name):
+    """Return one of river's modules."""
+    reason = "river needs bcryptprimitives.dll, which Wine 8 lacks"
+    if WINDOWS:
+        return pytest.importorskip(f"river.{name}", exc_type=ImportError, reason=reason)
+    return importlib.import_module(f"river.{name}")
+
+
+def limit_file_size(process, size=-1):
+    """Let a process write no file of over `size` bytes, as if the disk were full. -1 lifts that."""
+    if sys.platform != "linux":
+        pytest.skip("only Linux can set the limits of another process")
+    psutil.Process(process.pid).rlimit(psutil.RLIMIT_FSIZE, (size, psutil.RLIM_INFINITY))
 
 
 def ffmpeg(*arguments):
@@ -75,7 +133,10 @@ class Running:
 
     def __init__(self, *arguments, **options):
         pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
-        command = [*MUSUM, *map(str, arguments), "--json"]
+        self._scratch = tempfile.TemporaryDirectory()
+        self._interrupt = Path(self._scratch.name, "interrupt")
+        start = [sys.executable, TESTS / "interruptible.py", self._interrupt] if WINDOWS else MUSUM
+        command = [*start, *map(str, arguments), "--json"]
         self.process = subprocess.Popen(command, **pipes | options)
         self._lines = []
         self._unseen = queue.Queue()
@@ -88,6 +149,7 @@ class Running:
     def __exit__(self, *error):
         self.process.kill()
         self.process.wait()
+        self._scratch.cleanup()
 
     def _read(self):
         for line in self.process.stdout or ():
@@ -109,8 +171,10 @@ class Running:
         pytest.fail(f"it ended with no {kind} event: {self.process.stderr.read()}")
 
     def finish(self, signal=None):
-        """Send a signal, if any, and wait for the end."""
-        if signal is not None:
+        """Send a signal, if any, and wait for the end. On Windows every signal is Ctrl-C."""
+        if signal is not None and WINDOWS:
+            self._interrupt.touch()
+        elif signal is not None:
             self.process.send_signal(signal)
         code = self.process.wait(TIMEOUT)
         self._reader.join(TIMEOUT)

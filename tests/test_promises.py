@@ -12,7 +12,7 @@ import pytest
 import soundfile
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from programs import TIMEOUT, musum, wait_until
+from programs import TIMEOUT, musum, symlink, wait_until
 from signals import music
 
 import musum_stream as ms
@@ -229,7 +229,7 @@ def test_7_a_failed_write_leaves_the_old_file_and_nothing_else(folder, monkeypat
     assert {path.name: path.read_bytes() for path in folder.iterdir()} == {"out.wav": b"old"}
 
 
-@pytest.mark.parametrize("link", [os.link, os.symlink])
+@pytest.mark.parametrize("link", [os.link, symlink])
 def test_7_a_summary_never_replaces_its_source(folder, link):
     soundfile.write("song.wav", Y, 22050)
     link("song.wav", "alias.wav")

@@ -8,12 +8,21 @@ import psutil
 import pytest
 import soundfile
 import soxr
-from programs import Running, free_port, musum, need, wait_until
-from river.drift import PageHinkley
+from programs import (
+    WINDOWS,
+    Running,
+    free_port,
+    musum,
+    need,
+    python_command,
+    river,
+    wait_until,
+    write_script,
+)
 from signals import music, pcm, tone
 
 import musum_stream as ms
-from musum_stream.alerts.detectors.change import PageHinkley as OurPageHinkley
+from musum_stream.alerts.detectors.change import PageHinkley
 from musum_stream.alerts.detectors.level import LevelMeter
 from musum_stream.errors import SourceError
 from musum_stream.run import AlertEvent
@@ -21,6 +30,7 @@ from musum_stream.sources import ArraySource
 
 pytestmark = pytest.mark.usefixtures("folder")
 
+KEEP = "print(input(), file=open('got', 'a'))"  # an alert command
 RAW = ["summarize", "-", "--rate", "22050", "--channels", "1", "--method", "gaussian"]
 MUSIC = music(60)
 
@@ -98,16 +108,16 @@ def test_the_change_test_is_rivers_page_hinkley():
     rng = np.random.default_rng(0)
     for calm in 5, 100, 500:
         drifts = [*rng.uniform(10, 448, calm), *rng.lognormal(5, 2.5, 200)]
-        ours = OurPageHinkley()
-        plain = PageHinkley(delta=1.5, threshold=2, mode="up", min_instances=12)
+        ours = PageHinkley()
+        plain = river("drift").PageHinkley(delta=1.5, threshold=2, mode="up", min_instances=12)
         expected = [plain.update(np.log(max(d, 100))) or plain.drift_detected for d in drifts]
         assert [ours.has_changed(drift) for drift in drifts] == expected
         assert any(expected)
 
 
 def test_dead_air_while_nothing_arrives_reaches_the_command_as_json():
-    log = Path("alerts.jsonl")
-    with Running(*RAW, "--dead-air", 1, "--on-alert", f"cat >> {log}") as run:
+    log = Path("got")
+    with Running(*RAW, "--dead-air", 1, "--on-alert", python_command(KEEP)) as run:
         dead = run.next("alert")
         run.feed(pcm(music(4)))
         recovered = run.next("alert")
@@ -134,6 +144,7 @@ def test_a_message_that_is_still_unsent_when_the_run_ends_is_reported():
     assert "It was not sent" in list(ms.Run(source, plan))[-1].message
 
 
+@pytest.mark.skipif(WINDOWS, reason="it needs sh, and the taskkill of Wine 8 lacks /T")
 def test_no_command_outlives_the_run(monkeypatch):
     monkeypatch.setattr("musum_stream.alerts.command.GRACE_PERIOD", 0.5)
     source = ArraySource(np.concatenate([MUSIC[:22050], np.zeros(3 * 22050)]), 22050)
@@ -148,11 +159,11 @@ def test_no_command_outlives_the_run(monkeypatch):
 def test_a_station_that_is_down_at_the_start_raises_dead_air(interface):
     url = f"http://me:secret@127.0.0.1:{free_port()}/live.mp3"
     if interface == "command":
-        result = musum("summarize", url, "--on-alert", "cat > got", "--json")
+        result = musum("summarize", url, "--on-alert", python_command(KEEP), "--json")
         assert (result.code, result.events("alert")) == (1, [json.loads(Path("got").read_text())])
     else:
         with pytest.raises(SourceError):
-            ms.Run(url, ms.Plan(on_alert="cat > got"))
+            ms.Run(url, ms.Plan(on_alert=python_command(KEEP)))
     alert = json.loads(text := Path("got").read_text())
     assert alert["kind"] == "dead_air"
     assert "refused" in alert["cause"]
@@ -160,15 +171,13 @@ def test_a_station_that_is_down_at_the_start_raises_dead_air(interface):
 
 
 def test_every_alert_reaches_a_slow_script_though_the_run_has_ended():
-    script = Path("page me")
-    script.write_text("cat >> got; sleep 0.5")
-    script.chmod(0o755)
+    script = write_script("page me", f"{KEEP}; import time; time.sleep(0.5)")
     cycle = [MUSIC[: 3 * 22050], np.zeros(3 * 22050)]
-    assert len(alerts(*cycle * 4, dead_air=2, on_alert="page me")) == 7
+    assert len(alerts(*cycle * 4, dead_air=2, on_alert=script)) == 7
     assert Path("got").read_text().count("\n") == 7
 
 
-@pytest.mark.parametrize("command", ["./missing", "plain"])
+@pytest.mark.parametrize("command", ["./missing"] if WINDOWS else ["./missing", "plain"])
 def test_a_script_that_cannot_run_is_reported_before_any_alert(command):
     Path("plain").write_text("true")
     first = next(iter(ms.Run(ArraySource(MUSIC, 22050), ms.Plan(on_alert=command))))

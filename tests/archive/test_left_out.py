@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import soundfile
 from cards import PATTERN, QUICK, SR, archive, mishap, record
-from programs import ffmpeg
+from programs import ffmpeg, mkfifo, symlink
 from signals import music
 
 import musum_stream as ms
@@ -90,11 +90,10 @@ def test_files_like_the_recordings_are_named_and_their_companions_are_not():
     assert [row["error"] for row in ms.Archive(ARCHIVE).recordings()] == [None] * 3
 
 
-@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
 def test_a_named_pipe_and_a_broken_link_are_left_out():
     record(CARD, 0, 1)
-    os.mkfifo(CARD / "SITE1_20260503_000010.WAV")
-    (CARD / "SITE1_20260503_000020.WAV").symlink_to("gone")
+    mkfifo(CARD / "SITE1_20260503_000010.WAV")
+    symlink("gone", CARD / "SITE1_20260503_000020.WAV")
     assert (len(failure()[1]), heard()) == (2, 1)
 
 

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from cards import BEGIN, SR, at, figures
-from programs import Running
+from programs import Running, moves_open_files
 from signals import music, pcm
 
 import musum_stream as ms
@@ -149,6 +149,7 @@ def test_closing_a_window_deletes_its_checkpoint_even_with_no_summary():
 
 
 @pytest.mark.parametrize("is_deleted", [False, True])
+@moves_open_files
 def test_an_archive_that_is_moved_or_deleted_is_begun_anew(is_deleted):
     run = LiveRun(0, method="random")
     run.add(music(2))

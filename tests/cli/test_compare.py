@@ -5,7 +5,7 @@ import matplotlib.image
 import oracle
 import pytest
 import soundfile
-from programs import musum
+from programs import allowed, musum
 from signals import music
 
 import musum_stream as ms
@@ -25,12 +25,12 @@ def test_both_kls_match_an_independent_measure(song):
 
 
 def test_the_words_and_the_plot_come_whatever_the_names(song):
-    soundfile.write(r"_$\oops$ 歌.wav", music(3), 22050)
+    soundfile.write(name := allowed(r"_$\oops$ 歌.wav"), music(3), 22050)
     Path("mine.py").write_text(
         "import musum_stream as ms; model = ms.Embedder(lambda y: abs(y[:, :9]), 8000, 1)"
     )
     options = "--plot", "loss.png", "--embedder", "mine:model"
-    result = musum("compare", song, r"_$\oops$ 歌.wav", *options)
+    result = musum("compare", song, name, *options)
     assert (result.code, result.stderr) == (0, "")
     for words in b"on log-mel features", b"The tempo was", b"Under mine:model", b"spaced crops":
         assert words in result.stdout

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import soundfile
-from programs import MUSUM, Running, ffmpeg, musum
+from programs import MUSUM, Running, allowed, ffmpeg, musum
 
 import musum_stream as ms
 from musum_stream.methods.table import METHODS
@@ -71,8 +71,8 @@ def test_a_damaged_file_is_summarized_and_says_what_was_lost(song):
 
 
 def test_odd_file_names_stay_text(song):
-    name = "[bold]caf\udce9 100% \x1b[31m{index}.wav"
-    Path(name).symlink_to(song)
+    name = allowed("[bold]caf\udce9 100% \x1b[31m{index}.wav")
+    Path(name).write_bytes(song.read_bytes())
     result = musum("summarize", name, *QUICK, "--json")
     assert Path(result.summary["path"]).name == name.replace(".wav", ".summary.wav")
     assert Path(result.summary["path"]).exists()
@@ -168,7 +168,7 @@ def test_help_lists_every_method_without_importing_numpy():
 
 
 def test_version():
-    assert musum("--version").stdout.decode() == f"musum {ms.__version__}\n"
+    assert musum("--version").stdout.decode().splitlines() == [f"musum {ms.__version__}"]
 
 
 def test_a_flac_of_all_the_sound_is_not_said_to_lose_more_than_chance(song):

@@ -4,7 +4,7 @@ from operator import add
 import numpy as np
 import oracle
 import pytest
-from river import covariance
+from programs import river
 
 from musum_stream import Gaussian, kl_divergence
 from musum_stream.errors import SilenceError
@@ -14,7 +14,7 @@ ROWS = rng.normal(size=(500, 4)) @ rng.normal(size=(4, 4)) + [1, -2, 3, 0]
 
 
 def test_batches_add_up_to_rivers_running_covariance():
-    running = covariance.EmpiricalCovariance(ddof=0)
+    running = river("covariance").EmpiricalCovariance(ddof=0)
     for row in ROWS:
         running.update(dict(enumerate(row)))
     model = reduce(add, map(Gaussian.fit, np.split(ROWS, [0, 1, 1, 8, 300])))

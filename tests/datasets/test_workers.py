@@ -2,13 +2,13 @@
 
 import logging
 import os
-import signal
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count, islice
 from pathlib import Path
 
+import psutil
 import pytest
 from programs import free_port, musum, wait_until
 
@@ -40,7 +40,7 @@ def scheduler():
 def test_a_worker_that_dies_or_raises_fails_its_own_task_only(where, request):
     def work(number):
         if number == 2:
-            os.kill(os.getpid(), signal.SIGKILL)
+            psutil.Process().kill()
         return 60 // number
 
     on_cluster = where == "cluster"

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 import soundfile
-from programs import ffmpeg
+from programs import ffmpeg, mkfifo
 
 from musum_stream.errors import OutputError
 from musum_stream.formats.files import (
@@ -82,7 +82,7 @@ def test_not_even_force_replaces_a_source(summary):
 
 def test_devices_pipes_and_empty_files_have_nothing_to_lose():
     Path("empty.wav").touch()
-    os.mkfifo("pipe.wav")
+    mkfifo("pipe.wav")
     for path in os.devnull, "empty.wav", "pipe.wav", "missing.wav":
         check_replaceable(path, only_of=Origin())
 

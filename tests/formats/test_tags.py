@@ -1,7 +1,6 @@
 """What a summary's file says of itself, through `load` and `musum info`."""
 
 import json
-import os
 import shutil
 from contextlib import suppress
 from dataclasses import replace
@@ -14,6 +13,7 @@ from click.testing import CliRunner
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from paths import FIXTURES
+from programs import mkfifo
 from signals import music
 
 import musum_stream as ms
@@ -105,7 +105,7 @@ def test_info_describes_states_of_both_versions():
 
 def test_info_names_each_file_that_it_cannot_describe_and_goes_on(summary, song):
     summary.write("good.wav")
-    os.mkfifo("pipe.musum")
+    mkfifo("pipe.musum")
     state = bytearray((FIXTURES / "version-1.musum").read_bytes())
     state[-100] ^= 1
     Path("bad.musum").write_bytes(state)

@@ -1,7 +1,6 @@
 """Summaries on demand, statuses and endings, on a real pipe."""
 
 import os
-import resource
 import shlex
 import signal
 import subprocess
@@ -9,7 +8,7 @@ from pathlib import Path
 
 import pytest
 import soundfile
-from programs import MUSUM, Running, ffmpeg, musum, need, wait_until
+from programs import MUSUM, Running, ffmpeg, limit_file_size, musum, need, wait_until
 from signals import music, pcm
 
 pytestmark = [pytest.mark.usefixtures("folder"), pytest.mark.slow]
@@ -18,12 +17,12 @@ RAW = ["summarize", "-", "--rate", "22050", "--channels", "1", "--method", "gaus
 TEN_SECONDS = pcm(music(10))
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
-def test_a_signal_ends_a_stalled_pipe_with_its_summary(number):
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP"])
+def test_a_signal_ends_a_stalled_pipe_with_its_summary(name):
     with Running(*RAW) as run:
         run.feed(TEN_SECONDS)
         run.next("status")
-        assert run.finish(number).summary["heard"] == pytest.approx(10)
+        assert run.finish(signal.Signals[name]).summary["heard"] == pytest.approx(10)
     assert os.listdir() == ["stdin.summary.wav"]
 
 
@@ -88,12 +87,11 @@ def test_a_closed_or_full_stdout_loses_nothing(reader):
 def test_a_full_disk_is_reported_and_the_write_is_tried_again():
     with Running(*RAW, "--every", 10, "--state", "s.musum") as run:
         run.next("status")
-        unlimited = (resource.RLIM_INFINITY,) * 2
-        resource.prlimit(run.process.pid, resource.RLIMIT_FSIZE, (1000, unlimited[1]))
+        limit_file_size(run.process, 1000)
         run.feed(TEN_SECONDS)
         assert "cannot write s.musum" in run.next("error")["message"]
         assert "cannot write stdin.summary.wav" in run.next("error")["message"]
-        resource.prlimit(run.process.pid, resource.RLIMIT_FSIZE, unlimited)
+        limit_file_size(run.process)
         assert run.next("summary")["heard"] == pytest.approx(10)
         assert run.finish(signal.SIGTERM).code == 0
     assert sorted(os.listdir()) == ["s.musum", "stdin.summary.wav"]

@@ -9,7 +9,7 @@ import pytest
 import scipy.linalg
 import soundfile
 import soxr
-from programs import ffmpeg, musum
+from programs import ffmpeg, musum, symlink
 from signals import music
 
 import musum_stream as ms
@@ -263,7 +263,7 @@ def test_an_archives_rows_are_its_windows_with_sound(archive, tracks):
 @pytest.mark.slow
 def test_the_command_lists_tracks_and_windows(archive, tracks):
     Path("disk/deeper").mkdir(parents=True)
-    Path("small").symlink_to("disk/deeper")
+    symlink("disk/deeper", "small")
     summarized()
     ffmpeg("-i", tracks[3], "query.mp3")
     lines = musum("similar", "small", "query.mp3", "-n", 2).stdout.decode().splitlines()

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import soundfile
 from cards import SR, archive, at, record, report
-from programs import musum
+from programs import allowed, musum
 from scipy import signal
 from signals import music
 
@@ -200,7 +200,7 @@ def test_a_report_says_what_is_wrong_and_replaces_only_reports(folder):
         report(Path("archive"))
     assert Path("report.csv").read_text() == "my,labels"
     report(Path("archive"), overwrite=True)
-    report(Path(shutil.move("archive", "moved ?#%")))
+    report(Path(shutil.move("archive", allowed("moved ?#%"))))
     assert "Too soon to say" in Path("report.html").read_text("utf-8")
     assert len(ms.Archive("moved ?#%").windows()) == 1
 

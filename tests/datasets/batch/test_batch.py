@@ -14,7 +14,7 @@ import psutil
 import pytest
 import soundfile
 from batches import batch, contents, copy_release, made, manifest, write_tracks
-from programs import MUSUM, ffmpeg, musum, wait_until
+from programs import MUSUM, ffmpeg, mkfifo, musum, symlink, wait_until
 from signals import music
 
 from musum_stream import Index, summarize
@@ -61,8 +61,8 @@ def test_results_do_not_depend_on_the_number_of_jobs(tracks):
 def test_broken_files_do_not_stop_the_others_and_are_listed(tracks):
     Path("music/[red]\x1bjunk.mp3").write_text("not audio")
     soundfile.write("music/quiet.wav", np.zeros(22050), 22050)
-    os.mkfifo("music/pipe.wav")
-    os.symlink("nowhere", "music/link.wav")
+    mkfifo("music/pipe.wav")
+    symlink("nowhere", "music/link.wav")
     done = musum("batch", "music", "-o", "small", *QUICK)
     assert done.code == 1
     assert done.stderr.count("Failed:") == 4
@@ -202,7 +202,7 @@ def test_a_recording_is_never_replaced_even_in_a_summarys_place(tracks, asked):
     assert "in the way" in batch()[0]["error"]
     assert Path("small/a.wav").read_bytes() == tracks[2].read_bytes()
     Path("small/a.wav").unlink()
-    Path("small/a.wav").symlink_to(tracks[0].resolve())
+    symlink(tracks[0].resolve(), "small/a.wav")
     assert "it is the source" in batch(overwrite=True)[0]["error"]
 
 
@@ -426,7 +426,7 @@ def test_two_runs_cannot_share_an_output(tracks, asked):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.parametrize("how", ["SIGINT", "SIGKILL"])
 def test_a_stopped_run_leaves_no_workers_and_resumes(tracks, asked, how):
     for number in range(100):
         shutil.copy(tracks[0], f"music/{number}.wav")
@@ -435,12 +435,12 @@ def test_a_stopped_run_leaves_no_workers_and_resumes(tracks, asked, how):
         wait_until(lambda: len(list(Path("music/small").glob("*.wav"))) > 3)
         workers = psutil.Process(process.pid).children()
         # A terminal interrupts the whole group; kill -9 hits one process.
-        (os.killpg if how == signal.SIGINT else os.kill)(process.pid, how)
+        (os.killpg if how == "SIGINT" else os.kill)(process.pid, signal.Signals[how])
         stderr = process.communicate(timeout=60)[1].decode()  # it ends when the workers do
     assert workers
     assert process.returncode
     assert "Traceback" not in stderr
-    if how == signal.SIGINT:
+    if how == "SIGINT":
         assert {row["status"] for row in manifest("music/small")} == {"ok", "pending"}
 
     # So many tracks were needed only to keep the run going until it was stopped.

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 import soundfile
 from paths import EXAMPLES
-from programs import musum, need
+from programs import musum, need, symlink
 from signals import music
 from sklearn.dummy import DummyClassifier
 
@@ -289,7 +289,8 @@ def test_a_split_column_names_parts_or_folds(folder, parts, tests, left_out):
 )
 def test_what_would_be_tested_on_itself_is_refused(folder, rows, message):
     Path("a.wav").touch()
-    Path("link.wav").symlink_to("a.wav")
+    if "link.wav" in rows:
+        symlink("a.wav", "link.wav")
     with pytest.raises(TableError, match=message):
         labels_of(f"path,end,genre,part\n{rows}", split="part")
 

@@ -1,7 +1,6 @@
 """No recording is written over, no second is counted twice, and what was read is kept."""
 
 import os
-import resource
 import shutil
 import signal
 import time
@@ -11,7 +10,7 @@ import numpy as np
 import pytest
 import soundfile
 from paths import FIXTURES
-from programs import Running, musum, wait_until
+from programs import Running, limit_file_size, musum, wait_until
 from signals import music, pcm
 
 import musum_stream as ms
@@ -255,7 +254,7 @@ def test_with_room_for_only_one_the_summary_is_rescued_first(folder):
         live.next("status")
         shutil.rmtree("out")
         Path("out").touch()
-        resource.prlimit(live.process.pid, resource.RLIMIT_FSIZE, (200_000, 200_000))
+        limit_file_size(live.process, 200_000)
         result = live.finish(signal.SIGTERM)
     assert (result.code, [path.name for path in folder.glob("musum-*/*")]) == (1, ["1-a.wav"])
 

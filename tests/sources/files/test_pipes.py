@@ -2,13 +2,14 @@ import io
 import itertools
 import os
 import subprocess
+import sys
 import threading
 
 import numpy as np
 import pytest
 import soundfile
 from decoded import Decoded
-from programs import ffmpeg, need
+from programs import ffmpeg, mkfifo
 
 from musum_stream.sources import Block, FileSource, RawFormat
 from musum_stream.sources.decoding.bytestream import ByteStream
@@ -98,14 +99,14 @@ def test_a_pipe_that_claims_to_seek_is_not_asked_to(song):
             return True
 
     reader, writer = os.pipe()
-    os.write(writer, song.read_bytes()[: 44 + 4 * 4410])
+    os.write(writer, song.read_bytes()[: 44 + 4 * 882])  # Windows' pipes hold 4,096 bytes
     os.close(writer)
     with Windows(io.FileIO(reader)) as pipe:
-        assert Decoded(pipe).seconds == 0.1
+        assert Decoded(pipe).seconds == 0.02
 
 
 def test_a_named_pipe_ends_with_its_writer_and_is_no_part(song, folder):
-    os.mkfifo("fifo")
+    mkfifo("fifo")
     threading.Thread(target=(folder / "fifo").write_bytes, args=[song.read_bytes()]).start()
     result = Decoded("fifo")
     assert (result.seconds, result.source.live, result.source.parts) == (
@@ -116,7 +117,10 @@ def test_a_named_pipe_ends_with_its_writer_and_is_no_part(song, folder):
 
 
 def test_closing_ends_a_pipe_whose_writer_is_always_ahead():
-    with subprocess.Popen([need("yes")], stdout=subprocess.PIPE, bufsize=0) as writer:
+    endless = [sys.executable, "-c", "import os\nwhile True: os.write(1, b'y' * 2**20)"]
+    with subprocess.Popen(
+        endless, stderr=subprocess.DEVNULL, stdout=subprocess.PIPE, bufsize=0
+    ) as writer:
         source = FileSource(writer.stdout, RawFormat(8000, 1))
         blocks = iter(source)
         next(blocks)

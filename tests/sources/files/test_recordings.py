@@ -1,6 +1,5 @@
 """Several files as one stream, the times in their names, and what tells one from another."""
 
-import os
 import shutil
 from datetime import UTC, datetime
 from pathlib import Path, PurePath
@@ -11,7 +10,7 @@ import soundfile
 from decoded import Decoded
 from hypothesis import given
 from hypothesis import strategies as st
-from programs import ffmpeg
+from programs import ffmpeg, mkfifo, symlink
 from signals import music
 
 import musum_stream as ms
@@ -57,7 +56,7 @@ def test_a_folders_stream_leaves_out_what_is_hidden_or_ours():
     for name in "card/a.wav", "card/._a.wav", "card/.Trashes/b.wav", "card/$RECYCLE.BIN/c.wav":
         record(name)
     Path("card/CONFIG.TXT").write_text("gain: high")
-    os.symlink("..", "card/up")
+    symlink("..", "card/up")
     Path("only").mkdir()
     summary = ms.summarize(music(4), 1, "random", sr=22050)
     for name in "card/s.wav", "card/s.flac", "card/s.opus", "only/s.wav":
@@ -69,7 +68,7 @@ def test_a_folders_stream_leaves_out_what_is_hidden_or_ours():
 
 def test_a_broken_file_is_a_gap_that_names_it():
     record("1.wav"), Path("2.wav").touch(), Path("3.wav").write_text("<html>"), record("5.wav")
-    os.mkfifo("4.wav")
+    mkfifo("4.wav")
     result = Decoded(".")
     assert result.seconds == 2
     assert [f"{n}.wav" in gap.reason for n, gap in enumerate(result.gaps, 2)] == [True] * 3

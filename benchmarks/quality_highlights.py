@@ -119,7 +119,7 @@ def loudest(scene: Scene) -> Spans:
 
 
 def least_likely(scene: Scene) -> Spans:
-    """A standard detector of anomalies. Unlike `highlights`, it sees the whole recording at once."""
+    """A standard detector of anomalies. Unlike `highlights`, it sees all the audio at once."""
     found, scores = measure(scene.y, SETTINGS), np.full(len(scene.y) // FRAME, -1e9)
     features = found.features.astype(np.float64)
     mixture = GaussianMixture(8, random_state=0, tol=0.01).fit(features[::4])

@@ -28,12 +28,14 @@ from musum_stream.core.salience import (
     LEAST_SCORE,
     LONGEST_SOUND,
     Context,
+    Peak,
     Sound,
 )
 from musum_stream.core.settings import Settings
 from musum_stream.runtime.blas import single_threaded_blas
 
 SPARE = 1.5  # so many times the candidates that are needed may gather before they are thinned
+MOST_IN_BLOCK = 3  # new candidates, once there are as many as are needed
 ALIKE = 1.2  # between the descriptors of two parts of one sound, at most
 MARGIN = 0.05  # seconds of audio that are kept before a piece, for its crossfade
 
@@ -60,7 +62,7 @@ class HighlightDetector:
         self._seconds = max(capacity.clip or 0, LONGEST_PIECE)  # of each candidate's audio
         self._places = math.ceil(capacity.max_duration / max(capacity.clip or 0, SHORTEST_PIECE))
         self._candidates = best_candidates(list(candidates), self._places)
-        self._least = LEAST_SCORE  # a lower score would not be kept
+        self._least = LEAST_SCORE  # a lower score has little chance of being chosen
         self._forget_frames()
 
     def add(self, passage: Passage) -> None:
@@ -124,15 +126,21 @@ class HighlightDetector:
                 context = Context(
                     self._features[seen], self._has_sound[seen], self._follows[seen], self._settings
                 )
-                taken: list[int] = []
-                spacing = frames_in(SHORTEST_PIECE)
-                for peak in context.peaks(first, end, self._least):
-                    if all(abs(peak.frame - at) > spacing for at in taken):
-                        taken.append(peak.frame)
-                        self._offer(context.sound(peak), peak.score)
+                self._offer_best(context, context.peaks(first, end, self._least))
         if len(self._candidates) > SPARE * self._places:
             self._thin()
         self._advance_to(end)
+
+    def _offer_best(self, context: Context, peaks: list[Peak]) -> None:
+        """Describing a sound takes time, so pass over the peaks that have little chance."""
+        spacing = self._settings.frames_in(SHORTEST_PIECE)
+        left = MOST_IN_BLOCK if len(self._candidates) >= self._places else len(peaks)
+        covered: set[int] = set()
+        for peak in peaks:
+            if left and peak.frame not in covered:
+                sound, left = context.sound(peak), left - 1
+                covered.update(range(sound.first - spacing, max(sound.end, peak.frame + spacing)))
+                self._offer(sound, peak.score)
 
     def _advance_to(self, frame: int) -> None:
         """Drop the frames and the audio that no block from this frame on will need."""
@@ -184,7 +192,8 @@ class HighlightDetector:
     def _thin(self) -> None:
         self._candidates = best_candidates(self._candidates, self._places)
         if len(self._candidates) == self._places:
-            self._least = min(candidate.highlight.score for candidate in self._candidates)
+            scores = sorted(candidate.highlight.score for candidate in self._candidates)
+            self._least = scores[len(scores) // 4]
 
 
 def _are_one_sound(one: Highlight, other: Highlight) -> bool:

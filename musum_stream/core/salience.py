@@ -29,8 +29,9 @@ class Scale(NamedTuple):
     looks_ahead: bool  # if not, a sound that goes on for minutes still stands out as it begins
 
 
-SCALES = Scale(0.15, 0.1, 0.85, True), Scale(1.25, 0.4, 0.7, False)
+SCALES = Scale(0.15, 0.1, 0.9, True), Scale(1.25, 0.4, 0.7, False)
 BEFORE, BLOCK, AFTER = 60.0, 20.0, 15.0  # seconds: each block is searched with this much around it
+SHORTEST_PAST = 20.0  # seconds of a stretch, before which every scale looks ahead
 BACKGROUND = 0.4  # a quantile; under the median, so that a sound may fill half of a short file
 LEAST_SCORE = 1.8  # dB, as a root mean square over the bands; steady noise stays under it
 EDGE = 0.15  # seconds at each end of a stretch, where a click may come from the cut itself
@@ -95,7 +96,7 @@ class Context:
     def sound(self, peak: Peak) -> Sound:
         """Find where a peak's sound begins and ends, and describe it."""
         frames_in, at = self._settings.frames_in, peak.frame
-        stretch = int(np.searchsorted(self._edges, at, side="right")) - 1
+        stretch = int(self._stretch_of(at))
         low, high = self._edges[stretch : stretch + 2]
 
         def around(seconds: float) -> Indices:
@@ -125,28 +126,33 @@ class Context:
         half, reach = frames_in(scale.width) // 2, frames_in(LONGEST_SOUND)
         usable = np.flatnonzero(self._room > half + frames_in(EDGE))
         others = usable[:: frames_in(scale.step)]
-        if not scale.looks_ahead:
-            others = others[others < frames_in(BEFORE + BLOCK)]
+        # A sound that goes on must not raise the level that it is measured against.
+        early = len(others) if scale.looks_ahead else (others < frames_in(BEFORE + BLOCK)).sum()
         searched = usable[(usable >= first - reach) & (usable < end + reach)]
-        if not (len(others) and len(searched)):
+        if not (early and len(searched)):
             return
         usual = self._averages(others, half)
         # In little audio, a sound of some seconds would itself reach the scale's quantile.
-        share = np.clip(1 - LONGEST_SOUND / scale.step / len(others), BACKGROUND, scale.quantile)
-        above = np.maximum(self._averages(searched, half) - _quantile(usual, share), 0)
+        share = np.clip(1 - LONGEST_SOUND / scale.step / early, BACKGROUND, scale.quantile)
+        above = np.maximum(self._averages(searched, half) - _quantile(usual[:early], share), 0)
         excess[searched] = np.sqrt(squared_norms(above))
 
         tops = _local_maxima(excess, first, end, frames_in(PEAK_SPACING))
         spectra = self._averages(tops, half)
         squares = squared_norms(usual) - 2 * spectra @ usual.T
         ago = tops[:, None] - others
-        squares[(np.abs(ago) if scale.looks_ahead else ago) < reach] = 0
+        # With too little of their own past, the first sounds of a stretch would all seem new.
+        is_early = tops - self._edges[self._stretch_of(tops)] < frames_in(SHORTEST_PAST)
+        squares[np.where(is_early[:, None] | scale.looks_ahead, np.abs(ago), ago) < reach] = 0
         # The background itself, which is all zeros here, always counts as one of the other frames.
         nearest = np.sqrt(np.maximum(squared_norms(spectra) + squares.min(axis=1, initial=0), 0))
         scores = TO_DB * np.sqrt(excess[tops] * nearest / BANDS)
         for frame, score in zip(tops.tolist(), scores.tolist(), strict=True):
             if score >= least:
                 yield Peak(frame, score, excess)
+
+    def _stretch_of(self, frames: Indices | int) -> Indices:
+        return np.searchsorted(self._edges, frames, side="right") - 1
 
     def _averages(self, frames: Indices, half: int) -> Floats:
         """Return the mean over `half` frames on each side of these, less the background."""

@@ -17,6 +17,7 @@ from musum_stream.core.capacity import (
     usual_max_duration,
 )
 from musum_stream.core.gaussian import Gaussian, kl_divergence
+from musum_stream.core.highlights import LONGEST_PIECE
 from musum_stream.core.intake import Intake
 from musum_stream.core.intervals import Interval, IntervalSet
 from musum_stream.core.settings import DEFAULT_FRAME, Settings, check_rate
@@ -172,6 +173,8 @@ class Summarizer:
             embedder = embedder or self._embedder
         if chosen.select_clips:
             clip_seconds = clip_seconds or self.clip
+        if chosen.keeps_rare:
+            self._check_highlight_clip(clip_seconds or 0)
         snapshot = self.snapshot()
         seconds = seconds or default_duration(snapshot, clip_seconds, self.max_duration)
         self.check_duration(seconds)
@@ -302,6 +305,14 @@ class Summarizer:
             method=saved.method,
             clip=saved.clip,
         ).merge(saved)
+
+    def _check_highlight_clip(self, clip: float) -> None:
+        capacity = self._analysis.capacity
+        if capacity.highlights and clip > (kept := max(capacity.clip or 0, LONGEST_PIECE)):
+            raise UsageError(
+                f"only {kept:g} s of each highlight were kept. Use a shorter clip, or read the "
+                f"audio again with --clip {clip:g}."
+            )
 
     @property
     def _is_for_highlights(self) -> bool:

@@ -5,8 +5,9 @@ to length, and ordinary audio from the reservoir fills whatever they leave of th
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -52,8 +53,9 @@ def select(snapshot: Snapshot, k: int, rng: Generator) -> Selection | Splice:
     chosen = _choose(_candidates(snapshot, length / sr), sr, length)
     if not (segments := CandidateAudio.of(snapshot, k).segments):
         return even_crops(snapshot, k, rng)  # the stream never had two frames in a row
+    chosen = _lengthened(chosen, length, sr, partial(_wanted, sr=sr))
     if length - _length(chosen) < SHORTEST_PIECE * sr:  # too little for a piece of its own
-        chosen = _lengthened(chosen, length - _length(chosen), sr)
+        chosen = _lengthened(chosen, length, sr, lambda _: length)
     chosen = [(highlight, _within(segments, cut, sr)) for highlight, cut in chosen]
     cuts = [cut for _, cut in chosen]
     if rest := length - _length(chosen):
@@ -71,10 +73,9 @@ def select_clips(clips: Clips, count: int, rng: Generator) -> Splice:
     snapshot, size, sr = clips.snapshot, clips.size, clips.snapshot.settings.target_sr
     found = _candidates(snapshot, count * size / sr, size / sr)
     long_enough = [each for each in found if len(each.audio.samples) >= size]
-    if found and not long_enough:
-        raise UsageError(
-            f"no highlight was kept with {size / sr:g} s of unbroken audio. Use a shorter clip, or "
-            f"read the audio again with --clip {size / sr:g}."
+    if len(long_enough) < len(found):
+        log.info(
+            "%d sounds have too little unbroken audio for a clip.", len(found) - len(long_enough)
         )
     chosen = _choose(long_enough, sr, count * size, size)
     spare = _apart(clips.cuts, chosen, sr)
@@ -134,12 +135,12 @@ def _wanted(highlight: Highlight, sr: int) -> int:
     return round(min(max(seconds, SHORTEST_PIECE), LONGEST_PIECE) * sr)
 
 
-def _lengthened(chosen: Chosen, extra: int, sr: int) -> Chosen:
-    """Add up to `extra` samples to the ends of the pieces, those of the best highlights first."""
-    longer = []
+def _lengthened(chosen: Chosen, length: int, sr: int, wanted: Callable[[Highlight], int]) -> Chosen:
+    """Let the pieces end later, the best first, until they have `length` samples together."""
+    longer, extra = [], length - _length(chosen)
     for highlight, cut in chosen:
-        most = min(_room_after(cut, chosen, sr), len(cut.take) - cut.start)
-        added = min(extra, most - cut.length)
+        most = min(_room_after(cut, chosen, sr), len(cut.take) - cut.start, wanted(highlight))
+        added = min(extra, max(most - cut.length, 0))
         longer.append((highlight, cut._replace(stop=cut.stop + added)))
         extra -= added
     return longer

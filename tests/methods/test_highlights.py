@@ -200,6 +200,17 @@ def test_a_sample_that_was_read_for_another_method_is_refused():
         heard(scene()).merge(other)
 
 
+def test_a_clip_that_is_longer_than_the_audio_that_was_kept_is_refused():
+    with pytest.raises(UsageError, match="--clip 5"):
+        heard(noise(20)).summary(10, clip=5)
+
+
+def test_long_sounds_get_long_pieces_while_there_is_room():
+    summary = heard(with_calls(noise(130), CALLS, seconds=2.5)).summary(12)
+    assert all(each.end - each.start > 2.4 for each in summary.highlights)
+    assert len(summary.highlights) == 3
+
+
 def test_skimming_is_refused():
     with pytest.raises(UsageError, match="--skim"):
         ms.summarize("night.wav", 30, "highlights", skim=True)

@@ -24,6 +24,7 @@ from musum_stream.errors import SourceError
 from musum_stream.monitor.server import Server
 from musum_stream.monitor.stats import RunStats
 from musum_stream.run import AlertEvent, GapEvent, StatusEvent, SummaryEvent, TitleEvent
+from musum_stream.runtime.threads import Threads
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("folder")]
 
@@ -38,6 +39,7 @@ class Staged:
 
     def __init__(self):
         self.session = self.source = self
+        self.threads = Threads()
         self.plan = ms.Plan(method="gaussian", window=3600)
         self.port, self.stats, self.heard = free_port(), RunStats(), 0.0
         self.start_window(12)

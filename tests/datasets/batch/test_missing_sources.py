@@ -142,6 +142,28 @@ def test_names_stay_when_a_namesake_goes_or_comes(tracks, asked):
     assert [name for name, _ in listed()] == names
 
 
+def test_a_new_row_never_takes_the_name_of_a_missing_rows_summary(tracks, asked):
+    Path("music/t.csv").write_text("path\na.wav\n")
+    batch("music/t.csv")
+    before = Path("small/a.wav").read_bytes()
+    tracks[0].unlink()
+    tracks[2].rename("a.wav")  # names now start one folder higher, so this would be a.wav too
+    Path("music/t.csv").write_text("path\na.wav\n../a.wav\n")
+    old, new = batch("music/t.csv", overwrite=True)
+    assert (old["output"], Path("small/a.wav").read_bytes()) == ("a.wav", before)
+    assert "the summary of a missing file" in new["error"]
+
+
+def test_a_summary_that_must_be_analysed_and_is_damaged_fails_alone(tracks, asked):
+    batch()
+    tracks[0].unlink()
+    status = os.stat("small/a.wav")
+    Path("small/a.wav").write_bytes(bytes(status.st_size))
+    os.utime("small/a.wav", ns=(status.st_atime_ns, status.st_mtime_ns))
+    assert [row["status"] for row in batch(frame=0.1)] == ["failed", "ok", "ok"]
+    assert len(Index("small")) == 2
+
+
 def test_a_moved_file_is_not_missing_but_one_of_the_same_size_and_time_is(tracks, asked):
     for path in tracks:
         os.utime(path, (1e9, 1e9))

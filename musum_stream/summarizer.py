@@ -20,6 +20,7 @@ from musum_stream.core.gaussian import Gaussian, kl_divergence
 from musum_stream.core.highlights import LONGEST_PIECE
 from musum_stream.core.intake import Intake
 from musum_stream.core.intervals import Interval, IntervalSet
+from musum_stream.core.pcm import as_array, split_pair, time_first
 from musum_stream.core.settings import DEFAULT_FRAME, Settings, check_rate
 from musum_stream.core.snapshot import Snapshot
 from musum_stream.core.statistics import MOST_SECONDS, Statistics
@@ -106,10 +107,13 @@ class Summarizer:
     def update(self, block: ArrayLike, sr: int | None = None) -> None:
         """Add the next samples: (n,) or (n, channels), float or integer PCM.
 
-        The block is copied, so the caller may reuse it. Give `sr` when the rate has changed.
+        The block is copied, so the caller may reuse it. Give `sr` when the rate has changed, or
+        give a pair of a waveform and its rate, as audio loaders return it.
         Channels are averaged. If they would cancel, some are inverted first (see `inverted`).
         """
-        block = np.asarray(block)
+        if pair := split_pair(block):
+            block, sr = time_first(as_array(pair[0])), pair[1]
+        block = as_array(block)
         with self._lock:
             self._intake.take(block, sr)
 

@@ -20,7 +20,7 @@ from musum_stream.core.gaussian import Gaussian, kl_divergence
 from musum_stream.core.highlights import Highlight
 from musum_stream.core.locations import Location
 from musum_stream.core.mixing import Mixer
-from musum_stream.core.pcm import check_pcm, clean_channels
+from musum_stream.core.pcm import as_array, check_pcm, clean_channels
 from musum_stream.core.render import Piece, Spans, join
 from musum_stream.core.settings import Settings, check_rate
 from musum_stream.errors import OutputError, UsageError
@@ -150,7 +150,7 @@ class Summary:
                 (n,), (n, channels) or (channels, n), and the result has the same layout.
             sr: Its sample rate, in Hz. The result has this rate too.
         """
-        y, sr = np.asarray(y), check_rate(sr)
+        y, sr = as_array(y), check_rate(sr)
         if y.ndim == 2 and 0 < y.shape[0] < y.shape[1]:
             return self.apply(y.T, sr).T
         check_pcm(y)

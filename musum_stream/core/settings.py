@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, cast
 
 from musum_stream.errors import UsageError
 
@@ -32,6 +32,8 @@ def check_whole(what: str, value: int, lowest: int, highest: int) -> None:
 
 
 def check_rate(sr: float, what: str = "the sample rate", highest: int = 768_000) -> int:
+    if getattr(sr, "shape", None) in ((), (1,)):  # a formatted data set gives a tensor or an array
+        sr = cast(Any, sr).item()
     check_range(what, sr, 1000, highest, "Hz")
     if sr != int(sr):
         raise UsageError(f"{what} must be a whole number of Hz, not {sr}.")

@@ -143,7 +143,10 @@ def load(path: StrPath | IO[bytes] | bytes) -> StoredSummary:
     if isinstance(path, io.TextIOBase):
         raise UsageError("the file is open as text. Open it with mode 'rb'.")
     if not isinstance(path, str | os.PathLike):
-        return _load(io.BytesIO(path.read() if hasattr(path, "read") else path), "the data")
+        data = path.read() if hasattr(path, "read") else path
+        if not data and hasattr(path, "read"):
+            raise NotSummaryError("the file object", "it stands at its end. Rewind it with seek(0)")
+        return _load(io.BytesIO(data), "the data")
     try:
         if os.path.exists(path) and not os.path.isfile(path):  # a named pipe would never open
             raise NotSummaryError(path, "it is not a file")

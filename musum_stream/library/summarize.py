@@ -41,8 +41,9 @@ def summarize(
 
     Args:
         source: A path, a folder, a URL, a file's bytes, a binary file object, a Source, an array
-            of shape (n,), (n, channels) or (channels, n), an iterator of such arrays, or a Hugging
-            Face audio dict or decoder. The items of a list are summarized as one stream.
+            of shape (n,), (n, channels) or (channels, n), an iterator of such arrays, a pair of one
+            and its rate, or a Hugging Face audio dict or decoder. The items of a list are
+            summarized as one stream.
         duration: The summary's length. By default it is a quarter of the sound, from 3 to 30 s.
         method: "refined" (the default) for frame statistics, "excerpts" for networks, the paper's
             "gaussian", or any other in `methods.METHODS`.

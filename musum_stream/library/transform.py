@@ -13,6 +13,7 @@ import numpy as np
 
 from musum_stream.core.arrays import Audio
 from musum_stream.core.features import SILENCE
+from musum_stream.core.pcm import as_array, split_pair
 from musum_stream.core.settings import DEFAULT_FRAME, MAX_DURATION
 from musum_stream.core.stream_resampler import StreamResampler
 from musum_stream.errors import GapWarning, SilenceError, UsageError
@@ -81,10 +82,10 @@ class Transform:
         Each row of a 2-D array or a DataFrame is one clip's samples. If there is only one column
         and it does not hold numbers, as with a column of paths, each cell is a clip.
         """
-        if isinstance(X, str | bytes | Mapping):
+        if isinstance(X, str | bytes | Mapping) or split_pair(X):
             raise UsageError("transform takes a list of clips. For one clip, call the Transform.")
         if getattr(X, "ndim", 1) == 2:
-            rows = np.asarray(X)
+            rows: Any = as_array(X) if hasattr(X, "detach") else np.asarray(X)
             X = rows[:, 0] if rows.shape[1] == 1 and rows.dtype.kind in "OU" else rows
         return np.array([self(clip) for clip in X], np.float32).reshape(-1, self._length)
 

@@ -3,11 +3,10 @@
 from collections.abc import Iterable, Iterator
 from functools import partial
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from musum_stream.core.arrays import Pcm
-from musum_stream.core.pcm import check_pcm
+from musum_stream.core.pcm import as_array, check_pcm, time_first
 from musum_stream.core.settings import MAX_CHANNELS, check_rate
 from musum_stream.errors import UsageError
 from musum_stream.sources.base import Block, Source
@@ -23,8 +22,7 @@ class ArraySource(Source):
     stem = "array"
 
     def __init__(self, y: ArrayLike, sr: int) -> None:
-        y = np.asarray(y)
-        self._y = y.T if y.ndim == 2 and 0 < y.shape[0] < y.shape[1] else y
+        self._y = time_first(y := as_array(y))
         self._sr = check_rate(sr)
         self._position = 0
         self.reopen = partial(ArraySource, y, sr)
@@ -64,7 +62,7 @@ class IteratorSource(Source):
     def _samples(self, item: ArrayLike) -> Pcm:
         if isinstance(item, bytes | bytearray):
             raise UsageError('it is bytes. For raw PCM, yield np.frombuffer(data, "<i2").')
-        if isinstance(item, tuple) or not (y := np.asarray(item)).ndim:
+        if isinstance(item, tuple) or not (y := as_array(item)).ndim:
             raise UsageError(
                 f"{type(item).__name__} is not a block of samples. Yield arrays, or give files "
                 "and other clips as a list."

@@ -2,9 +2,11 @@
 
 import io
 import subprocess
+import sys
 import tarfile
 import threading
 import weakref
+import zipfile
 from types import SimpleNamespace
 
 import numpy as np
@@ -68,6 +70,90 @@ def test_a_list_of_numbers_or_of_instants_is_one_array():
     assert np.array_equal(summarized(list(y[:, 0]), sr=SR), summarized(y[:, 0], sr=SR))
 
 
+def test_two_lists_of_one_length_are_stereo_and_other_rows_are_clips():
+    y = np.stack([music(3), music(3, seed=1)])
+    columns = np.empty(2, object)  # as pandas holds them
+    columns[:] = list(y)
+    for stereo in y.tolist(), [y.tolist()], columns:
+        kept = summarized(stereo, sr=SR, keep_channels=True)
+        assert np.array_equal(kept, summarized(y, sr=SR, keep_channels=True))
+    for clips in list(y), [y[0, :-1].tolist(), y[1].tolist()]:
+        assert ms.summarize(clips, 2, "random", sr=SR).heard == pytest.approx(6, abs=1e-3)
+
+
+def test_a_waveform_may_come_with_its_rate():
+    y, shorten = np.stack([music(3), music(3, seed=1)]), ms.Transform(2, "random", sr=16000)
+    for pair in (y, SR), (SR, y.T), [y.tolist(), np.array(SR)]:
+        assert np.array_equal(summarized(pair), summarized(y, sr=SR))
+        assert np.array_equal(shorten(pair), shorten({"array": y, "sampling_rate": SR}))
+        (summarizer := ms.Summarizer(8000)).update(pair)
+        assert summarizer.heard == pytest.approx(3)
+    assert ms.summarize([(SR, y), (y, 2 * SR)], 2, "random").heard == pytest.approx(4.5)
+    assert ms.compare((y, SR), (y, SR)).kl == pytest.approx(0, abs=1e-9)
+    with pytest.raises(UsageError, match="For one clip"):
+        shorten.transform((y, SR))
+
+
+@pytest.mark.slow
+def test_a_tensor_may_be_bfloat16_and_need_gradients():
+    torch = pytest.importorskip("torch")
+    tensor = torch.tensor(music(3), requires_grad=True).bfloat16()
+    y, shorten = tensor.detach().float().numpy(), ms.Transform(2, "random", sr=SR)
+    summary = ms.summarize(y, 2, "random", sr=SR)
+    for form in tensor, [tensor[:SR], tensor[SR:]], iter(tensor.split(5000)):
+        assert np.array_equal(summarized(form, sr=torch.tensor(SR)), summary.y)
+    assert np.array_equal(shorten.transform(tensor[None]), shorten.transform(y[None]))
+    assert np.array_equal(summary.apply(tensor, SR), summary.apply(y, SR))
+    (summarizer := ms.Summarizer(SR)).update(tensor, torch.tensor(SR))
+    assert np.array_equal(summarizer.summary(2, "random").y, summary.y)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", [None, "torch", "numpy", "pandas"])
+def test_a_data_set_may_have_any_format(kind):
+    pytest.importorskip("torch")
+    y = np.stack([music(3), music(3, seed=1)]).astype(np.float32)
+    audio = {"array": y.tolist(), "sampling_rate": SR}
+    rows = pytest.importorskip("datasets").Dataset.from_dict({"audio": [audio]}).with_format(kind)
+    [clip] = rows["audio"]
+    assert np.array_equal(summarized(clip), summarized(y, sr=SR))
+    assert np.array_equal(summarized(clip["array"], sr=clip["sampling_rate"]), summarized(clip))
+
+
+def test_a_path_may_lead_into_a_zip_or_a_tar(song, folder):
+    pytest.importorskip("fsspec")
+    with zipfile.ZipFile("data.zip", "w") as packed, tarfile.open("data.tar", "w") as tar:
+        packed.write(song, "in/a [1].wav")
+        tar.add(song, "a.wav")
+    path, expected = "zip://in/a [1].wav::data.zip", summarized(song)
+    for form in path, [path], {"bytes": None, "path": path}, "tar://a.wav::data.tar":
+        assert np.array_equal(summarized(form), expected)
+    for missing in "zip://b.wav::data.zip", "tar://b.wav::data.tar", "zip://b.wav::none.zip":
+        with pytest.raises(SourceError, match=r"b\.wav in .* no such file"):
+            summarized(missing)
+    with pytest.raises(SourceError, match="cannot be unpacked"):
+        summarized("zip://a.wav::data.tar")
+
+
+def test_a_path_into_a_zip_asks_for_fsspec(monkeypatch):
+    monkeypatch.setitem(sys.modules, "fsspec.core", None)
+    with pytest.raises(SourceError, match="install fsspec"):
+        summarized("zip://a.wav::data.zip")
+
+
+def test_a_file_object_that_was_not_rewound_is_not_called_empty(song):
+    buffer, member = io.BytesIO(song.read_bytes()), streamed_member(song)
+    for file in buffer, member:
+        summarized(file)
+        for read in summarized, ms.load:
+            file.read()
+            with pytest.raises(SourceError, match=r"its end\. Rewind it with seek"):
+                read(file)
+    buffer.seek(44)
+    with pytest.raises(SourceError, match=r"byte 44.* Rewind it with seek"):
+        summarized(buffer)
+
+
 @pytest.mark.parametrize("axis", [0, 1])
 def test_an_iterator_of_blocks_gives_the_summary_of_their_array(axis):
     y = np.stack([music(4), music(4, seed=1)], axis=1 - axis)
@@ -124,6 +210,10 @@ def test_an_empty_iterator_is_no_audio():
         (iter([music(3)]), {"sr": SR, "keep_channels": True}, "twice"),
         ([iter([music(3)])], {"sr": SR, "keep_channels": True}, "twice"),
         (b"", {}, "empty"),
+        (np.ones((6, 99)).tolist(), {"sr": SR}, "could be channels or clips"),
+        ({"array": [[0.1] * 99, [0.1] * 98], "sampling_rate": SR}, {}, "differ in length"),
+        ((np.ones(99), 7), {}, "sample rate must be"),
+        ((np.ones(99), SR), {"sr": 8000}, "state their own"),
         ([b"words", b"more"], {}, "not audio"),
     ],
 )

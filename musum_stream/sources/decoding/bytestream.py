@@ -37,8 +37,9 @@ class ByteStream:
         self._offset = 0  # of the next byte in the buffer
         self._position = 0
         self._read_ahead = PIECE
+        self.origin = 0  # where the file stood, which is our position 0
         if file is not None:
-            self.origin = file.tell()  # where the file stood, which is our position 0
+            self.origin = file.tell()
             file.seek(0, os.SEEK_END)
             self.size = file.tell() - self.origin
             file.seek(self.origin)

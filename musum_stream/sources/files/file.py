@@ -225,6 +225,9 @@ class FileSource(Source):
     def _why_no_audio(self, head: bytes, is_known_format: bool = False) -> str:
         if self._stream.error:
             return f"cannot read {self.name}: {self._stream.error}."
+        if self._stream.origin and not SIGNATURE.match(head):
+            where = f"byte {self._stream.origin:,}, where no audio begins" if head else "its end"
+            return f"{self.name} stands at {where}. Rewind it with seek(0)."
         if not head:
             return f"{self.name} is empty."
         if PLAYLIST.match(head):

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from musum_stream.version import __version__ as __version__
 
 if TYPE_CHECKING:
+    from musum_stream.archive.loading import load as load
     from musum_stream.archive.reader import Archive as Archive
     from musum_stream.core.gaussian import Gaussian as Gaussian
     from musum_stream.core.gaussian import kl_divergence as kl_divergence
@@ -13,7 +14,6 @@ if TYPE_CHECKING:
     from musum_stream.datasets.batch.run import batch as batch
     from musum_stream.datasets.evaluation.run import evaluate as evaluate
     from musum_stream.errors import MusumError as MusumError
-    from musum_stream.formats.tags import load as load
     from musum_stream.library.compare import compare as compare
     from musum_stream.library.summarize import summarize as summarize
     from musum_stream.library.transform import Transform as Transform
@@ -42,7 +42,7 @@ _MODULES = {
     "compare": "library.compare",
     "evaluate": "datasets.evaluation.run",
     "kl_divergence": "core.gaussian",
-    "load": "formats.tags",
+    "load": "archive.loading",
     "open_source": "sources",
     "summarize": "library.summarize",
 }

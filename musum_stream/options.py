@@ -311,16 +311,24 @@ GROUPS = {
             commands="summarize",
         ),
         Option(
+            "highlights",
+            whole_number(0, 20),
+            "N",
+            "Also keep up to this many of each window's sounds that stand out, which are likely to "
+            "include any speech. A source remembers its number. By default it is 6 for a new "
+            "source of files whose method is excerpts, and otherwise 0.",
+        ),
+        Option(
             "keep",
             seconds(),
             "TIME",
-            "Delete summaries when they are this old, such as 90d. Their statistics stay.",
+            "Delete summaries and highlights when they are this old, such as 90d. Their rows stay.",
         ),
         Option(
             "max_disk",
             within(parse_size, 1, 2**62, "bytes"),
             "SIZE",
-            "Delete the oldest summaries when together they exceed this size, such as 50G.",
+            "Delete the oldest summaries and highlights when they exceed this size, such as 50G.",
         ),
     ),
     "Alerts and monitoring": group(

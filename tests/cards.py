@@ -4,13 +4,15 @@ import errno
 import io
 import itertools
 import os
+import sqlite3
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from unittest.mock import patch
 
+import numpy as np
 import soundfile
 from signals import music
 
@@ -35,6 +37,35 @@ def record(card, start, y, site="SITE1"):
     card.mkdir(exist_ok=True)
     soundfile.write(card / f"{site}_{at(start):{PATTERN}}.WAV", y, SR, "FLOAT", format="WAV")
     return y
+
+
+def calls(seconds, *sounds, seed=0, sr=SR):
+    """Return quiet noise with a whistle of 0.3 s for each (second, Hz, amplitude)."""
+    y, time = np.random.default_rng(seed).normal(0, 0.003, seconds * sr), np.arange(0.3 * sr) / sr
+    for second, hz, amplitude in sounds:
+        whistle = amplitude * np.hanning(len(time)) * np.sin(2 * np.pi * hz * time)
+        y[round(second * sr) :][: len(time)] += whistle
+    return y
+
+
+def assert_highlights_are_whole(folder):
+    """Check that each stored highlight is the original's audio, and that no file is left over."""
+    rows = [row for row in ms.Archive(folder).highlights() if row["path"]]
+    files = Path(folder).absolute().glob("highlights/*/*/*")
+    assert {row["path"] for row in rows} == set(map(str, files))
+    for row in rows:
+        stored, sr = soundfile.read(row["path"])
+        # An unfinished copy may have ended within the last sample.
+        piece = stored[round(row["position"] * sr) :][: round(row["length"] * sr) - 1]
+        original, first = soundfile.read(row["file"])[0], round(row["offset"] * sr)
+        # In a window that begins within a file, times may be up to a frame late.
+        window = ms.Archive(folder).windows(row["name"], row["time"])[0]
+        is_split = (row["time"] - window["start"]).total_seconds() < row["offset"] - 1e-3
+        starts = range(max(first - sr // 20 * is_split, 0), first + 1)
+        assert any(abs(original[at:][: len(piece)] - piece).max() <= 2**-15 for at in starts[::-1])
+    with closing(sqlite3.connect(Path(folder, "archive.sqlite"))) as db:
+        [counted] = db.execute("SELECT total(bytes) FROM sources").fetchone()
+    assert counted == sum(path.stat().st_size for path in Path(folder).rglob("*.flac"))
 
 
 def archive(card, folder, **options):

@@ -12,7 +12,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import ClassVar, TypeVar
 
-from musum_stream.archive import schema, version1
+from musum_stream.archive import schema
 from musum_stream.errors import OutputError, StateError
 from musum_stream.formats.files import TemporaryOutputError, make_folder, sqlite_uri
 
@@ -71,8 +71,8 @@ def _snapshot(index: Path, option: str) -> sqlite3.Connection:
             db.close()
             db = _connect(index, "mode=memory")
             schema.upgrade(db, version)
-        elif version == 1:
-            version1.show_as_current(db)
+        elif version < schema.VERSION:
+            schema.show_as_current(db, version)
         db.execute("PRAGMA query_only = ON")
     except BaseException:
         db.close()

@@ -94,10 +94,26 @@ def with_segments(summary: Summary, segments: Sequence[Segment], start: float) -
         return (begins - offsets)[np.searchsorted(offsets, seconds + 1e-6) - 1] + seconds
 
     times = in_source(np.arange(len(summary.times)) * summary.settings.frame_seconds)
-    starts = in_source(np.cumsum([0, *(end - begin for begin, end in summary.spans[:-1])]))
+    positions = np.cumsum([0, *(end - begin for begin, end in summary.spans[:-1])])
+    starts = in_source(positions)
     pieces = tuple(each._replace(start=at) for each, at in zip(summary.pieces, starts, strict=True))
     spans = tuple(zip(begins, (begins + lengths).tolist(), strict=True))
-    return replace(summary, spans=spans, pieces=pieces, times=times, locations=locations)
+    highlights = []
+    for each in summary.highlights:
+        assert each.piece is not None
+        position = positions[each.piece] + each.start - summary.spans[each.piece][0]
+        piece = int(np.searchsorted(offsets, position + 1e-6)) - 1
+        highlights.append(
+            replace(each.delayed(float(in_source(position)) - each.start), piece=piece)
+        )
+    return replace(
+        summary,
+        spans=spans,
+        pieces=pieces,
+        times=times,
+        locations=locations,
+        highlights=tuple(highlights),
+    )
 
 
 def _allot(inputs: Sequence[PoolInput], duration: float, sr: int) -> Floats:

@@ -10,6 +10,7 @@ from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta, tzinfo
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
@@ -17,6 +18,8 @@ import numpy as np
 
 from musum_stream.archive import version1
 from musum_stream.archive.database import EVENTS, INDEX, as_text, reading, require
+from musum_stream.archive.highlights import ArchivedHighlight, read_highlights
+from musum_stream.archive.schema import AUDIO_TABLES
 from musum_stream.archive.summaries import find, read_segments
 from musum_stream.archive.windows import read_model
 from musum_stream.core.arrays import Audio, Floats
@@ -39,6 +42,18 @@ _STATS = ("heard", "silent", "missed", "level", "kl")
 _COLUMNS = ", ".join(["start", "end", *_STATS, "path"])
 # The first condition on `start` is redundant, but lets SQLite seek past the earlier windows.
 _WITHIN = "name = :name AND start > :start - :length - 1 AND end > :start AND start < :end"
+_HIGHLIGHT = [
+    "name",
+    "time",
+    "length",
+    "score",
+    "low_hz",
+    "high_hz",
+    "file",
+    "offset",
+    "path",
+    "position",
+]
 _RECORDING = "name, file, start, length, heard, lost, error"
 _RECORDED_WITHIN = (
     "name = :name AND (start IS NULL OR start < :end AND (start >= :start "
@@ -54,6 +69,7 @@ class ArchivedSource:
     settings: Settings | None  # None until it has audio
     kind: str | None = None  # "live", "dated" or "undated"
     method: str | None = None  # of its new summaries
+    highlights: int | None = None  # how many each new window keeps; None in formats 1 and 2
 
 
 class Archive:
@@ -125,6 +141,45 @@ class Archive:
         query = f"SELECT {_RECORDING}, levels FROM recordings WHERE {_RECORDED_WITHIN}"
         return self._select(query, _recording_and_levels, name, start, end)
 
+    def highlights(
+        self, name: str | None = None, start: Moment = None, end: Moment = None
+    ) -> list[Row]:
+        """Return a dict for each sound that stood out, oldest first.
+
+        The keys are name, time, length, score, low_hz and high_hz; file and offset, which place it
+        in the original and are None for a live source; and path and position, which place it in the
+        stored audio and are None once that is deleted.
+        """
+        rows, file_of = [], cache(partial(find, self.folder))
+        for source in self.sources(name):
+            span = _span(start, end, source.zone)
+            for each in self.window_highlights(source, *span):
+                if each.overlaps(*span):
+                    row = {key: getattr(each, key) for key in _HIGHLIGHT}
+                    row["time"], row["path"] = from_unix(each.time, source.zone), file_of(each.path)
+                    rows.append(row if row["path"] else row | {"position": None})
+        return rows
+
+    def window_highlights(
+        self, source: ArchivedSource, start: float, end: float
+    ) -> list[ArchivedHighlight]:
+        """Return the highlights of the windows that overlap two Unix times, as they are stored."""
+        with reading(self.folder) as db:
+            return list(read_highlights(db, source.name, start - source.window + 1e-4, end))
+
+    def window_of(self, path: str) -> Row | None:
+        """Return the window that has this summary or file of highlights, with that as its `path`.
+
+        The argument is a path from the archive's folder, with / between its parts.
+        """
+        if not (file := find(self.folder, path)):
+            return None
+        with reading(self.folder) as db:
+            query = f"SELECT name, start FROM {AUDIO_TABLES[path.partition('/')[0]]} WHERE path = ?"
+            row = db.execute(query, (path,)).fetchone()
+        windows = self.windows(row["name"], row["start"], row["start"] + 1e-3) if row else []
+        return windows[-1] | {"path": file} if windows else None
+
     def extents(self, name: str) -> Floats:
         """Return the (windows, 3) times `since` and `until`, and the seconds `heard`, oldest first.
 
@@ -195,8 +250,7 @@ class Archive:
         with reading(self.folder) as db:
             for source in self._sources(db, name):
                 values["name"], values["length"] = source.name, source.window
-                values["start"] = unix_time(start, source.zone, -math.inf)
-                values["end"] = unix_time(end, source.zone, math.inf, is_end=True)
+                values["start"], values["end"] = _span(start, end, source.zone)
                 yield from (read(row, source) for row in db.execute(query, values))
 
     def _sources(self, db: sqlite3.Connection, wanted: str | None) -> list[ArchivedSource]:
@@ -227,11 +281,8 @@ def window_of_summary(path: StrPath) -> tuple[Archive, Row] | None:
     if not (folder / INDEX).is_file():
         return None
     archive = Archive(folder)
-    with reading(folder) as db:
-        query = "SELECT name, start FROM windows WHERE path = ?"
-        row = db.execute(query, ("/".join(file.parts[-SUMMARY_DEPTH:]),)).fetchone()
-    windows = archive.windows(row["name"], row["start"], row["start"] + 1e-3) if row else []
-    return (archive, windows[-1]) if windows else None
+    window = archive.window_of("/".join(file.parts[-SUMMARY_DEPTH:]))
+    return (archive, window) if window else None
 
 
 def read_source(db: sqlite3.Connection, row: sqlite3.Row) -> ArchivedSource:
@@ -239,7 +290,13 @@ def read_source(db: sqlite3.Connection, row: sqlite3.Row) -> ArchivedSource:
     settings = row["target_sr"] and Settings(row["target_sr"], row["frame"])
     kind = row["kind"] or version1.kind_of(db, name)
     return ArchivedSource(
-        name, row["window_length"], zone_of(row["tz"]), settings, kind, row["method"]
+        name,
+        row["window_length"],
+        zone_of(row["tz"]),
+        settings,
+        kind,
+        row["method"],
+        row["highlights"],
     )
 
 
@@ -286,6 +343,10 @@ def _is_number(value: object) -> bool:
 def _when(time: float, zone: tzinfo) -> datetime:
     require(_is_number(time) and abs(time) < 1e10)
     return from_unix(time, zone)
+
+
+def _span(start: Moment, end: Moment, zone: tzinfo) -> tuple[float, float]:
+    return unix_time(start, zone, -math.inf), unix_time(end, zone, math.inf, is_end=True)
 
 
 def unix_time(moment: Moment, zone: tzinfo, default: float, is_end: bool = False) -> float:

@@ -16,13 +16,14 @@ from pathlib import Path
 from musum_stream.archive.database import Database, reading
 from musum_stream.archive.names import folder_name
 from musum_stream.archive.reader import Archive
+from musum_stream.archive.schema import AUDIO_TABLES
 from musum_stream.archive.summaries import Summaries
 from musum_stream.archive.writer import delete_checkpoints, lock_name
 from musum_stream.errors import OutputError
 from musum_stream.formats.files import remove_drafts
 from musum_stream.units import format_size
 
-FOLDERS = ("summaries", "checkpoints")  # each has a subfolder for each source
+FOLDERS = (*AUDIO_TABLES, "checkpoints")  # each has a subfolder for each source
 FILE_COLUMNS = {"name", "path", "bytes"}  # a table with all of these lists files of audio
 
 

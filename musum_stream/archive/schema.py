@@ -19,7 +19,7 @@ CREATE TABLE sources (
     target_sr INTEGER,
     frame REAL,
     max_disk INTEGER,
-    bytes INTEGER NOT NULL DEFAULT 0  -- of its summaries
+    bytes INTEGER NOT NULL DEFAULT 0  -- of its summaries and highlights
 );
 CREATE TABLE windows (
     name TEXT NOT NULL,
@@ -68,9 +68,7 @@ CREATE TABLE leftovers (  -- files of summaries that no window points to
 );
 """
 
-# Version 2 only adds to version 1.
-NEW_SOURCE_COLUMNS = ("kind", "method")  # the kind is live, dated or undated
-NEW_TABLES = """
+VERSION_2 = """
 CREATE TABLE {schema}.recordings (
     name TEXT NOT NULL,
     key TEXT NOT NULL,  -- as in `contents`
@@ -96,7 +94,35 @@ CREATE TABLE {schema}.locations (  -- where the segments of each summary came fr
     segments BLOB NOT NULL  -- zlib-compressed JSON: [Unix time, file, offset, seconds] for each
 );
 """
-VERSION = 2
+
+VERSION_3 = """
+CREATE TABLE {schema}.highlights (
+    name TEXT NOT NULL,
+    start REAL NOT NULL,  -- of its window
+    time REAL NOT NULL,
+    length REAL NOT NULL,
+    score REAL NOT NULL,
+    low_hz REAL NOT NULL,
+    high_hz REAL NOT NULL,
+    descriptor BLOB NOT NULL,  -- little-endian 16-bit floats, which are near for sounds of one kind
+    key TEXT,  -- of its recording. This and the next two are NULL for a live source.
+    file TEXT,
+    offset REAL,
+    path TEXT,  -- of the file that holds all the window's highlights
+    position REAL,  -- in that file
+    bytes INTEGER NOT NULL  -- of that whole file
+);
+CREATE INDEX {schema}.highlights_by_window ON highlights (name, start, time);
+"""
+
+# Each later version only adds: some columns of `sources`, and some tables.
+ADDITIONS = {
+    2: ({"kind": "TEXT", "method": "TEXT"}, VERSION_2),  # the kind is live, dated or undated
+    3: ({"highlights": "INTEGER"}, VERSION_3),  # how many each window keeps
+}
+VERSION = max(ADDITIONS)
+# Each folder of audio, and the table that has the `name`, `start`, `path` and `bytes` of its files.
+AUDIO_TABLES = {"summaries": "windows", "highlights": "highlights"}
 
 
 def read_version(db: sqlite3.Connection, index: Path) -> int:
@@ -122,11 +148,22 @@ def upgrade(db: sqlite3.Connection, version: int) -> None:
     if version < 1:
         execute(db, VERSION_1)
         db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
-    if version < 2:
-        for column in NEW_SOURCE_COLUMNS:
-            db.execute(f"ALTER TABLE sources ADD COLUMN {column} TEXT")
-        execute(db, NEW_TABLES.format(schema="main"))
-        db.execute(f"PRAGMA user_version = {VERSION}")
+    for number, (columns, tables) in ADDITIONS.items():
+        if version < number:
+            for column, kind in columns.items():
+                db.execute(f"ALTER TABLE sources ADD COLUMN {column} {kind}")
+            execute(db, tables.format(schema="main"))
+            db.execute(f"PRAGMA user_version = {number}")
+
+
+def show_as_current(db: sqlite3.Connection, version: int) -> None:
+    """Make an older index look current to this connection, without changing the file."""
+    nulls = ""
+    for number, (columns, tables) in ADDITIONS.items():
+        if version < number:
+            nulls += "".join(f", NULL AS {column}" for column in columns)
+            execute(db, tables.format(schema="temp"))
+    db.execute(f"CREATE TEMP VIEW sources AS SELECT *{nulls} FROM main.sources")
 
 
 def execute(db: sqlite3.Connection, script: str) -> None:

@@ -5,7 +5,7 @@ window takes the statistics from the row, and only the audio from the checkpoint
 
 A closed window has a row and a summary. If *late audio* comes for it, as when a file is copied a
 day after the others, that audio is summarized alone. Its statistics are then added to the row, and
-the two summaries are pooled into one.
+the two summaries are pooled into one. Its highlights compete with those that the window has.
 """
 
 from __future__ import annotations
@@ -22,6 +22,12 @@ from typing import Any
 from musum_stream.archive import version1
 from musum_stream.archive.card import split_card, stored_sources
 from musum_stream.archive.faults import unended_faults
+from musum_stream.archive.highlight_audio import (
+    best_of,
+    join_highlights,
+    new_highlights,
+    stored_highlights,
+)
 from musum_stream.archive.names import check_name
 from musum_stream.archive.pooling import (
     PoolInput,
@@ -34,7 +40,13 @@ from musum_stream.archive.reader import Archive
 from musum_stream.archive.recordings import ArchiveCatalog
 from musum_stream.archive.summaries import EncodedSummary, check_max_disk, free_space, stamp
 from musum_stream.archive.windows import WindowStats
-from musum_stream.archive.writer import ArchiveWriter, Checkpoint, LostCheckpointError, Options
+from musum_stream.archive.writer import (
+    ArchiveWriter,
+    Checkpoint,
+    LostCheckpointError,
+    Options,
+    WindowHighlights,
+)
 from musum_stream.compose import default_duration, make_summary
 from musum_stream.core.intervals import TOUCH, IntervalSet
 from musum_stream.core.locations import Placement, Segment, segments_of
@@ -185,13 +197,14 @@ class ArchiveOutput:
             origin=Origin(self._writer.name),
             source=None,
         )
+        encoded, written = self._encode(summary, segments)
+        highlights = self._highlights(job, row.start, summary)
+        size = len(encoded.data) + (
+            len(highlights.audio.data) if highlights and highlights.audio else 0
+        )
         try:
-            data, written = summary.encode(self._plan.encoding, ".flac")
-        except OutputError:  # 16 bits would hold only silence
-            data, written = summary.encode(ENCODINGS[0])
-        try:
-            check_max_disk(self._plan.max_disk, len(data))
-            self._save(job, row, summary=EncodedSummary(data, written.kl, segments), closes=closes)
+            check_max_disk(self._plan.max_disk, size)
+            self._save(job, row, summary=encoded, highlights=highlights, closes=closes)
         except MusumError:
             if self._is_live:  # a row may fit where a file does not
                 with suppress(OutputError):
@@ -200,6 +213,30 @@ class ArchiveOutput:
         if not (path := self._writer.summary_path(row.start)):
             log.info("The summary of %s is too old for --keep or --max-disk.", stamp(row.start))
         return SummaryEvent(written, path)
+
+    def _highlights(self, job: Job, start: float, summary: Summary) -> WindowHighlights | None:
+        """Return the window's highlights, or None if it is to keep those that it has."""
+        assert job.state is not None
+        writer, count = self._writer, self._writer.highlight_count
+        placements = [*self._placements, *job.placements]
+        new = list(new_highlights(job.state.snapshot, count, placements, writer.name, start))
+        if not new:
+            return None
+        stored = stored_highlights(writer.folder, writer.highlights(start))
+        joined, rows = join_highlights(best_of(stored, new, count), summary, start)
+        segments = [each.segment for each in rows if each.position is not None]
+        return WindowHighlights(rows, self._encode(joined, segments)[0] if joined else None)
+
+    def _encode(self, summary: Summary, segments: list[Segment]) -> tuple[EncodedSummary, Summary]:
+        """Return a file's contents, and the summary as it is stored there."""
+        # Files' names hold places and times. They stay in the index, so that audio can be shared.
+        nameless = replace(summary, locations=())
+        try:
+            data, written = nameless.encode(self._plan.encoding, ".flac")
+        except OutputError:  # 16 bits would hold only silence
+            data, written = nameless.encode(ENCODINGS[0])
+        encoded = EncodedSummary(data, written.kl, segments)
+        return encoded, replace(written, locations=summary.locations)
 
     def _is_audio_due(self, job: Job, snapshot: Snapshot) -> bool:
         """Return whether to write the reservoir to a checkpoint, and not only the row.
@@ -218,7 +255,7 @@ class ArchiveOutput:
 class ArchiveSink:
     """Writes one source, whose name stays locked until `release`.
 
-    If the run names no method, `plan` has the one that the archive has stored for the source.
+    If the run gives no method or no number of highlights, `plan` has that of the source.
     """
 
     keeps_timeline = keeps_silent_windows = True
@@ -243,10 +280,12 @@ class ArchiveSink:
             if not (plan.max_disk and free_space(Path(plan.archive or ""), name, plan.max_disk)):
                 raise
             self.writer = self._claim(name, plan)
-        self.plan = plan if plan.method else replace(plan, method=self.writer.method)
+        method, highlights = plan.method or self.writer.method, self.writer.highlight_count
+        self.plan = replace(plan, method=method, highlights=highlights)
         log.info(
             f"The archive's source is {name!r}: {self._options.kind}, with windows of "
-            f"{self._options.window:g} s and the method {self.plan.chosen.name}."
+            f"{self._options.window:g} s, the method {self.plan.chosen.name}, and up to "
+            f"{highlights} highlights in each window."
         )
 
     def _claim(self, name: str, plan: Plan) -> ArchiveWriter:
@@ -417,6 +456,7 @@ def _options_of(source: Source, plan: Plan) -> Options:
         method=plan.chosen.name if plan.method and plan.chosen.name in METHODS else None,
         keep=plan.keep,
         max_disk=plan.max_disk,
+        highlights=plan.highlights,
     )
 
 

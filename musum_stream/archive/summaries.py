@@ -1,7 +1,9 @@
-"""The files of an archive's summaries: writing them, and deleting the oldest.
+"""The files of an archive's summaries and highlights: writing them, and deleting the oldest.
+
+A window's highlights are stored with its summary, and the limits delete both together.
 
 A file and a row cannot change in one transaction. So the table `leftovers` lists every *orphan*: a
-file that no window points to, because it is about to be written or about to be deleted. If a run
+file that no row points to, because it is about to be written or about to be deleted. If a run
 is killed, the next one deletes the orphans.
 """
 
@@ -19,6 +21,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from musum_stream.archive.database import INDEX, Database, reading, require
+from musum_stream.archive.schema import AUDIO_TABLES
 from musum_stream.core.locations import Segment
 from musum_stream.errors import UsageError
 from musum_stream.formats.files import atomic_write, make_folder, remove_drafts
@@ -27,7 +30,7 @@ from musum_stream.units import format_size
 
 LATEST = 86400.0  # seconds into the future, beyond which a date must be wrong
 MAX_SEGMENTS_BYTES = 2**26
-_PATH = re.compile(r"summaries/[\w-]+/[0-9-]+/[0-9TZ.-]+\.flac")
+_PATH = re.compile(rf"({'|'.join(AUDIO_TABLES)})/[\w-]+/[0-9-]+/[0-9TZ.-]+\.flac")
 
 
 class EncodedSummary(NamedTuple):
@@ -37,12 +40,12 @@ class EncodedSummary(NamedTuple):
 
 
 def locate(folder: Path, path: str) -> str | None:
-    """Return the full path of a row's summary, or None if it could lead out of the archive."""
+    """Return the full path of a row's audio, or None if it could lead out of the archive."""
     return os.path.join(folder, *path.split("/")) if _PATH.fullmatch(str(path)) else None
 
 
 def find(folder: Path, path: str | None) -> str | None:
-    """Like `locate`, but return None if the row has no summary or its file is gone."""
+    """Like `locate`, but return None if the row has no audio or its file is gone."""
     file = path and locate(folder, path)
     return file if file and os.path.isfile(file) else None
 
@@ -78,42 +81,48 @@ def free_space(folder: Path, name: str, max_disk: int) -> bool:
     """
     if not (folder / INDEX).is_file():
         return False
-    query = (
-        "SELECT path, bytes, total(bytes) OVER (ORDER BY start DESC, name DESC) FROM windows WHERE "
-        "path IS NOT NULL AND name IN (SELECT name FROM sources WHERE name = ? OR max_disk = ?) "
+    files = " UNION ".join(
+        f"SELECT name, start, path, bytes FROM {table} WHERE path IS NOT NULL"
+        for table in AUDIO_TABLES.values()
+    )
+    query = (  # a window's files get the same total, which counts them all
+        f"SELECT path, bytes, total(bytes) OVER (ORDER BY start DESC, name DESC) FROM ({files}) "
+        "WHERE name IN (SELECT name FROM sources WHERE name = ? OR max_disk = ?) "
         "ORDER BY start DESC, name DESC"
     )
     with reading(folder) as db:
         rows = db.execute(query, (name, max_disk)).fetchall()
     if rows:
-        check_max_disk(max_disk, rows[0]["bytes"])
+        check_max_disk(max_disk, rows[0][2])
     return sum(_delete(folder, path, size) for path, size, total in rows if total > max_disk) > 0
 
 
 def check_max_disk(max_disk: int | None, size: float) -> None:
     if max_disk is not None and max_disk < size:
         raise UsageError(
-            f"--max-disk {format_size(max_disk)} has no room for even one summary, of "
+            f"--max-disk {format_size(max_disk)} has no room for even one window's audio, of "
             f"{format_size(size)}. Give a larger size with its unit, such as 50G."
         )
 
 
 class Summaries:
-    """The summaries of one source."""
+    """The audio files of one source. A `kind` of file is "summaries" or "highlights"."""
 
     def __init__(self, database: Database, name: str, label: str) -> None:
         self._database = database
         self._name = name
         self._label = label
 
-    def write(self, start: float, flac: bytes) -> str:
+    def write(self, kind: str, start: float, flac: bytes) -> str:
         """Write a file under a new name, and return its path. No row points to it yet."""
         folder = self._database.folder
         day = from_unix(start).date()
-        stem = f"summaries/{self._label}/{day}/{stamp(start)}"
+        stem = f"{kind}/{self._label}/{day}/{stamp(start)}"
         paths = (f"{stem}-{number}.flac" if number > 1 else f"{stem}.flac" for number in count(1))
         with self._database.transaction() as db:
-            query = "SELECT path FROM windows WHERE name = ? AND start BETWEEN ? AND ?"
+            query = (
+                f"SELECT path FROM {AUDIO_TABLES[kind]} WHERE name = ? AND start BETWEEN ? AND ?"
+            )
             taken = {path for (path,) in db.execute(query, (self._name, start - 1, start + 1))}
             path = next(p for p in paths if p not in taken and not os.path.lexists(folder / p))
             db.execute("REPLACE INTO leftovers VALUES (?, ?, ?)", (path, len(flac), self._name))
@@ -122,23 +131,28 @@ class Summaries:
             file.write(flac)
         return path
 
-    def attach(
-        self, db: sqlite3.Connection, start: float, path: str, summary: EncodedSummary
-    ) -> None:
-        """Make a file that was just written the window's summary."""
-        self._detach(db, self._name, start)
-        size = len(summary.data)
+    def attach(self, db: sqlite3.Connection, path: str, audio: EncodedSummary) -> None:
+        """Keep a file that was just written. The caller makes its rows point to it."""
         db.execute("DELETE FROM leftovers WHERE path = ?", (path,))
-        db.execute("UPDATE sources SET bytes = bytes + ? WHERE name = ?", (size, self._name))
-        db.execute(
-            "UPDATE windows SET path = ?, bytes = ?, kl = ? WHERE name = ? AND start = ?",
-            (path, size, summary.kl, self._name, start),
-        )
-        segments = zlib.compress(json.dumps(summary.segments).encode())
+        query = "UPDATE sources SET bytes = bytes + ? WHERE name = ?"
+        db.execute(query, (len(audio.data), self._name))
+        segments = zlib.compress(json.dumps(audio.segments).encode())
         db.execute("REPLACE INTO locations VALUES (?, ?)", (path, segments))
 
+    def detach(self, db: sqlite3.Connection, kind: str, name: str, start: float) -> int:
+        """Make one of a window's files an orphan, for `sweep` to delete. Return its size."""
+        table, where = AUDIO_TABLES[kind], "WHERE name = ? AND start = ? AND path IS NOT NULL"
+        query = f"SELECT path, bytes FROM {table} {where}"
+        path, size = db.execute(query, (name, start)).fetchone() or (None, 0)
+        if path is not None:
+            db.execute("REPLACE INTO leftovers VALUES (?, ?, ?)", (path, size, self._name))
+            db.execute("UPDATE sources SET bytes = bytes - ? WHERE name = ?", (size, name))
+            db.execute(f"UPDATE {table} SET path = NULL, bytes = 0 {where}", (name, start))
+            db.execute("DELETE FROM locations WHERE path = ?", (path,))
+        return int(size)
+
     def expire(self, db: sqlite3.Connection, keep: float, kind: str | None) -> list[int]:
-        """Detach summaries that are `keep` seconds older than the newest. Return their sizes."""
+        """Detach the audio of windows `keep` seconds older than the newest. Return their sizes."""
         # Version 1 accepted a file with a wrong date, and made empty rows up to it.
         newest = db.execute(
             "SELECT end FROM windows WHERE name = ? AND start <= ? AND (heard > 0 OR ?) "
@@ -151,10 +165,10 @@ class Summaries:
         )
         cutoff = newest["end"] - keep if newest else -math.inf
         expired = db.execute(query, {"name": self._name, "cutoff": cutoff}).fetchall()
-        return [self._detach(db, self._name, start) for (start,) in expired]
+        return [self._detach_all(db, self._name, start) for (start,) in expired]
 
     def fit(self, db: sqlite3.Connection, max_disk: int) -> list[int]:
-        """Detach the oldest summaries until the rest fit. Sources with the same limit share it."""
+        """Detach the oldest windows' audio until the rest fits. Sources with one limit share it."""
         total = "SELECT total(bytes) FROM sources WHERE max_disk = ?"
         oldest = (
             "SELECT name, (SELECT min(start) FROM windows INDEXED BY windows_with_audio "
@@ -165,7 +179,7 @@ class Summaries:
         while db.execute(total, (max_disk,)).fetchone()[0] > max_disk:
             if (row := db.execute(oldest, (max_disk,)).fetchone()) is None:
                 break
-            sizes.append(self._detach(db, *row))
+            sizes.append(self._detach_all(db, *row))
         return sizes
 
     def sweep(self) -> None:
@@ -178,22 +192,12 @@ class Summaries:
             with self._database.transaction(synced=False) as db:
                 db.executemany("DELETE FROM leftovers WHERE path = ?", gone)
 
-    def _detach(self, db: sqlite3.Connection, name: str, start: float) -> int:
-        """Make a window's summary an orphan, for `sweep` to delete. Return its size."""
-        where = "WHERE name = ? AND start = ?"
-        path, size = db.execute(
-            f"SELECT path, bytes FROM windows {where}", (name, start)
-        ).fetchone()
-        if path is not None:
-            db.execute("REPLACE INTO leftovers VALUES (?, ?, ?)", (path, size, self._name))
-            db.execute("UPDATE sources SET bytes = bytes - ? WHERE name = ?", (size, name))
-            db.execute(f"UPDATE windows SET path = NULL, bytes = 0 {where}", (name, start))
-            db.execute("DELETE FROM locations WHERE path = ?", (path,))
-        return int(size)
+    def _detach_all(self, db: sqlite3.Connection, name: str, start: float) -> int:
+        return sum(self.detach(db, kind, name, start) for kind in AUDIO_TABLES)
 
 
 def _delete(folder: Path, path: str, size: int) -> bool:
-    """Delete a summary. Return False if that failed, as on Windows while the file is playing."""
+    """Delete a file. Return False if that failed, as on Windows while the file is playing."""
     if (file := locate(folder, path)) is None:
         return True
     try:

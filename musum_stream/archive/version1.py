@@ -13,7 +13,6 @@ from typing import Any
 
 import numpy as np
 
-from musum_stream.archive import schema
 from musum_stream.archive.spans import gap_spans, overlap
 from musum_stream.core.arrays import Flags, Floats
 from musum_stream.core.intervals import key_of
@@ -24,13 +23,6 @@ from musum_stream.methods.table import DEFAULT_METHOD, METHODS
 from musum_stream.sources.base import Part
 
 PIECE = 600.0  # seconds. Files with no pause between them look like one, so it is cut into these.
-
-
-def show_as_current(db: sqlite3.Connection) -> None:
-    """Make the index look current to this connection, without changing the file."""
-    nulls = ", ".join(f"NULL AS {column}" for column in schema.NEW_SOURCE_COLUMNS)
-    db.execute(f"CREATE TEMP VIEW sources AS SELECT *, {nulls} FROM main.sources")
-    schema.execute(db, schema.NEW_TABLES.format(schema="temp"))
 
 
 def recording_key(part: Part) -> str | None:

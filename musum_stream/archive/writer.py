@@ -22,6 +22,7 @@ from typing import Any
 
 from musum_stream.archive import version1
 from musum_stream.archive.database import EVENTS, Database, as_text
+from musum_stream.archive.highlights import ArchivedHighlight, put_highlights, read_highlights
 from musum_stream.archive.names import check_name, folder_name
 from musum_stream.archive.reader import ArchivedSource, read_source
 from musum_stream.archive.summaries import EncodedSummary, Summaries, find, read_segments
@@ -35,6 +36,8 @@ from musum_stream.formats.files import StrPath, make_folder, remove_drafts
 from musum_stream.formats.locks import StateLock
 from musum_stream.formats.tags import StoredSummary, load
 from musum_stream.sources.files.dates import is_same_zone, zone_of
+
+DEFAULT_HIGHLIGHTS = 6
 
 
 class LostCheckpointError(StateError):
@@ -50,6 +53,12 @@ class Checkpoint:
 
 
 @dataclass(frozen=True)
+class WindowHighlights:
+    rows: Sequence[ArchivedHighlight]
+    audio: EncodedSummary | None  # of those rows that have a position
+
+
+@dataclass(frozen=True)
 class Options:
     """What a run asks of an archive, for one source."""
 
@@ -59,6 +68,7 @@ class Options:
     method: str | None = None  # with none, the source keeps the one that it has
     keep: float | None = None
     max_disk: int | None = None
+    highlights: int | None = None  # for each window; with none, the source keeps its number
 
     def check(self, source: ArchivedSource, folder: Path) -> None:
         """Refuse options with which new windows would not add up with the earlier ones."""
@@ -91,7 +101,9 @@ class ArchiveWriter:
         make_folder(folder)
         self.folder, self.name, self._options = Path(folder), name, options
         self.lock = threading.RLock()  # held from reading a row until it is written back
-        self.deleted: list[int] = []  # the sizes of summaries deleted for --keep or --max-disk
+        self.deleted: list[
+            int
+        ] = []  # the bytes of each window's audio deleted for --keep or --max-disk
         # A run can open a window twice, as when the clock is set back. So for each window's start,
         # keep the stats of each output, and under None those from before the run. If the row had
         # 600 s, and two outputs have heard 60 s and 30 s, it is written with 690 s.
@@ -127,7 +139,7 @@ class ArchiveWriter:
         self.database.replace_if_gone()
         if self._generation == self.database.generation:
             return False
-        self._options = replace(self._options, method=self.method)
+        self._options = replace(self._options, method=self.method, highlights=self.highlight_count)
         self._claim()
         self.configure()
         return True
@@ -137,9 +149,17 @@ class ArchiveWriter:
         options = self._options
         with self.database.transaction() as db:
             db.execute(
-                "UPDATE sources SET window_length = ?, tz = ?, kind = ?, method = ?, max_disk = ? "
-                "WHERE name = ?",
-                (options.window, self._tz, options.kind, self.method, options.max_disk, self.name),
+                "UPDATE sources SET window_length = ?, tz = ?, kind = ?, method = ?, max_disk = ?, "
+                "highlights = ? WHERE name = ?",
+                (
+                    options.window,
+                    self._tz,
+                    options.kind,
+                    self.method,
+                    options.max_disk,
+                    self.highlight_count,
+                    self.name,
+                ),
             )
             deleted = self._apply_limits(db)
         self.deleted += deleted
@@ -186,13 +206,21 @@ class ArchiveWriter:
                     return load(file), read_segments(db, path)
         return None
 
+    def highlights(self, start: float) -> list[ArchivedHighlight]:
+        with self.database.transaction(synced=False) as db:
+            return list(read_highlights(db, self.name, start - 1e-4, start + 1e-4))
+
     def summary_path(self, start: float) -> str | None:
         rows = self._select("SELECT path FROM windows WHERE name = ? AND start = ?", start)
         return find(self.folder, rows[0]["path"]) if rows else None
 
     def newest_summary(self) -> sqlite3.Row | None:
-        """Return the `start` and `bytes` of the newest window that has a summary."""
-        query = "SELECT start, bytes FROM windows WHERE name = ? AND path IS NOT NULL"
+        """Return the `start` of the newest window that has a summary, and its files' `bytes`."""
+        query = (
+            "SELECT start, bytes + (SELECT coalesce(max(bytes), 0) FROM highlights "
+            "WHERE name = windows.name AND start = windows.start) AS bytes "
+            "FROM windows WHERE name = ? AND path IS NOT NULL"
+        )
         return next(iter(self._select(f"{query} ORDER BY start DESC LIMIT 1")), None)
 
     def open_windows(self) -> list[float]:
@@ -237,6 +265,7 @@ class ArchiveWriter:
         *,
         checkpoint: Checkpoint | None = None,
         summary: EncodedSummary | None = None,
+        highlights: WindowHighlights | None = None,
         closes: bool = False,
     ) -> None:
         """Save all of this for one window, or nothing. Closing it deletes its checkpoint."""
@@ -245,7 +274,12 @@ class ArchiveWriter:
             make_folder(self._checkpoints)
             state.write(self._checkpoints / file, checkpoint.state)
         try:
-            path = summary and self._summaries.write(start, summary.data)
+            files = {"summaries": summary, "highlights": highlights and highlights.audio}
+            paths = {
+                kind: self._summaries.write(kind, start, audio.data)
+                for kind, audio in files.items()
+                if audio
+            }
             with self.database.transaction() as db:
                 put_stats(db, self.name, stats, self._options.window)
                 if settings:
@@ -257,8 +291,10 @@ class ArchiveWriter:
                     db.execute("REPLACE INTO checkpoints VALUES (?, ?, ?, ?)", row)
                 if closes:
                     self._drop_checkpoint(db, start)
-                if summary and path:
-                    self._summaries.attach(db, start, path, summary)
+                if summary:
+                    self._put_summary(db, start, summary, paths["summaries"])
+                if highlights:
+                    self._put_highlights(db, start, highlights, paths.get("highlights"))
                 deleted = self._apply_limits(db)
             self.deleted += deleted
             self.settings = settings or self.settings
@@ -304,7 +340,8 @@ class ArchiveWriter:
             row = db.execute("SELECT * FROM sources WHERE name = ?", (self.name,)).fetchone()
             source = read_source(db, row)
             self.settings, self._tz = source.settings, self._options.tz
-            if self._select("SELECT 1 FROM windows WHERE name = ? LIMIT 1"):
+            is_new = not self._select("SELECT 1 FROM windows WHERE name = ? LIMIT 1")
+            if not is_new:
                 self._options.check(source, self.folder)
                 self._tz = self._tz or row["tz"]
             if check:
@@ -317,6 +354,7 @@ class ArchiveWriter:
             self._name_lock, self.follows_crash = lock_name(self._checkpoints, self.name, advice)
         self._summaries = Summaries(self.database, self.name, label)
         self.method = self._options.method or source.method or self._first_method()
+        self.highlight_count = self._highlight_count(source, is_new)
         self._summaries.sweep()
         self._sweep_checkpoints()
         remove_drafts(self._checkpoints)
@@ -329,6 +367,38 @@ class ArchiveWriter:
         newest = self.newest_summary()
         stored = newest and self.summary(newest["start"])
         return version1.method_of(stored[0] if stored else None)
+
+    def _highlight_count(self, source: ArchivedSource, is_new: bool) -> int:
+        """Return how many highlights each window is to keep.
+
+        They are likely to hold any speech. So unless the user has asked, only a new source of files
+        keeps them, and only if its summaries would hold speech too.
+        """
+        if self._options.highlights is not None:
+            return self._options.highlights
+        if self._options.kind == "live":
+            return (source.highlights or 0) if source.kind == "live" else 0
+        if is_new and source.highlights is None:
+            return DEFAULT_HIGHLIGHTS if self.method == "excerpts" else 0
+        return source.highlights or 0
+
+    def _put_summary(
+        self, db: sqlite3.Connection, start: float, summary: EncodedSummary, path: str
+    ) -> None:
+        self._summaries.detach(db, "summaries", self.name, start)
+        self._summaries.attach(db, path, summary)
+        db.execute(
+            "UPDATE windows SET path = ?, bytes = ?, kl = ? WHERE name = ? AND start = ?",
+            (path, len(summary.data), summary.kl, self.name, start),
+        )
+
+    def _put_highlights(
+        self, db: sqlite3.Connection, start: float, highlights: WindowHighlights, path: str | None
+    ) -> None:
+        self._summaries.detach(db, "highlights", self.name, start)
+        if (audio := highlights.audio) and path:
+            self._summaries.attach(db, path, audio)
+        put_highlights(db, self.name, start, highlights.rows, path, len(audio.data) if audio else 0)
 
     def _add_contents(
         self, db: sqlite3.Connection, contents: IntervalSet, placements: Sequence[Placement]

@@ -115,6 +115,11 @@ class SummaryOptions:
     def whole_track(self) -> bool:
         return self.chosen.whole_track
 
+    @property
+    def keeps_highlights(self) -> bool:
+        """True if highlights are wanted as well as the summary, as only an archive can ask."""
+        return False
+
     def refuse_whole_track(self, what: str) -> UsageError:
         return UsageError(
             f"{self.chosen.name} needs the whole track, so it cannot work with {what}. "
@@ -171,6 +176,7 @@ class SummaryOptions:
             method=self.method,
             embedder=self.embedder,
             clip=self.clip,
+            highlights=self.keeps_highlights,
             lean=lean,
         )
 

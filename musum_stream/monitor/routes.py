@@ -233,10 +233,10 @@ def _report_not_ready(plan: Plan, zone: tzinfo | None) -> HTTPException:
 
 
 def _archived_file(plan: Plan, path: str) -> Response:
-    """Return a file from the archive's folder, but only if it is a summary of this station."""
+    """Return a file from the archive's folder, but only if it is this station's audio."""
     with _archive_of(plan) as (archive, name):
-        file = archive.folder / path
-        if not any(window["path"] == str(file) for window in archive.windows(name)):
+        file, window = archive.folder / path, archive.window_of(path)
+        if not window or window["name"] != name:
             raise HTTPException(404, "This station's archive has no such summary.")
     return FileResponse(file, media_type="audio/flac", filename=file.name)
 

@@ -155,7 +155,7 @@ def _advice(key: str, value: object, keys: list[str]) -> str:
 
 def _inherit(shared: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
     """A station with an `out` of its own stays out of the common archive."""
-    unwanted = {"archive", "keep", "max_disk"} if "out" in own else set()
+    unwanted = {"archive", "highlights", "keep", "max_disk"} if "out" in own else set()
     return {key: value for key, value in shared.items() if key not in unwanted} | own
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from enum import IntEnum
 
 from musum_stream.core.frames import Frames
+from musum_stream.core.highlights import best_candidates
 from musum_stream.core.intervals import IntervalSet
 from musum_stream.core.locations import Placement
 from musum_stream.formats.state import State
@@ -68,11 +69,14 @@ class Job:
     def nbytes(self) -> int:
         return self.state.nbytes if self.state else 0
 
-    def without_audio(self) -> "Job":
-        """Return this job with its statistics but an empty reservoir, so that it is small."""
+    def without_audio(self, highlights: int = 0) -> "Job":
+        """Return this job with an empty reservoir and only its best highlights, so it is small."""
         if self.state is None:
             return self
-        snapshot = replace(self.state.snapshot, frames=Frames.blank(0), passages=None)
+        best = tuple(best_candidates(list(self.state.snapshot.highlights or ()), highlights))
+        snapshot = replace(
+            self.state.snapshot, frames=Frames.blank(0), passages=None, highlights=best
+        )
         return replace(self, state=replace(self.state, snapshot=snapshot))
 
 

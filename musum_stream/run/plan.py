@@ -51,6 +51,7 @@ class Plan(SummaryOptions):
 
     archive: Checked[StrPath | None] = Parsed()
     name: Checked[str | None] = Parsed()
+    highlights: Checked[int | None] = Parsed()
     keep: OptionalTime = Parsed()
     max_disk: Parsed[Size | None, int | None] = Parsed()
 
@@ -79,6 +80,10 @@ class Plan(SummaryOptions):
             encoding.check_rate(self.target_sr)
         if self.archive is None and (self.name, self.keep, self.max_disk) != (None, None, None):
             raise UsageError("--name, --keep and --max-disk are for an archive. Add --archive.")
+        if self.archive is None and self.highlights is not None:
+            raise UsageError(
+                "--highlights is for an archive. Add --archive, or use --method highlights."
+            )
         if self.keep and self.window and self.keep < self.window:
             raise UsageError(
                 f"--keep {format_time(self.keep)} is less than one window, and would delete nearly "
@@ -101,6 +106,10 @@ class Plan(SummaryOptions):
     @property
     def is_checkpointed(self) -> bool:
         return self.state is not None or self.archive is not None
+
+    @property
+    def keeps_highlights(self) -> bool:
+        return bool(self.highlights)
 
     @property
     def is_to_stdout(self) -> bool:

@@ -226,7 +226,8 @@ class Writer:
     def _write_summary(
         self, output: WindowOutput, job: Job, summary: Summary | None
     ) -> Waiting[None]:
-        save = partial(self._save_summary, output, job.without_audio(), summary)
+        small = job.without_audio(self._sink.plan.highlights or 0)
+        save = partial(self._save_summary, output, small, summary)
         serial = next(self._serial) if self._sink.keeps_each_summary else 0
         write = PendingWrite("summary", output.summary_name, save, summary, serial)
         yield from self._writes.write(write)

@@ -264,7 +264,7 @@ def test_a_slow_reader_holds_up_no_writer():
 
 @pytest.mark.parametrize(
     ("statement", "message"),
-    [("PRAGMA user_version = 3", "newer"), ("PRAGMA application_id = 0", "another program's")],
+    [("PRAGMA user_version = 4", "newer"), ("PRAGMA application_id = 0", "another program's")],
 )
 def test_a_database_that_is_not_understood_is_left_as_it_is(statement, message):
     record(CARD, 0, 1)

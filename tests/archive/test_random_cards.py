@@ -1,6 +1,6 @@
 """Cards with random schedules and losses, copied in a random order over several runs.
 
-Some runs meet a read error, or a file that changes while they read it.
+Some runs meet a read error, or a file that changes while they read it. Some files hold a whistle.
 """
 
 import csv
@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import soundfile
-from cards import PATTERN, archive, at, mishap
+from cards import PATTERN, archive, assert_highlights_are_whole, at, calls, mishap
 from click.testing import CliRunner
 
 import musum_stream as ms
@@ -49,19 +49,24 @@ def test_every_second_counts_once_and_what_was_removed_is_lost(seed, monkeypatch
     # Losses at the very ends could not be told from a later start or an earlier end.
     missing, cut = map(int, rng.choice(starts[1:-1], 2, replace=False))
     heard, lost, runs = Counter(), Counter(), [{} for _ in range(4)]
-    for start in starts:
+    whistles, originals = [], {}
+    for number, start in enumerate(starts):
         kept = {missing: 0, cut: 1}.get(start, seconds)
         for second in range(seconds):
             (heard if second < kept else lost)[(start + second) // 3600] += 1
-        soundfile.write("new.wav", rng.normal(0, 0.1, seconds * SR), SR)
+        # The files of one window differ in pitch, so each whistle is a kind of its own there.
+        sounds = [(0.5, 200 * 1.6 ** (number % 4), 0.3)] * int(kept > 1 and rng.random() < 0.5)
+        whistles += [start + 0.65] * len(sounds)
+        soundfile.write("new.wav", calls(seconds, *sounds, seed=rng.integers(2**32), sr=SR), SR)
         data = Path("new.wav").read_bytes()[: HEADER + 2 * SR * kept]
         copies = copies_of(data, rng) if kept == seconds else [data] * bool(kept)
+        originals[path := Path(f"card/S_{at(start):{PATTERN}}.wav")] = data
         numbers = sorted(rng.choice(len(runs), len(copies), replace=False))
-        for number, copy in zip(numbers, copies, strict=True):
-            runs[number][Path(f"card/S_{at(start):{PATTERN}}.wav")] = copy
+        for run_number, copy in zip(numbers, copies, strict=True):
+            runs[run_number][path] = copy
 
     def run():
-        archive("card", "archive", window=3600, target_sr=SR, duration=0.5)
+        archive("card", "archive", window=3600, target_sr=SR, duration=0.5, highlights=6)
 
     Path("card").mkdir()
     for files in filter(None, runs):
@@ -93,3 +98,12 @@ def test_every_second_counts_once_and_what_was_removed_is_lost(seed, monkeypatch
     with open("report.csv", encoding="utf-8-sig") as file:
         table = [(datetime.fromisoformat(row["start"]), row) for row in csv.DictReader(file)]
     assert by_hour(table, "lost") == lost
+
+    for path, data in originals.items():
+        path.write_bytes(data)
+    assert_highlights_are_whole("archive")
+    pieces = [((row["time"] - at(0)).total_seconds(), row["length"]) for row in stored.highlights()]
+    counts = [sum(0 < time - start < length for start, length in pieces) for time in whistles]
+    # A whistle is no highlight if a read stopped beside it, since a cut may cause a click.
+    assert max(counts) == 1
+    assert np.mean(counts) > 0.7

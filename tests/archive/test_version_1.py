@@ -50,7 +50,7 @@ def test_it_is_read_without_being_changed_and_upgraded_without_loss():
     database = Database.open(Path("archive"))
     with closing(database), database.transaction() as db:
         database.upgrade(db)
-    assert version() == 2
+    assert version() == 3
     assert everything() == before
 
 
@@ -128,7 +128,7 @@ def test_a_run_that_is_killed_while_it_upgrades_and_deletes_loses_nothing():
     kinds, windows, events, _, frames = everything()
     options = {"name": "card", "keep": 10, "duration": 0.5, "target_sr": 8000, "method": None}
     killed = archive_and_kill(1, ("ALTER", "CREATE", "PRAGMA user", "COMMIT"), "archive", options)
-    assert {version(folder / INDEX.name) for folder in killed} == {1, 2}
+    assert {version(folder / INDEX.name) for folder in killed} == {1, 3}
     for folder in killed:
         archive = ms.Archive(folder)
         assert [(each.name, each.kind) for each in archive.sources()] == kinds

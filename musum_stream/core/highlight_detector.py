@@ -34,8 +34,8 @@ from musum_stream.core.salience import (
 from musum_stream.core.settings import Settings
 from musum_stream.runtime.blas import single_threaded_blas
 
-SPARE = 1.5  # so many times the candidates that are needed may gather before they are thinned
-MOST_IN_BLOCK = 3  # new candidates, once there are as many as are needed
+SPARE = 1.25  # so many times the candidates that are needed may gather before they are thinned
+MOST_IN_BLOCK = 3  # new candidates, once half of the places are taken
 ALIKE = 1.2  # between the descriptors of two parts of one sound, at most
 MARGIN = 0.05  # seconds of audio that are kept before a piece, for its crossfade
 
@@ -134,7 +134,7 @@ class HighlightDetector:
     def _offer_best(self, context: Context, peaks: list[Peak]) -> None:
         """Describing a sound takes time, so pass over the peaks that have little chance."""
         spacing = self._settings.frames_in(SHORTEST_PIECE)
-        left = MOST_IN_BLOCK if len(self._candidates) >= self._places else len(peaks)
+        left = MOST_IN_BLOCK if 2 * len(self._candidates) >= self._places else len(peaks)
         covered: set[int] = set()
         for peak in peaks:
             if left and peak.frame not in covered:

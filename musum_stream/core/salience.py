@@ -37,6 +37,7 @@ LEAST_SCORE = 1.8  # dB, as a root mean square over the bands; steady noise stay
 EDGE = 0.15  # seconds at each end of a stretch, where a click may come from the cut itself
 LONGEST_SOUND = 5.0  # seconds on each side of a peak that may belong to the same sound
 PEAK_SPACING = 1.0  # seconds
+MOST_PEAKS = 10  # that are scored in a block, at each scale
 EXTENT = 0.35  # a sound lasts while its excess is over this share of its peak's,
 LONGEST_PAUSE = 0.3  # except for pauses of up to so many seconds
 DESCRIBED = 2.5  # seconds on each side of a peak that its descriptor is made from
@@ -81,7 +82,8 @@ class Context:
                 self._sums[first + 1 : end + 1] = features[first:end] - self._backgrounds[number]
                 counts = np.arange(1, end - first + 1)
                 self._room[first:end] = np.minimum(counts, counts[::-1])
-        np.cumsum(self._sums, axis=0, out=self._sums)
+        pairs = self._sums.view(np.complex64)  # two bands at a time is twice as fast
+        np.cumsum(pairs, axis=0, out=pairs)
         self._excesses = np.zeros((len(SCALES), len(features)), np.float32)
 
     def peaks(self, first: int, end: int, least: float = LEAST_SCORE) -> list[Peak]:
@@ -138,9 +140,10 @@ class Context:
         excess[searched] = np.sqrt(squared_norms(above))
 
         tops = _local_maxima(excess, first, end, frames_in(PEAK_SPACING))
+        tops = tops[np.argsort(-excess[tops], kind="stable")[:MOST_PEAKS]]
         spectra = self._averages(tops, half)
         squares = squared_norms(usual) - 2 * spectra @ usual.T
-        ago = tops[:, None] - others
+        ago = np.subtract.outer(tops, others, dtype=np.int32)
         # With too little of their own past, the first sounds of a stretch would all seem new.
         is_early = tops - self._edges[self._stretch_of(tops)] < frames_in(SHORTEST_PAST)
         squares[np.where(is_early[:, None] | scale.looks_ahead, np.abs(ago), ago) < reach] = 0

@@ -52,6 +52,9 @@ class Counter:
     def skip(self, seconds):
         self.missed += seconds
 
+    def mark_edge(self):
+        pass
+
     def freeze(self):
         return State(replace(NO_SOUND, heard=self.heard, missed=self.missed), SR, 1)
 

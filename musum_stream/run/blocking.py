@@ -43,8 +43,8 @@ class Call(Generic[T]):
     def __init__(self, name: str, function: Callable[[], T], wake: Callable[[], object]) -> None:
         self.name, self.started = name, time.monotonic()
         self.is_done, self.is_reported = threading.Event(), False
-        # These lists are emptied after use, since the function or an error may hold a reservoir.
-        self._function, self._wake = [function], wake
+        # These lists are emptied after use, since what they hold may keep a reservoir in memory.
+        self._function, self._wake = [function], [wake]
         self._results: list[T] = []
         self._errors: list[BaseException] = []
 
@@ -69,7 +69,7 @@ class Call(Generic[T]):
         except BaseException as error:
             self._errors.append(error)
         self.is_done.set()
-        self._wake()
+        self._wake.pop()()
 
 
 class Calls:

@@ -124,6 +124,7 @@ class Writer:
         self.stop()
         for _ in self._release():
             time.sleep(0.01)
+        self._calls.wake = lambda: None  # it refers to the session, which could then not be freed
 
     def _do_next(self) -> Waiting[bool]:
         yield from self._writes.retry()

@@ -47,7 +47,7 @@ def test_a_summary_may_be_replaced_and_a_recording_only_by_force(summary, name):
     ],
 )
 def test_audio_that_inherited_the_tags_is_no_summary(summary, name, recipe):
-    summary.write(name)
+    summary.write(name, name.removeprefix("a."))
     ffmpeg("-i", name, *recipe.split())
     with pytest.raises(NameTakenError, match="has a summary's tags"):
         check_replaceable(recipe.split()[-1])

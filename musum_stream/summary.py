@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import io
+import math
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields, replace
@@ -23,6 +24,7 @@ from musum_stream.core.mixing import Mixer
 from musum_stream.core.pcm import as_array, check_pcm, clean_channels
 from musum_stream.core.render import Piece, Spans, join
 from musum_stream.core.settings import Settings, check_rate
+from musum_stream.core.speakers import Speakers, channel_mask
 from musum_stream.errors import OutputError, UsageError
 from musum_stream.formats.audio import SMALLER, Encoding, find_encoding, known_suffix
 from musum_stream.formats.files import StrPath, atomic_write, check_distinct
@@ -61,6 +63,7 @@ class Summary:
     spans: Spans = ()  # (start, end) in the source of each unbroken stretch
     pieces: tuple[Piece, ...] = ()  # how those were joined
     locations: tuple[Location, ...] = ()  # (file, start, end) of each span, if it is from files
+    speakers: Speakers = ()  # of each channel, if they were kept, such as ("FL", "FR", "LFE")
     embedder: str | None = None  # the name of the network that chose it
     clip: float | None = None  # the seconds of every piece, if they were cut to one length
     highlights: tuple[Highlight, ...] = ()  # the sounds that stand out, each with its `piece`
@@ -202,7 +205,7 @@ class Summary:
         """
         codec = find_encoding(encoding, None if encoding else f"summary{suffix}")
         codec.check_rate(self.sr)
-        codec.check_channels(self.y)
+        codec.check_channels(channels := math.prod(self.y.shape[1:]))
         smaller = None if encoding else SMALLER.get(codec.name)
         if smaller and (stored := self._if_harmless(smaller)):
             codec, gain, (decoded, checksum) = smaller, 1.0, stored
@@ -216,7 +219,8 @@ class Summary:
             loss = loss_of(decoded._mix, self.sr) if loss_of else None
             decoded = replace(decoded, embedding_loss=loss)
         comment, extra = decoded._tags(codec, checksum).to_texts()
-        return codec.encode(self.y, self.sr, gain, comment, extra), decoded
+        mask = channel_mask(self.speakers) if len(self.speakers) == channels else 0
+        return codec.encode(self.y, self.sr, gain, comment, extra, mask), decoded
 
     def _if_harmless(self, codec: Encoding) -> tuple[Summary, str] | None:
         """Return the round trip at the same level, unless it would add much to the loss."""

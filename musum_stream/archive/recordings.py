@@ -142,7 +142,7 @@ class ArchiveCatalog(Catalog):
                 return key
         if name != self._name and not cause:
             stored = IntervalSet.of(self._stored(key, name))
-            if stored.holds(IntervalSet.of([Interval(key, part.start, scan.end)])):
+            if stored.holds(IntervalSet.of([Interval(key, file.start, scan.end)])):
                 return self._mark_stored(key, scan)
             cause = f"{part.name} is archived in part as {name!r}. Give that as its --name."
         # No options are stored with such a refusal, so every run reports it as an error.

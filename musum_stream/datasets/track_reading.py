@@ -11,6 +11,7 @@ from itertools import groupby
 from operator import attrgetter
 from typing import TypeVar
 
+from musum_stream.core.speakers import Speakers
 from musum_stream.datasets.tables.track import END_TOLERANCE, Track
 from musum_stream.datasets.workers import Failure, Workers, attempt
 from musum_stream.errors import SourceError
@@ -153,6 +154,10 @@ class _StretchSource(Source):
         self._decode = decode
         self._track = track
         self._next_start = next_start
+
+    def stated_speakers(self) -> Speakers:
+        with closing(FileSource(self._track.source)) as file:  # the shared one is being read
+            return file.stated_speakers()
 
     def __iter__(self) -> Iterator[Block | Gap]:
         start, end = self._track.start, self._track.end

@@ -26,9 +26,11 @@ from musum_stream.formats.files import StrPath
 
 BLOCK = 2**16  # samples given to a codec at a time, to keep its copies small
 LONGEST_TRAILER = 4096  # bytes that a tag editor may append; any more are taken to be audio
-WAV_PCM, WAV_FLOAT = 1, 3  # the formats' codes
+WAV_PCM, WAV_FLOAT, WAV_EXTENSIBLE = 1, 3, 0xFFFE  # the formats' codes
+WAV_GUID_END = bytes.fromhex("00001000800000aa00389b71")  # follows the code in an extensible header
 EXTRA_ID = b"msum"  # names a WAV chunk, a FLAC block or an Opus tag of our own
 FLAC_APPLICATION = 2  # the type of a block that a program may define
+FLAC_COMMENTS = 4  # the type of the block that holds the tags
 FLAC_INFO_END = 42  # bytes; a FLAC file's first block always ends here
 OPUS_SR = 48_000  # every decoder gives this rate, whatever the input's was
 OPUS_BIT_RATE = 64_000  # for each channel
@@ -48,19 +50,25 @@ class Encoding:
     suffix: str
     clips: bool  # the file or its readers clip at full scale, so a gain may be needed
     most_channels = MAX_CHANNELS
+    has_channel_mask = True  # it can say which speaker each channel is for
 
     def check_rate(self, sr: int) -> None:
         """Refuse a sample rate that cannot be stored."""
 
-    def check_channels(self, y: Audio) -> None:
-        if (channels := _channels(y.shape)) > self.most_channels:
+    def check_channels(self, channels: int) -> None:
+        if channels > self.most_channels:
             raise OutputError(
                 f"a summary in {self.name} can have at most {self.most_channels} channels, not "
                 f"{channels}. Write a .wav."
             )
 
-    def encode(self, y: Audio, sr: int, gain: float, comment: str, extra: str = "") -> bytes:
-        """`extra` is ASCII text that is too long for a comment. It is stored before the audio."""
+    def encode(
+        self, y: Audio, sr: int, gain: float, comment: str, extra: str = "", mask: int = 0
+    ) -> bytes:
+        """`extra` is ASCII text that is too long for a comment. It is stored before the audio.
+
+        `mask` is the channel mask, or 0 to state no speakers.
+        """
         raise NotImplementedError
 
     def decode(self, file: BinaryIO, sr: int, shape: Shape) -> Decoded:
@@ -88,7 +96,8 @@ class _Lossless(Encoding):
         import soundfile
 
         with _as_value_error(soundfile.SoundFileError), soundfile.SoundFile(file) as sound:
-            found = sound.format, sound.subtype, sound.samplerate, sound.channels, sound.frames
+            container = "WAV" if sound.format == "WAVEX" else sound.format
+            found = container, sound.subtype, sound.samplerate, sound.channels, sound.frames
             if found != (self.container, self._subtype, sr, _channels(shape), shape[0]):
                 raise ValueError("its format or length is not what its tags say")
             y = sound.read(dtype="float32").reshape(shape)
@@ -114,7 +123,9 @@ class _Lossless(Encoding):
 class _Wav(_Lossless):
     suffix, container = ".wav", "WAV"
 
-    def encode(self, y: Audio, sr: int, gain: float, comment: str, extra: str = "") -> bytes:
+    def encode(
+        self, y: Audio, sr: int, gain: float, comment: str, extra: str = "", mask: int = 0
+    ) -> bytes:
         # libsndfile would stamp the time of writing into the header.
         def chunk(name: bytes, body: bytes) -> bytes:
             return struct.pack("<4sI", name, len(body)) + body + bytes(len(body) % 2)
@@ -122,13 +133,17 @@ class _Wav(_Lossless):
         channels = _channels(y.shape)
         size = self.bits // 8 * channels  # bytes for one sample of every channel
         code = WAV_PCM if self.clips else WAV_FLOAT
-        form = struct.pack("<HHIIHH", code, channels, sr, size * sr, size, self.bits)
+        stated_code = WAV_EXTENSIBLE if mask else code
+        form = struct.pack("<HHIIHH", stated_code, channels, sr, size * sr, size, self.bits)
+        extension = struct.pack("<HII", self.bits, mask, code) + WAV_GUID_END if mask else b""
+        if extension or not self.clips:
+            form += struct.pack("<H", len(extension)) + extension
         if self.clips:
             samples = [self._steps(block, gain).astype("<i2", "C").data for block in _blocks(y)]
             header = chunk(b"fmt ", form)
         else:
             samples = [np.ascontiguousarray(y, "<f4").data]
-            header = chunk(b"fmt ", form + bytes(2)) + chunk(b"fact", struct.pack("<I", len(y)))
+            header = chunk(b"fmt ", form) + chunk(b"fact", struct.pack("<I", len(y)))
         header += chunk(b"LIST", b"INFO" + chunk(b"ICMT", comment.encode() + b"\0"))
         header += chunk(EXTRA_ID, extra.encode()) if extra else b""
         header += struct.pack("<4sI", b"data", size * len(y))
@@ -143,7 +158,9 @@ class _Flac(_Lossless):
         if sr >= 2**16 and sr % 10:  # a frame's header stores it in 16 bits, in Hz or tens of Hz
             raise OutputError(f"FLAC cannot hold audio at {sr} Hz. Write a .wav.")
 
-    def encode(self, y: Audio, sr: int, gain: float, comment: str, extra: str = "") -> bytes:
+    def encode(
+        self, y: Audio, sr: int, gain: float, comment: str, extra: str = "", mask: int = 0
+    ) -> bytes:
         import soundfile
 
         buffer = io.BytesIO()
@@ -154,6 +171,8 @@ class _Flac(_Lossless):
             for block in _blocks(y):
                 flac.write(self._steps(block, gain) << (32 - self.bits))
         data = buffer.getvalue()
+        if mask:
+            data = _with_flac_tag(data, f"WAVEFORMATEXTENSIBLE_CHANNEL_MASK=0x{mask:04X}".encode())
         if not extra:
             return data
         body = EXTRA_ID + extra.encode()
@@ -161,15 +180,28 @@ class _Flac(_Lossless):
         return b"".join([data[:FLAC_INFO_END], header, body, data[FLAC_INFO_END:]])
 
 
+def _with_flac_tag(data: bytes, tag: bytes) -> bytes:
+    """Add a tag that libsndfile has no name for to the block of comments that it wrote."""
+    start = FLAC_INFO_END + 4  # of that block's body
+    assert data[FLAC_INFO_END] & 0x7F == FLAC_COMMENTS
+    size = int.from_bytes(data[start - 3 : start], "big")
+    body = bytearray(data[start : start + size] + struct.pack("<I", len(tag)) + tag)
+    body[4 + struct.unpack_from("<I", body)[0]] += 1  # the count, which follows the vendor's name
+    return b"".join([data[: start - 3], len(body).to_bytes(3, "big"), body, data[start + size :]])
+
+
 class _Opus(Encoding):
     name, suffix, clips = "opus", ".opus", True
     most_channels = 2  # it treats more as surround sound, and low-pass filters one of them
+    has_channel_mask = False
 
     def check_rate(self, sr: int) -> None:
         if sr > OPUS_SR:
             raise OutputError(f"Opus cannot hold audio at {sr} Hz. Write a .flac or a .wav.")
 
-    def encode(self, y: Audio, sr: int, gain: float, comment: str, extra: str = "") -> bytes:
+    def encode(
+        self, y: Audio, sr: int, gain: float, comment: str, extra: str = "", mask: int = 0
+    ) -> bytes:
         import av
 
         # Ogg's serial number should differ between files, and by default it is random.

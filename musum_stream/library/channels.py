@@ -14,8 +14,10 @@ import numpy as np
 from musum_stream.core.arrays import Audio
 from musum_stream.core.pcm import check_pcm, clean_channels
 from musum_stream.core.render import join
+from musum_stream.core.speakers import VARIOUS, channel_mask, needs_stating
 from musum_stream.core.stream_resampler import StreamResampler
 from musum_stream.errors import SourceError, UsageError
+from musum_stream.formats.audio import Encoding
 from musum_stream.sources import Block, Gap, Source
 from musum_stream.summary import Summary
 
@@ -30,19 +32,32 @@ def check_rereadable(source: Source) -> None:
         )
 
 
+def check_storable(source: Source, encoding: Encoding) -> list[str]:
+    """Refuse too many channels before any work is done. Return a notice if their layout is lost."""
+    check_rereadable(source)
+    encoding.check_channels(len(speakers := source.stated_speakers()))
+    if not needs_stating(speakers) or (encoding.has_channel_mask and channel_mask(speakers)):
+        return []
+    cause = f"{encoding.suffix} cannot state {'+'.join(speakers)}"
+    cause = "the files have different ones" if VARIOUS in speakers else cause
+    return [f"the channels keep their order, but not their speaker layout: {cause}."]
+
+
 def with_channels(summary: Summary, source: Source) -> Summary:
     """Return the summary with y as (n, channels), given its source opened again at the same start.
 
     The summary's spans must not have been delayed yet.
     """
     with closing(source):
+        speakers = source.stated_speakers()
         reader = _ChannelReader(source, summary.sr)
         if len(summary.y) * reader.channels > MOST_SAMPLES:
             raise UsageError(
                 f"{summary.duration:.0f} s in {reader.channels} channels at {summary.sr} Hz would "
                 "take over 1 GB. Use a shorter duration or a lower --target-sr."
             )
-        return replace(summary, y=join(summary.pieces, reader.read))
+        speakers = speakers if len(speakers) == reader.channels else ()
+        return replace(summary, y=join(summary.pieces, reader.read), speakers=speakers)
 
 
 class _ChannelReader:

@@ -49,7 +49,7 @@ class Attempts:
             log.info("%s is read again, since %s.", self._source.name, error)
             self._next.highest_sr = error.sr
         if isinstance(error, SkimError) or self._source.skimmed_length:
-            self.notices.append(f"the whole file is read, since it could not be skimmed: {error}.")
+            self.notices.append(SkimError(error).notice)
         return True
 
 

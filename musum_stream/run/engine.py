@@ -287,7 +287,7 @@ class Engine:
             yield from self._jump(jump)
             self._audio.cut()
         self._audio.read_from(
-            Interval(position.key, position.offset, position.offset), position.file
+            Interval(position.key, position.offset, position.offset), position.file, position.delay
         )
 
     def _jump(self, seconds: float) -> Output:

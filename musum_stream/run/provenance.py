@@ -38,6 +38,7 @@ class SourcePosition:
     # Stored audio was skipped just before this. So the jump in time is not a recorder's pause.
     is_past_held: bool = False
     file: str | None = None
+    delay: float = 0.0  # seconds into that file at which the recording starts
 
 
 # What a reader thread gives the engine. An Interval says that a file has been read to its end.
@@ -53,6 +54,7 @@ class Provenance:
         self._told: set[str] = set()
         self._skipped: dict[str, list[str]] = defaultdict(list)  # file names, by where they are
         self._has_placed = self._has_skipped = False
+        self._position = 0.0
         self._start(None, secrets.token_hex(16))
 
     def items(self) -> Iterator[EngineInput]:
@@ -78,7 +80,7 @@ class Provenance:
             version = version_of(part.path)  # before any reading, so that no change is missed
             file = File(part, digest_of(part.path, part.track), label, plan.channel, version)
             if plan.stop_after and len(source.parts) == 1:
-                file = replace(file, end=part.start + plan.stop_after)
+                file = replace(file, stop_after=plan.stop_after)
             try:
                 yield from self._new_in(file, catalog)
             except RefusedError as error:
@@ -115,7 +117,7 @@ class Provenance:
                 file.check_unchanged()
             is_kept = spool.is_whole and not part.start
             again = spool.replay() if is_kept else self._read_again(file, catalog)
-            yield from self._admitted(file, scan, again, catalog)
+            yield from self._admitted(replace(file, delay=scan.delay), scan, again, catalog)
 
     def _read_again(self, file: File, catalog: Catalog) -> Iterator[Item]:
         """Yield a file's audio, but give an archive none that may differ from what was scanned."""
@@ -130,16 +132,20 @@ class Provenance:
         """Yield what is new in a file that has been scanned, unless the catalog refuses it."""
         part, key = file.part, catalog.admit(file, scan)
         stored, end = catalog.seconds_of(key), min(scan.end, file.end)
-        is_known = stored.holds(IntervalSet.of([Interval(key, part.start, end)]))
+        is_known = stored.holds(IntervalSet.of([Interval(key, file.start, end)]))
         if scan.read_error:  # a second reading may get further, but the rest has not been checked
             stored |= IntervalSet.of([Interval(key, end, math.inf)])
         if not is_known:
             yield from self._warn(part)
-            self._start(part, key, stored.under(key))
+            self._start(part, key, stored.under(key), file.delay)
             for item in items:
                 if isinstance(item, Gap) and item.is_read_error:
                     raise _incomplete(part, item.reason)
-                yield from self._with_position(item)
+                if not (isinstance(item, Gap) and item.is_outside_track):
+                    yield from self._with_position(item)
+                elif self._position < 0:  # it counts once, with the first audio that is stored
+                    yield from () if self._stored else self._with_position(item)
+                    self._position = 0.0
             if self._position < end - TOUCH < math.inf:
                 raise _incomplete(part, "it was shorter when it was read a second time")
         if scan.read_error:
@@ -150,10 +156,12 @@ class Provenance:
         else:
             catalog.added_files += 1
             if not catalog.accepts_better_copies:  # so mark its gaps and all the rest as stored
-                catalog.add(Interval(key, part.start, max(end, self._position)))
+                catalog.add(Interval(key, file.start, max(end, self._position)))
                 yield Interval(key, self._position, math.inf)
         if file.end >= scan.end or not is_known:
-            catalog.add(done := Interval(file.key(file.needs_label(scan)), part.start, math.inf))
+            # This key is looked up before any scan, so its start is the one that the user gives.
+            start = part.start if file.start else 0
+            catalog.add(done := Interval(file.key(file.needs_label(scan)), start, math.inf))
             yield done
 
     def _skip(self, part: Part, holder: str) -> None:
@@ -165,9 +173,12 @@ class Provenance:
         if isinstance(self._source, Recordings) and (warning := self._source.warning(part)):
             yield from self._with_position(Notice(warning))
 
-    def _start(self, part: Part | None, key: str, stored: tuple[Interval, ...] = ()) -> None:
-        self._part, self._key, self._stored = part, key, stored
-        self._position = part.start if part else 0.0
+    def _start(
+        self, part: Part | None, key: str, stored: tuple[Interval, ...] = (), delay: float = 0
+    ) -> None:
+        self._part, self._key, self._stored, self._delay = part, key, stored, delay
+        # It counts from the first audio, so it is negative while a video has only its picture.
+        self._position = part.start - delay if part else 0.0
         self._is_placed = False  # the engine knows the position
 
     def _with_position(self, item: Item) -> Iterator[EngineInput]:
@@ -194,12 +205,14 @@ class Provenance:
         seconds, file = item.seconds or 0.0, self._part.path if self._part else None
         # A better copy of the file may fill the gap later, so it must not be marked as stored.
         may_be_filled = self._catalog is not None and self._catalog.accepts_better_copies
-        is_open_gap = isinstance(item, Gap) and may_be_filled
+        is_open_gap = isinstance(item, Gap) and (may_be_filled or item.is_outside_track)
         new = _new_spans(self._stored, self._position, seconds)
         for start, end in new:
             if start or is_open_gap or not self._is_placed:
                 key, offset = "" if is_open_gap else self._key, self._position + start
-                yield SourcePosition(key, offset, self._time(offset), self._has_skipped, file)
+                yield SourcePosition(
+                    key, offset, self._time(offset), self._has_skipped, file, self._delay
+                )
                 self._has_placed, self._has_skipped = True, False
             if isinstance(item, Gap):
                 yield replace(item, seconds=end - start)
@@ -215,7 +228,8 @@ class Provenance:
         self._position += seconds
 
     def _time(self, offset: float) -> float | None:
-        return None if self._part is None or self._part.time is None else self._part.time + offset
+        time = self._part.time if self._part else None
+        return None if time is None else time + self._delay + offset
 
 
 def _incomplete(part: Part, cause: str) -> SourceError:

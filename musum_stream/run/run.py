@@ -15,6 +15,8 @@ from musum_stream.events import (
     NoticeEvent,
     SummaryEvent,
 )
+from musum_stream.formats.audio import find_encoding
+from musum_stream.library.channels import check_storable
 from musum_stream.library.options import SummaryOptions
 from musum_stream.library.rereading import Attempts
 from musum_stream.library.skimming import start_skimming
@@ -80,6 +82,9 @@ class Run:
         if plan.archive is None:  # an archive leaves such files out, and takes the rest
             refuse_triggered(part for part in self.source.parts if plan.window or part.time)
         self.source, *self._waiting = split_source(self.source, plan)
+        self._notices: list[str] = []
+        if plan.keep_channels:
+            self._notices = check_storable(self.source, find_encoding(plan.encoding, plan.out))
         if plan.skim:
             start_skimming(self.source, plan)
         self._make_session()
@@ -115,6 +120,7 @@ class Run:
         self.session.stop()
 
     def __iter__(self) -> Iterator[Event]:
+        yield from map(NoticeEvent, self._notices)
         attempts = Attempts(self.source)
         for source in attempts:
             while attempts.notices:

@@ -2,7 +2,6 @@
 
 from musum_stream.compose import check_sound, make_summary
 from musum_stream.errors import TooShortError
-from musum_stream.library.channels import check_rereadable
 from musum_stream.library.finish import summary_of
 from musum_stream.library.single_pass import no_audio
 from musum_stream.library.skimming import check_skimmed_sound
@@ -19,8 +18,6 @@ class SummaryMaker:
 
     def __init__(self, source: Source, plan: Plan, allows_silence: bool) -> None:
         self._source, self._plan = source, plan
-        if plan.keep_channels:
-            check_rereadable(source)
         self._allows_silence = allows_silence or source.live
         self._last: tuple[int, Summary] | None = None  # with its window's number
 

@@ -36,6 +36,7 @@ class WindowAudio:
         self._contents = contents  # the finished parts of files in the window
         self._interval: Interval | None = None  # the part that is being read
         self._file: str | None = None  # that it is from
+        self._delay = 0.0  # seconds into that file at which the interval's recording starts
         self._placements: list[Placement] = []
         self._is_placed = False  # the last placement also holds for the next audio
         self._previous = summarizer  # the last to get audio; it fixes what "native" means
@@ -68,7 +69,7 @@ class WindowAudio:
         if not self._is_placed:
             at = self.summarizer.heard + self.summarizer.statistics.missed
             key, _, offset = self._interval or Interval("", 0, 0)
-            self._placements.append(Placement(at, time, self._file, offset, key))
+            self._placements.append(Placement(at, time, self._file, self._delay + offset, key))
         self._previous, self._is_continuous, self._is_placed = self.summarizer, True, True
         self.summarizer.update(y, sr)
         self.heard += len(y) / sr
@@ -87,10 +88,12 @@ class WindowAudio:
         self._is_continuous = False
         self.skip(0)
 
-    def read_from(self, interval: Interval | None, file: str | None = None) -> None:
+    def read_from(
+        self, interval: Interval | None, file: str | None = None, delay: float = 0
+    ) -> None:
         """End the part of a file that was being read, and start another."""
         self._contents, self._interval = self._all_contents(), interval
-        self._file, self._is_placed = file, False
+        self._file, self._delay, self._is_placed = file, delay, False
         if self._previous:  # the next window may begin here, and follow it
             self._previous.mark_edge()
 
@@ -119,6 +122,6 @@ class WindowAudio:
             self._interval = self._interval._replace(end=self._interval.end + seconds)
 
     def _all_contents(self) -> IntervalSet:
-        if self._interval and self._interval.end > self._interval.start:
+        if self._interval and self._interval.key and self._interval.end > self._interval.start:
             return self._contents | IntervalSet.of([self._interval])
         return self._contents

@@ -1,5 +1,6 @@
 """An array of samples, or an iterator of arrays, as a source."""
 
+import math
 from collections.abc import Iterable, Iterator
 from functools import partial
 
@@ -8,6 +9,7 @@ from numpy.typing import ArrayLike
 from musum_stream.core.arrays import Pcm
 from musum_stream.core.pcm import as_array, check_pcm, time_first
 from musum_stream.core.settings import MAX_CHANNELS, check_rate
+from musum_stream.core.speakers import UNASSIGNED, Speakers
 from musum_stream.errors import UsageError
 from musum_stream.sources.base import Block, Source
 
@@ -27,6 +29,9 @@ class ArraySource(Source):
         self._position = 0
         self.reopen = partial(ArraySource, y, sr)
         check_pcm(self._y)
+
+    def stated_speakers(self) -> Speakers:
+        return (UNASSIGNED,) * math.prod(self._y.shape[1:])
 
     @property
     def progress(self) -> float | None:

@@ -12,6 +12,7 @@ from musum_stream.core.arrays import Audio, Pcm
 from musum_stream.core.mixing import Mixer, describe
 from musum_stream.core.pcm import check_pcm
 from musum_stream.core.settings import check_rate
+from musum_stream.core.speakers import Speakers
 from musum_stream.errors import SourceError, UsageError
 from musum_stream.parsers import LONGEST_TIME
 
@@ -53,6 +54,12 @@ class Gap:
     reason: str
     kind: GapKind = "lost"
     is_read_error: bool = False  # the disk failed, so reading again may give the audio
+    is_outside_track: bool = False  # a video's time before its audio starts, or after it ends
+
+    @classmethod
+    def outside_track(cls, seconds: float) -> "Gap":
+        """Return the time for which a video has only its picture. No audio is lost in it."""
+        return cls(seconds, "the video has no audio here", "skipped", is_outside_track=True)
 
     @property
     def missed(self) -> float:
@@ -113,6 +120,10 @@ class Source(ABC):
     def highest_sr(self) -> int:
         """A sample rate that later blocks may have, if it is known ahead. Otherwise it is 0."""
         return 0
+
+    def stated_speakers(self) -> Speakers:
+        """Return each channel's speaker, or () if that is not known. Ask before reading begins."""
+        return ()
 
     @abstractmethod
     def __iter__(self) -> Iterator[Block | Gap]: ...

@@ -16,6 +16,7 @@ from numpy.typing import ArrayLike
 
 from musum_stream.core.pcm import as_array, is_number, split_pair
 from musum_stream.core.settings import MAX_CHANNELS
+from musum_stream.core.speakers import Speakers, common_speakers
 from musum_stream.errors import SourceError, UsageError
 from musum_stream.redaction import public_name
 from musum_stream.sources.array import ArraySource, IteratorSource
@@ -91,10 +92,18 @@ class Clips(Source):
         if not any(hasattr(clip, "read") or isinstance(clip, Source | Iterator) for clip in clips):
             self.reopen = partial(Clips, clips, sr)
 
+    def stated_speakers(self) -> Speakers:
+        sources = self._sources() if self.reopen else ()
+        return common_speakers(source.stated_speakers() for source in sources)
+
     def __iter__(self) -> Iterator[Block | Gap]:
+        for source in self._sources():
+            yield from source
+
+    def _sources(self) -> Iterator[Source]:
         for clip in self._clips:
             with closing(open_source(as_source(clip, self._sr))) as source:
-                yield from source
+                yield source
 
 
 def _is_name(audio: object) -> bool:

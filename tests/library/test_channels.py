@@ -5,10 +5,11 @@ import subprocess
 import tracemalloc
 from types import SimpleNamespace
 
+import av
 import numpy as np
 import pytest
 import soundfile
-from programs import musum
+from programs import ffmpeg, musum
 from signals import music
 
 import musum_stream as ms
@@ -150,3 +151,42 @@ def test_the_command_writes_the_format_of_the_source(folder):
     assert musum("summarize", "a.flac", "-o", "a.wav", *options, "--keep-channels").code == 0
     assert (soundfile.info("a.wav").channels, soundfile.info("a.wav").samplerate) == (2, 44100)
     assert musum("summarize", "-", "--keep-channels", input=b"RIFF").code == 2
+
+
+def surround(name, layout):
+    ffmpeg("-f", "lavfi", "-i", f"aevalsrc=random(0)-0.5:c={layout}:s={SR}:d=3", name)
+
+
+def kept(source, out, **options):
+    """Return the notices of a run that keeps the channels."""
+    plan = ms.Plan(out=out, duration=1, method="random", keep_channels=True, **options)
+    return [event.message for event in ms.Run(source, plan) if event.event == "notice"]
+
+
+@pytest.mark.parametrize(
+    ("source", "layout"),
+    [("a.wav", "2.1"), ("a.flac", "4.0"), ("a.wav", "6.0"), ("a.ac3", "5.1(side)")],
+)
+def test_the_speaker_layout_is_kept(folder, source, layout):
+    surround(source, layout)
+    for encoding in "wav", "wav16", "flac":
+        out = f"{encoding}.{encoding.removesuffix('16')}"
+        assert kept(source, out, encoding=encoding) == []
+        with av.open(out) as file:
+            assert file.streams.audio[0].layout.name == layout
+        assert ms.load(out).y.shape[1] == av.AudioLayout(layout).nb_channels
+
+
+def test_a_layout_that_cannot_be_kept_gets_a_notice(folder):
+    surround("a.wav", "2.1")
+    surround("b.wav", "3.0")
+    surround("c.wav", "FC+LFE")
+    assert "different ones" in kept(["a.wav", "b.wav"], "s.flac")[0]
+    assert "cannot state FC+LFE" in kept("c.wav", "s.opus")[0]
+
+
+def test_too_many_channels_are_refused_before_any_is_read(folder):
+    surround("a.wav", "5.1")
+    for source in "a.wav", ".", ArraySource(np.ones((99, 6)), SR):
+        with pytest.raises(OutputError, match="at most 2 channels, not 6"):
+            ms.Run(source, ms.Plan(out="s.opus", keep_channels=True))

@@ -10,10 +10,12 @@ from musum_stream.datasets.tables.table import Row
 from musum_stream.datasets.tables.track import Track
 from musum_stream.datasets.track_reading import for_each, join_reasons
 from musum_stream.datasets.workers import Failure
+from musum_stream.formats.audio import find_encoding
 from musum_stream.formats.files import make_folder
 from musum_stream.formats.replacing import check_replaceable
 from musum_stream.formats.result_cache import fingerprint
 from musum_stream.formats.tags import Tags
+from musum_stream.library.channels import check_storable
 from musum_stream.library.finish import origin_of
 from musum_stream.library.options import SummaryOptions
 from musum_stream.library.single_pass import Reading, analyse
@@ -62,6 +64,8 @@ class Worker:
             return entry | losses if (losses := _losses_of(reading))["read_error"] else entry
         origin, overwrite = origin_of(source), self.overwrite or request.is_own
         check_replaceable(file, sources=[source.file], overwrite=overwrite, only_of=origin)
+        encoding = find_encoding(self.encoding, file)
+        notices = check_storable(source, encoding) if options.keep_channels else []
         reading = analyse(source, options, self._for_model)
         summary = reading.summary(options, quiet=True)
         make_folder(file.parent)
@@ -69,7 +73,7 @@ class Worker:
         return {
             **figures_of(written, file),
             **_losses_of(reading),
-            "notices": join_reasons(reading.notices),
+            "notices": join_reasons(notices + reading.notices),
             "model": pack_model(reading.snapshots[-1], summary.source_embedding, reading.sr),
         }
 

@@ -3,6 +3,9 @@
 A file is first looked up by its bytes, which needs no decoding. If they are unknown, it is scanned
 and looked up by its audio. All silent files have the same audio, so they are told apart by a
 *label*: their time if they are dated, or else their name.
+
+Stored seconds count from a recording's first audio, even in a video whose audio starts late. So
+they are the same for every copy of that audio, in any container.
 """
 
 import math
@@ -36,7 +39,8 @@ class File:
     label: object  # tells silent files apart
     channel: int | None
     version: object  # as `version_of` gave it before the file was first read
-    end: float = math.inf  # seconds into it at which the run will stop
+    stop_after: float = math.inf  # the most seconds of its audio that the run will read
+    delay: float = 0.0  # seconds into a video at which its audio starts, once it is scanned
 
     def check_unchanged(self) -> None:
         if version_of(self.part.path) != self.version:
@@ -52,8 +56,17 @@ class File:
         """Return the key that marks a file with exactly these bytes as read."""
         return key_of(self.digest, self.channel, *[self.label] * with_label)
 
+    @property
+    def start(self) -> float:
+        """The seconds into its audio at which the run begins."""
+        return max(self.part.start - self.delay, 0)
+
+    @property
+    def end(self) -> float:
+        return self.start + self.stop_after
+
     def wanted(self, key: str) -> IntervalSet:
-        return IntervalSet.of([Interval(key, self.part.start, self.end)])
+        return IntervalSet.of([Interval(key, self.start, self.end)])
 
 
 class Catalog(ABC):
@@ -136,7 +149,8 @@ class StateCatalog(Catalog):
         if stored.holds(wanted) or not stored.overlaps(wanted):
             return
         spans = ", ".join(
-            f"from {round(start, 3)} s to {'its end' if end == math.inf else f'{round(end, 3)} s'}"
+            f"from {round(start + file.delay, 3)} s to "
+            + ("its end" if end == math.inf else f"{round(end + file.delay, 3)} s")
             for _, start, end in stored.under(key)[:3]
         )
         raise StateError(

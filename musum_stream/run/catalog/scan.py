@@ -30,6 +30,7 @@ class Scan:
     fingerprint: Fingerprint = Fingerprint()  # noqa: RUF009 (it is a tuple)
     length: float = 0.0  # as the file states it, so including `lost`
     lost: float = 0.0
+    delay: float = 0.0  # of a video's audio; the other times here count from the end of that
     end: float = 0.0  # of its last sample
     blank: float = 0.0  # of digital silence at that end
     levels: bytes = b""  # a signed byte for each second, in dBFS
@@ -70,6 +71,8 @@ def scan_file(
                     scan.lost += item.seconds
                     scan.length += item.seconds
                 hasher.note_damage()
+            elif isinstance(item, Gap) and item.is_outside_track and not scan.end:
+                scan.delay = item.missed
             elif isinstance(item, Block):
                 y = item.samples
                 if not scan.end:
@@ -82,7 +85,7 @@ def scan_file(
                     previous, blank = y[-1:], hasher.trailing_zeros // y.itemsize / item.sr
                     scan.blank = blank if blank >= SHORTEST else 0.0
                 elif band_sr is None and meter.has_sound:
-                    return Scan(packets, end=math.inf)
+                    return Scan(packets, delay=scan.delay, end=math.inf)
     except SourceError as error:
         scan.failure = error
     if meter.has_sound:

@@ -17,6 +17,8 @@ from musum_stream.logs import get_logger
 from musum_stream.sources.base import Block, Gap
 from musum_stream.sources.decoding.bytestream import PLENTY, ByteStream
 from musum_stream.sources.decoding.decode_range import DecodeRange
+from musum_stream.sources.decoding.encryption import check_not_encrypted, until_encrypted
+from musum_stream.sources.decoding.film import Film
 from musum_stream.sources.decoding.packets import (
     Feed,
     KeptPackets,
@@ -24,7 +26,7 @@ from musum_stream.sources.decoding.packets import (
     PacketDecoder,
     Packets,
 )
-from musum_stream.sources.decoding.seeking import RUN_UP, from_time, through_stretches
+from musum_stream.sources.decoding.seeking import RUN_UP, from_time, through_stretches, track_range
 from musum_stream.sources.decoding.stretches import SkimError
 from musum_stream.sources.decoding.tags import without_tags
 
@@ -34,6 +36,8 @@ PacketFilter: TypeAlias = Callable[[Packets], KeptPackets]
 
 # FFmpeg makes up the timestamps of these formats, so a jump in them means nothing.
 UNTIMED = {"mp3", "aac", "wav"}
+# These state no length for each track. FFmpeg may give a track that of the whole file.
+NO_TRACK_LENGTHS = {"asf", "flv", "matroska,webm", "mpeg", "mpegts"}
 # With the default probe, a live stream would start seconds late.
 QUICK_PROBE = {"analyzeduration": "500000"}
 # PyAV 18, the last for Python 3.11, must be told to accept tags that are not UTF-8.
@@ -157,19 +161,23 @@ def decode_container(
     with open_container(stream, **options) as container:
         audio = keep_only(container, choose_track(container, stream, wanted))
         _log_format(container, audio)
-        decoder = PacketDecoder(audio, feed, timed=container.format.name not in UNTIMED)
+        check_not_encrypted(audio)
+        name, film = container.format.name, wanted.counts_from_picture and Film.of(container)
+        decoder = PacketDecoder(audio, feed, name not in UNTIMED, film.zero if film else None)
         stated, index = _stated_end(container, audio), audio.index
 
         def read() -> Packets:
             packets = _demux(container, audio, stream)
-            return without_tags(packets) if container.format.name == "mp3" else packets
+            if "mp4" in name:
+                return until_encrypted(packets, decoder)
+            return without_tags(packets) if name == "mp3" else packets
 
         packets: KeptPackets
         if wanted.stretches:
             packets = through_stretches(wanted.stretches, audio, read, decoder, stream)
         elif wanted.start > 2 * RUN_UP:
             # Past a stated end there may be a second file, in which a seek would go astray.
-            may_seek = stream.seekable() and wanted.start < (stated or 0)
+            may_seek = stream.seekable() and wanted.start < (stated or (film.length if film else 0))
             packets = from_time(wanted.start - RUN_UP, audio, read, decoder, may_seek)
         else:
             packets = keep(read())
@@ -180,6 +188,19 @@ def decode_container(
     if stated and decoder.end and missing > PADDING and not _is_estimate(stated, stream, index):
         reason = f"the audio falls short of its stated {stated:.1f} s"
         yield Gap(missing if missing < LONGEST_RECORDING else None, reason)
+    elif film and decoder.end and stream.seekable() and not (wanted.stretches or stream.error):
+        rest = film.length - decoder.seconds
+        if PADDING < rest < LONGEST_RECORDING:
+            yield Gap.outside_track(rest)
+
+
+def audio_in_film(stream: ByteStream, track: int | None) -> tuple[float, float, float] | None:
+    """If this is a video, return when its audio starts and ends, and its own length."""
+    with open_container(stream) as container:
+        if not (film := Film.of(container)) or not film.length:
+            return None
+        audio = keep_only(container, choose_track(container, stream, DecodeRange(track=track)))
+        return *track_range(audio, lambda: _demux(container, audio, stream), film), film.length
 
 
 def _log_format(container: InputContainer, audio: av.AudioStream) -> None:
@@ -249,8 +270,10 @@ def _stated_end(container: InputContainer, audio: av.stream.Stream) -> float | N
         # Tools that trim a file may copy the tag as it was.
         return min(hours * 3600 + minutes * 60 + seconds, (container.duration or 0) / av.time_base)
     is_alone = len(container.streams) == 1  # or a picture may outlast the sound
-    if audio.duration and audio.time_base and (is_alone or container.format.name != "asf"):
+    if audio.duration and audio.time_base and is_alone:
         return float(audio.duration * audio.time_base)
+    if audio.duration and audio.time_base and container.format.name not in NO_TRACK_LENGTHS:
+        return float((max(audio.start_time or 0, 0) + audio.duration) * audio.time_base)
     if container.duration and is_alone:
         return container.duration / av.time_base
     return None

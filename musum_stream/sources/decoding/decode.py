@@ -6,6 +6,7 @@ from itertools import chain
 
 import av
 
+from musum_stream.core.speakers import UNASSIGNED, Speakers
 from musum_stream.errors import MusumError
 from musum_stream.sources.base import Block, Gap
 from musum_stream.sources.decoding.bytestream import ByteStream
@@ -24,6 +25,7 @@ from musum_stream.sources.decoding.detection import (
     may_be_raw,
     unambiguous_formats,
 )
+from musum_stream.sources.decoding.film import Film
 from musum_stream.sources.decoding.ogg import CAPTURE, decode_ogg
 from musum_stream.sources.decoding.raw import RawFormat, decode_raw, seek_raw
 from musum_stream.sources.decoding.tags import skip_id3
@@ -57,7 +59,18 @@ def stated_seconds(stream: ByteStream, raw: RawFormat | None = None) -> float | 
     if raw is not None and not has_header(stream):
         return stream.size and stream.size / raw.stride / raw.rate
     with open_container(stream, max_probe_packets="1", **QUICK_PROBE) as container:
+        if film := Film.of(container):
+            return film.length
         return container.duration and container.duration / av.time_base
+
+
+def stated_speakers(stream: ByteStream, raw: RawFormat | None, track: int | None) -> Speakers:
+    """Return the speaker of each channel at the start of a track."""
+    if raw is not None and not has_header(stream):
+        return (UNASSIGNED,) * raw.channels
+    with open_container(stream) as container:
+        layout = choose_track(container, stream, DecodeRange(track=track)).layout
+        return tuple(channel.name for channel in layout.channels)
 
 
 def stated_sr(stream: ByteStream, raw: RawFormat | None = None, track: int | None = None) -> int:

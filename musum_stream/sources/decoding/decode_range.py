@@ -17,6 +17,7 @@ class DecodeRange:
     track: int | None = None  # from 1; with none, the default one
     shard: Shard | None = None  # if another decoder shares the work
     stretches: Stretches | None = None  # if the file is skimmed; `start` is then 0
+    counts_from_picture: bool = False  # a video's times are a player's, as a station's are not
     advice: str = ""  # set by the decoder, if there are other tracks to try
 
     def check_track(self, tracks: int) -> None:
@@ -32,6 +33,9 @@ class DecodeRange:
             start, self.start = self.start, max(self.start - (item.seconds or 0), 0)
             if isinstance(item, Gap):
                 if item.seconds and item.seconds > start:
-                    yield Gap(item.seconds - start, item.reason)
+                    rest = item.seconds - start
+                    yield (
+                        Gap.outside_track(rest) if item.is_outside_track else Gap(rest, item.reason)
+                    )
             elif len(samples := item.samples[round(start * item.sr) :]):
                 yield Block(samples, item.sr)

@@ -14,7 +14,10 @@ from av.audio.frame import format_dtypes
 from musum_stream.core.arrays import Pcm
 from musum_stream.core.settings import check_rate
 from musum_stream.errors import SourceError
+from musum_stream.logs import get_logger
 from musum_stream.sources.base import Block, Gap
+
+log = get_logger(__name__)
 
 Packets: TypeAlias = Iterable["av.Packet[Any] | Gap"]
 
@@ -72,13 +75,15 @@ def frame_samples(frame: av.AudioFrame) -> Pcm:
 class PacketDecoder:
     """Decodes one audio stream. A bad packet or a jump in the timestamps becomes a Gap."""
 
-    def __init__(self, stream: av.AudioStream, feed: Feed, timed: bool) -> None:
-        """`timed` says that the timestamps are real."""
+    def __init__(
+        self, stream: av.AudioStream, feed: Feed, timed: bool, zero: float | None = None
+    ) -> None:
+        """`timed` says that the timestamps are real. `zero` is the one at which a video starts."""
         self.seconds = 0.0  # accounted for so far: decoded, or reported as lost
         self.origin: float | None = None  # the timestamp at which `seconds` was 0
         self._codec = stream.codec_context
         self._tick = float(stream.time_base or 0)
-        self._timed = timed
+        self._timed, self._zero = timed, zero
         self._feed = feed
         self._fifo = av.AudioFifo()
         self._is_routine = False  # the next frame needs no checks, unless its timestamp strays
@@ -168,6 +173,10 @@ class PacketDecoder:
             lead = frame.pts * self._tick - self.seconds
             if self.origin is None:
                 self.origin = lead - (self._damaged or 0)
+                if self._zero is not None and JITTER < self.origin - self._zero < LONGEST_DROPOUT:
+                    delay, self.origin = self.origin - self._zero, self._zero
+                    log.info("The audio starts %.3f s into the video.", delay)
+                    yield from self._lose(Gap.outside_track(delay))
             elif self._has_skipped or (self._timed and self._strays(frame)):
                 jump = lead - self.origin
         if self._has_skipped:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -14,6 +15,7 @@ from av.container import InputContainer
 
 from musum_stream.sources.base import Gap
 from musum_stream.sources.decoding.bytestream import ByteStream
+from musum_stream.sources.decoding.film import Film
 from musum_stream.sources.decoding.packets import (
     RESTART,
     KeptPackets,
@@ -45,7 +47,8 @@ def from_time(
     `read` gives the packets from wherever the container stands.
     """
     yield from _first_packets(packets := iter(read()), decoder)
-    if decoder.origin is not None and audio.time_base:
+    # The first audio of a video may already lie past the goal.
+    if decoder.origin is not None and audio.time_base and decoder.seconds < seconds:
         goal = int((decoder.origin + seconds) / audio.time_base)
         second = int(1 / audio.time_base)
         # Where timestamps may restart, they do not say how far into the file they are.
@@ -96,6 +99,21 @@ def through_stretches(
             yield packet
             if end is not None and decoder.seconds > end + SAMPLE:
                 break
+
+
+def track_range(
+    audio: av.AudioStream, read: Callable[[], Packets], film: Film
+) -> tuple[float, float]:
+    """Find when a video's audio starts and ends. Not every container states that."""
+    tick = float(audio.time_base or 0)
+    first = next((packet for packet in read() if not isinstance(packet, Gap)), None)
+    if first is None or first.pts is None or not tick:
+        raise SkimError("its format cannot seek")
+    end = film.zero + film.length
+    aims = [max(int((end - 4**step) / tick), first.pts) for step in range(10)]
+    last, _ = _seek(audio, read, sys.maxsize, aims)
+    ends = [packet.pts + (packet.duration or 0) for packet in last if packet.pts is not None]
+    return first.pts * tick - film.zero, max(ends, default=first.pts) * tick - film.zero
 
 
 def _seek(

@@ -17,6 +17,10 @@ SAMPLE = 1e-3  # seconds; one sample at the lowest rate
 class SkimError(MusumError):
     """The file cannot be skimmed, and must be read whole. The message is only the cause."""
 
+    @property
+    def notice(self) -> str:
+        return f"the whole file is read, since it could not be skimmed: {self}."
+
 
 @dataclass(frozen=True)
 class Skim:
@@ -27,15 +31,17 @@ class Skim:
     seed: int
     stop_after: float | None = None
 
-    def place(self, start: float, stated: float | None) -> "Stretches | None":
+    def place(self, start: float, stated: float | None, delay: float = 0) -> "Stretches | None":
         """Put a stretch at a random place in each of `count` equal parts, if that saves time.
 
         Exactly even spacing could fall in step with something regular, such as an hourly jingle.
+        The track lasts from `delay` until `stated`.
         """
         if not stated:
             raise SkimError("it does not state its length")
-        first = start + TOLERANCE
-        last = min(start + (self.stop_after or math.inf), stated - 2 * TOLERANCE)
+        begin = max(start, delay)
+        first = begin + TOLERANCE
+        last = min(begin + (self.stop_after or math.inf), stated - 2 * TOLERANCE)
         part, rng = (last - first) / self.count, random.Random(self.seed)
         room = part - self.length - LONGEST_RUN_UP
         if room < self.length + LONGEST_RUN_UP:
@@ -51,7 +57,7 @@ class Stretches:
     starts: tuple[float, ...]
     length: float
     origin: float  # where the caller's count of time begins
-    stated: float  # the length of the whole track, according to its header
+    stated: float  # the end of the track, according to its header
 
     def ranges(self) -> Iterator[tuple[float, float | None]]:
         """Yield what a decoder must cover: each stretch, and then the end, to check the length."""

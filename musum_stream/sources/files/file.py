@@ -10,21 +10,23 @@ from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
-from typing import IO
+from typing import IO, TypeVar
 
 from musum_stream.core.settings import check_range, check_whole
+from musum_stream.core.speakers import Speakers
 from musum_stream.errors import MusumError, SourceError, UsageError
 from musum_stream.logs import get_logger
 from musum_stream.redaction import public_name
-from musum_stream.sources.base import Block, Gap, Item, Part, Source
+from musum_stream.sources.base import Block, Gap, Item, Notice, Part, Source
 from musum_stream.sources.decoding.bytestream import ByteStream
-from musum_stream.sources.decoding.decode import decode, stated_seconds, stated_sr
+from musum_stream.sources.decoding.container import audio_in_film
+from musum_stream.sources.decoding.decode import decode, stated_seconds, stated_speakers, stated_sr
 from musum_stream.sources.decoding.decode_range import DecodeRange
 from musum_stream.sources.decoding.detection import SIGNATURE
 from musum_stream.sources.decoding.packets import NotAudioError
 from musum_stream.sources.decoding.raw import RawFormat
 from musum_stream.sources.decoding.shards import Shard
-from musum_stream.sources.decoding.stretches import Skim, SkimError, Stretches
+from musum_stream.sources.decoding.stretches import TOLERANCE, Skim, SkimError, Stretches
 from musum_stream.sources.decoding.suffixes import (
     AMBIGUOUS_SUFFIXES,
     HEADERLESS_CODECS,
@@ -34,6 +36,8 @@ from musum_stream.sources.files import child
 from musum_stream.sources.files.pipes import is_pipe, pipe_stream
 
 log = get_logger(__name__)
+
+T = TypeVar("T")
 
 PLAYLIST = re.compile(rb"\W*(ffconcat|EXTM3U|playlist\]|.*<MPD)", re.IGNORECASE | re.DOTALL)
 LATEST_START = 366 * 86400
@@ -52,6 +56,8 @@ class FileSource(Source):
         time: The Unix time at which a path's recording began.
     """
 
+    counts_from_picture = True  # in a video, time 0 is the start of the film, and not of its audio
+
     def __init__(
         self,
         file: str | os.PathLike[str] | IO[bytes],
@@ -67,6 +73,7 @@ class FileSource(Source):
         self._owned = ExitStack()
         self._is_spent = False
         self._skim: Skim | None = None
+        self._too_short_to_skim = math.inf  # its stated seconds, if a skim was given up for that
         again = partial(FileSource, file, raw, name, start=start, track=track, time=time)
         self._progress: float | None = None  # as a child reports it
         is_path = isinstance(file, str | os.PathLike)
@@ -107,19 +114,21 @@ class FileSource(Source):
 
     def stated_seconds(self) -> float | None:
         """Return the length that a file's header or size suggests, if any. It may be wrong."""
-        try:
-            return stated_seconds(self._stream, self._raw)
-        except MusumError:
-            return None
-        finally:
-            self._stream.seek(0)
+        return self._look_ahead(stated_seconds, self._raw)
 
     def stated_sr(self) -> int:
         """Return the sample rate that a file's header states, or 0 if it has none."""
+        return self._look_ahead(stated_sr, self._raw, self._wanted.track) or 0
+
+    def stated_speakers(self) -> Speakers:
+        return self._look_ahead(stated_speakers, self._raw, self._wanted.track) or ()
+
+    def _look_ahead(self, read: Callable[..., T], *arguments: object) -> T | None:
+        """Find something out before decoding begins, and go back to the start."""
         try:
-            return stated_sr(self._stream, self._raw, self._wanted.track)
+            return read(self._stream, *arguments)
         except MusumError:
-            return 0
+            return None
         finally:
             self._stream.seek(0)
 
@@ -134,6 +143,17 @@ class FileSource(Source):
 
     def __iter__(self) -> Iterator[Block | Gap]:
         return self._read(may_start_children=True)
+
+    def mono_blocks(self, channel: int | None = None) -> Iterator[Item]:
+        """Add a notice if the file was taken to be too short to skim, and proves long enough."""
+        position, skim = self._start, self._skim
+        for item in super().mono_blocks(channel):
+            position += getattr(item, "seconds", 0) or 0
+            stated = self._too_short_to_skim
+            if skim and position > stated + TOLERANCE and skim.place(self._start, position):
+                skim = None
+                yield Notice(SkimError(f"it is longer than its stated {stated:.1f} s").notice)
+            yield item
 
     def read_here(self, shard: Shard | None = None) -> Iterator[Block | Gap]:
         """Iterate with no child process."""
@@ -153,14 +173,11 @@ class FileSource(Source):
         self._is_spent = True
         log.info("Reading %s%s.", self.name, f" from {self._start:g} s" if self._start else "")
         with self._owned.pop_all():
-            if self._skim and (found := self._skim.place(self._start, self.stated_seconds())):
-                self._wanted = DecodeRange(track=self._wanted.track, stretches=found)
-                self.skimmed_length, may_start_children = found.stated, False
-                log.info(f"Skimming {len(found.starts)} stretches of {found.length:.2f} s.")
-            elif self._skim:
-                log.info("The file is so short that skimming would save no time.")
+            if self._skim:
+                self._place_stretches(self._skim)
+            self._wanted.counts_from_picture = self.counts_from_picture
             head = self._stream.peek(256 if self._stream.seekable() else 8)
-            count = self._count_children(head) if may_start_children else 0
+            count = self._count_children(head) if may_start_children and not self.stretches else 0
             with closing(self._decode_in_children(count) if count else self._decode(head)) as items:
                 for item in items:
                     # After `close`, a pipe still yields its buffered audio, and reports no damage.
@@ -171,6 +188,18 @@ class FileSource(Source):
         if self._stream.error:
             reason = f"the rest could not be read ({self._stream.error})"
             yield Gap(None, reason, is_read_error=isinstance(self._stream.error, OSError))
+
+    def _place_stretches(self, skim: Skim) -> None:
+        film = None if self._raw else self._look_ahead(audio_in_film, self._wanted.track)
+        length = self.stated_seconds()
+        delay, end, length = film or (0, length, length)
+        if found := skim.place(self._start, end, delay):
+            self._wanted = DecodeRange(track=self._wanted.track, stretches=found)
+            self.skimmed_length = length
+            log.info(f"Skimming {len(found.starts)} stretches of {found.length:.2f} s.")
+        else:
+            self._too_short_to_skim = length or 0
+            log.info("The file is so short that skimming would save no time.")
 
     def _count_children(self, head: bytes) -> int:
         if self._raw or not isinstance(self._file, io.FileIO) or child.UNCOMPRESSED.match(head):

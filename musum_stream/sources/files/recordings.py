@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from musum_stream.core.settings import DEFAULT_SR
+from musum_stream.core.speakers import Speakers, common_speakers
 from musum_stream.errors import SourceError
 from musum_stream.redaction import public_name
 from musum_stream.sources.base import Block, Gap, Item, Part, Source
@@ -118,6 +119,13 @@ class Recordings(Source):
             if highest >= DEFAULT_SR:
                 break
         return highest
+
+    def stated_speakers(self) -> Speakers:
+        layouts = []
+        for part in self.parts:
+            with suppress(SourceError), closing(self._open(part)) as file:
+                layouts.append(file.stated_speakers())
+        return common_speakers(layouts)
 
     @property
     def progress(self) -> float | None:

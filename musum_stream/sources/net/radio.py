@@ -214,7 +214,7 @@ class RadioSource(ReconnectingSource):
             try:
                 if not first.has_ended:
                     yield from FileRecording(
-                        self.name, self._client, body, self._raw, first.seconds
+                        self.name, self._client, body, self._raw, first.seconds, is_rest=True
                     )
             except SourceError:
                 yield Gap(None, "the rest could not be read")

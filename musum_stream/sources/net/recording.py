@@ -32,7 +32,10 @@ class FileRecording:
         raw: RawFormat | None,
         start: float,
         track: int | None = None,
+        is_rest: bool = False,
     ) -> None:
+        """If it `is_rest` of what was read as a station, `start` counts only its audio."""
+        self._is_rest = is_rest
         self.advice = ""
         self._name, self._client, self._body = name, client, body
         self._raw, self._start, self._track = raw, start, track
@@ -50,6 +53,7 @@ class FileRecording:
                 file = RemoteFile(data, self._raw, self._name, start=self._start, track=self._track)
             except SourceError as error:  # from finding the size
                 raise SourceError(f"cannot read {self._name}: {error}.") from None
+            file.counts_from_picture = not self._is_rest
             for item in file:
                 if self._client.closed.is_set():
                     return

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from scipy.signal import correlate
 
-from musum_stream.sources import Block, FileSource, RawFormat
+from musum_stream.sources import Block, FileSource, Notice, RawFormat
 from musum_stream.sources.decoding.stretches import Skim, SkimError
 
 SKIM = Skim(count=6, length=0.5, seed=0)
@@ -115,3 +115,11 @@ def test_a_wav_whose_header_states_too_little_is_not_skimmed(encode):
     data[size : size + 4] = (18 * 44100 * 4).to_bytes(4, "little")
     with pytest.raises(SkimError, match="longer than its stated 18"):
         skimmed(bytes(data))
+
+
+def test_a_file_that_only_seems_too_short_to_skim_gets_a_notice(encode):
+    bare = "-write_xing", 0, "-id3v2_version", 0
+    data = encode("a.mp3", "-t", 3, "-b:a", "320k", *bare) + encode("b.mp3", "-b:a", "32k", *bare)
+    (source := FileSource(io.BytesIO(data))).skim(SKIM)
+    [notice] = [item for item in source.mono_blocks() if isinstance(item, Notice)]
+    assert "could not be skimmed: it is longer than its stated" in notice.message

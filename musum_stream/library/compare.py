@@ -29,7 +29,7 @@ from musum_stream.methods.excerpts.select import even_crops
 from musum_stream.options import Rate, Time
 from musum_stream.sources import ArraySource, Block, RawFormat, Source, open_source
 from musum_stream.sources.files.pipes import is_pipe
-from musum_stream.sources.in_memory import AudioLike, Clips, as_source
+from musum_stream.sources.in_memory import AudioLike, ClipList, as_source
 from musum_stream.summarizer import Summarizer
 from musum_stream.summary import STEADY_FRAMES, Summary
 
@@ -243,7 +243,7 @@ class _Measured:
         files: ExitStack,
     ) -> None:
         self.name = source.name
-        self.is_collection = len(source.parts) > 1 or isinstance(source, Clips)
+        self.is_collection = len(source.parts) > 1 or isinstance(source, ClipList)
         embedder, seconds = options.embedder, 0.0
         self.on_disk = _AudioOnDisk(embedder, files) if embedder else None
         with progress_bar("Reading, in percent") as show:

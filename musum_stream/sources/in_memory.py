@@ -44,7 +44,7 @@ def as_source(audio: Any, sr: int | None) -> SourceLike | Sequence[SourceLike]:
         return ArraySource(*pair)
     if _is_list_of_clips(audio):
         are_names = all(_is_name(clip) and not _packed_path(clip) for clip in audio)
-        return audio if are_names else Clips(audio, sr)
+        return audio if are_names else ClipList(audio, sr)
     if packed := _packed_path(audio):
         return _unpacked(packed)
     if _is_name(audio) or isinstance(audio, Source):
@@ -81,7 +81,7 @@ def needs_rate(audio: Any) -> bool:
     return has_items and not (is_encoded or _is_name(audio) or isinstance(audio, Source))
 
 
-class Clips(Source):
+class ClipList(Source):
     """Several clips as one stream, in the order given."""
 
     name = "the list of clips"
@@ -90,7 +90,7 @@ class Clips(Source):
     def __init__(self, clips: Sequence[Clip], sr: int | None) -> None:
         self._clips, self._sr = clips, sr
         if not any(hasattr(clip, "read") or isinstance(clip, Source | Iterator) for clip in clips):
-            self.reopen = partial(Clips, clips, sr)
+            self.reopen = partial(ClipList, clips, sr)
 
     def stated_speakers(self) -> Speakers:
         sources = self._sources() if self.reopen else ()

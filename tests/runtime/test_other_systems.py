@@ -14,7 +14,7 @@ from signals import music
 
 import musum_stream as ms
 from musum_stream.cli.wildcards import expand_wildcards
-from musum_stream.errors import OutputError
+from musum_stream.errors import OutputError, SourceError
 from musum_stream.formats import files
 from musum_stream.monitor.station_list import _command
 from musum_stream.run.names import Template
@@ -29,8 +29,10 @@ def test_wildcards_match_in_order_and_brackets_are_text():
         Path(name).touch()
     assert expand_wildcards(["*.wav"]) == tuple(names)
     assert expand_wildcards([Path("? [+44.7].wav")]) == (Path(names[0]), Path(names[2]))
-    unchanged = "-", "[b].wav", "*.mp3", "%PATH%", "http://127.0.0.1/b.wav?token=*"
+    unchanged = "-", "[b].wav", "%PATH%", "http://127.0.0.1/b.wav?token=*"
     assert expand_wildcards(unchanged) == unchanged
+    with pytest.raises(SourceError, match="no file matches"):
+        expand_wildcards(["*.mp3"])
 
 
 @only_windows

@@ -50,9 +50,12 @@ def contents(output):
 def copy_release(version):
     """Copy what a release wrote, with the files' times, which git does not keep."""
     shutil.copytree(FIXTURES / f"batch-{version}", ".", dirs_exist_ok=True)
-    with closing(sqlite3.connect(f"small/{BATCH_CACHE}")) as cache:
-        for name, entry in (map(json.loads, row) for row in cache.execute("SELECT * FROM work")):
-            if isinstance(name, str):
-                for path, (_, time) in (name, entry["file"]), entry["recipe"][:2]:
-                    os.utime(Path("small", path), ns=(time, time))
+    with closing(sqlite3.connect(f"small/{BATCH_CACHE}")) as cache, cache:
+        for key, value in cache.execute("SELECT * FROM work").fetchall():
+            if isinstance(name := json.loads(key), str):
+                entry = json.loads(value)
+                for path, stamp in (name, entry["file"]), entry["recipe"][:2]:
+                    os.utime(Path("small", path), ns=(stamp[1], stamp[1]))
+                    stamp[1] = Path("small", path).stat().st_mtime_ns  # Windows rounds to 100 ns
+                cache.execute("UPDATE work SET value = ? WHERE key = ?", [json.dumps(entry), key])
     return {"duration": 0.5, "target_sr": 8000}

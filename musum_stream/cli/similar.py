@@ -72,7 +72,7 @@ def _describe(row: dict[str, Any], folder: Path) -> str:
         # The manifest's paths start from the real folder, and `folder` may be a link to it.
         source = os.path.normpath(folder.resolve() / row["path"])
         if not folder.is_absolute():
-            source = relative(source, os.getcwd())
+            source = os.path.normpath(relative(source, os.getcwd()))
         return f"{source}  {folder / row['output']}"
     return f"{row['name']}  {row['start'].isoformat()}  {row['path'] or ''}".rstrip()
 

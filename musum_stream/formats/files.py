@@ -19,6 +19,7 @@ StrPath: TypeAlias = str | os.PathLike[str]
 DRAFT = ".musum-{}.part"  # not based on the target's name, which may be of the maximum length
 URL_START = re.compile(r"[a-z][\w+.:-]+:", re.IGNORECASE)  # "s3:", but not the drive "C:"
 NOT_ON_WINDOWS = re.compile(r'[<>:"|?*]')  # in the name of a file
+LONGEST_ON_WINDOWS = 230  # characters: its limit of 259, less room for a draft's name
 RENAME_PAUSES = 0.01, 0.04, 0.15, 0.3, 0.5  # seconds
 PERMANENT_ERRORS = {errno.ENAMETOOLONG, errno.EILSEQ, errno.EINVAL, errno.EISDIR, errno.EPIPE}
 
@@ -128,8 +129,11 @@ def _as_output_error(path: StrPath) -> Iterator[None]:
     except OSError as error:
         kind = OutputError if error.errno in PERMANENT_ERRORS else TemporaryOutputError
         cause = "its folder does not exist" if error.errno == errno.ENOENT else error.strerror
-        if sys.platform == "win32" and error.errno == errno.EACCES and os.path.isfile(path):
-            cause = "another program has it open, or it is read-only"
+        if sys.platform == "win32":  # its errors do not name these causes
+            if error.errno == errno.EACCES and os.path.isfile(path):
+                cause = "another program has it open, or it is read-only"
+            elif error.errno == errno.ENOENT and _is_too_long(path):
+                kind, cause = OutputError, "its path is too long for Windows"
         raise kind(f"cannot write {path}: {cause or error}.") from error
 
 
@@ -176,6 +180,11 @@ def _link_if_free(draft: Path, target: Path) -> bool:
             return False
         _rename(draft, target)
     return True
+
+
+def _is_too_long(path: StrPath) -> bool:
+    path = Path(os.path.abspath(path))
+    return len(str(path)) > LONGEST_ON_WINDOWS and path.parent.is_dir()
 
 
 def _is_stream(path: StrPath) -> bool:

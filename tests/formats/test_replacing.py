@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from programs import allowed
 import soundfile
 from programs import ffmpeg, mkfifo
 
@@ -88,7 +89,7 @@ def test_devices_pipes_and_empty_files_have_nothing_to_lose():
 
 
 def test_a_batchs_record_vouches_for_an_untagged_summary_until_it_changes(summary, folder):
-    file = folder / "small ?#" / "é" / "1.wav"
+    file = folder / allowed("small ?#") / "é" / "1.wav"
     file.parent.mkdir(parents=True)
     soundfile.write(file, summary.y, summary.sr, "FLOAT")
     with open_cache(file.parents[1] / BATCH_CACHE) as cache:

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import oracle
 import pytest
+from programs import WINDOWS
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from paths import FIXTURES
@@ -54,7 +55,8 @@ def ranked(**changes):
 def test_a_loaded_state_gives_the_same_summary_and_goes_on(folder, method):
     saved = summarizer_of(music(12), method=method)
     saved.save("a.musum")
-    assert stat.S_IMODE(Path("a.musum").stat().st_mode) == 0o600
+    if not WINDOWS:  # there a file takes its folder's permissions
+        assert stat.S_IMODE(Path("a.musum").stat().st_mode) == 0o600
     loaded = Summarizer.load("a.musum")
     assert loaded.method == ("excerpts" if method == "excerpts" else "refined")
     assert np.array_equal(loaded.summary(3, method).y, saved.summary(3).y)

@@ -292,7 +292,8 @@ class _BatchRun:
         """Are the source, the options and the summary unchanged? The version does not matter."""
         return (
             "recipe" in entry
-            and all(entry["recipe"][part] == recipe[part] for part in (0, 1, 3))
+            and os.path.normpath(entry["recipe"][0]) == os.path.normpath(recipe[0])
+            and all(entry["recipe"][part] == recipe[part] for part in (1, 3))
             and entry["file"] == fingerprint(os.path.join(self._out, name))
             # Before 0.4.0, only the words of a gap showed that it was a read error.
             and not entry.get("read_error", "could not be read ([Errno" in entry["gaps"])

@@ -119,9 +119,12 @@ class Collection:
 
 
 def relative(path: str, start: str | Path) -> str:
-    """A relative path stays the same when a collection and its outputs move together."""
+    """A relative path stays the same when a collection and its outputs move together.
+
+    It has forward slashes on Windows too, since it may be read on another system.
+    """
     folder, name = os.path.split(path)
-    return os.path.normpath(os.path.join(_relative_folder(folder, start), name))
+    return os.path.normpath(os.path.join(_relative_folder(folder, start), name)).replace(os.sep, "/")
 
 
 @lru_cache(maxsize=4096)

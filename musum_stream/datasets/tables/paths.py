@@ -17,7 +17,7 @@ DEFAULT_TEMPLATE = "{path}"
 EXAMPLES = "--path 'audio/{label}/{filename}' or --path '{track_id:06}.mp3'"
 
 _FORMAT = re.compile(r"(?:0>?(?P<width>[0-9]{1,2}))?d?(?:\.(?P<kept>[0-9]{1,2}))?")
-_WINDOWS_DRIVE = re.compile(r"[a-zA-Z]:/|//")
+_WINDOWS_DRIVE = re.compile(r"[a-zA-Z]:[/\\]|[/\\]{2}")
 
 
 class ColumnTemplate:
@@ -72,7 +72,7 @@ class Locator:
 
     def locate(self, row: int, cells: Sequence[Cell]) -> str:
         path = self._as_listed(row, cells)
-        if os.name != "nt" and self._is_on_windows(path) and self._dropped:
+        if _WINDOWS_DRIVE.match(path) and self._dropped:
             path = "/".join(PureWindowsPath(path).parts[self._dropped :])
         return self._as_on_disk(os.path.normpath(os.path.join(self._folder, path)))
 
@@ -93,9 +93,6 @@ class Locator:
         path = os.path.join(self._folder, path)
         return os.path.lexists(path) or os.path.normpath(path) in self._known
 
-    def _is_on_windows(self, path: str) -> bool:
-        return bool(_WINDOWS_DRIVE.match(path)) and not self._exists(path)
-
     @cached_property
     def _dropped(self) -> int:
         """How many leading parts to drop from Windows paths, to find the files beside the table.
@@ -103,10 +100,15 @@ class Locator:
         Every path loses the same folders, so that a missing file is never mistaken for another.
         """
 
-        def all_parts() -> Iterator[tuple[str, ...]]:
+        def all_paths() -> Iterator[str]:
             paths = (self._as_listed(row, cells) for row, cells in self._table.rows())
-            return (PureWindowsPath(path).parts for path in paths if self._is_on_windows(path))
+            return filter(_WINDOWS_DRIVE.match, paths)
 
+        def all_parts() -> Iterator[tuple[str, ...]]:
+            return (PureWindowsPath(path).parts for path in all_paths())
+
+        if any(map(self._exists, all_paths())):  # the table was made for this computer
+            return 0
         shared = next(all_parts())[1:-1]
         for parts in all_parts():
             while parts[1:-1][: len(shared)] != shared:

@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from musum_stream.datasets.batch.naming import SummaryNames
-from musum_stream.datasets.tables.collection import open_collection
+from musum_stream.datasets.tables.collection import open_collection, relative
 from musum_stream.datasets.tables.table import TableError
 from musum_stream.errors import MusumError, UsageError
 from musum_stream.formats.result_cache import BATCH_CACHE
@@ -44,10 +44,10 @@ def names(source, output="small"):
 def listed(text, *columns, file="t.csv", **options):
     """Return each track's path, with its cells in these columns."""
     touch(file)
-    Path(file).write_text(text)
+    Path(file).write_text(text, "utf-8")
     with open_collection(file, **options) as collection:
         indices = [collection.table.index(column) for column in columns]
-        return [(os.path.relpath(t.source), *(t.cells[i] for i in indices)) for t in collection]
+        return [(relative(t.source, os.getcwd()), *(t.cells[i] for i in indices)) for t in collection]
 
 
 def stretches(text, **options):

@@ -1,1 +1,1 @@
-"""The process that we run in: BLAS threads, forking, spare cores and the allocator."""
+"""The process that we run in: its threads, children, cores, open files and allocator."""

@@ -6,9 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from programs import allowed
 import soundfile
-from programs import ffmpeg, mkfifo
+from programs import allowed, ffmpeg, mkfifo
 
 from musum_stream.errors import OutputError
 from musum_stream.formats.files import (

@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 import oracle
 import pytest
-from programs import WINDOWS
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from paths import FIXTURES
+from programs import WINDOWS
 from signals import music
 
 from musum_stream import Summarizer

@@ -15,7 +15,7 @@ import numpy as np
 import pytest
 import soundfile
 from paths import EXAMPLES
-from programs import TIMEOUT, Running, free_port, musum, need
+from programs import TIMEOUT, Running, allowed, free_port, musum, need
 from prometheus_client.parser import text_string_to_metric_families
 from signals import music, pcm
 
@@ -31,6 +31,7 @@ pytestmark = pytest.mark.usefixtures("folder")
 RAW = ["summarize", "-", "--rate", "22050", "--channels", "1", "--method", "gaussian"]
 AUDIO = pcm(music(12))
 RULES = EXAMPLES / "prometheus-rules.yml"
+NAME = allowed("<img src=x>.wav")
 
 
 def get(url):
@@ -43,7 +44,7 @@ def get(url):
 
 @pytest.fixture
 def served():
-    with Running(*RAW, "--serve", 0, "--dead-air", 2, "-o", "<img src=x>.wav") as run:
+    with Running(*RAW, "--serve", 0, "--dead-air", 2, "-o", NAME) as run:
         run.url = run.process.stderr.readline().decode().split()[-1]
         run.root, run.token = run.url.split("/?token=")
         yield run

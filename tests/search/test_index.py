@@ -94,7 +94,7 @@ def test_the_file_holds_each_sources_exact_model_after_a_resumed_run(tracks):
     summarized()
     with np.load("small/models.npz", allow_pickle=False) as models:
         assert models["version"] == 1
-        assert list(models["output"]) == [str(path.relative_to("music")) for path in tracks]
+        assert list(models["output"]) == [path.relative_to("music").as_posix() for path in tracks]
         for row, path in enumerate(tracks):
             expected = ms.summarize(path, 1, "gaussian").original
             assert models["count"][row] == expected.count

@@ -124,7 +124,9 @@ def relative(path: str, start: str | Path) -> str:
     It has forward slashes on Windows too, since it may be read on another system.
     """
     folder, name = os.path.split(path)
-    return os.path.normpath(os.path.join(_relative_folder(folder, start), name)).replace(os.sep, "/")
+    return os.path.normpath(os.path.join(_relative_folder(folder, start), name)).replace(
+        os.sep, "/"
+    )
 
 
 @lru_cache(maxsize=4096)

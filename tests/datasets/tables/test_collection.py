@@ -47,7 +47,9 @@ def listed(text, *columns, file="t.csv", **options):
     Path(file).write_text(text, "utf-8")
     with open_collection(file, **options) as collection:
         indices = [collection.table.index(column) for column in columns]
-        return [(relative(t.source, os.getcwd()), *(t.cells[i] for i in indices)) for t in collection]
+        return [
+            (relative(t.source, os.getcwd()), *(t.cells[i] for i in indices)) for t in collection
+        ]
 
 
 def stretches(text, **options):

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import soundfile
 from paths import FIXTURES
-from programs import Running, limit_file_size, musum, wait_until
+from programs import Running, limit_file_size, moves_open_files, musum, wait_until
 from signals import music, pcm
 
 import musum_stream as ms
@@ -246,6 +246,7 @@ def test_an_overdriven_stream_is_written_as_flac():
     assert written(run(Overdriven(), out="loud.flac")) == ["loud.flac"]
 
 
+@moves_open_files
 def test_with_room_for_only_one_the_summary_is_rescued_first(folder):
     os.mkdir("out")
     options = ["-o", "out/a.wav", "--state", "out/a.musum", "-d", 1]
@@ -280,6 +281,7 @@ def test_a_failed_write_is_retried_while_other_writes_keep_succeeding(monkeypatc
     assert paths.index("0.wav") < 90  # and not only when the run ends
 
 
+@moves_open_files
 def test_failed_writes_are_given_up_past_the_memory_budget_and_states_go_first(monkeypatch):
     def block_the_folder(second):
         if not second:

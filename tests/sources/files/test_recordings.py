@@ -1,6 +1,7 @@
 """Several files as one stream, the times in their names, and what tells one from another."""
 
 import shutil
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path, PurePath
 
@@ -47,7 +48,7 @@ def test_files_are_read_in_natural_order_each_once_and_after_its_part():
     for source in ".", [*sorted(names), "./a/take.wav"]:
         result = Decoded(source)
         assert [type(item) for item in result.items] == [Part, Block] * 5
-        assert [part.name for part in result.parts] == names
+        assert [Path(part.name).as_posix() for part in result.parts] == names
         assert result.y[::SR].tolist() == [number / 8 for number in range(5)]
         assert result.parts == list(result.source.parts)
 
@@ -199,8 +200,10 @@ def test_a_pattern_that_cannot_give_a_time_is_refused(pattern):
 )
 def test_any_pattern_and_name_give_a_time_or_a_message(extra, noise):
     pattern = "%Y%m%d" + "".join(extra)
-    try:
+    name = pattern
+    with suppress(ValueError):  # Windows refuses a field that it does not know
         name = datetime(2026, 5, 3, tzinfo=UTC).strftime(pattern)
+    try:
         found = NamePattern(pattern).find(PurePath(name + noise))
     except MusumError:
         return

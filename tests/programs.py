@@ -37,6 +37,8 @@ def need(program):
 
 def allowed(name):
     """Return an odd name for a file, without the characters that this system refuses."""
+    if sys.platform != "linux":
+        name = name.encode(errors="ignore").decode()
     return re.sub(r'[<>:"|?*\\\x00-\x1f]', "", name) if WINDOWS else name
 
 

@@ -25,6 +25,7 @@ from musum_stream.sources.timeline import now
 DEADLINE = 20.0  # seconds of waiting for a whole reply, or for the next audio in a stream
 READ_SIZE = 2**16  # bytes
 LONGEST_READ_GAP = 0.5  # seconds between reads, beyond which the reader is falling behind
+WAIT_STEP = 0.5  # seconds
 STATUS_LINE = re.compile(r"\s*(HTTP/\S+|ICY)\s+([1-9][0-9][0-9])\b")
 MAX_STATUS_LINE = 4096  # bytes
 MAX_INTERIM_RESPONSES = 10
@@ -79,10 +80,7 @@ class DeadlineSocket(io.RawIOBase):
         if self.read_delay and not self._was_full:
             self._interrupted.wait(self.read_delay)
         try:
-            if not timeout:
-                raise TimeoutError
-            self._socket.settimeout(timeout)
-            count = self._socket.recv_into(buffer)
+            count = self._receive(buffer, timeout)
         except TimeoutError:
             raise TooSlowError() if timeout < READ_TIMEOUT else OutageError(STALLED) from None
         if isinstance(self._socket, ssl.SSLSocket):  # each call returns only one TLS record
@@ -90,10 +88,21 @@ class DeadlineSocket(io.RawIOBase):
             with contextlib.suppress(OSError):
                 while count < len(buffer) and (more := self._socket.recv_into(buffer[count:])):
                     count += more
-            self._socket.settimeout(READ_TIMEOUT)
+        self._socket.settimeout(READ_TIMEOUT)  # for the next request on this connection
         self._was_full, self._last_read = count == len(buffer), now()
         self.time_left -= min(self._last_read - began, timeout)
         return count
+
+    def _receive(self, buffer: Any, timeout: float) -> int:
+        """Wait in short steps, since on Windows shutting a socket down does not wake its reader."""
+        while timeout > 0:
+            self._socket.settimeout(min(timeout, WAIT_STEP))
+            with contextlib.suppress(TimeoutError):
+                return self._socket.recv_into(buffer)
+            if self._interrupted.is_set():
+                return 0
+            timeout -= WAIT_STEP
+        raise TimeoutError
 
     def close(self) -> None:
         self._file.close()

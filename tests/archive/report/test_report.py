@@ -202,7 +202,7 @@ def test_a_report_says_what_is_wrong_and_replaces_only_reports(folder):
     report(Path("archive"), overwrite=True)
     report(Path(shutil.move("archive", allowed("moved ?#%"))))
     assert "Too soon to say" in Path("report.html").read_text("utf-8")
-    assert len(ms.Archive("moved ?#%").windows()) == 1
+    assert len(ms.Archive(allowed("moved ?#%")).windows()) == 1
 
 
 @pytest.mark.slow

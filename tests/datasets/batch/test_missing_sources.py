@@ -63,8 +63,6 @@ def without_notices(rows):
 def test_summaries_outlive_their_sources_and_are_current_when_those_are_back(
     tracks, asked, table, gone, count
 ):
-    if table and "D:" in table and os.name == "nt":
-        pytest.skip("on Windows, such a path is taken as it is")
     Path("t.csv").write_text(table or "")
     source = "t.csv" if table else "music"
     if table == "a DataFrame":

@@ -144,7 +144,7 @@ def test_fma_from_its_file_and_from_pandas():
     )
     with open_collection(pd.read_csv("t.csv", index_col=0, header=[0, 1]), **options) as collection:
         genre = collection.table.index("genre_top")
-        assert [(os.path.relpath(t.source), t.cells[genre]) for t in collection] == expected
+        assert [(relative(t.source, os.getcwd()), t.cells[genre]) for t in collection] == expected
     with pytest.raises(TableError, match=r"'album\.title'.*'track\.title'"):
         listed(FMA, "title", **options)
 

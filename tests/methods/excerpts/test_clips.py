@@ -206,7 +206,10 @@ def test_a_clip_can_be_asked_for_after_the_audio_was_read(options):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"clip": 3, "method": "refined"}, "refined cannot make clips.*excerpts or crops"),
+        (
+            {"clip": 3, "method": "refined"},
+            "refined cannot make clips.*excerpts, highlights or crops",
+        ),
         ({"clip": 3, "method": "beginning"}, "beginning cannot make clips"),
         ({"clip": 3, "embedder": ms.Embedder(np.abs, SR, 5)}, "windows of 5 s.*--clip 5"),
         ({"clip": 61}, "clip: it must be between 0.1 and 60"),

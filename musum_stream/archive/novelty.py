@@ -47,7 +47,7 @@ def novelty(frames: Floats, means: Floats, covariances: Floats, clock: Floats) -
     losses, medians = np.empty((2, len(frames)))
     usual_means, usual_deviations = np.empty((2, *means.shape))
     for candidates, groups in _by_time_of_day(clock) if is_daily else _by_part_of_day(clock):
-        models = _Models.of(frames[candidates], means[candidates], covariances[candidates])
+        models = _PeerModels.of(frames[candidates], means[candidates], covariances[candidates])
         for members, span in groups:
             peers = models[span]
             ordinary, distances = peers.ordinary()
@@ -73,7 +73,7 @@ def _is_too_soon(clock: Floats) -> bool:
 
 
 @dataclass(frozen=True, eq=False)
-class _Models:
+class _PeerModels:
     frames: Floats  # (n,)
     means: Floats  # (n, BANDS)
     deviations: Floats  # (n, BANDS)
@@ -81,7 +81,7 @@ class _Models:
     precisions: Floats  # (n, BANDS²) their inverses
 
     @classmethod
-    def of(cls, frames: Floats, means: Floats, covariances: Floats) -> _Models:
+    def of(cls, frames: Floats, means: Floats, covariances: Floats) -> _PeerModels:
         variances = np.maximum(np.einsum("nii->ni", covariances), 0)
         # A few frames underestimate a covariance of 26 dimensions. So shrink a short window's
         # covariance towards the mean covariance of the windows whose variances are most usual.
@@ -97,8 +97,8 @@ class _Models:
         precisions = np.linalg.inv(widened).reshape(flat)
         return cls(frames, means, np.sqrt(variances), widened.reshape(flat), precisions)
 
-    def __getitem__(self, rows: slice) -> _Models:
-        return _Models(*(array[rows] for array in vars(self).values()))
+    def __getitem__(self, rows: slice) -> _PeerModels:
+        return _PeerModels(*(array[rows] for array in vars(self).values()))
 
     @property
     def is_full(self) -> Flags:

@@ -63,7 +63,7 @@ def python_command(code):
 def write_script(stem, code):
     """Write a file that the shell can run, which runs some Python. Return its name."""
     script = Path(f"{stem}.bat" if WINDOWS else stem)
-    script.write_text(f"{python_command(code)} " + ("%*" if WINDOWS else '"$@"'))
+    script.write_text(f"@{python_command(code)} %*" if WINDOWS else f'{python_command(code)} "$@"')
     script.chmod(0o755)
     return str(script)
 

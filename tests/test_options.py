@@ -1,6 +1,7 @@
 """The table of options, and the signatures and commands that must agree with it."""
 
 import inspect
+import os
 
 import numpy as np
 import pytest
@@ -84,7 +85,7 @@ def test_the_help_names_every_method():
 
 
 def test_help_puts_each_option_under_its_heading():
-    sections = musum("summarize", "--help").stdout.decode().split("\n\n")
+    sections = musum("summarize", "--help").stdout.decode().replace(os.linesep, "\n").split("\n\n")
     (archive,) = (section for section in sections if section.startswith("Archive:"))
     assert "--max-disk SIZE" in archive
     assert "--duration" not in archive

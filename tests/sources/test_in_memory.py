@@ -12,7 +12,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import soundfile
-from programs import musum
+from programs import WINDOWS, musum
 from signals import music
 
 import musum_stream as ms
@@ -264,6 +264,7 @@ def test_a_url_is_refused_as_an_output(folder, summary, write):
     assert [path.name for path in folder.iterdir()] == ["in"]
 
 
+@pytest.mark.skipif(WINDOWS, reason="no name has a colon on Windows")
 def test_a_name_with_a_colon_is_still_a_file(folder, song):
     assert musum("summarize", song, "--method", "random", "-o", "take:1.wav").code == 0
     assert ms.load("take:1.wav").method == "random"

@@ -102,6 +102,8 @@ def _describe(error: av.FFmpegError) -> str:
             return "RTSP 401: the login is missing or wrong"
         case av.ExitError() | TimeoutError():
             return STALLED
+        case av.FFmpegError(errno=138):  # ETIMEDOUT on Windows, where FFmpeg misses a refusal too
+            return "connection refused, or timed out"
         case av.EOFError():
             return CLOSED
         case OSError(errno=errno.EIO):  # all that FFmpeg says of TLS

@@ -1,9 +1,11 @@
 """The size of an archive, and the cost of its report: for a year of hours, and for ten.
 
+Every window has a summary and six highlights.
 The peer is the least that any reader could do: load the same rows with sqlite3 and numpy.
 """
 
 import argparse
+import hashlib
 import multiprocessing
 import sqlite3
 import sys
@@ -11,6 +13,7 @@ import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing
+from datetime import UTC, datetime
 from itertools import product
 from pathlib import Path
 
@@ -19,6 +22,8 @@ from benchmarks.measure import MUSUM, measure, print_header, print_row
 HOUR = 3600.0
 FIRST = 1767225600.0  # 2026 begins
 ODD_HOURS = 20
+MOST_LINKS = 1000  # to one file
+HIGHLIGHTS, SOUND_KINDS = 6, 200
 # The seconds from one recording's start to the next, and the length of each.
 SCHEDULES = {"live": None, "a minute in ten": (600, 60), "hourly files": (3600, 3600)}
 PEER = """
@@ -33,19 +38,37 @@ def fill(folder: Path, hours: int, schedule: tuple[int, int] | None) -> float:
     import numpy as np
 
     from musum_stream import Gaussian, Settings, Summarizer
+    from musum_stream.archive.highlights import DESCRIPTOR_TYPE, ArchivedHighlight
     from musum_stream.archive.summaries import EncodedSummary
     from musum_stream.archive.windows import WindowStats
-    from musum_stream.archive.writer import ArchiveWriter, Options
+    from musum_stream.archive.writer import ArchiveWriter, Options, WindowHighlights
+    from musum_stream.core.highlights import DESCRIPTOR_SIZE
     from musum_stream.core.intervals import IntervalSet
 
     rng = np.random.default_rng(0)
     summarizer = Summarizer(22050)
     summarizer.update(rng.normal(0, 0.05, 30 * 22050))
     flac = EncodedSummary(summarizer.summary(30, "random").encode("flac")[0], kl=0.03)
+    sounds = EncodedSummary(summarizer.summary(2 * HIGHLIGHTS, "random").encode("flac16")[0], 0)
+    empty = flac._replace(data=b"")
+    kinds = rng.normal(0, 0.2, (SOUND_KINDS, DESCRIPTOR_SIZE))
+
+    def highlight(start: float, number: int) -> ArchivedHighlight:
+        at = start + 600 * number + rng.uniform(0, 58)
+        low, high = np.sort(rng.integers(100, 11000, 2)).tolist()
+        descriptor = rng.normal(rng.choice(kinds), 0.04).astype(DESCRIPTOR_TYPE).tobytes()
+        row = ArchivedHighlight("meadow", start, at, 2, rng.lognormal(2), low, high, descriptor)
+        if schedule:
+            offset = (at - start) % schedule[0]
+            row = row._replace(key=key_at(at - offset), file=file_at(at - offset), offset=offset)
+        return row._replace(position=2 * number)
+
     bands = np.arange(26)
     odd = set(rng.integers(hours, size=ODD_HOURS).tolist())
     kind = "dated" if schedule else "live"
-    writer = ArchiveWriter(folder, "meadow", Options(HOUR, kind, tz="Europe/Lisbon"))
+    writer = ArchiveWriter(
+        folder, "meadow", Options(HOUR, kind, tz="Europe/Lisbon", highlights=HIGHLIGHTS)
+    )
     writer.configure()
     cost = 0.0
     for hour in range(hours):
@@ -61,13 +84,36 @@ def fill(folder: Path, hours: int, schedule: tuple[int, int] | None) -> float:
         model = Gaussian(360 * sample.count, sample.mean, 360 * sample.scatter)
         start, end = FIRST + hour * HOUR, FIRST + (hour + 1) * HOUR
         figures = WindowStats(start, end, start, end, HOUR, 0, 0, -40.0, model)
+        own = [highlight(start, number) for number in range(HIGHLIGHTS)]
         began = time.process_time()
-        writer.save(figures, IntervalSet(), Settings(), summary=flac if hour in odd else None)
+        writer.save(
+            figures,
+            IntervalSet(),
+            Settings(),
+            summary=empty,
+            highlights=WindowHighlights(own, empty),
+        )
         cost += time.process_time() - began
     writer.release()
+    # Every window has both files. They are links to two, or ten years would take 200 GB.
+    for subfolder, audio in ("summaries", flac), ("highlights", sounds):
+        for number, path in enumerate(list(folder.glob(f"{subfolder}/*/*/*.flac"))):
+            if not number % MOST_LINKS:
+                (original := path).write_bytes(audio.data)
+            else:
+                path.unlink()
+                path.hardlink_to(original)
     if schedule:
         add_recordings(folder, *schedule)
     return cost
+
+
+def key_at(start: float) -> str:
+    return hashlib.md5(f"{start:.0f}".encode()).hexdigest()
+
+
+def file_at(start: float) -> str:
+    return f"/media/card/MEADOW_{datetime.fromtimestamp(round(start), UTC):%Y%m%d_%H%M%S}.wav"
 
 
 def add_recordings(folder: Path, interval: int, length: int) -> None:
@@ -79,16 +125,15 @@ def add_recordings(folder: Path, interval: int, length: int) -> None:
         for (hour,) in db.execute("SELECT start FROM windows WHERE heard > 0").fetchall():
             starts = [hour + at for at in range(0, 3600, interval) if not at or rng.random() > 0.01]
             for start in starts:
-                key, bytes_key, digest = (rng.bytes(16).hex() for _ in range(3))
+                key, bytes_key, digest = key_at(start), rng.bytes(16).hex(), rng.bytes(16).hex()
                 levels = rng.integers(-60, -40, length, np.int8).tobytes()
                 fingerprint = rng.bytes(
                     150 if length < 600 else 340
                 ).hex()  # about a real one's size
-                file = f"/media/card/MEADOW_{start:.0f}.wav"
                 db.execute(
                     "INSERT INTO recordings (name, key, file, start, length, heard, digest, "
                     "fingerprint, levels) VALUES ('meadow', ?, ?, ?, ?, ?, ?, ?, ?)",
-                    (key, file, start, length, length, digest, fingerprint, levels),
+                    (key, file_at(start), start, length, length, digest, fingerprint, levels),
                 )
                 for each in key, bytes_key:  # a file is noted by its audio, and by its bytes
                     db.execute("INSERT INTO contents VALUES ('meadow', ?, 0, ?)", (each, length))

@@ -1,4 +1,7 @@
-"""Archiving a recorder's card, and running again on the same card, which should decode nothing."""
+"""Archiving a recorder's card, and running again on the same card, which should decode nothing.
+
+The first run is also made with no highlights, to show what they cost.
+"""
 
 import argparse
 import random
@@ -34,8 +37,9 @@ def main() -> None:
         write_card(card, options.files, options.seconds)
         command = [*MUSUM, "summarize", card, "--time-from-name", PATTERN, "--archive", archive]
         first, second = measure(command), measure(command)
+        plain = measure([*command[:-1], Path(temporary, "plain"), "--highlights", "0"])
     print_header("Run", "Time", "CPU", "Peak", "CPU against the first")
-    for name, cost in ("First", first), ("Second", second):
+    for name, cost in ("First", first), ("Second", second), ("First, with --highlights 0", plain):
         times = f"{cost.wall:.1f} s", f"{cost.cpu:.1f} s"
         print_row(name, *times, f"{cost.peak:.0f} MiB", f"{cost.cpu / first.cpu:.3f}")
 

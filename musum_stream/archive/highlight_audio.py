@@ -91,20 +91,22 @@ def join_highlights(
     times count from the Unix time `start`.
     """
     rows, pieces, sounds, audio, times = [], list[Piece](), [], [], []
+    samples, frame = 0, like.settings.frame_length
     for row, y in sorted(highlights, key=lambda each: each.row.time):
-        position = None if y is None else sum(piece.length for piece in pieces) / like.sr
+        position = None if y is None else samples / like.sr
         rows.append(row._replace(position=position))
         if y is not None:
             at, sound = row.time - start, (row.score, row.low_hz, row.high_hz)
             sounds.append(Highlight(at, at + row.length, *sound, piece=len(pieces)))
             pieces.append(Piece(at, len(y), 0, 0, 0, 0))
             audio.append(y)
-            times.append(at + np.arange(len(y)) / like.sr)
+            times.append(at + np.arange(-samples % frame, len(y), frame) / like.sr)
+            samples += len(y)
     if not audio:
         return None, rows
     summary = Summary(
         y=np.concatenate(audio),
-        times=np.concatenate(times)[:: like.settings.frame_length].copy(),
+        times=np.concatenate(times),
         settings=like.settings,
         method="highlights",
         seed=like.seed,

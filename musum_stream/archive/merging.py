@@ -1,4 +1,4 @@
-"""One summary of a period of an archive, made from the stored summaries of its windows."""
+"""One summary of a period of an archive, made from the stored audio of its windows."""
 
 import math
 import os
@@ -8,6 +8,8 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from musum_stream.archive.distinct import DISTINCT_SOUNDS, distinct_sounds
+from musum_stream.archive.highlight_audio import HighlightAudio, join_highlights, stored_highlights
 from musum_stream.archive.pooling import (
     PoolInput,
     audio_and_segments,
@@ -15,9 +17,11 @@ from musum_stream.archive.pooling import (
     summarize_pool,
     with_segments,
 )
-from musum_stream.archive.reader import Archive, Moment, Row
+from musum_stream.archive.reader import Archive, ArchivedSource, Moment, Row, time_span
+from musum_stream.archive.schema import AUDIO_TABLES
 from musum_stream.archive.windows import WindowStats
 from musum_stream.core.arrays import Audio
+from musum_stream.core.highlights import LEAD, SHORTEST_PIECE
 from musum_stream.core.locations import Segment
 from musum_stream.errors import OutputError, SourceError, UsageError
 from musum_stream.events import Emit, NoticeEvent, SummaryEvent
@@ -38,10 +42,10 @@ def merge_archive(
     method: str | None,
     emit: Emit,
 ) -> None:
-    """Write one summary of some windows to `plan.out`, from their stored summaries."""
+    """Write one summary of some windows to `plan.out`, from their summaries or highlights."""
     out = os.fspath(plan.out or "")
     check_writable(out)
-    if archive.folder.resolve() / "summaries" in Path(out).resolve().parents:
+    if any(archive.folder.resolve() / kind in Path(out).resolve().parents for kind in AUDIO_TABLES):
         raise OutputError(f"cannot write {out}: that folder belongs to the archive.")
     check_replaceable(out, sources=[], overwrite=plan.overwrite)
     sources = [source for source in archive.sources(name) if source.settings]
@@ -62,7 +66,7 @@ def merge_archive(
             without += bool(model.count)
     if not (inputs and sources[0].settings):
         raise UsageError(f"{archive.folder} has no summaries in that time.")
-    if without:
+    if without and not plan.chosen.keeps_rare:
         emit(
             NoticeEvent(
                 f"{without:,} of the windows have no summary any more. "
@@ -71,15 +75,64 @@ def merge_archive(
         )
     is_chosen = (method, plan.embedder, plan.clip) != (None, None, None)
     chosen = plan.chosen if is_chosen else find_method("refined" if has_frames else "excerpts")
-    if chosen.passages and has_frames:
+    settings = sources[0].settings
+    if chosen.keeps_rare:
+        sounds = _distinct_audio(archive, sources, start, end, plan, emit)
+        # Its tags compare every summary with as much audio chosen at random.
+        plan = replace(plan, duration=sum(each.row.length for each in sounds))
+        at_random, _ = summarize_pool(inputs, whole, settings, plan, find_method("random"))
+        summary, _ = join_highlights(sounds, at_random, origin)
+        assert summary is not None
+    elif chosen.passages and has_frames:
         raise UsageError(
             "some of these summaries are made of single frames, from which no excerpts can be cut. "
             "Use --method refined."
         )
-    summary, segments = summarize_pool(inputs, whole, sources[0].settings, plan, chosen)
-    summary = with_segments(summary, segments, origin)
+    else:
+        summary = with_segments(*summarize_pool(inputs, whole, settings, plan, chosen), origin)
     summary = replace(summary, origin=Origin(name or archive.folder.name))
     emit(SummaryEvent(summary.write(out, plan.encoding), out))
+
+
+def _distinct_audio(
+    archive: Archive,
+    sources: Sequence[ArchivedSource],
+    start: Moment,
+    end: Moment,
+    plan: Plan,
+    emit: Emit,
+) -> list[HighlightAudio]:
+    """Return the sounds that the report shows. With a duration, return the best that fill it."""
+    if plan.clip:
+        raise UsageError("an archive's highlights are already cut to length. Drop --clip.")
+    rows = [
+        row
+        for source in sources
+        for row in archive.window_highlights(source, *time_span(start, end, source.zone))
+    ]
+    count = max(math.ceil((plan.duration or 0) / SHORTEST_PIECE), DISTINCT_SOUNDS)
+    best = [sound.highlight for sound in distinct_sounds(archive, rows, count)]
+    sounds, room, deleted = list[HighlightAudio](), plan.duration or math.inf, 0
+    for row, y in stored_highlights(archive.folder, best):
+        if sounds and room <= LEAD:  # another piece would end before its sound begins
+            break
+        if y is None:
+            deleted += 1
+            continue
+        length = min(row.length, room)
+        y = y[: max(round(len(y) * length / row.length), 1)]
+        sounds.append(HighlightAudio(row._replace(length=length), y))
+        room -= length
+    if not sounds:
+        raise UsageError(
+            f"{archive.folder} has no audio of highlights in that time. A source keeps them only "
+            "if it is archived with --highlights."
+        )
+    if deleted:
+        emit(NoticeEvent(f"left out {deleted:,} of the sounds, whose audio has been deleted."))
+    if LEAD < room < math.inf:
+        emit(NoticeEvent("too few distinct sounds were heard to fill --duration."))
+    return sounds
 
 
 def _tags_of(path: str | None) -> Tags | None:

@@ -152,7 +152,7 @@ class Archive:
         """
         rows, file_of = [], cache(partial(find, self.folder))
         for source in self.sources(name):
-            span = _span(start, end, source.zone)
+            span = time_span(start, end, source.zone)
             for each in self.window_highlights(source, *span):
                 if each.overlaps(*span):
                     row = {key: getattr(each, key) for key in _HIGHLIGHT}
@@ -250,7 +250,7 @@ class Archive:
         with reading(self.folder) as db:
             for source in self._sources(db, name):
                 values["name"], values["length"] = source.name, source.window
-                values["start"], values["end"] = _span(start, end, source.zone)
+                values["start"], values["end"] = time_span(start, end, source.zone)
                 yield from (read(row, source) for row in db.execute(query, values))
 
     def _sources(self, db: sqlite3.Connection, wanted: str | None) -> list[ArchivedSource]:
@@ -345,7 +345,7 @@ def _when(time: float, zone: tzinfo) -> datetime:
     return from_unix(time, zone)
 
 
-def _span(start: Moment, end: Moment, zone: tzinfo) -> tuple[float, float]:
+def time_span(start: Moment, end: Moment, zone: tzinfo) -> tuple[float, float]:
     return unix_time(start, zone, -math.inf), unix_time(end, zone, math.inf, is_end=True)
 
 

@@ -10,6 +10,7 @@ the two summaries are pooled into one. Its highlights compete with those that th
 
 from __future__ import annotations
 
+import io
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -54,7 +55,7 @@ from musum_stream.core.settings import Settings
 from musum_stream.core.snapshot import Snapshot
 from musum_stream.errors import MusumError, OutputError, SilenceError, StateError, UsageError
 from musum_stream.events import ArchivedEvent, Emit, ErrorEvent, Event, NoticeEvent, SummaryEvent
-from musum_stream.formats.tags import StoredSummary
+from musum_stream.formats.tags import StoredSummary, read_tags
 from musum_stream.logs import get_logger
 from musum_stream.methods.table import DEFAULT_METHOD, METHODS
 from musum_stream.run.jobs import Job, Step, Window
@@ -197,11 +198,10 @@ class ArchiveOutput:
             origin=Origin(self._writer.name),
             source=None,
         )
-        encoded, written = self._encode(summary, segments)
-        highlights = self._highlights(job, row.start, summary)
-        size = len(encoded.data) + (
-            len(highlights.audio.data) if highlights and highlights.audio else 0
-        )
+        encoded, written = _encode(summary, segments, self._plan.encoding)
+        encoding = read_tags(io.BytesIO(encoded.data), "the summary").encoding
+        highlights = self._highlights(job, row.start, summary, encoding)
+        size = len(encoded.data) + (highlights.size if highlights else 0)
         try:
             check_max_disk(self._plan.max_disk, size)
             self._save(job, row, summary=encoded, highlights=highlights, closes=closes)
@@ -214,7 +214,9 @@ class ArchiveOutput:
             log.info("The summary of %s is too old for --keep or --max-disk.", stamp(row.start))
         return SummaryEvent(written, path)
 
-    def _highlights(self, job: Job, start: float, summary: Summary) -> WindowHighlights | None:
+    def _highlights(
+        self, job: Job, start: float, summary: Summary, encoding: str
+    ) -> WindowHighlights | None:
         """Return the window's highlights, or None if it is to keep those that it has."""
         assert job.state is not None
         writer, count = self._writer, self._writer.highlight_count
@@ -225,18 +227,7 @@ class ArchiveOutput:
         stored = stored_highlights(writer.folder, writer.highlights(start))
         joined, rows = join_highlights(best_of(stored, new, count), summary, start)
         segments = [each.segment for each in rows if each.position is not None]
-        return WindowHighlights(rows, self._encode(joined, segments)[0] if joined else None)
-
-    def _encode(self, summary: Summary, segments: list[Segment]) -> tuple[EncodedSummary, Summary]:
-        """Return a file's contents, and the summary as it is stored there."""
-        # Files' names hold places and times. They stay in the index, so that audio can be shared.
-        nameless = replace(summary, locations=())
-        try:
-            data, written = nameless.encode(self._plan.encoding, ".flac")
-        except OutputError:  # 16 bits would hold only silence
-            data, written = nameless.encode(ENCODINGS[0])
-        encoded = EncodedSummary(data, written.kl, segments)
-        return encoded, replace(written, locations=summary.locations)
+        return WindowHighlights(rows, _encode(joined, segments, encoding)[0] if joined else None)
 
     def _is_audio_due(self, job: Job, snapshot: Snapshot) -> bool:
         """Return whether to write the reservoir to a checkpoint, and not only the row.
@@ -458,6 +449,19 @@ def _options_of(source: Source, plan: Plan) -> Options:
         max_disk=plan.max_disk,
         highlights=plan.highlights,
     )
+
+
+def _encode(
+    summary: Summary, segments: list[Segment], encoding: str | None
+) -> tuple[EncodedSummary, Summary]:
+    """Return a file's contents, and the summary as it is stored there."""
+    # Files' names hold places and times. They stay in the index, so that audio can be shared.
+    nameless = replace(summary, locations=())
+    try:
+        data, written = nameless.encode(encoding, ".flac")
+    except OutputError:  # 16 bits would hold only silence
+        data, written = nameless.encode(ENCODINGS[0])
+    return EncodedSummary(data, written.kl, segments), replace(written, locations=summary.locations)
 
 
 def _is_up_to_date(summary: StoredSummary, row: WindowStats) -> bool:

@@ -14,7 +14,7 @@ import re
 import sqlite3
 import time
 import zlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
@@ -113,23 +113,22 @@ class Summaries:
         self._name = name
         self._label = label
 
-    def write(self, kind: str, start: float, flac: bytes) -> str:
-        """Write a file under a new name, and return its path. No row points to it yet."""
-        folder = self._database.folder
-        day = from_unix(start).date()
-        stem = f"{kind}/{self._label}/{day}/{stamp(start)}"
-        paths = (f"{stem}-{number}.flac" if number > 1 else f"{stem}.flac" for number in count(1))
+    def write(self, start: float, files: Mapping[str, bytes]) -> dict[str, str]:
+        """Write a window's files under new names, and return their paths. Both go by kind.
+
+        No row points to them yet.
+        """
+        if not files:
+            return {}
         with self._database.transaction() as db:
-            query = (
-                f"SELECT path FROM {AUDIO_TABLES[kind]} WHERE name = ? AND start BETWEEN ? AND ?"
-            )
-            taken = {path for (path,) in db.execute(query, (self._name, start - 1, start + 1))}
-            path = next(p for p in paths if p not in taken and not os.path.lexists(folder / p))
-            db.execute("REPLACE INTO leftovers VALUES (?, ?, ?)", (path, len(flac), self._name))
-        make_folder((folder / path).parent)
-        with atomic_write(folder / path, replace=False) as file:
-            file.write(flac)
-        return path
+            paths = {kind: self._new_path(db, kind, start) for kind in files}
+            orphans = ((paths[kind], len(flac), self._name) for kind, flac in files.items())
+            db.executemany("REPLACE INTO leftovers VALUES (?, ?, ?)", orphans)
+        for kind, flac in files.items():
+            make_folder((path := self._database.folder / paths[kind]).parent)
+            with atomic_write(path, replace=False) as file:
+                file.write(flac)
+        return paths
 
     def attach(self, db: sqlite3.Connection, path: str, audio: EncodedSummary) -> None:
         """Keep a file that was just written. The caller makes its rows point to it."""
@@ -191,6 +190,14 @@ class Summaries:
         ]:
             with self._database.transaction(synced=False) as db:
                 db.executemany("DELETE FROM leftovers WHERE path = ?", gone)
+
+    def _new_path(self, db: sqlite3.Connection, kind: str, start: float) -> str:
+        stem = f"{kind}/{self._label}/{from_unix(start).date()}/{stamp(start)}"
+        paths = (f"{stem}-{number}.flac" if number > 1 else f"{stem}.flac" for number in count(1))
+        query = f"SELECT path FROM {AUDIO_TABLES[kind]} WHERE name = ? AND start BETWEEN ? AND ?"
+        taken = {path for (path,) in db.execute(query, (self._name, start - 1, start + 1))}
+        folder = self._database.folder
+        return next(p for p in paths if p not in taken and not os.path.lexists(folder / p))
 
     def _detach_all(self, db: sqlite3.Connection, name: str, start: float) -> int:
         return sum(self.detach(db, kind, name, start) for kind in AUDIO_TABLES)

@@ -57,6 +57,10 @@ class WindowHighlights:
     rows: Sequence[ArchivedHighlight]
     audio: EncodedSummary | None  # of those rows that have a position
 
+    @property
+    def size(self) -> int:
+        return len(self.audio.data) if self.audio else 0
+
 
 @dataclass(frozen=True)
 class Options:
@@ -275,11 +279,8 @@ class ArchiveWriter:
             state.write(self._checkpoints / file, checkpoint.state)
         try:
             files = {"summaries": summary, "highlights": highlights and highlights.audio}
-            paths = {
-                kind: self._summaries.write(kind, start, audio.data)
-                for kind, audio in files.items()
-                if audio
-            }
+            flacs = {kind: audio.data for kind, audio in files.items() if audio}
+            paths = self._summaries.write(start, flacs)
             with self.database.transaction() as db:
                 put_stats(db, self.name, stats, self._options.window)
                 if settings:
@@ -396,9 +397,9 @@ class ArchiveWriter:
         self, db: sqlite3.Connection, start: float, highlights: WindowHighlights, path: str | None
     ) -> None:
         self._summaries.detach(db, "highlights", self.name, start)
-        if (audio := highlights.audio) and path:
-            self._summaries.attach(db, path, audio)
-        put_highlights(db, self.name, start, highlights.rows, path, len(audio.data) if audio else 0)
+        if highlights.audio and path:
+            self._summaries.attach(db, path, highlights.audio)
+        put_highlights(db, self.name, start, highlights.rows, path, highlights.size)
 
     def _add_contents(
         self, db: sqlite3.Connection, contents: IntervalSet, placements: Sequence[Placement]

@@ -33,6 +33,7 @@ def merge(
     \b
     Examples:
       musum merge archive -o may.flac --name SITE1 --from 2026-05-01 --to 2026-05-31
+      musum merge archive -o heard.flac --method highlights
       musum merge hours/2027-01-04/*.musum -o monday.wav
       musum merge january.musum hours/2027-01-04/*.musum -o january.musum
     """

@@ -17,7 +17,8 @@ from musum_stream.cli.options import command
     metavar="FILE",
     type=Path,
     default="report.html",
-    help="The page, by default report.html. A CSV is written beside it.",
+    help="The page, by default report.html. A CSV of the windows and a Raven selection table "
+    "of the highlights are written beside it.",
 )
 @click.option(
     "--name",
@@ -41,7 +42,7 @@ from musum_stream.cli.options import command
     "By default it ends with the archive's newest window.",
 )
 def report(archive: Path, out: Path, tz: str | None, **options: Any) -> None:
-    """Show what an archive has lost, which windows were unusual, and how it sounded.
+    """Show what an archive has lost, what was heard, and which windows were unusual.
 
     \b
     Examples:
@@ -54,5 +55,5 @@ def report(archive: Path, out: Path, tz: str | None, **options: Any) -> None:
     from musum_stream.sources.files.dates import zone_of
 
     zone = None if tz is None else zone_of(tz)
-    page, table = write_report(Archive(archive), out, zone=zone, **options)
-    say(f"Wrote {page} and {table}.")
+    page, table, selections = write_report(Archive(archive), out, zone=zone, **options)
+    say(f"Wrote {page}, {table} and {selections}.")

@@ -14,7 +14,7 @@ from musum_stream.archive.report.hiss import hiss_windows, with_neighbours
 from musum_stream.archive.report.history import (
     LONGEST_BREAK,
     History,
-    Models,
+    WindowModels,
     with_novelty,
 )
 from musum_stream.archive.report.losses import (
@@ -67,7 +67,7 @@ class Coverage:
     def __init__(
         self,
         whole: History,
-        models: Models,
+        models: WindowModels,
         start: float,
         end: float,
         date_ranges: Floats,

@@ -90,7 +90,7 @@ class History:
         return replace(self, **{name: getattr(self, name)[rows] for name in columns})
 
 
-class Models(NamedTuple):
+class WindowModels(NamedTuple):
     """The models of the windows that have sound. They are large, and only novelty needs them."""
 
     rows: Indices
@@ -117,7 +117,7 @@ def find_date_ranges(archive: Archive) -> Floats:
 
 def read_history(
     archive: Archive, source: ArchivedSource, zone: tzinfo, date_ranges: Floats
-) -> tuple[History, Models] | None:
+) -> tuple[History, WindowModels] | None:
     """Read a source's windows, and add empty ones up to the end of each date range."""
     rows, models = _read_models(archive, source.name)
     if not rows:
@@ -152,7 +152,7 @@ def read_history(
     return History(source, zone, recordings, gaps, alerts, *columns), models._replace(rows=sounding)
 
 
-def with_novelty(history: History, models: Models, is_dead: Flags) -> History:
+def with_novelty(history: History, models: WindowModels, is_dead: Flags) -> History:
     """Score the windows that have sound. Dead ones get no novelty, and are nobody's peers."""
     # A slice avoids a copy of the covariances.
     kept = ~is_dead[models.rows] if is_dead.any() else slice(None)
@@ -174,7 +174,7 @@ def with_novelty(history: History, models: Models, is_dead: Flags) -> History:
     )
 
 
-def _read_models(archive: Archive, name: str) -> tuple[list[Row], Models]:
+def _read_models(archive: Archive, name: str) -> tuple[list[Row], WindowModels]:
     rows, sounding, frames, means = [], [], [], []
     packed = bytearray()  # this becomes an array without a copy, unlike a list of arrays
     for number, (row, model) in enumerate(archive.models(name)):
@@ -185,7 +185,7 @@ def _read_models(archive: Archive, name: str) -> tuple[list[Row], Models]:
             means.append(model.mean)
             packed += model.covariance.astype(np.float32).tobytes()
     covariances = np.frombuffer(packed, np.float32).reshape(-1, BANDS, BANDS)
-    return rows, Models(
+    return rows, WindowModels(
         np.array(sounding, int), np.array(frames), np.reshape(means, (-1, BANDS)), covariances
     )
 

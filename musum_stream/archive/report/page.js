@@ -1,4 +1,5 @@
 const DOT_RADIUS = 4;  // pixels
+const TIMER_STEP = 0.02;  // seconds
 
 // Only one player plays at a time. This holds for every <audio> on the page, in any section.
 document.addEventListener("play", event => {
@@ -8,38 +9,82 @@ document.addEventListener("play", event => {
 }, { capture: true });
 
 for (const source of document.querySelectorAll(".source")) connectCalendars(source);
+for (const list of document.querySelectorAll(".card .highlights")) {
+  const audio = list.previousElementSibling.closest("audio");
+  listHighlights(list, JSON.parse(list.dataset.lines), audio && (part => play(audio, part)));
+}
 
-// Choosing a square of a source's calendar shows its window, and plays the window's summary.
+// Play all of a player's audio, or only a part of it: [start, end] in seconds.
+function play(audio, [start, end] = [0, Infinity]) {
+  audio.currentTime = start;
+  audio.play().catch(() => {});  // a failure to load is reported by the error event
+  // The event `timeupdate` is too rare for this: the next highlight would be heard.
+  clearInterval(audio.timer);
+  audio.timer = setInterval(() => {
+    if (audio.currentTime >= end - TIMER_STEP) audio.pause();
+    if (audio.paused) clearInterval(audio.timer);
+  }, 1000 * TIMER_STEP);
+}
+
+// Give each highlight a line, with a button that calls `playPart` if there is one.
+function listHighlights(list, lines, playPart) {
+  list.replaceChildren(...lines.map(([time, text, position, length]) => {
+    const [item, button, words] = ["li", "button", "bdi"].map(tag => document.createElement(tag));
+    button.disabled = position === null || !playPart;
+    button.textContent = button.disabled ? time : `▸ ${time}`;
+    button.addEventListener("click", () => playPart([position, position + length]));
+    words.textContent = text;
+    item.append(button, words);
+    return item;
+  }));
+}
+
+// Choosing a square of a source's calendar shows its window, and plays the window's summary. If the
+// window is unusual, it plays its highlights instead.
 function connectCalendars(source) {
   const windows = JSON.parse(source.querySelector("script.windows").textContent);
   const calendars = [...source.querySelectorAll("svg[data-squares]")].map(readCalendar);
   const panel = source.querySelector(".panel");
   const audio = panel.querySelector("audio");
   let chosen = -1;
-  let untried = [];  // the URLs at which the chosen window's summary may still be found
+  let tracks = {};  // the chosen window's summary and highlights, each as [URL, player's id]
+  let untried = [];  // the URLs at which the chosen track may still be found
+  let part;  // of that track
 
   const playNextUrl = () => {
     const url = untried.shift();
     audio.hidden = !url;
     if (url) {
       audio.src = url;
-      audio.play().catch(() => {});  // a failure to load is reported by the error event
+      play(audio, part);
     }
     return Boolean(url);
+  };
+
+  const playTrack = (name, wantedPart) => {
+    const [url, playerId] = tracks[name] ?? [];
+    audio.pause();
+    // The archive has the audio at full quality. A mailed page may still hold a copy of it.
+    untried = [url, playerId && document.getElementById(playerId).src].filter(Boolean);
+    part = wantedPart;
+    panel.querySelector(".no-summary").hidden = playNextUrl();
+    panel.querySelector(".no-archive").hidden = true;
+    for (const button of panel.querySelectorAll(".tracks button")) {
+      button.setAttribute("aria-pressed", button.dataset.track === name);
+    }
   };
 
   const choose = index => {
     if (!windows[index]) return;
     chosen = index;
-    const [time, facts, url, playerId] = windows[index];
+    const [time, facts, isUnusual, summary, highlights, lines] = windows[index];
+    tracks = { summary, highlights };
     panel.hidden = false;
     panel.querySelector("h4").textContent = time;
     panel.querySelector(".facts").textContent = facts;
-    audio.pause();
-    // The archive has the summary at full quality. A mailed page may still hold a copy of it.
-    untried = [url, playerId && document.getElementById(playerId).src].filter(Boolean);
-    panel.querySelector(".no-summary").hidden = playNextUrl();
-    panel.querySelector(".no-archive").hidden = true;
+    panel.querySelector(".tracks").hidden = !highlights;
+    listHighlights(panel.querySelector(".highlights"), lines, each => playTrack("highlights", each));
+    playTrack(isUnusual && highlights ? "highlights" : "summary");
     for (const { svg, squares } of calendars) {
       const square = squareOf(squares, index);
       for (const name of ["x", "y", "width", "height"]) {
@@ -51,7 +96,10 @@ function connectCalendars(source) {
   audio.addEventListener("error", () => {
     if (!audio.hidden) panel.querySelector(".no-archive").hidden = playNextUrl();
   });
-  for (const button of panel.querySelectorAll("button")) {
+  for (const button of panel.querySelectorAll(".tracks button")) {
+    button.addEventListener("click", () => playTrack(button.dataset.track));
+  }
+  for (const button of panel.querySelectorAll("nav button")) {
     button.addEventListener("click", () => choose(chosen + Number(button.dataset.step)));
   }
   for (const { svg, squares } of calendars) {

@@ -7,17 +7,17 @@ import os
 from collections.abc import Callable, Sequence
 from importlib.resources import files
 from itertools import islice
-from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from musum_stream.archive.novelty import MIN_DAYS, MIN_WINDOWS
-from musum_stream.archive.reader import Archive
+from musum_stream.archive.reader import SUMMARY_DEPTH, Archive
 from musum_stream.archive.report import pictures
 from musum_stream.archive.report.anomalies import STANDS_OUT, Anomaly, anomalies, explain
 from musum_stream.archive.report.calendar import calendar
 from musum_stream.archive.report.coverage import Coverage
+from musum_stream.archive.report.heard import Heard, band, place
 from musum_stream.archive.report.history import LONGEST_BREAK, History
 from musum_stream.archive.report.players import embedded_audio
 from musum_stream.archive.report.words import clock, day, decibels, novelty, plural, span
@@ -36,19 +36,24 @@ CONTENT_POLICY = (
 )
 
 
+Track: TypeAlias = tuple[str, str | None]  # a file's URL, and the id of a player with a copy of it
+
+
 class Player(NamedTuple):
     id: str  # of its <audio> element
     url: str  # a data URL
+    is_in_card: bool
 
 
 def make_page(
     archive: Archive,
     names: Sequence[str],
     coverages: Sequence[Coverage],
+    heard: Heard,
     link: Callable[[str], str],
     back: str | None = None,
 ) -> str:
-    """Return the page's HTML. `link` turns a summary's path within the archive into a URL."""
+    """Return the page's HTML. `link` turns a file's path within the archive into a URL."""
     histories = [coverage.history for coverage in coverages]
     ranked = heapq.merge(*map(anomalies, histories), key=lambda anomaly: -anomaly.score)
     shown = [
@@ -57,20 +62,27 @@ def make_page(
         if rank < MIN_SHOWN or anomaly.score >= STANDS_OUT
     ]
     ordinary = _ordinary(histories[0], shown) if len(histories) == 1 else None
-    cards = [each.history.windows[each.index]["path"] for each in [*shown, ordinary] if each]
-    players = _embed(cards, histories)
+    cards = [(each.history, each.index) for each in [*shown, ordinary] if each]
+    players = _embed(cards, histories, heard)
     # Sources that have stopped come first, and then those with the most lost time and dead air.
     coverages = sorted(
         coverages, key=lambda each: (not each.stopped, -each.total_lost - each.total_dead)
     )
     without_windows = [name for name in names or archive.names if not len(archive.extents(name))]
+
+    def track(path: str | None) -> Track | None:
+        if path is None:
+            return None
+        url = link("/".join(path.split(os.sep)[-SUMMARY_DEPTH:]))
+        return url, players[path].id if path in players else None
+
     return render(
         __package__,
         "page.html",
         FILTERS,
         histories=histories,
         coverages=coverages,
-        descriptions=[_describe_windows(each, archive.folder, link, players) for each in coverages],
+        descriptions=[_describe_windows(each, heard, track) for each in coverages],
         date_ranges=union(*(history.spans for history in histories), bridge=LONGEST_BREAK).tolist(),
         unplaced=[row for name in without_windows for row in archive.recordings(name)],
         first=min(history.local(history.starts[0]) for history in histories),
@@ -78,7 +90,9 @@ def make_page(
         shown=shown,
         ordinary=ordinary,
         players=players,
-        hidden_players=[player for path, player in players.items() if path not in cards],
+        hidden_players=[player for player in players.values() if not player.is_in_card],
+        heard=heard,
+        sounds=heard.cards(),
         standing_out=sum(int((history.scores >= STANDS_OUT).sum()) for history in histories),
         back=back,
         SCRIPT=SCRIPT,
@@ -90,35 +104,41 @@ def make_page(
     )
 
 
-def _embed(cards: Sequence[str | None], histories: Sequence[History]) -> dict[str, Player]:
-    """Return players, by their summaries' paths: all those of the cards, and then more.
+def _embed(
+    cards: Sequence[tuple[History, int]], histories: Sequence[History], heard: Heard
+) -> dict[str, Player]:
+    """Return players, by their files' paths: those of the windows that have cards, and then more.
 
     The others are for the unusual windows that have no card, as far as MAX_AUDIO allows.
     """
     unusual = [
-        (history.scores[index], history.windows[index]["path"])
+        (history, int(index))
         for history in histories
         for index in np.flatnonzero(history.scores >= STANDS_OUT)
     ]
-    others = [path for _, path in sorted(unusual, key=lambda each: -each[0])]
+    unusual.sort(key=lambda window: -window[0].scores[window[1]])
     players: dict[str, Player] = {}
-    for path in filter(None, dict.fromkeys([*cards, *others])):
-        if path not in cards and sum(len(each.url) for each in players.values()) > MAX_AUDIO:
+    for history, index in dict.fromkeys([*cards, *unusual]):
+        is_in_card = (history, index) in cards
+        if not is_in_card and sum(len(each.url) for each in players.values()) > MAX_AUDIO:
             break
-        if url := embedded_audio(path):
-            players[path] = Player(f"summary-{len(players)}", url)
+        sounds = heard.of_window(history, index)
+        positions = [position for _, _, position, _ in sounds.lines if position]
+        for path, cuts in (history.windows[index]["path"], []), (sounds.path, positions):
+            if path and (url := embedded_audio(path, cuts)):
+                players[path] = Player(f"audio-{len(players)}", url, is_in_card)
     return players
 
 
 def _describe_windows(
-    coverage: Coverage, folder: Path, link: Callable[[str], str], players: dict[str, Player]
-) -> list[tuple[str, str, str | None, str | None]]:
-    """Return each window's time, some facts, its summary's URL and its player's id."""
+    coverage: Coverage, heard: Heard, track: Callable[[str | None], Track | None]
+) -> Sequence[tuple[object, ...]]:
+    """Return what `choose` in page.js needs to know of each window."""
     history, described = coverage.history, []
     figures = np.c_[history.spans, history.heard, coverage.lost, coverage.dead, history.scores]
-    for index, (start, end, heard, lost, dead, score) in enumerate(figures.tolist()):
+    for index, (start, end, audio, lost, dead, score) in enumerate(figures.tolist()):
         window, (missing, due) = history.windows[index], coverage.counts[index].tolist()
-        amounts = {"heard": heard, "lost": lost, "of dead air": dead}
+        amounts = {"heard": audio, "lost": lost, "of dead air": dead}
         facts = [f"{format_length(seconds)} {what}" for what, seconds in amounts.items() if seconds]
         if missing:
             facts.append(f"{missing:,} of {plural(due, 'recording')} missing")
@@ -128,11 +148,11 @@ def _describe_windows(
             facts.append(f"novelty {novelty(score)}")
         if score >= STANDS_OUT:
             facts.append(explain(history, index))
-        url = window["path"] and link(Path(window["path"]).relative_to(folder).as_posix())
         when = span(history.local(start), history.local(end))
-        player = players.get(window["path"])
         text = " · ".join(facts) or "No recording was due."
-        described.append((when, text, url, player.id if player else None))
+        sounds = heard.of_window(history, index)
+        tracks = track(window["path"]), track(sounds.path)
+        described.append((when, text, score >= STANDS_OUT, *tracks, sounds.lines))
     return described
 
 
@@ -156,6 +176,9 @@ FILTERS: dict[str, Callable[..., object]] = {
     "calendar": calendar,
     "spectrograms": pictures.spectrograms,
     "spectrum": pictures.spectrum,
+    "sound_ticks": pictures.sound_ticks,
+    "band": band,
+    "place": place,
     "explain": explain,
     "day": day,
     "clock": clock,

@@ -14,13 +14,15 @@ from matplotlib.image import imsave
 from musum_stream.archive.novelty import DAY
 from musum_stream.archive.report.history import History
 from musum_stream.archive.report.words import clock
-from musum_stream.core.arrays import Floats, Indices
+from musum_stream.core.arrays import Audio, Floats, Indices
 from musum_stream.core.features import BANDS
 from musum_stream.units import format_hertz
 
 Ticks: TypeAlias = Sequence[tuple[float, str]]  # a position from 0 (left or top) to 1, and a label
 
 MAX_COLUMNS = 1500
+SOUND_SIZE = 256, 112  # pixels
+SOUND_FFT = 512  # samples
 MAX_TICKS = 8  # a phone shows every other one
 CLOCK_STEPS = (1, 5, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200)
 HOURS = [(hour / 24, f"{hour:02}:00") for hour in range(0, 25, 6)]
@@ -96,6 +98,40 @@ def spectrum(history: History, index: int) -> Drawing:
     levels = range(top, bottom - 1, -10 * math.ceil(height / 30))
     decibels = [((top - each) / height, f"{each} dB".replace("-", "−")) for each in levels]
     return Drawing((BANDS - 1, height), paths, hz, decibels)
+
+
+def sound_picture(y: Audio, sr: int) -> str:
+    """Draw a spectrogram of some seconds, and return it as a data URL.
+
+    Its height goes with the square root of the frequency, which leaves room for low sounds.
+    """
+    columns, rows = SOUND_SIZE
+    padded = np.pad(y - y.mean(), SOUND_FFT // 2)
+    starts = np.linspace(0, len(y), columns).astype(int)
+    frames = padded[starts[:, None] + np.arange(SOUND_FFT)] * np.hanning(SOUND_FFT)
+    power = np.abs(np.fft.rfft(frames)) ** 2
+    bins = (np.linspace(0, 1, rows, endpoint=False) ** 2 * power.shape[1]).astype(int)
+    levels = 10 * np.log10(np.maximum.reduceat(power, bins, axis=1) + 1e-20)
+    top = np.percentile(levels, 99.9)
+    bottom = np.clip(np.percentile(levels, 30), top - 60, top - 20)
+    file = io.BytesIO()
+    imsave(
+        file,
+        levels.T,
+        bottom,
+        top,
+        "magma",
+        format="jpeg",
+        origin="lower",
+        pil_kwargs={"quality": 85},
+    )
+    return data_url("image/jpeg", file.getvalue())
+
+
+def sound_ticks(sr: int) -> Ticks:
+    """Return two round frequencies, and their places in a `sound_picture`."""
+    rounded = (float(f"{share * sr / 2:.1g}") for share in (0.1, 0.55))
+    return [(1 - math.sqrt(2 * hz / sr), format_hertz(hz)) for hz in rounded]
 
 
 def _averaged(means: Floats, columns: Indices, count: int) -> Floats:

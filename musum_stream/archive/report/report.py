@@ -1,4 +1,4 @@
-"""The report on an archive: a page that needs no other file, and a table of its windows."""
+"""The report on an archive: a page that needs no other file, and two tables beside it."""
 
 import math
 import os
@@ -13,6 +13,7 @@ import numpy as np
 
 from musum_stream.archive.reader import Archive, Moment, unix_time
 from musum_stream.archive.report.coverage import Coverage
+from musum_stream.archive.report.heard import Heard, is_unedited
 from musum_stream.archive.report.history import find_date_ranges, read_history
 from musum_stream.archive.report.page import SIGNATURE, make_page
 from musum_stream.datasets.tables.table import write_table
@@ -33,16 +34,22 @@ def write_report(
     zone: tzinfo | None = None,
     dead_level: float | None = None,
     overwrite: bool = False,
-) -> tuple[Path, Path]:
-    """Write the page, and the CSV beside it. With no `zone`, each source uses its own."""
+) -> tuple[Path, Path, Path]:
+    """Write the page, the CSV and Raven's table. With no `zone`, each source uses its own."""
     page = Path(out)
     if page.suffix.lower() not in (".html", ".htm"):
         raise UsageError(f"cannot write {page}: a report is named .html, as in week.html.")
-    table = page.with_suffix(".csv")
+    table, selections = page.with_suffix(".csv"), page.with_suffix(".selections.txt")
     for path, mark in (page, SIGNATURE), (table, ",".join(FIRST_COLUMNS)):
         check_writable(path)
         if not overwrite:
             _check_is_a_report(path, mark)
+    check_writable(selections)
+    if not overwrite and os.path.isfile(selections) and not is_unedited(selections):
+        raise OutputError(
+            f"cannot write {selections}: it already exists, and has annotations that would be "
+            "lost. Choose another name, or give --overwrite."
+        )
 
     try:
         folder = Path(os.path.relpath(archive.folder.resolve(), page.parent.resolve()))
@@ -50,13 +57,15 @@ def write_report(
     except ValueError:  # they are on different drives
         url = archive.folder.as_uri()
     coverages = _coverages(archive, names, start, end, zone, dead_level)
-    text = make_page(archive, names, coverages, lambda summary: f"{url}/{quote(summary)}")
+    heard = Heard(archive, [each.history for each in coverages])
+    text = make_page(archive, names, coverages, heard, lambda path: f"{url}/{quote(path)}")
     centres = sorted({round(hz) for each in coverages for hz in each.history.hz})
     header = [*FIRST_COLUMNS, "expected", "lost", "dead", *(f"db_{hz}" for hz in centres)]
     write_table(table, header, (row for each in coverages for row in _rows(each, centres)))
-    with atomic_write(page) as file:
-        file.write(text.encode(errors="replace"))
-    return page, table
+    for path, contents in (selections, heard.selection_table()), (page, text):
+        with atomic_write(path) as file:
+            file.write(contents.encode(errors="replace"))
+    return page, table, selections
 
 
 def report_page(
@@ -64,10 +73,11 @@ def report_page(
 ) -> str:
     """Return one source's page, for a server.
 
-    `link` is given a summary's path within the archive, and returns the URL that plays it.
+    `link` is given a file's path within the archive, and returns the URL that plays it.
     `back` is the URL of the live page.
     """
-    return make_page(archive, [name], _coverages(archive, [name], None, zone=zone), link, back)
+    [coverage] = _coverages(archive, [name], None, zone=zone)
+    return make_page(archive, [name], [coverage], Heard(archive, [coverage.history]), link, back)
 
 
 def _coverages(

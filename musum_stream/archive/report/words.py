@@ -25,10 +25,14 @@ def day(time: datetime) -> str:
     return f"{time.day} {time:%b %Y}"
 
 
-def clock(time: datetime) -> str:
-    """Write a time of day. In the hour that a clock change repeats, add the zone."""
+def clock(time: datetime, seconds: bool = False) -> str:
+    """Write a time of day. In the hour that a clock change repeats, add the zone.
+
+    Seconds are left out if they are 0, unless they are asked for.
+    """
     is_repeated = time.replace(fold=0).utcoffset() != time.replace(fold=1).utcoffset()
-    return f"{time:%H:%M:%S}".removesuffix(":00") + f" {time:%Z}" * is_repeated
+    text = time.time().isoformat("seconds" if seconds or time.second else "minutes")
+    return f"{text} {time:%Z}" if is_repeated else text
 
 
 def span(start: datetime, end: datetime) -> str:

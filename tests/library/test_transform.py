@@ -4,6 +4,7 @@ import os
 import pickle
 import subprocess
 import sys
+from random import Random
 
 import numpy as np
 import pandas as pd
@@ -132,7 +133,8 @@ def test_a_pipeline_is_cloned_and_searched():
     assert search.best_estimator_[:1].transform(clips).shape == (4, SR // 2)
 
 
-def test_the_default_is_excerpts_and_with_no_seed_each_call_chooses_afresh():
+def test_the_default_is_excerpts_and_with_no_seed_each_call_chooses_afresh(monkeypatch):
+    monkeypatch.setattr("secrets.randbits", Random(0).getrandbits)
     y = music(30, 8000)
     excerpts = ms.summarize(y, 5, "excerpts", sr=8000).y
     np.testing.assert_array_equal(ms.Transform(5, sr=8000)(y), excerpts)

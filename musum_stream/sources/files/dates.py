@@ -1,6 +1,7 @@
 """Time zones, and the start times of recordings, from their names or from the user."""
 
 import re
+import sys
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
@@ -68,8 +69,9 @@ def zone_of(tz: tzinfo | str | None) -> tzinfo:
     if offset := OFFSET.fullmatch(name):
         sign, hours, minutes = offset.groups("0")
         return timezone(timedelta(hours=int(sign + hours), minutes=int(sign + minutes)))
-    with suppress(KeyError, ValueError, OSError):
-        return ZoneInfo(name)
+    if sys.platform == "linux":  # elsewhere this ignores case, and would keep a wrong spelling
+        with suppress(KeyError, ValueError, OSError):
+            return ZoneInfo(name)
     for known in available_timezones():
         if known.casefold() == name.casefold().replace(" ", "_"):
             return ZoneInfo(known)

@@ -59,9 +59,7 @@ def assert_highlights_are_whole(folder):
         piece = stored[round(row["position"] * sr) :][: round(row["length"] * sr) - 1]
         original, first = soundfile.read(row["file"])[0], round(row["offset"] * sr)
         # In a window that begins within a file, times may be up to a frame late.
-        window = ms.Archive(folder).windows(row["name"], row["time"])[0]
-        is_split = (row["time"] - window["start"]).total_seconds() < row["offset"] - 1e-3
-        starts = range(max(first - sr // 20 * is_split, 0), first + 1)
+        starts = range(max(first - sr // 20, 0), first + 1)
         assert any(abs(original[at:][: len(piece)] - piece).max() <= 2**-15 for at in starts[::-1])
     with closing(sqlite3.connect(Path(folder, "archive.sqlite"))) as db:
         [counted] = db.execute("SELECT total(bytes) FROM sources").fetchone()

@@ -1,5 +1,6 @@
 """Signals and the Enter key, turned into requests to a run."""
 
+import errno
 import os
 import signal
 import sys
@@ -8,9 +9,11 @@ from contextlib import suppress
 from types import FrameType
 from typing import Protocol
 
+from musum_stream.cli.echo import Echo
 from musum_stream.runtime.threads import start_thread
 
 FORCE_QUIT_AFTER = 5.0  # seconds after the first signal, from which a second one exits at once
+BACKGROUND_POLL = 0.5  # seconds between a background job's attempts to read the terminal
 TERMINAL = "CONIN$" if sys.platform == "win32" else "/dev/tty"
 
 
@@ -27,6 +30,7 @@ class Controls:
 
     def __init__(self, expect_live: bool) -> None:
         self.is_stopping = False
+        self.echo = Echo()
         self._stopped_at = 0.0
         self._expect_live = expect_live
         self._is_requested = False
@@ -51,6 +55,7 @@ class Controls:
             start_thread("keys", self._watch_keys)
 
     def _stop(self, number: int, frame: FrameType | None = None) -> None:
+        self.echo.restore()  # now, since a forced quit cleans nothing up
         if not self.is_stopping:
             self.is_stopping, self._stopped_at = True, time.monotonic()
         elif time.monotonic() - self._stopped_at > FORCE_QUIT_AFTER:
@@ -67,9 +72,16 @@ class Controls:
 
     def _watch_keys(self) -> None:
         # Read the terminal itself, since stdin may carry the audio. In a background job that read
-        # would suspend the whole process. With SIGTTIN blocked, it just fails.
+        # would suspend the whole process. With SIGTTIN blocked, it fails until `fg`.
         if sys.platform != "win32":
             signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTTIN])
         with suppress(OSError), open(TERMINAL, "rb", buffering=0) as terminal:
-            while terminal.read(1024):
-                self._request()
+            while True:
+                try:
+                    if not terminal.read(1024):
+                        return
+                    self._request()
+                except OSError as error:
+                    if error.errno != errno.EIO:
+                        raise
+                    time.sleep(BACKGROUND_POLL)

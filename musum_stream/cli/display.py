@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable
 from contextlib import suppress
 
+import numpy as np
 from rich.console import Console, Group, RenderableType
 from rich.live import Live
 from rich.progress_bar import ProgressBar
@@ -20,6 +21,7 @@ from musum_stream.units import format_time
 WIDTH = 30
 BARS = "▁▂▃▄▅▆▇█"
 QUIETEST = -70  # dBFS at the left end of the meter
+LEAST_DRIFT = 1e-4  # below this, the last 30 s are still the whole stream, so it means nothing
 
 
 class Display(Live):
@@ -61,6 +63,8 @@ class Display(Live):
         if (now := stats.status) is None:
             return title
         _, _, kls, drifts = stats.series("short", WIDTH)[-WIDTH:].T
+        drifts = np.where(drifts < LEAST_DRIFT, np.nan, drifts)
+        drift = now.drift if now.drift and now.drift >= LEAST_DRIFT else None
         gaps, written = stats.counts["gap"], stats.written
         rows = Table.grid(padding=(0, 2))
         rows.add_column(style="dim", no_wrap=True)
@@ -73,9 +77,10 @@ class Display(Live):
         faults = [f"{KINDS[fault.kind].label} ({fault.cause})" for fault in now.faults]
         rows.add_row("Faults", _plain("; ".join(faults), "red") if faults else "none")
         rows.add_row("Gaps", f"{gaps}, {format_time(stats.missed)}" if gaps else "none")
-        rows.add_row("Drift", _figure(drifts, now.drift, "how unusual the last 30 s are"))
+        rows.add_row("Drift", _figure(drifts, drift, "how unusual the last 30 s are"))
         if not self._run.plan.chosen.keeps_rare:
-            rows.add_row("Loss", _figure(kls, now.kl, "of the summary; lower is better"))
+            subject = "the summary" if written else "a draft"
+            rows.add_row("Loss", _figure(kls, now.kl, f"of {subject}; lower is better"))
         last = written and f"{where(written[-1].path)} at {written[-1].time.astimezone():%H:%M:%S}"
         rows.add_row("Wrote", _plain(last or "nothing yet"))
         return Group(

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 from musum_stream.cli.background_writer import BackgroundWriter
 from musum_stream.cli.console import CONSOLE_LOG, is_terminal, printable, say_always
@@ -61,6 +61,8 @@ class Reporter:
     def report(self, event: Event) -> None:
         is_shown = self._record(self._source, self.stats, event)
         if isinstance(event, StatusEvent):
+            if self._controls:
+                self._controls.echo.keep_off()
             # With no display, a log gets a status now and then.
             is_due = event.kl is not None and time.monotonic() >= self._next_status
             if is_shown := (is_shown or is_due) and not self._has_display:
@@ -69,6 +71,9 @@ class Reporter:
             log.info("%s", describe(event))
         elif is_shown:
             self._show(event, describe(event))
+
+    def report_only_as_json(self, event: Event) -> None:
+        self._record(self._source, self.stats, event)
 
     def report_station(self, name: str, stats: RunStats, event: Event) -> None:
         if self._record(name, stats, event):
@@ -87,7 +92,8 @@ class Reporter:
         from musum_stream.cli.display import Display
 
         self._stderr.drain(DRAIN_SECONDS)
-        with (display := Display(run, self.stats)):
+        no_echo = self._controls.echo.turned_off() if self._controls and run.live else nullcontext()
+        with no_echo, Display(run, self.stats) as display:
             self._say, self._has_display = display.say, True
             try:
                 yield

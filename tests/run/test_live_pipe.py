@@ -1,6 +1,7 @@
 """Summaries on demand, statuses and endings, on a real pipe."""
 
 import os
+import re
 import shlex
 import signal
 import subprocess
@@ -111,14 +112,45 @@ def test_what_cannot_be_written_at_the_end_is_rescued(folder):
     assert soundfile.info(rescued).duration == pytest.approx(3, abs=0.05)
 
 
-def test_a_terminal_shows_the_live_display_and_takes_enter_and_ctrl_c(folder):
-    def tmux(*arguments):
-        command = [need("tmux"), "-u", "-S", folder / "tmux", *arguments]
-        return subprocess.check_output(command, text=True)
+def tmux(*arguments):
+    return subprocess.check_output([need("tmux"), "-u", "-S", "tmux", *arguments], text=True)
 
-    def screen():
-        return tmux("capture-pane", "-p")
 
+def screen():
+    return tmux("capture-pane", "-p")
+
+
+def echoes():
+    terminal = os.open(tmux("display", "-p", "#{pane_tty}").strip(), os.O_RDONLY | os.O_NOCTTY)
+    with open(terminal) as file:
+        return "-echo" not in subprocess.check_output(["stty", "-a"], stdin=file, text=True).split()
+
+
+def test_the_echo_is_off_only_while_the_display_is_in_the_foreground():
+    Path("in.pcm").write_bytes(TEN_SECONDS)
+    command = f"tail -c +1 -f in.pcm | {shlex.join(MUSUM + RAW)} &"
+    tmux("new-session", "-d", "-x", "120", need("dash"), "-i")  # bash would mend the terminal
+    try:
+        tmux("send-keys", command, "Enter")
+        wait_until(lambda: "10.0 s" in screen())
+        assert echoes()
+        tmux("send-keys", "fg", "Enter")
+        wait_until(lambda: not echoes())
+        tmux("send-keys", "C-z")
+        wait_until(lambda: echoes() and "Stopped" in screen())
+        tmux("send-keys", "fg", "Enter")
+        wait_until(lambda: not echoes())
+        tmux("send-keys", "Enter")
+        wait_until(
+            lambda: "stdin.summary.wav at " in screen()
+        )  # so Enter works after the background
+        tmux("send-keys", "C-c")
+        wait_until(echoes)
+    finally:
+        tmux("kill-server")
+
+
+def test_a_terminal_shows_the_live_display_and_takes_enter_and_ctrl_c():
     Path("in.pcm").write_bytes(TEN_SECONDS)
     command = (
         f"trap : INT; tail -c +1 -f in.pcm | {shlex.join(MUSUM + RAW)}; echo exit $?; sleep 99"
@@ -129,8 +161,12 @@ def test_a_terminal_shows_the_live_display_and_takes_enter_and_ctrl_c(folder):
         assert all(
             word in screen() for word in ("standard input", "dBFS", "Faults", "Drift", "Gaps")
         )
+        wait_until(lambda: re.search(r"\d of a draft", screen()))
+        assert re.search(r"Drift +- how", screen())
         tmux("send-keys", "Enter")
         wait_until(lambda: "stdin.summary.wav at " in screen())
+        wait_until(lambda: "of the summary" in screen() and "Ctrl-C" in screen())
+        assert screen().count("Listening to") == 1
         tmux("send-keys", "C-c")
         wait_until(lambda: "exit 0" in screen())
     finally:

@@ -5,6 +5,7 @@ import math
 from musum_stream.compose import default_duration
 from musum_stream.core.frames import measure
 from musum_stream.core.gaussian import Gaussian, kl_divergence
+from musum_stream.core.statistics import Statistics
 from musum_stream.formats.tags import StoredSummary
 from musum_stream.run.plan import Plan
 from musum_stream.summarizer import Summarizer
@@ -24,7 +25,7 @@ class OnlineKl:
         self.limit = plan.max_kl or math.inf  # of the KL from the last written summary
         self._summarizer, self._plan = summarizer, plan
         self._written: Gaussian | None = None
-        self._stream = summarizer.statistics.model
+        self._stream = summarizer.statistics
         self._snapshot_at = -1.0  # this and the next are in seconds of audio
         self._next_check = 0.0
         self._measured: tuple[object, object, float] = (None, None, 0.0)
@@ -47,7 +48,7 @@ class OnlineKl:
         else:
             self._written = measure(summary.y, summary.settings).model
         self._next_check = 0.0
-        self._stream_model(is_exact=True)  # the last whole batch is older than the summary
+        self.stream(is_exact=True)  # the last whole batch is older than the summary
         if max_kl := self._plan.max_kl:
             self.limit = max_kl if summary.kl <= max_kl else 2 * summary.kl
 
@@ -55,7 +56,7 @@ class OnlineKl:
         if (model := self.model) is None:
             return None
         is_new = model is not self._measured[1]
-        return self._kl(model, is_exact=is_new or (model is self.held and not self._plan.lean))
+        return self._kl(model, is_exact=is_new or not self._plan.lean)
 
     def is_summary_due(self) -> bool:
         """Say whether `max_kl` calls for a summary. It does so once for each summary."""
@@ -73,16 +74,17 @@ class OnlineKl:
         return True
 
     def _kl(self, summary: Gaussian, is_exact: bool) -> float:
-        stream = self._stream_model(is_exact)
+        stream = self.stream(is_exact).model
         if (stream, summary) != self._measured[:2]:
             self._measured = stream, summary, kl_divergence(stream, summary)
         return self._measured[2]
 
-    def _stream_model(self, is_exact: bool) -> Gaussian:
-        """The statistics are free, but up to 10 s old. An exact model takes a few milliseconds."""
-        model = self._summarizer.statistics.model
+    def stream(self, is_exact: bool) -> Statistics:
+        """Return the window's statistics: up to 10 s old for free, or exact in milliseconds."""
+        stream = self._summarizer.statistics
         if is_exact and (heard := self._summarizer.heard) != self._snapshot_at:
-            model, self._snapshot_at = self._summarizer.model, heard
-        if model.count > self._stream.count:
-            self._stream = model
+            stream = Statistics(**self._summarizer.snapshot().fields())  # without its audio
+            self._snapshot_at = heard
+        if stream.model.count > self._stream.model.count:
+            self._stream = stream
         return self._stream

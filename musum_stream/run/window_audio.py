@@ -108,12 +108,10 @@ class WindowAudio:
         )
 
     def statistics(self) -> Statistics | None:
-        """Return the statistics up to the last whole batch, which cost nothing, if it had sound."""
-        if self.summarizer is None:
+        """Return the statistics that the online KL was last measured on, if they have sound."""
+        if self.kl is None:
             return None
-        stream = self.summarizer.statistics
-        if not stream.model.count and self.latest_model:
-            stream = self.summarizer.snapshot()
+        stream = self.kl.stream(is_exact=False)
         return stream if stream.model.count else None
 
     def _advance(self, seconds: float) -> None:

@@ -56,6 +56,21 @@ def test_the_kl_follows_the_summary_as_it_was_given(monkeypatch, options):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("lean", [False, True])
+def test_the_kl_and_drift_move_within_a_batch_except_for_a_station_of_many(monkeypatch, lean):
+    monkeypatch.setattr(engine.JobTimer, "is_sketch_due", lambda *arguments: not arguments[2])
+    live = FedRun(lean=lean)
+    live.feed(BOTH[: 41 * SR])
+    before = live.next(StatusEvent, lambda status: status.heard > 40.9 and status.kl is not None)
+    live.feed(BOTH[41 * SR :])
+    after = live.next(StatusEvent, lambda status: status.heard > 42.9)
+    exact = live.run.summarizer.drift
+    live.finish()
+    assert (after.kl == before.kl, after.drift == before.drift) == (lean, lean)
+    assert lean or after.drift == pytest.approx(exact)
+
+
+@pytest.mark.slow
 def test_a_served_summary_moves_the_kl_but_max_kl_keeps_to_the_output():
     live = FedRun(out="s.wav", max_kl=10**6)
     live.feed(FIRST)

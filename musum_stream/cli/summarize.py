@@ -32,19 +32,26 @@ def summarize(
     Examples:
       musum summarize song.mp3 -d 5
       musum summarize song.mp3 -d 15 --method excerpts
-      parec | musum summarize - --rate 44100 --channels 2 --max-kl 3 -o now.wav
+      parec | musum summarize - --rate 44100 --channels 2 -d 10 --max-kl 2 -o now.wav
       musum summarize http://station.example/live.mp3 --every 10m -o station.wav
       musum summarize mic --window 1h -o '%Y-%m-%d/%H.wav' --serve 8080
       musum summarize card/ --archive archive
     """
     controls = Controls(expect_live=sources == ("-",))
     from musum_stream.cli.reporter import Reporter
-    from musum_stream.run import Plan, Run
+    from musum_stream.run import AlertEvent, Plan, Run
     from musum_stream.run.run import StationDownError
     from musum_stream.sources import RawFormat
+    from musum_stream.sources.opening import MICROPHONE
 
     if out == "-" and as_json:
         raise UsageError("-o - and --json cannot both have standard output.")
+    for name in "rate", "channels", "format":
+        if options.get(name) is not None and MICROPHONE.match(sources[0]):
+            raise UsageError(
+                f"--{name} describes raw PCM, and is not for microphones, which are opened as they "
+                "are. --target-sr sets the summary's rate, and --channel picks a channel."
+            )
     raw = RawFormat.pop_from(options)
     plan = Plan(out=out, **options)
     with ExitStack() as stack:
@@ -57,7 +64,10 @@ def summarize(
         except StationDownError as down:
             with Reporter(down.name, as_json, controls) as reporter:
                 for event in down.events:
-                    reporter.report(event)
+                    if isinstance(event, AlertEvent):  # the error gives the same cause
+                        reporter.report_only_as_json(event)
+                    else:
+                        reporter.report(event)
             raise
         controls.attach(run)
         reporter = stack.enter_context(Reporter(run.name, as_json, controls))

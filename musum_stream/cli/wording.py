@@ -1,5 +1,7 @@
 """The line that the terminal shows for each event."""
 
+import math
+
 from musum_stream.alerts.wording import describe_alert
 from musum_stream.events import (
     AlertEvent,
@@ -135,7 +137,12 @@ def describe_kl(summary: Summary | Tags) -> str:
     """Excerpts do not aim for a low KL, so theirs is not ranked against a random pick's."""
     is_of_excerpts = summary.method in METHODS and METHODS[summary.method].passages
     ranking = "" if is_of_excerpts else f", {_beside_random(summary.kl, summary.kl_random)}"
-    return f"{summary.kl:.3g}{ranking}.{'' if summary.steady else UNSTEADY}"
+    return f"{summary.kl:.3g}{ranking}.{'' if summary.steady else _unsteady(summary)}"
+
+
+def _unsteady(summary: Summary | Tags) -> str:
+    enough = math.ceil(STEADY_FRAMES * summary.settings.frame_seconds)
+    return f"{UNSTEADY} {enough} s of sound (-d {enough}) is enough."
 
 
 def _beside_random(kl: float, kl_random: float) -> str:

@@ -104,6 +104,7 @@ class Source(ABC):
     site: str | None = None  # the name of the folder that its files are in
     live: bool = False  # its audio cannot be read again, so it is dated by when it arrives
     paced: bool = False  # a live source that plays in real time, as a pipe need not
+    may_be_raw: bool = False  # the user has said what its samples are, and may be wrong
     may_be_file: bool = False  # it is read as a station, but may turn out to be a slow download
     may_read_ahead: bool = True  # a single pass may read it on another thread than the caller's
     burst: float = 0.0  # seconds that may pass between a healthy source's deliveries
@@ -247,5 +248,6 @@ class Downmixer:
 
     def _report_zeroed(self) -> Iterator[Gap]:
         if self._zeroed:
-            yield Gap(self._zeroed, "NaN or infinite samples were taken as zero", "zeroed")
+            hint = " (check that --format is right)" if self._source.may_be_raw else ""
+            yield Gap(self._zeroed, f"NaN or infinite samples were taken as zero{hint}", "zeroed")
             self._zeroed, self._until_report = 0.0, REPORT_SECONDS

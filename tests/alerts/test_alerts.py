@@ -161,6 +161,7 @@ def test_a_station_that_is_down_at_the_start_raises_dead_air(interface):
     if interface == "command":
         result = musum("summarize", url, "--on-alert", python_command(KEEP), "--json")
         assert (result.code, result.events("alert")) == (1, [json.loads(Path("got").read_text())])
+        assert result.stderr.count("refused") == 1
     else:
         with pytest.raises(SourceError):
             ms.Run(url, ms.Plan(on_alert=python_command(KEEP)))

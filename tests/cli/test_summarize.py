@@ -10,8 +10,10 @@ import numpy as np
 import pytest
 import soundfile
 from programs import MUSUM, Running, allowed, ffmpeg, musum
+from signals import music, pcm
 
 import musum_stream as ms
+from musum_stream.errors import SourceError
 from musum_stream.methods.table import METHODS
 
 pytestmark = pytest.mark.usefixtures("folder")
@@ -46,7 +48,32 @@ def test_the_event_says_what_was_done(song):
         "silent": 0,
         "steady": False,
     }
-    assert "the KL is unreliable" in result.stderr
+    assert "the KL is unreliable. 6 s of sound (-d 6) is enough" in result.stderr  # 54 × 0.1 s
+
+
+@pytest.mark.parametrize("option", ["--rate=48000", "--channels=2", "--format=s16le"])
+def test_a_microphone_refuses_the_options_of_raw_pcm(option):
+    result = musum("summarize", "mic", option)
+    assert result.code == 2
+    assert f"{option.partition('=')[0]} describes raw PCM, and is not for micro" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "is_url"),
+    [("127.0.0.1:8000/live.mp3", True), ("station.example/live", True), ("music/a.mp3", False)],
+)
+def test_a_missing_file_that_looks_like_a_url_gets_a_hint(name, is_url):
+    with pytest.raises(SourceError, match="no such file") as error:
+        ms.summarize(name)
+    assert ("http://" in str(error.value)) == is_url
+
+
+def test_parecs_name_for_floats_is_taken_and_a_wrong_format_gets_a_hint():
+    options = ["-", "--rate", 22050, "--channels", 1, "--format", "float32le", *QUICK, "--json"]
+    right = musum("summarize", *options, input=music(4).astype("<f4").tobytes())
+    assert (right.summary["heard"], right.events("gap")) == (4, [])
+    wrong = musum("summarize", *options, input=pcm(music(4)))
+    assert "--format" in wrong.events("gap")[0]["reason"]
 
 
 @pytest.mark.slow

@@ -23,6 +23,7 @@ SAMPLE_BYTES = {"u8": 1, "s8": 1, "mulaw": 1, "alaw": 1} | {
     for bits in widths
     for order in ("le", "be")
 }
+PULSEAUDIO_NAMES = {"float32le": "f32le", "float32be": "f32be", "ulaw": "mulaw"}
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,7 @@ class RawFormat:
     def __post_init__(self) -> None:
         check_rate(self.rate)
         check_range("the number of channels", self.channels, 1, MAX_CHANNELS)
+        object.__setattr__(self, "format", PULSEAUDIO_NAMES.get(self.format, self.format))
         if self.format not in SAMPLE_BYTES:
             raise UsageError(
                 f"there is no raw format {self.format!r}. Choose from {', '.join(SAMPLE_BYTES)}."

@@ -40,6 +40,7 @@ log = get_logger(__name__)
 T = TypeVar("T")
 
 PLAYLIST = re.compile(rb"\W*(ffconcat|EXTM3U|playlist\]|.*<MPD)", re.IGNORECASE | re.DOTALL)
+BARE_URL = re.compile(r"[\w.-]+:\d+(/|$)|[\w-]+(\.[\w-]+)+/")  # host:port, or host.domain/
 LATEST_START = 366 * 86400
 MOST_TRACKS = 1000
 RAW_HINT = "For raw PCM, say what it is, for example --rate 44100 --channels 2 --format s16le."
@@ -99,6 +100,7 @@ class FileSource(Source):
             self.parts = [Part(self.name, str(self.file), track, start, time)]
         suffix = Path(self.name).suffix.lower()
         self._raw = raw or TELEPHONE_PCM.get(suffix)
+        self.may_be_raw = raw is not None
         if suffix in HEADERLESS_CODECS | AMBIGUOUS_SUFFIXES:
             self._stream.name = f"audio{suffix}"
 
@@ -304,8 +306,9 @@ def _open(path: str | os.PathLike[str]) -> IO[bytes]:
     try:
         return open(path, "rb", buffering=0)
     except FileNotFoundError as error:
+        hint = " If it is a URL, put http:// before it." if BARE_URL.match(str(path)) else ""
         raise SourceError(
-            f"cannot read {public_name(str(path))}: there is no such file."
+            f"cannot read {public_name(str(path))}: there is no such file.{hint}"
         ) from error
     except IsADirectoryError as error:
         raise SourceError(f"{path} is a folder, not a file.") from error

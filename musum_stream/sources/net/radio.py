@@ -65,6 +65,7 @@ class RadioSource(ReconnectingSource):
             self.name, self.stem = public_name(url), public_stem(url)
         check_choice(start, track)
         self._raw, self._start, self._track = raw, start, track
+        self.may_be_raw = raw is not None
         self._client = Client(address.Headers(header))
         self._replay = ReplayFilter()
         self._hls: HlsReader | None = None

@@ -15,8 +15,8 @@ from musum_stream.methods.embedder import Embedder, OnProgress, progress_bar
 from musum_stream.methods.excerpts import clips
 from musum_stream.methods.excerpts import select as excerpts
 from musum_stream.methods.excerpts.embedding_loss import SourceEmbedding
-from musum_stream.methods.highlights import HighlightSplice, select_only
-from musum_stream.methods.table import METHODS, Method, resolve_method
+from musum_stream.methods.highlights import HighlightSplice
+from musum_stream.methods.table import Method, resolve_method
 from musum_stream.options import OPTIONS
 from musum_stream.runtime.blas import single_threaded_blas
 from musum_stream.summary import Summary
@@ -131,18 +131,6 @@ def make_summary(
         embedding_loss_estimated=source.share < 1,
         measure_embedding_loss=source.loss,
     )
-
-
-def make_highlights(snapshot: Snapshot, count: int) -> Summary | None:
-    """Return up to `count` highlights with hard cuts and no other audio, or None if there are none.
-
-    Piece i holds highlight i. The snapshot's reservoir may be of any kind.
-    """
-    chosen = select_only(snapshot, count)
-    if not chosen.cuts:
-        return None
-    seconds = sum(cut.length for cut in chosen.cuts) / snapshot.settings.target_sr
-    return make_summary(snapshot, seconds, replace(METHODS["highlights"], select=lambda *_: chosen))
 
 
 def _choose(

@@ -1,10 +1,12 @@
+import functools
 import signal
 
 import hypothesis
 import numpy as np
 import pytest
 import soundfile
-from servers import Icecast, VirtualMicrophone
+from programs import ffmpeg
+from servers import Icecast, VirtualMicrophone, WebServer
 from signals import music
 
 
@@ -52,6 +54,31 @@ def asked(monkeypatch):
 
     monkeypatch.setattr(Workers, "run", run)
     return tasks
+
+
+@pytest.fixture
+def web():
+    with WebServer() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def encoded(song, tmp_path_factory):
+    """Return the song as a file with this suffix, made with these options to FFmpeg."""
+
+    @functools.cache
+    def encode(suffix, *options):
+        path = tmp_path_factory.mktemp("encoded") / f"song.{suffix}"
+        ffmpeg("-i", song, *options, path)
+        return path
+
+    return encode
+
+
+@pytest.fixture(scope="session")
+def mp3(encoded):
+    """Twenty seconds of bare MP3 frames, at 16,000 bytes a second."""
+    return encoded("mp3", "-b:a", "128k", "-write_xing", 0, "-id3v2_version", 0).read_bytes()
 
 
 # A shell starts background jobs with Ctrl-C ignored, and our commands would inherit that.

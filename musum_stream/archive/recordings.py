@@ -244,6 +244,11 @@ class ArchiveCatalog(Catalog):
             for row in sorted(rows, key=lambda row: row["name"] != self._name):
                 if row["name"] in self._names and scan.fingerprint.matches(_fingerprint(row)):
                     return row
+            # A copy that was cut off in its first moments is known only by its path and its time.
+            for row in self._select(f"{query}name = ? AND start = ?", self._name, file.part.time):
+                is_begun = row["fingerprint"] and _fingerprint(row).is_too_short
+                if is_begun and row["file"] == file.part.path and _has_more_audio(scan, row):
+                    return row
         rows = self._select(f"{query}name = ? AND key = ?", self._name, _silent_key(file))
         # A copy that has only just begun can be all zeros, and so is archived as silence. If
         # the same path has sound later, it is the same recording.

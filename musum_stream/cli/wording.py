@@ -29,8 +29,9 @@ UNSTEADY = f" With under {STEADY_FRAMES} frames, the KL is unreliable."
 def describe(event: Event) -> str:
     match event:
         case SummaryEvent(summary, path):
+            done = f"Wrote {where(path)}" if path else "Made a summary that was not kept"
             return (
-                f"Wrote {where(path)}: {format_time(summary.duration)} "
+                f"{done}: {format_time(summary.duration)} "
                 f"at {summary.sr} Hz, from {format_time(summary.heard)}{skimmed_from(summary)}. "
                 + _verdict(summary)
                 + (f" {words}" if (words := network_loss(summary)) else "")

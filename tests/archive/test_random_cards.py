@@ -22,7 +22,7 @@ from musum_stream.run.catalog import spool
 
 SR = 4000
 HEADER = 44  # bytes
-SEEDS = 2
+SEEDS = 0, 1, 2, 12  # in the last two, a copy is first read when it has only just begun
 pytestmark = [pytest.mark.usefixtures("folder"), pytest.mark.slow]
 
 
@@ -42,7 +42,7 @@ def copies_of(data, rng):
     return [interrupted[rng.integers(2)], data] if rng.random() < 0.3 else [data]
 
 
-@pytest.mark.parametrize("seed", range(SEEDS))
+@pytest.mark.parametrize("seed", SEEDS)
 def test_every_second_counts_once_and_what_was_removed_is_lost(seed, monkeypatch):
     rng = np.random.default_rng(seed)
     starts, seconds = schedule(rng)

@@ -64,7 +64,8 @@ def test_a_cluster_writes_the_same_summaries(scheduler, labelled, folder):
     )
     for source in labelled.parent.glob("*.wav"):
         assert (
-            Path("out", source.name).read_bytes() == summarize(source, method="gaussian").to_wav()
+            Path("out", source.name).read_bytes()
+            == summarize(source, method="gaussian").encode()[0]
         )
 
 

@@ -9,10 +9,10 @@ import soundfile
 import soxr
 
 import musum_stream as ms
-from musum_stream.compose import make_highlights
 from musum_stream.core.highlights import DESCRIPTOR_SIZE, most_distinct
 from musum_stream.errors import StateError, UsageError
 from musum_stream.formats import state
+from musum_stream.methods.highlights import select_only
 
 SR = 22050
 CALLS = {31.3: 500, 72.9: 6000, 104.2: 2000}  # when each begins, and its pitch
@@ -148,7 +148,7 @@ def test_a_recorders_short_files_are_each_their_own_background():
         calls = {3: 1500} if number == 1 else {}
         summarizer.update(gain * with_calls(noise(10, number), calls, seconds=4))
         summarizer.skip(890)
-    assert starts(make_highlights(summarizer.snapshot(), 6)) == pytest.approx([903], abs=0.3)
+    assert starts(select_only(summarizer.snapshot(), 6)) == pytest.approx([903], abs=0.3)
 
 
 @pytest.mark.parametrize(("clip", "duration"), [(0.5, 3), (3, 15), (10, 40), (10, 130)])
@@ -164,10 +164,10 @@ def test_clips_have_one_length_and_hold_the_sounds(clip, duration):
 def test_highlights_beside_another_method_leave_it_unchanged():
     both, plain = (heard(scene(), method="gaussian", highlights=each) for each in (True, False))
     assert np.array_equal(both.summary(5).y, plain.summary(5).y)
-    only = make_highlights(both.snapshot(), 2)
+    only = select_only(both.snapshot(), 2)
     assert [each.piece for each in only.highlights] == [0, 1]
-    assert len(only.spans) == 2
-    assert make_highlights(heard(noise(20)).snapshot(), 2) is None
+    assert len(only.cuts) == 2
+    assert not select_only(heard(noise(20)).snapshot(), 2).cuts
 
 
 def test_a_window_that_follows_another_knows_its_background():

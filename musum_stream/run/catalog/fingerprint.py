@@ -49,7 +49,13 @@ class Fingerprint(NamedTuple):
         if self.size == other.size or self.opening != other.opening:
             return self.whole == other.whole
         shorter, longer = sorted([self, other], key=lambda each: each.size)
-        return longer.checksums.startswith(shorter.checksums)
+        # A copy's last checksum may cover the step from its audio to the zeros that follow.
+        return longer.checksums.startswith(shorter.checksums[:-2] or shorter.checksums)
+
+    @property
+    def is_too_short(self) -> bool:
+        """True if there is so little sound that a longer copy might not match."""
+        return len(self.checksums) <= 2
 
 
 class Hasher:

@@ -1,7 +1,4 @@
-import functools
-
 import pytest
-from programs import ffmpeg
 from servers import WebServer
 
 from musum_stream.sources.net import connection, download, kind
@@ -25,31 +22,6 @@ def short_waits(monkeypatch):
 
 
 @pytest.fixture
-def web():
-    with WebServer() as server:
-        yield server
-
-
-@pytest.fixture
 def other_web():
     with WebServer() as server:
         yield server
-
-
-@pytest.fixture(scope="session")
-def encoded(song, tmp_path_factory):
-    """Return the song as a file with this suffix, made with these options to FFmpeg."""
-
-    @functools.cache
-    def encode(suffix, *options):
-        path = tmp_path_factory.mktemp("encoded") / f"song.{suffix}"
-        ffmpeg("-i", song, *options, path)
-        return path
-
-    return encode
-
-
-@pytest.fixture(scope="session")
-def mp3(encoded):
-    """Twenty seconds of bare MP3 frames, at 16,000 bytes a second."""
-    return encoded("mp3", "-b:a", "128k", "-write_xing", 0, "-id3v2_version", 0).read_bytes()

@@ -21,7 +21,7 @@ from musum_stream.runtime.cores import side_by_side
 SHORT_WINDOW = 512  # samples, at the default settings
 SHORT_CENTRES = np.arange(-2, 3) / 3  # in frames from the centre; the outer two are in the margins
 SHORT_BANDS = 40
-LONG_BANDS = 96
+LONG_BANDS = 128
 CEPSTRA = 24
 FLOOR = 1e-6  # of a band's power, where 1 is white noise as loud as the stream
 BATCH_SAMPLES = 2**17  # of snippets analysed at a time, so that they stay in the CPU's cache

@@ -18,18 +18,20 @@ PARTNERS = 16  # new successors that are tried at each of them
 PRIORITY = 0.7  # the share of a run's cheapest join that is taken off all its joins
 
 
-def ends_of(short: Floats) -> tuple[Floats, Floats]:
-    """Describe how each frame begins and ends, from the (frames, 5, d) short windows' cepstra.
+def ends_of(short: Floats, long: Floats) -> tuple[Floats, Floats]:
+    """Describe how each frame begins and ends, from the short and the long windows' cepstra.
 
-    The first two windows lie around a frame's start, and the last two around its end. They are
-    noisy, so the mean of all five is compared too. Each counts relative to its usual change.
+    The first two short windows lie around a frame's start, and the last two around its end. They
+    are noisy, so the mean of all five is compared too, and so is the long window, which resolves
+    notes. Each counts relative to its usual change.
     """
     early, late = short[:, :2], short[:, 3:]
     whole = np.einsum("fwd->fd", short) * (WHOLE_FRAME_WEIGHT / 5)
     whole /= _deviations((late - early).mean(axis=1))
+    timbre = long / _deviations(np.diff(long, axis=0))
     usual = _deviations(short[:, 3] - short[:, 1])
     heads, tails = ((windows / usual).reshape(len(short), -1) for windows in (early, late))
-    return np.hstack([heads, whole]), np.hstack([tails, whole])
+    return np.hstack([heads, whole, timbre]), np.hstack([tails, whole, timbre])
 
 
 def in_smooth_order(rows: Indices, continues: Flags, heads: Floats, tails: Floats) -> Indices:
@@ -38,10 +40,14 @@ def in_smooth_order(rows: Indices, continues: Flags, heads: Floats, tails: Float
     starts, stops = np.r_[0, breaks], np.r_[breaks, len(rows)]
     order = []
     for runs in np.array_split(np.arange(len(starts)), math.ceil(len(starts) / MOST_RUNS)):
-        first, last = heads[rows[starts[runs]]], tails[rows[stops[runs] - 1]]
-        costs = squared_norms(last)[:, None] + squared_norms(first) - 2 * last @ first.T
+        costs = join_costs(tails[rows[stops[runs] - 1]], heads[rows[starts[runs]]])
         order += runs[shortened(greedy_tour(costs), costs)].tolist()
     return np.concatenate([rows[starts[run] : stops[run]] for run in order])
+
+
+def join_costs(tails: Floats, heads: Floats) -> Floats:
+    """Return the squared distance from each tail to each head."""
+    return squared_norms(tails)[:, None] + squared_norms(heads) - 2 * tails @ heads.T
 
 
 def greedy_tour(costs: Floats) -> Indices:

@@ -10,6 +10,7 @@ from musum_stream.core.render import Selection, is_join
 from musum_stream.core.snapshot import Snapshot
 from musum_stream.methods.refined.features import source_features, summary_features
 from musum_stream.methods.refined.order import ends_of, in_smooth_order
+from musum_stream.methods.refined.slow_deltas import match_slow_deltas
 from musum_stream.methods.refined.swaps import swap_frames
 from musum_stream.methods.refined.views import features_by_view, model_view, views_of
 
@@ -23,7 +24,7 @@ FIRST_RUN = 3  # frames in each run at the start
 def search(snapshot: Snapshot, k: int, fade: int, rng: Generator) -> Indices:
     """Return k rows in playing order, whose rendered audio loses little in every view."""
     source, continues = source_features(snapshot), continuations(snapshot)
-    views, ends = views_of(snapshot, source), ends_of(source.short)
+    views, ends = views_of(snapshot, source), ends_of(source.short, source.long)
     rows = even_runs(len(snapshot.frames), k, FIRST_RUN, rng)
     for number, rounds in enumerate(ROUNDS):
         if number:
@@ -33,13 +34,16 @@ def search(snapshot: Snapshot, k: int, fade: int, rng: Generator) -> Indices:
                 views[name].correct(rows, rendered, share=1 / number)
         for _ in range(rounds * min(1 + k // PICKS_PER_REPEAT, MOST_REPEATS)):
             rows = swap_frames(views.values(), rows, continues)
-    return in_smooth_order(rows, continues, *ends)
+    played = in_smooth_order(rows, continues, *ends)
+    return match_slow_deltas(played, source.long, continues, ends, rng)
 
 
-def match_model(snapshot: Snapshot, k: int, rounds: int, rng: Generator) -> Indices:
+def match_model(
+    snapshot: Snapshot, k: int, rounds: int, rng: Generator, run: int = FIRST_RUN
+) -> Indices:
     """Return k rows in time order, whose stored features match the model. It reads no audio."""
     views, continues = [model_view(snapshot)], continuations(snapshot)
-    rows = even_runs(len(snapshot.frames), k, FIRST_RUN, rng)
+    rows = even_runs(len(snapshot.frames), k, run, rng)
     for _ in range(rounds):
         rows = swap_frames(views, rows, continues)
     return rows

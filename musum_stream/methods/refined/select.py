@@ -2,7 +2,7 @@
 
 `features` analyses frames, `views` lists the statistics to keep, and `targets` and `loss` measure
 how far a summary is from them. `swaps` improves the set of frames, `order` decides how they are
-joined, and `search` alternates between the two.
+joined, and `search` alternates between the two. `slow_deltas` then adjusts the order.
 """
 
 from dataclasses import replace
@@ -23,6 +23,7 @@ MOST_SPARE = 8000
 SPARE_PER_PICK = 5
 LONGEST_SNIPPET = 2**18  # samples; the spectra and filters of longer ones take hundreds of MB
 CANDIDATE_ROUNDS = 3
+CANDIDATE_RUN = 6  # frames, so that there are slow deltas to measure
 SKETCH_ROUNDS = 3
 MODEL_ONLY_ROUNDS = 10
 
@@ -58,6 +59,6 @@ def crossfaded(snapshot: Snapshot, k: int, rng: Generator) -> Selection:
         return Selection(match_model(snapshot, k, MODEL_ONLY_ROUNDS, rng), fade)
     count = min(k + np.clip(SPARE_PER_PICK * k, FEWEST_SPARE, MOST_SPARE), len(snapshot.frames))
     # They stand for the stream in most views, so they must resemble it too.
-    rows = match_model(snapshot, count, CANDIDATE_ROUNDS, rng)
+    rows = match_model(snapshot, count, CANDIDATE_ROUNDS, rng, CANDIDATE_RUN)
     candidates = replace(snapshot, frames=snapshot.frames[rows])
     return Selection(rows[search(candidates, k, fade, rng)], fade)

@@ -10,12 +10,12 @@ from musum_stream.methods.refined.loss import Loss
 from musum_stream.methods.refined.targets import Joint, Marginals, Target, Variances
 
 WEIGHTS = {
-    "model": 14,
+    "model": 15,
     "detail": 5,
     "timbre": 3,
     "harmony": 2,
     "marginals": 5,
-    "change": 22,
+    "change": 30,
     "level": 500,
 }
 

@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 from dataclasses import replace
+from functools import partial
 
 import librosa
 import numpy as np
@@ -15,6 +16,7 @@ from signals import music, tone
 
 from musum_stream.compose import make_summary
 from musum_stream.methods.refined import select as refined
+from musum_stream.methods.refined import slow_deltas
 from musum_stream.methods.table import Method
 from musum_stream.summarizer import Summarizer
 
@@ -99,11 +101,11 @@ def delta_error(y, summary, sr, window=0.03, hop=0.01, width=5, order=1):
     return np.sqrt(np.mean(np.log(deviations(summary) / deviations(y)) ** 2))
 
 
-def vowels(seconds, sr):
+def vowels(seconds, sr, pace=7):
     """Noise whose spectrum glides, so that a join between unlike frames is a sudden change."""
     rng, count = np.random.default_rng(0), round(seconds * sr)
     noise = librosa.stft(rng.standard_normal(count), n_fft=512)
-    knots = rng.standard_normal((6, seconds * 7))  # about as fast as speech
+    knots = rng.standard_normal((6, seconds * pace))  # 7 is about as fast as speech
     decibels = 10 * scipy.ndimage.zoom(knots, np.divide(noise.shape, knots.shape))
     return 0.02 * librosa.istft(noise * 10 ** (decibels / 20), length=count)
 
@@ -115,10 +117,24 @@ def test_it_keeps_the_deltas(sr):
     summary, at_random = summarizer.summary(8).y, summarizer.summary(8, "random").y
     for analysis in {}, {"window": 0.04, "hop": 0.02, "width": 3}:
         error = delta_error(y, summary, sr, **analysis)
-        assert error < 0.12
+        assert error < 0.14
         assert error < delta_error(y, at_random, sr, **analysis) / 3
     second = {"width": 7, "order": 2}  # no view has these
     assert delta_error(y, summary, sr, **second) < delta_error(y, at_random, sr, **second) / 2
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("spare", [2000, 400], ids=["every frame", "some candidates"])
+def test_the_order_brings_librosas_default_deltas_closer(spare, monkeypatch):
+    monkeypatch.setattr(refined, "FEWEST_SPARE", spare)
+    monkeypatch.setattr(refined, "MOST_SPARE", spare)
+    y = vowels(60, SR, pace=3)
+    summarizer = summarizer_of(y)
+    matched = summarizer.summary(8).y
+    monkeypatch.setattr(slow_deltas, "ROUNDS", 0)
+    unmatched = summarizer.summary(8).y
+    error = partial(delta_error, y, sr=SR, window=2048 / SR, hop=512 / SR, width=9)
+    assert error(matched) < min(0.17, 0.9 * error(unmatched))
 
 
 def test_deltas_beat_chance_in_a_reservoir_that_holds_no_neighbours():

@@ -7,11 +7,12 @@ import numpy as np
 import oracle
 import pytest
 import scipy.fft
+import scipy.ndimage
 from signals import music
 
 from musum_stream.core.gaussian import Gaussian
 from musum_stream.core.render import Selection, render
-from musum_stream.methods.refined import order, swaps
+from musum_stream.methods.refined import order, slow_deltas, swaps
 from musum_stream.methods.refined.chroma import chroma_filters
 from musum_stream.methods.refined.features import FLOOR, source_features, summary_features
 from musum_stream.methods.refined.search import continuations, even_runs
@@ -53,7 +54,7 @@ def assert_as_librosa_finds(features, audio, frame, y):
     expected = {
         "model": oracle.log_mel(snippet[MARGIN:-MARGIN])[0],
         "short": short,
-        "long": cepstra(relative, 96),
+        "long": cepstra(relative, 128),
         "chroma": librosa.feature.chroma_stft(y=relative, tuning=0, norm=2, center=False)[:, 0],
         "power": np.mean(relative[MARGIN:-MARGIN] ** 2),
     }
@@ -206,6 +207,34 @@ def test_very_many_runs_are_ordered_in_parts(rng, monkeypatch):
     played = order.in_smooth_order(np.arange(100), np.zeros(100, bool), levels, levels)
     assert sorted(played) == list(range(100))
     assert np.diff(levels[played, 0]).var() < np.diff(levels[:, 0]).var() / 4
+
+
+def test_the_costs_at_the_cuts_predict_the_slow_deltas_in_any_order_of_the_pieces(rng):
+    frames, weights = rng.normal(size=(40, 3)), rng.normal(size=3)
+    cuts = slow_deltas.spaced(np.r_[0, rng.permutation(40)], 40)
+    around = frames.take(cuts[:, None] + np.arange(-4, 4), axis=0, mode="wrap")
+    costs = np.roll(slow_deltas.delta_costs(around, weights), -1, axis=0)
+    pieces = np.split(frames, cuts[1:])
+
+    def unexplained(tour):
+        loop = np.vstack([pieces[piece] for piece in tour])
+        found = scipy.ndimage.correlate1d(loop, slow_deltas.FILTER, 0, mode="wrap")
+        return np.sum(found**2 * weights) - length(tour, costs)
+
+    within_pieces = [unexplained(rng.permutation(len(cuts))) for _ in range(5)]
+    assert np.ptp(within_pieces) < 1e-6
+
+
+@pytest.mark.parametrize("most_frames", [1000, 60])
+def test_matching_the_slow_deltas_keeps_every_frame_and_run(most_frames, rng, monkeypatch):
+    monkeypatch.setattr(slow_deltas, "MOST_FRAMES", most_frames)
+    walk = rng.normal(size=(600, 3)).cumsum(axis=0)
+    runs = rng.permutation(200)[:60, None] * 3 + np.arange(2)
+    rows, continues = runs.ravel(), np.ones(600, bool)
+    played = slow_deltas.match_slow_deltas(rows, walk, continues, (0 * walk, 0 * walk), rng)
+    assert sorted(played.reshape(-1, 2).tolist()) == sorted(runs.tolist())
+    before, after = (librosa.feature.delta(walk[r].T, width=5).std() for r in (rows, played))
+    assert after < 0.8 * before
 
 
 @pytest.mark.parametrize(("total", "k", "run"), [(9, 1, 1), (1000, 20, 1), (8192, 600, 3)])

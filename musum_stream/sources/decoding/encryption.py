@@ -1,5 +1,7 @@
 """Recognizing encrypted audio, which FFmpeg opens and then decodes to errors or to noise."""
 
+from itertools import islice
+
 import av
 
 from musum_stream.errors import SourceError
@@ -8,6 +10,8 @@ from musum_stream.sources.decoding.packets import PacketDecoder, Packets
 
 ENCRYPTED = "it is encrypted (protected by DRM), so it needs the player that it was sold for"
 CODEC_TAGS = {"aavd", "drms", "enca"}  # Audible's, iTunes', and that of any other MP4
+# A clear start lasts seconds, and these last minutes. To check all adds 15% to the decoding.
+CHECKED_PACKETS = 10_000
 
 
 def check_not_encrypted(audio: av.AudioStream) -> None:
@@ -23,13 +27,14 @@ def check_not_encrypted(audio: av.AudioStream) -> None:
 
 def until_encrypted(packets: Packets, decoder: PacketDecoder) -> Packets:
     """Yield an MP4's packets while they are clear. Common Encryption may spare the first ones."""
-    for packet in packets:
+    for packet in islice(packets, CHECKED_PACKETS):
         if not isinstance(packet, Gap) and packet.has_sidedata("encryption_info"):
             if not decoder.seconds:
                 raise SourceError(ENCRYPTED)
             yield Gap(None, "the rest is encrypted")
             return
         yield packet
+    yield from packets
 
 
 def _is_protected(tags: dict[str, str]) -> bool:

@@ -62,11 +62,12 @@ def week(pcm: Path, hours: int) -> None:
 
     # Whole frames at the analysis rate, so that the reference needs only one hour's spectra.
     samples = np.fromfile(pcm, "<i2", HOUR * 22050 // 1102 * 1102 * 2).reshape(-1, 2)
-    y = samples.mean(axis=1) / 32768
+    frames = samples.mean(axis=1).reshape(-1, 1102) / 32768
+    y = (frames - frames.mean(axis=1, keepdims=True)).ravel()
     options = {"n_fft": 1102, "hop_length": 1102, "n_mels": 26, "center": False}
     mel = librosa.feature.melspectrogram(y=y, sr=22050, dtype=np.float64, **options).T
     features = np.log(mel + 1e-10 * mel.sum(axis=1, keepdims=True) + 1e-30)
-    deviations = y.reshape(-1, 1102).std(axis=1)
+    deviations = frames.std(axis=1)
     gains = np.random.default_rng(0).uniform(1, 2, hours)
 
     def each_hour() -> Iterator[np.ndarray]:

@@ -193,7 +193,7 @@ def speed(arguments: argparse.Namespace, scratch: Path) -> None:
         noise = f"anoisesrc=d=30:r=44100:c=pink:seed={number}"
         subprocess.run([*FFMPEG, "-f", "lavfi", "-i", noise, music / f"{number}.mp3"], check=True)
     model_cost = elsewhere(fill_folder, folder, arguments.tracks)
-    elsewhere(fill_archive, archive, round(8766 * arguments.years))
+    elsewhere(fill_archive, archive, round(8766 * arguments.years), None)
 
     print_header("A 30 s query over", "Wall s", "CPU s", "Peak MiB", "CPU over the peer's")
     for title, collection, peer in [

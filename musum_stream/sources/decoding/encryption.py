@@ -27,6 +27,7 @@ def check_not_encrypted(audio: av.AudioStream) -> None:
 
 def until_encrypted(packets: Packets, decoder: PacketDecoder) -> Packets:
     """Yield an MP4's packets while they are clear. Common Encryption may spare the first ones."""
+    packets = iter(packets)
     for packet in islice(packets, CHECKED_PACKETS):
         if not isinstance(packet, Gap) and packet.has_sidedata("encryption_info"):
             if not decoder.seconds:

@@ -1,4 +1,5 @@
 import functools
+import logging
 import signal
 
 import hypothesis
@@ -8,6 +9,15 @@ import soundfile
 from programs import ffmpeg
 from servers import Icecast, VirtualMicrophone, WebServer
 from signals import music
+
+
+@pytest.fixture(autouse=True)
+def plain_logger():
+    """Undo a command's set-up of the log, which would hide later tests' records from `caplog`."""
+    yield
+    logger = logging.getLogger("musum_stream")
+    logger.setLevel(logging.NOTSET)
+    logger.handlers, logger.propagate = [], True
 
 
 @pytest.fixture(scope="session")

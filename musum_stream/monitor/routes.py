@@ -9,12 +9,10 @@ import time
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, tzinfo
-from importlib.resources import files
 from pathlib import Path
 from typing import TypeAlias
 from urllib.parse import urlencode
 
-from jinja2 import Template
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
@@ -25,6 +23,7 @@ from starlette.staticfiles import StaticFiles
 
 from musum_stream.archive.reader import Archive
 from musum_stream.errors import MusumError, SilenceError, UsageError
+from musum_stream.formats.html import render
 from musum_stream.monitor.access import Token
 from musum_stream.monitor.metrics import Metrics
 from musum_stream.monitor.stats import STEPS, Ending
@@ -264,12 +263,13 @@ def _audio(data: bytes, suffix: str, heard: float, times: Sequence[float]) -> Re
 
 def _error_page(query: Mapping[str, str], status: int, message: str) -> str:
     """Return a page with a way on: a form for the token, or else a link to the live page."""
-    template = Template(_html("message"), autoescape=True)
     if status == 403:
         kept = {name: query[name] for name in ("station", "tz") if name in query}
-        return template.render(heading="Enter the access token", message=message, kept=kept)
+        return _html(
+            "message", heading="Enter the access token", message=message, back=None, kept=kept
+        )
     heading = "There is no report yet" if status == 503 else "There is no report"
-    return template.render(heading=heading, message=message, back=_live_page(query))
+    return _html("message", heading=heading, message=message, back=_live_page(query))
 
 
 def _live_page(query: Mapping[str, str]) -> str:
@@ -280,5 +280,5 @@ def _access(query: Mapping[str, str]) -> dict[str, str]:
     return {name: query[name] for name in ("token", "station") if name in query}
 
 
-def _html(name: str) -> str:
-    return (files("musum_stream.monitor") / f"{name}.html").read_text("utf-8")
+def _html(name: str, **values: object) -> str:
+    return render("musum_stream.monitor", f"{name}.html", {}, **values)

@@ -81,9 +81,8 @@ def test_a_served_summary_moves_the_kl_but_max_kl_keeps_to_the_output():
     assert live.next(StatusEvent, lambda status: status.kl < stale / 2).kl == pytest.approx(
         served.kl
     )
-    live.run.session._audio.kl.limit = stale / 2
-    live.feed(OTHER[:SR])
-    assert live.next(SummaryEvent).summary.heard == 44
+    live.run.session._audio.kl.limit = stale / 2  # only the written summary is over this
+    assert live.next(SummaryEvent).summary.heard == 43
     live.finish()
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from dataclasses import dataclass
 from datetime import UTC
@@ -12,7 +13,7 @@ import click
 
 from musum_stream.cli.console import printable, report_error
 from musum_stream.cli.options import command
-from musum_stream.errors import MusumError, UsageError
+from musum_stream.errors import MusumError, SourceError, UsageError
 from musum_stream.times import from_unix
 from musum_stream.units import format_time
 
@@ -91,9 +92,12 @@ def _write_labels(path: Path, kind: str) -> None:
 
 
 def _read(path: Path) -> _Facts:
+    from musum_stream.archive.database import INDEX
     from musum_stream.formats import state
     from musum_stream.formats.tags import NotSummaryError, load
 
+    if os.path.isfile(path / INDEX):
+        raise SourceError(f"{path} is an archive. To see what it holds, run: musum report {path}")
     try:
         return _with_window(_of_summary(load(path)), path)
     except NotSummaryError:

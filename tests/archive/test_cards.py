@@ -332,6 +332,14 @@ def test_a_long_lossy_file_is_decoded_once_if_the_disk_has_room(monkeypatch, dis
     assert np.array_equal(ms.Archive(ARCHIVE).model().mean, ms.Archive("in-memory").model().mean)
 
 
+def test_info_on_an_archive_points_to_the_report():
+    record(CARD, 0, 1)
+    archive(CARD, ARCHIVE)
+    result = CliRunner().invoke(app, ["info", str(ARCHIVE)])
+    assert result.exit_code == 1
+    assert "musum report archive" in result.output
+
+
 def test_damaged_locations_are_reported():
     record(CARD, 0, 2)
     archive(CARD, ARCHIVE)

@@ -12,6 +12,7 @@ from __future__ import annotations
 
 import io
 import math
+import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -22,6 +23,7 @@ from typing import Any
 
 from musum_stream.archive import version1
 from musum_stream.archive.card import split_card, stored_sources
+from musum_stream.archive.database import reading
 from musum_stream.archive.faults import unended_faults
 from musum_stream.archive.highlight_audio import (
     best_of,
@@ -37,9 +39,15 @@ from musum_stream.archive.pooling import (
     summarize_pool,
     with_segments,
 )
-from musum_stream.archive.reader import Archive
+from musum_stream.archive.reader import Archive, ArchivedSource
 from musum_stream.archive.recordings import ArchiveCatalog
-from musum_stream.archive.summaries import EncodedSummary, check_max_disk, free_space, stamp
+from musum_stream.archive.summaries import (
+    EncodedSummary,
+    check_max_disk,
+    free_space,
+    newest_summary,
+    stamp,
+)
 from musum_stream.archive.windows import WindowStats
 from musum_stream.archive.writer import (
     ArchiveWriter,
@@ -47,6 +55,7 @@ from musum_stream.archive.writer import (
     LostCheckpointError,
     Options,
     WindowHighlights,
+    check_settings,
 )
 from musum_stream.compose import default_duration, make_summary
 from musum_stream.core.intervals import TOUCH, IntervalSet
@@ -154,8 +163,9 @@ class ArchiveOutput:
             return self._writer.stats(own.start) or own, self._was_late
         if self._is_live and own.heard:  # live audio and the clock never agree exactly
             own = replace(own, missed=window.missed)
-        self._writer.check_settings(_settings_of(job))  # "native" is known only now
-        row = self._writer.total(self, own)
+        writer = self._writer  # a live source's "native" rate is known only now
+        check_settings(writer.name, writer.settings, _settings_of(job), writer.folder)
+        row = writer.total(self, own)
         return row, row.model.count > own.model.count
 
     def _segments(self, summary: Summary, delay: float, job: Job) -> list[Segment]:
@@ -280,15 +290,7 @@ class ArchiveSink:
         )
 
     def _claim(self, name: str, plan: Plan) -> ArchiveWriter:
-        def check(writer: ArchiveWriter) -> None:
-            if writer.settings:
-                writer.check_settings(plan.settings(writer.settings.target_sr))
-            if newest := writer.newest_summary():
-                check_max_disk(plan.max_disk, newest["bytes"])
-            else:  # estimate the smallest summary, at one byte for each sample
-                seconds = min(plan.duration or 1, self._options.window)
-                check_max_disk(plan.max_disk, seconds * plan.settings(8000).target_sr)
-
+        check = partial(_check_plan, self._source, plan)
         writer = ArchiveWriter(plan.archive or "", name, self._options, check)
         try:
             writer.configure()
@@ -425,9 +427,25 @@ def sources_of(card: Recordings, plan: Plan) -> list[Recordings]:
     sources = split_card(card, plan, stored)
     for source in sources:
         check_name(source.stem)
-        if source.stem in stored:
-            _options_of(source, _with_zone(source, plan)).check(stored[source.stem], folder)
+        if earlier := stored.get(source.stem):
+            _options_of(source, _with_zone(source, plan)).check(earlier, folder)
+            with reading(folder) as db:
+                _check_plan(source, plan, db, earlier)
     return sources
+
+
+def _check_plan(source: Source, plan: Plan, db: sqlite3.Connection, stored: ArchivedSource) -> None:
+    """Refuse other settings than a source has, or a --max-disk that none of its windows fits in."""
+    if earlier := stored.settings:
+        sr = earlier.target_sr
+        if plan.target_sr == "native" and isinstance(source, Recordings):
+            sr = sr if sr in source.stated_rates() else next(source.stated_rates(), sr)
+        check_settings(stored.name, earlier, plan.settings(sr), Path(plan.archive or ""))
+    if newest := newest_summary(db, stored.name):
+        check_max_disk(plan.max_disk, newest["bytes"])
+    else:  # estimate the smallest summary, at one byte for each sample
+        seconds = min(plan.duration or 1, plan.window or math.inf)
+        check_max_disk(plan.max_disk, seconds * plan.settings(8000).target_sr)
 
 
 def _with_zone(source: Source, plan: Plan) -> Plan:

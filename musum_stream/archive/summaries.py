@@ -74,6 +74,16 @@ def _is_possible(segment: Segment) -> bool:
     return are_numbers and seconds >= 0 and isinstance(file, str | None)
 
 
+def newest_summary(db: sqlite3.Connection, name: str) -> sqlite3.Row | None:
+    """Return the `start` of the newest window that has a summary, and its files' `bytes`."""
+    query = (
+        "SELECT start, bytes + (SELECT coalesce(max(bytes), 0) FROM highlights "
+        "WHERE name = windows.name AND start = windows.start) AS bytes "
+        "FROM windows WHERE name = ? AND path IS NOT NULL ORDER BY start DESC LIMIT 1"
+    )
+    return next(db.execute(query, (name,)), None)
+
+
 def free_space(folder: Path, name: str, max_disk: int) -> bool:
     """Delete the files that `Summaries.fit` would, on a disk too full for the index to be written.
 

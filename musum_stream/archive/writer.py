@@ -25,7 +25,13 @@ from musum_stream.archive.database import EVENTS, Database, as_text
 from musum_stream.archive.highlights import ArchivedHighlight, put_highlights, read_highlights
 from musum_stream.archive.names import check_name, folder_name
 from musum_stream.archive.reader import ArchivedSource, read_source
-from musum_stream.archive.summaries import EncodedSummary, Summaries, find, read_segments
+from musum_stream.archive.summaries import (
+    EncodedSummary,
+    Summaries,
+    find,
+    newest_summary,
+    read_segments,
+)
 from musum_stream.archive.windows import WindowStats, get_stats, put_stats, remove_silence
 from musum_stream.core.intervals import Interval, IntervalSet
 from musum_stream.core.locations import Placement, Segment
@@ -97,7 +103,7 @@ class ArchiveWriter:
         folder: StrPath,
         name: str,
         options: Options,
-        check: Callable[[ArchiveWriter], None] | None = None,
+        check: Callable[[sqlite3.Connection, ArchivedSource], None] | None = None,
     ) -> None:
         check_name(name)
         if abs((window := options.window) - round(window, 3)) > 1e-9:
@@ -105,9 +111,7 @@ class ArchiveWriter:
         make_folder(folder)
         self.folder, self.name, self._options = Path(folder), name, options
         self.lock = threading.RLock()  # held from reading a row until it is written back
-        self.deleted: list[
-            int
-        ] = []  # the bytes of each window's audio deleted for --keep or --max-disk
+        self.deleted: list[int] = []  # the bytes of each window that the limits have deleted
         # A run can open a window twice, as when the clock is set back. So for each window's start,
         # keep the stats of each output, and under None those from before the run. If the row had
         # 600 s, and two outputs have heard 60 s and 30 s, it is written with 690 s.
@@ -169,11 +173,6 @@ class ArchiveWriter:
         self.deleted += deleted
         self._summaries.sweep()
 
-    def check_settings(self, settings: Settings | None) -> None:
-        if (earlier := self.settings) and settings not in (None, earlier):
-            options = f"--frame {earlier.frame:g} --target-sr {earlier.target_sr}"
-            raise _mismatch(self.name, options, self.folder)
-
     def total(self, output: object, stats: WindowStats, is_resumed: bool = False) -> WindowStats:
         """Note one output's latest stats, and return the sum for its window.
 
@@ -217,15 +216,6 @@ class ArchiveWriter:
     def summary_path(self, start: float) -> str | None:
         rows = self._select("SELECT path FROM windows WHERE name = ? AND start = ?", start)
         return find(self.folder, rows[0]["path"]) if rows else None
-
-    def newest_summary(self) -> sqlite3.Row | None:
-        """Return the `start` of the newest window that has a summary, and its files' `bytes`."""
-        query = (
-            "SELECT start, bytes + (SELECT coalesce(max(bytes), 0) FROM highlights "
-            "WHERE name = windows.name AND start = windows.start) AS bytes "
-            "FROM windows WHERE name = ? AND path IS NOT NULL"
-        )
-        return next(iter(self._select(f"{query} ORDER BY start DESC LIMIT 1")), None)
 
     def open_windows(self) -> list[float]:
         """Return the starts of the windows that have a checkpoint, oldest first."""
@@ -331,7 +321,9 @@ class ArchiveWriter:
         with self.database.transaction(synced=False) as db:
             db.execute("INSERT OR IGNORE INTO events VALUES (?, ?, ?, ?, ?)", row)
 
-    def _claim(self, check: Callable[[ArchiveWriter], None] | None = None) -> None:
+    def _claim(
+        self, check: Callable[[sqlite3.Connection, ArchivedSource], None] | None = None
+    ) -> None:
         """Take the name, refuse options that disagree with it, and clear up after a crash."""
         generation = self.database.generation
         with self.database.transaction() as db:  # a refusal rolls back the upgrade too
@@ -346,7 +338,7 @@ class ArchiveWriter:
                 self._options.check(source, self.folder)
                 self._tz = self._tz or row["tz"]
             if check:
-                check(self)
+                check(db, source)
             label = folder_name(self.name, row["id"])
             self._checkpoints = self.database.folder / "checkpoints" / label
             if self._name_lock:
@@ -365,7 +357,8 @@ class ArchiveWriter:
         """Return the method for a source that has none stored."""
         if not self.settings:
             return "excerpts"
-        newest = self.newest_summary()
+        with self.database.transaction(synced=False) as db:
+            newest = newest_summary(db, self.name)
         stored = newest and self.summary(newest["start"])
         return version1.method_of(stored[0] if stored else None)
 
@@ -456,6 +449,13 @@ def delete_checkpoints(folder: Path, keep: Collection[str] = ()) -> None:
         for file in os.listdir(folder):
             if file not in keep and re.fullmatch(rf"[0-9a-f]{{16}}\{state.SUFFIX}", file):
                 os.unlink(folder / file)
+
+
+def check_settings(
+    name: str, earlier: Settings | None, settings: Settings | None, folder: Path
+) -> None:
+    if earlier and settings not in (None, earlier):
+        raise _mismatch(name, f"--frame {earlier.frame:g} --target-sr {earlier.target_sr}", folder)
 
 
 def _mismatch(name: str, options: str, folder: Path) -> StateError:

@@ -14,7 +14,7 @@ from programs import musum
 from signals import music
 
 import musum_stream as ms
-from musum_stream.errors import SourceError, StateError
+from musum_stream.errors import MusumError, SourceError
 from musum_stream.sources.files.dates import find_times
 from musum_stream.sources.files.metadata import read_metadata
 
@@ -165,13 +165,24 @@ def test_a_source_that_already_holds_such_files_goes_on(prefix):
     assert [name for name, _ in starts()] == ["card"] * 3
 
 
-def test_a_zone_that_does_not_suit_one_source_stops_them_all():
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"tz": "UTC+2"}, "'B' with --tz UTC"),
+        ({"frame": 0.1}, "'B' with --frame 0.05"),
+        ({"target_sr": 16000}, "'B' with .* --target-sr 8000"),
+        ({"target_sr": "native"}, "'B' with .* --target-sr 8000"),
+        ({"max_disk": 1000, "duration": 0.1}, "no room"),
+    ],
+)
+def test_options_that_do_not_suit_one_source_stop_them_all(options, message):
     write("B_20260503_010000.wav")
-    run()
+    run(target_sr=8000)
     write("A_20260503_010000.wav")
-    with pytest.raises(StateError, match="'B' with --tz UTC"):
-        run(tz="UTC+2")
-    assert ms.Archive("archive").names == ["B"]
+    stored = Path("archive/archive.sqlite").read_bytes()
+    with pytest.raises(MusumError, match=message):
+        run(**{"target_sr": 8000} | options)
+    assert Path("archive/archive.sqlite").read_bytes() == stored
 
 
 @pytest.mark.slow

@@ -58,9 +58,7 @@ def assert_highlights_are_whole(folder):
         # An unfinished copy may have ended within the last sample.
         piece = stored[round(row["position"] * sr) :][: round(row["length"] * sr) - 1]
         original, first = soundfile.read(row["file"])[0], round(row["offset"] * sr)
-        # In a window that begins within a file, times may be up to a frame late.
-        starts = range(max(first - sr // 20, 0), first + 1)
-        assert any(abs(original[at:][: len(piece)] - piece).max() <= 2**-15 for at in starts[::-1])
+        assert abs(original[first:][: len(piece)] - piece).max() <= 2**-15
     with closing(sqlite3.connect(Path(folder, "archive.sqlite"))) as db:
         [counted] = db.execute("SELECT total(bytes) FROM sources").fetchone()
     assert counted == sum(path.stat().st_size for path in Path(folder).rglob("*.flac"))

@@ -31,7 +31,7 @@ def labels_of(path: Path) -> list[Label]:
     for time, file, offset, seconds in segments:
         piece = int(np.searchsorted(piece_starts, position + seconds / 2)) - 1
         start = tags.spans[piece][0] + max(position - piece_starts[piece], 0)
-        start = offset if file and len(files) == 1 else round(start, 6)
+        start = offset if file and len(files) == 1 else round(max(start, 0), 6)
         held = [each for each in tags.highlights if each.piece == piece]
         labels.append(
             Label(

@@ -125,13 +125,19 @@ class Analysis:
     def follow(self, other: Analysis) -> None:
         """Begin with the frame that `other` would leave unfinished if it ended here.
 
-        The two models then add up to that of one stream. Times here may be up to a frame late.
+        The two models then add up to that of one stream. Times count from the start of that frame,
+        so what `other` has already heard of it counts here as missed.
         """
         settings = self.settings
         self._resampler, self._unframed = other._resampler.copy(), other._unframed
         waiting = len(self._unframed) + len(self._resampler.copy().finish().resampled)
-        frames = (waiting - settings.margin - other._taken) // settings.frame_length
-        self._taken = other._taken + frames * settings.frame_length
+        frames, rest = divmod(waiting - settings.margin - other._taken, settings.frame_length)
+        self._taken, begun = (
+            other._taken + frames * settings.frame_length,
+            rest / settings.target_sr,
+        )
+        self.statistics = replace(self.statistics, missed=begun)
+        self._grid = Grid.starting(settings, -begun, begun)
         if self._detector and other._detector:
             (ended := other.copy())._end_frames()
             self._detector.follow(ended._detector or other._detector)

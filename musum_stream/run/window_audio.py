@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from musum_stream.core.arrays import Audio
 from musum_stream.core.gaussian import Gaussian
-from musum_stream.core.intervals import Interval, IntervalSet
+from musum_stream.core.intervals import TOUCH, Interval, IntervalSet
 from musum_stream.core.locations import Placement
 from musum_stream.core.statistics import Statistics
 from musum_stream.run.jobs import Job, Step, Window
@@ -38,6 +38,7 @@ class WindowAudio:
         self._file: str | None = None  # that it is from
         self._delay = 0.0  # seconds into that file at which the interval's recording starts
         self._placements: list[Placement] = []
+        self._previous_placements: list[Placement] = []  # of the last window that had audio
         self._is_placed = False  # the last placement also holds for the next audio
         self._previous = summarizer  # the last to get audio; it fixes what "native" means
         self._is_continuous = False  # the next audio directly follows the last
@@ -51,7 +52,8 @@ class WindowAudio:
         self.number += 1
         self.summarizer = self.kl = None
         self._offset, self._contents = self.position, IntervalSet()
-        self._placements, self._is_placed = [], False
+        self._previous_placements = self._placements or self._previous_placements
+        self._placements = []
         if self._interval:
             self._interval = self._interval._replace(start=self._interval.end)
 
@@ -62,12 +64,12 @@ class WindowAudio:
             first_sr = previous.sr if previous else self._plan.starting_sr(self._source, sr)
             self.summarizer = self._plan.new_summarizer(first_sr, previous)
             if previous and self._keeps_timeline and self._is_continuous:
-                self.summarizer.follow(previous)
+                self._follow(self.summarizer, previous, time)
             self._offset, self.kl = self.position, OnlineKl(self.summarizer, self._plan)
         if not self.heard and self._plan.is_checkpointed:
             self._plan.check_settings(self.summarizer.settings, sr)
-        if not self._is_placed:
-            at = self.summarizer.heard + self.summarizer.statistics.missed
+        if not (self._is_placed and self._placements):
+            at = _stream_time(self.summarizer)
             key, _, offset = self._interval or Interval("", 0, 0)
             self._placements.append(Placement(at, time, self._file, self._delay + offset, key))
         self._previous, self._is_continuous, self._is_placed = self.summarizer, True, True
@@ -75,6 +77,18 @@ class WindowAudio:
         self.heard += len(y) / sr
         self._advance(len(y) / sr)
         return self.summarizer
+
+    def _follow(self, summarizer: Summarizer, previous: Summarizer, time: float) -> None:
+        """Begin with the last window's unfinished frame, and note where that came from."""
+        summarizer.follow(previous)
+        now = _stream_time(summarizer)
+        start = _stream_time(previous) - now  # of that frame, in the last window's stream
+        for each in self._previous_placements:
+            if each.at < start + TOUCH:  # it replaces all the earlier ones
+                self._placements = [each._replace(at=0, offset=each.offset + start - each.at)]
+            else:
+                self._placements.append(each._replace(at=each.at - start))
+        self._placements = [each._replace(time=time - now + each.at) for each in self._placements]
 
     def skip(self, seconds: float) -> None:
         self._is_continuous &= not seconds
@@ -123,3 +137,8 @@ class WindowAudio:
         if self._interval and self._interval.key and self._interval.end > self._interval.start:
             return self._contents | IntervalSet.of([self._interval])
         return self._contents
+
+
+def _stream_time(summarizer: Summarizer) -> float:
+    """Return the time that the next sample will have in a summary's spans."""
+    return summarizer.heard + summarizer.statistics.missed

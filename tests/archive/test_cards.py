@@ -261,7 +261,7 @@ def assert_made_of(y, locations):
     at_sample = 0
     for file, start, end in locations:
         source, _ = soundfile.read(file, start=round(start * SR), stop=round(end * SR))
-        middle = slice(700, len(source) - 700)
+        middle = slice(700, max(len(source) - 700, 0))
         np.testing.assert_allclose(y[at_sample:][middle], source[middle], atol=2**-16)  # 16 bits
         at_sample += len(source)
     assert at_sample == len(y)
@@ -273,6 +273,19 @@ def test_locations_lead_back_to_the_files():
     assert len({location.file for location in summary.locations}) == 2
     assert_made_of(summary.y, summary.locations)
     assert ms.summarize(music(2), 1, "random", sr=SR).locations == ()
+
+
+# The first file ends after the first window does, with it, or within its last frame.
+@pytest.mark.parametrize("first_seconds", [7, 4, 3.995])
+def test_locations_are_exact_in_windows_that_begin_within_a_frame(first_seconds):
+    options = {"window": 4, "duration": 4, "method": "excerpts", "frame": 0.07}
+    record(CARD, 0, first_seconds), record(CARD, round(first_seconds), 2)
+    archive(CARD, ARCHIVE, **options)
+    record(CARD, 10, 1)  # this continues the open window, or begins another
+    archive(CARD, ARCHIVE, **options)
+    for window in ms.Archive(ARCHIVE).windows():
+        summary = ms.load(window["path"])
+        assert_made_of(summary.y, summary.locations)
 
 
 @pytest.mark.slow

@@ -80,10 +80,11 @@ def split_card(card: Recordings, plan: Plan, stored: dict[str, ArchivedSource]) 
             sources.append(_dated(card, name, group, stored.get(name, former), start))
     sources[0].notices += notices
     if is_mixed:  # 0.2.0 refused two files with one time, so it cannot have archived those
-        times = Counter(part.time for source in sources for part in source.parts if part.time)
+        whole = card.subset(folder, [part for source in sources for part in source.parts], 0)
+        times = Counter(part.time for part in whole.parts)
         for source in sources:
             if all(times[part.time] == 1 for part in source.parts if part.time):
-                source.former_name = folder
+                source.former = whole
     return sources
 
 

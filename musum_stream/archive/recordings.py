@@ -12,6 +12,7 @@ from bisect import bisect_left
 from musum_stream.archive import version1
 from musum_stream.archive.database import as_text
 from musum_stream.archive.summaries import LATEST
+from musum_stream.archive.version1_card import is_same_card
 from musum_stream.archive.writer import ArchiveWriter
 from musum_stream.core.intervals import Interval, IntervalSet, key_of
 from musum_stream.logs import get_logger
@@ -55,8 +56,11 @@ class ArchiveCatalog(Catalog):
         self.folder, self._select = writer.folder, writer.database.select
         others = self._select("SELECT name FROM sources WHERE name != ?", self._name)
         self._names = [self._name, *(name for (name,) in others if not is_named)]
-        old_names = self._name, source.former_name if isinstance(source, Recordings) else None
-        self._old_names = [name for name in self._names if name in old_names]
+        # The sources in which version 1 may have these files, each with all its files on the card.
+        self._old_cards = {self._name: source}
+        if isinstance(source, Recordings) and source.former and source.former.stem in self._names:
+            self._old_cards[source.former.stem] = source.former
+        self._is_old_card: dict[str, bool] = {}
         self._old_digests: dict[str, str] = {}  # the file that each key of version 1 has matched
         self._seen: set[str] = set()  # the keys of the recordings that this run has met
         query = "SELECT max(length) FROM recordings WHERE name = ? AND +fingerprint IS NOT NULL"
@@ -72,15 +76,23 @@ class ArchiveCatalog(Catalog):
             if self._has_read(file, name, file.key(with_label)):
                 self._note_path(file, self._row_with_digest(file, name, with_label))
                 return self.holder if name == self._name else f"the archive's source {name!r}"
-        for name in self._old_names:
-            key = version1.file_key(file.part)
-            # Two different files of one time and size cannot both be the one that was archived.
-            is_found = key is not None and self._has_read(file, name, key)
-            if key and is_found and self._old_digests.setdefault(key, file.digest) == file.digest:
-                return "the archive, to judge by the times and sizes that 0.2.0 stored,"
+        if any(self._is_in_version_1(file, name) for name in self._old_cards):
+            self._note_path(file, None)
+            return self.holder
         if error := self._error_of(file, self._options_key(file)):
             raise RefusedError(error, is_new=False)
         return None
+
+    def _is_in_version_1(self, file: File, name: str) -> bool:
+        """Return whether a source got this file from release 0.2.0, which kept no digest of it."""
+        if not ((key := version1.file_key(file.part)) and self._has_read(file, name, key)):
+            return False
+        if name not in self._is_old_card:
+            card, database = self._old_cards[name], self._writer.database
+            self._is_old_card[name] = is_same_card(database, name, card, file.channel)
+        # Two different files of one time and size cannot both be the one that was archived.
+        is_first = self._old_digests.setdefault(key, file.digest) == file.digest
+        return is_first and self._is_old_card[name]
 
     def _has_read(self, file: File, name: str, key: str) -> bool:
         return IntervalSet.of(self._stored(key, name)).holds(file.wanted(key))
@@ -131,9 +143,10 @@ class ArchiveCatalog(Catalog):
             raise self._refuse_unusable(file, scan, known, cause, ALWAYS_RETRY, length=seconds)
         if not known and self._overlaps_version_1(file, name, key):
             cause = (
-                f"{name!r} has a recording from the time of {part.name}, but of another size, and "
-                "0.2.0 stored too little to compare them. If this is from another recorder, give "
-                "it a --name of its own. If it is a longer copy, add the rest with --start."
+                f"{name!r} has a recording from the time of {part.name}, and 0.2.0 stored too "
+                "little to show that they are the same. If this is from another recorder, give it "
+                "a --name of its own. Otherwise give the whole card, so that its levels can be "
+                "compared, or add the rest of a longer copy with --start."
             )
         elif known and not _has_more_audio(scan, known):
             if scan.fingerprint.size == _fingerprint(known).size and not scan.read_error:
@@ -259,7 +272,7 @@ class ArchiveCatalog(Catalog):
         """Return a name and a key for a file with no row. Version 1 may have stored part of it."""
         key = version1.recording_key(file.part) or file.key(with_label=False)
         query = "SELECT 1 FROM recordings WHERE name = ? AND key = ?"
-        for name in self._old_names:
+        for name in self._old_cards:
             if self._stored(key, name) and not self._select(query, name, key):
                 return name, key
         if scan.is_silent:

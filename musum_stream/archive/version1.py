@@ -25,16 +25,21 @@ from musum_stream.sources.base import Part
 PIECE = 600.0  # seconds. Files with no pause between them look like one, so it is cut into these.
 
 
+def time_of(part: Part) -> float | None:
+    """Return the time that a file was given. An offset in its name was not read."""
+    return part.time_in_zone or part.time
+
+
 def recording_key(part: Part) -> str | None:
     """Return the key of a dated file's audio, which was made from its time alone."""
-    return None if part.time is None else key_of(part.time_in_zone or part.time)
+    return None if part.time is None else key_of(time_of(part))
 
 
 def file_key(part: Part) -> str | None:
     """Return the key which says that a dated file of this size was read to its end."""
     with suppress(OSError):
         if part.time is not None:
-            return key_of(part.time_in_zone or part.time, os.path.getsize(part.path))
+            return key_of(time_of(part), os.path.getsize(part.path))
     return None
 
 

@@ -45,9 +45,7 @@ class WindowStats:
         since, until = (min(max(time, start), end) for time in (since, until))
         if audio is None:
             return cls(start, end, since, until, 0, 0, until - since, None, Gaussian.empty(BANDS))
-        power = audio.raw.scatter[0, 0] / max(audio.heard * audio.settings.target_sr, 1)
-        level = max(10 * math.log10(power + 1e-30), SILENT_LEVEL)
-        missed = until - since - audio.heard
+        missed, level = until - since - audio.heard, level_of(audio)
         return cls(start, end, since, until, audio.heard, audio.silent, missed, level, audio.model)
 
     def applied_to(self, part: Snapshot) -> Snapshot:
@@ -78,6 +76,12 @@ class WindowStats:
             level=10 * math.log10(energy / heard) if energy and heard > TOUCH else None,
             model=self.model + other.model,
         )
+
+
+def level_of(audio: Snapshot) -> float:
+    """Return the RMS level in dBFS, without DC."""
+    power = audio.raw.scatter[0, 0] / max(audio.heard * audio.settings.target_sr, 1)
+    return max(10 * math.log10(power + 1e-30), SILENT_LEVEL)
 
 
 def read_model(frames: int, blob: bytes | None) -> Gaussian:

@@ -1,5 +1,6 @@
 """An archive and a state that release 0.2.0 wrote, with the files that they were made from."""
 
+import shutil
 import sqlite3
 import sys
 import tarfile
@@ -97,6 +98,30 @@ def test_another_recorder_is_not_taken_for_its_own(prefixes):
         soundfile.write(path := paths[0].name[-19:], music(seconds, seed=9), SR)
         with pytest.raises(SourceError, match="could not be archived"):
             run(path, name="card")
+
+
+def test_another_recorder_with_the_same_names_and_sizes_is_refused_until_it_is_named():
+    shutil.copytree("card", "own/card")
+    for seed, path in enumerate(sorted(Path("card").iterdir())):
+        y, sr = soundfile.read(path)
+        other = music(1, sr, seed=seed + 20)
+        soundfile.write(path, other * 1.1 * y.std() / other.std(), sr, "PCM_U8")
+        assert path.stat().st_size == Path("own", path).stat().st_size
+    with pytest.raises(SourceError, match="3 files or windows could not be archived"):
+        run("card")
+    assert run("own/card") == 0
+    assert run("card", name="second") == pytest.approx(3)
+
+
+def test_its_card_is_still_recognised_when_newer_files_share_its_windows():
+    for second in 5, 15, 27:
+        soundfile.write(f"card/A_20260503_0000{second:02}.wav", music(1, 8000, seed=second), 8000)
+    assert run("card", name="card") == pytest.approx(3)
+    assert run("card", name="card") == 0
+    with pytest.raises(SourceError, match="could not be archived"):  # no window is whole in it
+        run("card/A_20260503_000000.wav", name="card")
+    assert run("card", name="card") == 0
+    assert not any(row["error"] for row in ms.Archive("archive").recordings())
 
 
 def test_removing_a_source_does_not_upgrade_it():

@@ -60,7 +60,7 @@ class Recordings(Source):
         self._progress: float | None = 0.0
         self.pattern, self.zone, self.start = pattern, zone, start
         self.zone_origin = "--tz" if zone else "the default"
-        self.former_name: str | None = None  # that an archive from 0.2.0 may have for these files
+        self.former: Recordings | None = None  # the source that 0.2.0 would have put them in
         self.notices: list[str] = []  # on how the files were dated and grouped
         self.unlisted: dict[Path, str] = {}  # the error of each folder that could not be listed
         files = _gather([Path(path) for path in paths], self.unlisted)

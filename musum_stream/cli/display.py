@@ -37,6 +37,11 @@ class Display(Live):
             redirect_stdout=False,
         )
 
+    def start(self, refresh: bool = False) -> None:
+        super().start(refresh)
+        # Rich hides the cursor, which would stay hidden after Ctrl-Z, a forced quit or a kill.
+        self.console.show_cursor()
+
     def say(self, message: str) -> None:
         with suppress(OSError):  # the terminal has gone, and the summary is still to be written
             self.console.print(Text(message), soft_wrap=True)

@@ -5,10 +5,12 @@ import os
 import signal
 import sys
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from types import FrameType
-from typing import Protocol
+from typing import Protocol, TypeVar
 
+from musum_stream.cli.console import say
 from musum_stream.cli.echo import Echo
 from musum_stream.runtime.threads import start_thread
 
@@ -23,6 +25,9 @@ class Controlled(Protocol):
     def stop(self) -> None: ...
 
     def request_summary(self) -> None: ...
+
+
+T = TypeVar("T", bound=Controlled)
 
 
 class Controls:
@@ -44,8 +49,14 @@ class Controls:
             if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # as nohup leaves it
                 signal.signal(signal.SIGHUP, self._stop)
 
-    def attach(self, run: Controlled) -> None:
-        self._run = run
+    def open(self, name: str, make_run: Callable[[], T]) -> T:
+        """Make a run, and control it. A signal is obeyed even if making it hangs."""
+        from musum_stream.run.opening import Opening
+
+        opening = Opening(name, make_run)
+        for message in filter(None, opening.wait(lambda: self.is_stopping)):
+            say(f"Warning: {message}")
+        self._run = run = opening.take_result()
         if self._is_requested:
             self._request()
         if self.is_stopping:
@@ -53,6 +64,7 @@ class Controls:
             self._stop(signal.SIGINT)
         if run.live and os.isatty(2):
             start_thread("keys", self._watch_keys)
+        return run
 
     def _stop(self, number: int, frame: FrameType | None = None) -> None:
         self.echo.restore()  # now, since a forced quit cleans nothing up

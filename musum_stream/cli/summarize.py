@@ -40,6 +40,7 @@ def summarize(
     controls = Controls(expect_live=sources == ("-",))
     from musum_stream.cli.reporter import Reporter
     from musum_stream.run import AlertEvent, Plan, Run
+    from musum_stream.run.opening import with_outputs
     from musum_stream.run.run import StationDownError
     from musum_stream.sources import RawFormat
     from musum_stream.sources.opening import MICROPHONE
@@ -59,8 +60,12 @@ def summarize(
             from musum_stream.monitor.server import Server
 
             server = stack.enter_context(Server(*serve))
+        default_out = out is None and plan.archive is None
         try:
-            run = Run(sources, plan, raw, default_out=out is None and plan.archive is None)
+            run = controls.open(
+                with_outputs("the source", plan),
+                lambda: Run(sources, plan, raw, default_out=default_out),
+            )
         except StationDownError as down:
             with Reporter(down.name, as_json, controls) as reporter:
                 for event in down.events:
@@ -69,7 +74,6 @@ def summarize(
                     else:
                         reporter.report(event)
             raise
-        controls.attach(run)
         reporter = stack.enter_context(Reporter(run.name, as_json, controls))
         reporter.lists_windows = run.live or plan.archive is None
         if serve is not None:

@@ -42,8 +42,8 @@ def watch(stations: str, serve: tuple[str, int] | None, as_json: bool) -> None:
             from musum_stream.monitor.server import Server
 
             server = stack.enter_context(Server(*serve))
-        supervisor = Supervisor(stations)
-        controls.attach(supervisor)
+        name = f"{stations} and the files that it names"
+        supervisor = controls.open(name, lambda: Supervisor(stations))
         if os.name == "posix":
             signal.signal(signal.SIGHUP, lambda *_: supervisor.reload())
         if hangups:  # the list may have changed just after it was read

@@ -2,22 +2,26 @@
 
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
-from typing import TypeAlias
+from functools import partial
+from typing import TypeAlias, TypeVar
 
 from musum_stream.errors import MusumError, SilenceError
 from musum_stream.events import ErrorEvent, Event, NoticeEvent
 from musum_stream.logs import cause_of, get_logger, log_failure
 from musum_stream.monitor.station_list import StationConfig, read_stations
 from musum_stream.monitor.stats import RunStats
+from musum_stream.run.opening import Opening, with_outputs
 from musum_stream.run.plan import Plan
 from musum_stream.run.scheduler import Scheduler
 from musum_stream.run.session import TICK, Session
 from musum_stream.runtime.threads import Threads
 
 log = get_logger(__name__)
+
+T = TypeVar("T")
 
 RESTART_SECONDS = 30.0
 
@@ -44,7 +48,8 @@ class Station:
 
 
 # An event with no station is about the list itself.
-StationEvents: TypeAlias = Iterator[tuple[Station | None, Event]]
+StationEvent: TypeAlias = tuple[Station | None, Event]
+StationEvents: TypeAlias = Iterator[StationEvent]
 
 
 class Supervisor:
@@ -65,10 +70,10 @@ class Supervisor:
         self.threads = Threads()  # if one of these fails, iterating raises
         self._scheduler = Scheduler(self.threads)
         self.is_stopping = self._is_reloading = False
-        self._set_configs(read_stations(path))
+        self._set_configs(self._read_list())
         for station in self.stations.values():
             try:
-                self._start(station, station.started)
+                self._start(station, station.started, self._open(station, station.started))
             except MusumError as error:
                 self._scheduler.close()
                 raise type(error)(f"{path}: station {station.name!r}: {error}") from None
@@ -87,16 +92,30 @@ class Supervisor:
         with closing(self._scheduler):
             while True:
                 updated_at = -math.inf
-                for name, event in self._scheduler:
+                for event in self._with_stations(self._scheduler):
+                    yield event
                     if (now := time.monotonic()) > updated_at + TICK:
                         updated_at = now
                         yield from self._update()
-                    yield self._known[name], event
                 yield from self._update()
                 if not any(map(self._is_active, self.stations.values())):
                     break
                 time.sleep(TICK)
-            yield from ((self._known[name], event) for name, event in self._scheduler.finish())
+            yield from self._with_stations(self._scheduler.finish())
+
+    def _with_stations(self, events: Iterable[tuple[str, Event]]) -> StationEvents:
+        return ((self._known[name], event) for name, event in events)
+
+    def _wait_for(
+        self, station: Station | None, name: str, function: Callable[[], T]
+    ) -> Generator[StationEvent, None, T]:
+        """Return the result of a function that may hang. The stations' events go on meanwhile."""
+        opening = Opening(name, function)
+        for message in opening.wait(lambda: self.is_stopping or self.threads.failure):
+            yield from self._with_stations(self._scheduler.waiting_events())
+            if message:
+                yield station, ErrorEvent(message)
+        return opening.take_result()
 
     def _is_active(self, station: Station) -> bool:
         return bool(station.session) or (station.start_at < math.inf and not self.is_stopping)
@@ -106,7 +125,7 @@ class Supervisor:
             self._scheduler.stop()  # again, for any session that started as the signal came
         elif self._is_reloading:
             self._is_reloading = False
-            yield None, self._reload_list()
+            yield from self._reload_list()
         for station in self.stations.values():
             if (session := station.session) and session.is_finished:
                 yield from self._retire(station, session)
@@ -117,13 +136,16 @@ class Supervisor:
             elif station.session is None and time.monotonic() >= station.start_at:
                 yield from self._restart(station)
 
-    def _reload_list(self) -> Event:
+    def _reload_list(self) -> StationEvents:
         old = {name: station.wanted for name, station in self.stations.items() if station.wanted}
         try:
-            new = read_stations(self._path)
-        except MusumError as error:
-            self.list_error = f"{error} The stations go on as they were."
-            return ErrorEvent(self.list_error)
+            name = f"{self._path} and the files that it names"
+            new = yield from self._wait_for(None, name, self._read_list)
+        except Exception as error:
+            log_failure(log, f"Cannot read {self._path} again", error)
+            self.list_error = f"{cause_of(error)} The stations go on as they were."
+            yield None, ErrorEvent(self.list_error)
+            return
         self.list_error = None
         self._set_configs(new)
         changes = {
@@ -132,12 +154,18 @@ class Supervisor:
             "removed": [name for name in old if name not in new],
         }
         words = [f"{what} {', '.join(names)}" for what, names in changes.items() if names]
-        return NoticeEvent(f"read {self._path} again: {'; '.join(words) or 'nothing changed'}.")
+        outcome = "; ".join(words) or "nothing changed"
+        yield None, NoticeEvent(f"read {self._path} again: {outcome}.")
 
-    def _set_configs(self, configs: dict[str, StationConfig]) -> None:
+    def _read_list(self) -> dict[str, StationConfig]:
+        """Read the list, and the history of each station that is new to it."""
+        configs = read_stations(self._path)
         for name in configs.keys() - self._known.keys():
             self._known[name] = Station(name, started=configs[name])
             self._known[name].stats.load_history(configs[name].plan)
+        return configs
+
+    def _set_configs(self, configs: dict[str, StationConfig]) -> None:
         for name, station in self._known.items():
             station.stats.forget_error()  # if its cause remains, it will be reported again
             if configs.get(name) != station.wanted or station.start_at < math.inf:
@@ -160,24 +188,37 @@ class Supervisor:
 
     def _restart(self, station: Station) -> StationEvents:
         """Start the wanted settings or, if they are refused, the ones that ran before."""
-        if self.is_stopping or station.wanted is None:
+        if self.is_stopping or (config := station.wanted) is None:
             return
+        name = with_outputs("the station", config.plan)
         try:
-            self._start(station, station.wanted)
-        except MusumError as error:
-            if station.wanted != station.started and station.heard:
-                station.wanted = station.started
-                yield station, ErrorEvent(f"{error} It goes on with its old settings.")
-                yield from self._restart(station)
-                return
-            station.start_at = time.monotonic() + RESTART_SECONDS
-            if not (station.stats.ending and station.stats.ending.cause == cause_of(error)):
-                station.stats.end(cause_of(error))
-                yield station, ErrorEvent(f"{error} It will be tried again.")
+            session = yield from self._wait_for(station, name, partial(self._open, station, config))
+        except Exception as error:  # whatever it is, it must not end the other stations
+            log_failure(log, f"Cannot start {station.name}", error)
+            yield from self._refuse(station, cause_of(error))
+        else:
+            self._start(station, config, session)
 
-    def _start(self, station: Station, config: StationConfig) -> None:
+    def _refuse(self, station: Station, cause: str) -> StationEvents:
+        if self.is_stopping:
+            yield station, ErrorEvent(cause)
+        elif station.wanted != station.started and station.heard:
+            station.wanted = station.started
+            yield station, ErrorEvent(f"{cause} It goes on with its old settings.")
+            yield from self._restart(station)
+        else:
+            station.start_at = time.monotonic() + RESTART_SECONDS
+            if not (station.stats.ending and station.stats.ending.cause == cause):
+                station.stats.end(cause)
+                yield station, ErrorEvent(f"{cause} It will be tried again.")
+
+    def _open(self, station: Station, config: StationConfig) -> Session:
         name, faults = station.name, station.stats.interrupted_faults()
-        station.session = self._scheduler.add(name, config.open(name), config.plan, faults=faults)
+        return self._scheduler.open(name, config.open(name), config.plan, faults=faults)
+
+    def _start(self, station: Station, config: StationConfig, session: Session) -> None:
+        station.session = session
+        self._scheduler.add(session)
         if config != station.started:
             station.stats.forget_error()  # it was about the old settings
         station.started, station.start_at = config, math.inf

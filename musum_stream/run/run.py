@@ -91,7 +91,8 @@ class Run:
 
     def _make_session(self) -> None:
         self._scheduler = Scheduler(self.threads)
-        self.session = self._scheduler.add(self.name, self.source, self.plan, self._default_out)
+        self.session = self._scheduler.open(self.name, self.source, self.plan, self._default_out)
+        self._scheduler.add(self.session)
         if self._is_stopping:
             self.session.stop()
 

@@ -54,7 +54,7 @@ class Scheduler:
         self._ticked = time.monotonic()
         self._is_closed = False
 
-    def add(
+    def open(
         self,
         name: str,
         source: Source,
@@ -62,7 +62,7 @@ class Scheduler:
         default_out: bool = False,
         faults: Sequence[Fault] = (),
     ) -> Session:
-        """Make a session, or raise. It starts reading once the scheduler is iterated."""
+        """Make a session to `add`, or raise. Any thread may call this, and a disk may hang it."""
         emit = partial(_post, self._events, name)
         with ExitStack() as on_failure:
             on_failure.callback(source.close)
@@ -72,10 +72,13 @@ class Scheduler:
             on_failure.callback(sink.release)
             session = Session(name, source, sink, read_clock(), emit, self._dispatcher, faults)
             on_failure.pop_all()
-        self._sessions = self._sessions | {name: session}
+        return session
+
+    def add(self, session: Session) -> None:
+        """Run a session. It starts reading once the scheduler is iterated."""
+        self._sessions = self._sessions | {session.name: session}
         self._unfinished += 1
         self._ready.put(session)
-        return session
 
     def remove(self, name: str) -> None:
         """Stop a session, and wait until it has written its last files."""
@@ -106,6 +109,11 @@ class Scheduler:
             yield from self._finish_after_failure()
         self._threads.check()
 
+    def waiting_events(self) -> Iterator[tuple[str, Event]]:
+        """Yield the events that have already come."""
+        while not self._events.empty():
+            yield from self._next_event(timeout=0)
+
     def _next_event(self, timeout: float) -> Iterator[tuple[str, Event]]:
         try:
             name, event = self._events.get(timeout=timeout)
@@ -126,16 +134,12 @@ class Scheduler:
                     with suppress(Exception):  # it may fail again, as the log shows that it did
                         work()
             yield from self._next_event(timeout=0.01)
-            while not self._events.empty():
-                yield from self._next_event(timeout=0)
+            yield from self.waiting_events()
 
     def finish(self) -> Iterator[tuple[str, Event]]:
         """Once all sessions have finished, send the last messages, and yield any errors."""
         self._dispatcher.close()
-        while not self._events.empty():
-            name, event = self._events.get()
-            if event:
-                yield name, event
+        yield from self.waiting_events()
 
     def close(self) -> None:
         """Abandon the sessions that have not finished."""

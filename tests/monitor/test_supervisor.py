@@ -169,6 +169,43 @@ def test_a_new_station_whose_name_is_in_use_waits_for_it(web, monkeypatch):
             assert len(watching.events["rock", "error"]) == 1
 
 
+def test_a_station_that_hangs_as_it_opens_is_named_and_holds_up_no_events_or_stop(web, monkeypatch):
+    def hanging_open(source, plan, *arguments):
+        is_mounted.wait()
+        raise MusumError("too late.")
+
+    is_mounted, url = threading.Event(), web.serve("/live", on_air)
+    write_list(jazz=url)
+    with Watching() as watching:
+        watching.wait_for_audio("jazz")
+        monkeypatch.setattr("musum_stream.run.scheduler.open_sink", hanging_open)
+        monkeypatch.setattr("musum_stream.run.opening.SLOW", 0)
+        monkeypatch.setattr("musum_stream.run.opening.AFTER_STOP", 0)
+        write_list(jazz=url, rock=f'{url}"\narchive = "nfs"')
+        watching.supervisor.reload()
+        assert "nfs" in watching.wait("rock", "error").message
+        watching.wait("jazz", "status", len(watching.events["jazz", "status"]) + 2)
+    is_mounted.set()
+    assert watching.events["jazz", "summary"]
+    assert watching.events["rock", "error"][-1].message.startswith("gave up opening")
+
+
+@pytest.mark.parametrize(
+    ("broken", "name"), [("monitor.supervisor.read_stations", None), ("run.plan.Plan.open", "rock")]
+)
+def test_a_programming_error_in_a_reload_ends_no_station(web, monkeypatch, caplog, broken, name):
+    url = web.serve("/live", on_air)
+    write_list(jazz=url)
+    with Watching() as watching:
+        monkeypatch.setattr(f"musum_stream.{broken}", lambda *_, **__: {}["missing"])
+        write_list(jazz=url, rock=url)
+        watching.supervisor.reload()
+        assert "KeyError" in watching.wait(name, "error").message
+        watching.wait_for_audio("jazz")
+    assert "in <lambda>" in caplog.text
+    assert watching.events["jazz", "summary"]
+
+
 def test_it_ends_by_itself_once_every_station_has(web, song):
     write_list(jazz=f'{web.serve("/jazz", on_air)}"\nstop_after = 1', file=song)
     with Watching() as watching:

@@ -128,7 +128,8 @@ def test_a_slow_disk_gets_one_write_at_a_time(monkeypatch):
     monkeypatch.setattr(blocking, "BLOCKED", 1)
     with closing(scheduler.Scheduler(Threads())) as sessions:
         for name in "abcdefghij":
-            sessions.add(name, source := Fed(), ms.Plan(method="random", out=f"{name}.wav"))
+            plan = ms.Plan(method="random", out=f"{name}.wav")
+            sessions.add(sessions.open(name, source := Fed(), plan))
             source.blocks.put(MUSIC[:SR]), source.close()
         monkeypatch.setattr(files, "_draft", slow_draft)
         kinds = [event.event for _, event in sessions if event.event != "status"]
@@ -138,7 +139,8 @@ def test_a_slow_disk_gets_one_write_at_a_time(monkeypatch):
 def test_other_sessions_go_on(mounted):
     with closing(scheduler.Scheduler(Threads())) as sessions:
         for name, out in ("bad", "nfs/s.wav"), ("good", "s.wav"):
-            sessions.add(name, source := Fed(), ms.Plan(method="random", out=out, every=2))
+            plan = ms.Plan(method="random", out=out, every=2)
+            sessions.add(sessions.open(name, source := Fed(), plan))
             source.blocks.put(MUSIC)
         mounted.clear()
         written = (name for name, event in sessions if isinstance(event, SummaryEvent))

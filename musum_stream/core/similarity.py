@@ -105,11 +105,14 @@ def nearest(
         return rows, squares[rows]
     points = np.vstack([np.zeros(width), differences(rows)])
     last, penalties = np.append(width, shared[rows]) - 1, np.append(0, penalties[rows])
-    norms = np.cumsum(points**2, axis=1)[:, last]  # of each point, on the entries of each other
-    pairs = (norms + norms.T - 2 * points @ points.T) * scales[np.minimum.outer(last, last)]
+    # These matrices take 8 MB each, so they are changed in place.
+    pairs = np.cumsum(points**2, axis=1)[:, last]  # each point's norm, on each other's entries
+    pairs += pairs.T
+    pairs -= 2 * points @ points.T
+    pairs *= scales[np.minimum.outer(last, last)]
     pairs += penalties[:, None] + penalties
     np.fill_diagonal(pairs, 0)
-    distances = _without_hubs(np.sqrt(np.maximum(pairs, 0)))
+    distances = _without_hubs(np.sqrt(pairs.clip(0, out=pairs), out=pairs))
     order = np.argsort(distances, kind="stable")
     return rows[order], distances[order]
 
@@ -126,11 +129,12 @@ def _without_hubs(plain: Floats) -> Floats:
     # Duplicates shrink each other's radius to nothing, and must not be treated as extreme hubs.
     radii = np.maximum(radii, radii.mean() / 2 + np.finfo(np.float32).tiny)
     scaled = plain / np.sqrt(radii[:, None] * radii)
-    neighbours = np.argsort(scaled)[:, :SHARED_NEIGHBOURS]
+    neighbours = np.argsort(scaled)[:, :SHARED_NEIGHBOURS].copy()  # or the view keeps them all
     weights = np.arange(neighbours.shape[1], 0, -1)
     lists = np.zeros_like(scaled)
     np.put_along_axis(lists, neighbours, weights / np.linalg.norm(weights), axis=1)
-    distances = (scaled[0] * np.sqrt(squared_norms(lists - lists[0])))[1:]
+    lists -= lists[0].copy()
+    distances = (scaled[0] * np.sqrt(squared_norms(lists)))[1:]
 
     # The lists find the right neighbourhood, but blur which of its points is the very nearest, so
     # they do not decide first place. Nor does the scaling if one point has a clear lead without it:

@@ -131,19 +131,23 @@ def read_manifest(folder: Path) -> tuple[list[str], Callable[[int], Row]]:
     """Return the names of a folder's summaries, and a function that gives each one's row."""
     table = read_table(folder / MANIFEST, ["path", "output"])
     output = table.index("output")
-    records = [cells for _, cells in table.rows() if cells[output]]
+    names, records = [], []
+    for _, cells in table.rows():
+        if cells[output]:
+            names.append(str(cells[output]))
+            records.append(marshal.dumps(cells))  # a third of the memory that the list takes
     titles = made_distinct(table.header, ["distance"])  # a search adds that column
     own = [each for each in (COLUMNS, EMBEDDER_COLUMNS, SKIM_COLUMNS) if {*each} <= {*titles}]
     typed = [name for columns in own for name in columns if name not in TEXT_COLUMNS]
 
     def row(position: int) -> Row:
-        values: Row = dict(zip(titles, records[position], strict=True))
+        values: Row = dict(zip(titles, marshal.loads(records[position]), strict=True))
         for name in typed:
             with suppress(ValueError):
                 values[name] = json.loads(values[name].lower() or "null")  # a number, or True
         return values
 
-    return [str(cells[output]) for cells in records], row
+    return names, row
 
 
 def _key(track: Track) -> tuple[bytes, float, float]:

@@ -20,6 +20,7 @@ from musum_stream.errors import GapWarning, SilenceError, UsageError
 from musum_stream.library.options import SummaryOptions
 from musum_stream.library.single_pass import analyse
 from musum_stream.methods.embedder import Embedder
+from musum_stream.methods.excerpts import select as excerpts
 from musum_stream.methods.table import Method
 from musum_stream.options import Time
 from musum_stream.sources import Block
@@ -67,6 +68,9 @@ class Transform:
         settings = options.settings(options.target_sr)
         seconds = math.ceil(self._length / settings.frame_length) * settings.frame_seconds
         self._options = replace(options, duration=min(seconds, MAX_DURATION))
+        if self.seed is None and options.chosen.select is excerpts.select:
+            method = replace(options.chosen, select=excerpts.select_any)
+            self._options = replace(self._options, method=method)
         self._checked_params = self.get_params()
 
     def __call__(self, clip: AudioLike) -> Audio:

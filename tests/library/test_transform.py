@@ -133,10 +133,13 @@ def test_a_pipeline_is_cloned_and_searched():
     assert search.best_estimator_[:1].transform(clips).shape == (4, SR // 2)
 
 
-def test_the_default_is_excerpts_and_with_no_seed_each_call_chooses_afresh(monkeypatch):
+@pytest.mark.parametrize(("length", "duration"), [(30, 5), (10, 2)])
+def test_the_default_is_excerpts_and_with_no_seed_each_call_chooses_afresh(
+    monkeypatch, length, duration
+):
     monkeypatch.setattr("secrets.randbits", Random(0).getrandbits)
-    y = music(30, 8000)
-    excerpts = ms.summarize(y, 5, "excerpts", sr=8000).y
-    np.testing.assert_array_equal(ms.Transform(5, sr=8000)(y), excerpts)
-    afresh = ms.Transform(5, seed=None, sr=8000)
+    y = music(length, 8000)
+    excerpts = ms.summarize(y, duration, "excerpts", sr=8000).y
+    np.testing.assert_array_equal(ms.Transform(duration, sr=8000)(y), excerpts)
+    afresh = ms.Transform(duration, seed=None, sr=8000)
     assert len({afresh(y).tobytes() for _ in range(8)}) > 2

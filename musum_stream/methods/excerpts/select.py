@@ -26,6 +26,16 @@ def select(snapshot: Snapshot, k: int, rng: Generator) -> Selection | Splice:
     return _choose(snapshot, k, rng, lambda audio, length: search(audio, length, rng)[0])
 
 
+def select_any(snapshot: Snapshot, k: int, rng: Generator) -> Selection | Splice:
+    """Take one of the better choices at random. In a short clip, every seed finds the same best."""
+
+    def choose(audio: CandidateAudio, length: int) -> Splice:
+        choices = search(audio, length, rng)
+        return choices[rng.integers(len(choices) // 2 + 1)]
+
+    return _choose(snapshot, k, rng, choose)
+
+
 def select_by(
     embedder: Embedder, snapshot: Snapshot, k: int, rng: Generator, progress: OnProgress
 ) -> tuple[Selection | Splice, SourceEmbedding]:

@@ -51,6 +51,8 @@ def as_source(audio: Any, sr: int | None) -> SourceLike | Sequence[SourceLike]:
         return audio
     if isinstance(audio, bytes | bytearray | memoryview):
         return io.BytesIO(audio)
+    if hasattr(audio, "as_py"):  # a cell of an Arrow table
+        return as_source(audio.as_py(), sr)
     if isinstance(audio, Mapping):
         return _from_mapping(audio, sr)
     if hasattr(audio, "get_all_samples"):

@@ -109,7 +109,7 @@ def test_a_tensor_may_be_bfloat16_and_need_gradients():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("kind", [None, "torch", "numpy", "pandas"])
+@pytest.mark.parametrize("kind", [None, "torch", "numpy", "pandas", "arrow"])
 def test_a_data_set_may_have_any_format(kind):
     pytest.importorskip("torch")
     y = np.stack([music(3), music(3, seed=1)]).astype(np.float32)
@@ -117,7 +117,8 @@ def test_a_data_set_may_have_any_format(kind):
     rows = pytest.importorskip("datasets").Dataset.from_dict({"audio": [audio]}).with_format(kind)
     [clip] = rows["audio"]
     assert np.array_equal(summarized(clip), summarized(y, sr=SR))
-    assert np.array_equal(summarized(clip["array"], sr=clip["sampling_rate"]), summarized(clip))
+    if kind != "arrow":  # whose rate is not a number
+        assert np.array_equal(summarized(clip["array"], sr=clip["sampling_rate"]), summarized(clip))
 
 
 def test_a_path_may_lead_into_a_zip_or_a_tar(song, folder):

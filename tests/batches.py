@@ -1,12 +1,14 @@
 """Run a quick batch, and read what it wrote."""
 
 import csv
+import errno
 import json
 import os
 import shutil
 import sqlite3
 from contextlib import closing
 from pathlib import Path
+from unittest.mock import patch
 
 import soundfile
 from paths import FIXTURES
@@ -14,6 +16,7 @@ from signals import music
 
 from musum_stream.datasets.batch import run as batches
 from musum_stream.formats.result_cache import BATCH_CACHE
+from musum_stream.sources.decoding.bytestream import ByteStream
 
 
 def write_tracks():
@@ -45,6 +48,21 @@ def manifest(output="small"):
 def contents(output):
     files = [path for path in Path(output).rglob("*.*") if path.name != BATCH_CACHE]
     return {path.relative_to(output): path.read_bytes() for path in files}
+
+
+def reads_failing_after(position):
+    """Return a context in which a disk fails at this byte of every file."""
+    create = ByteStream.__init__
+
+    def failing(self, fetch, *others, **options):
+        def flaky(size):
+            if self.size and self.tell() > position:
+                raise OSError(errno.EIO, "Input/output error")
+            return fetch(min(size, 2**16))
+
+        create(self, flaky, *others, **options)
+
+    return patch.object(ByteStream, "__init__", failing)
 
 
 def copy_release(version):

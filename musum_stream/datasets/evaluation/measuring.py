@@ -22,6 +22,7 @@ from musum_stream.datasets.evaluation.setups import FULL, WITH_EMBEDDER, SetUp
 from musum_stream.datasets.tables.track import Track
 from musum_stream.datasets.track_reading import for_each, join_reasons
 from musum_stream.datasets.workers import Failure
+from musum_stream.errors import SourceError
 from musum_stream.library.options import SummaryOptions
 from musum_stream.library.single_pass import analyse
 from musum_stream.methods.embedder import Embedder
@@ -54,6 +55,9 @@ class Measurer:
         reading = analyse(
             source, distinct[0], lambda sr: [each.new_summarizer(sr) for each in distinct[1:]]
         )
+        for gap in reading.gaps:
+            if gap.is_read_error:  # it may pass, so nothing is cached
+                raise SourceError(f"{gap.reason}.")
         snapshots = dict(zip(distinct, reading.snapshots, strict=True))
         whole = snapshots[options[FULL]]
         embedder = self.embedder and _with_cache(self.embedder)

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import soundfile
+from batches import reads_failing_after
 from paths import EXAMPLES
 from programs import musum, need, symlink
 from signals import music
@@ -178,6 +179,9 @@ def test_a_run_measures_only_what_the_cache_lacks(labelled, folder, asked, monke
     assert measured(["random"]) == [2]
     assert measured(["random"], seed=1) == [2, 2]
     assert measured(["random"], order=2) == [2, 2]
+    with reads_failing_after(300_000):  # only the first file is so long
+        assert measured(["middle"]) == [1, 1]
+    assert measured(["middle"]) == [1]
 
 
 def test_full_clips_are_all_the_sound_and_all_frames_are_judged_alike(song):

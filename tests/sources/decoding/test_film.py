@@ -1,6 +1,7 @@
 """A video's times are a player's, wherever its audio starts and ends."""
 
 import shutil
+import struct
 from datetime import timedelta
 from pathlib import Path
 
@@ -81,6 +82,16 @@ def test_the_first_timestamp_of_audio_alone_is_no_delay(films, folder, name):
     more = cover * name.startswith("cover")
     ffmpeg("-itsoffset", 3, "-t", 2, "-i", films / "track.wav", *more, name)
     assert not [item for item in FileSource(name) if isinstance(item, Gap)]
+
+
+def test_an_avi_states_its_delay_in_the_header_of_its_audio(films, folder):
+    picture = "-f", "lavfi", "-i", f"color=s=16x16:r=5:d={LENGTH}"
+    ffmpeg(*picture, "-i", films / "track.wav", "-c:a", "pcm_f32le", "a.avi")
+    data = bytearray(Path("a.avi").read_bytes())
+    struct.pack_into("<I", data, data.index(b"auds") + 28, DELAY * SR)  # FFmpeg leaves it at 0
+    Path("a.avi").write_bytes(data)
+    blocks, _ = timed_blocks(FileSource("a.avi"))
+    assert blocks[0] == pytest.approx([DELAY, DELAY], abs=0.002)
 
 
 def test_a_film_that_is_cut_off_by_less_than_its_delay_has_a_gap(films, folder):

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cache as remembered
+from functools import lru_cache
 from pathlib import Path
 from unicodedata import normalize
 
@@ -19,9 +20,12 @@ from musum_stream.errors import SourceError
 from musum_stream.formats.result_cache import ResultCache, fingerprint, matches_entry
 from musum_stream.formats.tags import load, read_tags
 from musum_stream.logs import get_logger
-from musum_stream.sources.files.digest import digest_of
+from musum_stream.sources.files.digest import PIECE, PIECES, digest_of
 
 log = get_logger(__name__)
+
+HASHED_WHOLE = PIECE * PIECES  # bytes
+COARSEST_TIME = 2 * 10**9  # nanoseconds, to which FAT and zip round a file's time
 
 
 class EarlierSummaries:
@@ -34,6 +38,7 @@ class EarlierSummaries:
     def __init__(self, out: Path, cache: ResultCache, database: sqlite3.Connection) -> None:
         self._out, self._cache, self._database = out, cache, database
         self.folder_lacks_files = False  # set by `note_missing`
+        self._digest_of = lru_cache(maxsize=1)(digest_of)  # a file's stretches come together
         database.executescript(
             "CREATE TABLE earlier (key, stretch, name, source, fingerprint, outlived_source);"
             "CREATE INDEX by_key ON earlier (key);"
@@ -72,6 +77,25 @@ class EarlierSummaries:
             return modified, its_options == options, pair[0] == name
 
         return max(found, key=rank)
+
+    def follow_copy(self, name: str, entry: Row, source: str) -> Row:
+        """Return the entry of a summary, with the new times and place of files that were copied."""
+        its_file, its_source = fingerprint(self._out / name), fingerprint(source)
+        _, (size, modified), *made_with = entry["recipe"]
+        if not (its_file and its_source) or (its_file[0], its_source[0]) != (
+            entry["file"][0],
+            size,
+        ):
+            return entry
+        if size > HASHED_WHOLE and abs(its_source[1] - modified) > COARSEST_TIME:
+            return entry  # its digest could miss a short edit
+        copied = entry | {"file": its_file}
+        if self._checked(name) != copied or self._digest(name) != self._digest_of(source):
+            return entry
+        log.info("%s and its source have the same bytes as before.", name)
+        copied["recipe"] = [relative(source, self._out), its_source, *made_with]
+        self._cache.put(name, copied)
+        return copied
 
     def was_folder(self, root: Path) -> bool:
         return any(
@@ -157,7 +181,8 @@ class EarlierSummaries:
             stored = load(file)
         except SourceError:
             return entry | {"file": now} if matches_entry(entry, file) else None
-        if math.isclose(stored.kl, entry["kl"], rel_tol=1e-4):  # the folder has been copied
+        has_same_source = entry.get("digest") in (None, stored.origin.digest)
+        if has_same_source and math.isclose(stored.kl, entry["kl"], rel_tol=1e-4):  # it is a copy
             self._cache.put(name, entry := entry | {"file": now})
             return entry
         if stored.origin.name != os.path.basename(entry["recipe"][0]):

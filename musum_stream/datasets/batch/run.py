@@ -245,7 +245,11 @@ class _BatchRun:
         name, recipe = self._manifest.names.of(track), self._recipe(track)
         if not recipe[1]:
             return self._keep(track)
-        entry = self._cache.get(name) or {}
+        entry = self._cache.get(name)
+        if not entry or entry["recipe"][3] != recipe[3]:
+            return False
+        if (entry["recipe"][:2], entry["file"]) != (recipe[:2], fingerprint(self._out / name)):
+            entry = self._earlier.follow_copy(name, entry, track.source)
         if "model" not in entry or not self._is_current(name, entry, recipe):
             return False
         log.info("%s is kept: its source and the options are unchanged.", name)

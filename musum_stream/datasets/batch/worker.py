@@ -1,6 +1,7 @@
 """The work on one track of a batch, which is done in a worker process."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from musum_stream.formats.audio import find_encoding
 from musum_stream.formats.files import make_folder
 from musum_stream.formats.replacing import check_replaceable
 from musum_stream.formats.result_cache import fingerprint
-from musum_stream.formats.tags import Tags
+from musum_stream.formats.tags import Origin, Tags
 from musum_stream.library.channels import check_storable
 from musum_stream.library.finish import origin_of
 from musum_stream.library.options import SummaryOptions
@@ -43,7 +44,8 @@ class Worker:
     overwrite: bool
 
     def __call__(self, requests: dict[Track, Request]) -> list[Row | Failure]:
-        return for_each(requests, self.options.channel, self._make)
+        origins: dict[str, Origin] = {}  # so that the stretches of a file hash it only once
+        return for_each(requests, self.options.channel, partial(self._make, origins))
 
     def _for_model(self, sr: int) -> list[Summarizer]:
         """Analyse a track that keeps its low rate at the usual one too, so that models compare."""
@@ -52,7 +54,9 @@ class Worker:
             return []
         return [Summarizer(sr, target_sr=options.usual_sr, frame=options.frame, lean=True)]
 
-    def _make(self, track: Track, request: Request, source: Source) -> Row:
+    def _make(
+        self, origins: dict[str, Origin], track: Track, request: Request, source: Source
+    ) -> Row:
         options, file = self.options, self.out / request.name
         if track.stretch:  # the rows of one file share a decode, so only a whole file is skimmed
             options = replace(options, skim=False)
@@ -62,7 +66,8 @@ class Worker:
             embedding = source_embedding(options.embedder, own) if options.embedder else None
             entry = request.kept | {"model": pack_model(usual, embedding, reading.sr)}
             return entry | losses if (losses := _losses_of(reading))["read_error"] else entry
-        origin, overwrite = origin_of(source), self.overwrite or request.is_own
+        origin = origins[track.source] = origins.get(track.source) or origin_of(source)
+        overwrite = self.overwrite or request.is_own
         check_replaceable(file, sources=[source.file], overwrite=overwrite, only_of=origin)
         encoding = find_encoding(self.encoding, file)
         notices = check_storable(source, encoding) if options.keep_channels else []
@@ -82,6 +87,7 @@ def figures_of(written: Summary | Tags, file: Path) -> Row:
     """Return the part of a summary's entry in the cache that its file can tell."""
     return {
         "file": fingerprint(file),
+        "digest": written.origin.digest,
         "kl": float(written.kl),
         "kl_random": float(written.kl_random),
         "heard": round(written.heard, 3),

@@ -132,6 +132,46 @@ def test_only_what_has_changed_is_done_again(tracks, asked):
     assert len(made(asked)) == 3
 
 
+def copy_with_times(source, copy, new_time):
+    shutil.copytree(source, copy)
+    for path in Path(copy).rglob("*"):
+        os.utime(path, (0, new_time(path.stat().st_mtime)))
+
+
+@pytest.mark.parametrize("new_time", [lambda time: time // 2 * 2 + 2, lambda time: time + 3600])
+@pytest.mark.parametrize("version", [None, "0.2.0", "0.3.0"])
+def test_a_copy_with_other_times_is_not_made_again(folder, asked, monkeypatch, version, new_time):
+    source, options = "music", {"encoding": "flac16"}
+    if not version:
+        write_tracks()
+    elif version == "0.2.0":
+        source, options = "labels.csv", options | copy_release(version)
+    else:
+        options = copy_release(version) | {"target_sr": None, "method": None}
+    before = batch(source, **options)
+    copy_with_times(".", "disk", new_time)
+    monkeypatch.chdir("disk")
+    asked.clear()
+    assert (batch(source, **options), asked) == (before, [])
+
+
+@pytest.mark.parametrize(("seconds", "is_large"), [(1, False), (1, True), (60, True)])
+def test_a_copied_source_is_kept_only_if_it_is_known_to_be_the_same(
+    tracks, asked, monkeypatch, seconds, is_large
+):
+    batch()
+    copy_with_times("music", "copy", lambda time: time + seconds)
+    edited = Path("copy/a.wav")
+    edited.write_bytes(edited.read_bytes()[:-100] + bytes(100))
+    os.utime(edited, (0, tracks[0].stat().st_mtime + seconds))
+    if is_large:
+        monkeypatch.setattr("musum_stream.datasets.batch.earlier.HASHED_WHOLE", 1000)
+    asked.clear()
+    rows = batch("copy", overwrite=True)
+    assert len(made(asked)) == (1 if seconds == 1 else 3)
+    assert all(row["path"].startswith("../copy/") for row in rows)
+
+
 def test_another_embedder_of_the_same_name_makes_the_summaries_again(tracks, asked):
     def run(power):
         embedder = Embedder(lambda y: np.mean(np.abs(y) ** power, 1, keepdims=True), 8000, 1)

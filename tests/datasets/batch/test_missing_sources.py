@@ -1,6 +1,5 @@
 """A batch's folder after its sources have been deleted, unplugged, moved or misread."""
 
-import errno
 import json
 import os
 import shutil
@@ -13,7 +12,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import soundfile
-from batches import batch, contents, copy_release, made, manifest, write_tracks
+from batches import batch, contents, copy_release, made, manifest, reads_failing_after, write_tracks
 from programs import musum
 from signals import music
 
@@ -21,7 +20,6 @@ from musum_stream import Embedder, Index, __version__, summarize
 from musum_stream.datasets.batch.worker import Worker
 from musum_stream.errors import MusumError, OutputError
 from musum_stream.formats.result_cache import BATCH_CACHE, ResultCache
-from musum_stream.sources.decoding.bytestream import ByteStream
 
 TABLE = "path,genre\nmusic/a.wav,pop\nmusic/rock/b.flac,rock\nmusic/rock/c.wav,metal\n"
 STRETCHES = "path,start,end,genre\nmusic/a.wav,0,4,pop\nmusic/a.wav,2,,rock\n"
@@ -271,6 +269,22 @@ def test_a_summary_that_a_killed_run_replaced_never_gets_the_old_model(tracks, a
     assert Index("small").similar("small/a.wav", 1)[0]["distance"] < 1e-3
 
 
+def test_nor_does_it_if_both_summaries_have_the_same_size_and_loss(folder, asked, monkeypatch):
+    Path("music").mkdir()
+    soundfile.write("music/a.wav", music(2), 22050)
+    batch(encoding="wav", method="beginning")
+    soundfile.write("music/a.wav", music(2, seed=9), 22050)
+    os.utime("music/a.wav", (1e9, 1e9))
+    with monkeypatch.context() as patch:
+        patch.setattr(ResultCache, "put", interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            batch(encoding="wav", method="beginning")
+    os.utime("small/a.wav", (1e9, 1e9))
+    batch(encoding="wav", method="beginning")
+    expected = summarize("music/a.wav", 1, "beginning").original.mean
+    assert np.array_equal(np.load("small/models.npz")["mean"][0], expected)
+
+
 def test_a_source_that_goes_during_the_run_keeps_its_summary(tracks, asked, monkeypatch):
     batch()
     work = Worker.__call__
@@ -296,24 +310,13 @@ def test_without_its_cache_a_folder_gets_new_models_or_is_refused(tracks, asked)
 
 
 @pytest.mark.parametrize("how", ["whole", "stretch", "as 0.3.0 recorded it"])
-def test_a_read_error_is_tried_again_but_damage_is_not(folder, asked, monkeypatch, how):
+def test_a_read_error_is_tried_again_but_damage_is_not(folder, asked, how):
     soundfile.write("a.wav", music(30), 22050)
     Path("cut.wav").write_bytes(Path("a.wav").read_bytes()[:200_001])
     table = pd.DataFrame({"path": ["a.wav", "cut.wav"]})
     if how == "stretch":
         table = table.assign(start=[1, 0], end=[29, 4])
-    create = ByteStream.__init__
-
-    def failing(self, fetch, *others, **options):
-        def flaky(size):
-            if self.size and self.tell() > 600_000:
-                raise OSError(errno.EIO, "Input/output error")
-            return fetch(min(size, 2**16))
-
-        create(self, flaky, *others, **options)
-
-    with monkeypatch.context() as patch:
-        patch.setattr(ByteStream, "__init__", failing)
+    with reads_failing_after(600_000):
         rows = batch(table)
     assert rows[0]["heard"] < 20
     assert any("1 of those met a read error" in note for note in rows.notes)

@@ -1,7 +1,7 @@
 """Lists of times that sound editors open: Raven's selection tables and Audacity's label tracks."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -10,7 +10,7 @@ UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 FORMULA = re.compile(r' *[=+\-@"]')  # a spreadsheet would not take what begins so as plain text
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Label:
     """A range of times, in seconds, and of frequencies."""
 
@@ -25,6 +25,21 @@ class Label:
     time: datetime | None = None  # by the clock
 
 
+RAVEN_COLUMNS: dict[str, Callable[[Label], str]] = {
+    "View": lambda label: "Spectrogram 1",
+    "Channel": lambda label: "1",
+    "Begin Time (s)": lambda label: f"{label.start:.6f}",
+    "End Time (s)": lambda label: f"{label.end:.6f}",
+    "Low Freq (Hz)": lambda label: f"{label.low_hz:.1f}",
+    "High Freq (Hz)": lambda label: f"{label.high_hz:.1f}",
+    "Begin Path": lambda label: _cell(label.file or "", "./"),
+    "File Offset (s)": lambda label: "" if label.offset is None else f"{label.offset:.6f}",
+    "Time": lambda label: label.time.isoformat(timespec="milliseconds") if label.time else "",
+    "Score": lambda label: "" if label.score is None else f"{label.score:.1f}",
+    "Annotation": lambda label: _cell(label.text),
+}
+
+
 def raven_table(labels: Sequence[Label]) -> str:
     """Return a selection table. An optional column is there only if some label has a value for it.
 
@@ -34,26 +49,13 @@ def raven_table(labels: Sequence[Label]) -> str:
     >>> raven_table([Label(1, 2.5, 300, 900, "a call")]).splitlines()[1].split("\\t")
     ['1', 'Spectrogram 1', '1', '1.000000', '2.500000', '300.0', '900.0', 'a call']
     """
-    rows = [
-        {
-            "Selection": str(number),
-            "View": "Spectrogram 1",
-            "Channel": "1",
-            "Begin Time (s)": f"{label.start:.6f}",
-            "End Time (s)": f"{label.end:.6f}",
-            "Low Freq (Hz)": f"{label.low_hz:.1f}",
-            "High Freq (Hz)": f"{label.high_hz:.1f}",
-            "Begin Path": _cell(label.file or "", "./"),
-            "File Offset (s)": "" if label.offset is None else f"{label.offset:.6f}",
-            "Time": label.time.isoformat(timespec="milliseconds") if label.time else "",
-            "Score": "" if label.score is None else f"{label.score:.1f}",
-            "Annotation": _cell(label.text),
-        }
-        for number, label in enumerate(labels or [Label(0, 0, 0, 0, "-")], 1)
+    some = labels or [Label(0, 0, 0, 0, "-")]
+    columns = {name: cell for name, cell in RAVEN_COLUMNS.items() if any(map(cell, some))}
+    lines = [
+        "\t".join([str(number), *(cell(label) for cell in columns.values())]) + "\n"
+        for number, label in enumerate(labels, 1)
     ]
-    columns = [name for name in rows[0] if any(row[name] for row in rows)]
-    lines = [columns, *([row[name] for name in columns] for row in rows[: len(labels)])]
-    return "".join("\t".join(line) + "\n" for line in lines)
+    return "".join(["\t".join(["Selection", *columns]) + "\n", *lines])
 
 
 def audacity_labels(labels: Sequence[Label]) -> str:

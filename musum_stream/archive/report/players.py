@@ -1,5 +1,6 @@
 """The audio that is part of the page, so that a copy of the page can play it."""
 
+import gc
 import io
 from collections.abc import Sequence
 
@@ -27,6 +28,7 @@ def embedded_audio(path: str, cuts: Sequence[float] = ()) -> str | None:
 
 def mp3_url(pieces: Sequence[Audio], sr: int) -> str:
     """Bring each piece to a standard volume, and return them together as an MP3's data URL."""
+    gc.collect(0)  # PyAV leaves each encoder in a reference cycle, with megabytes of buffers
     y = np.concatenate([_at_standard_volume(piece) for piece in pieces if len(piece)])
     frame = av.AudioFrame.from_ndarray(y[None].astype(np.float32), "fltp", "mono")
     frame.sample_rate = sr

@@ -58,13 +58,11 @@ def write_report(
         url = archive.folder.as_uri()
     coverages = _coverages(archive, names, start, end, zone, dead_level)
     heard = Heard(archive, [each.history for each in coverages])
-    text = make_page(archive, names, coverages, heard, lambda path: f"{url}/{quote(path)}")
+    _write(page, make_page(archive, names, coverages, heard, lambda path: f"{url}/{quote(path)}"))
+    _write(selections, heard.selection_table())
     centres = sorted({round(hz) for each in coverages for hz in each.history.hz})
     header = [*FIRST_COLUMNS, "expected", "lost", "dead", *(f"db_{hz}" for hz in centres)]
     write_table(table, header, (row for each in coverages for row in _rows(each, centres)))
-    for path, contents in (selections, heard.selection_table()), (page, text):
-        with atomic_write(path) as file:
-            file.write(contents.encode(errors="replace"))
     return page, table, selections
 
 
@@ -123,6 +121,11 @@ def _start_time(start: Moment, zone: tzinfo, end: float) -> float:
         with suppress(ValueError):
             return end - parse_time(start)
     return unix_time(start, zone, -math.inf)
+
+
+def _write(path: Path, text: str) -> None:
+    with atomic_write(path) as file:
+        file.write(text.encode(errors="replace"))
 
 
 def _check_is_a_report(path: Path, mark: str) -> None:

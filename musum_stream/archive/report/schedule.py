@@ -221,6 +221,7 @@ class Schedule:
             empty_days[waiting] = lag
             absent[waiting] += ~is_off
             misses[waiting] += ~is_off & (step <= self._cycle)
+            is_off |= step >= 2 * self._cycle  # so also on the day of its return, until it is back
             while_off[waiting[is_off & (misses[waiting] <= 1)]] = lag
             waiting = waiting[misses[waiting] <= MAX_MISSES]
 

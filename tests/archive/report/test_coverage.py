@@ -225,6 +225,14 @@ def test_a_break_has_its_recorders_name_and_its_length_by_the_clock(hours, off, 
     assert f"SITE1 recorded nothing for {words}" in text()
 
 
+def test_a_long_break_lasts_until_the_next_recording_though_the_schedule_has_changed(folder):
+    for hour in [*range(0, 78, 6), *range(189, 264, 6)]:  # back on a Sunday evening, 3 h later
+        record(CARD, hour * HOUR, noise(1, seed=hour))
+    archive(CARD, "archive", window=DAY)
+    report(Path("archive"))
+    assert "SITE1 recorded nothing for 4 days 15 h from Wed 6 May 2026, 06:00." in text()
+
+
 def song_meter_days(days, hours, change):
     """Archive days that are made from the real one, with two recordings in each of some hours."""
     rng, files = np.random.default_rng(0), sorted(SONG_METER.glob("*.flac"))

@@ -136,8 +136,8 @@ class Provenance:
         if scan.read_error:  # a second reading may get further, but the rest has not been checked
             stored |= IntervalSet.of([Interval(key, end, math.inf)])
         if not is_known:
-            yield from self._warn(part)
             self._start(part, key, stored.under(key), file.delay)
+            yield from self._warn(part)
             for item in items:
                 if isinstance(item, Gap) and item.is_read_error:
                     raise _incomplete(part, item.reason)

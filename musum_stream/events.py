@@ -88,6 +88,7 @@ class ArchivedEvent(Event):
     last: datetime | None = None
     zone: str | None = None
     zone_from: str | None = None  # in words, such as "--tz" or "the metadata"
+    damaged: tuple[str, ...] = ()  # the names of archived files that are cut off or damaged
 
     def to_dict(self) -> dict[str, Any]:
         times = {"first": self.first and _iso(self.first), "last": self.last and _iso(self.last)}

@@ -8,6 +8,7 @@ import os
 import sqlite3
 import time
 from bisect import bisect_left
+from collections.abc import Iterable
 
 from musum_stream.archive import version1
 from musum_stream.archive.database import as_text
@@ -93,6 +94,16 @@ class ArchiveCatalog(Catalog):
         # Two different files of one time and size cannot both be the one that was archived.
         is_first = self._old_digests.setdefault(key, file.digest) == file.digest
         return is_first and self._is_old_card[name]
+
+    def damaged(self, parts: Iterable[Part]) -> tuple[str, ...]:
+        """Return the names of the files that are archived, but were cut off or damaged."""
+        query = "SELECT file FROM recordings WHERE name = ? AND error IS NOT NULL"
+        rows = self._select(f"{query} AND +fingerprint IS NOT NULL", self._name)
+        paths = {path for (path,) in rows}
+        left_out = set(self.left_out)
+        return tuple(
+            part.name for part in parts if as_text(part.path) in paths and part.name not in left_out
+        )
 
     def _has_read(self, file: File, name: str, key: str) -> bool:
         return IntervalSet.of(self._stored(key, name)).holds(file.wanted(key))

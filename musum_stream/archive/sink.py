@@ -375,15 +375,17 @@ class ArchiveSink:
         self.report_deletions()
         if not self.is_live:
             self.writer.remove_if_empty()
-        self.writer.release()
         if catalog := self._catalog:
             self._catalog = None
-            self._emit(self._outcome(catalog))
+            with suppress(OutputError):  # the run has already failed on such an index
+                self._emit(self._outcome(catalog))
+        self.writer.release()
 
     def _outcome(self, catalog: ArchiveCatalog) -> ArchivedEvent:
         source, zone = self._source, zone_of(self.plan.tz)
         counts = len(source.parts), catalog.added_files, catalog.known_files
-        event = ArchivedEvent(self.writer.name, *counts, tuple(catalog.left_out))
+        left_out, damaged = tuple(catalog.left_out), catalog.damaged(source.parts)
+        event = ArchivedEvent(self.writer.name, *counts, left_out, damaged=damaged)
         if not (times := [part.time for part in source.parts if part.time is not None]):
             return event
         first, last = (from_unix(time, zone) for time in (min(times), max(times)))

@@ -66,15 +66,21 @@ def _describe_archived(event: ArchivedEvent) -> str:
         times = dict.fromkeys(f"{time:%Y-%m-%d %H:%M}" for time in (event.first, event.last))
         origin = event.zone_from if event.zone_from == "the default" else f"from {event.zone_from}"
         when = f"dated {' to '.join(times)} in {event.zone} ({origin})"
-    names = ", ".join(event.left_out[:MOST_NAMED]) + ", ..." * (len(event.left_out) > MOST_NAMED)
     counts = {
         "added": event.added,
         "already archived": event.known,
         "not read to the end": event.files - event.added - event.known - len(event.left_out),
-        f"left out ({names})": len(event.left_out),
+        f"left out ({_first_few(event.left_out)})": len(event.left_out),
     }
     done = ", ".join(f"{count:,} {what}" for what, count in counts.items() if count)
+    if damaged := event.damaged:
+        verb = "is" if len(damaged) == 1 else "are"
+        done += f". {len(damaged):,} {verb} cut off or damaged ({_first_few(damaged)})"
     return f"{event.name}: {event.files:,} file{'s' * (event.files != 1)} {when}: {done}."
+
+
+def _first_few(names: tuple[str, ...]) -> str:
+    return ", ".join(names[:MOST_NAMED]) + ", ..." * (len(names) > MOST_NAMED)
 
 
 def describe_for_station(event: Event) -> str:

@@ -19,6 +19,7 @@ from signals import music, tone
 
 import musum_stream as ms
 from musum_stream.cli.app import app
+from musum_stream.cli.wording import describe
 from musum_stream.errors import SourceError, StateError, UsageError
 from musum_stream.run.catalog import spool
 from musum_stream.sources import Recordings
@@ -85,6 +86,17 @@ def test_a_cut_off_file_is_listed_with_what_it_lost_and_its_levels():
     assert (row["length"], row["heard"], row["lost"]) == (4, 2, 2)
     assert "stops short" in row["error"]
     np.testing.assert_array_equal(levels, [-15, -120, np.nan, np.nan])
+
+
+def test_every_runs_last_line_names_a_cut_off_file_until_it_is_whole():
+    record(CARD, 0, 2), record(CARD, 5, 1)
+    whole = FIRST.read_bytes()
+    FIRST.write_bytes(whole[: len(whole) // 2])
+    for done in "added", "already archived":
+        line = describe(archive(CARD, ARCHIVE)[-1])
+        assert line.endswith(f"2 {done}. 1 is cut off or damaged ({FIRST}).")
+    FIRST.write_bytes(whole)
+    assert describe(archive(CARD, ARCHIVE)[-1]).endswith("1 added, 1 already archived.")
 
 
 def test_a_header_that_states_years_is_not_believed():
@@ -219,11 +231,14 @@ def test_files_that_fail_are_listed_and_go_in_when_the_advice_is_followed():
 
 
 def test_an_audiomoths_own_offset_is_checked_against_the_zone():
-    record(CARD, 0, 1)
-    with soundfile.SoundFile(FIRST, "w", SR, 1, format="WAV") as file:
-        file.comment = "Recorded at 00:00:00 03/05/2026 (UTC-3) by AudioMoth 24E144085F256163"
-        file.write(music(1))
-    assert "--tz UTC-03:00" in said(archive(CARD, ARCHIVE, tz="Europe/Lisbon"))
+    CARD.mkdir()
+    for n in range(2):
+        with soundfile.SoundFile(CARD / f"SITE1_20260503_0{n}0000.WAV", "w", SR, 1) as file:
+            file.comment = (
+                f"Recorded at 0{n}:00:00 03/05/2026 (UTC-3) by AudioMoth 24E144085F256163"
+            )
+            file.write(music(1, seed=n))
+    assert said(archive(CARD, ARCHIVE, tz="Europe/Lisbon")).count("--tz UTC-03:00") == 1
     assert not said(archive(CARD, ARCHIVE, tz="UTC-03:00", name="again"))
 
 

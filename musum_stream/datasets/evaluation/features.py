@@ -10,6 +10,7 @@ import xxhash
 from numpy.typing import ArrayLike
 
 from musum_stream.core.arrays import Audio, Floats
+from musum_stream.core.pcm import as_array
 from musum_stream.errors import UsageError
 from musum_stream.runtime.blas import single_threaded_blas
 
@@ -19,6 +20,7 @@ FeatureFunction: TypeAlias = Callable[[Audio, int], ArrayLike]
 MFCCS = "the means and deviations of 20 MFCCs, and the deviations of their deltas"
 AT_ONCE = 256  # FFT windows, so that a long track is never transformed whole
 SR, FFT, HOP, TOP_DB = 22050, 2048, 512, 80  # librosa's defaults
+TEST_RATES = SR, 16000, 8000  # a function that is made for speech may refuse the first
 
 
 def mfcc_statistics(read: Reader, length: int, sr: int) -> Floats:
@@ -62,7 +64,7 @@ class OwnFeatures:
     def __call__(self, read: Reader, length: int, sr: int) -> Floats:
         y = np.array(read(0, length))  # a copy, since the function may write to it
         try:
-            vector = np.squeeze(np.asarray(self.function(y, sr), np.float64))
+            vector = np.squeeze(as_array(self.function(y, sr)).astype(np.float64))
         except Exception as error:
             raise UsageError(f"the features failed: {type(error).__name__}: {error}") from error
         if vector.ndim > 1 or not vector.size:
@@ -80,14 +82,22 @@ class OwnFeatures:
 
     def identity(self) -> str:
         """Return a key for the cache, from the features of two made-up clips."""
-        short, long = (self._of_test_clip(seconds) for seconds in (4, 7))
+        errors = []
+        for sr in TEST_RATES:
+            try:
+                short, long = (self._of_test_clip(seconds, sr) for seconds in (4, 7))
+                break
+            except UsageError as error:
+                errors.append(error)
+        else:
+            raise errors[0]
         if len(short) != len(long):
             raise UsageError("the features must be a vector of one size, however long the clip is.")
         return xxhash.xxh3_64_hexdigest(np.concatenate([short, long]).tobytes())
 
-    def _of_test_clip(self, seconds: int) -> Floats:
-        t = np.arange(seconds * SR) / SR
+    def _of_test_clip(self, seconds: int, sr: int) -> Floats:
+        t = np.arange(seconds * sr) / sr
         notes = 0.3 * np.sin(2 * np.pi * 220 * 2 ** (np.floor(2 * t) % 7 / 4) * t)
         noise = np.random.default_rng(0).normal(0, 0.03, len(t))
         y = ((notes + noise) * 0.01 ** (t % 0.5)).astype(np.float32)
-        return self(lambda start, stop: y[start:stop], len(y), SR)
+        return self(lambda start, stop: y[start:stop], len(y), sr)

@@ -12,6 +12,7 @@ from musum_stream.datasets.evaluation.setups import FULL, SetUp
 from musum_stream.datasets.evaluation.significance import spearman
 from musum_stream.datasets.evaluation.tasks import Regression, Score, Task
 from musum_stream.datasets.tables.table import Row
+from musum_stream.errors import UsageError
 from musum_stream.progress import Progress
 
 LOSSES = [Score("kl_geometric", "Log-mel KL"), Score("kl_raw_geometric", "Raw-sample KL")]
@@ -20,6 +21,11 @@ PASSED = "passed"
 
 
 def _features_of(tracks: Sequence[Measurements]) -> Floats:
+    if len(sizes := {len(track["features"]) for track in tracks}) > 1:
+        raise UsageError(
+            f"the features have {min(sizes)} numbers for one clip and {max(sizes)} for another. "
+            "They must have one size, whatever the clip's length and sample rate."
+        )
     return np.array([track["features"] for track in tracks])
 
 

@@ -234,6 +234,19 @@ def test_the_users_own_features_decide_the_scores_and_the_cache(labelled, folder
     assert len(asked) == 24
 
 
+def test_features_may_suit_one_rate_alone_but_must_have_one_size(folder, asked):
+    def for_speech(y, sr):
+        assert sr == 16000
+        return [y.std()]
+
+    Path("set").mkdir()
+    soundfile.write("set/0.wav", music(2, 16000), 16000)
+    assert not evaluate("set", features=for_speech, methods="middle", durations=1).failed
+    soundfile.write("set/1.wav", music(2, 8000), 8000)
+    with pytest.raises(UsageError, match="8 numbers for one clip and 16 for another"):
+        evaluate("set", features=lambda y, sr: y[: sr // 1000], methods="middle", durations=1)
+
+
 @pytest.mark.parametrize(
     ("features", "cause"),
     [

@@ -16,7 +16,7 @@ from typing import Any
 
 from musum_stream.datasets.batch.manifest import Manifest, made_distinct
 from musum_stream.datasets.batch.naming import in_utf8
-from musum_stream.datasets.tables.columns import SPLITS
+from musum_stream.datasets.tables.columns import SPLITS, plain_number
 from musum_stream.datasets.tables.table import Cell, as_text
 from musum_stream.formats.files import atomic_write
 from musum_stream.formats.result_cache import ResultCache
@@ -33,6 +33,7 @@ _WORDS = "|".join(word for words in SPLITS.values() for word in words)
 _SPLIT_FOLDER = re.compile(rf"(?:.*?[-._ 0-9/])??(?:{_WORDS})(?:[-._ 0-9][^/]*)?/")
 _SPLIT_FILE = re.compile(rf"(?:.*[-._ 0-9/])?(?:{_WORDS})[-._ 0-9]")
 _DATE = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d(:\d\d){0,2}(Z|[+-]\d\d(:?\d\d)?)?)?")
+_MAYBE_A_LIST = re.compile(r"[-−]?[1-9]\d{0,2}([, ]\d{3})+")  # or one number, with thousands
 _WHOLE = re.compile(r"0|-?[1-9][0-9]{0,14}")
 _DECIMAL = re.compile(r"-?(0|[1-9][0-9]{0,14})([.,][0-9]+)?([eE][-+][0-9]{1,2})?")
 
@@ -101,8 +102,10 @@ def _kind(cell: Cell) -> type:
     if _DATE.fullmatch(cell):
         with suppress(ValueError):
             return type(datetime.fromisoformat(cell))
-    is_number = _DECIMAL.fullmatch(cell) and not re.fullmatch(r"-?[1-9][0-9]{0,2},[0-9]{3}", cell)
-    return int if _WHOLE.fullmatch(cell) else float if is_number else str
+    if _MAYBE_A_LIST.fullmatch(cell):
+        return str
+    text = plain_number(cell)
+    return int if _WHOLE.fullmatch(text) else float if _DECIMAL.fullmatch(text) else str
 
 
 def _converter(kinds: set[type], heads: list[set[type]]) -> Callable[[Cell], Any]:
@@ -124,5 +127,5 @@ def _converter(kinds: set[type], heads: list[set[type]]) -> Callable[[Cell], Any
 def _as_number(kind: type, cell: Cell) -> Any:
     if not as_text(cell):
         return None
-    value = kind(cell.replace(",", ".") if isinstance(cell, str) else cell)
+    value = kind(plain_number(cell).replace(",", ".") if isinstance(cell, str) else cell)
     return value if math.isfinite(value) else None

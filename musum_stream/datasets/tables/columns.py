@@ -19,6 +19,10 @@ SPLITS = {
     "test": ["test", "testing", "eval", "evaluation"],
 }
 
+# Full-width characters, the minus sign and spaces. NFKC would also turn 10² into 102.
+_TO_ASCII = {code + 0xFEE0: code for code in range(0x21, 0x7F)} | str.maketrans(
+    "−\xa0\u2009\u202f\u3000", "-    "
+)
 _MARKS = frozenset(".,")
 _NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?")
 _WHOLE_AS_DECIMAL = re.compile(r"(-?\d+)[.,]00?")  # pandas writes 1.0 for 1 in a column with gaps
@@ -32,6 +36,17 @@ _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}( ?[a-zA-Z]+)?")
 
 def without_zero_decimals(text: str) -> str:
     return whole[1] if (whole := _WHOLE_AS_DECIMAL.fullmatch(text)) else text
+
+
+def plain_number(text: str) -> str:
+    """Write a number in ASCII, without the marks between thousands where those are clear.
+
+    >>> plain_number("−1.250,5"), plain_number("1,250")
+    ('-1250,5', '1,250')
+    """
+    text = text.translate(_TO_ASCII)
+    grouped = _WITH_THOUSANDS.fullmatch(text)
+    return text.replace(grouped[1] or grouped[2], "") if grouped else text
 
 
 def read_group(cell: Cell) -> str | None:
@@ -110,10 +125,7 @@ class Numbers:
                 )
 
     def _with_decimal_point(self, row: int, name: str, cell: Cell) -> str | None:
-        text = normalize("NFKC", as_text(cell)).replace("−", "-")
-        if grouped := _WITH_THOUSANDS.fullmatch(text):
-            text = text.replace(grouped[1] or grouped[2], "")
-        if text.casefold() in MISSING:
+        if (text := plain_number(as_text(cell))).casefold() in MISSING:
             return None
         if unclear := _MAYBE_THOUSANDS.fullmatch(text):
             self._ambiguous.setdefault(unclear[1], (row, f"{name} is {text!r}"))

@@ -1,5 +1,6 @@
 """Batches. Those that do not use the fixture `asked` have real worker processes."""
 
+import json
 import os
 import shutil
 import signal
@@ -433,6 +434,16 @@ def test_a_tables_columns_are_carried_along_as_text(tracks, asked):
     assert len(made(asked)) == 1
     found = [(row["output"], row["Title"], row["input_Status"]) for row in manifest()]
     assert found == [("music/rock/c.wav", "'=1+1", "new"), ("music/rock/c.wav", "Again", "old")]
+
+
+def test_the_metadata_has_numbers_wherever_they_are_clear(tracks, asked):
+    clear = {"−0,5": -0.5, "1.200,5": 1200.5, "1,200.5": 1200.5, "1\xa0200": 1200, "７": 7}
+    cells = [*clear, "1,200", "100 200", "007"]
+    titles = ";".join(f"c{number}" for number in range(len(cells)))
+    Path("t.csv").write_text(f"path;{titles}\nmusic/a.wav;{';'.join(cells)}\n", "utf-8")
+    batch("t.csv")
+    _, *values = json.loads(Path("small/metadata.jsonl").read_bytes()).values()
+    assert values == [clear.get(cell, cell) for cell in cells]
 
 
 @pytest.mark.parametrize(

@@ -87,6 +87,7 @@ def test_every_way_of_saving_means_the_same(load, tmp_path, text):
         ("path,style,power\na,b,1\n", "no column 'genre'. It has 'path', 'style', 'power'"),
         ("path,genre,Genre,power\na,b,c,1\n", "2 columns named 'genre'"),
         ("Title\n\n" + CLEAN + "c,pop,loud\n", "row 6: power is 'loud'"),
+        (CLEAN + "c,pop,10²\n", "row 4: power is '10²'"),
         (CLEAN + "c,pop,inf\n", "row 4: power is 'inf'"),
         (CLEAN + "c,pop,1e999\n", "row 4: power is '1e999'"),
         (CLEAN + "c,pop,0,5\n", "row 4: it has more cells"),

@@ -87,6 +87,11 @@ class Locator:
             raise self._table.error(
                 row, "its path is a URL. Download the audio, and list the file."
             )
+        try:
+            os.fsencode(path)
+        except UnicodeEncodeError:
+            problem = "this system's locale cannot spell its path. Set PYTHONUTF8=1."
+            raise self._table.error(row, problem) from None
         return path.replace("\\", "/") if "\\" in path and not self._exists(path) else path
 
     def _exists(self, path: str) -> bool:

@@ -145,6 +145,12 @@ def test_a_spreadsheets_cell_may_hold_a_tab_and_a_line_break(load, quoting):
     assert column(load(file.getvalue()), "said") == [rows[1][1]]
 
 
+def test_a_path_that_the_locale_cannot_spell_is_named(load, monkeypatch):
+    monkeypatch.setattr("os.fsencode", lambda path: str(path).encode("ascii"))
+    with pytest.raises(TableError, match=r"row 2: .* PYTHONUTF8"):
+        meaning(load(CLEAN))
+
+
 @pytest.mark.parametrize("cell", ["1,250.5", "1.250,5", "1\u00a0250,5", "1'250.5", "１２５０．５"])
 def test_thousands_are_read_where_they_are_plain(load, cell):
     assert numbers_in(load(f"path;power\na;{cell}\n")) == [1250.5]

@@ -91,8 +91,10 @@ def mp3(encoded):
     return encoded("mp3", "-b:a", "128k", "-write_xing", 0, "-id3v2_version", 0).read_bytes()
 
 
-# A shell starts background jobs with Ctrl-C ignored, and our commands would inherit that.
+# A background job ignores Ctrl-C, and `nohup` ignores SIGHUP. Our commands would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
+    signal.signal(signal.SIGHUP, lambda *_: None)  # unlike ignoring, this ends at exec
 
 # Property tests are seeded, and a busy machine must not fail them.
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)

@@ -8,7 +8,6 @@ import math
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields, replace
-from itertools import accumulate, pairwise
 from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
@@ -22,7 +21,7 @@ from musum_stream.core.highlights import Highlight
 from musum_stream.core.locations import Location
 from musum_stream.core.mixing import Mixer
 from musum_stream.core.pcm import as_array, check_pcm, clean_channels
-from musum_stream.core.render import Piece, Spans, join
+from musum_stream.core.render import Piece, Spans, join, split
 from musum_stream.core.settings import Settings, check_rate
 from musum_stream.core.speakers import Speakers, channel_mask
 from musum_stream.errors import OutputError, UsageError
@@ -99,8 +98,7 @@ class Summary:
     @property
     def clips(self) -> list[Audio]:
         """The part of `y` that each span gave, with any fades as stored. These are views of `y`."""
-        edges = accumulate((piece.length for piece in self.pieces), initial=0)
-        return [self.y[start:stop] for start, stop in pairwise(edges)]
+        return split(self.y, (piece.length for piece in self.pieces))
 
     @property
     def model(self) -> Gaussian:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import accumulate, pairwise
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -31,6 +32,11 @@ class Piece(NamedTuple):
 
 def spans_of(pieces: Iterable[Piece], sr: int) -> Spans:
     return tuple((piece.start, piece.start + piece.length / sr) for piece in pieces)
+
+
+def split(y: Audio, lengths: Iterable[int]) -> list[Audio]:
+    """Return views of the consecutive parts of `y` that have these numbers of samples."""
+    return [y[start:stop] for start, stop in pairwise(accumulate(lengths, initial=0))]
 
 
 def join(

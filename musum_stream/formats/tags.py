@@ -14,7 +14,7 @@ from typing import IO, Any, BinaryIO
 from musum_stream.core.arrays import Audio
 from musum_stream.core.highlights import Highlight
 from musum_stream.core.locations import Location
-from musum_stream.core.render import Spans
+from musum_stream.core.render import Spans, split
 from musum_stream.core.settings import MAX_DURATION, Settings
 from musum_stream.errors import SourceError, UsageError
 from musum_stream.formats.audio import ENCODINGS
@@ -125,6 +125,11 @@ class StoredSummary(Tags):
     """A summary as `load` finds it in a file."""
 
     y: Audio = field(repr=False)  # at `sr`: (n,), or (n, channels) if they were kept
+
+    @property
+    def clips(self) -> list[Audio]:
+        """The part of `y` that each span gave. It is empty if the file records no spans."""
+        return split(self.y, (round((end - start) * self.sr) for start, end in self.spans))
 
 
 class NotSummaryError(SourceError):

@@ -30,6 +30,14 @@ def musum_info(*arguments):
     return CliRunner().invoke(info, list(map(str, arguments)), catch_exceptions=False)
 
 
+@pytest.mark.parametrize("options", [{}, {"method": "excerpts"}, {"clip": 0.7}])
+def test_a_loaded_summary_has_the_clips_of_the_written_one(song, options):
+    written = ms.summarize(song, 8, start=1 / 3, target_sr=48000, **options).write("s.flac")
+    clips = load("s.flac").clips
+    assert len(clips) > 1
+    assert [clip.tolist() for clip in clips] == [clip.tolist() for clip in written.clips]
+
+
 @pytest.mark.parametrize("encoding", ENCODINGS)
 def test_a_loaded_summary_has_the_names_and_values_of_the_written_one(summary, encoding):
     chosen = replace(summary, spans=((0.5, 2.5), (8.0, 10.0)), embedder="hf:a/b", seed=2**63 - 1)

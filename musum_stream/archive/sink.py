@@ -441,7 +441,8 @@ def _check_plan(source: Source, plan: Plan, db: sqlite3.Connection, stored: Arch
     if earlier := stored.settings:
         sr = earlier.target_sr
         if plan.target_sr == "native" and isinstance(source, Recordings):
-            sr = sr if sr in source.stated_rates() else next(source.stated_rates(), sr)
+            is_stated = any(rate == sr for rate, _ in source.stated_rates())
+            sr = sr if is_stated else next((rate for rate, _ in source.stated_rates()), sr)
         check_settings(stored.name, earlier, plan.settings(sr), Path(plan.archive or ""))
     if newest := newest_summary(db, stored.name):
         check_max_disk(plan.max_disk, newest["bytes"])

@@ -169,7 +169,7 @@ class _StretchSource(Source):
                     for edge in (start, end)
                 )
                 if first < last:
-                    yield Block(item.samples[first:last].copy(), item.sr)
+                    yield replace(item, samples=item.samples[first:last].copy())
                 if until >= end:
                     return
             elif item.is_read_error:  # it may come after a gap that reaches past this stretch

@@ -12,7 +12,7 @@ from musum_stream.logs import get_logger
 from musum_stream.methods.embedder import Embedder, load_embedder
 from musum_stream.methods.table import DEFAULT_METHOD, Method, find_method, resolve_method
 from musum_stream.options import OPTIONS, Rate, Time
-from musum_stream.sources import RawFormat, Source, SourceLike, open_source
+from musum_stream.sources import Block, RawFormat, Source, SourceLike, open_source
 from musum_stream.summarizer import Summarizer
 
 log = get_logger(__name__)
@@ -155,9 +155,11 @@ class SummaryOptions:
         """The default for `target_sr`, unless the source's own rate is under 22,050 Hz."""
         return int(resolve_method(embedder=self.embedder)[1])
 
-    def starting_sr(self, source: Source, sr: int) -> int:
-        """Return the rate to make a source's summarizer for, given that of its first block."""
-        return sr if self.target_sr or sr >= DEFAULT_SR else max(sr, source.highest_sr)
+    def starting_sr(self, source: Source, first: Block) -> int:
+        """Return the rate to make a source's summarizer for, given its first block."""
+        if self.target_sr or first.own_sr >= DEFAULT_SR:
+            return first.sr
+        return max(first.own_sr, source.highest_sr)
 
     def new_summarizer(self, sr: int) -> Summarizer:
         """Return an empty summarizer for audio at `sr`."""

@@ -63,13 +63,14 @@ def check_rates(
     analysed_sr, is_watching = 0, options.target_sr is None
     for item in items:
         if is_watching and isinstance(item, Block):
-            analysed_sr = analysed_sr or options.starting_sr(source, item.sr)
-            if item.sr > analysed_sr and analysed_sr < DEFAULT_SR:
+            analysed_sr = analysed_sr or options.starting_sr(source, item)
+            if item.own_sr > analysed_sr and analysed_sr < DEFAULT_SR:
                 if may_reread and source.reopen:
-                    raise RateRoseError(item.sr)
+                    raise RateRoseError(item.own_sr)
                 is_watching = False
                 yield Notice(
-                    f"the sample rate rises from {analysed_sr} to {item.sr} Hz, and the summary "
-                    f"keeps the first. To keep more of the sound, give --target-sr {DEFAULT_SR}."
+                    f"the sample rate rises from {analysed_sr} to {item.own_sr} Hz, and the "
+                    "summary keeps the first. To keep more of the sound, give "
+                    f"--target-sr {DEFAULT_SR}."
                 )
         yield item

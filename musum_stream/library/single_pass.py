@@ -39,8 +39,8 @@ class Reading:
 
     def add(self, item: Item) -> None:
         match item:
-            case Block(_, sr):
-                self.sr = max(self.sr, sr)
+            case Block():
+                self.sr = max(self.sr, item.own_sr)
                 self.time += item.seconds
             case Part(path=path, start=start):
                 if not self.placements:
@@ -104,7 +104,7 @@ def _read(
             reading.add(item)
             if isinstance(item, Block):
                 if not summarizers:
-                    sr = options.starting_sr(source, item.sr)
+                    sr = options.starting_sr(source, item)
                     summarizers = [options.new_summarizer(sr), *others(sr)]
                 for summarizer in summarizers:
                     summarizer.update(item.samples, item.sr)

@@ -11,7 +11,6 @@ from typing import TypeAlias
 from musum_stream.alerts.detectors.base import INTERVAL
 from musum_stream.alerts.kinds import DEAD_AIR
 from musum_stream.alerts.tracker import FaultTracker, Place
-from musum_stream.core.arrays import Audio
 from musum_stream.core.intervals import Interval
 from musum_stream.events import (
     BugReporter,
@@ -208,13 +207,13 @@ class Engine:
 
     def _take(self, item: EngineInput | Seam) -> Output:
         match item:
-            case Block(samples, sr, probe):
+            case Block():
                 if self._is_after_gap:
                     self._is_after_gap = False
                     yield from self._rewind_for_backlog()
                 if self._tracker:
-                    self._tracker.add_probe(probe)
-                yield from self._add(samples, sr)
+                    self._tracker.add_probe(item.probe)
+                yield from self._add(item)
                 if self._audio.summarizer:
                     limit = min(self._plan.window or math.inf, self._plan.stop_after or math.inf)
                     check_length(self._source, self._audio.summarizer, limit, self._audio.heard)
@@ -237,9 +236,10 @@ class Engine:
             case Interval():
                 self._audio.add_contents(item)
 
-    def _add(self, y: Audio, sr: int) -> Output:
+    def _add(self, block: Block) -> Output:
         """Add audio in pieces, so that no piece crosses the end of a window or a summary's time."""
         clock, longest = self._clock, max(INTERVAL, self._source.burst)
+        y, sr = block.samples, block.sr
         while len(y):
             if clock.room < 0.5 / sr:
                 clock.advance(max(clock.room, 0))
@@ -248,7 +248,7 @@ class Engine:
             most = longest if len(y) > 1.25 * longest * sr else math.inf
             size = max(round(min(clock.room, self._timer.until_summary, most, len(y) / sr) * sr), 1)
             piece, y = y[:size], y[size:]
-            summarizer = self._audio.add(piece, sr, clock.time)
+            summarizer = self._audio.add(Block(piece, sr, None, block.encoded_sr), clock.time)
             clock.advance(len(piece) / sr)
             if self._tracker:
                 alerts = self._tracker.add(piece, sr, summarizer.statistics, self._place())

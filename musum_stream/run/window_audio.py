@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-from musum_stream.core.arrays import Audio
 from musum_stream.core.gaussian import Gaussian
 from musum_stream.core.intervals import TOUCH, Interval, IntervalSet
 from musum_stream.core.locations import Placement
@@ -10,7 +9,7 @@ from musum_stream.core.statistics import Statistics
 from musum_stream.run.jobs import Job, Step, Window
 from musum_stream.run.online_kl import OnlineKl
 from musum_stream.run.plan import Plan
-from musum_stream.sources import Source
+from musum_stream.sources import Block, Source
 from musum_stream.summarizer import Summarizer
 
 
@@ -57,25 +56,25 @@ class WindowAudio:
         if self._interval:
             self._interval = self._interval._replace(start=self._interval.end)
 
-    def add(self, y: Audio, sr: int, time: float) -> Summarizer:
+    def add(self, block: Block, time: float) -> Summarizer:
         """Add audio that begins at this Unix time."""
         if self.summarizer is None:
             previous = self._previous
-            first_sr = previous.sr if previous else self._plan.starting_sr(self._source, sr)
+            first_sr = previous.sr if previous else self._plan.starting_sr(self._source, block)
             self.summarizer = self._plan.new_summarizer(first_sr, previous)
             if previous and self._keeps_timeline and self._is_continuous:
                 self._follow(self.summarizer, previous, time)
             self._offset, self.kl = self.position, OnlineKl(self.summarizer, self._plan)
         if not self.heard and self._plan.is_checkpointed:
-            self._plan.check_settings(self.summarizer.settings, sr)
+            self._plan.check_settings(self.summarizer.settings, block.sr)
         if not (self._is_placed and self._placements):
             at = _stream_time(self.summarizer)
             key, _, offset = self._interval or Interval("", 0, 0)
             self._placements.append(Placement(at, time, self._file, self._delay + offset, key))
         self._previous, self._is_continuous, self._is_placed = self.summarizer, True, True
-        self.summarizer.update(y, sr)
-        self.heard += len(y) / sr
-        self._advance(len(y) / sr)
+        self.summarizer.update(block.samples, block.sr)
+        self.heard += block.seconds
+        self._advance(block.seconds)
         return self.summarizer
 
     def _follow(self, summarizer: Summarizer, previous: Summarizer, time: float) -> None:

@@ -27,6 +27,12 @@ class Block:
     samples: Pcm
     sr: int
     probe: Audio | None = None  # of a mono block: a sparse sample of the original channels
+    encoded_sr: int = 0  # the rate before encoding, if the codec has raised it, as Opus does
+
+    @property
+    def own_sr(self) -> int:
+        """The rate that is enough to hold all of its sound."""
+        return self.encoded_sr or self.sr
 
     @property
     def seconds(self) -> float:
@@ -38,7 +44,7 @@ class Block:
         if probe is not None and len(self.samples):
             scale = probe.shape[1] / len(self.samples)
             probe = probe[:, round(start * scale) : round((start + len(samples)) * scale)]
-        return Block(samples, self.sr, probe)
+        return Block(samples, self.sr, probe, self.encoded_sr)
 
 
 # "zeroed" samples are in the blocks, so they take no time of their own. "unrecorded" is the time
@@ -166,6 +172,7 @@ class Downmixer:
         self._mixer: Mixer | None = None  # from the first block on
         self._probe: Audio | None = None  # of the audio that the mixer has not yet given back
         self._notices: set[str] = set()
+        self._encoded_sr = 0
         self._is_refusing = False  # the last block was impossible
         self._zeroed = 0.0  # seconds, not yet reported
         self._until_report = 0.0
@@ -186,6 +193,7 @@ class Downmixer:
         if self._mixer is None or self._mixer.sr != sr:
             yield from self._flush()
             self._mixer = Mixer(sr)
+        self._encoded_sr = item.encoded_sr
         for start in range(0, len(samples), LONGEST_BLOCK):
             yield from self._mix(self._mixer, samples[start : start + LONGEST_BLOCK])
         if self._source.paced:  # it may stall at any time
@@ -238,7 +246,7 @@ class Downmixer:
         if mixer.cancelled:
             yield from self._notice(describe(mixer.cancelled))
         if len(y):
-            yield Block(y, mixer.sr, self._probe)
+            yield Block(y, mixer.sr, self._probe, self._encoded_sr)
             self._probe = None if self._probe is None else self._probe[:, :0]
 
     def _notice(self, message: str) -> Iterator[Notice]:

@@ -53,6 +53,20 @@ def test_several_files_or_clips_get_the_highest_of_their_rates(rates, expected):
     assert rates_of_run("all", window=6) == {expected}
 
 
+@pytest.mark.parametrize("suffix", ["opus", "webm"])
+def test_opus_keeps_the_rate_that_it_was_made_from(suffix):
+    Path("all").mkdir()
+    for number, sr in enumerate([8000, 16000, 48000]):
+        ffmpeg("-i", write("a.wav", sr), "-c:a", "libopus", f"all/{number}.{suffix}")
+    low, speech, full = sorted(Path("all").iterdir())
+    summary = ms.summarize(speech, 2, "random", start=1)
+    assert (summary.sr, summary.heard) == (16000, pytest.approx(5, abs=0.05))
+    assert rates_of_run(low, window=4) == {8000}
+    assert ms.summarize([low, speech], 2, "random").sr == 16000
+    assert ms.summarize([low, full], 2, "random").sr == 22050
+    assert ms.summarize(speech, 2, "random", target_sr="native").sr == 48000
+
+
 def test_a_file_whose_rate_rises_is_read_again_at_the_higher_one():
     links = [ffmpeg("-i", write("a.wav", sr), "-f", "ogg", "-") for sr in (8000, 16000)]
     Path("chain.ogg").write_bytes(b"".join(links))

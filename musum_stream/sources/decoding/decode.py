@@ -27,6 +27,7 @@ from musum_stream.sources.decoding.detection import (
 )
 from musum_stream.sources.decoding.film import Film
 from musum_stream.sources.decoding.ogg import CAPTURE, decode_ogg
+from musum_stream.sources.decoding.packets import encoded_sr
 from musum_stream.sources.decoding.raw import RawFormat, decode_raw, seek_raw
 from musum_stream.sources.decoding.tags import skip_id3
 from musum_stream.sources.decoding.wav import WAV_START, decode_wav
@@ -73,12 +74,13 @@ def stated_speakers(stream: ByteStream, raw: RawFormat | None, track: int | None
         return tuple(channel.name for channel in layout.channels)
 
 
-def stated_sr(stream: ByteStream, raw: RawFormat | None = None, track: int | None = None) -> int:
-    """Return the sample rate at the start of a track."""
+def stated_rates(stream: ByteStream, raw: RawFormat | None, track: int | None) -> tuple[int, int]:
+    """Return the `sr` and the `own_sr` that a track's first block will have."""
     if raw is not None and not has_header(stream):
-        return raw.rate
+        return raw.rate, raw.rate
     with open_container(stream, max_probe_packets="1", **QUICK_PROBE) as container:
-        return choose_track(container, stream, DecodeRange(track=track)).sample_rate
+        audio = choose_track(container, stream, DecodeRange(track=track))
+        return audio.sample_rate, encoded_sr(audio) or audio.sample_rate
 
 
 def _decode(

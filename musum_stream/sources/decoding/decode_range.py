@@ -37,5 +37,5 @@ class DecodeRange:
                     yield (
                         Gap.outside_track(rest) if item.is_outside_track else Gap(rest, item.reason)
                     )
-            elif len(samples := item.samples[round(start * item.sr) :]):
-                yield Block(samples, item.sr)
+            elif (block := item.cut(round(start * item.sr))).seconds:
+                yield block

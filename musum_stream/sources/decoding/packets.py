@@ -12,7 +12,7 @@ import numpy as np
 from av.audio.frame import format_dtypes
 
 from musum_stream.core.arrays import Pcm
-from musum_stream.core.settings import check_rate
+from musum_stream.core.settings import DEFAULT_SR, check_rate
 from musum_stream.errors import SourceError
 from musum_stream.logs import get_logger
 from musum_stream.sources.base import Block, Gap
@@ -31,6 +31,7 @@ RESTART = 1.0  # seconds backwards from which timestamps have begun again
 LONG_JUMP = 10.0
 LONG_JUMP_PROOF = 4.0
 LONGEST_DROPOUT = 6 * 3600.0
+LOWEST_OPUS_SR = 8000
 JUNK_EVIDENCE = 2**17  # bytes that fail to decode before we ask whether this is audio at all
 
 
@@ -72,6 +73,16 @@ def frame_samples(frame: av.AudioFrame) -> Pcm:
     return samples / 2.0**63 if samples.dtype == np.int64 else samples
 
 
+def encoded_sr(audio: av.AudioStream) -> int:
+    """Return the rate that Opus was made from, if it is a low one, and otherwise 0.
+
+    Opus always decodes at 48 kHz, and only its header shows that it holds 16 kHz speech.
+    """
+    header = audio.codec_context.extradata or b""
+    sr = int.from_bytes(header[12:16], "little") if header.startswith(b"OpusHead") else 0
+    return sr if LOWEST_OPUS_SR <= sr < DEFAULT_SR else 0
+
+
 class PacketDecoder:
     """Decodes one audio stream. A bad packet or a jump in the timestamps becomes a Gap."""
 
@@ -81,7 +92,7 @@ class PacketDecoder:
         """`timed` says that the timestamps are real. `zero` is the one at which a video starts."""
         self.seconds = 0.0  # accounted for so far: decoded, or reported as lost
         self.origin: float | None = None  # the timestamp at which `seconds` was 0
-        self._codec = stream.codec_context
+        self._codec, self._encoded_sr = stream.codec_context, encoded_sr(stream)
         self._tick = float(stream.time_base or 0)
         self._timed, self._zero = timed, zero
         self._feed = feed
@@ -155,7 +166,7 @@ class PacketDecoder:
             self._long_jump = None
             yield Gap(None, gap.reason)  # too little has followed to confirm its length
         if (frame := self._fifo.read()) is not None:
-            yield Block(frame_samples(frame), frame.sample_rate)
+            yield Block(frame_samples(frame), frame.sample_rate, encoded_sr=self._encoded_sr)
 
     def _strays(self, frame: av.AudioFrame) -> bool:
         if (pts := frame.pts) is None or self.origin is None:

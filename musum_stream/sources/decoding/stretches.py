@@ -85,7 +85,7 @@ class Stretches:
                     yield Gap(start - reached, "skimming", "skipped")
                     remaining, reached = remaining + self.length, start + self.length
                 first = max(round((start - begins) * item.sr), 0)
-                piece = Block(item.samples[first : first + round(remaining * item.sr)], item.sr)
+                piece = item.cut(first, first + round(remaining * item.sr))
                 yield piece
                 remaining -= piece.seconds
                 start = position if remaining >= SAMPLE else next(starts, math.inf)

@@ -20,7 +20,12 @@ from musum_stream.redaction import public_name
 from musum_stream.sources.base import Block, Gap, Item, Notice, Part, Source
 from musum_stream.sources.decoding.bytestream import ByteStream
 from musum_stream.sources.decoding.container import audio_in_film
-from musum_stream.sources.decoding.decode import decode, stated_seconds, stated_speakers, stated_sr
+from musum_stream.sources.decoding.decode import (
+    decode,
+    stated_rates,
+    stated_seconds,
+    stated_speakers,
+)
 from musum_stream.sources.decoding.decode_range import DecodeRange
 from musum_stream.sources.decoding.detection import SIGNATURE
 from musum_stream.sources.decoding.packets import NotAudioError
@@ -118,9 +123,9 @@ class FileSource(Source):
         """Return the length that a file's header or size suggests, if any. It may be wrong."""
         return self._look_ahead(stated_seconds, self._raw)
 
-    def stated_sr(self) -> int:
-        """Return the sample rate that a file's header states, or 0 if it has none."""
-        return self._look_ahead(stated_sr, self._raw, self._wanted.track) or 0
+    def stated_rates(self) -> tuple[int, int]:
+        """Return the `sr` and the `own_sr` that a file's header states. They may be 0."""
+        return self._look_ahead(stated_rates, self._raw, self._wanted.track) or (0, 0)
 
     def stated_speakers(self) -> Speakers:
         return self._look_ahead(stated_speakers, self._raw, self._wanted.track) or ()

@@ -113,17 +113,17 @@ class Recordings(Source):
     def highest_sr(self) -> int:
         """The highest rate of any file. One that needs no raising is enough to end the search."""
         highest = 0
-        for sr in self.stated_rates():
+        for _, sr in self.stated_rates():
             if (highest := max(highest, sr)) >= DEFAULT_SR:
                 break
         return highest
 
-    def stated_rates(self) -> Iterator[int]:
-        """Yield the sample rate of each file whose header states one."""
+    def stated_rates(self) -> Iterator[tuple[int, int]]:
+        """Yield the `sr` and the `own_sr` of each file whose header states them."""
         for part in self.parts:
             with suppress(SourceError), closing(self._open(part)) as file:
-                if sr := file.stated_sr():
-                    yield sr
+                if any(rates := file.stated_rates()):
+                    yield rates
 
     def stated_speakers(self) -> Speakers:
         layouts = []

@@ -320,13 +320,15 @@ class ArchiveSink:
         if self._unfinished and (resumed := self._resume(self._unfinished[-1])):
             self._unfinished.pop()
             return replace(resumed, catalog=self._catalog)
+        skipped = 0.0
         if newest := writer.newest():
             # Files start where the last run ended, and dated ones then jump to their own time.
             time = window.since if self.is_live else newest.until
             window = Window.holding(time, length, grid=newest.start)
+            skipped = time - newest.until
         elif self._options.kind == "undated":
             window = Window.holding(time := math.floor(window.start), length, grid=time)
-        return Beginning(self.open(window), window, catalog=self._catalog)
+        return Beginning(self.open(window), window, catalog=self._catalog, skipped=skipped)
 
     def open(self, window: Window) -> ArchiveOutput:
         return ArchiveOutput(self, window)

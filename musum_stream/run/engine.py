@@ -77,6 +77,7 @@ class Engine:
         self._limit, self._bugs = RateLimit(source), BugReporter()
         self._first: FirstAudio | None = None
         self._is_after_gap = self._follows_crash = False
+        self._skipped = 0.0  # seconds between the last run and the first window
         self._title: str | None = None
         self._trouble: str | None = None  # as in the last status
         self._next_status = 0.5
@@ -98,9 +99,11 @@ class Engine:
         """True while a source's surplus audio is being dropped."""
         return self._limit.is_dropping
 
-    def start(self, faults: Sequence[Fault] = (), follows_crash: bool = False) -> Output:
+    def start(
+        self, faults: Sequence[Fault] = (), follows_crash: bool = False, skipped: float = 0.0
+    ) -> Output:
         """Go on from where the first window ends so far, if an earlier run left it open."""
-        self._follows_crash = follows_crash
+        self._follows_crash, self._skipped = follows_crash, skipped
         if faults and self._tracker:
             self._tracker.resume(faults, self._wall.time)
         if self._plan.window and self._source.live:
@@ -173,9 +176,6 @@ class Engine:
         away, repeated = first.away - first.lead, 0.0
         if away > 0:
             yield from self._miss(away, is_gap=True)
-            if self._keeps_timeline and away > SLACK:
-                cause = NOT_SAVED if self._follows_crash else NOT_WATCHED
-                yield GapEvent(away, cause, time=self._time())
         elif self._audio.summarizer:  # the run that left this window open has read the overlap
             repeated = min(-away, first.lead)
             yield from self._jump(away + repeated)
@@ -184,6 +184,9 @@ class Engine:
             if clock.until(clock.window.start) > EPSILON:
                 yield from self._open_window()  # in place of the first, which is still empty
             clock.advance(0)
+        if self._keeps_timeline and (lost := self._skipped + away) > SLACK:
+            cause = NOT_SAVED if self._follows_crash else NOT_WATCHED
+            yield GapEvent(lost, cause, time=self._time())
         yield from self._take_or_hold(first.after(repeated))
 
     def _rewind_for_backlog(self) -> Output:

@@ -69,7 +69,9 @@ class Session:
             self._audio.kl.set_written(begun.summary)
         self._engine = Engine(source, plan, now, begun.window, self._audio, sink.keeps_timeline)
         self._items: queue.Queue[EngineInput | Exception | None] = queue.Queue(QUEUE_SIZE)
-        self._outputs = self._engine.start(faults or begun.faults, begun.follows_crash)
+        self._outputs = self._engine.start(
+            faults or begun.faults, begun.follows_crash, begun.skipped
+        )
         self._is_requested = self._is_stopping = self._input_has_ended = False
         self._asked_at = math.inf  # when a request or a stop was first seen
         self._arrived_at = now.steady

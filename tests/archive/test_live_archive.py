@@ -10,6 +10,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from cards import BEGIN, SR, at, figures
+from fed import FedRun
 from programs import Running, moves_open_files
 from signals import music, pcm
 
@@ -17,7 +18,8 @@ import musum_stream as ms
 from musum_stream.archive import summaries
 from musum_stream.archive.sink import ArchiveSink
 from musum_stream.errors import OutputError, StateError, UsageError
-from musum_stream.events import TitleEvent
+from musum_stream.events import GapEvent, TitleEvent
+from musum_stream.run.clock import Now
 from musum_stream.run.jobs import Job, Step, Window
 
 ARCHIVE = Path("archive")
@@ -83,6 +85,18 @@ def test_most_checkpoints_write_the_row_alone_and_a_crash_costs_no_figure(method
     again.sink.release()
     assert figures(ARCHIVE, "heard", "level") == [(0, 600, level[0][1])]
     assert not list(ARCHIVE.rglob("*.musum"))
+
+
+def test_time_between_runs_is_a_gap_even_if_no_window_was_left_open(monkeypatch):
+    run = LiveRun(898)
+    run.add(music(2))
+    run.pending(Step.CLOSE)()
+    run.sink.release()
+    monkeypatch.setattr("musum_stream.run.scheduler.read_clock", lambda: Now(ZERO + 1000, 0))
+    live = FedRun(archive=ARCHIVE, name="jazz", window=900, target_sr=None)
+    assert live.next(GapEvent).seconds == pytest.approx(100)
+    live.finish()
+    assert len(ms.Archive(ARCHIVE).events("jazz", event="gap")) == 1
 
 
 def test_time_between_runs_is_missed_and_titles_outlast_them():

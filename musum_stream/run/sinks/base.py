@@ -59,6 +59,7 @@ class Beginning:
     catalog: Catalog | None = None  # says which parts of files to leave out
     faults: Sequence[Fault] = ()  # those in progress when the last run ended
     follows_crash: bool = False  # the last run ended without saving what it had heard
+    skipped: float = 0.0  # seconds from the last run's end to `window`, if that is a new one
     summary: StoredSummary | None = None  # the last that an earlier run wrote of that audio
 
 

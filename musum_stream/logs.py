@@ -8,7 +8,9 @@
 
 import logging
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from types import TracebackType
 from typing import NamedTuple
 
@@ -21,6 +23,8 @@ SECRET_MODULES = tuple(
     f"{PACKAGE}.{name}"
     for name in ("sources.net", "alerts.notify", "alerts.command", "monitor.station_list")
 )
+
+_station: ContextVar[str | None] = ContextVar("station", default=None)
 
 
 class LogLine(NamedTuple):
@@ -37,7 +41,22 @@ class LogLine(NamedTuple):
 def get_logger(name: str) -> logging.Logger:
     logger = logging.getLogger(name)
     logger.addFilter(_hide_secrets)
+    logger.addFilter(_name_station)
     return logger
+
+
+def current_station() -> str | None:
+    return _station.get()
+
+
+@contextmanager
+def about_station(name: str | None) -> Iterator[None]:
+    """Put a station's name before all that is logged here, and on threads that are started here."""
+    token = _station.set(name)
+    try:
+        yield
+    finally:
+        _station.reset(token)
 
 
 def log_level() -> int:
@@ -80,6 +99,12 @@ def _hide_secrets(record: logging.LogRecord) -> bool:
     if record.exc_info and (error := record.exc_info[1]):
         # A formatter shows `exc_text`. One that read `exc_info` would get past the hiding.
         record.exc_text, record.exc_info = without_secrets(_traceback_of(error)), None
+    return True
+
+
+def _name_station(record: logging.LogRecord) -> bool:
+    if (name := _station.get()) and not record.msg.startswith((f"{name} ", f"{name}:")):
+        record.msg = f"{name}: {record.msg}"
     return True
 
 

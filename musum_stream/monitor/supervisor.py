@@ -10,7 +10,7 @@ from typing import TypeAlias, TypeVar
 
 from musum_stream.errors import MusumError, SilenceError
 from musum_stream.events import ErrorEvent, Event, NoticeEvent
-from musum_stream.logs import cause_of, get_logger, log_failure
+from musum_stream.logs import about_station, cause_of, get_logger, log_failure
 from musum_stream.monitor.station_list import StationConfig, read_stations
 from musum_stream.monitor.stats import RunStats
 from musum_stream.run.opening import Opening, with_outputs
@@ -214,7 +214,10 @@ class Supervisor:
 
     def _open(self, station: Station, config: StationConfig) -> Session:
         name, faults = station.name, station.stats.interrupted_faults()
-        return self._scheduler.open(name, config.open(name), config.plan, faults=faults)
+        with about_station(name):
+            session = self._scheduler.open(name, config.open(name), config.plan, faults=faults)
+        session.station = name
+        return session
 
     def _start(self, station: Station, config: StationConfig, session: Session) -> None:
         station.session = session

@@ -14,6 +14,7 @@ from typing import TypeAlias
 
 from musum_stream.alerts.dispatcher import AlertDispatcher
 from musum_stream.events import Event, Fault, StatusEvent
+from musum_stream.logs import about_station
 from musum_stream.run.clock import Now
 from musum_stream.run.plan import Plan
 from musum_stream.run.session import TICK, Session
@@ -168,10 +169,11 @@ class Scheduler:
     def _step(self, session: Session | None, is_tick: bool = False) -> None:
         if session is None or session.is_finished:
             return
-        if session not in self._running:
-            self._running = [*self._running, session]
-            session.start(self._threads, wake=self._ready.put)
-        session.step(read_clock(), is_tick)
+        with about_station(session.station):
+            if session not in self._running:
+                self._running = [*self._running, session]
+                session.start(self._threads, wake=self._ready.put)
+            session.step(read_clock(), is_tick)
         if session.writer.has_work:
             self._has_work.set()
         if session.is_finished:
@@ -183,7 +185,9 @@ class Scheduler:
         self._has_work.wait(timeout=TICK if self._threads.failure else 1)
         self._has_work.clear()
         for session in self._running:
-            if not self._is_closed and session.writer.work():
+            with about_station(session.station):
+                has_worked = not self._is_closed and session.writer.work()
+            if has_worked:
                 self._ready.put(session)  # it may have been waiting for room
                 self._has_work.set()
 

@@ -54,6 +54,7 @@ class Session:
         """`faults` are those that were in progress when this process last read the source."""
         plan = sink.plan
         self.name, self.source, self.plan = name, source, plan
+        self.station: str | None = None  # its name in the log, if it is one of many
         self.error: BaseException | None = None  # that ended the session
         self.is_finished = False
         self.has_failed = False  # a programming error ended its source, but its audio was saved

@@ -4,13 +4,14 @@ import threading
 from collections.abc import Callable
 
 from musum_stream.errors import ThreadError
-from musum_stream.logs import cause_of, get_logger
+from musum_stream.logs import about_station, cause_of, current_station, get_logger
 
 log = get_logger(__name__)
 
 
 def start_thread(name: str, work: Callable[[], object]) -> threading.Thread:
     """Start a thread that Python does not wait for at exit."""
+    work = about_station(current_station())(work)
     thread = threading.Thread(target=work, name=f"musum-{name}", daemon=True)
     try:
         thread.start()

@@ -206,6 +206,16 @@ def test_a_programming_error_in_a_reload_ends_no_station(web, monkeypatch, caplo
     assert watching.events["jazz", "summary"]
 
 
+def test_the_log_says_which_station_each_line_is_about(web, caplog):
+    caplog.set_level("INFO", "musum_stream")
+    write_list(jazz=web.serve("/jazz", on_air), rock=web.serve("/rock", on_air))
+    with Watching() as watching:
+        watching.wait_for_audio("jazz")
+        watching.wait_for_audio("rock")
+    for words in "The archive's source", "is live", "raw s16le", "is analysed", "chose":
+        assert {line[:4] for line in caplog.messages if words in line} == {"jazz", "rock"}
+
+
 def test_it_ends_by_itself_once_every_station_has(web, song):
     write_list(jazz=f'{web.serve("/jazz", on_air)}"\nstop_after = 1', file=song)
     with Watching() as watching:

@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 from urllib.parse import quote
 
 from musum_stream.errors import SourceError
+from musum_stream.logs import get_logger
 from musum_stream.runtime.threads import start_thread
 from musum_stream.sources.live import backoff
 from musum_stream.sources.net import address, failures
@@ -25,6 +26,8 @@ from musum_stream.sources.net.connection import (
 from musum_stream.sources.net.failures import READ_TIMEOUT, OutageError
 from musum_stream.sources.net.response import Response
 from musum_stream.sources.timeline import now
+
+log = get_logger(__name__)
 
 T = TypeVar("T")
 
@@ -86,6 +89,7 @@ class Client:
                     asked, limit = error.retry_after, requested or 10 * outage
                 if now() - began + asked >= limit:
                     raise
+                log.info("A request failed, and will be made again: %s.", error)
             failed += 1
             self.pause(max(backoff(failed, LONGEST_PAUSE), asked))
 

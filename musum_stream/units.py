@@ -1,4 +1,4 @@
-"""Lengths of time, sizes on disk and frequencies, as people type them and read them."""
+"""Lengths of time, sizes, frequencies and counts, as people type them and read them."""
 
 import re
 
@@ -107,3 +107,7 @@ def format_size(size: float) -> str:
 def _tidy(text: str) -> str:
     # Before three digits a comma could be either mark: 1,500.
     return re.sub(r",(?=[0-9]{1,2}(?![0-9]))", ".", text.strip().lower())
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"

@@ -21,7 +21,7 @@ from musum_stream.archive.summaries import Summaries
 from musum_stream.archive.writer import delete_checkpoints, lock_name
 from musum_stream.errors import OutputError
 from musum_stream.formats.files import remove_drafts
-from musum_stream.units import format_size
+from musum_stream.units import format_size, plural
 
 FOLDERS = (*AUDIO_TABLES, "checkpoints")  # each has a subfolder for each source
 FILE_COLUMNS = {"name", "path", "bytes"}  # a table with all of these lists files of audio
@@ -39,9 +39,9 @@ def describe_source(archive: Archive, name: str) -> str:
         first, last = windows[0]["start"], windows[-1]["end"]
         period = f" from {first:%Y-%m-%d %H:%M} to {last:%Y-%m-%d %H:%M} ({source.zone})"
     return (
-        f"{_count(len(windows), 'window')}{period}, "
-        f"{_count(count, 'audio file')} ({format_size(size)}), "
-        f"and the entries of {_count(len(archive.recordings(name)), 'recording')}"
+        f"{plural(len(windows), 'window')}{period}, "
+        f"{plural(count, 'audio file')} ({format_size(size)}), "
+        f"and the entries of {plural(len(archive.recordings(name)), 'recording')}"
     )
 
 
@@ -101,7 +101,3 @@ def _tables(db: sqlite3.Connection) -> dict[str, set[str]]:
         "WHERE each.type = 'table' AND each.name NOT IN ('sources', 'leftovers') GROUP BY 1"
     )
     return {table: set(columns.split(",")) for table, columns in rows}
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"

@@ -20,7 +20,7 @@ from musum_stream.events import (
 from musum_stream.formats.tags import Tags
 from musum_stream.methods import METHODS
 from musum_stream.summary import STEADY_FRAMES, Summary
-from musum_stream.units import format_length, format_time
+from musum_stream.units import format_length, format_time, plural
 
 MOST_NAMED = 3  # files that were left out
 UNSTEADY = f" With under {STEADY_FRAMES} frames, the KL is unreliable."
@@ -76,7 +76,7 @@ def _describe_archived(event: ArchivedEvent) -> str:
     if damaged := event.damaged:
         verb = "is" if len(damaged) == 1 else "are"
         done += f". {len(damaged):,} {verb} cut off or damaged ({_first_few(damaged)})"
-    return f"{event.name}: {event.files:,} file{'s' * (event.files != 1)} {when}: {done}."
+    return f"{event.name}: {plural(event.files, 'file')} {when}: {done}."
 
 
 def _first_few(names: tuple[str, ...]) -> str:

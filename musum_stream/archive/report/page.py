@@ -20,10 +20,10 @@ from musum_stream.archive.report.coverage import Coverage
 from musum_stream.archive.report.heard import Heard, band, place
 from musum_stream.archive.report.history import LONGEST_BREAK, History
 from musum_stream.archive.report.players import embedded_audio
-from musum_stream.archive.report.words import clock, day, decibels, novelty, plural, span
+from musum_stream.archive.report.words import clock, day, decibels, novelty, span
 from musum_stream.archive.spans import union
 from musum_stream.formats.html import render
-from musum_stream.units import format_length
+from musum_stream.units import format_length, plural
 from musum_stream.version import __version__
 
 SIGNATURE = '<meta name="generator" content="musum report">'

@@ -1,11 +1,7 @@
-"""Counts and times, as the page writes them."""
+"""Levels and times, as the page writes them."""
 
 import math
 from datetime import datetime, timedelta
-
-
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def decibels(level: float) -> str:

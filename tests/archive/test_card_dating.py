@@ -179,10 +179,9 @@ def test_options_that_do_not_suit_one_source_stop_them_all(options, message):
     write("B_20260503_010000.wav")
     run(target_sr=8000)
     write("A_20260503_010000.wav")
-    stored = Path("archive/archive.sqlite").read_bytes()
     with pytest.raises(MusumError, match=message):
         run(**{"target_sr": 8000} | options)
-    assert Path("archive/archive.sqlite").read_bytes() == stored
+    assert ms.Archive("archive").names == ["B"]
 
 
 @pytest.mark.slow

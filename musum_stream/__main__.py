@@ -1,9 +1,11 @@
 """The `musum` command, also `python -m musum_stream`."""
 
+import atexit
 import gc
 import os
 import signal
 import sys
+from contextlib import suppress
 
 
 def main() -> None:
@@ -17,12 +19,29 @@ def main() -> None:
     while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
         pass
     os.close(descriptor)
+    failure: list[int] = []
+    atexit.register(_exit_if_failed, failure)  # before any other, so that it runs last
     from musum_stream.cli.app import run
 
     try:
         run()
+    except SystemExit as end:
+        if isinstance(end.code, int) and end.code:
+            failure.append(end.code)
+        raise
     finally:
         gc.freeze()  # or Python would search every object for cycles on its way out
+
+
+def _exit_if_failed(codes: list[int]) -> None:
+    """Skip the rest of Python's shutdown, since a failed or interrupted command may leave threads.
+
+    Python would end each as it returns from a library, and in a C++ one that aborts the process.
+    """
+    for code in codes:
+        with suppress(OSError, ValueError, AttributeError):  # it is full, closed or missing
+            sys.stdout.flush()
+        os._exit(code)
 
 
 if __name__ == "__main__":

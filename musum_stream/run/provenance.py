@@ -5,6 +5,7 @@ import os
 import secrets
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
+from concurrent.futures import CancelledError
 from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import TypeAlias
@@ -53,9 +54,18 @@ class Provenance:
         self._catalog = catalog if source.parts else None
         self._told: set[str] = set()
         self._skipped: dict[str, list[str]] = defaultdict(list)  # file names, by where they are
-        self._has_placed = self._has_skipped = False
+        self._has_placed = self._has_skipped = self._is_closed = False
         self._position = 0.0
         self._start(None, secrets.token_hex(16))
+
+    def close(self) -> None:
+        """Make a scan raise, since it would otherwise go on to the end of its file."""
+        self._is_closed = True
+
+    def _unless_closed(self, item: Item) -> Item:
+        if self._is_closed:
+            raise CancelledError
+        return item
 
     def items(self) -> Iterator[EngineInput]:
         if self._catalog:
@@ -112,7 +122,7 @@ class Provenance:
         # it is faster.
         with closing(Spool(catalog.folder if packets else None)) as spool:
             with closing(spool.record(source.read_part(replace(part, start=0), channel))) as items:
-                scan = scan_file(part, items, packets, catalog.band_sr)
+                scan = scan_file(part, map(self._unless_closed, items), packets, catalog.band_sr)
             if catalog.accepts_better_copies:  # a state could not take the rest later
                 file.check_unchanged()
             is_kept = spool.is_whole and not part.start

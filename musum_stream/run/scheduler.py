@@ -147,10 +147,12 @@ class Scheduler:
         self._is_closed = True
         self._ready.put(None)
         self._has_work.set()
+        # A thread that is inside soxr when Python exits aborts the process.
         if self._engine:
-            self._engine.join()  # a thread that is inside soxr when Python exits aborts the process
+            self._engine.join()
         for session in self._sessions.values():
             session.close()
+            session.join()
         self._dispatcher.close()
 
     def _repeat(self, work: Callable[[], None]) -> None:

@@ -2,6 +2,7 @@
 
 import math
 import queue
+import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
@@ -59,6 +60,7 @@ class Session:
         self.is_finished = False
         self.has_failed = False  # a programming error ended its source, but its audio was saved
         self._bugs = BugReporter()
+        self._reader: threading.Thread | None = None
         self._emit, self._dispatcher = emit, dispatcher
         begun = sink.begin(_first_window(source, plan, now))
         self._provenance = Provenance(source, plan, begun.catalog)
@@ -104,7 +106,12 @@ class Session:
         """Start reading on a new thread, so that a stalled source blocks no other."""
         self._dispatcher.add(self.name, self.plan, self._emit)
         self.writer.start(partial(wake, self))
-        threads.start("reader", partial(self._read, threads, wake))
+        self._reader = threads.start("reader", partial(self._read, threads, wake))
+
+    def join(self) -> None:
+        """Once closed, wait for the reader of a file, which may be resampling it for a scan."""
+        if self._reader and not self.source.live:
+            self._reader.join(timeout=1)  # it may also be waiting for a pipe, for ever
 
     def step(self, now: Now, is_tick: bool) -> None:
         """Give the engine what has arrived, and pass on its events and jobs."""
@@ -129,6 +136,7 @@ class Session:
     def close(self) -> None:
         """Read and write nothing more."""
         self._input_has_ended, self._outputs = True, iter(())
+        self._provenance.close()
         self._close_source()
         self._engine.close()
         self.writer.close()

@@ -6,6 +6,7 @@ import threading
 import numpy as np
 import pytest
 import soundfile
+from programs import wait_until
 from servers import WebServer
 from signals import music
 
@@ -129,3 +130,27 @@ def test_a_run_saves_its_audio_and_raises_if_a_thread_dies(monkeypatch, caplog, 
         list(run)
     assert "in broken" in caplog.text
     assert ms.load("a.wav").heard == pytest.approx(8)
+
+
+def test_an_abandoned_run_stops_scanning_its_file(monkeypatch):
+    def interrupted_scan(part, items, *arguments):
+        try:
+            is_scanning.set()
+            wait_until(lambda: run.session.is_finished)
+            scanned.extend(items)
+        finally:
+            has_ended.set()
+
+    def interrupt(*arguments, **options):
+        is_scanning.wait()
+        raise KeyboardInterrupt
+
+    is_scanning, has_ended, scanned = threading.Event(), threading.Event(), []
+    soundfile.write("a.wav", music(3), SR)
+    monkeypatch.setattr("musum_stream.run.provenance.scan_file", interrupted_scan)
+    monkeypatch.setattr(scheduler.Scheduler, "_next_event", interrupt)
+    run = ms.Run("a.wav", ms.Plan(archive="archive"))
+    with pytest.raises(KeyboardInterrupt):
+        list(run)
+    has_ended.wait()
+    assert scanned == []

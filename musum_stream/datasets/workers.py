@@ -171,6 +171,9 @@ def _start_worker(parent_pipe: Connection, work: bytes, level: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent handles Ctrl-C
     start_thread("parent", watch)
     gc.set_threshold(50_000)  # imports make many objects and no garbage
+    with suppress(Exception):  # each task will report it
+        _unpickle(work)
+    gc.freeze()  # loky collects garbage between tasks, and need not search the modules each time
 
 
 def _work_here(task: object) -> tuple[Any, list[LogLine]]:

@@ -127,9 +127,7 @@ def add_recordings(folder: Path, interval: int, length: int) -> None:
             for start in starts:
                 key, bytes_key, digest = key_at(start), rng.bytes(16).hex(), rng.bytes(16).hex()
                 levels = rng.integers(-60, -40, length, np.int8).tobytes()
-                fingerprint = rng.bytes(
-                    150 if length < 600 else 340
-                ).hex()  # about a real one's size
+                fingerprint = rng.bytes(150 if length < 600 else 340).hex()  # a real one's size
                 db.execute(
                     "INSERT INTO recordings (name, key, file, start, length, heard, digest, "
                     "fingerprint, levels) VALUES ('meadow', ?, ?, ?, ?, ?, ?, ?, ?)",

@@ -38,10 +38,10 @@ def _exit_if_failed(codes: list[int]) -> None:
 
     Python would end each as it returns from a library, and in a C++ one that aborts the process.
     """
-    for code in codes:
+    if codes:
         with suppress(OSError, ValueError, AttributeError):  # it is full, closed or missing
             sys.stdout.flush()
-        os._exit(code)
+        os._exit(codes[0])
 
 
 if __name__ == "__main__":

@@ -110,8 +110,7 @@ def _blocks_between(items: Iterable[Item], first: float, last: float) -> Iterato
         for item in items:
             if isinstance(item, Block):
                 yield item.cut(*(max(round((at - position) * item.sr), 0) for at in (first, last)))
-            if (
-                isinstance(item, Block | Gap)
-                and (position := position + (item.seconds or 0)) > last
-            ):
+            if isinstance(item, Block | Gap):
+                position += item.seconds or 0
+            if position > last:
                 return

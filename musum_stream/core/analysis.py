@@ -132,10 +132,8 @@ class Analysis:
         self._resampler, self._unframed = other._resampler.copy(), other._unframed
         waiting = len(self._unframed) + len(self._resampler.copy().finish().resampled)
         frames, rest = divmod(waiting - settings.margin - other._taken, settings.frame_length)
-        self._taken, begun = (
-            other._taken + frames * settings.frame_length,
-            rest / settings.target_sr,
-        )
+        self._taken = other._taken + frames * settings.frame_length
+        begun = rest / settings.target_sr
         self.statistics = replace(self.statistics, missed=begun)
         self._grid = Grid.starting(settings, -begun, begun)
         if self._detector and other._detector:

@@ -17,9 +17,8 @@ SHORTEST_PIECE, LONGEST_PIECE = 1.5, 3.0  # seconds
 DESCRIPTOR_SIZE = BANDS + 1
 # Two sounds are of one kind if their descriptors are this near, and unrelated if they are this far.
 SAME_KIND, OTHER_KIND = 0.5, 0.8
-SIMILAR_SHARE = (
-    0.7  # of its score, that a sound keeps if it is only just of another kind than a better one
-)
+# The share of its score that a sound keeps, if it is only just of another kind than a better one.
+SIMILAR_SHARE = 0.7
 RARITY, COMMON = 0.2, 12  # a kind that was heard n times ranks as n**-RARITY, with n up to COMMON
 SHORTLIST = 4  # so many times the kinds that are wanted are counted
 
@@ -30,9 +29,7 @@ class Highlight:
 
     start: float
     end: float
-    score: (
-        float  # how far it stands out, in dB over all the bands; it can be compared between streams
-    )
+    score: float  # how far it stands out, in dB over all the bands; comparable between streams
     low_hz: float  # the range of frequencies in which it stands out
     high_hz: float
     # Sounds of one kind have descriptors that lie near each other. A file's tags do not hold it.

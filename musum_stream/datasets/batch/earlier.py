@@ -82,10 +82,9 @@ class EarlierSummaries:
         """Return the entry of a summary, with the new times and place of files that were copied."""
         its_file, its_source = fingerprint(self._out / name), fingerprint(source)
         _, (size, modified), *made_with = entry["recipe"]
-        if not (its_file and its_source) or (its_file[0], its_source[0]) != (
-            entry["file"][0],
-            size,
-        ):
+        if not (its_file and its_source):
+            return entry
+        if its_file[0] != entry["file"][0] or its_source[0] != size:
             return entry
         if size > HASHED_WHOLE and abs(its_source[1] - modified) > COARSEST_TIME:
             return entry  # its digest could miss a short edit

@@ -108,9 +108,8 @@ class Measurer:
         if setup.method != WITH_EMBEDDER:
             embedder = None
             # `highlights` searches a whole track itself, and would miss sounds in a sample.
-            if not (
-                method.whole_track or method.keeps_rare
-            ):  # give it the reservoir that `summarize` would have
+            if not (method.whole_track or method.keeps_rare):
+                # Give the method the reservoir that `summarize` would have.
                 passage = passage_frames(snapshot.settings) if method.passages else 0
                 snapshot = snapshot.sampled(Capacity(_longest(setup, snapshot.settings), passage))
         return make_summary(

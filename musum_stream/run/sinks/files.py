@@ -46,9 +46,7 @@ class Destination:
     may_renumber: bool  # a summary whose name is taken gets -2, -3 and so on
     folder: str  # the working folder when the run began
     stdout: StandardOutput | None  # takes the summaries, in place of files
-    series: (
-        WindowNamer | None
-    )  # names each summary, if `out` is a template but there are no windows
+    series: WindowNamer | None  # names each summary, if `out` is a template and there is no window
 
     def prepare(self, path: str) -> str:
         """Make a file's folder if it has been deleted, and return the path to write to."""

@@ -62,6 +62,11 @@ class Grid:
         grid = replace(self, gaps=self.gaps[at_start[-1] :], framed=self.framed + count)
         return grid, times, follows
 
+    @property
+    def is_at_break(self) -> bool:
+        """Does the start, or a gap, lie after the last frame?"""
+        return self.gaps[-1][0] >= self.framed * self.settings.frame_length
+
 
 class Analysis:
     """The running state of one stream of mono audio. It is not thread-safe."""
@@ -78,6 +83,7 @@ class Analysis:
         self.settings = settings
         self.statistics = Statistics.empty(settings)  # as of the last batch
         self._heard_before = 0.0
+        self._tail: Audio | None = None  # as of the last time that the frames were ended
         self._detector = HighlightDetector(settings, capacity) if capacity.highlights else None
         self._start_reservoir(capacity)
         self._start_resampler(sr)
@@ -145,7 +151,10 @@ class Analysis:
         self._end_frames()
         held, ranking = self.reservoir.in_time_order()
         snapshot = Snapshot.of(self.statistics, held, self.reservoir.seen, ranking)
-        return replace(snapshot, highlights=self._detector.finish() if self._detector else None)
+        highlights = self._detector.finish() if self._detector else None
+        return replace(
+            snapshot, highlights=highlights, tail=self._tail if snapshot.passages else None
+        )
 
     def append(self, other: Snapshot, capacity: Capacity) -> None:
         """Add another stream as if it followed this one, and continue with the given capacity.
@@ -162,6 +171,8 @@ class Analysis:
         self._merge_highlights(other, self.heard + self.statistics.missed)
         self.statistics += other
         self._heard_before += other.heard
+        if other.heard:
+            self._tail = other.tail
         self._start_frames()
 
     def _merge(self, other: Snapshot, delay: float) -> None:
@@ -214,7 +225,10 @@ class Analysis:
 
     def _end_frames(self) -> None:
         self.change_rate(self.sr)
-        self._frame(np.zeros(self.settings.margin, np.float32), is_last=True)  # a right margin
+        margin = self.settings.margin
+        self._frame(np.zeros(margin, np.float32), is_last=True)  # a right margin
+        if len(rest := self._unframed[margin:-margin]) or self._grid.framed:
+            self._tail = None if self._grid.is_at_break else rest
         self.statistics = replace(self.statistics, heard=self.heard)
         self._start_frames()
 

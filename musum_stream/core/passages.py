@@ -105,10 +105,10 @@ class Passages:
     def frames(self, settings: Settings) -> Frames:
         return Frames.join(Frames.blank(0), *(passage.frames(settings) for passage in self))
 
-    def takes(self, settings: Settings, tail: int = 0) -> list[Take]:
+    def takes(self, settings: Settings, tail: Audio | None = None) -> list[Take]:
         """Join passages in time order where they were neighbours, and cut them at every gap.
 
-        The last passage also gives the first `tail` samples of its right margin.
+        The `tail` is audio that directly follows the last passage.
         """
         if not len(self):
             return []
@@ -122,14 +122,13 @@ class Passages:
 
         length, margin = settings.frame_length, settings.margin
         bodies = [Chunk(passage.samples[margin:-margin], passage.gain) for passage in self]
-        last = self.items[-1]
-        margin_after = [Chunk(last.samples[-margin:][:tail], last.gain)] if tail else []
         takes = []
         for first, end in pairwise([0, *np.flatnonzero(~follows[1:]) + 1, len(times)]):
             # A frame with a gap inside it is cut off on both sides, and is dropped here.
             if end - first > 1 and rows[first:end].max() >= 0:
                 chunks = _cut(bodies, firsts * length, first * length, end * length)
-                chunks += margin_after if end == len(times) else []
+                if tail is not None and end == len(times):
+                    chunks.append(Chunk(tail, 1.0))
                 offsets = np.cumsum([0, *(len(piece.samples) for piece in chunks)])
                 takes.append(Take(float(times[first]), rows[first:end], chunks, offsets))
         return takes

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
+from musum_stream.core.arrays import Audio
 from musum_stream.core.capacity import Capacity
 from musum_stream.core.frames import Frames
 from musum_stream.core.highlights import Candidate
@@ -21,6 +22,7 @@ class Snapshot(Statistics):
     seen: int  # the frames, or the passages, that the reservoir is a sample of
     ranking: Ranking | None = None  # None if unknown, as in an older state
     highlights: tuple[Candidate, ...] | None = None  # in time order; None if none were looked for
+    tail: Audio | None = None  # what follows the stream's last frame, if passages are held
 
     @classmethod
     def of(
@@ -44,13 +46,14 @@ class Snapshot(Statistics):
         """Return what a reservoir would have kept of this whole track. It shares the audio."""
         held: Any = self.passages if capacity.passage and self.passages else self.frames
         rows = survivors(held, capacity.places(self.settings))
-        return replace(Snapshot.of(self, held[rows], len(held)), highlights=self.highlights)
+        sample = Snapshot.of(self, held[rows], len(held))
+        return replace(sample, highlights=self.highlights, tail=self.tail)
 
     def takes(self, to_the_end: bool = False) -> list[Take]:
         """Return the unbroken audio that is held, in time order. None spans a gap or a merge.
 
         Takes are whole frames, so 3 s of audio give 2.9986 s. With `to_the_end`, the last take also
-        has the samples after the stream's last frame, as far as that frame's margin holds them.
+        has the tail, unless the reservoir has dropped the stream's last frame.
         """
         if self.passages is None:
             raise UsageError(
@@ -58,8 +61,8 @@ class Snapshot(Statistics):
                 "keeps single frames. Summarize it with refined, or read the audio again with "
                 '--method excerpts (in Python, Summarizer(sr, method="excerpts")).'
             )
-        tail, settings = 0, self.settings
-        if to_the_end and self.passages and not self.missed:  # or a gap could lie in the tail
-            last_frame = self.passages.items[-1].times[-1]
-            tail = round((self.heard - last_frame) * settings.target_sr) - settings.frame_length
-        return self.passages.takes(settings, tail if 0 < tail < settings.frame_length else 0)
+        if to_the_end and self.passages:
+            since_last_frame = self.heard + self.missed - self.passages.items[-1].times[-1]
+            if since_last_frame < 2 * self.settings.frame_seconds:
+                return self.passages.takes(self.settings, self.tail)
+        return self.passages.takes(self.settings)

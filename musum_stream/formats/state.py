@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from musum_stream.core.arrays import Audio
 from musum_stream.core.band import Balance
 from musum_stream.core.features import BANDS
 from musum_stream.core.frames import Frames
@@ -162,6 +163,8 @@ def _record(state: State) -> bytes:
     record = {"note": state.note, "contents": contents}
     if ranking := state.snapshot.ranking:
         record["ranking"] = vars(ranking) | {"ranks": ranking.ranks.tolist()}
+    if state.snapshot.tail is not None:
+        record["tail"] = state.snapshot.tail.tolist()
     return json.dumps(record, allow_nan=False, separators=(",", ":")).encode()
 
 
@@ -290,6 +293,13 @@ def _ranking(header: Header, found: dict[str, Any]) -> Ranking:
     return Ranking(ranks, seed, drawn)
 
 
+def _tail(header: Header, found: list[float]) -> Audio:
+    tail = np.array(found, np.float64)
+    is_short = tail.ndim == 1 and len(tail) < header.settings.frame_length
+    _require(is_short and (np.abs(tail) <= LOUDEST_SAMPLE).all(), "its tail is invalid")
+    return tail.astype(np.float32)
+
+
 def _arrays_size(header: Header) -> int:
     settings, passages = header.settings, header.passages or 0
     frames = header.frames + header.pauses
@@ -359,7 +369,9 @@ class _Reader:
             balance = Balance.unexamined(abs(raw.scatter.item()) / settings.target_sr)
         statistics = Statistics(settings, model, raw, recent, *seconds, balance=balance)
         ranking = _ranking(header, self._record["ranking"]) if "ranking" in self._record else None
-        return replace(Snapshot.of(statistics, held, header.seen, ranking), highlights=highlights)
+        tail = _tail(header, self._record["tail"]) if "tail" in self._record else None
+        snapshot = Snapshot.of(statistics, held, header.seen, ranking)
+        return replace(snapshot, highlights=highlights, tail=tail)
 
     def _highlights(self, header: Header) -> Iterator[Candidate]:
         left, sr = header.highlight_samples, header.settings.target_sr

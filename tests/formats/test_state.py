@@ -46,6 +46,10 @@ def forged(fixture=VERSION_1, record=None, patch=(0, b""), **changes):
     return data
 
 
+def with_tail(samples):
+    return forged(VERSION_2, record={"note": {}, "contents": [], "tail": samples})
+
+
 def ranked(**changes):
     ranking = {"ranks": [0.5], "seed": 0, "drawn": 1} | changes
     return forged(VERSION_2, record={"note": {}, "contents": [], "ranking": ranking})
@@ -226,6 +230,9 @@ def test_merging_a_small_reservoir_lowers_the_longest_summary():
         (ranked(ranks=[-1]), "ranking"),
         (ranked(seed=0.5), "ranking"),
         (ranked(ranks=[0.5] * 9), "ranking"),
+        (with_tail([1e30]), "tail"),
+        (with_tail([[0.1]]), "tail"),
+        (with_tail([0.1] * 5000), "tail"),
         (forged(VERSION_2, patch=(8 * (704 + 80), bytes(4))), "passages"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

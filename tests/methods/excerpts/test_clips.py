@@ -60,6 +60,31 @@ def test_neighbours_stay_separate_up_to_the_last_sample(method, seconds, count):
     assert_clips_of(y, summarizer_of(y, 22050, method=method, clip=3).summary(60), count, 66150)
 
 
+@pytest.mark.parametrize("lean", [False, True])
+@pytest.mark.parametrize(("seconds", "clip"), [(60, 3), (60, 60), (99, 3)])
+def test_the_last_clip_is_kept_however_much_follows_the_last_frame(folder, seconds, clip, lean):
+    y = noise(seconds, sr=22050)
+    direct = summarizer_of(y, 22050, clip=clip, lean=lean, max_duration=100)
+    direct.save("a.musum")
+    merged = ms.Summarizer.load("a.musum").merge(summarizer_of(y[:0], 22050, clip=clip))
+    for summarizer in direct, ms.Summarizer.load("a.musum"), merged:
+        rounding = 1e-5 if lean else 0  # to 16 bits
+        np.testing.assert_allclose(summarizer.summary(seconds, "crops").y, y, 0, rounding)
+
+
+@pytest.mark.parametrize("missed", [0, 0.001, 7])
+def test_the_last_clip_is_kept_after_a_gap_but_never_spans_one(missed):
+    def spans(*parts):
+        summarizer = summarizer_of(noise(0), clip=1.04)  # 20.8 frames
+        for seconds in parts:
+            summarizer.skip(missed)
+            summarizer.update(noise(seconds))
+        return len(summarizer.summary(30).spans)
+
+    assert spans(2.08) == 2
+    assert spans(2.06, 0.02) == 1
+
+
 def test_a_duration_that_is_whole_clips_loses_none_to_rounding():
     assert len(summarizer_of(noise(9), clip=0.1).summary(0.3).spans) == 3
 

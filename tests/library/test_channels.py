@@ -173,7 +173,7 @@ def test_the_speaker_layout_is_kept(folder, source, layout):
         out = f"{encoding}.{encoding.removesuffix('16')}"
         assert kept(source, out, encoding=encoding) == []
         with av.open(out) as file:
-            assert file.streams.audio[0].layout.name == layout
+            assert file.streams.audio[0].codec_context.layout.name == layout
         assert ms.load(out).y.shape[1] == av.AudioLayout(layout).nb_channels
 
 

@@ -218,7 +218,7 @@ def _is_constant_mp3(stream: ByteStream) -> bool:
             stream, format_whitelist="mp3", **FAST_SEEK, **QUICK_PROBE
         ) as container:
             audio = best_audio(container)
-            per_tick = (audio.bit_rate or 0) / 8 * (audio.time_base or 0)
+            per_tick = (audio.codec_context.bit_rate or 0) / 8 * (audio.time_base or 0)
             first = next(container.demux(audio))
             for number in range(1, BIT_RATE_PROBES):
                 container.seek((audio.duration or 0) * number // BIT_RATE_PROBES, stream=audio)

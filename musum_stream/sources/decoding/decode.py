@@ -70,8 +70,8 @@ def stated_speakers(stream: ByteStream, raw: RawFormat | None, track: int | None
     if raw is not None and not has_header(stream):
         return (UNASSIGNED,) * raw.channels
     with open_container(stream) as container:
-        layout = choose_track(container, stream, DecodeRange(track=track)).layout
-        return tuple(channel.name for channel in layout.channels)
+        codec = choose_track(container, stream, DecodeRange(track=track)).codec_context
+        return tuple(channel.name for channel in codec.layout.channels)
 
 
 def stated_rates(stream: ByteStream, raw: RawFormat | None, track: int | None) -> tuple[int, int]:
@@ -80,7 +80,8 @@ def stated_rates(stream: ByteStream, raw: RawFormat | None, track: int | None) -
         return raw.rate, raw.rate
     with open_container(stream, max_probe_packets="1", **QUICK_PROBE) as container:
         audio = choose_track(container, stream, DecodeRange(track=track))
-        return audio.sample_rate, encoded_sr(audio) or audio.sample_rate
+        sr = audio.codec_context.sample_rate
+        return sr, encoded_sr(audio) or sr
 
 
 def _decode(

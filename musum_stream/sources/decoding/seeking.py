@@ -77,7 +77,7 @@ def through_stretches(
     if decoder.origin is None or not audio.time_base or not stream.size:
         raise SkimError("its format cannot seek")
     tick, origin = float(audio.time_base), decoder.origin
-    run_up = max(SKIM_RUN_UP, 8 * SKIM_RUN_UP_BYTES / (audio.bit_rate or math.inf))
+    run_up = max(SKIM_RUN_UP, 8 * SKIM_RUN_UP_BYTES / (audio.codec_context.bit_rate or math.inf))
     run_up = SAMPLE if audio.codec_context.name == "flac" else min(run_up, LONGEST_RUN_UP)
     if audio.container.format.name in BISECTED:
         _seek(audio, read, end_time := int((origin + stretches.stated - 1) / tick), [end_time])
